@@ -1,0 +1,99 @@
+cmake_minimum_required(VERSION 3.18...3.30)
+
+file(STRINGS include/tinplate/core.h version REGEX "^#define TP_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(tinplate VERSION ${version} LANGUAGES C
+        DESCRIPTION "Write a kernel or an array expression once, and run it on a GPU or the CPU")
+include(GNUInstallDirs)
+
+option(TINPLATE_TESTS "Build the C tests, which need cmocka" OFF)
+option(TINPLATE_WERROR "Treat warnings as errors" OFF)
+set(TINPLATE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra $<$<BOOL:${TINPLATE_WERROR}>:-Werror>)
+if(TINPLATE_SANITIZE)
+  add_compile_options(-fsanitize=${TINPLATE_SANITIZE} -fno-sanitize-recover=all -g)
+  add_link_options(-fsanitize=${TINPLATE_SANITIZE})
+endif()
+set(system_libraries m ${CMAKE_DL_LIBS} -pthread)
+
+# Preludes and kernels are files of their own, which the library carries as strings.
+file(GLOB embedded CONFIGURE_DEPENDS src/tile/prelude/* src/array/kernels/* src/backends/*/*.cuh)
+string(REPLACE ";" "|" embedded_list "${embedded}")
+set(generated ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(
+  OUTPUT ${generated}/embedded.c
+  BYPRODUCTS ${generated}/embedded.h
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${embedded_list}" -DOUTPUT=${generated}/embedded
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${embedded} cmake/embed.cmake
+  VERBATIM)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+     src/base/*.c src/tile/*.c src/backends/*.c src/runtime/*.c src/array/*.c)
+add_library(tinplate_objects OBJECT ${sources} ${generated}/embedded.c)
+target_include_directories(tinplate_objects PUBLIC include src ${generated})
+target_compile_definitions(tinplate_objects PUBLIC _GNU_SOURCE)
+target_link_libraries(tinplate_objects PUBLIC ${system_libraries})
+# The interpreter must give the bits that compiled kernels do, so it has their flags.
+target_compile_options(tinplate_objects PRIVATE
+  -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing)
+
+# The pool's threads outlive a dlclose, so code that holds them must stay loaded.
+set(stay_loaded $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(tinplate_cli ${cli_sources})
+set_target_properties(tinplate_cli PROPERTIES OUTPUT_NAME tinplate)
+target_include_directories(tinplate_cli PRIVATE src)
+
+if(SKBUILD)
+  target_link_libraries(tinplate_cli PRIVATE tinplate_objects)
+  add_subdirectory(python)
+  return()
+endif()
+
+add_library(tinplate SHARED $<TARGET_OBJECTS:tinplate_objects>)
+target_link_libraries(tinplate PRIVATE ${system_libraries})
+target_link_options(tinplate PRIVATE ${stay_loaded})
+set_target_properties(tinplate PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
+
+# The static library is one object with its inner names made local, so they clash with nobody's.
+set(whole ${PROJECT_BINARY_DIR}/tinplate.o)
+if(NOT APPLE)
+  set(localise COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${whole})
+endif()
+add_custom_command(
+  OUTPUT ${whole}
+  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o ${whole} $<TARGET_OBJECTS:tinplate_objects>
+  ${localise}
+  DEPENDS tinplate_objects $<TARGET_OBJECTS:tinplate_objects>
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_library(tinplate_static STATIC ${whole})
+set_target_properties(tinplate_static PROPERTIES OUTPUT_NAME tinplate LINKER_LANGUAGE C)
+target_link_libraries(tinplate_static INTERFACE ${system_libraries})
+
+foreach(library tinplate tinplate_static)
+  add_library(tinplate::${library} ALIAS ${library})
+  target_include_directories(${library} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+endforeach()
+target_link_libraries(tinplate_cli PRIVATE tinplate_static)
+include(cmake/install.cmake)
+
+foreach(example demo vecadd digits)
+  add_executable(${example} examples/${example}.c)
+  target_link_libraries(${example} PRIVATE tinplate m)
+endforeach()
+
+if(TINPLATE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()

@@ -1,0 +1,114 @@
+// Devices, their memory and their queues.
+#ifndef TINPLATE_DEVICE_H
+#define TINPLATE_DEVICE_H
+
+#include <tinplate/core.h>
+
+TP_BEGIN_C
+
+typedef struct tp_device tp_device;
+typedef struct tp_buffer tp_buffer;
+typedef struct tp_queue tp_queue;
+typedef struct tp_commands tp_commands;
+typedef struct tp_event tp_event;
+
+// ---- Devices ----
+
+// Facts about a device. The library owns them, for the life of the process.
+typedef struct tp_device_info {
+    const char *id;      // what opens it: "cpu", "cuda:0"
+    const char *backend; // "cpu", "cuda"
+    const char *name;    // the maker's name for it
+    uint64_t memory;     // bytes in all
+    uint64_t max_buffer; // bytes in the largest buffer
+    bool unified_memory; // the host and the device use the same memory
+    int compute_units;   // multiprocessors, or CPU threads in use
+    int max_group_size;  // threads in one group of a native kernel
+    int local_memory;    // bytes that one group can share
+    int lanes;           // threads that run in step; 0 where there is no such thing
+    uint32_t dtypes;     // bit (1 << t) is set for each tp_dtype t that it supports
+} tp_device_info;
+
+typedef struct tp_backend_info {
+    const char *name;
+    const char *problem; // why it offers no device, or NULL if it offers some
+    bool has_hardware;   // a driver reports a device, whether or not it can be used
+} tp_backend_info;
+
+// The usable devices and the back ends, best first. Each returns NULL past its last entry, and
+// that is not an error. The first call loads the drivers.
+TP_API const tp_device_info *tp_device_list(int index);
+TP_API const tp_backend_info *tp_backend_list(int index);
+
+// Opens a device by id, where "cuda" means "cuda:0". NULL or "" means $TINPLATE_DEVICE, or else
+// the best device. A device that is missing is an error, never replaced by another. One id always
+// gives the same handle, which stays open until the process ends.
+TP_API tp_device *tp_device_open(const char *id);
+TP_API const tp_device_info *tp_device_get_info(const tp_device *device);
+
+// Gives the device's cached memory back to its driver.
+TP_API tp_status tp_device_trim(tp_device *device);
+
+// ---- Buffers ----
+
+typedef enum tp_memory {
+    TP_MEMORY_DEVICE, // fastest for kernels
+    TP_MEMORY_SHARED, // the host and kernels use the same bytes, so a map copies nothing
+    TP_MEMORY_PINNED, // host memory from and to which the device copies at full speed
+} tp_memory;
+
+typedef enum tp_access {
+    TP_READ = 1,
+    TP_WRITE = 2, // alone: you will write every byte, and the old ones need not be fetched
+    TP_READ_WRITE = 3,
+} tp_access;
+
+// A buffer of `size` bytes, which may be 0. Its contents are unspecified.
+TP_API tp_buffer *tp_buffer_new(tp_device *device, size_t size, tp_memory memory);
+TP_API size_t tp_buffer_size(const tp_buffer *buffer);
+
+// Copies between a buffer and the host, in order with the work on every queue. `data` is free for
+// other use on return.
+TP_API tp_status tp_buffer_write(tp_buffer *buffer, size_t offset, const void *data, size_t size);
+TP_API tp_status tp_buffer_read(tp_buffer *buffer, size_t offset, void *data, size_t size);
+
+// Waits for conflicting work and gives the host a pointer to the bytes. Until the unmap, any
+// other use of the buffer waits if it comes from another thread, and is an error from this one.
+TP_API void *tp_buffer_map(tp_buffer *buffer, size_t offset, size_t size, tp_access access);
+TP_API tp_status tp_buffer_unmap(tp_buffer *buffer);
+
+// ---- Command lists ----
+
+// An empty list. It holds what its commands use, and can be submitted any number of times.
+// kernel.h records launches.
+TP_API tp_commands *tp_commands_new(tp_device *device);
+
+// Records a copy between two ranges, which must not overlap.
+TP_API tp_status tp_record_copy(tp_commands *commands, tp_buffer *to, size_t to_offset,
+                                tp_buffer *from, size_t from_offset, size_t size);
+// Records the setting of `size` bytes to `value`.
+TP_API tp_status tp_record_fill(tp_commands *commands, tp_buffer *buffer, size_t offset,
+                                size_t size, uint8_t value);
+
+// ---- Queues and events ----
+
+// A queue runs its work in order. Work on two queues is ordered wherever it shares a buffer.
+TP_API tp_queue *tp_queue_new(tp_device *device);
+// The queue that arrays, tp_call and tp_launch use. The device owns it.
+TP_API tp_queue *tp_device_queue(tp_device *device);
+// Waits for all that has been submitted.
+TP_API tp_status tp_queue_wait(tp_queue *queue);
+
+// Starts a list's commands, and returns an event that stands for them.
+TP_API tp_event *tp_submit(tp_queue *queue, tp_commands *commands);
+// An event that stands for the point which the queue's submitted work has reached.
+TP_API tp_event *tp_queue_mark(tp_queue *queue);
+
+TP_API tp_status tp_event_wait(tp_event *event);
+// Waits, then gives the time on the device's clock from the start of `first` to the end of
+// `last`. Pass one event twice to time one submission.
+TP_API tp_status tp_event_seconds(tp_event *first, tp_event *last, double *seconds);
+
+TP_END_C
+
+#endif

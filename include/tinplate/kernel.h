@@ -1,0 +1,149 @@
+// Kernels: portable ones in the tile language, and native ones in a device's own language.
+#ifndef TINPLATE_KERNEL_H
+#define TINPLATE_KERNEL_H
+
+#include <tinplate/array.h>
+
+TP_BEGIN_C
+
+typedef struct tp_kernel tp_kernel;
+typedef struct tp_module tp_module;
+typedef struct tp_native_kernel tp_native_kernel;
+typedef struct tp_text tp_text;
+
+// The characters of a text, ending in a NUL. They last as long as the handle.
+TP_API const char *tp_text_get(const tp_text *text);
+
+// ---- Arguments ----
+
+typedef enum tp_arg_kind {
+    TP_ARG_NONE, // left out: a tile kernel's `out` is allocated, a native pointer is NULL
+    TP_ARG_ARRAY,
+    TP_ARG_INT,    // tile kernels: a scalar, a const or a dimension
+    TP_ARG_UINT,   // likewise
+    TP_ARG_FLOAT,  // tile kernels: a scalar
+    TP_ARG_DTYPE,  // tile kernels: a type parameter
+    TP_ARG_BUFFER, // native kernels
+    TP_ARG_BYTES,  // native kernels: a scalar or a struct, copied at the call
+    TP_ARG_LOCAL,  // native kernels: memory that a group shares; it fills no parameter in CUDA C
+} tp_arg_kind;
+
+// One argument. Those with no name fill the kernel's parameters in order. Make them with the
+// functions below.
+typedef struct tp_arg {
+    const char *name;
+    tp_arg_kind kind;
+    union {
+        tp_array *array;
+        int64_t integer;
+        uint64_t natural;
+        double real;
+        tp_dtype dtype;
+        tp_buffer *buffer;
+        const void *bytes;
+    } as;
+    size_t size; // of bytes or local memory; for a buffer, the offset into it
+} tp_arg;
+
+TP_API tp_arg tp_arg_array(const char *name, tp_array *array);
+TP_API tp_arg tp_arg_int(const char *name, int64_t value);
+TP_API tp_arg tp_arg_uint(const char *name, uint64_t value);
+TP_API tp_arg tp_arg_float(const char *name, double value);
+TP_API tp_arg tp_arg_dtype(const char *name, tp_dtype dtype);
+TP_API tp_arg tp_arg_buffer(const char *name, tp_buffer *buffer, size_t offset);
+TP_API tp_arg tp_arg_bytes(const char *name, const void *bytes, size_t size);
+TP_API tp_arg tp_arg_local(const char *name, size_t size);
+
+// ---- Tile kernels ----
+
+typedef struct tp_kernel_options {
+    const char *name; // which kernel; needed if the source has several
+    const char *file; // what error messages call the source
+    uint64_t reserved[6];
+} tp_kernel_options;
+
+// Parses a tile kernel, which then runs on any device. It is checked and compiled at the first
+// call with each set of types and consts.
+TP_API tp_kernel *tp_kernel_new(const char *source, const tp_kernel_options *options);
+// The names of the kernels in a source, each ending in a line feed. Only `file` is used.
+TP_API tp_text *tp_kernel_names(const char *source, const tp_kernel_options *options);
+
+typedef enum tp_param_kind {
+    TP_PARAM_IN,
+    TP_PARAM_OUT,
+    TP_PARAM_INOUT,
+    TP_PARAM_SCALAR,
+    TP_PARAM_TYPE,
+    TP_PARAM_CONST,
+    TP_PARAM_DIMENSION,
+} tp_param_kind;
+
+typedef struct tp_param_info {
+    const char *name;
+    tp_param_kind kind;
+} tp_param_info;
+
+// Every name that a call can give, in order of appearance; NULL past the last one.
+TP_API const tp_param_info *tp_kernel_param(const tp_kernel *kernel, int index);
+TP_API const char *tp_kernel_name(const tp_kernel *kernel);
+
+typedef struct tp_call_options {
+    tp_device *device;     // needed only if no argument is an array; default: the best
+    tp_commands *commands; // record the launch in this list, and do not start it
+    uint64_t reserved[6];
+} tp_call_options;
+
+// Launches a tile kernel. `outputs` receives a new reference to the array of each `out`
+// parameter, in order, and may be NULL if you passed them all.
+TP_API tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs,
+                         const tp_call_options *options);
+
+// A kernel's code for a target: "ir", "c" or "cuda". The arguments give types, consts and
+// dimensions by name; a type left out is f32, a dimension 1024, and tensors are row-major.
+TP_API tp_text *tp_kernel_emit(tp_kernel *kernel, const char *target, const tp_arg *args,
+                               int count);
+// Builds that code with a back end's compiler, which needs no device.
+TP_API tp_status tp_kernel_check(tp_kernel *kernel, const char *backend, const tp_arg *args,
+                                 int count);
+
+// ---- Native kernels ----
+// These are not memory-safe: a stray access can spoil other arrays or lose the device.
+
+typedef struct tp_compile_options {
+    const char *language;            // "cuda"; default: the device's own
+    const char *file;                // what error messages call the source
+    const char *const *defines;      // "NAME" or "NAME=VALUE", ending in NULL
+    const char *const *include_dirs; // ending in NULL
+    uint64_t reserved[8];
+} tp_compile_options;
+
+TP_API tp_module *tp_compile(tp_device *device, const char *source,
+                             const tp_compile_options *options);
+// Builds the source with a back end's compiler, which needs no device.
+TP_API tp_status tp_compile_check(const char *backend, const char *source,
+                                  const tp_compile_options *options);
+
+// The module's kernels; NULL past the last one. Templates are not listed.
+TP_API const char *tp_module_kernel_name(const tp_module *module, int index);
+// A kernel by name, which in CUDA C may be a template's instance such as "scale<float>".
+// `constants` are named function constants, for languages that have them.
+TP_API tp_native_kernel *tp_module_kernel(tp_module *module, const char *name,
+                                          const tp_arg *constants, int count);
+
+// Give `threads` or `groups`. Axes left as 0 count as 1, and a first axis of 0 is an empty grid.
+typedef struct tp_launch_options {
+    uint64_t threads[3];   // exactly this many; in CUDA C, a multiple of `group`
+    uint64_t groups[3];    // whole groups
+    uint32_t group[3];     // threads in a group; with `threads`, the default is a size that fits
+    tp_commands *commands; // record the launch in this list, and do not start it
+    uint64_t reserved[6];
+} tp_launch_options;
+
+// Launches a native kernel, after checking the count, kinds and sizes of its arguments. Arrays
+// must be row-major. A pointer that is not const counts as written.
+TP_API tp_status tp_launch(tp_native_kernel *kernel, const tp_arg *args, int count,
+                           const tp_launch_options *options);
+
+TP_END_C
+
+#endif

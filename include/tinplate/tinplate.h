@@ -1,0 +1,11 @@
+// tinplate: write a kernel or an array expression once, and run it on a GPU or the CPU.
+#ifndef TINPLATE_H
+#define TINPLATE_H
+
+#include <tinplate/array.h>
+#include <tinplate/core.h>
+#include <tinplate/device.h>
+#include <tinplate/kernel.h>
+#include <tinplate/ops.h>
+
+#endif

@@ -1,0 +1,156 @@
+// The base of tinplate.Array: its handle and its operators. They are in C because a small
+// operation's time is mostly the call.
+#include "ext.h"
+
+typedef struct array_object {
+    PyObject_HEAD
+    tp_array *array;
+} array_object;
+
+typedef tp_array *binary_function(tp_array *, tp_array *);
+
+static PyTypeObject *base_type, *array_class;
+static PyObject *make_operand; // the package's function for NumPy's arrays and scalars
+
+PyObject *set_array_class(UNUSED PyObject *self, PyObject *args) {
+    if (!PyArg_ParseTuple(args, "O!O", &PyType_Type, &array_class, &make_operand)) return NULL;
+    Py_INCREF((PyObject *)array_class);
+    Py_INCREF(make_operand);
+    Py_RETURN_NONE;
+}
+
+PyObject *wrap_array(tp_array *x) {
+    PyObject *object = x ? PyType_GenericAlloc(array_class, 0) : raise_error();
+    if (object)
+        ((array_object *)object)->array = x;
+    else
+        tp_release(x);
+    return object;
+}
+
+tp_array *array_in(PyObject *object) {
+    return Py_TYPE(object) == array_class || PyObject_TypeCheck(object, base_type) ? ((array_object *)object)->array : NULL;
+}
+
+int to_array(PyObject *object, void *result) {
+    tp_array *x = *(tp_array **)result = array_in(object);
+    if (!x) PyErr_Format(PyExc_TypeError, "expected a tinplate array, not %R; make one with tinplate.asarray", Py_TYPE(object));
+    return x != NULL;
+}
+
+static tp_array *number_from(PyObject *object, PyObject *partner) {
+    if (PyBool_Check(object)) return tp_bool(object == Py_True);
+    if (PyFloat_CheckExact(object)) return tp_float(PyFloat_AsDouble(object));
+    tp_arg n;
+    if (read_integer(object, &n)) return n.kind == TP_ARG_INT ? tp_int(n.as.integer) : tp_uint(n.as.natural);
+    if (!partner || tp_array_dtype(array_in(partner)) < TP_F16) return NULL;
+    PyErr_Clear();
+    double real = PyLong_AsDouble(object);
+    return PyErr_Occurred() ? NULL : tp_float(real);
+}
+
+tp_array *operand_from(PyObject *object, PyObject *partner) {
+    tp_array *x = array_in(object);
+    if (x) return tp_retain(x);
+    if (PyLong_Check(object) || PyFloat_CheckExact(object)) {
+        x = number_from(object, partner);
+        if (!x && !PyErr_Occurred()) raise_error();
+        return x;
+    }
+    PyObject *made = PyObject_CallFunctionObjArgs(make_operand, object, partner ? partner : Py_None, NULL);
+    x = made ? tp_retain(array_in(made)) : NULL;
+    Py_XDECREF(made);
+    return x;
+}
+
+static PyObject *operate(binary_function *function, PyObject *a, PyObject *b, bool in_place) {
+    tp_array *x = operand_from(a, b), *y = x ? operand_from(b, a) : NULL, *result = NULL;
+    tp_status status = TP_OK;
+    if (y && in_place)
+        WITHOUT_GIL(status = tp_update(x, function, y));
+    else if (y)
+        WITHOUT_GIL(result = function(x, y));
+    tp_release(x);
+    tp_release(y);
+    if (!y) return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
+    return !in_place ? wrap_array(result) : status ? raise_error() : Py_NewRef(a);
+}
+
+// X(slot, function)
+#define BINARY_OPERATORS(X)                                                                        \
+    X(add, add) X(subtract, subtract) X(multiply, multiply) X(true_divide, divide)                 \
+    X(floor_divide, floor_divide) X(remainder, remainder) X(matrix_multiply, matmul)               \
+    X(and, bitwise_and) X(or, bitwise_or) X(xor, bitwise_xor) X(lshift, bitwise_left_shift)        \
+    X(rshift, bitwise_right_shift)
+#define UNARY_OPERATORS(X) X(negative, negative) X(positive, positive) X(absolute, abs) X(invert, bitwise_invert)
+
+#define X(slot, function)                                                                                   \
+    static PyObject *nb_##slot(PyObject *a, PyObject *b) { return operate(tp_##function, a, b, false); }    \
+    static PyObject *nb_inplace_##slot(PyObject *a, PyObject *b) { return operate(tp_##function, a, b, true); }
+BINARY_OPERATORS(X)
+#undef X
+
+#define X(slot, function) \
+    static PyObject *nb_##slot(PyObject *a) { RETURN_ARRAY(tp_##function(array_in(a))); }
+UNARY_OPERATORS(X)
+#undef X
+
+static PyObject *nb_power(PyObject *a, PyObject *b, PyObject *modulus) {
+    return modulus == Py_None ? operate(tp_pow, a, b, false) : Py_NewRef(Py_NotImplemented);
+}
+
+static PyObject *nb_inplace_power(PyObject *a, PyObject *b, UNUSED PyObject *modulus) { return operate(tp_pow, a, b, true); }
+
+static PyObject *compare(PyObject *a, PyObject *b, int how) {
+    static binary_function *const functions[] = {[Py_LT] = tp_less,      [Py_LE] = tp_less_equal, [Py_EQ] = tp_equal,
+                                                 [Py_NE] = tp_not_equal, [Py_GT] = tp_greater,    [Py_GE] = tp_greater_equal};
+    return operate(functions[how], a, b, false);
+}
+
+static PyObject *get_shape(PyObject *self, UNUSED void *closure) {
+    const tp_array *x = array_in(self);
+    PyObject *shape = PyTuple_New(tp_array_rank(x));
+    for (int axis = 0; shape && axis < tp_array_rank(x); axis++) {
+        PyObject *size = PyLong_FromLongLong(tp_array_shape(x)[axis]);
+        if (!size || PyTuple_SetItem(shape, axis, size)) Py_CLEAR(shape);
+    }
+    return shape;
+}
+
+static PyObject *get_ndim(PyObject *self, UNUSED void *closure) { return PyLong_FromLong(tp_array_rank(array_in(self))); }
+static PyObject *get_size(PyObject *self, UNUSED void *closure) { return PyLong_FromLongLong(tp_array_size(array_in(self))); }
+static PyObject *get_code(PyObject *self, UNUSED void *closure) { return PyLong_FromLong(tp_array_dtype(array_in(self))); }
+
+static PyObject *get_device_id(PyObject *self, UNUSED void *closure) {
+    return PyUnicode_FromString(tp_device_get_info(tp_array_device(array_in(self)))->id);
+}
+
+static void deallocate(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    tp_release(((array_object *)self)->array);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    Py_DECREF((PyObject *)type);
+}
+
+static PyObject *refuse_construction(UNUSED PyTypeObject *type, UNUSED PyObject *args, UNUSED PyObject *keywords) {
+    return PyErr_Format(PyExc_TypeError, "make an array with tinplate.asarray, zeros or another such function");
+}
+
+int add_array_type(PyObject *module) {
+    static PyGetSetDef properties[] = {{"shape", get_shape, NULL, "The size of each axis.", NULL},
+                                       {"ndim", get_ndim, NULL, "The number of axes.", NULL},
+                                       {"size", get_size, NULL, "The number of elements.", NULL},
+                                       {"_code", get_code, NULL, NULL, NULL},
+                                       {"_device_id", get_device_id, NULL, NULL, NULL},
+                                       {NULL, NULL, NULL, NULL, NULL}};
+#define ONE_SLOT(slot, function) {Py_nb_##slot, (void *)nb_##slot},
+#define TWO_SLOTS(slot, function) ONE_SLOT(slot, ) ONE_SLOT(inplace_##slot, )
+    static PyType_Slot slots[] = {{Py_tp_dealloc, (void *)deallocate},
+                                  {Py_tp_new, (void *)refuse_construction},
+                                  {Py_tp_getset, properties},
+                                  {Py_tp_richcompare, (void *)compare},
+                                  BINARY_OPERATORS(TWO_SLOTS) TWO_SLOTS(power, ) UNARY_OPERATORS(ONE_SLOT){0, NULL}};
+    static PyType_Spec spec = {"tinplate._core.ArrayBase", sizeof(array_object), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+    base_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    return !base_type || PyModule_AddType(module, base_type);
+}

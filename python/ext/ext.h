@@ -1,0 +1,73 @@
+// The extension: the public C API, with Python's arguments and errors. Handles other than arrays
+// travel as capsules, which python/tinplate wraps in classes.
+#ifndef TP_PYTHON_EXT_H
+#define TP_PYTHON_EXT_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <tinplate/tinplate.h>
+
+#define UNUSED __attribute__((unused))
+#define METHOD(name) static PyObject *name(UNUSED PyObject *self, PyObject *args)
+#define ENTRY(name) {#name, name, METH_VARARGS, NULL}
+
+// Any call may wait, for a device or for another thread's compilation.
+#define WITHOUT_GIL(statement)                   \
+    do {                                         \
+        PyThreadState *saved_ = PyEval_SaveThread(); \
+        statement;                               \
+        PyEval_RestoreThread(saved_);            \
+    } while (0)
+
+// Raises the library's latest error, and returns NULL.
+PyObject *raise_error(void);
+PyObject *none_or_error(tp_status status);
+
+// These take over a new reference, which is NULL after a failure.
+PyObject *wrap_handle(void *handle, const char *kind);
+PyObject *wrap_array(tp_array *x);
+PyObject *wrap_text(tp_text *text);
+
+#define RETURN_HANDLE(kind, call)            \
+    do {                                     \
+        void *made_;                         \
+        WITHOUT_GIL(made_ = (call));         \
+        return wrap_handle(made_, kind);     \
+    } while (0)
+#define RETURN_ARRAY(call)                   \
+    do {                                     \
+        tp_array *made_;                     \
+        WITHOUT_GIL(made_ = (call));         \
+        return wrap_array(made_);            \
+    } while (0)
+#define RETURN_STATUS(call)                  \
+    do {                                     \
+        tp_status status_;                   \
+        WITHOUT_GIL(status_ = (call));       \
+        return none_or_error(status_);       \
+    } while (0)
+
+// Converters for PyArg_ParseTuple's O&. Those for handles turn None into NULL.
+typedef struct sizes {
+    int count;
+    int64_t at[TP_MAX_RANK];
+} sizes;
+int to_sizes(PyObject *object, void *result);
+int to_array(PyObject *object, void *result);
+int to_device(PyObject *object, void *result);
+int to_commands(PyObject *object, void *result);
+int to_handle(PyObject *object, const char *kind, void *result);
+
+// The array inside an object, or NULL if it is no array. It raises nothing.
+tp_array *array_in(PyObject *object);
+// Reads a Python int that fits an i64 or a u64.
+bool read_integer(PyObject *object, tp_arg *arg);
+// A new reference to an operand: an array, a number, or what the package can make an array beside
+// `partner`. It gives NULL with no exception for anything else.
+tp_array *operand_from(PyObject *object, PyObject *partner);
+
+int add_array_type(PyObject *module);
+PyObject *set_array_class(PyObject *self, PyObject *args);
+extern PyMethodDef array_functions[], kernel_functions[], runtime_functions[];
+
+#endif

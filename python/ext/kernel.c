@@ -1,0 +1,152 @@
+// The functions of kernel.h.
+#include "ext.h"
+
+#include <stdlib.h>
+
+enum { MAX_ARGS = 544, MAX_OUTPUTS = 64 };
+
+static int to_kernel(PyObject *object, void *result) { return to_handle(object, "kernel", result); }
+static int to_module(PyObject *object, void *result) { return to_handle(object, "module", result); }
+static int to_native(PyObject *object, void *result) { return to_handle(object, "native", result); }
+
+typedef struct arguments {
+    int count;
+    tp_arg at[MAX_ARGS];
+} arguments;
+
+// The package passes a type or local memory as a pair: the tp_arg_kind, and a number.
+static bool read_argument(PyObject *object, tp_arg *arg) {
+    *arg = tp_arg_array(NULL, array_in(object));
+    if (arg->as.array) return true;
+    if (PyLong_Check(object)) return read_integer(object, arg);
+    if (PyFloat_Check(object)) {
+        *arg = tp_arg_float(NULL, PyFloat_AsDouble(object));
+    } else if (PyBytes_Check(object)) {
+        *arg = tp_arg_bytes(NULL, PyBytes_AsString(object), (size_t)PyBytes_Size(object));
+    } else if (object == Py_None) {
+        arg->kind = TP_ARG_NONE;
+    } else {
+        Py_ssize_t number;
+        if (!PyArg_Parse(object, "(in)", &arg->kind, &number)) return false;
+        *arg = arg->kind == TP_ARG_DTYPE ? tp_arg_dtype(NULL, (tp_dtype)number) : tp_arg_local(NULL, (size_t)number);
+    }
+    return true;
+}
+
+// The last values have the names, as in a vectorcall. Both lists must outlive the arguments.
+static bool read_arguments(PyObject *values, PyObject *names, arguments *a) {
+    Py_ssize_t count = PyList_Size(values), unnamed = count - (names ? PyList_Size(names) : 0);
+    if (count > MAX_ARGS) PyErr_Format(PyExc_TypeError, "a kernel cannot take %zd arguments", count);
+    for (a->count = 0; a->count < count && !PyErr_Occurred(); a->count++)
+        if (read_argument(PyList_GetItem(values, a->count), &a->at[a->count]) && a->count >= unnamed)
+            a->at[a->count].name = PyUnicode_AsUTF8AndSize(PyList_GetItem(names, a->count - unnamed), NULL);
+    return !PyErr_Occurred();
+}
+
+// ---- Tile kernels ----
+
+METHOD(kernel_new) {
+    const char *source;
+    tp_kernel_options options = {0};
+    if (!PyArg_ParseTuple(args, "szz", &source, &options.name, &options.file)) return NULL;
+    RETURN_HANDLE("kernel", tp_kernel_new(source, &options));
+}
+
+METHOD(kernel_name) {
+    tp_kernel *kernel;
+    return PyArg_ParseTuple(args, "O&", to_kernel, &kernel) ? PyUnicode_FromString(tp_kernel_name(kernel)) : NULL;
+}
+
+// Returns a tuple of the outputs.
+METHOD(kernel_call) {
+    tp_kernel *kernel;
+    PyObject *values, *names;
+    tp_call_options options = {0};
+    arguments a;
+    if (!PyArg_ParseTuple(args, "O&OOO&O&", to_kernel, &kernel, &values, &names, to_device, &options.device, to_commands, &options.commands) ||
+        !read_arguments(values, names, &a))
+        return NULL;
+    tp_array *outputs[MAX_OUTPUTS + 1] = {NULL};
+    tp_status status;
+    WITHOUT_GIL(status = tp_call(kernel, a.at, a.count, outputs, &options));
+    if (status) return raise_error();
+    int count = 0;
+    while (outputs[count]) count++;
+    PyObject *results = PyTuple_New(count);
+    for (int i = 0; i < count; i++) {
+        PyObject *item = wrap_array(outputs[i]);
+        if (!item) Py_CLEAR(results);
+        if (results)
+            PyTuple_SetItem(results, i, item);
+        else
+            Py_XDECREF(item);
+    }
+    return results;
+}
+
+METHOD(kernel_emit) {
+    tp_kernel *kernel;
+    const char *target;
+    PyObject *values, *names;
+    arguments a;
+    tp_text *text;
+    if (!PyArg_ParseTuple(args, "O&sOO", to_kernel, &kernel, &target, &values, &names) || !read_arguments(values, names, &a)) return NULL;
+    WITHOUT_GIL(text = tp_kernel_emit(kernel, target, a.at, a.count));
+    return wrap_text(text);
+}
+
+// ---- Native kernels ----
+
+// The strings in a list of bytes, ending in NULL, for the caller to free.
+static const char **strings_of(PyObject *list) {
+    Py_ssize_t count = PyList_Size(list);
+    const char **strings = count < 0 ? NULL : calloc((size_t)count + 1, sizeof *strings);
+    if (!strings && count >= 0) PyErr_NoMemory();
+    for (Py_ssize_t i = 0; strings && i < count && !PyErr_Occurred(); i++) PyArg_Parse(PyList_GetItem(list, i), "y", &strings[i]);
+    return strings;
+}
+
+METHOD(module_new) {
+    tp_device *device;
+    const char *source;
+    tp_compile_options options = {0};
+    PyObject *defines, *folders;
+    if (!PyArg_ParseTuple(args, "O&ssOO", to_device, &device, &source, &options.language, &defines, &folders)) return NULL;
+    options.defines = strings_of(defines);
+    options.include_dirs = PyErr_Occurred() ? NULL : strings_of(folders);
+    tp_module *module = NULL;
+    if (!PyErr_Occurred()) WITHOUT_GIL(module = tp_compile(device, source, &options));
+    free((void *)options.defines);
+    free((void *)options.include_dirs);
+    return PyErr_Occurred() ? NULL : wrap_handle(module, "module");
+}
+
+METHOD(module_kernel_name) {
+    tp_module *module;
+    int index;
+    return PyArg_ParseTuple(args, "O&i", to_module, &module, &index) ? Py_BuildValue("z", tp_module_kernel_name(module, index)) : NULL;
+}
+
+METHOD(module_kernel) {
+    tp_module *module;
+    const char *name;
+    PyObject *values, *names;
+    arguments a;
+    if (!PyArg_ParseTuple(args, "O&sOO", to_module, &module, &name, &values, &names) || !read_arguments(values, names, &a)) return NULL;
+    RETURN_HANDLE("native", tp_module_kernel(module, name, a.at, a.count));
+}
+
+METHOD(launch) {
+    tp_native_kernel *kernel;
+    PyObject *values;
+    tp_launch_options o = {0};
+    arguments a;
+    if (!PyArg_ParseTuple(args, "O&O(KKK)(KKK)(III)O&", to_native, &kernel, &values, o.threads, o.threads + 1, o.threads + 2, o.groups,
+                          o.groups + 1, o.groups + 2, o.group, o.group + 1, o.group + 2, to_commands, &o.commands) ||
+        !read_arguments(values, NULL, &a))
+        return NULL;
+    RETURN_STATUS(tp_launch(kernel, a.at, a.count, &o));
+}
+
+PyMethodDef kernel_functions[] = {ENTRY(kernel_new), ENTRY(kernel_name), ENTRY(kernel_call), ENTRY(kernel_emit), ENTRY(module_new),
+                                  ENTRY(module_kernel_name), ENTRY(module_kernel), ENTRY(launch), {NULL, NULL, 0, NULL}};

@@ -1,0 +1,126 @@
+"""Devices and settings."""
+
+import itertools
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import _core, _dtypes
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Device:
+    """A device and its facts. Get one from `device` or `devices`; `str` gives its id."""
+
+    id: str
+    backend: str
+    name: str
+    memory: int
+    max_buffer: int
+    unified_memory: bool
+    compute_units: int
+    max_group_size: int
+    local_memory: int
+    lanes: int
+    _dtype_mask: int = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.id
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (self.id,)
+
+    @property
+    def dtypes(self) -> tuple[np.dtype[Any], ...]:
+        """The types that it supports."""
+        return _dtypes.in_mask(self._dtype_mask)
+
+    def trim(self) -> None:
+        """Gives its cached memory back to the driver."""
+        _core.device_trim(self._handle)
+
+    @cached_property
+    def _handle(self) -> object:
+        return _core.device_open(self.id)
+
+
+DeviceLike = Device | str | None
+
+
+def listed(at: Callable[[int], _T | None]) -> Iterator[_T]:
+    """The items of one of the library's lists, which end in None."""
+    for index in itertools.count():
+        item = at(index)
+        if item is None:
+            return
+        yield item
+
+
+@cache
+def _described(facts: tuple[Any, ...]) -> Device:
+    return Device(*facts)
+
+
+@cache
+def _named(name: str | None) -> Device:
+    chosen = _described(_core.device_info(_core.device_open(name)))
+    if name is None:
+        for backend, problem, has_hardware in listed(_core.backend_list):
+            if problem and has_hardware:
+                message = f"using {chosen}, since the {backend} GPU cannot be used: {problem}"
+                warnings.warn(message, RuntimeWarning, stacklevel=4)
+    return chosen
+
+
+def devices() -> list[Device]:
+    """The usable devices, best first."""
+    return [_described(facts) for facts in listed(_core.device_list)]
+
+
+def device(name: DeviceLike = None) -> Device:
+    """The device with an id such as "cpu" or "cuda:0"; by default $TINPLATE_DEVICE, or the best."""
+    if isinstance(name, Device):
+        return name
+    if name is not None and not isinstance(name, str):
+        raise TypeError(f"a device is a tinplate.Device or an id such as 'cpu', not {name!r}")
+    return _named(name or os.environ.get("TINPLATE_DEVICE") or None)
+
+
+def handle_of(name: DeviceLike) -> object:
+    return device(name)._handle
+
+
+def synchronize(device: DeviceLike = None) -> None:
+    """Runs all that is pending on a device, and waits for it."""
+    _core.synchronize(handle_of(device))
+
+
+def stats() -> dict[str, int]:
+    """The process's counters: "compiles", "launches", "bytes_live" and "bytes_cached"."""
+    return _core.stats()
+
+
+def configure(
+    *,
+    threads: int = 0,
+    memory_limit: int = 0,
+    disk_cache: bool = True,
+    subprocesses: bool = True,
+    cache_dir: str | os.PathLike[str] | None = None,
+) -> None:
+    """Replaces the settings. Call it before any device is listed or used.
+
+    `threads` caps the CPU threads, and `memory_limit` the bytes held on each device; 0 is no cap.
+    Without `subprocesses`, no C compiler is started, and the CPU interprets its kernels.
+    """
+    folder = None if cache_dir is None else os.fsencode(cache_dir)
+    packages = b":".join(os.fsencode(entry) for entry in sys.path if isinstance(entry, str))
+    _core.configure(threads, memory_limit, not disk_cache, not subprocesses, folder, packages)

@@ -1,0 +1,41 @@
+"""NumPy's types, and the library's numbers for them."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+# In the order of tp_dtype, from 1.
+_NAMES = (
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "bfloat16", "float32", "float64"),
+)
+
+
+@cache
+def from_code(code: int) -> np.dtype[Any]:
+    name = _NAMES[code - 1]
+    if name == "bfloat16":
+        import ml_dtypes  # only now, since it is slow to import
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
+
+
+@cache
+def _code_of(dtype: np.dtype[Any]) -> int:
+    if dtype.name not in _NAMES:
+        raise TypeError(f"tinplate has no type for {dtype}; its types are {', '.join(_NAMES)}")
+    return _NAMES.index(dtype.name) + 1
+
+
+def to_code(dtype: DTypeLike | None) -> int:
+    """The library's number for a type; 0, its default, for None."""
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        return _NAMES.index(dtype) + 1
+    return 0 if dtype is None else _code_of(np.dtype(dtype))
+
+
+def in_mask(mask: int) -> tuple[np.dtype[Any], ...]:
+    return tuple(from_code(code) for code in range(1, len(_NAMES) + 1) if mask >> code & 1)

@@ -1,0 +1,103 @@
+"""Kernels in a device's own language. They are not memory-safe."""
+
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import _core
+from ._array import Array, Shape, as_tuple
+from ._device import DeviceLike, handle_of, listed
+from ._kernel import argument
+
+_ARG_LOCAL = 8  # in tp_arg_kind
+
+
+@dataclass(frozen=True)
+class Local:
+    """An argument that asks for `size` bytes of memory, which each group shares."""
+
+    size: int
+
+
+def _argument(value: object) -> object:
+    if value is None or isinstance(value, Array):
+        return value
+    if isinstance(value, np.generic | bytes | bytearray | memoryview):
+        return value.tobytes() if isinstance(value, np.generic) else bytes(value)
+    if isinstance(value, Local):
+        return _ARG_LOCAL, value.size
+    raise TypeError(
+        "a native kernel takes tinplate arrays, NumPy scalars such as np.uint32(n), bytes, "
+        f"Local and None, not {type(value)}"
+    )
+
+
+def _three(name: str, sizes: Shape | None, limit: int) -> tuple[int, ...]:
+    given = () if sizes is None else tuple(map(operator.index, as_tuple(sizes)))
+    if len(given) > 3 or not all(0 <= size < limit for size in given):
+        raise ValueError(f"{name} must be one to three counts, not {sizes}")
+    return (0, 0, 0) if 0 in given else (*given, 0, 0, 0)[:3]
+
+
+class NativeKernel:
+    """One kernel of a `Module`."""
+
+    __module__ = "tinplate"
+
+    def __init__(self, handle: object) -> None:
+        self._handle = handle
+
+    def launch(self, *args: object, threads: Shape | None = None, groups: Shape | None = None, group: Shape | None = None) -> None:
+        """Starts exactly `threads` threads, or `groups` whole groups, with `group` threads in each.
+
+        Arrays must be row-major. Bytes and NumPy scalars are passed by value.
+        """
+        self._launch(None, args, threads, groups, group)
+
+    def _launch(self, commands: object, args: tuple[object, ...], threads: Shape | None, groups: Shape | None, group: Shape | None) -> None:
+        if (threads is None) == (groups is None):
+            raise TypeError("a launch needs either threads= or groups=")
+        if group is not None and 0 in as_tuple(group):
+            raise ValueError("a group needs at least one thread")
+        grid = _three("threads", threads, 2**63), _three("groups", groups, 2**63)
+        values = [_argument(value) for value in args]
+        _core.launch(self._handle, values, *grid, _three("group", group, 2**32), commands)
+
+
+class Module:
+    """Native source that has been compiled for a device, by `compile`."""
+
+    __module__ = "tinplate"
+
+    def __init__(self, handle: object) -> None:
+        self._handle = handle
+
+    @property
+    def kernel_names(self) -> list[str]:
+        """Its kernels, apart from templates."""
+        return list(listed(lambda index: _core.module_kernel_name(self._handle, index)))
+
+    def kernel(self, name: str, constants: Mapping[str, object] | None = None) -> NativeKernel:
+        """A kernel by name, which in CUDA C may be a template's instance: "scale<float>"."""
+        constants = constants or {}
+        values = [argument(value) for value in constants.values()]
+        return NativeKernel(_core.module_kernel(self._handle, name, values, list(constants)))
+
+
+def compile(
+    text: str,
+    language: str = "msl",
+    device: DeviceLike = None,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: Iterable[str | os.PathLike[str]] = (),
+) -> Module:
+    """Compiles native kernels. A CUDA device takes the language "cuda"."""
+    macros = [
+        (name if value is None else f"{name}={int(value) if isinstance(value, bool) else value}").encode()
+        for name, value in (defines or {}).items()
+    ]
+    folders = [os.fsencode(folder) for folder in include_dirs]
+    return Module(_core.module_new(handle_of(device), text, language, macros, folders))

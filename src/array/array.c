@@ -1,0 +1,104 @@
+// Array handles, and the scopes that own them.
+#include "array/graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { NEAR_SLOTS = 32 };
+
+// The arrays of this thread's open scopes. The first few need no allocation.
+static _Thread_local struct {
+    tp_array *near[NEAR_SLOTS], **far;
+    size_t depth, count, far_capacity;
+} scopes;
+
+static tp_array **slot(size_t i) { return i < NEAR_SLOTS ? &scopes.near[i] : &scopes.far[i - NEAR_SLOTS]; }
+
+tp_scope tp_scope_open(void) { return (tp_scope){++scopes.depth, scopes.count}; }
+
+void tp_scope_close(tp_scope scope) {
+    if (!scope.depth || scope.depth > scopes.depth) return;
+    while (scopes.count > scope.held) tp_release(*slot(--scopes.count));
+    scopes.depth = scope.depth - 1;
+    if (scopes.depth || !scopes.far) return;
+    free(scopes.far);
+    scopes.far = NULL;
+    scopes.far_capacity = 0;
+}
+
+tp_array *scope_adopt(tp_array *x) {
+    if (!x || !scopes.depth) return x;
+    if (scopes.count == NEAR_SLOTS + scopes.far_capacity) {
+        tp_array **larger = reallocate(scopes.far, sizeof(void *) * 2 * scopes.count);
+        if (!larger) {
+            tp_release(x);
+            return NULL;
+        }
+        scopes.far = larger;
+        scopes.far_capacity = 2 * scopes.count;
+    }
+    return *slot(scopes.count++) = x;
+}
+
+tp_array *scope_return(tp_scope scope, tp_array *x) {
+    tp_retain(x);
+    tp_scope_close(scope);
+    return scope_adopt(x);
+}
+
+tp_status check_shape(tp_dtype dtype, int rank, const int64_t *shape) {
+    if (!is_dtype(dtype)) return FAIL(TP_ERROR_TYPE, "%d is no element type", dtype);
+    if (rank < 0 || rank > TP_MAX_RANK) return FAIL(TP_ERROR_VALUE, "an array may have %d axes at most, not %d", TP_MAX_RANK, rank);
+    if (rank && !shape) return FAIL(TP_ERROR_VALUE, "the shape is NULL");
+    int64_t bytes = dtype_bytes(dtype);
+    for (int axis = 0; axis < rank; axis++) {
+        if (shape[axis] < 0) return FAIL(TP_ERROR_VALUE, "the shape %s has a negative size", describe_shape(rank, shape).chars);
+        if (__builtin_mul_overflow(bytes, max64(shape[axis], 1), &bytes))
+            return FAIL(TP_ERROR_VALUE, "an array of shape %s is too big: its bytes overflow 64 bits", describe_shape(rank, shape).chars);
+    }
+    return TP_OK;
+}
+
+void view_whole(tp_array *view, storage *s, int rank, const int64_t *shape) {
+    view->storage = s;
+    view->offset = 0;
+    view->size = 1;
+    view->rank = rank;
+    view->read_only = view->weak = false;
+    for (int64_t axis = rank - 1, step = 1; axis >= 0; step *= max64(shape[axis--], 1)) {
+        view->size *= view->shape[axis] = shape[axis];
+        view->strides[axis] = step;
+    }
+}
+
+static void destroy(void *handle) {
+    storage_release(((tp_array *)handle)->storage);
+    free(handle);
+}
+
+tp_array *array_adopting(const tp_array *view) {
+    tp_array *x = allocate(sizeof *x);
+    if (!x) {
+        storage_release(view->storage);
+        return NULL;
+    }
+    memcpy(x, view, offsetof(tp_array, shape));
+    for (int axis = 0; axis < view->rank; axis++) {
+        x->shape[axis] = view->shape[axis];
+        x->strides[axis] = view->strides[axis];
+    }
+    object_init(&x->object, destroy);
+    return scope_adopt(x);
+}
+
+tp_array *array_sharing(const tp_array *view) {
+    storage_retain(view->storage);
+    return array_adopting(view);
+}
+
+tp_device *tp_array_device(const tp_array *x) { return x ? device_of(x) : failure_null(); }
+tp_dtype tp_array_dtype(const tp_array *x) { return x ? dtype_of(x) : TP_NO_DTYPE; }
+int tp_array_rank(const tp_array *x) { return x ? x->rank : 0; }
+int64_t tp_array_size(const tp_array *x) { return x ? x->size : 0; }
+const int64_t *tp_array_shape(const tp_array *x) { return x ? x->shape : NULL; }
+const int64_t *tp_array_strides(const tp_array *x) { return x ? x->strides : NULL; }

@@ -1,0 +1,237 @@
+#include "array/graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static graph graphs[MAX_DEVICES];
+
+static void lock_all(void) {
+    for (int i = 0; i < MAX_DEVICES; i++) pthread_mutex_lock(&graphs[i].lock);
+}
+
+static void unlock_all(void) {
+    for (int i = 0; i < MAX_DEVICES; i++) pthread_mutex_unlock(&graphs[i].lock);
+}
+
+// These handlers are added after the devices' own, so a fork takes the locks in the usual order.
+static void set_up(void) {
+    for (int i = 0; i < MAX_DEVICES; i++) pthread_mutex_init(&graphs[i].lock, NULL);
+    pthread_atfork(lock_all, unlock_all, unlock_all);
+}
+
+graph *graph_of(const tp_device *device) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_up);
+    return &graphs[device->index];
+}
+
+tp_status graph_enter(guard *g, tp_device *device, int count, tp_array *const *arrays) {
+    g->device = device;
+    g->count = 0;
+    for (int i = 0; i < count; i++)
+        if (arrays[i] && arrays[i]->storage->exposed) g->claimed[g->count++] = arrays[i]->storage->buffer;
+    if (g->count) TRY(claim_buffers(device, g->claimed, g->count));
+    graph *own = graph_of(device);
+    pthread_mutex_lock(&own->lock);
+    own->evaluation++;
+    return TP_OK;
+}
+
+tp_status graph_leave(guard *g, tp_status status) {
+    pthread_mutex_unlock(&graphs[g->device->index].lock);
+    if (g->count) give_up_buffers(g->device, g->claimed, g->count);
+    return status;
+}
+
+// ---- Storage ----
+
+storage *storage_over(tp_buffer *buffer, tp_dtype dtype) {
+    storage *s = buffer ? allocate(sizeof *s) : NULL;
+    if (!s) {
+        tp_release(buffer);
+        return NULL;
+    }
+    *s = (storage){.device = buffer->device, .dtype = dtype, .references = 1, .buffer = buffer, .weight = 1, .held = buffer->size};
+    return s;
+}
+
+// Returns the storage that the operand held, if that was its last reference.
+static storage *detach(operand *o) {
+    storage *s = o->storage;
+    if (!s) return NULL;
+    *o->link = o->next;
+    if (o->next) o->next->link = o->link;
+    o->storage = NULL;
+    return --s->references ? NULL : s;
+}
+
+static void leave_pending(storage *node) {
+    if (node->kind == NODE_STORED) return;
+    *(node->newer ? &node->newer->older : &graphs[node->device->index].newest) = node->older;
+    if (node->older) node->older->newer = node->newer;
+    node->kind = NODE_STORED;
+}
+
+// The storage that is waiting to be freed is chained through `older`.
+static void bury(storage *s, storage **dead) {
+    if (!s) return;
+    leave_pending(s);
+    s->older = *dead;
+    *dead = s;
+}
+
+static void free_storage(storage *first) {
+    storage *dead = NULL;
+    bury(first, &dead);
+    while (dead) {
+        storage *s = dead;
+        dead = s->older;
+        for (int i = 0; i < s->count; i++) bury(detach(&s->operands[i]), &dead);
+        tp_release(s->buffer);
+        free(s);
+    }
+}
+
+void release_locked(storage *s) {
+    if (s && !--s->references) free_storage(s);
+}
+
+void storage_retain(storage *s) {
+    graph *g = graph_of(s->device);
+    pthread_mutex_lock(&g->lock);
+    s->references++;
+    pthread_mutex_unlock(&g->lock);
+}
+
+void storage_release(storage *s) {
+    graph *g = graph_of(s->device);
+    pthread_mutex_lock(&g->lock);
+    release_locked(s);
+    pthread_mutex_unlock(&g->lock);
+}
+
+void set_operand(storage *node, int i, const tp_array *view) {
+    operand *o = &node->operands[i];
+    free_storage(detach(o));
+    if (!view) return;
+    storage *s = o->storage = view->storage;
+    s->references++;
+    o->offset = view->offset;
+    broadcast_strides(view, node->rank, node->shape, o->strides);
+    o->reader = node;
+    o->link = &s->readers;
+    o->next = s->readers;
+    if (o->next) o->next->link = &o->next;
+    s->readers = o;
+}
+
+void mark_stored(storage *node, tp_buffer *buffer) {
+    leave_pending(node);
+    for (int i = 0; i < node->count; i++) set_operand(node, i, NULL);
+    node->count = 0;
+    node->buffer = buffer;
+    node->weight = 1;
+    node->held = buffer->size;
+}
+
+// ---- Recording ----
+
+// The sums over operands count shared nodes twice. This counts each once.
+static void weigh_exactly(storage *node) {
+    uint64_t walk = ++graphs[node->device->index].clock;
+    storage *found[3 * MAX_WEIGHT + 1] = {node};
+    int count = 1;
+    node->held = 0;
+    for (int i = 0; i < count; i++) {
+        if (found[i]->buffer) node->held += found[i]->held;
+        for (const operand *o = found[i]->operands; o < found[i]->operands + found[i]->count; o++) {
+            if (!o->storage || o->storage->visit == walk || count == COUNT(found)) continue;
+            o->storage->visit = walk;
+            found[count++] = o->storage;
+        }
+    }
+    node->weight = count;
+}
+
+// A pending node keeps its operands alive, and they could be most of the device's memory.
+static bool is_too_heavy(const storage *node) {
+    return node->weight > MAX_WEIGHT || node->held > memory_limit_of(node->device) / 4;
+}
+
+static storage *new_node(tp_device *device, const node_recipe *r) {
+    storage *node = allocate(sizeof *node + sizeof(int64_t) * 4 * (size_t)r->rank);
+    if (!node) return NULL;
+    graph *g = &graphs[device->index];
+    *node = (storage){.device = device, .dtype = r->dtype, .references = 1, .kind = r->kind, .fn = r->fn, .work = r->work,
+                      .count = r->count, .rank = r->rank, .kept = r->kept, .shape = (int64_t *)(node + 1), .weight = 1,
+                      .older = g->newest};
+    if (g->newest) g->newest->newer = node;
+    g->newest = node;
+    for (int axis = 0; axis < r->rank; axis++) node->shape[axis] = r->shape[axis];
+    for (int i = 0; i < COUNT(node->operands); i++) {
+        node->operands[i].strides = node->shape + (size_t)(i + 1) * (size_t)r->rank;
+        node->operands[i].bits = r->bits[i];
+        if (!r->operands[i]) continue;
+        set_operand(node, i, r->operands[i]);
+        node->weight += r->operands[i]->storage->weight;
+        node->held += r->operands[i]->storage->held;
+    }
+    return node;
+}
+
+static bool must_run_now(storage *node) {
+    for (int i = 0; i < node->count; i++)
+        if (node->operands[i].storage && node->operands[i].storage->exposed) return true;
+    if (is_too_heavy(node)) weigh_exactly(node);
+    return is_too_heavy(node);
+}
+
+tp_array *record_node(tp_device *device, const node_recipe *recipe) {
+    guard g;
+    if (check_shape(recipe->dtype, recipe->kept, recipe->shape) || graph_enter(&g, device, recipe->count, recipe->operands))
+        return NULL;
+    storage *node = new_node(device, recipe);
+    tp_status status = !node ? failure() : must_run_now(node) ? evaluate(node) : TP_OK;
+    if (status) release_locked(node);
+    if (graph_leave(&g, status)) return NULL;
+    tp_array view;
+    view_whole(&view, node, recipe->kept, recipe->shape);
+    return array_adopting(&view);
+}
+
+// ---- Running ----
+
+tp_status prepare_write(storage *s, const storage *spared) {
+    TRY(evaluate(s));
+    for (const operand *o = s->readers; o;) {
+        if (o->reader == spared) {
+            o = o->next;
+            continue;
+        }
+        TRY(evaluate(o->reader));
+        o = s->readers;
+    }
+    return TP_OK;
+}
+
+tp_status tp_eval(tp_array *x) {
+    if (!x) return failure();
+    guard g;
+    TRY(graph_enter(&g, device_of(x), 0, NULL));
+    return graph_leave(&g, evaluate(x->storage));
+}
+
+// The newest node has no reader, so a user holds it. Nodes that only it holds go when it has run.
+tp_status tp_eval_pending(tp_device *device) {
+    if (!device) return failure();
+    guard g;
+    TRY(graph_enter(&g, device, 0, NULL));
+    tp_status status = TP_OK;
+    for (graph *own = graph_of(device); own->newest && !status; own->evaluation++) status = evaluate(own->newest);
+    return graph_leave(&g, status);
+}
+
+tp_status tp_synchronize(tp_device *device) {
+    TRY(tp_eval_pending(device));
+    return wait_for_device(device);
+}

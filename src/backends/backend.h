@@ -1,0 +1,120 @@
+// What a back end provides. The runtime has checked every argument, keeps memory and kernels alive
+// while work uses them, and calls one device from one thread at a time, apart from `compile`,
+// `load`, `wait` and `elapsed`. A failure records an error. `device` is what `open` gave.
+#ifndef TP_BACKENDS_BACKEND_H
+#define TP_BACKENDS_BACKEND_H
+
+#include "tile/emit/emit.h"
+
+#include <tinplate/device.h>
+
+enum { MAX_DEVICES_EACH = 32, MAX_BINDINGS = 128 };
+
+typedef struct device_facts {
+    tp_device_info info; // the runtime sets its strings
+    char name[128];
+    char architecture[32]; // for `compile`
+    char compiler[320];    // all that compiled code depends on besides its source; "" for none
+    tile_target target;
+    uint64_t max_groups[3];
+    uint32_t max_group[3];
+} device_facts;
+
+typedef struct memory {
+    void *handle;
+    void *host; // NULL if the host cannot reach it
+} memory;
+
+typedef struct kernel_source {
+    const char *text, *file;
+    bool generated;    // by the tile compiler, so arithmetic must be exactly as written
+    const char *entry; // of a native kernel to describe; or NULL to list them
+    const char *const *defines, *const *include_dirs; // each ends in NULL, or is NULL
+} kernel_source;
+
+// One allocation: text, a NUL, then machine code. The text of a listing is a name on each line.
+// That of an entry is its symbol on one line, then a letter and a size for each parameter: r8w8v4.
+typedef struct compiled {
+    char *bytes;
+    size_t size;
+} compiled;
+
+typedef struct parameter {
+    enum { READ_POINTER = 'r', WRITTEN_POINTER = 'w', PLAIN_VALUE = 'v' } kind;
+    uint32_t size;
+} parameter;
+
+typedef struct loadable {
+    const char *code, *symbol;
+    size_t code_size;
+    const parameter *parameters; // they outlive the function
+    int parameter_count;
+    size_t scratch;                        // for each CPU thread
+    const struct interpreter *interpreter; // on the CPU, in place of code
+} loadable;
+
+typedef struct binding_place {
+    void *handle; // may be NULL for a native kernel
+    size_t offset;
+} binding_place;
+
+// A vendor library's work, given the native queue and the address of each binding.
+typedef tp_status library_call(void *queue, void *const *addresses, const void *scalars);
+
+typedef enum command_kind {
+    COMMAND_LAUNCH,
+    COMMAND_CALL,
+    COMMAND_COPY,  // `size` bytes to binding 0 from binding 1
+    COMMAND_FILL,  // `size` bytes of binding 0, with `value`
+    COMMAND_WRITE, // the scalars to binding 0
+    COMMAND_WAIT,  // for a fence of another queue
+} command_kind;
+
+typedef struct command {
+    command_kind kind;
+    const binding_place *bindings;
+    int binding_count;
+    const void *scalars; // each value starts at a multiple of 8 bytes; read before `submit` returns
+    size_t scalar_size;
+    void *function, *fence;
+    library_call *call;
+    uint64_t groups[3];
+    uint32_t group[3], local_bytes;
+    int64_t cost; // of one group, as the interpreter reckons it
+    size_t size;
+    uint8_t value;
+} command;
+
+typedef struct backend {
+    const char *name;
+    const char *language; // of its native kernels, or NULL
+    bool survives_fork;
+
+    // Returns how many devices it has described. If none, it has recorded why.
+    int (*enumerate)(device_facts *facts, bool *has_hardware);
+    // A typical device, for compiling with none at hand.
+    void (*example)(device_facts *facts);
+    tp_status (*open)(int ordinal, void **device);
+
+    tp_status (*alloc)(void *device, size_t size, tp_memory kind, memory *result);
+    void (*free)(void *device, memory block, size_t size);
+
+    // TP_ERROR_COMPILE means a fault in the source, and TP_ERROR_DEVICE one in the compiler.
+    tp_status (*compile)(const char *architecture, const kernel_source *source, compiled *result);
+    tp_status (*load)(void *device, const loadable *kernel, void **function);
+    void (*unload)(void *device, void *function);
+
+    tp_status (*open_queue)(void *device, void **queue);
+    tp_status (*submit)(void *device, void *queue, const command *work);
+
+    // A fence follows all that has been submitted to its queue. `wait` is NULL where `submit` has
+    // finished the work when it returns.
+    tp_status (*mark)(void *device, void *queue, void **fence);
+    tp_status (*wait)(void *device, void *fence);
+    tp_status (*elapsed)(void *device, void *first, void *last, double *seconds);
+    void (*free_fence)(void *device, void *fence);
+} backend;
+
+extern const backend cpu_backend, cuda_backend;
+
+#endif

@@ -1,0 +1,170 @@
+#include "backends/cpu/compiler.h"
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/settings.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#define HOST_FLAGS "-march=native", "-mprefer-vector-width=512"
+#else
+#define HOST_FLAGS "-mcpu=native"
+#endif
+#if defined(__linux__) && !defined(__x86_64__)
+#include <sys/auxv.h>
+#endif
+
+extern char **environ; // NOLINT(readability-redundant-declaration): not all systems declare it
+
+static char compiler[PATH_MAX];
+static struct stat compiler_facts;
+
+static bool is_compiler(const char *folder, int length, const char *name) {
+    bool found = snprintf(compiler, PATH_MAX, "%.*s%s%s", length, folder, length ? "/" : "", name) < PATH_MAX &&
+                 stat(compiler, &compiler_facts) == 0 && S_ISREG(compiler_facts.st_mode) && access(compiler, X_OK) == 0;
+    if (!found) compiler[0] = 0;
+    return found;
+}
+
+// Relative folders on the PATH are passed over: they could name a program that someone left here.
+static bool search_path(const char *name) {
+    if (strchr(name, '/')) return is_compiler("", 0, name);
+    for (const char *folder = environment("PATH"); folder && *folder;) {
+        int length = (int)strcspn(folder, ":");
+        if (folder[0] == '/' && is_compiler(folder, length, name)) return true;
+        folder += length + (folder[length] == ':');
+    }
+    return false;
+}
+
+static void find_compiler(void) {
+    static const char *const usual[] = {"cc", "gcc", "clang"};
+    const char *chosen = environment("TINPLATE_CC");
+    if (settings()->no_subprocesses) return;
+    if (chosen) search_path(chosen);
+    for (int i = 0; !chosen && i < COUNT(usual) && !search_path(usual[i]); i++) continue;
+}
+
+static bool have_compiler(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_compiler);
+    return compiler[0];
+}
+
+// A cache may be shared by machines with different processors.
+static uint64_t instruction_set(void) {
+    unsigned long features[8] = {0};
+#if defined(__x86_64__)
+    unsigned a, b, c, d;
+    if (__get_cpuid(1, &a, &b, &c, &d)) features[0] = a, features[1] = c, features[2] = d;
+    if (__get_cpuid_count(7, 0, &a, &b, &c, &d)) features[3] = b, features[4] = c, features[5] = d;
+#elif defined(__linux__)
+    features[0] = getauxval(AT_HWCAP);
+    features[1] = getauxval(AT_HWCAP2);
+#endif
+    return hash_bytes(features, sizeof features, 0);
+}
+
+void identify_compiler(char *identity, size_t size) {
+    identity[0] = 0;
+    if (have_compiler())
+        snprintf(identity, size, "%llx %.200s %lld %lld", (unsigned long long)instruction_set(), compiler,
+                 (long long)compiler_facts.st_size, (long long)compiler_facts.st_mtime);
+}
+
+// A private folder, and the files in it.
+typedef struct workspace {
+    char folder[PATH_MAX - 16], source[PATH_MAX], object[PATH_MAX], log[PATH_MAX];
+} workspace;
+
+static bool open_workspace(workspace *w, const char *parent) {
+    if (!parent || snprintf(w->folder, sizeof w->folder, "%s%s/tinplate-XXXXXX", parent[0] == '/' ? "" : "./", parent) >= (int)sizeof w->folder ||
+        !mkdtemp(w->folder))
+        return false;
+    snprintf(w->source, PATH_MAX, "%s/kernel.c", w->folder);
+    snprintf(w->object, PATH_MAX, "%s/kernel.so", w->folder);
+    snprintf(w->log, PATH_MAX, "%s/log", w->folder);
+    return true;
+}
+
+static void close_workspace(const workspace *w) {
+    unlink(w->source);
+    unlink(w->object);
+    unlink(w->log);
+    rmdir(w->folder);
+}
+
+static const char *temporary_folder(void) { return environment("TMPDIR") ? environment("TMPDIR") : "/tmp"; }
+
+static bool save(const char *path, const char *bytes, size_t size) {
+    replacement file;
+    return replacement_begin(&file, path, 0700) && replacement_end(&file, path, write_exactly(file.file, bytes, size));
+}
+
+// The object's presence tells of success: an application that reaps all children hides the status.
+static char *build(const workspace *w, const char *text, size_t *size) {
+    const char *arguments[] = {compiler, "-O3", HOST_FLAGS, "-std=gnu11", "-w", "-ffp-contract=off", "-fno-math-errno",
+                               "-fno-trapping-math", "-fno-strict-aliasing", "-pipe", "-fPIC", "-shared",
+                               "-o", w->object, w->source, "-lm", NULL};
+    posix_spawn_file_actions_t files;
+    unlink(w->object);
+    if (!save(w->source, text, strlen(text)) || posix_spawn_file_actions_init(&files)) return NULL;
+    posix_spawn_file_actions_addopen(&files, 0, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&files, 1, w->log, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    posix_spawn_file_actions_adddup2(&files, 1, 2);
+    pid_t child;
+    int status = 0, failed = posix_spawn(&child, compiler, &files, NULL, (char *const *)arguments, environ);
+    posix_spawn_file_actions_destroy(&files);
+    while (!failed && waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+    return failed || status ? NULL : read_file(w->object, size);
+}
+
+static tp_status explain_failure(const workspace *w) {
+    size_t size;
+    char *log = read_file(w->log, &size), *trivial = build(w, "int trivial;\n", &size);
+    tp_status status = trivial ? TP_ERROR_COMPILE : TP_ERROR_DEVICE;
+    set_error(status, trivial ? "%s rejected a kernel:\n%s" : "the C compiler %s does not work:\n%s", compiler, log ? log : "");
+    free(log);
+    free(trivial);
+    return status;
+}
+
+tp_status compile_c(UNUSED const char *architecture, const kernel_source *source, compiled *result) {
+    if (!have_compiler())
+        return FAIL(TP_ERROR_DEVICE, "there is no C compiler to use: put cc, gcc or clang on the PATH, or set TINPLATE_CC");
+    workspace w;
+    if (!open_workspace(&w, temporary_folder()) && !open_workspace(&w, settings()->cache_dir))
+        return FAIL(TP_ERROR_DEVICE, "cannot make a folder in %s for the C compiler", temporary_folder());
+    result->bytes = build(&w, source->text, &result->size);
+    tp_status status = result->bytes ? TP_OK : explain_failure(&w);
+    close_workspace(&w);
+    if (result->bytes) {
+        memmove(result->bytes + 1, result->bytes, result->size++); // into the byte that read_file adds
+        result->bytes[0] = 0;
+    }
+    return status;
+}
+
+// Some systems refuse to run code from their temporary folder.
+void *load_shared_object(const char *code, size_t size) {
+    const char *parents[] = {temporary_folder(), settings()->cache_dir};
+    void *library = NULL;
+    workspace w;
+    for (int i = 0; i < COUNT(parents) && !library; i++) {
+        if (!open_workspace(&w, parents[i])) continue;
+        if (save(w.object, code, size)) library = dlopen(w.object, RTLD_NOW | RTLD_LOCAL);
+        close_workspace(&w);
+    }
+    return library ? library : FAIL_NULL(TP_ERROR_DEVICE, "cannot load a compiled kernel from %s", parents[0]);
+}

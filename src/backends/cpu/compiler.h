@@ -1,0 +1,13 @@
+// Building and loading CPU kernels with the system's C compiler.
+#ifndef TP_BACKENDS_CPU_COMPILER_H
+#define TP_BACKENDS_CPU_COMPILER_H
+
+#include "backends/backend.h"
+
+// Describes the compiler and the instruction set; or gives "" if there is no compiler to use.
+void identify_compiler(char *identity, size_t size);
+tp_status compile_c(const char *architecture, const kernel_source *source, compiled *result);
+// A shared object from its bytes, for dlclose; or NULL.
+void *load_shared_object(const char *code, size_t size);
+
+#endif

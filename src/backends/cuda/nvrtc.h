@@ -1,0 +1,16 @@
+// Compiling CUDA C with NVRTC, which needs no GPU.
+#ifndef TP_BACKENDS_CUDA_NVRTC_H
+#define TP_BACKENDS_CUDA_NVRTC_H
+
+#include "backends/backend.h"
+
+// Loads one of NVIDIA's libraries, such as "nvrtc", of a version that the driver can run; or NULL.
+void *open_cuda_library(const char *name, const char *companion);
+// The driver's major version, or 0 if there is no driver.
+int cuda_driver_major(void);
+
+// Fills in the architecture and the compiler for a device of this compute capability, such as 90.
+tp_status nvrtc_describe(int capability, device_facts *facts);
+tp_status nvrtc_compile(const char *architecture, const kernel_source *source, compiled *result);
+
+#endif

@@ -1,0 +1,27 @@
+// Whole-file input and output. These set errno and record no error: the caller knows what the
+// file is for.
+#ifndef TP_BASE_FILES_H
+#define TP_BASE_FILES_H
+
+#include "base/common.h"
+
+#include <limits.h>
+
+// Return false on an error. A file that ends too soon is one, with errno set to 0.
+bool read_exactly(int file, void *bytes, size_t size);
+bool write_exactly(int file, const void *bytes, size_t size);
+
+// A regular file's bytes and a NUL, for the caller to free; or NULL.
+char *read_file(const char *path, size_t *size);
+
+// A new file beside `path`, which takes its place only once it is whole.
+typedef struct replacement {
+    int file;
+    char temporary[PATH_MAX];
+} replacement;
+
+bool replacement_begin(replacement *r, const char *path, int mode);
+// Publishes the file if `keep`, or else removes it. Says whether it was published.
+bool replacement_end(replacement *r, const char *path, bool keep);
+
+#endif

@@ -1,0 +1,16 @@
+#include "base/object.h"
+
+#include "base/error.h"
+
+void *object_new(size_t size, void (*destroy)(void *)) {
+    object *self = allocate_zeroed(size);
+    if (self) object_init(self, destroy);
+    return self;
+}
+
+void *tp_retain(void *handle) { return handle ? retain(handle) : NULL; }
+
+void tp_release(void *handle) {
+    object *self = handle;
+    if (self && drop_reference(self) && self->destroy) self->destroy(self);
+}

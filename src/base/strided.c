@@ -1,0 +1,84 @@
+#include "base/strided.h"
+
+#include <string.h>
+
+#define FOR_ELEMENT(element, action)    \
+    switch (element) {                  \
+    case 1: action(uint8_t); break;     \
+    case 2: action(uint16_t); break;    \
+    case 4: action(uint32_t); break;    \
+    default: action(uint64_t); break;   \
+    }
+
+void fill_elements(void *to, int element, int64_t count, uint64_t bits) {
+#define FILL(T) \
+    for (int64_t i = 0; i < count; i++) ((T *)to)[i] = (T)bits
+    FOR_ELEMENT(element, FILL)
+}
+
+static void copy_row(void *to, const void *from, int element, copy_axis row) {
+#define COPY(T) \
+    for (int64_t i = 0; i < row.count; i++) ((T *)to)[i * row.to_step] = ((const T *)from)[i * row.from_step]
+    if (row.to_step == 1 && row.from_step == 1)
+        memcpy(to, from, (size_t)(row.count * element));
+    else
+        FOR_ELEMENT(element, COPY)
+}
+
+// Transposes four runs of `count` elements, `from_step` apart, into `count` runs of four. The
+// compiler turns each 4 x 4 block into vector shuffles.
+#define DEFINE_TRANSPOSE(T)                                                                        \
+    static void transpose_##T(T *to, int64_t to_step, const T *from, int64_t from_step,            \
+                              int64_t count) {                                                     \
+        typedef T four __attribute__((vector_size(4 * sizeof(T)), aligned(sizeof(T)), may_alias)); \
+        int64_t i = 0;                                                                             \
+        for (; i + 4 <= count; i += 4) {                                                           \
+            four a = *(const four *)(from + i), b = *(const four *)(from + from_step + i);         \
+            four c = *(const four *)(from + 2 * from_step + i);                                    \
+            four d = *(const four *)(from + 3 * from_step + i);                                    \
+            four p = {a[0], b[0], a[1], b[1]}, q = {c[0], d[0], c[1], d[1]};                       \
+            four r = {a[2], b[2], a[3], b[3]}, s = {c[2], d[2], c[3], d[3]};                       \
+            *(four *)(to + i * to_step) = (four){p[0], p[1], q[0], q[1]};                          \
+            *(four *)(to + (i + 1) * to_step) = (four){p[2], p[3], q[2], q[3]};                    \
+            *(four *)(to + (i + 2) * to_step) = (four){r[0], r[1], s[0], s[1]};                    \
+            *(four *)(to + (i + 3) * to_step) = (four){r[2], r[3], s[2], s[3]};                    \
+        }                                                                                          \
+        for (; i < count; i++)                                                                     \
+            for (int j = 0; j < 4; j++) to[i * to_step + j] = from[j * from_step + i];             \
+    }
+DEFINE_TRANSPOSE(uint8_t)
+DEFINE_TRANSPOSE(uint16_t)
+DEFINE_TRANSPOSE(uint32_t)
+DEFINE_TRANSPOSE(uint64_t)
+
+// The source runs along `read` and the destination along `written`.
+static void transpose(char *to, const char *from, int element, copy_axis read, copy_axis written) {
+#define STRIP(T) transpose_##T((T *)to, read.to_step, (const T *)from, written.from_step, read.count)
+    for (int64_t left = written.count; left > 0;) {
+        int64_t done = left >= 4 ? 4 : 1;
+        if (done == 4)
+            FOR_ELEMENT(element, STRIP)
+        else
+            copy_row(to, from, element, read);
+        to += done * element;
+        from += done * written.from_step * element;
+        left -= done;
+    }
+}
+
+void strided_copy(void *to, const void *from, int element, int rank, const copy_axis *axes) {
+    if (rank <= 1) {
+        copy_row(to, from, element, rank ? axes[0] : (copy_axis){1, 1, 1});
+    } else if (rank == 2 && axes[0].from_step == 1 && axes[1].to_step == 1 &&
+               axes[1].from_step != 1) {
+        transpose(to, from, element, axes[0], axes[1]);
+    } else if (rank == 2 && axes[1].from_step == 1 && axes[0].to_step == 1 &&
+               axes[1].to_step != 1) {
+        transpose(to, from, element, axes[1], axes[0]);
+    } else {
+        for (int64_t i = 0; i < axes->count; i++)
+            strided_copy((char *)to + i * axes->to_step * element,
+                         (const char *)from + i * axes->from_step * element, element, rank - 1,
+                         axes + 1);
+    }
+}

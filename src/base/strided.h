@@ -1,0 +1,18 @@
+// Copying and filling host memory.
+#ifndef TP_BASE_STRIDED_H
+#define TP_BASE_STRIDED_H
+
+#include "base/common.h"
+
+// One axis of a copy. Steps are in elements.
+typedef struct copy_axis {
+    int64_t count, to_step, from_step;
+} copy_axis;
+
+// Copies a block of elements of 1, 2, 4 or 8 bytes. Axes go from the outermost in.
+void strided_copy(void *to, const void *from, int element, int rank, const copy_axis *axes);
+
+// Sets `count` elements to the low bytes of `bits`.
+void fill_elements(void *to, int element, int64_t count, uint64_t bits);
+
+#endif

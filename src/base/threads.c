@@ -1,0 +1,145 @@
+#include "base/threads.h"
+
+#include "base/settings.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+// Waking a sleeping thread takes about as long as this, so a worker first watches for more work.
+static const double SPIN_SECONDS = 100e-6;
+
+typedef struct task {
+    parallel_job *job;
+    void *context;
+    int64_t count, grain;
+    atomic_llong next;
+    int joined; // under the lock
+    atomic_int working;
+} task;
+
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    task *open; // the task that workers may still join
+    atomic_uint generation;
+    atomic_bool busy;
+    bool started;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+
+double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+int usable_cores(void) {
+    int64_t cores = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
+    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
+    char line[64], *rest;
+    if (file && fgets(line, sizeof line, file)) {
+        int64_t quota = strtoll(line, &rest, 10), period = strtoll(rest, NULL, 10);
+        if (quota > 0 && period > 0) cores = min64(cores, ceil_div64(quota, period));
+    }
+    if (file) fclose(file);
+#endif
+    return (int)max64(cores, 1);
+}
+
+static void work_on(task *t, int worker) {
+    for (int64_t first; (first = atomic_fetch_add(&t->next, t->grain)) < t->count;)
+        t->job(t->context, first, min64(first + t->grain, t->count), worker);
+}
+
+static void *serve(void *unused) {
+    for (unsigned seen = 0;;) {
+        double until = seconds_now() + SPIN_SECONDS;
+        while (pool.generation == seen && seconds_now() < until) continue;
+        pthread_mutex_lock(&pool.lock);
+        while (pool.generation == seen) pthread_cond_wait(&pool.wake, &pool.lock);
+        seen = pool.generation;
+        task *t = pool.open;
+        int worker = t ? ++t->joined : 0;
+        if (t) t->working++;
+        pthread_mutex_unlock(&pool.lock);
+        if (!t) continue;
+        work_on(t, worker);
+        t->working--;
+    }
+    return unused;
+}
+
+static void forget_workers(void) {
+    pthread_mutex_init(&pool.lock, NULL);
+    pthread_cond_init(&pool.wake, NULL);
+    pool.open = NULL;
+    pool.busy = pool.started = false;
+}
+
+static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
+
+// Workers block all signals, so that the application's handlers run on its own threads.
+static void start_workers(void) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    for (int i = 1; i < settings()->threads && !pthread_create(&thread, NULL, serve, NULL); i++)
+        pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pool.started = true;
+}
+
+static void offer(task *t) {
+    pthread_mutex_lock(&pool.lock);
+    pool.open = t;
+    if (t) {
+        pool.generation++;
+        pthread_cond_broadcast(&pool.wake);
+    }
+    pthread_mutex_unlock(&pool.lock);
+}
+
+static bool claim_pool(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    return settings()->threads > 1 && !atomic_exchange(&pool.busy, true);
+}
+
+void parallel_for(int64_t count, int64_t grain, parallel_job *job, void *context) {
+    if (count <= grain || !claim_pool()) {
+        job(context, 0, count, 0);
+        return;
+    }
+    if (!pool.started) start_workers();
+    task t = {.job = job, .context = context, .count = count, .grain = grain};
+    offer(&t);
+    work_on(&t, 0);
+    offer(NULL);
+    while (t.working) sched_yield();
+    pool.busy = false;
+}
+
+typedef struct copy {
+    char *to;
+    const char *from;
+} copy;
+
+static void copy_piece(void *context, int64_t first, int64_t last, int worker) {
+    (void)worker;
+    const copy *c = context;
+    memcpy(c->to + first, c->from + first, (size_t)(last - first));
+}
+
+void parallel_copy(void *to, const void *from, size_t size) {
+    if (size) parallel_for((int64_t)size, 1 << 19, copy_piece, &(copy){to, from});
+}

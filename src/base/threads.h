@@ -1,0 +1,26 @@
+// The process's pool of CPU threads. It starts on first use, and again after a fork.
+#ifndef TP_BASE_THREADS_H
+#define TP_BASE_THREADS_H
+
+#include "base/common.h"
+
+enum { MAX_THREADS = 256 };
+
+// Does items [first, last). `worker` is below settings()->threads, and no two calls that one
+// parallel_for has running at once share it.
+typedef void parallel_job(void *context, int64_t first, int64_t last, int worker);
+
+// Runs `count` items in pieces of `grain`, and returns when all are done. The caller works too,
+// and works alone if the pool is busy or its threads cannot start.
+void parallel_for(int64_t count, int64_t grain, parallel_job *job, void *context);
+
+// memcpy, on several threads when that pays.
+void parallel_copy(void *to, const void *from, size_t size);
+
+// The cores that this process may use, going by its affinity and its container's quota.
+int usable_cores(void);
+
+// Seconds on a clock that never goes back.
+double seconds_now(void);
+
+#endif

@@ -1,0 +1,118 @@
+// bench: times on the device's own clock, beside what the device reaches at a copy and a product.
+#include "cli/cli.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MOST_RUNS = 50, FEWEST_RUNS = 5 };
+static const double ENOUGH_SECONDS = 0.3;
+
+typedef struct trial {
+    const char *name;
+    double bytes, flops;
+    tp_commands *commands; // or else the function, which makes an array from a and b
+    tp_array *(*work)(tp_array *a, tp_array *b);
+    tp_array *a, *b;
+    double seconds;
+} trial;
+
+static double run_once(tp_device *device, const trial *t) {
+    tp_queue *queue = tp_device_queue(device);
+    tp_scope scope = tp_scope_open();
+    tp_event *first = checked(t->commands ? tp_submit(queue, t->commands) : tp_queue_mark(queue));
+    if (!t->commands) check(tp_eval(t->work(t->a, t->b)));
+    tp_event *last = t->commands ? tp_retain(first) : tp_queue_mark(queue);
+    double seconds;
+    check(tp_event_seconds(first, last, &seconds));
+    tp_release(first);
+    tp_release(last);
+    tp_scope_close(scope);
+    return seconds;
+}
+
+static int ascending(const void *a, const void *b) { return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b); }
+
+// The median, after a run that compiles and warms up.
+static void measure(tp_device *device, trial *t) {
+    double times[MOST_RUNS], total = 0;
+    size_t runs = 0;
+    run_once(device, t);
+    while (runs < FEWEST_RUNS || (runs < MOST_RUNS && total < ENOUGH_SECONDS)) total += times[runs++] = run_once(device, t);
+    qsort(times, runs, sizeof *times, ascending);
+    t->seconds = times[runs / 2] > 1e-9 ? times[runs / 2] : 1e-9;
+}
+
+static tp_array *copy(tp_array *a, UNUSED tp_array *b) { return tp_copy(a); }
+static tp_array *sum(tp_array *a, UNUSED tp_array *b) { return tp_sum(a, NULL); }
+static tp_array *transpose(tp_array *a, UNUSED tp_array *b) { return tp_copy(tp_matrix_transpose(a)); }
+
+static tp_array *softmax(tp_array *a, UNUSED tp_array *b) {
+    tp_array *e = tp_exp(tp_subtract(a, tp_max(a, TP_KEEP_AXIS(1))));
+    return tp_divide(e, tp_sum(e, TP_KEEP_AXIS(1)));
+}
+
+static double bytes_moved(const job *j) {
+    double bytes = 0;
+    for (int i = 0; i < j->count; i++) {
+        if (j->args[i].kind != TP_ARG_ARRAY) continue;
+        const tp_param_info *p = find_parameter(j->kernel, j->labels[i]);
+        const tp_array *x = j->args[i].as.array;
+        bytes += (double)tp_array_size(x) * (double)tp_dtype_size(tp_array_dtype(x)) * (p && p->kind == TP_PARAM_INOUT ? 2 : 1);
+    }
+    return bytes;
+}
+
+static void report(const options *o, const tp_device_info *device, const trial *trials, int count) {
+    double bandwidth = trials[0].bytes / trials[0].seconds, rate = trials[1].flops / trials[1].seconds;
+    if (o->json) {
+        printf("{\"device\": \"%s\", \"ceilings\": {\"bytes_per_second\": %.6g, \"flops_per_second\": %.6g}, \"results\": [", device->id, bandwidth, rate);
+    } else {
+        printf("%s (%s): a copy moves %.1f GB/s, and a float32 product does %.1f GFLOP/s\n", device->id, device->name, bandwidth / 1e9, rate / 1e9);
+    }
+    for (const trial *t = trials + 2; t < trials + count; t++) {
+        double speed = t->bytes / t->seconds, work = t->flops / t->seconds;
+        if (o->json) {
+            printf("%s{\"name\": ", t > trials + 2 ? ", " : "");
+            print_json_string(t->name);
+            printf(", \"seconds\": %.6g, \"bytes_per_second\": %.6g, \"flops_per_second\": %.6g}", t->seconds, speed, work);
+            continue;
+        }
+        printf("%-12s %10.4f ms %9.1f GB/s (%3.0f%%)", t->name, t->seconds * 1e3, speed / 1e9, 100 * speed / bandwidth);
+        if (t->flops > 0) printf(" %10.1f GFLOP/s (%3.0f%%)", work / 1e9, 100 * work / rate);
+        putchar('\n');
+    }
+    if (o->json) puts("]}");
+}
+
+void run_benchmarks(const options *o) {
+    static job j;
+    trial trials[8] = {{0}};
+    int count = 2;
+    if (o->file) {
+        open_job(&j, o);
+        j.varied = true;
+        prepare_job(&j);
+        tp_commands *commands = checked(tp_commands_new(j.device));
+        launch_job(&j, commands);
+        trials[count++] = (trial){.name = j.kernel ? tp_kernel_name(j.kernel) : o->file, .bytes = bytes_moved(&j), .flops = o->flops, .commands = commands};
+    }
+    tp_device *device = checked(tp_device_open(o->device));
+    const tp_device_info *info = tp_device_get_info(device);
+    bool small = info->unified_memory || info->memory < (uint64_t)8 << 30;
+    int64_t rows = small ? 8192 : 32768, side = small ? 1024 : 4096;
+    tp_array *a = varied_array(device, TP_F32, 2, (int64_t[]){rows, 4096}), *square = varied_array(device, TP_F32, 2, (int64_t[]){side, side});
+    double size = (double)tp_array_size(a);
+    trials[0] = (trial){.bytes = 8 * size, .work = copy, .a = a};
+    trials[1] = (trial){.flops = 2 * (double)(side * side * side), .work = tp_matmul, .a = square, .b = square};
+    if (!o->file) {
+        trials[count++] = (trial){.name = "add", .bytes = 12 * size, .flops = size, .work = tp_add, .a = a, .b = tp_negative(a)};
+        check(tp_eval(trials[count - 1].b));
+        trials[count++] = (trial){.name = "sum", .bytes = 4 * size, .flops = size, .work = sum, .a = a};
+        trials[count++] = (trial){.name = "transpose", .bytes = 8 * size, .work = transpose, .a = a};
+        trials[count++] = (trial){.name = "softmax", .bytes = 8 * size, .work = softmax, .a = a};
+    }
+    for (int i = 0; i < count; i++) measure(device, &trials[i]);
+    report(o, info, trials, count);
+    tp_release(trials[2].commands);
+    close_job(&j);
+}

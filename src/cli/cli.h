@@ -1,0 +1,78 @@
+// The `tinplate` command: a front over the public API. It runs inside one scope, and exits on the
+// first failure.
+#ifndef TP_CLI_CLI_H
+#define TP_CLI_CLI_H
+
+#include <tinplate/tinplate.h>
+
+#define UNUSED __attribute__((unused))
+
+enum { MAX_WORDS = 256 };
+
+typedef struct assignment {
+    const char *name, *value;
+} assignment;
+
+typedef struct options {
+    const char *file, *kernel, *device, *target, *backend;
+    bool json;
+    double flops;
+    tp_launch_options grid;
+    assignment values[MAX_WORDS], outputs[MAX_WORDS];
+    int value_count, output_count;
+    const char *defines[MAX_WORDS + 1], *include_dirs[MAX_WORDS + 1];
+} options;
+
+// ---- main.c ----
+
+// Print a message, and exit with 2 for wrong usage or 1 for a failure.
+_Noreturn void wrong_usage(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// Fail with the library's error, unless the call worked.
+void check(tp_status status);
+void *checked(void *handle);
+void print_json_string(const char *string);
+
+// ---- options.c ----
+
+// `allowed` lists the command's options, each between spaces.
+void parse_options(options *o, int count, char **words, const char *allowed);
+
+// ---- job.c ----
+
+// A kernel file with its arguments.
+typedef struct job {
+    const options *options;
+    char *source;
+    tp_compile_options native; // its language is NULL for a tile kernel
+    tp_device *device;
+    tp_kernel *kernel;
+    tp_native_kernel *native_kernel;
+    tp_arg args[2 * MAX_WORDS];
+    const char *labels[2 * MAX_WORDS];
+    uint64_t bytes[MAX_WORDS];
+    int count;
+    bool varied; // arrays given only by their shape get varied values, not zeros
+} job;
+
+void open_job(job *j, const options *o);
+void close_job(job *j);
+void parse_kernel(job *j, const char *name);
+const tp_param_info *find_parameter(const tp_kernel *kernel, const char *name);
+// The arguments that need no device. Those that the kernel lacks are errors unless `lenient`.
+void bind_constants(job *j, bool lenient);
+// Builds the kernel, and loads its arrays.
+void prepare_job(job *j);
+// Launches or records it. Outputs that it allocates join the arguments.
+void launch_job(job *j, tp_commands *commands);
+tp_array *varied_array(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape);
+
+// ---- The commands ----
+
+void list_devices(const options *o);
+void run_kernel(const options *o);
+void emit_kernel(const options *o);
+void check_kernels(const options *o);
+void run_benchmarks(const options *o);
+
+#endif

@@ -1,0 +1,175 @@
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_SOURCE = 16 << 20 };
+
+static char *read_source(const char *path) {
+    FILE *file = fopen(path, "rb");
+    char *text = file ? malloc(LONGEST_SOURCE + 1) : NULL;
+    size_t size = text ? fread(text, 1, LONGEST_SOURCE, file) : 0;
+    if (!text || ferror(file)) fail("cannot read %s: %s", path, strerror(errno));
+    if (!feof(file)) fail("%s is too long to be a kernel", path);
+    fclose(file);
+    text[size] = 0;
+    if (strlen(text) != size) fail("%s is UTF-16, or is not text; save it as UTF-8", path);
+    return text;
+}
+
+static const char *language_of(const char *path) {
+    static const char *const endings[][2] = {{".cu", "cuda"}, {".cl", "opencl"}, {".metal", "msl"}};
+    const char *ending = strrchr(path, '.');
+    for (size_t i = 0; ending && i < sizeof endings / sizeof *endings; i++)
+        if (!strcmp(ending, endings[i][0])) return endings[i][1];
+    return NULL;
+}
+
+void open_job(job *j, const options *o) {
+    if (!o->file) wrong_usage("give a kernel file");
+    *j = (job){.options = o, .source = read_source(o->file)};
+    j->native = (tp_compile_options){.language = language_of(o->file), .file = o->file, .defines = o->defines, .include_dirs = o->include_dirs};
+}
+
+void close_job(job *j) {
+    free(j->source);
+    tp_release(j->kernel);
+    tp_release(j->native_kernel);
+}
+
+void parse_kernel(job *j, const char *name) {
+    tp_release(j->kernel);
+    j->kernel = checked(tp_kernel_new(j->source, &(tp_kernel_options){.name = name, .file = j->options->file}));
+}
+
+const tp_param_info *find_parameter(const tp_kernel *kernel, const char *name) {
+    const tp_param_info *p;
+    for (int i = 0; (p = tp_kernel_param(kernel, i)) && strcmp(p->name, name) != 0; i++) continue;
+    return p;
+}
+
+// ---- Values ----
+
+static tp_dtype type_named(const char *word, size_t length) {
+    for (tp_dtype t = TP_BOOL; tp_dtype_name(t); t++)
+        if (strlen(tp_dtype_name(t)) == length && !memcmp(word, tp_dtype_name(t), length)) return t;
+    return TP_NO_DTYPE;
+}
+
+// An argument of no kind if the word is no number.
+static tp_arg read_number(const char *name, const char *word) {
+    char *end;
+    if (!strcmp(word, "true") || !strcmp(word, "false")) return tp_arg_int(name, word[0] == 't');
+    errno = 0;
+    tp_arg whole = word[0] == '-' ? tp_arg_int(name, strtoll(word, &end, 10)) : tp_arg_uint(name, strtoull(word, &end, 10));
+    if (*word && !*end && !errno) return whole;
+    tp_arg real = tp_arg_float(name, strtod(word, &end));
+    return *word && !*end ? real : (tp_arg){.name = name};
+}
+
+// Timing on zeros flatters a device. Floats lie in [-1, 1], and integers below 100.
+tp_array *varied_array(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape) {
+    int64_t count = tp_array_size(checked(tp_zeros(device, dtype, rank, shape)));
+    tp_scope scope = tp_scope_open();
+    tp_array *values = tp_remainder(tp_multiply(tp_arange(device, TP_U32, count), tp_int(2654435761)), tp_int(1000003));
+    values = dtype >= TP_F16 ? tp_sin(tp_astype(values, TP_F32)) : tp_remainder(values, tp_int(dtype == TP_BOOL ? 2 : 100));
+    tp_array *result = tp_retain(tp_reshape(tp_astype(values, dtype), rank, shape));
+    check(tp_eval(result));
+    tp_scope_close(scope);
+    tp_array *owned_by_scope = tp_reshape(result, rank, shape);
+    tp_release(result);
+    return checked(owned_by_scope);
+}
+
+static tp_array *read_array(const job *j, const char *word) {
+    size_t length = strcspn(word, "[");
+    tp_dtype dtype = word[length] ? type_named(word, length) : TP_NO_DTYPE;
+    if (!dtype) return checked(tp_load(j->device, word));
+    int64_t shape[TP_MAX_RANK];
+    int rank = 0;
+    char *at = (char *)word + length + 1;
+    for (; rank < TP_MAX_RANK && *at >= '0' && *at <= '9'; at += strspn(at, ", ")) shape[rank++] = strtoll(at, &at, 10);
+    if (strcmp(at, "]") != 0) wrong_usage("expected an array such as f32[64,64], not `%s`", word);
+    return j->varied ? varied_array(j->device, dtype, rank, shape) : checked(tp_zeros(j->device, dtype, rank, shape));
+}
+
+static void add_argument(job *j, const char *label, tp_arg arg) {
+    j->labels[j->count] = label;
+    j->args[j->count++] = arg;
+}
+
+static tp_arg tile_argument(const job *j, assignment a, tp_param_kind kind) {
+    if (kind <= TP_PARAM_INOUT && !j->device) wrong_usage("`%s` is a tensor; give its type and dimensions by their names", a.name);
+    if (kind <= TP_PARAM_INOUT) return tp_arg_array(a.name, read_array(j, a.value));
+    tp_arg arg = kind == TP_PARAM_TYPE ? tp_arg_dtype(a.name, type_named(a.value, strlen(a.value))) : read_number(a.name, a.value);
+    if (kind == TP_PARAM_TYPE ? !arg.as.dtype : !arg.kind)
+        wrong_usage("`%s` must be %s, not `%s`", a.name, kind == TP_PARAM_TYPE ? "a type such as f32" : "a number", a.value);
+    return arg;
+}
+
+void bind_constants(job *j, bool lenient) {
+    j->count = 0;
+    for (const assignment *a = j->options->values; a < j->options->values + j->options->value_count; a++) {
+        const tp_param_info *p = find_parameter(j->kernel, a->name);
+        if (!p && !lenient) wrong_usage("%s has no parameter called `%s`", tp_kernel_name(j->kernel), a->name);
+        if (p) add_argument(j, a->name, tile_argument(j, *a, p->kind));
+    }
+}
+
+// A number is i32 or f32, unless a type and a colon come before it.
+static tp_arg native_argument(job *j, const char *word) {
+    size_t length = strcspn(word, ":");
+    tp_dtype dtype = word[length] ? type_named(word, length) : TP_NO_DTYPE;
+    tp_arg n = read_number(NULL, dtype ? word + length + 1 : word);
+    if (!n.kind) return tp_arg_array(NULL, checked(tp_ascontiguousarray(read_array(j, word))));
+    if (!dtype) dtype = n.kind == TP_ARG_FLOAT ? TP_F32 : TP_I32;
+    tp_array *value = n.kind == TP_ARG_FLOAT ? tp_float(n.as.real) : n.kind == TP_ARG_INT ? tp_int(n.as.integer) : tp_uint(n.as.natural);
+    check(tp_to_host(tp_astype(value, dtype), &j->bytes[j->count], tp_dtype_size(dtype)));
+    return tp_arg_bytes(NULL, &j->bytes[j->count], tp_dtype_size(dtype));
+}
+
+// ---- Launching ----
+
+void prepare_job(job *j) {
+    const options *o = j->options;
+    if (j->native.language && !o->grid.threads[0] == !o->grid.groups[0]) wrong_usage("a native kernel needs either --threads or --groups");
+    if (!j->native.language && (o->grid.threads[0] || o->grid.groups[0] || o->grid.group[0]))
+        wrong_usage("a tile kernel has its own grid, so it takes no --threads, --groups or --group");
+    if (!j->native.language) parse_kernel(j, o->kernel);
+    j->device = checked(tp_device_open(o->device));
+    if (j->kernel) {
+        bind_constants(j, false);
+        return;
+    }
+    tp_module *module = checked(tp_compile(j->device, j->source, &j->native));
+    if (!o->kernel && (!tp_module_kernel_name(module, 0) || tp_module_kernel_name(module, 1)))
+        wrong_usage("%s does not have exactly one kernel, so name one with --kernel", o->file);
+    j->native_kernel = checked(tp_module_kernel(module, o->kernel ? o->kernel : tp_module_kernel_name(module, 0), NULL, 0));
+    tp_release(module);
+    for (int i = 0; i < o->value_count; i++) add_argument(j, o->values[i].name, native_argument(j, o->values[i].value));
+}
+
+static bool has_argument(const job *j, const char *label) {
+    for (int i = 0; i < j->count; i++)
+        if (!strcmp(j->labels[i], label)) return true;
+    return false;
+}
+
+void launch_job(job *j, tp_commands *commands) {
+    if (j->native_kernel) {
+        tp_launch_options grid = j->options->grid;
+        grid.commands = commands;
+        check(tp_launch(j->native_kernel, j->args, j->count, &grid));
+        return;
+    }
+    tp_array *outputs[MAX_WORDS], **next = outputs;
+    check(tp_call(j->kernel, j->args, j->count, outputs, &(tp_call_options){.device = j->device, .commands = commands}));
+    const tp_param_info *p;
+    for (int i = 0; (p = tp_kernel_param(j->kernel, i)); i++) {
+        if (p->kind != TP_PARAM_OUT) continue;
+        if (!has_argument(j, p->name)) add_argument(j, p->name, tp_arg_array(p->name, *next));
+        next++;
+    }
+}

@@ -1,0 +1,95 @@
+#include "cli/cli.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const usage[] = {
+    "usage: tinplate devices [--json]",
+    "       tinplate run FILE [--kernel K] [--device D] [NAME=VALUE...] [--out NAME=FILE.npy...]",
+    "       tinplate emit FILE --target ir|c|cuda [--kernel K] [NAME=VALUE...]",
+    "       tinplate check FILE [--backend cpu|cuda] [--kernel K] [-I DIR] [-D X=Y] [NAME=VALUE...]",
+    "       tinplate bench [FILE [--kernel K] [--flops N] NAME=VALUE...] [--device D] [--json]",
+    "",
+    "A VALUE is a number, a type such as f32, a .npy file, or a new array such as f32[64,64].",
+    "FILE is a tile kernel, or CUDA C if it ends in .cu. CUDA C takes its arguments in order, with",
+    "scalars such as n=u32:1000, and needs --threads X,Y,Z or --groups X,Y,Z, with --group X,Y,Z.",
+};
+
+#define LAUNCH_OPTIONS " --kernel --device --threads --groups --group -I -D "
+
+static const struct {
+    const char *name, *allowed;
+    void (*run)(const options *o);
+} commands[] = {
+    {"devices", " --json ", list_devices},
+    {"run", LAUNCH_OPTIONS "--out ", run_kernel},
+    {"emit", " --kernel --target ", emit_kernel},
+    {"check", " --kernel --backend -I -D ", check_kernels},
+    {"bench", LAUNCH_OPTIONS "--flops --json ", run_benchmarks},
+};
+
+#define COMPLAIN(format)                    \
+    do {                                    \
+        va_list values;                     \
+        va_start(values, format);           \
+        fputs("tinplate: ", stderr);        \
+        vfprintf(stderr, format, values);   \
+        fputc('\n', stderr);                \
+        va_end(values);                     \
+    } while (0)
+
+void wrong_usage(const char *format, ...) {
+    COMPLAIN(format);
+    fputs("Try `tinplate --help`.\n", stderr);
+    exit(2);
+}
+
+void fail(const char *format, ...) {
+    COMPLAIN(format);
+    exit(1);
+}
+
+void check(tp_status status) {
+    if (status) fail("%s", tp_last_error());
+}
+
+void *checked(void *handle) {
+    if (!handle) fail("%s", tp_last_error());
+    return handle;
+}
+
+void print_json_string(const char *string) {
+    putchar('"');
+    for (const unsigned char *c = (const unsigned char *)string; *c; c++)
+        printf(*c < ' ' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
+    putchar('"');
+}
+
+static bool answer_question(int count, char **words) {
+    for (int i = 1; i < count; i++) {
+        bool help = !strcmp(words[i], "--help") || !strcmp(words[i], "-h");
+        if (!help && strcmp(words[i], "--version") != 0) continue;
+        for (size_t line = 0; help && line < sizeof usage / sizeof *usage; line++) puts(usage[line]);
+        if (!help) printf("tinplate %s\n", tp_version());
+        return true;
+    }
+    return false;
+}
+
+int main(int count, char **words) {
+    static options o;
+    if (answer_question(count, words)) return 0;
+    if (count < 2) wrong_usage("give a command: devices, run, emit, check or bench");
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        if (strcmp(words[1], commands[i].name) != 0) continue;
+        parse_options(&o, count - 2, words + 2, commands[i].allowed);
+        tp_scope scope = tp_scope_open();
+        commands[i].run(&o);
+        tp_scope_close(scope);
+        if (fflush(stdout) || ferror(stdout)) fail("cannot write the output");
+        return 0;
+    }
+    wrong_usage("there is no command `%s`", words[1]);
+}

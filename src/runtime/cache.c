@@ -1,0 +1,152 @@
+// An entry is one file: a header, the whole key, then the compiler's output. It holds code that we
+// load, so it counts only if it belongs to the user and nobody else can write to it.
+#include "runtime/cache.h"
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/settings.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// About one write in SWEEP_ODDS looks at the cache's size.
+enum { CACHE_BYTES = 256 << 20, SWEEP_ODDS = 16, NAME_SIZE = 48 };
+
+typedef struct header {
+    uint64_t key_size, checksum;
+} header;
+
+typedef struct entry {
+    const tp_device *device;
+    const kernel_source *source;
+    text key;
+    uint64_t hash;
+    char *folder, *path;
+} entry;
+
+static void make_key(arena *a, void *context) {
+    entry *e = context;
+    const kernel_source *s = e->source;
+    e->key.arena = a;
+    text_add(&e->key, "tinplate " TP_VERSION "\n%s\n%d %s\n", e->device->facts.compiler, s->generated, s->entry ? s->entry : "");
+    for (const char *const *name = s->defines; name && *name; name++) text_append(&e->key, *name, strlen(*name) + 1);
+    text_add(&e->key, "\n%s\n%s", s->file, s->text);
+    e->hash = hash_bytes(e->key.chars, e->key.length, 0);
+    e->folder = format(a, "%s/kernels", settings()->cache_dir);
+    e->path = format(a, "%s/%016llx", e->folder, (unsigned long long)e->hash);
+}
+
+static bool is_private(const struct stat *facts) { return facts->st_uid == geteuid() && !(facts->st_mode & (S_IWGRP | S_IWOTH)); }
+
+static bool read_entry(int file, const entry *e, compiled *result) {
+    struct stat facts;
+    header h;
+    if (fstat(file, &facts) || !S_ISREG(facts.st_mode) || !is_private(&facts) || facts.st_size > CACHE_BYTES ||
+        !read_exactly(file, &h, sizeof h) || h.key_size != e->key.length || (size_t)facts.st_size <= sizeof h + h.key_size)
+        return false;
+    size_t size = (size_t)facts.st_size - sizeof h - h.key_size;
+    char *bytes = malloc(size > h.key_size ? size : h.key_size);
+    if (bytes && read_exactly(file, bytes, h.key_size) && !memcmp(bytes, e->key.chars, h.key_size) &&
+        read_exactly(file, bytes, size) && hash_bytes(bytes, size, e->hash) == h.checksum && memchr(bytes, 0, size)) {
+        *result = (compiled){bytes, size};
+        futimens(file, NULL);
+        return true;
+    }
+    free(bytes);
+    return false;
+}
+
+static bool fetch(const entry *e, compiled *result) {
+    int file = open(e->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    if (file < 0) return false;
+    bool found = read_entry(file, e, result);
+    close(file);
+    return found;
+}
+
+typedef struct listing {
+    DIR *folder;
+    struct file {
+        char name[NAME_SIZE];
+        time_t used;
+        off_t size;
+    } *files;
+} listing;
+
+static int newer_first(const void *a, const void *b) {
+    time_t x = ((const struct file *)a)->used, y = ((const struct file *)b)->used;
+    return (x < y) - (x > y);
+}
+
+static bool is_ours(const char *name) {
+    size_t length = strlen(name);
+    return length < NAME_SIZE && ((length == 16 && !name[strspn(name, "0123456789abcdef")]) || !strncmp(name, ".tinplate-", 10));
+}
+
+static void sweep(arena *a, void *context) {
+    listing *l = context;
+    int count = 0;
+    struct stat facts;
+    for (struct dirent *found; (found = readdir(l->folder));) {
+        if (!is_ours(found->d_name) || fstatat(dirfd(l->folder), found->d_name, &facts, AT_SYMLINK_NOFOLLOW)) continue;
+        struct file *f = ARENA_PUSH(a, struct file, l->files, count);
+        *f = (struct file){.used = facts.st_mtime, .size = facts.st_size};
+        memcpy(f->name, found->d_name, strlen(found->d_name));
+    }
+    if (count) qsort(l->files, (size_t)count, sizeof *l->files, newer_first);
+    off_t total = 0;
+    for (int i = 0; i < count; i++) {
+        total += l->files[i].size;
+        if (total > CACHE_BYTES) unlinkat(dirfd(l->folder), l->files[i].name, 0);
+    }
+}
+
+static bool make_private_folder(char *path) {
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = 0;
+        mkdir(path, 0700);
+    }
+    mkdir(path, 0700);
+    struct stat facts;
+    return stat(path, &facts) == 0 && is_private(&facts);
+}
+
+static void store(arena *a, const entry *e, compiled code) {
+    header h = {e->key.length, hash_bytes(code.bytes, code.size, e->hash)};
+    replacement r;
+    if (!make_private_folder(e->folder) || !replacement_begin(&r, e->path, 0600)) return;
+    replacement_end(&r, e->path, write_exactly(r.file, &h, sizeof h) && write_exactly(r.file, e->key.chars, e->key.length) &&
+                                     write_exactly(r.file, code.bytes, code.size));
+    listing l = {.folder = e->hash % SWEEP_ODDS ? NULL : opendir(e->folder)};
+    if (!l.folder) return;
+    arena_run(a, sweep, &l);
+    closedir(l.folder);
+}
+
+tp_status compile_cached(const tp_device *device, const kernel_source *source, compiled *result) {
+    // The key cannot tell when a header has changed.
+    bool cacheable = settings()->cache_dir && (source->generated || !strstr(source->text, "include"));
+    arena a = {0};
+    entry e = {.device = device, .source = source};
+    cacheable = cacheable && !arena_run(&a, make_key, &e);
+    tp_status status = TP_OK;
+    if (!cacheable || !fetch(&e, result)) {
+        counters.compiles++;
+        status = device->backend->compile(device->facts.architecture, source, result);
+        if (cacheable && !status) store(&a, &e, *result);
+    }
+    arena_free(&a);
+    return status;
+}
+
+tp_status load_compiled(tp_device *device, compiled code, loadable kernel, void **function) {
+    TRY(device_lock(device));
+    device_unlock(device);
+    kernel.code = code.bytes + strlen(code.bytes) + 1;
+    kernel.code_size = code.size - (size_t)(kernel.code - code.bytes);
+    return device->backend->load(device->native, &kernel, function);
+}

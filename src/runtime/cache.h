@@ -1,0 +1,12 @@
+// Compiling, with a cache on disk.
+#ifndef TP_RUNTIME_CACHE_H
+#define TP_RUNTIME_CACHE_H
+
+#include "runtime/runtime.h"
+
+// The caller frees the result's bytes. Any trouble with the cache is a miss.
+tp_status compile_cached(const tp_device *device, const kernel_source *source, compiled *result);
+// Loads the code in what a compiler gave.
+tp_status load_compiled(tp_device *device, compiled code, loadable kernel, void **function);
+
+#endif

@@ -1,0 +1,169 @@
+// Finding and opening devices.
+#include "base/settings.h"
+#include "runtime/runtime.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct driver {
+    const backend *backend;
+    bool searched;
+    tp_backend_info info;
+    char problem[512];
+    tp_device *devices;
+    int count;
+} driver;
+
+struct counters counters;
+
+// Best first.
+static driver drivers[BACKEND_COUNT] = {{.backend = &cuda_backend}, {.backend = &cpu_backend}};
+static pthread_mutex_t registry = PTHREAD_MUTEX_INITIALIZER;
+
+tp_stats tp_get_stats(void) {
+    return (tp_stats){.compiles = counters.compiles, .launches = counters.launches,
+                      .bytes_live = counters.bytes_live, .bytes_cached = counters.bytes_cached};
+}
+
+// ---- Forks: a child gets each device between two operations, with no lock held. ----
+
+static void each_device(void (*action)(tp_device *)) {
+    for (driver *d = drivers; d < drivers + BACKEND_COUNT; d++)
+        for (int i = 0; i < d->count; i++) action(&d->devices[i]);
+}
+
+static void hold(tp_device *device) { pthread_mutex_lock(&device->lock); }
+
+static void inherit(tp_device *device) {
+    device->inherited = !device->backend->survives_fork;
+    pthread_cond_init(&device->map_changed, NULL);
+}
+
+static void before_fork(void) {
+    pthread_mutex_lock(&registry);
+    each_device(hold);
+}
+
+static void after_fork(void) {
+    each_device(device_unlock);
+    pthread_mutex_unlock(&registry);
+}
+
+static void after_fork_in_child(void) {
+    each_device(inherit);
+    after_fork();
+}
+
+static void watch_forks(void) { pthread_atfork(before_fork, after_fork, after_fork_in_child); }
+
+static tp_status refuse_inherited(const tp_device *device) {
+    return FAIL(TP_ERROR_DEVICE, "%s cannot be used after a fork; start the child as a new program (in Python, with "
+                                 "multiprocessing's \"spawn\"), or fork before using the GPU", device->id);
+}
+
+tp_status device_lock(tp_device *device) {
+    if (device->inherited) return refuse_inherited(device);
+    hold(device);
+    return TP_OK;
+}
+
+// ---- Listing ----
+
+static void set_up_device(driver *d, int ordinal, const device_facts *facts) {
+    tp_device *device = &d->devices[ordinal];
+    object_init(&device->object, NULL);
+    device->backend = d->backend;
+    device->facts = *facts;
+    device->ordinal = ordinal;
+    device->index = (int)(d - drivers) * MAX_DEVICES_EACH + ordinal;
+    snprintf(device->id, sizeof device->id, is_cpu(device) ? "%s" : "%s:%d", d->backend->name, ordinal);
+    device->facts.info.id = device->id;
+    device->facts.info.backend = d->backend->name;
+    device->facts.info.name = device->facts.name;
+    pthread_mutex_init(&device->lock, NULL);
+    pthread_cond_init(&device->map_changed, NULL);
+}
+
+static void enumerate(driver *d) {
+    saved_error before;
+    error_save(&before);
+    d->info.name = d->backend->name;
+    device_facts *facts = allocate_zeroed(sizeof *facts * MAX_DEVICES_EACH);
+    int count = facts ? d->backend->enumerate(facts, &d->info.has_hardware) : 0;
+    if (count) d->devices = allocate_zeroed(sizeof(tp_device) * (size_t)count);
+    for (; d->devices && d->count < count; d->count++) set_up_device(d, d->count, &facts[d->count]);
+    snprintf(d->problem, sizeof d->problem, "%.500s", tp_last_error());
+    d->info.problem = d->count ? NULL : d->problem;
+    free(facts);
+    error_restore(&before);
+}
+
+static driver *searched(driver *d) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    settings();
+    pthread_mutex_lock(&registry);
+    if (!d->searched) enumerate(d);
+    d->searched = true;
+    pthread_mutex_unlock(&registry);
+    return d;
+}
+
+static tp_device *device_at(int index) {
+    for (driver *d = drivers; d < drivers + BACKEND_COUNT && index >= 0; index -= d++->count)
+        if (index < searched(d)->count) return &d->devices[index];
+    return NULL;
+}
+
+const tp_device_info *tp_device_list(int index) { return tp_device_get_info(device_at(index)); }
+
+const tp_backend_info *tp_backend_list(int index) {
+    return index >= 0 && index < BACKEND_COUNT ? &searched(&drivers[index])->info : NULL;
+}
+
+const tp_device_info *tp_device_get_info(const tp_device *device) { return device ? &device->facts.info : NULL; }
+
+// ---- Opening ----
+
+static driver *driver_named(const char *name, size_t length) {
+    char known[128] = "";
+    for (driver *d = drivers; d < drivers + BACKEND_COUNT; d++) {
+        if (strlen(d->backend->name) == length && !memcmp(name, d->backend->name, length)) return d;
+        snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", *known ? ", " : "", d->backend->name);
+    }
+    return FAIL_NULL(TP_ERROR_VALUE, "there is no device called \"%.64s\"; the back ends are %s", name, known);
+}
+
+const backend *example_device(const char *name, device_facts *facts) {
+    const driver *d = name ? driver_named(name, strlen(name)) : failure_null();
+    if (d) d->backend->example(facts);
+    return d ? d->backend : NULL;
+}
+
+static tp_device *device_named(const char *id) {
+    size_t length = strcspn(id, ":");
+    const char *number = id[length] ? id + length + 1 : "0";
+    driver *d = driver_named(id, length);
+    if (!d) return NULL;
+    if (!*number || number[strspn(number, "0123456789")])
+        return FAIL_NULL(TP_ERROR_VALUE, "\"%.64s\" is no device: a number must follow the colon", id);
+    if (!searched(d)->count) return FAIL_NULL(TP_ERROR_DEVICE, "cannot use %.64s: %s", id, d->problem);
+    long ordinal = strtol(number, NULL, 10);
+    if (ordinal >= d->count)
+        return FAIL_NULL(TP_ERROR_DEVICE, "cannot use %.64s: the last such device is %s", id, d->devices[d->count - 1].id);
+    return &d->devices[ordinal];
+}
+
+tp_device *tp_device_open(const char *id) {
+    if (!id || !*id) id = environment("TINPLATE_DEVICE");
+    tp_device *device = id ? device_named(id) : device_at(0);
+    if (!device) return id ? NULL : FAIL_NULL(TP_ERROR_MEMORY, "out of memory while listing devices");
+    pthread_mutex_lock(&registry);
+    tp_status status = device->inherited ? refuse_inherited(device) : TP_OK;
+    if (!status && !device->queue) status = device->backend->open(device->ordinal, &device->native);
+    if (!status && !device->queue) device->queue = tp_queue_new(device);
+    bool ready = !status && device->queue;
+    pthread_mutex_unlock(&registry);
+    return ready ? device : NULL;
+}

@@ -1,0 +1,216 @@
+// A program is a tile kernel made ready for one device, one set of types and consts, and what a
+// launch has proved about its tensors. Its key holds no size and no scalar.
+#include "base/settings.h"
+#include "runtime/cache.h"
+#include "runtime/kernel.h"
+#include "tile/check.h"
+#include "tile/interpret.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// The interpreter takes launches that cost less than about 50 microseconds, on small tensors.
+enum { INTERPRETED_COST = 200000, INTERPRETED_ELEMENTS = 1 << 16 };
+// Below this, products of an extent and a tile's size still fit in 32 bits.
+enum { SMALL_EXTENT_BITS = 22 };
+
+typedef struct executable {
+    void *function;
+    tile_code code; // without its text
+} executable;
+
+typedef struct program {
+    object object;
+    tp_device *device;
+    arena arena;
+    const ir_kernel *ir;
+    const interpreter *interpreter; // on the CPU
+    parameter parameters[MAX_TENSORS + 1];
+    executable interpreted, compiled;
+    _Atomic(const executable *) built; // once it has been asked for: one of those two
+} program;
+
+typedef struct key {
+    uint64_t id[2];
+    int64_t extent_bits;
+    char rest[sizeof(int64_t) * MAX_STATICS + sizeof(ir_traits) * MAX_TENSORS];
+} key;
+
+ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset, const tile_target *target) {
+    const int64_t *shape = &b->words[tensor->slot], *strides = shape + tensor->rank;
+    int unit = -1;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (shape[axis] > 1 && strides[axis] == 1) unit = axis;
+    if (unit < 0 && tensor->rank && shape[tensor->rank - 1] <= 1) unit = tensor->rank - 1;
+    if (unit < 0 || !target->dialect) return (ir_traits){(int8_t)unit, false, false};
+    int64_t vector = 16 / dtype_bytes(b->dtypes[tensor->tensor]) - 1;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (axis != unit && shape[axis] > 1) offset |= strides[axis];
+    return (ir_traits){(int8_t)unit, !(offset & vector), !((offset | shape[unit]) & vector)};
+}
+
+int find_extent_bits(const binding *b) {
+    int64_t largest = max64(b->words[0], max64(b->words[1], b->words[2]));
+    for (const symbol *s = b->kernel->symbols; s < b->kernel->symbols + b->kernel->symbol_count; s++)
+        if (s->info.kind == TP_PARAM_DIMENSION) largest = max64(largest, b->words[s->slot]);
+    return largest <= 1 << SMALL_EXTENT_BITS ? SMALL_EXTENT_BITS : 63;
+}
+
+static void destroy(void *handle) {
+    program *p = handle;
+    unload_when_idle(p->device, p->interpreted.function);
+    unload_when_idle(p->device, p->compiled.function);
+    arena_free(&p->arena);
+    free(p);
+}
+
+typedef struct recipe {
+    program *program;
+    const binding *binding;
+    const ir_traits *traits;
+    int extent_bits;
+} recipe;
+
+static void specialise(arena *a, void *context) {
+    const recipe *r = context;
+    program *p = r->program;
+    const ir_kernel *k = p->ir = tile_specialise(a, r->binding, r->traits, r->extent_bits);
+    for (int i = 0; i < k->tensor_count; i++)
+        p->parameters[i] = (parameter){k->tensors[i].written ? WRITTEN_POINTER : READ_POINTER, 8};
+    p->parameters[k->tensor_count] = (parameter){PLAIN_VALUE, 8 * (uint32_t)k->word_count};
+    if (!is_cpu(p->device)) return;
+    p->interpreter = interpreter_new(k);
+    p->interpreted.code.programs_per_group = 1;
+    loadable kernel = {.interpreter = p->interpreter, .scratch = p->interpreter->scratch};
+    if (p->device->backend->load(p->device->native, &kernel, &p->interpreted.function)) arena_escape(a);
+}
+
+// Returns a new reference.
+static program *find_program(tp_device *device, const tp_kernel *kernel, recipe r) {
+    size_t statics = sizeof(int64_t) * (size_t)kernel->routine->static_count;
+    size_t traits = sizeof(ir_traits) * (size_t)kernel->routine->tensor_count, size = offsetof(key, rest) + statics + traits;
+    key k;
+    memcpy(k.id, kernel->id, sizeof k.id);
+    k.extent_bits = r.extent_bits;
+    memcpy(k.rest, r.binding->statics, statics);
+    memcpy(k.rest + statics, r.traits, traits);
+    if (device_lock(device)) return NULL;
+    program *p = tp_retain(lru_find(&device->programs, &k, size));
+    device_unlock(device);
+    if (p) return p;
+
+    p = r.program = object_new(sizeof *p, destroy);
+    if (!p) return NULL;
+    p->device = device;
+    if (arena_run(&p->arena, specialise, &r)) {
+        tp_release(p);
+        return NULL;
+    }
+    pthread_mutex_lock(&device->lock);
+    void *dropped = lru_insert(&device->programs, &k, size, retain(p));
+    device_unlock(device);
+    tp_release(dropped);
+    return p;
+}
+
+typedef struct building {
+    const program *program;
+    executable result;
+} building;
+
+static void build(arena *a, void *context) {
+    building *b = context;
+    const program *p = b->program;
+    ir_kernel ir = *p->ir;
+    ir.arena = a;
+    tile_code *code = &b->result.code;
+    *code = tile_emit(&ir, &p->device->facts.target);
+    compiled bytes;
+    if (compile_cached(p->device, &(kernel_source){.text = code->text, .file = "tile", .generated = true}, &bytes)) arena_escape(a);
+    code->text = NULL;
+    loadable kernel = {.symbol = TILE_ENTRY, .parameters = p->parameters, .parameter_count = ir.tensor_count + 1, .scratch = code->scratch};
+    tp_status status = load_compiled(p->device, bytes, kernel, &b->result.function);
+    free(bytes.bytes);
+    if (status) arena_escape(a);
+}
+
+// A CPU whose compiler does not work interprets. Threads that race here keep the first result.
+static const executable *built(program *p) {
+    if (p->built) return p->built;
+    saved_error before;
+    error_save(&before);
+    arena a = {0};
+    building b = {.program = p};
+    tp_status status = arena_run(&a, build, &b);
+    arena_free(&a);
+    if (status && !(status == TP_ERROR_DEVICE && p->interpreter)) return NULL;
+    error_restore(&before);
+    pthread_mutex_lock(&p->device->lock);
+    bool first = !p->built;
+    if (first) {
+        p->compiled = b.result;
+        p->built = status ? &p->interpreted : &p->compiled;
+    }
+    device_unlock(p->device);
+    if (!first) unload_when_idle(p->device, b.result.function);
+    return p->built;
+}
+
+static enum { BY_SIZE, ALWAYS, NEVER } interpret_when;
+
+static void read_preference(void) {
+    const char *when = environment("TINPLATE_INTERPRET");
+    if (when) interpret_when = !strcmp(when, "always") ? ALWAYS : !strcmp(when, "never") ? NEVER : BY_SIZE;
+}
+
+// Goes by the launch alone, so that a result never depends on what ran before.
+static bool should_interpret(const program *p, int64_t programs, int64_t elements) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!p->interpreter) return false;
+    if (!p->device->facts.compiler[0]) return true;
+    pthread_once(&once, read_preference);
+    if (interpret_when != BY_SIZE) return interpret_when == ALWAYS;
+    return programs <= INTERPRETED_COST / p->interpreter->cost && elements <= INTERPRETED_ELEMENTS;
+}
+
+static tp_status fold_grid(const tp_device *device, int64_t programs, tile_code code, command *c) {
+    uint64_t groups = (uint64_t)ceil_div64(programs, code.programs_per_group), widest = device->facts.max_groups[0];
+    c->groups[1] = groups <= widest ? 1 : (groups - 1) / widest + 1;
+    c->groups[0] = groups <= widest ? groups : (groups - 1) / c->groups[1] + 1;
+    c->groups[2] = c->group[1] = c->group[2] = 1;
+    c->group[0] = (uint32_t)code.threads;
+    if (c->groups[1] <= device->facts.max_groups[1]) return TP_OK;
+    return FAIL(TP_ERROR_VALUE, "a grid of %lld programs is too large for %s", (long long)programs, device->id);
+}
+
+tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel *kernel, binding *b, const placement *tensors) {
+    const routine *r = kernel->routine;
+    ir_traits traits[MAX_TENSORS];
+    use uses[MAX_TENSORS];
+    int64_t most_elements = 0, programs = b->words[0] * b->words[1] * b->words[2];
+    for (const symbol *s = r->symbols; s < r->symbols + r->symbol_count; s++) {
+        if (!is_tensor(s)) continue;
+        const placement *place = &tensors[s->tensor];
+        int64_t *shape = &b->words[s->slot], elements = 1;
+        for (int axis = 0; axis < s->rank; axis++) {
+            shape[s->rank + axis] = place->strides[axis];
+            elements *= shape[axis];
+        }
+        most_elements = max64(most_elements, elements);
+        traits[s->tensor] = find_traits(b, s, place->offset, &device->facts.target);
+        uses[s->tensor] = (use){place->buffer, (size_t)(place->offset * dtype_bytes(b->dtypes[s->tensor])), s->info.kind != TP_PARAM_IN};
+    }
+    program *p = find_program(device, kernel, (recipe){NULL, b, traits, find_extent_bits(b)});
+    if (!p) return failure();
+    tp_status status = TP_OK;
+    if (programs) {
+        const executable *e = should_interpret(p, programs, most_elements) ? &p->interpreted : built(p);
+        work w = {{.kind = COMMAND_LAUNCH, .scalars = b->words, .scalar_size = 8 * (size_t)r->word_count,
+                   .function = e ? e->function : NULL, .cost = p->interpreter ? p->interpreter->cost : 1},
+                  uses, r->tensor_count, p};
+        status = e ? fold_grid(device, programs, e->code, &w.command) : failure();
+        if (!status) status = dispatch(device, commands, &w);
+    }
+    tp_release(p);
+    return status;
+}

@@ -1,0 +1,212 @@
+// Queues, the order between them, and events.
+//
+// A launch records no fence, since that would cost as much again. Whoever needs to wait for a
+// point sets a fence then, behind all that its queue has been given.
+#include "runtime/runtime.h"
+
+#include <stdlib.h>
+
+struct tp_event {
+    object object;
+    point point;
+    void *start, *end; // fences; `start` may be NULL
+};
+
+static bool is_done(point p) { return !p.queue || p.serial <= p.queue->completed; }
+
+static void note_completed(point p) {
+    if (!is_done(p)) p.queue->completed = p.serial;
+}
+
+static tp_status wait_locked(point p, bool let_go) {
+    if (is_done(p)) return TP_OK;
+    tp_device *device = p.queue->device;
+    void *fence;
+    p.serial = p.queue->submitted;
+    TRY(device->backend->mark(device->native, p.queue->native, &fence));
+    if (let_go) device_unlock(device);
+    tp_status status = device->backend->wait(device->native, fence);
+    if (let_go) pthread_mutex_lock(&device->lock);
+    device->backend->free_fence(device->native, fence);
+    if (!status) note_completed(p);
+    return status;
+}
+
+static tp_status wait_for_buffer_locked(const tp_buffer *b, bool writing, bool let_go) {
+    for (int i = 0; writing && i < TRACKED_READERS; i++) TRY(wait_locked(b->read[i], let_go));
+    return wait_locked(b->written, let_go);
+}
+
+static tp_status wait_for_device_locked(const tp_device *device, bool let_go) {
+    for (tp_queue *q = device->queues; q; q = q->next) TRY(wait_locked((point){q, q->submitted}, let_go));
+    return TP_OK;
+}
+
+static tp_status unlocking(tp_device *device, tp_status status) {
+    device_unlock(device);
+    return status;
+}
+
+tp_status wait_for_buffer(tp_buffer *buffer, bool writing) {
+    TRY(device_lock(buffer->device));
+    return unlocking(buffer->device, wait_for_buffer_locked(buffer, writing, true));
+}
+
+void settle_buffer_locked(tp_buffer *buffer) { wait_for_buffer_locked(buffer, true, false); }
+
+tp_status wait_for_device(tp_device *device) {
+    TRY(device_lock(device));
+    return unlocking(device, wait_for_device_locked(device, true));
+}
+
+void unload_when_idle(tp_device *device, void *function) {
+    if (!function || device->inherited) return;
+    pthread_mutex_lock(&device->lock);
+    wait_for_device_locked(device, true);
+    device->backend->unload(device->native, function);
+    device_unlock(device);
+}
+
+// ---- Queues ----
+
+static void retire(void *handle) {
+    tp_queue *queue = handle;
+    if (queue->device->inherited) return;
+    pthread_mutex_lock(&queue->device->lock);
+    queue->in_use = false;
+    device_unlock(queue->device);
+}
+
+static tp_queue *add_queue_locked(tp_device *device) {
+    tp_queue *queue = allocate_zeroed(sizeof *queue);
+    if (!queue || device->backend->open_queue(device->native, &queue->native)) {
+        free(queue);
+        return NULL;
+    }
+    queue->device = device;
+    queue->next = device->queues;
+    queue->number = queue->next ? queue->next->number + 1 : 0;
+    return device->queues = queue;
+}
+
+tp_queue *tp_queue_new(tp_device *device) {
+    if (!device || device_lock(device)) return failure_null();
+    tp_queue *queue = device->queues;
+    while (queue && queue->in_use) queue = queue->next;
+    if (!queue) queue = add_queue_locked(device);
+    if (queue) {
+        object_init(&queue->object, queue->number ? retire : NULL);
+        queue->in_use = true;
+    }
+    device_unlock(device);
+    return queue;
+}
+
+tp_queue *tp_device_queue(tp_device *device) { return device ? device->queue : failure_null(); }
+
+tp_status tp_queue_wait(tp_queue *queue) {
+    if (!queue) return failure();
+    TRY(device_lock(queue->device));
+    return unlocking(queue->device, wait_locked((point){queue, queue->submitted}, true));
+}
+
+// ---- Submitting ----
+
+static tp_status follow(tp_queue *queue, point p) {
+    if (p.queue == queue || is_done(p)) return TP_OK;
+    point *known = &queue->follows[p.queue->number % REMEMBERED_QUEUES];
+    if (known->queue == p.queue && known->serial >= p.serial) return TP_OK;
+    const tp_device *device = queue->device;
+    command wait = {.kind = COMMAND_WAIT};
+    TRY(device->backend->mark(device->native, p.queue->native, &wait.fence));
+    tp_status status = device->backend->submit(device->native, queue->native, &wait);
+    device->backend->free_fence(device->native, wait.fence);
+    if (!status) *known = (point){p.queue, p.queue->submitted};
+    return status;
+}
+
+static point *reader_slot(tp_buffer *b, const tp_queue *queue) { return &b->read[queue->number % TRACKED_READERS]; }
+
+// A reader that takes another queue's slot follows that queue, and so stands for both.
+static tp_status order(tp_queue *queue, const use *u) {
+    TRY(follow(queue, u->buffer->written));
+    if (!u->writes) return follow(queue, *reader_slot(u->buffer, queue));
+    for (int i = 0; i < TRACKED_READERS; i++) TRY(follow(queue, u->buffer->read[i]));
+    return TP_OK;
+}
+
+tp_status submit_locked(tp_queue *queue, const work *w) {
+    const tp_device *device = queue->device;
+    binding_place bindings[MAX_BINDINGS];
+    for (int i = 0; i < w->use_count; i++) {
+        const use *u = &w->uses[i];
+        bindings[i] = (binding_place){u->buffer ? u->buffer->memory.handle : NULL, u->offset};
+        if (u->buffer) TRY(order(queue, u));
+    }
+    command c = w->command;
+    c.bindings = bindings;
+    c.binding_count = w->use_count;
+    TRY(device->backend->submit(device->native, queue->native, &c));
+    point now = {queue, ++queue->submitted};
+    if (!device->backend->wait) note_completed(now);
+    for (const use *u = w->uses; u < w->uses + w->use_count; u++)
+        if (u->buffer) *(u->writes ? &u->buffer->written : reader_slot(u->buffer, queue)) = now;
+    if (c.kind == COMMAND_LAUNCH || c.kind == COMMAND_CALL) counters.launches++;
+    return TP_OK;
+}
+
+tp_status submit_work(tp_queue *queue, const work *w) {
+    TRY(device_lock(queue->device));
+    return unlocking(queue->device, submit_locked(queue, w));
+}
+
+// ---- Events ----
+
+static void destroy_event(void *handle) {
+    tp_event *event = handle;
+    tp_device *device = event->point.queue->device;
+    if (!device->inherited) {
+        pthread_mutex_lock(&device->lock);
+        if (event->start) device->backend->free_fence(device->native, event->start);
+        if (event->end) device->backend->free_fence(device->native, event->end);
+        device_unlock(device);
+    }
+    free(event);
+}
+
+tp_event *event_new(tp_queue *queue) {
+    tp_event *event = object_new(sizeof *event, destroy_event);
+    if (event) event->point.queue = queue;
+    return event;
+}
+
+tp_status event_mark_locked(tp_event *event, bool end) {
+    const tp_queue *queue = event->point.queue;
+    event->point.serial = queue->submitted;
+    return queue->device->backend->mark(queue->device->native, queue->native, end ? &event->end : &event->start);
+}
+
+tp_event *tp_queue_mark(tp_queue *queue) {
+    tp_event *event = queue ? event_new(queue) : failure_null();
+    if (event && !device_lock(queue->device) && !unlocking(queue->device, event_mark_locked(event, true))) return event;
+    tp_release(event);
+    return NULL;
+}
+
+tp_status tp_event_wait(tp_event *event) {
+    if (!event) return failure();
+    tp_device *device = event->point.queue->device;
+    if (device->backend->wait && !device->inherited) TRY(device->backend->wait(device->native, event->end));
+    TRY(device_lock(device));
+    note_completed(event->point);
+    return unlocking(device, TP_OK);
+}
+
+tp_status tp_event_seconds(tp_event *first, tp_event *last, double *seconds) {
+    if (!first || !last || !seconds) return failure();
+    const tp_device *device = first->point.queue->device;
+    if (last->point.queue->device != device) return FAIL(TP_ERROR_VALUE, "the two events are on different devices");
+    TRY(tp_event_wait(first));
+    TRY(tp_event_wait(last));
+    return device->backend->elapsed(device->native, first->start ? first->start : first->end, last->end, seconds);
+}

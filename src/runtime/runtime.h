@@ -1,0 +1,147 @@
+// The runtime's objects, for its own files and for the arrays above it.
+//
+// One lock guards each device: its pool, its queues, and the state of its buffers. Functions whose
+// names end in _locked need it held; the others take it.
+#ifndef TP_RUNTIME_RUNTIME_H
+#define TP_RUNTIME_RUNTIME_H
+
+#include "backends/backend.h"
+#include "base/lru.h"
+#include "base/object.h"
+
+#include <pthread.h>
+
+enum { BACKEND_COUNT = 2, MAX_DEVICES = BACKEND_COUNT * MAX_DEVICES_EACH };
+enum { SIZE_CLASSES = 512, TRACKED_READERS = 3, REMEMBERED_QUEUES = 8 };
+
+// A command that has been submitted: the serial counts from 1 on its queue.
+typedef struct point {
+    tp_queue *queue;
+    uint64_t serial;
+} point;
+
+// A buffer is also a block of the pool, and keeps its record of use while it is cached. Its next
+// owner's work is then ordered after its last owner's like any other.
+struct tp_buffer {
+    object object;
+    tp_device *device;
+    memory memory;
+    tp_memory kind;
+    size_t size, capacity; // the capacity is 0 if the memory is borrowed
+    point written, read[TRACKED_READERS];
+
+    struct {
+        bool open;
+        pthread_t thread;
+        tp_access access;
+        size_t offset, size;
+        tp_buffer *staging;
+    } map;
+    int claims; // threads that are about to use it, for which a map must wait
+
+    tp_buffer *older, *newer, *previous_alike, *next_alike; // in the pool
+};
+
+// A released queue is kept for reuse, so a point never dangles.
+struct tp_queue {
+    object object;
+    tp_device *device;
+    void *native;
+    int number;
+    bool in_use;
+    uint64_t submitted, completed;
+    point follows[REMEMBERED_QUEUES]; // what it is known to come after, by the other's number
+    tp_queue *next;
+};
+
+typedef struct pool {
+    tp_buffer *alike[SIZE_CLASSES], *oldest, *newest;
+    size_t live, cached;
+} pool;
+
+struct tp_device {
+    object object;
+    const backend *backend;
+    device_facts facts;
+    char id[32];
+    int ordinal, index; // within its back end, and below MAX_DEVICES
+    void *native;
+    bool inherited; // by a forked child, which cannot use it
+
+    pthread_mutex_t lock;
+    pthread_cond_t map_changed;
+    tp_queue *queue, *queues;
+    pool pools[2]; // of device memory, and of the host's
+    lru programs;
+};
+
+extern struct counters {
+    atomic_ullong compiles, launches, bytes_live, bytes_cached;
+} counters;
+
+// ---- device.c ----
+
+// Fails, and does not lock, if the device cannot be used in this process.
+tp_status device_lock(tp_device *device);
+static inline void device_unlock(tp_device *device) { pthread_mutex_unlock(&device->lock); }
+static inline bool is_cpu(const tp_device *device) { return device->backend == &cpu_backend; }
+// A back end by name, with a typical device of it.
+const backend *example_device(const char *name, device_facts *facts);
+
+// ---- pool.c ----
+
+// The most bytes that the pool may hold.
+size_t memory_limit_of(const tp_device *device);
+// A buffer over host memory that the caller keeps alive, for the CPU device.
+tp_buffer *buffer_borrow(tp_device *cpu, void *bytes, size_t size);
+
+// ---- buffer.c ----
+
+tp_status check_range(const tp_buffer *buffer, size_t offset, size_t size);
+// Waits until none of the buffers is mapped, and keeps them so until they are given up. All are
+// on one device, and NULLs are skipped.
+tp_status claim_buffers(tp_device *device, tp_buffer *const *buffers, int count);
+void give_up_buffers(tp_device *device, tp_buffer *const *buffers, int count);
+
+// ---- transfer.c. The caller has claimed or mapped the buffer. ----
+
+tp_status upload(tp_buffer *buffer, size_t offset, const void *data, size_t size);
+tp_status download(tp_buffer *buffer, size_t offset, void *data, size_t size);
+
+// ---- queue.c ----
+
+typedef struct use {
+    tp_buffer *buffer; // may be NULL
+    size_t offset;
+    bool writes;
+} use;
+
+// A command, with its bindings as buffers.
+typedef struct work {
+    command command;
+    const use *uses;
+    int use_count;
+    void *owner; // the handle that keeps its function loaded, or NULL
+} work;
+
+// The caller has claimed the buffers, or no user can map them.
+tp_status submit_work(tp_queue *queue, const work *w);
+tp_status submit_locked(tp_queue *queue, const work *w);
+// Waits for the work that conflicts with the host's reading or writing of a buffer.
+tp_status wait_for_buffer(tp_buffer *buffer, bool writing);
+// These keep the lock while they wait, and ignore errors.
+void settle_buffer_locked(tp_buffer *buffer);
+void unload_when_idle(tp_device *device, void *function);
+tp_status wait_for_device(tp_device *device);
+
+// An event with no fences yet, and the setting of its start and its end.
+tp_event *event_new(tp_queue *queue);
+tp_status event_mark_locked(tp_event *event, bool end);
+
+// ---- commands.c ----
+
+tp_device *commands_device(const tp_commands *commands);
+// Records the work if there is a list, or else submits it to the device's own queue.
+tp_status dispatch(tp_device *device, tp_commands *commands, const work *w);
+
+#endif

@@ -1,0 +1,81 @@
+// Copies between a buffer and ordinary host memory. A device reaches only pinned memory at full
+// speed, so pieces pass through a ring of it: the pool's threads copy one while another travels.
+#include "base/threads.h"
+#include "runtime/runtime.h"
+
+enum { PIECE = 8 << 20, RING = 3, INLINE_BYTES = 32 << 10 };
+
+typedef struct transfer {
+    tp_buffer *buffer;
+    size_t offset, size;
+    char *data;
+    bool uploading;
+    tp_buffer *slots[RING];
+    tp_event *travelled[RING];
+} transfer;
+
+static size_t piece_size(const transfer *t, size_t i) {
+    return t->size - i * PIECE < PIECE ? t->size - i * PIECE : PIECE;
+}
+
+// Waits until a piece has travelled, and if it has come to the host, takes it out of its slot.
+static tp_status finish_piece(transfer *t, size_t i) {
+    TRY(tp_event_wait(t->travelled[i % RING]));
+    if (!t->uploading) parallel_copy(t->data + i * PIECE, t->slots[i % RING]->memory.host, piece_size(t, i));
+    return TP_OK;
+}
+
+static tp_status start_piece(transfer *t, size_t i) {
+    tp_device *device = t->buffer->device;
+    if (i < RING) t->slots[i] = tp_buffer_new(device, piece_size(t, i), TP_MEMORY_PINNED);
+    tp_buffer *slot = t->slots[i % RING];
+    if (!slot) return failure();
+    if (t->uploading) {
+        TRY(wait_for_buffer(slot, true));
+        parallel_copy(slot->memory.host, t->data + i * PIECE, piece_size(t, i));
+    }
+    use far = {t->buffer, t->offset + i * PIECE, t->uploading}, near = {slot, 0, !t->uploading};
+    const use uses[] = {t->uploading ? far : near, t->uploading ? near : far};
+    TRY(submit_work(device->queue, &(work){{.kind = COMMAND_COPY, .size = piece_size(t, i)}, uses, 2, NULL}));
+    tp_release(t->travelled[i % RING]);
+    t->travelled[i % RING] = tp_queue_mark(device->queue);
+    return t->travelled[i % RING] ? TP_OK : failure();
+}
+
+static tp_status run(transfer t) {
+    size_t pieces = (t.size + PIECE - 1) / PIECE;
+    tp_status status = TP_OK;
+    for (size_t i = 0; i < pieces + (t.uploading ? 0 : RING) && !status; i++) {
+        if (i >= RING) status = finish_piece(&t, i - RING);
+        if (i < pieces && !status) status = start_piece(&t, i);
+    }
+    for (int i = 0; i < RING; i++) {
+        tp_release(t.slots[i]);
+        tp_release(t.travelled[i]);
+    }
+    return status;
+}
+
+tp_status upload(tp_buffer *buffer, size_t offset, const void *data, size_t size) {
+    if (!size) return TP_OK;
+    if (buffer->memory.host) {
+        TRY(wait_for_buffer(buffer, true));
+        parallel_copy((char *)buffer->memory.host + offset, data, size);
+        return TP_OK;
+    }
+    if (size > INLINE_BYTES)
+        return run((transfer){.buffer = buffer, .offset = offset, .size = size, .data = (char *)data, .uploading = true});
+    // The driver stages ordinary memory before it returns, but would read pinned memory later.
+    char snapshot[INLINE_BYTES];
+    parallel_copy(snapshot, data, size);
+    command write = {.kind = COMMAND_WRITE, .scalars = snapshot, .scalar_size = size};
+    return submit_work(buffer->device->queue, &(work){write, &(use){buffer, offset, true}, 1, NULL});
+}
+
+tp_status download(tp_buffer *buffer, size_t offset, void *data, size_t size) {
+    if (!size) return TP_OK;
+    if (!buffer->memory.host) return run((transfer){.buffer = buffer, .offset = offset, .size = size, .data = data});
+    TRY(wait_for_buffer(buffer, false));
+    parallel_copy(data, (char *)buffer->memory.host + offset, size);
+    return TP_OK;
+}

@@ -1,0 +1,307 @@
+// The CPU lowering: plain C loops with constant bounds, for the system's compiler to vectorise.
+//
+// Each loop is written once. A span is used in place where the part that matters is inside its
+// tensor. Otherwise it goes through scratch memory, where the library clips and pads it.
+#include "embedded.h"
+#include "tile/emit/cpu_plan.h"
+#include "tile/emit/printer.h"
+
+typedef struct emitter {
+    printer printer;
+    const ir_kernel *k;
+    cpu_plan plan;
+    bool has_dot;
+} emitter;
+
+#define OUT(e, ...) LINE(&(e)->printer, __VA_ARGS__)
+#define STR(e, ...) TEXT(&(e)->printer, __VA_ARGS__)
+
+// For each axis of a squeezed shape, the number of the loop variable that indexes it.
+typedef struct position {
+    int loops[IR_MAX_RANK];
+} position;
+
+static const position in_order = {{0, 1, 2, 3, 4, 5, 6, 7}};
+
+static const char *type_of(const emitter *e, int v) { return held_type(&e->printer, v); }
+static ir_shape shape_of(const emitter *e, int v) { return squeezed(e->k->code[v].shape); }
+
+static const char *step_of(emitter *e, int v, int axis) {
+    ir_shape shape = shape_of(e, v);
+    if (e->plan.values[v].direct && axis + 1 < shape.rank) return STR(e, "v%d_step%d", v, axis);
+    return STR(e, "%d", 1 << shape_low(shape, axis));
+}
+
+static const char *in_memory(emitter *e, int v, position at) {
+    text index = {.arena = e->k->arena};
+    for (int axis = 0; axis < shape_of(e, v).rank; axis++)
+        text_add(&index, "%si%d * %s", axis ? " + " : "", at.loops[axis], step_of(e, v, axis));
+    return STR(e, "v%d[%s]", v, text_chars(&index));
+}
+
+static const char *element(emitter *e, int v, position at);
+
+static const char *pattern_element(emitter *e, int v, position at) {
+    const ir_instr *in = &e->k->code[v];
+    if (in->op == IR_IOTA) return STR(e, "i%d", at.loops[0]);
+    int axes[IR_MAX_RANK];
+    position source = {{0}};
+    ir_view_axes(e->k, v, axes);
+    for (int axis = 0, from = 0, to = 0; axis < in->shape.rank; from += in->shape.bits[axis++] > 0)
+        if (axes[axis] >= 0) source.loops[to++] = at.loops[from];
+    return element(e, in->args[0], source);
+}
+
+static const char *element(emitter *e, int v, position at) {
+    v = underlying(e->k, v);
+    int loop = e->plan.values[v].loop;
+    if (!ir_bits(e->k, v)) return STR(e, "v%d", v);
+    return loop == v ? in_memory(e, v, at) : loop >= 0 ? STR(e, "v%d", v) : pattern_element(e, v, at);
+}
+
+static const char *const *operands_of(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    const char **operands = ARENA_NEW(e->k->arena, const char *, in->count + 1);
+    for (int i = 0; i < in->count; i++) operands[i] = element(e, in->args[i], in_order);
+    return operands;
+}
+
+static void define_element(emitter *e, int v) {
+    OUT(e, "const %s v%d = %s;", type_of(e, v), v, print_operation(&e->printer, v, operands_of(e, v)));
+}
+
+// A store into the tensor itself stops at the tensor's edge.
+static const char *loop_count(emitter *e, int v, ir_shape shape, int axis) {
+    bool clips = v >= 0 && e->k->code[v].op == IR_STORE && e->plan.values[v].direct;
+    return clips ? STR(e, "v%d_count%d", v, axis) : STR(e, "%d", 1 << shape.bits[axis]);
+}
+
+// Prints loops over a shape, with the work that is fused into instruction v, and a last statement.
+static void loop_over(emitter *e, int v, ir_shape shape, const char *statement) {
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (axis == shape.rank - 1) OUT(e, "INDEPENDENT");
+        OUT(e, "for (int i%d = 0; i%d < %s; i%d++) {", axis, axis, loop_count(e, v, shape, axis), axis);
+    }
+    for (int fused = e->plan.values[v].first_fused; fused >= 0; fused = e->plan.values[fused].next_fused)
+        define_element(e, fused);
+    OUT(e, "%s", statement);
+    for (int axis = 0; axis < shape.rank; axis++) OUT(e, "}");
+}
+
+static const char *room_of(emitter *e, int v) {
+    return STR(e, "(%s *)(scratch + %zu)", type_of(e, v), e->plan.rooms[e->plan.values[v].memory].offset);
+}
+
+static void declare(emitter *e, int v) { OUT(e, "%s *v%d = %s;", type_of(e, v), v, room_of(e, v)); }
+
+static void fill(emitter *e, int v, const char *expression) {
+    declare(e, v);
+    loop_over(e, v, shape_of(e, v), STR(e, "%s = %s;", in_memory(e, v, in_order), expression));
+}
+
+// As fill, unless the source is already that memory.
+static void copy_into(emitter *e, int v, int source) {
+    if (e->plan.values[underlying(e->k, source)].memory == e->plan.values[v].memory)
+        declare(e, v);
+    else
+        fill(e, v, element(e, source, in_order));
+}
+
+// ---- Memory ----
+
+static void emit_gather_or_scatter(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    const char *const *operands = operands_of(e, v);
+    const char *inside = print_inside(&e->printer, in, operands + 1), *type = type_of(e, v);
+    const char *place = STR(e, "t%d[%s]", (int)in->imm, print_offset(&e->printer, in, operands + 1));
+    if (in->op == IR_LOAD) {
+        // A gather chooses an address, so that its loop has no conditional load.
+        if (ir_bits(e->k, v))
+            fill(e, v, STR(e, "*(%s ? &%s : &(%s){%s})", inside, place, type, operands[0]));
+        else
+            OUT(e, "const %s v%d = %s ? %s : %s;", type, v, inside, place, operands[0]);
+        return;
+    }
+    const char *action = STR(e, "%s = %s", place, operands[0]);
+    if (in->op == IR_ATOMIC && in->fn == FN_add && is_integer(in->dtype))
+        action = STR(e, "__atomic_fetch_add(&%s, %s, __ATOMIC_RELAXED)", place, operands[0]);
+    else if (in->op == IR_ATOMIC)
+        action = STR(e, "ATOMIC_UPDATE(%s, &%s, %s(old, %s))", type, place,
+                     function_name(&e->printer, in->fn, in->dtype), operands[0]);
+    loop_over(e, v, shape_of(e, v), STR(e, "if (%s) %s;", inside, action));
+}
+
+// Points v at the tensor, if the part of the span that its loop covers is inside.
+static void aim_at_tensor(emitter *e, int v, const char *const *starts) {
+    const ir_instr *in = &e->k->code[v];
+    text fits = {.arena = e->k->arena}, steps = fits, counts = fits;
+    ir_shape shape = shape_of(e, v);
+    text_add(&fits, "%s", print_inside(&e->printer, in, starts));
+    for (int axis = 0, at = 0; axis + 1 < in->count; axis++) {
+        int size = ir_span_size(in, axis), extent = e->k->tensors[in->imm].extents[axis];
+        if (!size) continue;
+        const char *needed = size == 1 || in->op == IR_STORE ? "1" : loop_count(e, e->plan.values[v].clipped_by, shape, at);
+        text_add(&fits, " && %s >= 0 && %s <= w%d - %s", starts[axis], starts[axis], extent, needed);
+        if (size == 1) continue;
+        text_add(&steps, ", v%d_step%d = v%d_fits ? %s : %d", v, at, v, print_stride(&e->printer, in, axis), 1 << shape_low(shape, at));
+        text_add(&counts, "%sv%d_count%d = v%d_fits && w%d - %s < %d ? w%d - %s : %d", at ? ", " : "", v, at, v, extent,
+                 starts[axis], size, extent, starts[axis], size);
+        at++;
+    }
+    OUT(e, "const i64 v%d_fits = %s%s;", v, fits.chars, text_chars(&steps));
+    if (in->op == IR_STORE) OUT(e, "const int %s;", text_chars(&counts));
+    OUT(e, "if (v%d_fits) v%d = t%d + %s;", v, v, (int)in->imm, print_offset(&e->printer, in, starts));
+}
+
+static void emit_span(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    const char *const *operands = operands_of(e, v);
+    text sizes = {.arena = e->k->arena}, starts = sizes;
+    for (int axis = 0; axis + 1 < in->count; axis++) {
+        text_add(&sizes, "%d, ", ir_span_size(in, axis));
+        text_add(&starts, "%s, ", operands[axis + 1]);
+    }
+    OUT(e, "static const span v%d_span = {%d, %d, %d, {%s}};", v, dtype_bytes(in->dtype), in->count - 1,
+        e->k->tensors[in->imm].slot, text_chars(&sizes));
+    declare(e, v);
+    bool direct = e->plan.values[v].direct;
+    if (direct) aim_at_tensor(e, v, operands + 1);
+    const char *unless = direct ? STR(e, "if (!v%d_fits) ", v) : "";
+    const char *arguments = STR(e, "&v%d_span, call->words, t%d, (i64[]){%s}, v%d", v, (int)in->imm, text_chars(&starts), v);
+    if (in->op == IR_LOAD) {
+        bool has_bits = is_float(in->dtype) && !is_half(in->dtype);
+        OUT(e, "%scall->load(%s, %s(%s));", unless, arguments, has_bits ? STR(e, "to_bits_%s", type_of(e, v)) : "(u64)", operands[0]);
+        return;
+    }
+    for (int load = 0; load < v; load++)
+        if (e->plan.values[load].clipped_by == v) emit_span(e, load);
+    loop_over(e, v, shape_of(e, v), STR(e, "%s = %s;", in_memory(e, v, in_order), operands[0]));
+    OUT(e, "%scall->store(%s);", unless, arguments);
+}
+
+// ---- Work across a tile ----
+
+static void emit_transpose(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    int source = underlying(e->k, in->args[0]), axes[IR_MAX_RANK];
+    ir_view_axes(e->k, v, axes);
+    text sizes = {.arena = e->k->arena}, steps = sizes;
+    for (int axis = 0; axis < in->shape.rank; axis++) {
+        if (!in->shape.bits[axis]) continue;
+        ir_shape before = e->k->code[in->args[0]].shape;
+        before.rank = (uint8_t)axes[axis];
+        text_add(&sizes, "%d, ", 1 << in->shape.bits[axis]);
+        text_add(&steps, "%s, ", step_of(e, source, squeezed(before).rank));
+    }
+    declare(e, v);
+    OUT(e, "call->gather(v%d, v%d, sizeof *v%d, %d, (i64[]){%s}, (i64[]){%s});", v, source, v, shape_of(e, v).rank,
+        text_chars(&sizes), text_chars(&steps));
+}
+
+// The tree that folding in halves makes, as the interpreter's does, taking two levels at a time.
+static void emit_reduce(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    int bits = shape_bits(in->shape), source = underlying(e->k, in->args[0]);
+    const char *fn = function_name(&e->printer, in->fn, in->dtype), *type = type_of(e, v);
+    OUT(e, "%s *v%d%s = %s;", type, v, bits ? "" : "_room", room_of(e, v));
+    const char *result = STR(e, "v%d%s", v, bits ? "" : "_room");
+    OUT(e, "for (int row = 0; row < %d; row++) {", 1 << (bits - in->low));
+    OUT(e, "%s *part = %s + %d;", type, result, 1 << (int)max64(bits, in->low + in->width - 1));
+    OUT(e, "const %s *first = v%d + row * %d;", type_of(e, source), source, 1 << (in->low + in->width));
+    const char *from = "first";
+    for (int left = in->width; left; from = "part") {
+        int levels = left > 1 ? 2 : 1, count = 1 << (in->low + (left -= levels));
+        const char *pair = STR(e, "%s(%s[i], %s[i + %d])", fn, from, from, count * levels);
+        if (levels == 2) pair = STR(e, "%s(%s, %s(%s[i + %d], %s[i + %d]))", fn, pair, fn, from, count, from, 3 * count);
+        OUT(e, "INDEPENDENT");
+        OUT(e, "for (int i = 0; i < %d; i++) %s = %s;", count, left ? "part[i]" : STR(e, "%s[row * %d + i]", result, count), pair);
+    }
+    OUT(e, "}");
+    if (!bits) OUT(e, "const %s v%d = *%s;", type, v, result);
+}
+
+static void emit_scan(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    int inner = 1 << in->low, row = inner << in->width, source = underlying(e->k, in->args[0]);
+    declare(e, v);
+    OUT(e, "for (int row = 0; row < %d; row += %d) {", 1 << shape_bits(in->shape), row);
+    OUT(e, "for (int i = row; i < row + %d; i++) v%d[i] = v%d[i];", inner, v, source);
+    OUT(e, "for (int i = row + %d; i < row + %d; i++) v%d[i] = %s(v%d[i - %d], v%d[i]);", inner, row, v,
+        function_name(&e->printer, FN_add, in->dtype), v, inner, source);
+    OUT(e, "}");
+}
+
+static void emit_dot(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    int a = underlying(e->k, in->args[0]), b = underlying(e->k, in->args[1]);
+    // Unsigned arithmetic wraps, and has the same bits.
+    const char *type = is_float(in->dtype) ? type_of(e, v) : dtype_bytes(in->dtype) == 8 ? "u64" : "u32";
+    int inner = 1 << e->k->code[in->args[0]].shape.bits[1];
+    text_add(&e->printer.helpers, "DEFINE_DOT(dot%d, %s, %d, %d, %d)\n", v, type, 1 << in->shape.bits[0], inner,
+             1 << in->shape.bits[1]);
+    e->has_dot = true;
+    copy_into(e, v, in->args[2]);
+    const ir_room *room = &e->plan.rooms[v];
+    OUT(e, "dot%d((void *)v%d, (void *)v%d, %s, (void *)v%d, %s, scratch + %zu);", v, v, a, step_of(e, a, 0), b,
+        step_of(e, b, 0), room->offset + room->size - (size_t)inner * DOT_PANEL_BYTES);
+}
+
+static void emit_tile(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    switch (in->op) {
+    case IR_IOTA:
+    case IR_BROADCAST: fill(e, v, pattern_element(e, v, in_order)); break;
+    case IR_RESHAPE: {
+        ir_shape shape = shape_of(e, in->args[0]);
+        text index = {.arena = e->k->arena};
+        for (int axis = 0; axis < shape.rank; axis++) text_add(&index, " + i%d * %d", axis, 1 << shape_low(shape, axis));
+        declare(e, v);
+        loop_over(e, v, shape, STR(e, "v%d[0%s] = %s;", v, text_chars(&index), element(e, in->args[0], in_order)));
+        break;
+    }
+    case IR_TRANSPOSE: emit_transpose(e, v); break;
+    case IR_SCAN: emit_scan(e, v); break;
+    case IR_DOT: emit_dot(e, v); break;
+    case IR_GET: copy_into(e, v, in->args[0]); break;
+    default: fill(e, v, print_operation(&e->printer, v, operands_of(e, v)));
+    }
+}
+
+static void emit_instruction(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    if (in->op == IR_VAR || e->plan.values[v].clipped_by >= 0 || print_control(&e->printer, v)) return;
+    if (ir_is_access(in->op))
+        (in->spans ? emit_span : emit_gather_or_scatter)(e, v);
+    else if (in->op == IR_REDUCE)
+        emit_reduce(e, v);
+    else if (in->op == IR_SET && ir_bits(e->k, v))
+        copy_into(e, v, in->args[1]);
+    else if (in->op == IR_SET)
+        OUT(e, "v%d = v%d;", in->args[0], in->args[1]);
+    else if (!ir_bits(e->k, v))
+        define_element(e, v);
+    else if (e->plan.values[v].loop == v)
+        emit_tile(e, v);
+}
+
+tile_code emit_cpu(const ir_kernel *k) {
+    emitter emitter = {.k = k, .plan = plan_cpu(k)}, *e = &emitter;
+    printer_init(&e->printer, k);
+    OUT(e, "void " TILE_ENTRY "(const cpu_call *call, i64 first, i64 last, char *scratch) {");
+    print_words(&e->printer, "call->words");
+    for (int t = 0; t < k->tensor_count; t++)
+        OUT(e, "%s *const t%d = (void *)call->tensors[%d];", c_type(k->tensors[t].dtype), t, t);
+    OUT(e, "while (first < last) {");
+    OUT(e, "const i64 begin = first %% w0, p1 = first / w0 %% w1, p2 = first / w0 / w1;");
+    OUT(e, "const i64 end = last - first < w0 - begin ? begin + (last - first) : w0;");
+    OUT(e, "first += end - begin;");
+    OUT(e, "for (i64 p0 = begin; p0 < end; p0++) {");
+    for (int v = 0; v < k->count; v++) {
+        if (k->code[v].op == IR_VAR && ir_bits(k, v)) declare(e, v);
+        if (k->code[v].op == IR_VAR && !ir_bits(k, v)) OUT(e, "%s v%d = 0;", type_of(e, v), v);
+    }
+    for (int v = 0; v < k->count; v++) emit_instruction(e, v);
+    for (int i = 0; i < 3; i++) OUT(e, "}");
+    const char *extra = STR(e, "%s\n%s", embedded_cpu_call_h, e->has_dot ? embedded_cpu_dot_h : "");
+    return (tile_code){.text = printer_finish(&e->printer, embedded_cpu_h, extra), .programs_per_group = 1, .scratch = e->plan.scratch};
+}

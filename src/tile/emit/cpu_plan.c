@@ -1,0 +1,153 @@
+#include "tile/emit/cpu_plan.h"
+
+#include "tile/emit/printer.h"
+
+typedef enum need { ELEMENTS, MEMORY, DENSE_MEMORY } need;
+enum { NO_USER = -1, MANY_USERS = -2 };
+
+typedef struct planner {
+    const ir_kernel *k;
+    cpu_plan plan;
+    need *needs;
+    int *user;       // the one loop that reads a value
+    int *next_write; // of each variable, after the instruction in hand
+} planner;
+
+ir_shape squeezed(ir_shape shape) {
+    ir_shape result = {0};
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (shape.bits[axis]) result.bits[result.rank++] = shape.bits[axis];
+    return result;
+}
+
+int underlying(const ir_kernel *k, int v) {
+    const ir_instr *in = &k->code[v];
+    bool renames = in->op == IR_RESHAPE && ir_bits(k, v) &&
+                   shape_equal(squeezed(in->shape), squeezed(k->code[in->args[0]].shape));
+    return renames ? underlying(k, in->args[0]) : v;
+}
+
+static void use(planner *p, int v, int at, need how) {
+    v = underlying(p->k, v);
+    if (how > p->needs[v]) p->needs[v] = how;
+    p->user[v] = p->user[v] == NO_USER || p->user[v] == at ? at : MANY_USERS;
+    p->plan.rooms[v].until = (int)max64(p->plan.rooms[v].until, ir_needed_until(p->k, v, at));
+}
+
+static void give_room(planner *p, int v, int bits) {
+    p->plan.values[v].loop = v;
+    p->plan.rooms[v].size = (size_t)dtype_bytes(held_dtype(p->k, v)) << bits;
+}
+
+static bool runs_along_memory(const ir_kernel *k, const ir_instr *in) {
+    int axis = in->count - 2;
+    while (ir_span_size(in, axis) < 2) axis--;
+    return axis == k->tensors[in->imm].traits.unit_axis;
+}
+
+static bool reads_variable(const ir_kernel *k, int v, int variable) {
+    const ir_instr *in = &k->code[underlying(k, v)];
+    return in->op == IR_GET && in->args[0] == variable;
+}
+
+// A product that is at once assigned to a variable adds up in the variable's own memory.
+static void plan_dot(planner *p, int v) {
+    const ir_instr *in = &p->k->code[v], *next = in + 1;
+    size_t panel = (size_t)DOT_PANEL_BYTES << p->k->code[in->args[0]].shape.bits[1];
+    give_room(p, v, shape_bits(in->shape));
+    if (p->user[v] == v + 1 && next->op == IR_SET && !reads_variable(p->k, in->args[0], next->args[0]) &&
+        !reads_variable(p->k, in->args[1], next->args[0])) {
+        p->plan.values[v].memory = next->args[0];
+        p->next_write[next->args[0]] = v;
+        p->plan.rooms[v].size = 0;
+    }
+    p->plan.rooms[v].size = round_up(p->plan.rooms[v].size, 64) + panel;
+    for (int i = 0; i < 3; i++) use(p, in->args[i], v, i < 2 ? MEMORY : ELEMENTS);
+}
+
+static void plan_elementwise(planner *p, int v) {
+    const ir_instr *in = &p->k->code[v];
+    cpu_value *values = p->plan.values;
+    int loop = p->user[v];
+    if (loop < 0 || p->needs[v] != ELEMENTS || p->k->code[loop].block != in->block) {
+        give_room(p, v, shape_bits(in->shape));
+        loop = v;
+    } else {
+        values[v].loop = loop;
+        values[v].next_fused = values[loop].first_fused;
+        values[loop].first_fused = v;
+    }
+    EACH_ARG(arg, in) use(p, arg, loop, ELEMENTS);
+}
+
+// An iota or a broadcast is only a way to index, unless something needs it in memory.
+static void plan_pattern(planner *p, int v) {
+    const ir_instr *in = &p->k->code[v];
+    bool stored = p->needs[v] != ELEMENTS;
+    if (stored) give_room(p, v, shape_bits(in->shape));
+    EACH_ARG(arg, in) {
+        ir_op op = p->k->code[underlying(p->k, arg)].op;
+        use(p, arg, stored ? v : p->plan.rooms[v].until, op == IR_IOTA || op == IR_BROADCAST ? ELEMENTS : MEMORY);
+    }
+}
+
+static void plan_value(planner *p, int v) {
+    const ir_kernel *k = p->k;
+    const ir_instr *in = &k->code[v];
+    cpu_value *value = &p->plan.values[v];
+    int bits = shape_bits(in->shape);
+    need how = ELEMENTS;
+    switch (in->op) {
+    case IR_IOTA:
+    case IR_BROADCAST: plan_pattern(p, v); return;
+    case IR_DOT: plan_dot(p, v); return;
+    case IR_GET:
+        value->loop = v;
+        if (p->next_write[in->args[0]] >= p->plan.rooms[v].until) value->memory = in->args[0];
+        break;
+    case IR_SET:
+        p->next_write[in->args[0]] = v;
+        value->memory = in->args[0];
+        break;
+    case IR_REDUCE:
+        // The result comes first in its room, and a row's partial results follow.
+        bits = (int)max64(bits + 1, in->low + in->width);
+        how = DENSE_MEMORY;
+        break;
+    case IR_SCAN: how = DENSE_MEMORY; break;
+    case IR_TRANSPOSE: how = MEMORY; break;
+    case IR_LOAD:
+    case IR_STORE:
+        // A tensor that is written could change before a loop reads it.
+        value->direct = in->spans && runs_along_memory(k, in) &&
+                        (in->op == IR_STORE ||
+                         (!k->tensors[in->imm].written && (p->needs[v] != DENSE_MEMORY || squeezed(in->shape).rank == 1)));
+        int user = p->user[v];
+        if (value->direct && p->needs[v] == ELEMENTS && user >= 0 && k->code[user].op == IR_STORE &&
+            p->plan.values[user].direct && k->code[user].block == in->block)
+            value->clipped_by = user;
+        break;
+    default:
+        if (!ir_is_elementwise(in->op)) break;
+        plan_elementwise(p, v);
+        return;
+    }
+    bool scatters = in->op == IR_ATOMIC || (in->op == IR_STORE && !in->spans);
+    if (value->memory == v && !scatters) give_room(p, v, bits);
+    EACH_ARG(arg, in) use(p, arg, v, how);
+}
+
+cpu_plan plan_cpu(const ir_kernel *k) {
+    arena *a = k->arena;
+    planner p = {k, {ARENA_NEW(a, cpu_value, k->count), ARENA_NEW(a, ir_room, k->count), 0},
+                 ARENA_NEW(a, need, k->count), ARENA_NEW(a, int, k->count), ARENA_NEW(a, int, k->count)};
+    for (int v = 0; v < k->count; v++) {
+        p.plan.values[v] = (cpu_value){.loop = -1, .memory = v, .clipped_by = -1, .next_fused = -1, .first_fused = -1};
+        p.user[v] = NO_USER;
+        p.next_write[v] = k->count;
+    }
+    for (int v = k->count - 1; v >= 0; v--)
+        if ((ir_bits(k, v) || k->code[v].op == IR_REDUCE) && underlying(k, v) == v) plan_value(&p, v);
+    p.plan.scratch = ir_place_rooms(k, p.plan.rooms);
+    return p.plan;
+}

@@ -1,0 +1,33 @@
+// Decides which tiles a CPU kernel keeps in memory, and which loop computes each of the others.
+//
+// A run of elementwise work is fused into the one loop that uses it. Axes of size 1 play no part
+// here, so a reshape that only adds or drops them is its operand under another name.
+#ifndef TP_TILE_EMIT_CPU_PLAN_H
+#define TP_TILE_EMIT_CPU_PLAN_H
+
+#include "tile/ir.h"
+
+// The end of a product's room holds this much of each row of its second operand.
+enum { DOT_PANEL_BYTES = 256 };
+
+typedef struct cpu_value {
+    int loop;   // the instruction whose loop computes it; itself if it has memory; -1 for neither
+    int memory; // the value whose room holds it: itself, or a variable
+    bool direct; // a span that is read or written in the tensor itself, when all of it is inside
+    int clipped_by; // a direct load that only this direct store's loop reads; or -1
+    int next_fused, first_fused; // the values in a loop, in order; -1 ends
+} cpu_value;
+
+typedef struct cpu_plan {
+    cpu_value *values;
+    ir_room *rooms;
+    size_t scratch;
+} cpu_plan;
+
+cpu_plan plan_cpu(const ir_kernel *k);
+
+ir_shape squeezed(ir_shape shape);
+// Looks through reshapes that change only axes of size 1.
+int underlying(const ir_kernel *k, int v);
+
+#endif

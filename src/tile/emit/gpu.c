@@ -1,0 +1,200 @@
+#include "tile/emit/gpu.h"
+
+#include "embedded.h"
+
+enum { THREADS_WITHOUT_TILES = 256, LONGEST_UNROLLED = 256 };
+
+const gpu_dialect cuda_dialect = {
+    .prelude = embedded_cuda_h,
+    .entry = "extern \"C\" __global__ void __launch_bounds__(%d)",
+    .global = "",
+    .shared = "__shared__",
+    .thread_id = "threadIdx.x",
+    .group_id = "(blockIdx.x + (u64)blockIdx.y * gridDim.x)",
+    .barrier = "__syncthreads()",
+};
+
+// ---- Bits ----
+
+const char *apply_bits(gpu *g, const char *variable, bit_map map) {
+    text terms = {.arena = g->k->arena};
+    for (int shift = -IR_MAX_BITS; shift <= IR_MAX_BITS; shift++) {
+        uint32_t moved = 0;
+        for (int bit = (int)max64(0, -shift); bit < IR_MAX_BITS && bit + shift < 31; bit++)
+            moved |= (map.masks[bit] >> (bit + shift) & 1) << bit;
+        if (!moved) continue;
+        text_add(&terms, "%s(%s & %u)", terms.length ? " ^ " : "", variable, moved);
+        if (shift) text_add(&terms, " %s %d", shift < 0 ? ">>" : "<<", shift < 0 ? -shift : shift);
+    }
+    return terms.length ? STR(g, "(%s)", terms.chars) : "0";
+}
+
+bit_map pack_bits(uint32_t mask) {
+    bit_map map = {{0}};
+    for (int bit = 0, at = 0; bit < IR_MAX_BITS; bit++)
+        if (mask >> bit & 1) map.masks[bit] = 1u << at++;
+    return map;
+}
+
+bit_map spread_bits(uint32_t mask) {
+    bit_map map = {{0}};
+    for (int bit = 0, at = 0; bit < IR_MAX_BITS; bit++)
+        if (mask >> bit & 1) map.masks[at++] = 1u << bit;
+    return map;
+}
+
+const char *index_through(gpu *g, layout at, int bits, bit_map map, const char *join) {
+    bit_map threads = {{0}}, registers = {{0}};
+    for (int i = 0; i < MAX_THREAD_BITS; i++)
+        if (at.thread[i] != NO_BIT) threads.masks[i] = map.masks[at.thread[i]];
+    for (int bit = 0, r = 0; bit < bits; bit++)
+        if (register_mask(at, bit)) registers.masks[r++] = map.masks[bit];
+    const char *own = apply_bits(g, "thread", threads);
+    return STR(g, "(%s %s %s)", own, join, apply_bits(g, "r", registers));
+}
+
+const char *coordinate(gpu *g, layout at, ir_shape shape, int axis) {
+    uint32_t field = ((1u << shape.bits[axis]) - 1) << shape_low(shape, axis);
+    return index_through(g, at, shape_bits(shape), pack_bits(field), "+");
+}
+
+// ---- Registers ----
+
+int register_count(const gpu *g, int v, layout at) { return 1 << count_bits(register_bits(at, ir_bits(g->k, v))); }
+
+uint32_t register_mask(layout at, int bit) { return pack_bits(register_bits(at, IR_MAX_BITS)).masks[bit]; }
+
+const char *register_of(gpu *g, int v, layout at, const char *r) {
+    if (!ir_bits(g->k, v)) return STR(g, "v%d", v);
+    return STR(g, "v%d_%d[%s]", v, find_instance(&g->plan, v, at)->number, r);
+}
+
+const char *operand_of(gpu *g, int v, layout at, int i, const char *r) {
+    return register_of(g, g->k->code[v].args[i], operand_layout(&g->plan, v, at, i), r);
+}
+
+void declare_registers(gpu *g, int v, layout at) {
+    OUT(g, "%s %s;", held_type(&g->printer, v), register_of(g, v, at, STR(g, "%d", register_count(g, v, at))));
+}
+
+void open_registers(gpu *g, int count, uint32_t skip) {
+    OUT(g, "#pragma unroll%s", count > LONGEST_UNROLLED ? " 1" : "");
+    OUT(g, "for (int r = 0; r < %d; r++) {", count);
+    if (skip) OUT(g, "if (r & %u) continue;", skip);
+}
+
+void barrier(gpu *g) { OUT(g, "%s;", g->target->dialect->barrier); }
+
+void claim_shared(gpu *g, int v, const char *type, int bytes) {
+    bool repeats = false;
+    for (int block = g->k->code[v].block; block >= 0; block = g->k->code[block].block)
+        repeats |= ir_is_loop(g->k->code[block].op);
+    if (g->shared_in_use || repeats) barrier(g);
+    g->shared_in_use = true;
+    g->shared_bytes = (int)max64(g->shared_bytes, bytes);
+    OUT(g, "%s *const room = (%s *)shared_bytes;", type, type);
+}
+
+// ---- Work within a thread ----
+
+static const char *view_source(gpu *g, int v, layout at) {
+    layout source = operand_layout(&g->plan, v, at, 0);
+    int bits[IR_MAX_BITS];
+    ir_view_bits(g->k, v, bits);
+    bit_map map = {{0}};
+    for (int bit = 0, r = 0; bit < ir_bits(g->k, v); bit++)
+        if (register_mask(at, bit)) map.masks[r++] = bits[bit] < 0 ? 0 : register_mask(source, bits[bit]);
+    return operand_of(g, v, at, 0, apply_bits(g, "r", map));
+}
+
+static const char *local_expression(gpu *g, int v, layout at) {
+    const ir_instr *in = &g->k->code[v];
+    if (in->op == IR_IOTA) return coordinate(g, at, in->shape, 0);
+    if (ir_is_view(in->op)) return view_source(g, v, at);
+    if (in->op == IR_SET) return operand_of(g, v, at, 1, "r");
+    const char *operands[3] = {0};
+    for (int i = 0; i < in->count; i++) operands[i] = operand_of(g, v, at, i, "r");
+    return print_operation(&g->printer, v, operands);
+}
+
+static void emit_local(gpu *g, int v, layout at) {
+    const ir_instr *in = &g->k->code[v];
+    bool assigns = in->op == IR_SET;
+    const char *target = register_of(g, assigns ? in->args[0] : v, at, "r");
+    const char *value = local_expression(g, v, at);
+    if (!ir_bits(g->k, v)) {
+        OUT(g, "%s%s = %s;", assigns ? "" : STR(g, "const %s ", held_type(&g->printer, v)), target, value);
+        return;
+    }
+    if (!assigns) declare_registers(g, v, at);
+    open_registers(g, register_count(g, v, at), 0);
+    OUT(g, "%s = %s;", target, value);
+    OUT(g, "}");
+}
+
+static void emit_instruction(gpu *g, int v) {
+    ir_op op = g->k->code[v].op;
+    if (op == IR_VAR || print_control(&g->printer, v)) return;
+    EACH_INSTANCE(i, &g->plan, v) {
+        if (!i->converted && !ir_is_access(op) && (op < IR_REDUCE || op > IR_DOT)) {
+            emit_local(g, v, i->layout);
+            continue;
+        }
+        if (ir_has_result(op)) declare_registers(g, v, i->layout);
+        OUT(g, "{");
+        if (i->converted)
+            emit_conversion(g, v, g->plan.instances[v]->layout, i->layout);
+        else
+            (op == IR_REDUCE ? emit_reduce : op == IR_SCAN ? emit_scan : op == IR_DOT ? emit_dot : emit_access)(g, v, i->layout);
+        OUT(g, "}");
+    }
+}
+
+// ---- The kernel ----
+
+static void emit_program_ids(gpu *g, int threads) {
+    const gpu_dialect *dialect = g->target->dialect;
+    static const char *const totals[] = {"w0", "w0 * w1", "w0 * w1 * w2"};
+    static const char *const ids[] = {"p0 = program", "p1 = program / w0, p0 = program - p1 * w0",
+                                      "row = program / w0, p0 = program - row * w0, p2 = row / w1, p1 = row - p2 * w1"};
+    OUT(g, "const int thread = %s;", dialect->thread_id);
+    OUT(g, "const u64 program = %s%s;", dialect->group_id, g->plan.thread_bits ? "" : STR(g, " * %d + thread", threads));
+    OUT(g, "if (program >= (u64)(%s)) return;", totals[g->k->grid_rank - 1]);
+    OUT(g, "const u64 %s;", ids[g->k->grid_rank - 1]);
+}
+
+static void emit_header(gpu *g, int threads) {
+    const gpu_dialect *dialect = g->target->dialect;
+    text parameters = {.arena = g->k->arena};
+    for (int i = 0; i < g->k->tensor_count; i++) {
+        const ir_tensor *t = &g->k->tensors[i];
+        text_add(&parameters, t->written ? "%s%s *t%d, " : "%sconst %s *__restrict t%d, ", dialect->global, c_type(t->dtype), i);
+    }
+    OUT(g, "typedef struct { i64 words[%d]; } launch;", g->k->word_count);
+    OUT(g, dialect->entry, threads);
+    OUT(g, TILE_ENTRY "(%sconst launch arguments) {", text_chars(&parameters));
+    if (g->shared_bytes) OUT(g, "%s ALIGNED(16) char shared_bytes[%d];", dialect->shared, g->shared_bytes);
+    print_words(&g->printer, "arguments.words");
+    emit_program_ids(g, threads);
+}
+
+tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
+    gpu gpu = {.k = k, .target = target, .plan = plan_gpu(k, target)}, *g = &gpu;
+    printer_init(&g->printer, k);
+    g->printer.body.depth = 1;
+    for (int v = 0; v < k->count; v++) {
+        if (k->code[v].op == IR_VAR && ir_bits(k, v)) declare_registers(g, v, g->plan.preferred[v]);
+        if (k->code[v].op == IR_VAR && !ir_bits(k, v)) OUT(g, "%s v%d = 0;", held_type(&g->printer, v), v);
+    }
+    for (int v = 0; v < k->count; v++) emit_instruction(g, v);
+
+    // The header comes last, since it declares the shared memory that the body has claimed.
+    text body = g->printer.body;
+    g->printer.body = (text){.arena = k->arena};
+    int threads = g->plan.thread_bits ? 1 << g->plan.thread_bits : THREADS_WITHOUT_TILES;
+    emit_header(g, threads);
+    text_add(&g->printer.body, "%s}\n", text_chars(&body));
+    return (tile_code){.text = printer_finish(&g->printer, target->dialect->prelude, embedded_gpu_h),
+                       .threads = threads,
+                       .programs_per_group = g->plan.thread_bits ? 1 : threads};
+}

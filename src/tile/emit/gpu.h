@@ -1,0 +1,57 @@
+// The GPU lowering's parts. gpu.c has the kernel and the work within a thread, gpu_memory.c the
+// loads and stores, and gpu_group.c the work that passes between threads.
+//
+// A tile is an array of registers, which loops index with `r`, and the compiler unrolls.
+#ifndef TP_TILE_EMIT_GPU_H
+#define TP_TILE_EMIT_GPU_H
+
+#include "tile/emit/layout.h"
+#include "tile/emit/printer.h"
+
+typedef struct gpu {
+    printer printer;
+    const ir_kernel *k;
+    const tile_target *target;
+    gpu_plan plan;
+    int shared_bytes; // the most that any step has used
+    bool shared_in_use;
+} gpu;
+
+#define OUT(g, ...) LINE(&(g)->printer, __VA_ARGS__)
+#define STR(g, ...) TEXT(&(g)->printer, __VA_ARGS__)
+
+// A linear map on bits: input bit i contributes masks[i], and contributions combine by XOR.
+typedef struct bit_map {
+    uint32_t masks[IR_MAX_BITS];
+} bit_map;
+
+const char *apply_bits(gpu *g, const char *variable, bit_map map);
+// Packs the bits of `mask` together, or spreads low bits out to them.
+bit_map pack_bits(uint32_t mask);
+bit_map spread_bits(uint32_t mask);
+// The map of the index that this thread holds in register r. Its two parts are joined by `join`.
+const char *index_through(gpu *g, layout at, int bits, bit_map map, const char *join);
+// The coordinate, on one axis, of the element in register r.
+const char *coordinate(gpu *g, layout at, ir_shape shape, int axis);
+
+int register_count(const gpu *g, int v, layout at);
+// Which bit of r holds an index bit; 0 if a thread bit does.
+uint32_t register_mask(layout at, int bit);
+
+const char *register_of(gpu *g, int v, layout at, const char *r);
+const char *operand_of(gpu *g, int v, layout at, int i, const char *r);
+void declare_registers(gpu *g, int v, layout at);
+// Opens an unrolled loop of r, which the caller closes. It skips each r that has a bit of `skip`.
+void open_registers(gpu *g, int count, uint32_t skip);
+void barrier(gpu *g);
+
+// Declares `room`, an array in the group's shared memory, once all are done with its last use.
+void claim_shared(gpu *g, int v, const char *type, int bytes);
+
+void emit_access(gpu *g, int v, layout at);
+void emit_conversion(gpu *g, int v, layout from, layout to);
+void emit_reduce(gpu *g, int v, layout at);
+void emit_scan(gpu *g, int v, layout at);
+void emit_dot(gpu *g, int v, layout at);
+
+#endif

@@ -1,0 +1,234 @@
+// Work that passes between a group's threads: changes of layout, reductions, scans and products.
+// Whatever does not fit in shared memory goes through it in rounds.
+#include "tile/emit/gpu.h"
+
+enum { BANK_BITS = 5, MOST_BITS_GATHERED = 5, ROW_PADDING = 4 };
+
+static int floor_log2(int n) { return ceil_log2((uint64_t)n + 1) - 1; }
+
+static int bytes_of(const gpu *g, int v) { return dtype_bytes(held_dtype(g->k, v)); }
+
+static void open_rounds(gpu *g, int rounds) {
+    if (rounds == 1) {
+        OUT(g, "{");
+        OUT(g, "const int round = 0;");
+        return;
+    }
+    OUT(g, "#pragma unroll%s", rounds > 16 ? " 1" : "");
+    OUT(g, "for (int round = 0; round < %d; round++) {", rounds);
+    OUT(g, "if (round) %s;", g->target->dialect->barrier);
+}
+
+static const char *only_one_copy(gpu *g, uint32_t copies) { return copies ? STR(g, "!(thread & %u)", copies) : "1"; }
+
+// ---- Changing layout ----
+
+// An order of the elements in which neither the writing lanes nor the reading ones share a bank:
+// the writer's lane bits choose the bank, and the reader's are folded into those it leaves unused.
+static bit_map conflict_free(layout from, layout to, int bits) {
+    bit_map map = {{0}};
+    int next = 0;
+    for (int i = 0; i < BANK_BITS; i++)
+        if (from.thread[i] != NO_BIT) map.masks[from.thread[i]] = 1u << next++;
+    for (int bit = 0; bit < bits; bit++)
+        if (!map.masks[bit]) map.masks[bit] = 1u << next++;
+    uint32_t unused = (1u << BANK_BITS) - 1;
+    for (int i = 0; i < BANK_BITS; i++)
+        if (to.thread[i] != NO_BIT) unused &= ~map.masks[to.thread[i]];
+    for (int i = 0; i < BANK_BITS; i++) {
+        if (to.thread[i] == NO_BIT || !(map.masks[to.thread[i]] >> BANK_BITS)) continue;
+        map.masks[to.thread[i]] |= unused & -unused;
+        unused &= unused - 1;
+    }
+    return map;
+}
+
+void emit_conversion(gpu *g, int v, layout from, layout to) {
+    int bits = ir_bits(g->k, v), fit = (int)min64(bits, floor_log2(g->target->shared_bytes / bytes_of(g, v)));
+    bit_map order = conflict_free(from, to, bits);
+    const char *place = fit < bits ? STR(g, "room[at & %d]", (1 << fit) - 1) : "room[at]";
+    const char *now = fit < bits ? STR(g, "at >> %d == round", fit) : "1";
+    claim_shared(g, v, held_type(&g->printer, v), bytes_of(g, v) << fit);
+    open_rounds(g, 1 << (bits - fit));
+    open_registers(g, register_count(g, v, from), 0);
+    OUT(g, "const int at = %s;", index_through(g, from, bits, order, "^"));
+    OUT(g, "if (%s && %s) %s = %s;", only_one_copy(g, copy_bits(&g->plan, from)), now, place, register_of(g, v, from, "r"));
+    OUT(g, "}");
+    barrier(g);
+    open_registers(g, register_count(g, v, to), 0);
+    OUT(g, "const int at = %s;", index_through(g, to, bits, order, "^"));
+    OUT(g, "if (%s) %s = %s;", now, register_of(g, v, to, "r"), place);
+    OUT(g, "}");
+    OUT(g, "}");
+}
+
+// ---- Reductions and scans ----
+
+// Each thread publishes `value` for each register r, to those that differ from it only in the
+// thread bits `across`. Threads that differ only outside `distinct` hold the same values.
+typedef struct exchange {
+    int registers;
+    uint32_t skip, across, distinct;
+    const char *value;
+} exchange;
+
+// Returns `step`. Until the close, `others[i * step]` is the value of the i-th such thread.
+static int open_exchange(gpu *g, int v, exchange x) {
+    uint32_t apart = x.distinct & ~x.across;
+    int step = 1 << count_bits(apart), slots = 1 << count_bits(x.distinct);
+    int fit = 1 << floor_log2(g->target->shared_bytes / (slots * bytes_of(g, v)));
+    fit = (int)min64(fit, x.registers);
+    const char *type = held_type(&g->printer, v);
+    const char *first = STR(g, "room + r %% %d * %d + %s", fit, slots, apply_bits(g, "thread", pack_bits(apart)));
+    claim_shared(g, v, type, fit * slots * bytes_of(g, v));
+    open_rounds(g, x.registers / fit);
+    open_registers(g, x.registers, x.skip);
+    OUT(g, "if (r / %d == round && %s) (%s)[%s * %d] = %s;", fit,
+        only_one_copy(g, ((1u << g->plan.thread_bits) - 1) & ~x.distinct), first,
+        apply_bits(g, "thread", pack_bits(x.across)), step, x.value);
+    OUT(g, "}");
+    barrier(g);
+    open_registers(g, x.registers, x.skip);
+    OUT(g, "if (r / %d != round) continue;", fit);
+    OUT(g, "const %s *const others = %s;", type, first);
+    return step;
+}
+
+static void close_exchange(gpu *g) {
+    OUT(g, "}");
+    OUT(g, "}");
+}
+
+static const char *tree(gpu *g, const char *fn, int first, int count, int step) {
+    if (count == 1) return STR(g, "others[%d]", first * step);
+    const char *left = tree(g, fn, first, count / 2, step);
+    return STR(g, "%s(%s, %s)", fn, left, tree(g, fn, first + count / 2, count / 2, step));
+}
+
+static void copy_operand(gpu *g, int v, layout at, const char *name, int registers) {
+    OUT(g, "%s %s[%d];", held_type(&g->printer, v), name, registers);
+    open_registers(g, registers, 0);
+    OUT(g, "%s[r] = %s;", name, operand_of(g, v, at, 0, "r"));
+    OUT(g, "}");
+}
+
+// In registers first, then by shuffles among lanes, then through shared memory.
+void emit_reduce(gpu *g, int v, layout at) {
+    const ir_instr *in = &g->k->code[v];
+    layout from = operand_layout(&g->plan, v, at, 0);
+    const char *fn = function_name(&g->printer, in->fn, in->dtype), *result = register_of(g, v, at, "r");
+    int before = register_count(g, in->args[0], from), after = register_count(g, v, at);
+    uint32_t folded = 0;
+    copy_operand(g, v, at, "part", before);
+    for (int bit = in->low + in->width - 1; bit >= in->low; bit--) {
+        uint32_t mask = register_mask(from, bit);
+        if (!mask) continue;
+        open_registers(g, before, folded |= mask);
+        OUT(g, "part[r] = %s(part[r], part[r + %u]);", fn, mask);
+        OUT(g, "}");
+    }
+    uint32_t across = copy_bits(&g->plan, at) & ~copy_bits(&g->plan, from);
+    open_registers(g, after, 0);
+    OUT(g, "%s = part[%s];", result, apply_bits(g, "r", spread_bits((uint32_t)(before - 1) & ~folded)));
+    for (uint32_t lane = 1; lane < 1u << g->target->lane_bits; lane *= 2)
+        if (across & lane) OUT(g, "%s = %s(%s, SHUFFLE(%s, %u));", result, fn, result, result, lane);
+    OUT(g, "}");
+    uint32_t kept = ((1u << g->plan.thread_bits) - 1) & ~copy_bits(&g->plan, at);
+    for (across &= -(1u << g->target->lane_bits); across;) {
+        uint32_t later = across;
+        for (int i = 0; i < MOST_BITS_GATHERED; i++) later &= later - 1;
+        OUT(g, "{");
+        int step = open_exchange(g, v, (exchange){after, 0, across ^ later, kept | across, result});
+        OUT(g, "%s = %s;", result, tree(g, fn, 0, 1 << count_bits(across ^ later), step));
+        close_exchange(g);
+        OUT(g, "}");
+        across = later;
+    }
+}
+
+// Sets other[r] to total[r] of the thread that differs from this one in one bit.
+static void fetch_other_totals(gpu *g, int v, layout at, uint32_t done, int thread_bit) {
+    int registers = register_count(g, v, at);
+    uint32_t mask = 1u << thread_bit;
+    if (thread_bit < g->target->lane_bits) {
+        open_registers(g, registers, done);
+        OUT(g, "other[r] = SHUFFLE(total[r], %u);", mask);
+        OUT(g, "}");
+        return;
+    }
+    OUT(g, "{");
+    int step = open_exchange(g, v, (exchange){registers, done, mask, (1u << g->plan.thread_bits) - 1, "total[r]"});
+    OUT(g, "other[r] = others[thread & %u ? 0 : %d];", mask, step);
+    close_exchange(g);
+    OUT(g, "}");
+}
+
+// Blocks double, a bit at a time. The upper half of each adds the lower half's total.
+void emit_scan(gpu *g, int v, layout at) {
+    const ir_instr *in = &g->k->code[v];
+    const char *add = function_name(&g->printer, FN_add, in->dtype), *result = register_of(g, v, at, "r");
+    int registers = register_count(g, v, at);
+    copy_operand(g, v, at, "total", registers);
+    OUT(g, "%s other[%d];", held_type(&g->printer, v), registers);
+    open_registers(g, registers, 0);
+    OUT(g, "%s = total[r];", result);
+    OUT(g, "}");
+    uint32_t done = 0;
+    for (int bit = in->low; bit < in->low + in->width; bit++) {
+        uint32_t mask = register_mask(at, bit);
+        int thread_bit = 0;
+        while (!mask && at.thread[thread_bit] != bit) thread_bit++;
+        if (!mask) fetch_other_totals(g, v, at, done, thread_bit);
+        done |= mask;
+        open_registers(g, registers, 0);
+        OUT(g, "if (%s & %u) %s = %s(%s[r & ~%u], %s);", mask ? "r" : "thread", mask ? mask : 1u << thread_bit, result,
+            add, mask ? "total" : "other", done, result);
+        OUT(g, "}");
+        open_registers(g, registers, done);
+        OUT(g, "total[r] = %s(total[r], %s[r + %u]);", add, mask ? "total" : "other", mask);
+        OUT(g, "}");
+    }
+}
+
+// ---- Products ----
+
+// Writes this round's part of an operand, whose axis `inner` is k, as padded rows.
+static void stage(gpu *g, int v, layout at, int operand, int depth, const char *base, int row_length) {
+    int source = g->k->code[v].args[operand], inner = !operand;
+    layout from = operand_layout(&g->plan, v, at, operand);
+    ir_shape shape = g->k->code[source].shape;
+    open_registers(g, register_count(g, source, from), 0);
+    OUT(g, "const u32 k = %s, across = %s;", coordinate(g, from, shape, inner), coordinate(g, from, shape, !inner));
+    const char *k = STR(g, "k %% %d", depth);
+    OUT(g, "if (k / %d == round && %s) %s[%s * %d + %s] = %s;", depth, only_one_copy(g, copy_bits(&g->plan, from)), base,
+        inner ? "across" : k, row_length, inner ? k : "across", operand_of(g, v, at, operand, "r"));
+    OUT(g, "}");
+}
+
+void emit_dot(gpu *g, int v, layout at) {
+    const ir_instr *in = &g->k->code[v];
+    int rows = 1 << in->shape.bits[0], columns = 1 << in->shape.bits[1], b_length = columns + ROW_PADDING;
+    int inner = 1 << g->k->code[in->args[0]].shape.bits[1], depth = 2 * inner, a_length, bytes;
+    do {
+        depth /= 2;
+        a_length = depth + (depth >= 2 * ROW_PADDING ? ROW_PADDING : 0);
+        bytes = (rows * a_length + depth * b_length) * bytes_of(g, v);
+    } while (bytes > g->target->shared_bytes && depth > 1);
+    const char *result = register_of(g, v, at, "r"), *b = STR(g, "(room + %d)", rows * a_length);
+    int registers = register_count(g, v, at);
+    open_registers(g, registers, 0);
+    OUT(g, "%s = %s;", result, operand_of(g, v, at, 2, "r"));
+    OUT(g, "}");
+    claim_shared(g, v, held_type(&g->printer, v), bytes);
+    open_rounds(g, inner / depth);
+    stage(g, v, at, 0, depth, "room", a_length);
+    stage(g, v, at, 1, depth, b, b_length);
+    barrier(g);
+    OUT(g, "#pragma unroll %d", (int)min64(depth, 8));
+    OUT(g, "for (int k = 0; k < %d; k++) {", depth);
+    open_registers(g, registers, 0);
+    const char *from_a = STR(g, "room[%s * %d + k]", coordinate(g, at, in->shape, 0), a_length);
+    const char *from_b = STR(g, "%s[k * %d + %s]", b, b_length, coordinate(g, at, in->shape, 1));
+    OUT(g, "%s = %s(%s, %s, %s);", result, function_name(&g->printer, FN_fma, in->dtype), from_a, from_b, result);
+    for (int i = 0; i < 3; i++) OUT(g, "}");
+}

@@ -1,0 +1,138 @@
+// Loads, stores and atomics on a GPU.
+#include "tile/emit/gpu.h"
+
+#include <string.h>
+
+typedef struct access {
+    gpu *g;
+    int v;
+    const ir_instr *in;
+    layout at;
+    const char *type;
+    const char *owner; // the condition, with its `&&`, that this thread's copy is the one to write
+} access;
+
+static bool touches_same_elements(const gpu *g, int v, int other) {
+    const ir_instr *a = &g->k->code[v], *b = &g->k->code[other];
+    layout at = g->plan.instances[v]->layout;
+    return a->spans && a->spans == b->spans && shape_equal(a->shape, b->shape) && !copy_bits(&g->plan, at) &&
+           !memcmp(a->args + 1, b->args + 1, sizeof(int) * (size_t)(a->count - 1)) &&
+           !memcmp(&at, &g->plan.instances[other]->layout, sizeof at);
+}
+
+// A program sees its own accesses in order, whichever of its threads makes them.
+static bool needs_barrier(const gpu *g, int v) {
+    const ir_instr *in = &g->k->code[v];
+    if (!g->plan.thread_bits || !g->k->tensors[in->imm].written) return false;
+    int last = ir_needed_until(g->k, -1, v);
+    for (int other = 0; other <= last - (last == v); other++) {
+        const ir_instr *earlier = &g->k->code[other];
+        if (!ir_is_access(earlier->op) || earlier->imm != in->imm) continue;
+        bool commutes = earlier->op == in->op && in->op != IR_STORE && earlier->fn == in->fn;
+        if (!commutes && (last != v || !touches_same_elements(g, v, other))) return true;
+    }
+    return false;
+}
+
+static void emit_element(const access *a, const char *inside, const char *place) {
+    gpu *g = a->g;
+    const char *first = operand_of(g, a->v, a->at, 0, "r");
+    if (a->in->op == IR_LOAD)
+        OUT(g, "%s = %s ? %s : %s;", register_of(g, a->v, a->at, "r"), inside, place, first);
+    else if (a->in->op == IR_STORE)
+        OUT(g, "if (%s%s) %s = %s;", a->owner, inside, place, first);
+    else
+        OUT(g, "if (%s%s) atomic_%s_%s(&%s, %s);", a->owner, inside, functions[a->in->fn].name, a->type, place, first);
+}
+
+static const char *const *subscripts_of(const access *a) {
+    const char **subscripts = ARENA_NEW(a->g->k->arena, const char *, a->in->count);
+    for (int i = 1; i < a->in->count; i++) subscripts[i - 1] = operand_of(a->g, a->v, a->at, i, "r");
+    return subscripts;
+}
+
+static void emit_gather_or_scatter(const access *a) {
+    gpu *g = a->g;
+    const char *const *subscripts = subscripts_of(a);
+    open_registers(g, register_count(g, a->v, a->at), 0);
+    emit_element(a, print_inside(&g->printer, a->in, subscripts),
+                 STR(g, "t%d[%s]", (int)a->in->imm, print_offset(&g->printer, a->in, subscripts)));
+    OUT(g, "}");
+    // Another program may be writing here, and all threads must agree on a scalar: it can steer
+    // them to a barrier.
+    if (a->in->op == IR_LOAD && !ir_bits(g->k, a->v) && g->plan.thread_bits && g->k->tensors[a->in->imm].written) {
+        claim_shared(g, a->v, a->type, 8);
+        OUT(g, "if (thread == 0) *room = v%d;", a->v);
+        barrier(g);
+        OUT(g, "v%d = *room;", a->v);
+    }
+}
+
+// Moves 2^bits elements at once, from index bit `low` up.
+static void emit_vector(const access *a, const char *inside, const char *place, int low, int bits) {
+    gpu *g = a->g;
+    const char *r = STR(g, "r + e * %u", register_mask(a->at, low)), *global = g->target->dialect->global;
+    const char *each = STR(g, "_Pragma(\"unroll\") for (int e = 0; e < %d; e++)", 1 << bits);
+    OUT(g, "typedef struct ALIGNED(%d) { %s at[%d]; } vector;", dtype_bytes(a->in->dtype) << bits, a->type, 1 << bits);
+    OUT(g, "vector moved;");
+    OUT(g, "%s moved.at[e] = %s;", each, operand_of(g, a->v, a->at, 0, r));
+    if (a->in->op == IR_STORE) {
+        OUT(g, "if (%s%s) *(%svector *)&%s = moved;", a->owner, inside, global, place);
+    } else {
+        OUT(g, "if (%s) moved = *(%sconst vector *)&%s;", inside, global, place);
+        OUT(g, "%s %s = moved.at[e];", each, register_of(g, a->v, a->at, r));
+    }
+}
+
+static void emit_span_loop(const access *a, int low, int bits) {
+    gpu *g = a->g;
+    text inside = {.arena = g->k->arena}, offset = inside;
+    text_add(&inside, "inside");
+    for (int axis = 0, at = 0; axis + 1 < a->in->count; axis++) {
+        if (!ir_span_size(a->in, axis)) continue;
+        const char *c = coordinate(g, a->at, a->in->shape, at++);
+        text_add(&inside, " && %s < end%d", c, axis);
+        if (!g->k->code[a->in->args[axis + 1]].nonnegative) text_add(&inside, " && %s >= begin%d", c, axis);
+        text_add(&offset, "%s(i64)%s * %s", offset.length ? " + " : "", c, print_stride(&g->printer, a->in, axis));
+    }
+    const char *place = STR(g, "corner[%s]", text_chars(&offset));
+    open_registers(g, register_count(g, a->v, a->at), ((1u << bits) - 1) * register_mask(a->at, low));
+    if (bits)
+        emit_vector(a, inside.chars, place, low, bits);
+    else
+        emit_element(a, inside.chars, place);
+    OUT(g, "}");
+}
+
+// An aligned vector is all inside or all outside, unless the axis ends part-way through one.
+static void emit_span(const access *a) {
+    gpu *g = a->g;
+    const ir_tensor *tensor = &g->k->tensors[a->in->imm];
+    const char *const *starts = subscripts_of(a);
+    OUT(g, "%s%s%s *const corner = t%d + %s;", g->target->dialect->global, tensor->written ? "" : "const ", a->type,
+        (int)a->in->imm, print_offset(&g->printer, a->in, starts));
+    OUT(g, "const bool inside = %s;", print_inside(&g->printer, a->in, starts));
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        int size = ir_span_size(a->in, axis);
+        if (size)
+            OUT(g, "const int begin%d = span_begin(%s, %d), end%d = span_end(%s, %d, w%d);", axis, starts[axis], size,
+                axis, starts[axis], size, tensor->extents[axis]);
+    }
+    int low, most = vector_bits(g->k, a->in, &low), bits = 0;
+    while (bits < most && register_mask(a->at, low + bits)) bits++;
+    bool ragged = bits && !tensor->traits.whole;
+    if (ragged) OUT(g, "if (end%d %% %d == 0) {", tensor->traits.unit_axis, 1 << bits);
+    emit_span_loop(a, low, bits);
+    if (!ragged) return;
+    OUT(g, "} else {");
+    emit_span_loop(a, 0, 0);
+    OUT(g, "}");
+}
+
+void emit_access(gpu *g, int v, layout at) {
+    const ir_instr *in = &g->k->code[v];
+    uint32_t copies = copy_bits(&g->plan, at);
+    access a = {g, v, in, at, c_type(in->dtype), copies ? STR(g, "!(thread & %u) && ", copies) : ""};
+    if (needs_barrier(g, v)) barrier(g);
+    (in->spans ? emit_span : emit_gather_or_scatter)(&a);
+}

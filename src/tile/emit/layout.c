@@ -1,0 +1,256 @@
+// Chooses layouts in two sweeps. Forwards, each value learns which layout it would prefer: a
+// product's comes first, then one that is already held, then what suits memory. Backwards, each
+// user asks for the layout that it needs. Index arithmetic is computed again wherever it is asked
+// for; other work is done once, and converted for any user that disagrees.
+#include "tile/emit/layout.h"
+
+#include <string.h>
+
+typedef enum claim { NO_CLAIM, BY_MEMORY, BY_HOLDER, BY_PRODUCT } claim;
+
+// Memory moves in sectors of this many bytes, to runs of about this many neighbouring threads.
+enum { SECTOR_BITS = 5, NEIGHBOUR_BITS = 5 };
+
+typedef struct planner {
+    gpu_plan plan;
+    claim *claims;
+    int vector_bits; // that the kernel's accesses share, so that their layouts agree
+} planner;
+
+static layout everywhere(void) {
+    layout at;
+    memset(&at, NO_BIT, sizeof at);
+    return at;
+}
+
+uint32_t register_bits(layout at, int bits) {
+    uint32_t mask = (1u << bits) - 1;
+    for (int i = 0; i < MAX_THREAD_BITS; i++)
+        if (at.thread[i] != NO_BIT) mask &= ~(1u << at.thread[i]);
+    return mask;
+}
+
+uint32_t copy_bits(const gpu_plan *plan, layout at) {
+    uint32_t mask = 0;
+    for (int i = 0; i < plan->thread_bits; i++) mask |= (uint32_t)(at.thread[i] == NO_BIT) << i;
+    return mask;
+}
+
+// The tile's axis that runs along memory, or -1.
+static int unit_axis(const ir_kernel *k, const ir_instr *access) {
+    int axis = access->spans ? (int)k->tensors[access->imm].traits.unit_axis : -1;
+    if (axis < 0 || ir_span_size(access, axis) < 2) return -1;
+    return count_bits(access->spans & ((1u << axis) - 1));
+}
+
+int vector_bits(const ir_kernel *k, const ir_instr *access, int *low) {
+    ir_traits traits = k->tensors[access->imm].traits;
+    int axis = unit_axis(k, access);
+    *low = axis < 0 ? 0 : shape_low(access->shape, axis);
+    if (axis < 0 || !traits.aligned) return 0;
+    int most = (int)min64(4 - ceil_log2((uint64_t)dtype_bytes(access->dtype)), access->shape.bits[axis]);
+    return (int)min64(most, k->code[access->args[traits.unit_axis + 1]].zeros);
+}
+
+// Gives threads up to `until` the free bits of an axis, from its bit `skip` on.
+static void deal(layout *at, int *thread, int until, ir_shape shape, int axis, int skip) {
+    for (int bit = skip; bit < shape.bits[axis] && *thread < until; bit++) {
+        int index = shape_low(shape, axis) + bit;
+        if (register_bits(*at, IR_MAX_BITS) >> index & 1) at->thread[(*thread)++] = (int8_t)index;
+    }
+}
+
+// Neighbouring threads take neighbouring vectors along the fast axis. The others go to the slower
+// axes first, so that a row tends to stay within one set of lanes.
+static layout running_along(const planner *p, ir_shape shape, int fast) {
+    layout at = everywhere();
+    int thread = 0, all = p->plan.thread_bits;
+    if (!shape_bits(shape)) return at;
+    if (fast < 0)
+        for (fast = shape.rank - 1; !shape.bits[fast];) fast--;
+    int skip = (int)max64(0, min64(min64(p->vector_bits, shape.bits[fast]), shape_bits(shape) - all));
+    deal(&at, &thread, (int)min64(all, NEIGHBOUR_BITS), shape, fast, skip);
+    for (int axis = shape.rank - 1; axis >= 0; axis--)
+        if (axis != fast) deal(&at, &thread, all, shape, axis, 0);
+    deal(&at, &thread, all, shape, fast, skip);
+    return at;
+}
+
+// Each thread gets a block that is as nearly square as it can be, four columns to a vector.
+static layout for_product(const planner *p, ir_shape shape) {
+    layout at = everywhere();
+    int thread = 0, all = p->plan.thread_bits, left[2] = {shape.bits[0], shape.bits[1]}, taken[2] = {0};
+    for (int i = 0; i < all && left[0] + left[1]; i++) {
+        int axis = left[1] >= left[0] && (left[1] > 2 || !left[0]);
+        if (!left[axis]) axis = !axis;
+        left[axis]--;
+        taken[axis]++;
+    }
+    int skip = (int)min64(left[1], 2), first = (int)min64(taken[1], 3);
+    deal(&at, &thread, first, shape, 1, skip);
+    deal(&at, &thread, first + taken[0], shape, 0, 0);
+    deal(&at, &thread, taken[0] + taken[1], shape, 1, skip);
+    return at;
+}
+
+static bool is_coalesced(const planner *p, const ir_instr *access, layout at) {
+    int axis = unit_axis(p->plan.k, access), low;
+    if (axis < 0 || copy_bits(&p->plan, at)) return true;
+    int vector = vector_bits(p->plan.k, access, &low);
+    uint32_t near = register_bits(at, IR_MAX_BITS) & ((1u << vector) - 1) << low;
+    for (int i = 0; i < NEIGHBOUR_BITS; i++)
+        if (at.thread[i] != NO_BIT) near |= 1u << at.thread[i];
+    int needed = (int)min64(SECTOR_BITS - ceil_log2((uint64_t)dtype_bytes(access->dtype)), access->shape.bits[axis]);
+    return !(~(near >> low) & ((1u << needed) - 1));
+}
+
+// ---- Forwards ----
+
+static layout seen_through(const ir_kernel *k, int view, layout source) {
+    int bits[IR_MAX_BITS];
+    ir_view_bits(k, view, bits);
+    layout at = source;
+    for (int i = 0; i < MAX_THREAD_BITS; i++)
+        for (int bit = 0; bit < ir_bits(k, view); bit++)
+            if (source.thread[i] != NO_BIT && bits[bit] == source.thread[i]) at.thread[i] = (int8_t)bit;
+    return at;
+}
+
+static layout after_reduction(const ir_instr *in, layout at) {
+    for (int i = 0; i < MAX_THREAD_BITS; i++)
+        if (at.thread[i] >= in->low)
+            at.thread[i] = (int8_t)(at.thread[i] < in->low + in->width ? NO_BIT : at.thread[i] - in->width);
+    return at;
+}
+
+static void prefer(planner *p, int v, layout at, claim strength) {
+    if (strength <= p->claims[v]) return;
+    p->plan.preferred[v] = at;
+    p->claims[v] = strength;
+}
+
+static claim at_least_held(claim c) { return c > BY_HOLDER ? c : BY_HOLDER; }
+
+static void find_preference(planner *p, int v) {
+    const ir_kernel *k = p->plan.k;
+    const ir_instr *in = &k->code[v];
+    if (in->op == IR_VAR) return;
+    p->claims[v] = NO_CLAIM;
+    p->plan.preferred[v] = running_along(p, in->shape, in->spans ? unit_axis(k, in) : -1);
+    if (!ir_bits(k, v) || in->op == IR_IOTA || in->op == IR_BROADCAST) return;
+    layout first = p->plan.preferred[in->args[0]];
+    claim strength = p->claims[in->args[0]];
+    switch (in->op) {
+    case IR_DOT: prefer(p, v, for_product(p, in->shape), BY_PRODUCT); break;
+    case IR_REDUCE: prefer(p, v, after_reduction(in, first), at_least_held(strength)); break;
+    case IR_SCAN: prefer(p, v, first, at_least_held(strength)); break;
+    case IR_GET: prefer(p, v, first, strength ? at_least_held(strength) : NO_CLAIM); break;
+    case IR_SET: prefer(p, in->args[0], p->plan.preferred[in->args[1]], p->claims[in->args[1]]); break;
+    case IR_RESHAPE:
+    case IR_TRANSPOSE: prefer(p, v, seen_through(k, v, first), strength); break;
+    default:
+        EACH_ARG(arg, in) {
+            if (!ir_is_access(in->op) || is_coalesced(p, in, p->plan.preferred[arg]))
+                prefer(p, v, p->plan.preferred[arg], p->claims[arg]);
+        }
+        if (in->op == IR_LOAD) prefer(p, v, p->plan.preferred[v], BY_MEMORY);
+    }
+}
+
+// A variable's layout comes from its assignments, which may follow its uses: hence the rounds.
+static void find_preferences(planner *p) {
+    const ir_kernel *k = p->plan.k;
+    for (int round = 0; round < 4; round++)
+        for (int v = 0; v < k->count; v++) {
+            if (k->code[v].op == IR_VAR && round == 3) {
+                prefer(p, v, running_along(p, k->code[v].shape, -1), BY_MEMORY);
+                p->claims[v] = at_least_held(p->claims[v]);
+            }
+            if (k->code[v].op != IR_SET || round < 3) find_preference(p, v);
+        }
+}
+
+// ---- Backwards ----
+
+layout operand_layout(const gpu_plan *plan, int v, layout at, int i) {
+    const ir_instr *in = &plan->k->code[v];
+    int operand = in->args[i], bits[IR_MAX_BITS];
+    if (!ir_bits(plan->k, operand)) return everywhere();
+    if (in->op == IR_REDUCE || (in->op == IR_DOT && i < 2)) return plan->preferred[operand];
+    if (!ir_is_view(in->op)) return at;
+    ir_view_bits(plan->k, v, bits);
+    for (int t = 0; t < MAX_THREAD_BITS; t++)
+        if (at.thread[t] != NO_BIT) at.thread[t] = (int8_t)bits[at.thread[t]];
+    return at;
+}
+
+const instance *find_instance(const gpu_plan *plan, int v, layout at) {
+    EACH_INSTANCE(i, plan, v) {
+        if (!memcmp(&i->layout, &at, sizeof at)) return i;
+    }
+    return NULL;
+}
+
+// Adds the layout to a value's instances, or moves it to the front.
+static void ask(gpu_plan *plan, int v, layout at, bool first) {
+    instance **link = &plan->instances[v];
+    int count = 0;
+    for (; *link && memcmp(&(*link)->layout, &at, sizeof at) != 0; link = &(*link)->next) count++;
+    if (!*link) {
+        *link = ARENA_NEW(plan->k->arena, instance, 1);
+        **link = (instance){.layout = at, .number = count};
+    }
+    if (!first) return;
+    instance *found = *link;
+    *link = found->next;
+    found->next = plan->instances[v];
+    plan->instances[v] = found;
+}
+
+static void settle(planner *p, int v) {
+    gpu_plan *plan = &p->plan;
+    const ir_instr *in = &plan->k->code[v];
+    const instance *asked = plan->instances[v];
+    bool anywhere = ir_is_view(in->op) || (!p->claims[v] && in->op <= IR_SELECT);
+    if (in->op == IR_SET)
+        ask(plan, v, plan->preferred[in->args[0]], true);
+    else if (!asked || (!anywhere && (p->claims[v] >= BY_HOLDER || !is_coalesced(p, in, asked->layout))))
+        ask(plan, v, plan->preferred[v], true);
+    for (instance *i = plan->instances[v]; i; i = i->next) {
+        i->converted = !anywhere && i != plan->instances[v];
+        for (int arg = 0; arg < in->count && !i->converted; arg++)
+            ask(plan, in->args[arg], operand_layout(plan, v, i->layout, arg), false);
+    }
+}
+
+// About 16 elements a thread keep enough loads in flight; a product wants a larger block.
+static int choose_thread_bits(const ir_kernel *k, const tile_target *target) {
+    int per_thread = 4;
+    for (int v = 0; v < k->count; v++)
+        if (k->code[v].op == IR_DOT) per_thread = 6;
+    int64_t bits = max64(k->max_bits - per_thread, min64(7, k->max_bits - 2));
+    return k->max_bits ? (int)min64(max64(bits, max64(target->lane_bits, 5)), target->thread_bits) : 0;
+}
+
+// The widest type decides. Where a largest tile must be read an element at a time, threads that
+// held vectors would stride through it.
+static int choose_vector_bits(const ir_kernel *k) {
+    int bits = 4, low;
+    bool any = false;
+    for (const ir_instr *in = k->code; in < k->code + k->count; in++) {
+        if (!in->spans || shape_bits(in->shape) + 2 < k->max_bits || unit_axis(k, in) < 0) continue;
+        bits = (int)min64(bits, vector_bits(k, in, &low));
+        any = true;
+    }
+    return any ? bits : 0;
+}
+
+gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target) {
+    planner p = {.plan = {k, choose_thread_bits(k, target), ARENA_NEW(k->arena, layout, k->count),
+                          ARENA_NEW(k->arena, instance *, k->count)},
+                 .claims = ARENA_NEW(k->arena, claim, k->count),
+                 .vector_bits = choose_vector_bits(k)};
+    find_preferences(&p);
+    for (int v = k->count - 1; v >= 0; v--) settle(&p, v);
+    return p.plan;
+}

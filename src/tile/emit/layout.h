@@ -1,0 +1,48 @@
+// How a GPU group holds each tile.
+//
+// In a layout, each bit of a thread's number is one bit of an element's index, or none: threads
+// that differ only in such bits hold copies. The index's other bits, in order, number a thread's
+// registers. The thread's lowest bits are its lane, as far as the target has lanes.
+#ifndef TP_TILE_EMIT_LAYOUT_H
+#define TP_TILE_EMIT_LAYOUT_H
+
+#include "tile/emit/emit.h"
+
+enum { MAX_THREAD_BITS = 10, NO_BIT = -1 };
+
+typedef struct layout {
+    int8_t thread[MAX_THREAD_BITS];
+} layout;
+
+// A value in one layout. It is computed there, or converted from the value's first instance.
+typedef struct instance {
+    layout layout;
+    int number;
+    bool converted;
+    struct instance *next;
+} instance;
+
+#define EACH_INSTANCE(i, plan, v) for (const instance *i = (plan)->instances[v]; i; i = i->next)
+
+typedef struct gpu_plan {
+    const ir_kernel *k;
+    int thread_bits; // 0 if the kernel has no tiles
+    layout *preferred;
+    instance **instances; // every instruction has one at least; a store's is where it works
+} gpu_plan;
+
+gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target);
+
+// The layout in which instruction v, working in layout `at`, reads its operand number i.
+layout operand_layout(const gpu_plan *plan, int v, layout at, int i);
+const instance *find_instance(const gpu_plan *plan, int v, layout at);
+
+// The index bits that are registers, and the thread bits among which a tile is copied.
+uint32_t register_bits(layout at, int bits);
+uint32_t copy_bits(const gpu_plan *plan, layout at);
+
+// How many low bits of a span's unit axis one aligned access can cover, going by memory alone; and
+// where that axis starts in the tile's index.
+int vector_bits(const ir_kernel *k, const ir_instr *access, int *low);
+
+#endif

@@ -1,0 +1,42 @@
+// What the CPU and GPU emitters share: types, scalar expressions and control flow, in C.
+// Instruction n is the variable vn, word n is wn, tensor n is tn, and program_id(n) is pn.
+#ifndef TP_TILE_EMIT_PRINTER_H
+#define TP_TILE_EMIT_PRINTER_H
+
+#include "tile/emit/emit.h"
+
+typedef struct printer {
+    arena *arena;
+    const ir_kernel *k;
+    text helpers, body;
+    bool defined[FUNCTION_COUNT][DTYPE_COUNT];
+} printer;
+
+#define LINE(p, ...) text_line(&(p)->body, __VA_ARGS__)
+#define TEXT(p, ...) format((p)->arena, __VA_ARGS__)
+
+void printer_init(printer *p, const ir_kernel *k);
+// The preludes, the helpers that were used, and the body.
+const char *printer_finish(printer *p, const char *target_prelude, const char *extra);
+
+const char *c_type(tp_dtype dtype);
+// How a value is held: as i32 if it is narrow.
+tp_dtype held_dtype(const ir_kernel *k, int v);
+static inline const char *held_type(const printer *p, int v) { return c_type(held_dtype(p->k, v)); }
+
+// The name of a function that applies `fn` to operands of a type.
+const char *function_name(printer *p, function fn, tp_dtype dtype);
+// An expression for an elementwise instruction, a constant, a parameter or a program's id.
+const char *print_operation(printer *p, int v, const char *const *operands);
+// Prints a marker, and returns false for any other instruction.
+bool print_control(printer *p, int v);
+// Declares each word of the launch, reading from an array.
+void print_words(printer *p, const char *array);
+
+// For an access whose subscripts are these expressions: the offset of that element, and the
+// condition that it is inside the tensor on the axes that are not spans.
+const char *print_offset(printer *p, const ir_instr *access, const char *const *subscripts);
+const char *print_inside(printer *p, const ir_instr *access, const char *const *subscripts);
+const char *print_stride(printer *p, const ir_instr *access, int axis);
+
+#endif

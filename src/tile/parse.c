@@ -1,0 +1,365 @@
+// Tokens to a syntax tree, by recursive descent.
+#include "tile/ast.h"
+
+#include <string.h>
+
+typedef struct parser {
+    arena *arena;
+    const source *source;
+    token token;
+    const char *previous_end;
+    int depth;
+} parser;
+
+// Python's precedence, loosest first.
+enum { OR = 1, AND, NOT, COMPARE, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, PRODUCT, SIGN, POWER };
+
+typedef struct notation {
+    const char *mark;
+    int precedence;
+    function fn;
+} notation;
+
+static const notation binary_operators[] = {
+    {"||", OR, FN_logical_or},          {"&&", AND, FN_logical_and},
+    {"==", COMPARE, FN_equal},          {"!=", COMPARE, FN_not_equal},
+    {"<", COMPARE, FN_less},            {"<=", COMPARE, FN_less_equal},
+    {">", COMPARE, FN_greater},         {">=", COMPARE, FN_greater_equal},
+    {"|", BIT_OR, FN_bitwise_or},       {"^", BIT_XOR, FN_bitwise_xor},
+    {"&", BIT_AND, FN_bitwise_and},     {"<<", SHIFT, FN_bitwise_left_shift},
+    {">>", SHIFT, FN_bitwise_right_shift}, {"+", SUM, FN_add},
+    {"-", SUM, FN_subtract},            {"*", PRODUCT, FN_multiply},
+    {"/", PRODUCT, FN_divide},          {"%", PRODUCT, FN_remainder},
+    {"**", POWER, FN_pow},
+};
+
+static const notation unary_operators[] = {
+    {"!", NOT, FN_logical_not}, {"-", SIGN, FN_negative}, {"+", SIGN, FN_positive}, {"~", SIGN, FN_bitwise_invert}};
+
+static const char *const reserved[] = {"kernel", "fn", "const", "let",  "var",    "for",  "in",
+                                       "while",  "if", "else",  "return", "true", "false"};
+
+static _Noreturn void fail_at(parser *p, const char *at, const char *message) {
+    source_error(p->arena, p->source, at, message);
+}
+
+static _Noreturn void expected(parser *p, const char *what) {
+    token t = p->token;
+    const char *found = t.length ? format(p->arena, "`%.*s`", (int)min64(t.length, 64), t.at) : "the end";
+    bool missing_end = !strcmp(what, "`;`") || t.kind == TOKEN_END;
+    fail_at(p, missing_end ? p->previous_end : t.at, format(p->arena, "expected %s, but found %s", what, found));
+}
+
+static token peek(parser *p) { return next_token(p->arena, p->source, p->token.at + p->token.length); }
+
+static void advance(parser *p) {
+    p->previous_end = p->token.at + p->token.length;
+    p->token = peek(p);
+}
+
+static bool spells(token t, const char *word) {
+    return (size_t)t.length == strlen(word) && !memcmp(t.at, word, (size_t)t.length);
+}
+
+static bool accept(parser *p, const char *word) {
+    if (!spells(p->token, word)) return false;
+    advance(p);
+    return true;
+}
+
+static void expect(parser *p, const char *word) {
+    if (!accept(p, word)) expected(p, format(p->arena, "`%s`", word));
+}
+
+// For lists with commas, and a last one allowed: says whether another item follows.
+static bool more_items(parser *p, int so_far, const char *closer) {
+    if (so_far && !spells(p->token, closer) && !accept(p, ","))
+        expected(p, format(p->arena, "`,` or `%s`", closer));
+    return !accept(p, closer);
+}
+
+static const char *take_word(parser *p) {
+    const char *word = arena_string(p->arena, p->token.at, (size_t)p->token.length);
+    advance(p);
+    return word;
+}
+
+static bool at_name(parser *p) {
+    for (int i = 0; i < COUNT(reserved); i++)
+        if (spells(p->token, reserved[i])) return false;
+    return p->token.kind == TOKEN_NAME;
+}
+
+static const char *parse_name(parser *p) {
+    if (!at_name(p)) expected(p, "a name");
+    return take_word(p);
+}
+
+static void check_nesting(parser *p, int depth) {
+    if (depth > MAX_NESTING)
+        fail_at(p, p->token.at, format(p->arena, "this nests more than %d deep; name its parts with `let`", MAX_NESTING));
+}
+
+// ---- Expressions ----
+
+static expr *new_expr(parser *p, expr_kind kind, const char *at) {
+    expr *e = ARENA_NEW(p->arena, expr, 1);
+    *e = (expr){.kind = kind, .at = at, .symbol = -1};
+    return e;
+}
+
+static expr *adopt(parser *p, expr *parent, expr *child) {
+    parent->height = (int)max64(parent->height, child->height + 1);
+    check_nesting(p, parent->height);
+    return child;
+}
+
+static void add_arg(parser *p, expr *parent, expr *arg) {
+    *ARENA_PUSH(p->arena, expr *, parent->args, parent->count) = adopt(p, parent, arg);
+}
+
+static expr *new_operation(parser *p, const notation *op, const char *at, expr *left, expr *right) {
+    expr *e = new_expr(p, EXPR_OPERATOR, at);
+    e->fn = op->fn;
+    e->name = op->mark;
+    add_arg(p, e, left);
+    if (right) add_arg(p, e, right);
+    return e;
+}
+
+static expr *parse_above(parser *p, int precedence);
+static expr *parse_expr(parser *p) { return parse_above(p, OR); }
+
+static expr *parse_primary(parser *p) {
+    token t = p->token;
+    if (accept(p, "(")) {
+        expr *inner = parse_expr(p);
+        expect(p, ")");
+        return inner;
+    }
+    if (at_name(p) || spells(t, "true") || spells(t, "false")) {
+        expr *e = new_expr(p, EXPR_NAME, t.at);
+        e->name = take_word(p);
+        return e;
+    }
+    if (t.kind != TOKEN_INT && t.kind != TOKEN_FLOAT) expected(p, "a value");
+    expr *e = new_expr(p, t.kind == TOKEN_INT ? EXPR_INT : EXPR_FLOAT, t.at);
+    e->integer = t.integer;
+    e->real = t.real;
+    advance(p);
+    return e;
+}
+
+static expr *parse_argument(parser *p) {
+    const char *keyword = NULL;
+    if (at_name(p) && spells(peek(p), "=")) {
+        keyword = take_word(p);
+        advance(p);
+    }
+    expr *e = parse_expr(p);
+    e->keyword = keyword;
+    return e;
+}
+
+static expr *parse_subscript(parser *p) {
+    expr *start = spells(p->token, ":") ? NULL : parse_expr(p);
+    if (!start || spells(p->token, ":")) fail_at(p, p->token.at, "write a span as `start +: SIZE`");
+    if (!accept(p, "+:")) return start;
+    expr *span = new_expr(p, EXPR_SPAN, start->at);
+    add_arg(p, span, start);
+    add_arg(p, span, parse_expr(p));
+    return span;
+}
+
+static expr *parse_postfix(parser *p) {
+    expr *e = parse_primary(p);
+    for (bool call; (call = accept(p, "(")) || accept(p, "[");) {
+        expr *outer = new_expr(p, call ? EXPR_CALL : EXPR_INDEX, e->at);
+        outer->base = adopt(p, outer, e);
+        while (more_items(p, outer->count, call ? ")" : "]"))
+            add_arg(p, outer, call ? parse_argument(p) : parse_subscript(p));
+        e = outer;
+    }
+    return e;
+}
+
+static const notation *find_operator(token t, const notation *table, int count) {
+    for (int i = 0; i < count; i++)
+        if (spells(t, table[i].mark)) return &table[i];
+    return NULL;
+}
+
+static expr *parse_above(parser *p, int precedence) {
+    check_nesting(p, ++p->depth);
+    const char *at = p->token.at;
+    const notation *op = find_operator(p->token, unary_operators, COUNT(unary_operators));
+    if (op) advance(p);
+    expr *e = op ? new_operation(p, op, at, parse_above(p, op->precedence), NULL) : parse_postfix(p);
+    for (bool compared = false; (op = find_operator(p->token, binary_operators, COUNT(binary_operators))) &&
+                                op->precedence >= precedence;) {
+        at = p->token.at;
+        if (compared && op->precedence == COMPARE)
+            fail_at(p, at, "comparisons cannot be chained; join them with `&&`");
+        compared = op->precedence == COMPARE;
+        advance(p);
+        e = new_operation(p, op, at, e, parse_above(p, op->precedence == POWER ? SIGN : op->precedence + 1));
+    }
+    p->depth--;
+    return e;
+}
+
+// ---- Statements ----
+
+static stmt *parse_statement(parser *p);
+
+static bool any_returns(const stmt *s) {
+    while (s && !s->returns) s = s->next;
+    return s != NULL;
+}
+
+static stmt *parse_block(parser *p) {
+    expect(p, "{");
+    stmt *first = NULL;
+    for (stmt **link = &first; !accept(p, "}"); link = &(*link)->next) {
+        if (p->token.kind == TOKEN_END) expected(p, "`}`");
+        *link = parse_statement(p);
+    }
+    return first;
+}
+
+static void parse_assignment_or_call(parser *p, stmt *s) {
+    s->kind = STMT_EXPR;
+    s->value = parse_expr(p);
+    token t = p->token;
+    if (t.kind != TOKEN_MARK || t.at[t.length - 1] != '=') return;
+    expr *target = s->value;
+    if (target->kind != EXPR_NAME)
+        fail_at(p, s->at, "only a `var` can be assigned; write a tensor with store(x[...], value)");
+    advance(p);
+    t.length--;
+    const notation *op = find_operator(t, binary_operators, COUNT(binary_operators));
+    s->kind = STMT_ASSIGN;
+    s->name = target->name;
+    s->value = op ? new_operation(p, op, t.at, target, parse_expr(p)) : parse_expr(p);
+}
+
+static void parse_simple_statement(parser *p, stmt *s) {
+    bool constant = accept(p, "let");
+    if (constant || accept(p, "var")) {
+        s->kind = constant ? STMT_LET : STMT_VAR;
+        s->name = parse_name(p);
+        if (accept(p, ":")) s->type = parse_postfix(p);
+        expect(p, "=");
+        s->value = parse_expr(p);
+    } else if (accept(p, "return")) {
+        s->kind = STMT_RETURN;
+        if (!spells(p->token, ";")) s->value = parse_expr(p);
+    } else {
+        parse_assignment_or_call(p, s);
+    }
+    expect(p, ";");
+}
+
+static stmt *parse_statement(parser *p) {
+    check_nesting(p, ++p->depth);
+    stmt *s = ARENA_NEW(p->arena, stmt, 1);
+    s->at = p->token.at;
+    s->kind = accept(p, "for") ? STMT_FOR : accept(p, "while") ? STMT_WHILE : accept(p, "if") ? STMT_IF : STMT_BLOCK;
+    if (s->kind == STMT_FOR) {
+        s->name = parse_name(p);
+        expect(p, "in");
+    }
+    if (s->kind != STMT_BLOCK) s->value = parse_expr(p);
+    if (s->kind != STMT_BLOCK || spells(p->token, "{"))
+        s->body = parse_block(p);
+    else
+        parse_simple_statement(p, s);
+    if (s->kind == STMT_IF && accept(p, "else"))
+        s->otherwise = spells(p->token, "if") ? parse_statement(p) : parse_block(p);
+    s->returns = s->kind == STMT_RETURN || any_returns(s->body) || any_returns(s->otherwise);
+    p->depth--;
+    return s;
+}
+
+// ---- Kernels and fns ----
+
+static symbol *declare(parser *p, routine *r, tp_param_kind kind) {
+    const char *at = p->token.at, *name = parse_name(p);
+    if (find_symbol(r, name) >= 0) fail_at(p, at, format(p->arena, "`%s` is declared twice", name));
+    check_nesting(p, r->symbol_count);
+    symbol *s = ARENA_PUSH(p->arena, symbol, r->symbols, r->symbol_count);
+    *s = (symbol){.info = {name, kind}, .at = at};
+    return s;
+}
+
+static void parse_generic(parser *p, routine *r) {
+    bool constant = r->is_kernel && accept(p, "const");
+    symbol *s = declare(p, r, constant ? TP_PARAM_CONST : TP_PARAM_TYPE);
+    if (r->is_kernel && accept(p, "=")) {
+        s->value = parse_above(p, BIT_OR);
+    } else if (constant && accept(p, "in")) {
+        expect(p, "(");
+        s->value = parse_expr(p);
+        while (more_items(p, 1, ")")) parse_expr(p);
+    }
+}
+
+static void parse_parameter(parser *p, routine *r) {
+    tp_param_kind kind = TP_PARAM_IN;
+    if (peek(p).kind == TOKEN_NAME)
+        kind = accept(p, "out") ? TP_PARAM_OUT : accept(p, "inout") ? TP_PARAM_INOUT : kind;
+    symbol *s = declare(p, r, kind);
+    if (r->is_kernel || spells(p->token, ":")) {
+        expect(p, ":");
+        s->type = parse_postfix(p);
+    }
+    if (s->type && s->type->kind == EXPR_INDEX) {
+        s->dims = s->type->args;
+        s->rank = s->type->count;
+        s->type = s->type->base;
+    } else if (kind == TP_PARAM_IN) {
+        s->info.kind = TP_PARAM_SCALAR;
+    } else {
+        fail_at(p, s->at, "only a tensor can be written; for one value, give it no axes: f32[]");
+    }
+}
+
+static void parse_routine(parser *p, routine *r) {
+    r->is_kernel = accept(p, "kernel");
+    if (!r->is_kernel && !accept(p, "fn")) expected(p, "`kernel` or `fn`");
+    r->at = p->token.at;
+    r->name = parse_name(p);
+    if (accept(p, "<"))
+        for (int i = 0; more_items(p, i, ">"); i++) parse_generic(p, r);
+    expect(p, "(");
+    for (int i = 0; more_items(p, i, ")"); i++) parse_parameter(p, r);
+    if (r->is_kernel) {
+        if (!spells(p->token, "grid") || !spells(peek(p), "(")) expected(p, "`grid(...)`");
+        r->grid = parse_postfix(p);
+    } else if (accept(p, "->")) {
+        r->result = parse_postfix(p);
+    }
+    r->body = parse_block(p);
+    if (r->is_kernel) resolve_signature(p->arena, r);
+}
+
+const tile_file *tile_parse(arena *a, const char *text, const char *name) {
+    size_t length = strlen(text);
+    if (length > MAX_SOURCE_BYTES) {
+        set_error(TP_ERROR_COMPILE, "%s: a kernel file may have %d bytes, but this has %zu", name,
+                  MAX_SOURCE_BYTES, length);
+        arena_escape(a);
+    }
+    tile_file *file = ARENA_NEW(a, tile_file, 1);
+    file->source = (source){format(a, "%s", name), arena_string(a, text, length)};
+    parser p = {.arena = a, .source = &file->source, .token.at = source_start(&file->source)};
+    for (advance(&p); p.token.kind != TOKEN_END;) {
+        routine *r = ARENA_PUSH(a, routine, file->routines, file->count);
+        r->file = file;
+        parse_routine(&p, r);
+        for (const routine *earlier = file->routines; earlier < r; earlier++)
+            if (!strcmp(earlier->name, r->name))
+                fail_at(&p, r->at, format(a, "`%s` is defined twice", r->name));
+    }
+    return file;
+}

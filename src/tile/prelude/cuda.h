@@ -1,0 +1,62 @@
+// CUDA's own helpers. It includes no header, which would triple NVRTC's time.
+
+#define INLINE static __device__ __forceinline__
+#define LIBM_f32(name) name##f
+#define LIBM_f64(name) name
+
+INLINE u32 to_bits_f32(f32 x) { return __float_as_uint(x); }
+INLINE f32 from_bits_f32(u32 x) { return __uint_as_float(x); }
+INLINE u64 to_bits_f64(f64 x) { return (u64)__double_as_longlong(x); }
+INLINE f64 from_bits_f64(u64 x) { return __longlong_as_double((i64)x); }
+
+INLINE f32 widen_f16(f16 x) {
+    f32 y;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
+    return y;
+}
+
+INLINE f16 round_f16(f32 x) {
+    f16 y;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x));
+    return y;
+}
+
+#define PICK(T, c, a, b) ((c) ? (T)(a) : (T)(b))
+
+#define DEFINE_MATHS(T)                                                   \
+    INLINE T pick_##T(b8 c, T a, T b) { return c ? a : b; } \
+    INLINE T inverse_root_##T(T x) { return LIBM_##T(rsqrt)(x); }         \
+    INLINE T exponential_##T(T x) { return LIBM_##T(exp)(x); }            \
+    INLINE T logarithm_##T(T x) { return LIBM_##T(log)(x); }              \
+    INLINE T hyperbolic_tangent_##T(T x) { return LIBM_##T(tanh)(x); }
+DEFINE_MATHS(f32)
+DEFINE_MATHS(f64)
+
+// The value of x in the lane whose number differs from this one's by the bits of `mask`.
+#define SHUFFLE(x, mask) __shfl_xor_sync(0xffffffffu, x, mask)
+
+#define DEFINE_NATIVE_ATOMICS(T, ADD_AS)                                                   \
+    INLINE void atomic_add_##T(T *place, T x) { atomicAdd((ADD_AS *)place, (ADD_AS)x); }   \
+    INLINE void atomic_minimum_##T(T *place, T x) { atomicMin(place, x); }                 \
+    INLINE void atomic_maximum_##T(T *place, T x) { atomicMax(place, x); }
+DEFINE_NATIVE_ATOMICS(i32, i32)
+DEFINE_NATIVE_ATOMICS(u32, u32)
+DEFINE_NATIVE_ATOMICS(i64, u64)
+DEFINE_NATIVE_ATOMICS(u64, u64)
+
+// Stores x for as long as it beats what is there. NaN beats every number.
+#define DEFINE_FLOAT_EXTREME(name, T, BITS, BEATS)                                       \
+    INLINE void name(T *place, T x) {                                                    \
+        for (BITS seen = *(volatile BITS *)place, expected;;) {                          \
+            T old = from_bits_##T(expected = seen);                                      \
+            if (old != old || old BEATS x) return;                                       \
+            seen = atomicCAS((BITS *)place, expected, to_bits_##T(x));                   \
+            if (seen == expected) return;                                                \
+        }                                                                                \
+    }
+#define DEFINE_FLOAT_ATOMICS(T, BITS)                                     \
+    INLINE void atomic_add_##T(T *place, T x) { atomicAdd(place, x); }    \
+    DEFINE_FLOAT_EXTREME(atomic_minimum_##T, T, BITS, <=)                 \
+    DEFINE_FLOAT_EXTREME(atomic_maximum_##T, T, BITS, >=)
+DEFINE_FLOAT_ATOMICS(f32, u32)
+DEFINE_FLOAT_ATOMICS(f64, u64)

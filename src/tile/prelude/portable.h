@@ -1,0 +1,53 @@
+// Helpers that are the same on every target. The target's own prelude comes first, and gives
+// INLINE, LIBM_f32, LIBM_f64, the bit casts and the f16 conversions.
+
+#define NEG(x) ((x) < 1 && (x) != 0)
+
+INLINE u64 wrapping_power(u64 base, u64 exponent) {
+    u64 result = 1;
+    for (; exponent; exponent >>= 1, base *= base)
+        if (exponent & 1) result *= base;
+    return result;
+}
+
+// Sets every bit below the highest one that is set.
+INLINE u64 smear_bits(u64 x) {
+    for (int shift = 1; shift < 64; shift *= 2) x |= x >> shift;
+    return x;
+}
+
+// Python's % and //. The quotient starts from an exact remainder, so it is off by rounding alone.
+#define DEFINE_DIVISION(T, F)                                                    \
+    INLINE T modulo_##T(T a, T b) {                                              \
+        T rest = F(fmod)(a, b);                                                  \
+        if (rest == 0) return F(copysign)((T)0, b);                              \
+        return (rest < 0) != (b < 0) ? rest + b : rest;                          \
+    }                                                                            \
+    INLINE T quotient_##T(T a, T b) {                                            \
+        if (b == 0) return a / b;                                                \
+        T rest = F(fmod)(a, b);                                                  \
+        T whole = (a - rest) / b - (T)(rest != 0 && (rest < 0) != (b < 0));      \
+        if (whole == 0) return F(copysign)((T)0, a / b);                         \
+        return F(floor)(whole) + (T)(whole - F(floor)(whole) > (T)0.5);          \
+    }
+DEFINE_DIVISION(f32, LIBM_f32)
+DEFINE_DIVISION(f64, LIBM_f64)
+
+// Converts the float a, of type FROM, to an integer type whose range is [low, high].
+#define SATURATE(TO, FROM, a, low, high) \
+    ((a) != (a) ? (TO)0 : (a) <= (FROM)(low) ? (TO)(low) : (a) >= (FROM)(high) ? (TO)(high) : (TO)(a))
+
+INLINE f32 widen_bf16(bf16 x) { return from_bits_f32((u32)x << 16); }
+
+INLINE bf16 round_bf16(f32 x) {
+    u32 bits = to_bits_f32(x);
+    return (bf16)((x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+// Rounds towards the neighbour with an odd last bit, after which rounding to f16 or bf16 gives
+// what a single rounding would have.
+INLINE f32 round_to_odd(f64 x) {
+    f32 nearest = (f32)x;
+    u32 bits = to_bits_f32(nearest) - (LIBM_f64(fabs)((f64)nearest) > LIBM_f64(fabs)(x));
+    return from_bits_f32(bits | ((f64)nearest != x));
+}

@@ -1,0 +1,218 @@
+"""Every elementwise function and cast, against NumPy, on awkward values."""
+
+import math
+import operator
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16, finfo
+from numpy import inf, nan
+from numpy.testing import assert_array_equal
+from support import DTYPES, EPSILON, FLOATS, INTEGERS, assert_same, f16, f32, f64, i8, i32, i64, u8, u64
+
+import tinplate as tp
+
+EXACT = """abs ceil floor isfinite isinf isnan negative positive round sign signbit square trunc
+    logical_not bitwise_invert add subtract multiply floor_divide remainder maximum minimum equal
+    not_equal less less_equal greater greater_equal logical_and logical_or logical_xor bitwise_and
+    bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift""".split()
+EXACT_FOR_FLOATS = "divide reciprocal sqrt copysign nextafter".split()
+ROUNDED = """acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 sin sinh
+    tan tanh atan2 hypot logaddexp pow""".split()
+TILE_NAMES = dict(zip(DTYPES, "bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64".split(), strict=True))
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def awkward(dtype):
+    if dtype is np.bool:
+        return np.array([False, True])
+    if dtype in INTEGERS:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        values = [0, 1, 2, 3, 7, 8, 31, 33, 64, 100, -1, -2, -7, low, low + 1, high - 1, high]
+        return np.array([v for v in values if low <= v <= high], dtype)
+    facts = finfo(dtype)
+    sizes = [0, facts.smallest_subnormal, facts.tiny, 1e-3, 0.3, 0.5, 1, 1.5, 2.5, 3, 20, 88, 100]
+    sizes = np.array([*sizes, facts.max, inf], f64)
+    return np.r_[sizes, -sizes, nan].astype(dtype)
+
+
+def reference(name):
+    return np.vectorize(math.erf) if name == "erf" else getattr(np, name)
+
+
+def arity(name):
+    return getattr(reference(name), "nin", 1)
+
+
+def takes(name, dtype):
+    if dtype in FLOATS:
+        return "bitwise" not in name
+    if dtype is np.bool:
+        return name in EXACT and name not in ("negative", "positive", "subtract", "sign", "round")
+    return name in EXACT
+
+
+def expected(name, operands):
+    dtype = operands[0].dtype.type
+    if name in ROUNDED or (dtype is bfloat16 and name != "nextafter"):
+        wide = reference(name)(*(x.astype(f64 if name in ROUNDED else f32) for x in operands))
+        return wide if wide.dtype == np.bool else wide.astype(dtype)
+    return reference(name)(*operands)
+
+
+def compare(name, got, operands):
+    want, dtype = expected(name, operands), operands[0].dtype.type
+    if name in ROUNDED:
+        least = 4 * float(finfo(dtype).smallest_subnormal)
+        assert_same(got, want, rtol=6 * EPSILON[dtype], atol=least, note=name)
+        return
+    assert_same(got, want, note=name)
+    if want.dtype.type in FLOATS and name not in ("maximum", "minimum", "nextafter"):
+        zeros = want == 0
+        assert_array_equal(np.signbit(tp.to_numpy(got)[zeros]), np.signbit(want[zeros]), name)
+
+
+def operand_pairs(dtype):
+    return [x.ravel() for x in np.meshgrid(awkward(dtype), awkward(dtype))]
+
+
+@pytest.mark.parametrize("dtype", [np.bool, i8, u64, f16, f32])
+def test_array_functions(put, dtype):
+    hosts = operand_pairs(dtype)
+    arrays = [put(h) for h in hosts]
+    for name in EXACT + EXACT_FOR_FLOATS + ROUNDED:
+        if takes(name, dtype):
+            compare(name, getattr(tp, name)(*arrays[: arity(name)]), hosts[: arity(name)])
+
+
+@pytest.mark.parametrize("dtype", DTYPES[1:])
+def test_tile_functions(put, dtype):
+    """One kernel holds them all, and is large enough to be compiled."""
+    names = [n for n in EXACT + EXACT_FOR_FLOATS + ROUNDED if takes(n, dtype) and "logical" not in n]
+    stores = "".join(
+        f"store(y[{i}, at +: 256], T({name}({'a, b'[: 3 * arity(name) - 2]})));" for i, name in enumerate(names)
+    )
+    kernel = tp.kernel(f"""kernel all<T>(p: T[n], q: T[n], out y: T[{len(names)}, n]) grid(ceil_div(n, 256)) {{
+        let at = program_id(0) * 256;
+        let a = load(p[at +: 256]);
+        let b = load(q[at +: 256]);
+        {stores}
+    }}""")
+    hosts = [np.resize(x, 5000) for x in operand_pairs(dtype)]
+    results = kernel(*map(put, hosts))
+    for name, row in zip(names, results, strict=True):
+        operands = hosts[: arity(name)]
+        compare(name, row.astype(expected(name, operands).dtype), operands)
+
+
+@pytest.mark.parametrize("dtype", [f32, f64])
+@pytest.mark.parametrize("name", ["exp", "log", "tanh"])
+def test_own_maths_is_accurate_everywhere(put, rng, name, dtype):
+    reach = np.log(finfo(dtype).max)
+    x = np.r_[rng.uniform(-1.2 * reach, reach, 100_000), rng.standard_normal(100_000)]
+    x = (np.exp(x) if name == "log" else x).astype(dtype)
+    want = getattr(np, name)(x.astype(np.longdouble)).astype(dtype)
+    least = 2 * float(finfo(dtype).smallest_subnormal)
+    assert_same(getattr(tp, name)(put(x)), want, rtol=3 * EPSILON[dtype], atol=least)
+
+
+def test_a_result_has_the_same_bits_at_any_size_and_fused_or_not(put, rng):
+    x = put(rng.standard_normal(300_000), f32)
+
+    def work(x, step=lambda v: v):
+        return step(step(tp.tanh(x) * x) + step(tp.log(tp.exp(x) + 1))) / 3
+
+    def stored(v):
+        tp.eval(v)
+        return v
+
+    whole = tp.to_numpy(work(x))
+    assert_same(work(x[:100]), whole[:100])
+    assert_same(work(x, stored), whole)
+
+
+def saturated(x, dtype):
+    if x.dtype.type not in FLOATS or dtype not in INTEGERS:
+        return x.astype(dtype)
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return np.array([0 if v != v else int(min(max(v, low), high)) for v in x.astype(f64).tolist()], dtype)
+
+
+@pytest.mark.parametrize("size", [40, 70_000])
+@pytest.mark.parametrize("source", DTYPES)
+def test_casts(put, source, size):
+    outs = ", ".join(f"out y{name}: {name}[n]" for name in TILE_NAMES.values())
+    stores = "".join(f"store(y{name}[at +: 64], {name}(v));" for name in TILE_NAMES.values())
+    kernel = tp.kernel(f"""kernel casts<T>(x: T[n], {outs}) grid(ceil_div(n, 64)) {{
+        let at = program_id(0) * 64;
+        let v = load(x[at +: 64]);
+        {stores}
+    }}""")
+    x = awkward(source)
+    for dtype, got in zip(DTYPES, kernel(put(np.resize(x, size))), strict=True):
+        assert_same(got, np.resize(saturated(x, dtype), size), note=str(dtype))
+
+
+def test_half_conversions_round_once_and_to_even(put):
+    halves = np.arange(2**16, dtype=np.uint16).view(f16)
+    assert_same(put(halves).astype(f32), halves.astype(f32))
+    finite = np.sort(halves[np.isfinite(halves)].astype(f64))
+    ties = (finite[1:] + finite[:-1]) / 2
+    near = np.r_[ties, np.nextafter(ties, inf), np.nextafter(ties, -inf), 65519.99, 65520]
+    assert_same(put(near).astype(f16), near.astype(f16))
+
+
+def test_promotion_follows_numpy(put):
+    standard = [t for t in DTYPES if t is not bfloat16]
+    for a in standard:
+        x, host = put([1], a), np.ones(1, a)
+        for b in standard:
+            assert (x * put([1], b)).dtype == (host * np.ones(1, b)).dtype, (a, b)
+        for number in (True, 2, 2.5, f32(2), i64(2)):
+            assert (x + number).dtype == (host + number).dtype, (a, number)
+            assert (number / x).dtype == (number / host).dtype, (a, number)
+        assert tp.exp(x).dtype == np.exp(host).dtype
+        assert tp.sum(x).dtype == np.sum(host).dtype
+    assert (put([1], bfloat16) + put([1], f16)).dtype == f32
+    assert (put([1], bfloat16) * 2.5).dtype == bfloat16
+
+
+@pytest.mark.parametrize("how", [operator.lt, operator.ge, operator.eq, operator.ne])
+def test_integers_compare_exactly_across_types(put, how):
+    signed, unsigned = np.array([-1, 2**63 - 1, 5]), np.array([2**64 - 1, 2**63, 5], u64)
+    assert_same(how(put(signed), put(unsigned)), how(signed, unsigned))
+    assert_same(how(put(unsigned), put(signed)), how(unsigned, signed))
+    for host in (signed, unsigned, np.array([0, 255], u8)):
+        for number in (-1, 300, 2**63):
+            assert_same(how(put(host), number), how(host, number))
+
+
+def test_integer_powers(put):
+    base, power = np.array([0, 1, -1, 2, -3, 7], i32), np.array([0, 9, 5, 31, 3, 12], i32)
+    assert_same(put(base) ** put(power), base**power)
+    assert_same(put(base) ** put(-power), np.array([1, 1, -1, 0, 0, 0], i32))
+
+
+def test_where(put):
+    x = np.array([[-1.0, 0, 2]], f32)
+    assert_same(tp.where(put(x) > 0, put(x), 7), np.where(x > 0, x, 7))
+    assert_same(tp.where(put(x), 1.5, put(x).T), np.where(x, 1.5, x.T))
+    assert_same(tp.where(put(x), 1, 2), np.where(x, 1, 2))
+
+
+def test_mistakes(put):
+    with pytest.raises(ValueError, match=r"add: .*\(2, 3\) and \(3, 2\)"):
+        put(np.ones((2, 3))) + put(np.ones((3, 2)))
+    with pytest.raises(OverflowError, match=r"300 .* u8"):
+        put([1], u8) + 300
+    with pytest.raises(TypeError, match="bitwise_and does not take f32"):
+        put([1], f32) & 1
+    with pytest.raises(TypeError, match="subtract does not take bool"):
+        put([True]) - put([True])
+    with pytest.raises(ValueError, match="negative power"):
+        put([2]) ** -1
+    with pytest.raises(TypeError):
+        put([1]) + "one"
+    with pytest.raises(TypeError, match="complex"):
+        put([1j])

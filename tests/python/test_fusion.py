@@ -1,0 +1,136 @@
+"""The lazy graph: what fuses, what it costs, and that laziness never shows."""
+
+import numpy as np
+import pytest
+from support import Counting, assert_same, f32, f64, i64, softmax
+
+import tinplate as tp
+
+
+def layer_norm(xp, x):
+    centred = x - xp.mean(x, axis=-1, keepdims=True)
+    return centred / xp.sqrt(xp.mean(centred * centred, axis=-1, keepdims=True) + 1e-5) * x[0]
+
+
+ONE_PASS = {
+    "gelu": lambda xp, x: 0.5 * x * (1 + xp.tanh(0.8 * (x + 0.04 * x * x * x))),
+    "stencil": lambda xp, x: (y := x * x)[:-2, 1:-1] + y[2:, 1:-1] - y[1:-1, :-2],
+    "softmax": softmax,
+    "layer_norm": layer_norm,
+    "row_norms": lambda xp, x: xp.sqrt(xp.sum(x * x, axis=1)) + xp.max(x, axis=1),
+    "transposed": lambda xp, x: (x + 1).T[::-1] * 2,
+}
+
+
+@pytest.mark.parametrize("name", ONE_PASS)
+@pytest.mark.parametrize("shape", [(9, 33), (300, 1000), (600, 20_001)])
+def test_one_launch_and_no_intermediates(put, rng, name, shape):
+    host = rng.standard_normal(shape, f32)
+    x = put(host)
+    x.device.trim()
+    with Counting() as used:
+        y = ONE_PASS[name](tp, x)
+        tp.eval(y)
+    assert (used.launches, used.bytes_cached) == (1, 0)
+    assert_same(y, ONE_PASS[name](np, host.astype(f64)).astype(f32), rtol=2e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape,axis", [((300_000,), 0), ((2, 200_000), 1), ((900, 300), 0), ((9, 40, 7), (0, 2))])
+def test_softmax_in_other_directions(put, rng, shape, axis):
+    host = rng.standard_normal(shape, f32)
+    assert_same(softmax(tp, put(host), axis), softmax(np, host.astype(f64), axis).astype(f32), rtol=1e-5)
+
+
+def test_long_chains_shared_nodes_and_many_inputs(put):
+    x = put([0, 1])
+    for _ in range(20_000):
+        x = x + 3
+    assert x.tolist() == [60_000, 60_001]
+    for _ in range(200):
+        x = (x + x) // 2
+    assert x.tolist() == [60_000, 60_001]
+    assert sum(put([i, 1]) for i in range(300)).tolist() == [44_850, 300]
+
+
+def test_a_dropped_graph_frees_its_inputs(put):
+    with Counting() as used:
+        x = put(np.ones(1000))
+        for _ in range(50):
+            x = x + put(np.ones(1000))
+        del x
+    assert used.bytes_live == 0
+
+
+def test_sizes_and_scalars_do_not_recompile(put):
+    with Counting() as used:
+        for n in range(1, 400, 7):
+            assert float(tp.sum(put(np.ones(n * 997), f32) * (n % 5) + 1)) == n * 997 * (n % 5 + 1)
+    assert used.compiles <= 12
+
+
+def test_a_loop_that_looks_at_its_state_does_not_redo_its_past(put):
+    x = put(np.zeros(100_000), f32)
+    with Counting() as used:
+        for step in range(1, 60):
+            x = x + 1
+            assert float(tp.max(x)) == step
+    assert used.compiles <= 6
+
+
+def test_synchronize_runs_what_is_pending(device, put):
+    y = put([1.0]) + 1
+    tp.synchronize(device)
+    with Counting() as used:
+        assert float(y) == 2
+    assert used.launches == 0
+
+
+def random_step(rng, arrays):
+    """One operation on a list of matrices, as a function of the namespace and the list."""
+    i, j = rng.integers(len(arrays), size=2)
+    rows, cols = arrays[i].shape
+    top, left = rng.integers(rows // 3 + 1), rng.integers(cols // 3 + 1)
+    axis, number = int(rng.integers(2)), int(rng.integers(-3, 4))
+    height, width = min(rows, arrays[j].shape[0]), min(cols, arrays[j].shape[1])
+
+    def pair(xs):
+        return xs[i][:height, :width], xs[j][-height:, -width:]
+
+    def assign(xp, xs):
+        target, value = pair(xs)
+        target[...] = value
+
+    def update(xp, xs):
+        target, value = pair(xs)
+        target -= value
+
+    steps = [
+        lambda xp, xs: xs[i] * number + 1,
+        lambda xp, xs: xp.subtract(*pair(xs)),
+        lambda xp, xs: xp.where(xp.less(*pair(xs)), *pair(xs)),
+        lambda xp, xs: xs[i].T,
+        lambda xp, xs: xs[i][top:, left:],
+        lambda xp, xs: xs[i][::-1, ::2],
+        lambda xp, xs: xs[i].copy().reshape(cols, rows),
+        lambda xp, xs: xs[i] - xp.max(xs[i], axis=axis, keepdims=True),
+        lambda xp, xs: xp.sum(xs[i], axis=axis, keepdims=True) + xs[i][:1, :1],
+        lambda xp, xs: xp.argmin(xs[i], axis=axis, keepdims=True) + xs[i],
+        lambda xp, xs: xs[i] ^ xp.sum(xs[j]),
+        assign,
+        update,
+    ]
+    return steps[rng.integers(len(steps))]
+
+
+@pytest.mark.parametrize("side,seed", [(9, seed) for seed in range(12)] + [(400, 20), (700, 21)])
+def test_random_programs_of_views_writes_and_pending_reads(put, side, seed):
+    rng = np.random.default_rng(seed)
+    hosts = [rng.integers(-9, 10, rng.integers(side // 2, side, 2), i64) for _ in range(2)]
+    arrays = [put(h) for h in hosts]
+    for _ in range(14):
+        step = random_step(rng, hosts)
+        for xp, values in ((np, hosts), (tp, arrays)):
+            if (result := step(xp, values)) is not None:
+                values.append(result)
+    for got, want in zip(arrays[::-1], hosts[::-1], strict=True):
+        assert_same(got, want)

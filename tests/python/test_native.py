@@ -1,0 +1,100 @@
+"""CUDA C kernels."""
+
+import struct
+
+import numpy as np
+import pytest
+from support import assert_same, f32, i32
+
+import tinplate as tp
+
+SOURCE = """
+struct Params { unsigned n; float scale; };
+extern "C" __global__ void fill(float *y) { y[blockIdx.x * blockDim.x + threadIdx.x] = VALUE; }
+namespace inner {
+__global__ void scaled(const float *__restrict__ x, float *y, char bias, Params p) {
+    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < p.n) y[i] = (x ? x[i] : 1) * p.scale + bias;
+}
+}
+template <class T, int N> __global__ void reverse(T *y) {
+    extern __shared__ int room[];
+    room[threadIdx.x + 20000] = y[threadIdx.x];
+    __syncthreads();
+    y[threadIdx.x] = room[N - 1 - threadIdx.x + 20000];
+}
+"""
+
+
+@pytest.fixture
+def module(cuda):
+    return tp.compile(SOURCE, language="cuda", device=cuda, defines={"VALUE": 2.5})
+
+
+def test_an_exact_grid_writes_a_view_after_earlier_reads(cuda, module):
+    assert sorted(module.kernel_names) == ["fill", "inner::scaled"]
+    y = tp.zeros(1100, f32, device=cuda)
+    before = y + 1
+    module.kernel("fill").launch(y[3:], threads=1001)
+    assert_same(y, np.r_[np.zeros(3), np.full(1001, 2.5), np.zeros(96)].astype(f32))
+    assert_same(before, np.ones(1100, f32))
+
+
+def test_scalars_structs_and_none(cuda, module):
+    x, y = tp.arange(100, dtype=f32, device=cuda), tp.zeros(100, f32, device=cuda)
+    rest = y, np.int8(3), struct.pack("If", 100, 0.5)
+    module.kernel("inner::scaled").launch(x * 2, *rest, groups=(2,), group=(64,))
+    assert_same(y, np.arange(100, dtype=f32) + 3)
+    module.kernel("inner::scaled").launch(None, *rest, groups=(2,), group=(64,))
+    assert_same(y, np.full(100, 3.5, f32))
+
+
+def test_templates_local_memory_and_replay(cuda, module):
+    y, commands = tp.arange(64, dtype=i32, device=cuda), tp.Commands(cuda)
+    commands.launch(module.kernel("reverse<int, 64>"), y, tp.Local(81_000), threads=64, group=64)
+    for _ in range(3):
+        tp.Queue(cuda).submit(commands)
+    assert y.tolist() == list(range(63, -1, -1))
+
+
+def test_arguments_are_checked(cuda, module):
+    fill, scaled, y = module.kernel("fill"), module.kernel("inner::scaled"), tp.zeros(64, f32, device=cuda)
+    for kernel, args, words in [
+        (fill, (), "takes 1 arguments"),
+        (fill, (f32(1),), "is a pointer"),
+        (fill, (y[::2],), "strided"),
+        (fill, (np.zeros(64, f32),), "ndarray"),
+        (scaled, (y, y, 3, b"12345678"), "int"),
+        (scaled, (y, y, i32(3), b"12345678"), "has 1 bytes"),
+        (scaled, (y, y, y, y), "is a value"),
+    ]:
+        with pytest.raises(TypeError, match=words):
+            kernel.launch(*args, threads=64)
+    for grid, words in [({"threads": 65, "group": 64}, "partial groups"), ({"groups": 1, "group": 2048}, "1024 threads")]:
+        with pytest.raises(ValueError, match=words):
+            fill.launch(y, **grid)
+    with pytest.raises(ValueError, match="no kernel called `nope`"):
+        module.kernel("nope")
+
+
+def test_a_mistake_gives_its_line(cuda):
+    with pytest.raises(tp.CompileError, match=r"\(2\).*nope"):
+        tp.compile("__global__ void k(int *y) {\n  *y = nope;\n}", language="cuda", device=cuda)
+
+
+def test_a_fault_is_reported_and_the_process_ends_quietly(cuda, fresh):
+    script = """
+y = tp.zeros(4, np.int32)
+tp.compile("__global__ void k(int *y) { y[1ll << 40] = 1; }", "cuda").kernel("k").launch(y, threads=1)
+for action in (tp.synchronize, lambda: float(tp.ones(3).sum())):
+    try:
+        action()
+    except tp.DeviceError as error:
+        print(error)
+"""
+    assert fresh(script, TINPLATE_DEVICE=cuda).count("a kernel faulted") == 2
+
+
+def test_a_device_names_the_language_that_it_lacks():
+    with pytest.raises(ValueError, match="cpu back end cannot run cuda"):
+        tp.compile(SOURCE, language="cuda", device="cpu")
