@@ -25,15 +25,34 @@ static tp_kernel *softmax;
 static tp_arg softmax_args[2];
 
 typedef enum operation {
-    ADD, SUBTRACT, MULTIPLY, SCALE, DOT, MATVEC, MATMUL, TRANSPOSE, MATRIX_ADD, MATRIX_SCALE, SOFTMAX, OPERATIONS
+    ADD,
+    SUBTRACT,
+    MULTIPLY,
+    SCALE,
+    DOT,
+    MATVEC,
+    MATMUL,
+    TRANSPOSE,
+    MATRIX_ADD,
+    MATRIX_SCALE,
+    SOFTMAX,
+    OPERATIONS
 } operation;
 
 static const struct {
     const char *name;
     int results, arrays_moved;
-} facts[OPERATIONS] = {{"vector add", COUNT, 3}, {"vector subtract", COUNT, 3}, {"vector multiply", COUNT, 3},
-                       {"vector scale", COUNT, 2}, {"dot", 1, 2}, {"matvec", SIDE, 1}, {"matmul", COUNT, 3},
-                       {"transpose", COUNT, 2}, {"matrix add", COUNT, 3}, {"matrix scale", COUNT, 2}, {"softmax.tile", COUNT, 2}};
+} facts[OPERATIONS] = {{"vector add", COUNT, 3},
+                       {"vector subtract", COUNT, 3},
+                       {"vector multiply", COUNT, 3},
+                       {"vector scale", COUNT, 2},
+                       {"dot", 1, 2},
+                       {"matvec", SIDE, 1},
+                       {"matmul", COUNT, 3},
+                       {"transpose", COUNT, 2},
+                       {"matrix add", COUNT, 3},
+                       {"matrix scale", COUNT, 2},
+                       {"softmax.tile", COUNT, 2}};
 
 static tp_status run(operation op) {
     switch (op) {
@@ -47,7 +66,9 @@ static tp_status run(operation op) {
     case TRANSPOSE: return tp_ops_transpose(device, a, result, SIDE, SIDE);
     case MATRIX_ADD: return tp_ops_matrix_add(device, a, b, result, SIDE, SIDE);
     case MATRIX_SCALE: return tp_ops_matrix_scale(device, a, FACTOR, result, SIDE, SIDE);
-    default: return tp_call(softmax, softmax_args, 2, NULL, NULL) ? tp_last_status() : tp_synchronize(device);
+    default:
+        return tp_call(softmax, softmax_args, 2, NULL, NULL) ? tp_last_status()
+                                                             : tp_synchronize(device);
     }
 }
 
@@ -107,12 +128,15 @@ int main(void) {
     device = tp_device_open(NULL);
     softmax = tp_kernel_new(softmax_source, NULL);
     tp_scope scope = tp_scope_open();
-    softmax_args[0] = tp_arg_array("x", tp_from_host(device, TP_F32, 2, (int64_t[]){SIDE, SIDE}, a));
+    softmax_args[0] =
+        tp_arg_array("x", tp_from_host(device, TP_F32, 2, (int64_t[]){SIDE, SIDE}, a));
     softmax_args[1] = tp_arg_array("y", tp_empty(device, TP_F32, 2, (int64_t[]){SIDE, SIDE}));
     require(tp_eval(softmax_args[0].as.array));
     const tp_device_info *info = tp_device_get_info(device);
-    printf("tinplate %s on %s (%s), with %d x %d float32 values\n", tp_version(), info->name, info->id, SIDE, SIDE);
-    if (!info->unified_memory) puts("The ten operations include their copies to and from the device.");
+    printf("tinplate %s on %s (%s), with %d x %d float32 values\n", tp_version(), info->name,
+           info->id, SIDE, SIDE);
+    if (!info->unified_memory)
+        puts("The ten operations include their copies to and from the device.");
 
     int wrong = 0;
     for (operation op = 0; op < OPERATIONS; op++) {
@@ -122,9 +146,10 @@ int main(void) {
         double seconds = (now() - start) / RUNS;
         if (op == SOFTMAX) require(tp_to_host(softmax_args[1].as.array, result, sizeof result));
         bool right = is_right(op);
-        double amount = op == MATMUL ? 2.0 * SIDE * COUNT : (double)sizeof a * facts[op].arrays_moved;
-        printf("%-16s %-5s %8.3f ms %8.1f %s\n", facts[op].name, right ? "ok" : "WRONG", seconds * 1e3, amount / seconds / 1e9,
-               op == MATMUL ? "GFLOP/s" : "GB/s");
+        double amount =
+            op == MATMUL ? 2.0 * SIDE * COUNT : (double)sizeof a * facts[op].arrays_moved;
+        printf("%-16s %-5s %8.3f ms %8.1f %s\n", facts[op].name, right ? "ok" : "WRONG",
+               seconds * 1e3, amount / seconds / 1e9, op == MATMUL ? "GFLOP/s" : "GB/s");
         wrong += !right;
     }
     tp_scope_close(scope);

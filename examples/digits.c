@@ -40,8 +40,10 @@ static examples load(tp_device *device, const char *folder, const char *part) {
     snprintf(path, sizeof path, "%s/%s_labels.npy", folder, part);
     examples loaded = {images, images ? tp_load(device, path) : NULL};
     require(loaded.labels);
-    if (tp_array_rank(images) != 2 || tp_array_rank(loaded.labels) != 1 || tp_array_shape(images)[0] != tp_array_size(loaded.labels)) {
-        fprintf(stderr, "digits: the %s images must be a matrix, with a label for each row\n", part);
+    if (tp_array_rank(images) != 2 || tp_array_rank(loaded.labels) != 1 ||
+        tp_array_shape(images)[0] != tp_array_size(loaded.labels)) {
+        fprintf(stderr, "digits: the %s images must be a matrix, with a label for each row\n",
+                part);
         exit(1);
     }
     return loaded;
@@ -52,7 +54,8 @@ static layer new_layer(tp_device *device, int64_t inputs, int64_t outputs) {
     tp_array *steps = tp_arange(device, TP_F64, inputs * outputs);
     tp_array *scattered = tp_astype(tp_sin(tp_square(steps)), TP_F32);
     tp_array *weights = tp_multiply(scattered, tp_float(sqrt(2 / (double)inputs)));
-    return (layer){tp_reshape(weights, 2, (int64_t[]){inputs, outputs}), tp_zeros(device, TP_F32, 1, &outputs)};
+    return (layer){tp_reshape(weights, 2, (int64_t[]){inputs, outputs}),
+                   tp_zeros(device, TP_F32, 1, &outputs)};
 }
 
 static tp_array *apply(layer l, tp_array *x) { return tp_add(tp_matmul(x, l.weights), l.biases); }
@@ -65,7 +68,8 @@ static tp_array *softmax(tp_array *x) {
 // Moves a layer down its slope, given its input and the loss's gradient at its output.
 static void descend(layer l, tp_array *input, tp_array *gradient) {
     tp_array *step = tp_multiply(gradient, tp_float(RATE / (double)tp_array_shape(input)[0]));
-    require(tp_update(l.weights, tp_subtract, tp_matmul(tp_matrix_transpose(input), step)) == TP_OK &&
+    require(tp_update(l.weights, tp_subtract, tp_matmul(tp_matrix_transpose(input), step)) ==
+                TP_OK &&
             tp_update(l.biases, tp_subtract, tp_sum(step, TP_AXIS(0))) == TP_OK);
 }
 
@@ -77,7 +81,8 @@ static void learn(const layer network[2], tp_array *images, tp_array *wanted, tp
     require(tp_update(loss, tp_subtract, surprise) == TP_OK);
     tp_array *error = tp_subtract(chances, wanted);
     tp_array *slope = tp_subtract(tp_float(1), tp_square(hidden));
-    tp_array *hidden_error = tp_multiply(tp_matmul(error, tp_matrix_transpose(network[1].weights)), slope);
+    tp_array *hidden_error =
+        tp_multiply(tp_matmul(error, tp_matrix_transpose(network[1].weights)), slope);
     descend(network[1], hidden, error);
     descend(network[0], images, hidden_error);
 }
@@ -96,10 +101,13 @@ int main(int count, char **words) {
     tp_scope everything = tp_scope_open();
     examples train = load(device, words[1], "train"), test = load(device, words[1], "test");
     tp_array *brightest = tp_max(train.images, NULL);
-    require(tp_update(test.images, tp_divide, brightest) == TP_OK && tp_update(train.images, tp_divide, brightest) == TP_OK);
+    require(tp_update(test.images, tp_divide, brightest) == TP_OK &&
+            tp_update(train.images, tp_divide, brightest) == TP_OK);
     int64_t rows = tp_array_shape(train.images)[0], pixels = tp_array_shape(train.images)[1];
-    tp_array *wanted = tp_equal(tp_expand_dims(train.labels, 1), tp_arange(device, TP_I64, CLASSES));
-    const layer network[2] = {new_layer(device, pixels, HIDDEN), new_layer(device, HIDDEN, CLASSES)};
+    tp_array *wanted =
+        tp_equal(tp_expand_dims(train.labels, 1), tp_arange(device, TP_I64, CLASSES));
+    const layer network[2] = {new_layer(device, pixels, HIDDEN),
+                              new_layer(device, HIDDEN, CLASSES)};
     printf("Training on %s with %lld images\n", tp_device_get_info(device)->name, (long long)rows);
 
     for (int epoch = 1; epoch <= EPOCHS; epoch++) {
@@ -107,12 +115,13 @@ int main(int count, char **words) {
         tp_array *loss = tp_zeros(device, TP_F32, 0, NULL);
         for (int64_t first = 0; first < rows; first += BATCH) {
             tp_scope batch = tp_scope_open();
-            learn(network, tp_slice(train.images, 0, first, first + BATCH, 1), tp_slice(wanted, 0, first, first + BATCH, 1), loss);
+            learn(network, tp_slice(train.images, 0, first, first + BATCH, 1),
+                  tp_slice(wanted, 0, first, first + BATCH, 1), loss);
             tp_scope_close(batch);
         }
         if (epoch == 1 || epoch % 5 == 0) {
-            printf("epoch %2d of %d: loss %.4f, %.1f%% of the training images right\n", epoch, EPOCHS, number(loss) / (double)rows,
-                   100 * accuracy(network, train));
+            printf("epoch %2d of %d: loss %.4f, %.1f%% of the training images right\n", epoch,
+                   EPOCHS, number(loss) / (double)rows, 100 * accuracy(network, train));
             fflush(stdout);
         }
         tp_scope_close(pass);

@@ -6,10 +6,11 @@
 enum { COUNT = 1 << 20 };
 
 // With no tiles in it, a kernel runs one program on each thread.
-static const char source[] = "kernel vecadd(a: f32[n], b: f32[n], scale: f32, out c: f32[n]) grid(n) {\n"
-                             "    let i = program_id(0);\n"
-                             "    store(c[i], scale * (load(a[i]) + load(b[i])));\n"
-                             "}\n";
+static const char source[] =
+    "kernel vecadd(a: f32[n], b: f32[n], scale: f32, out c: f32[n]) grid(n) {\n"
+    "    let i = program_id(0);\n"
+    "    store(c[i], scale * (load(a[i]) + load(b[i])));\n"
+    "}\n";
 
 static int fail(void) {
     fprintf(stderr, "vecadd: %s\n", tp_last_error());
@@ -34,7 +35,8 @@ int main(void) {
 
     // 2. Make buffers that the host and the device both see, and fill two of them.
     tp_buffer *buffers[3];
-    for (int i = 0; i < 3; i++) buffers[i] = tp_buffer_new(device, COUNT * sizeof(float), TP_MEMORY_SHARED);
+    for (int i = 0; i < 3; i++)
+        buffers[i] = tp_buffer_new(device, COUNT * sizeof(float), TP_MEMORY_SHARED);
     if (write_ramp(buffers[0], 0, 1) || write_ramp(buffers[1], COUNT, -1)) return fail();
 
     // 3. Record a launch. A tile kernel sees a buffer as an array, and takes scalars inline.

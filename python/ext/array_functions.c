@@ -11,9 +11,11 @@ static void release_operands(operands *o) {
     for (int i = 0; i < 3; i++) tp_release(o->at[i]);
 }
 
-static bool read_operands(const char *name, PyObject *const *args, Py_ssize_t count, int wanted, operands *o) {
+static bool read_operands(const char *name, PyObject *const *args, Py_ssize_t count, int wanted,
+                          operands *o) {
     *o = (operands){{NULL}};
-    if (count != wanted) PyErr_Format(PyExc_TypeError, "%s takes %d arguments, but has %zd", name, wanted, count);
+    if (count != wanted)
+        PyErr_Format(PyExc_TypeError, "%s takes %d arguments, but has %zd", name, wanted, count);
     PyObject *partner = NULL;
     for (int i = 0; i < count; i++)
         if (array_in(args[i])) partner = args[i];
@@ -25,13 +27,14 @@ static bool read_operands(const char *name, PyObject *const *args, Py_ssize_t co
     return !PyErr_Occurred();
 }
 
-#define DEFINE(name, arity, ...)                                                                      \
-    static PyObject *apply_##name(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t count) {   \
-        operands o;                                                                                   \
-        tp_array *result;                                                                             \
-        if (!read_operands(#name, args, count, arity, &o)) return NULL;                               \
-        WITHOUT_GIL(result = tp_##name(__VA_ARGS__); release_operands(&o));                           \
-        return wrap_array(result);                                                                    \
+#define DEFINE(name, arity, ...)                                                \
+    static PyObject *apply_##name(UNUSED PyObject *self, PyObject *const *args, \
+                                  Py_ssize_t count) {                           \
+        operands o;                                                             \
+        tp_array *result;                                                       \
+        if (!read_operands(#name, args, count, arity, &o)) return NULL;         \
+        WITHOUT_GIL(result = tp_##name(__VA_ARGS__); release_operands(&o));     \
+        return wrap_array(result);                                              \
     }
 #define DEFINE_UNARY(name) DEFINE(name, 1, o.at[0])
 #define DEFINE_BINARY(name) DEFINE(name, 2, o.at[0], o.at[1])
@@ -64,19 +67,25 @@ static PyObject *eval(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t c
 // ---- Reductions ----
 
 static void narrow_axes(const sizes *wide, int *axes) {
-    for (int i = 0; i < wide->count; i++) axes[i] = wide->at[i] == (int)wide->at[i] ? (int)wide->at[i] : INT_MAX;
+    for (int i = 0; i < wide->count; i++)
+        axes[i] = wide->at[i] == (int)wide->at[i] ? (int)wide->at[i] : INT_MAX;
 }
 
-static PyObject *reduce(tp_array *(*function)(tp_array *, const tp_reduce_options *), PyObject *args) {
+static PyObject *reduce(tp_array *(*function)(tp_array *, const tp_reduce_options *),
+                        PyObject *args) {
     tp_array *x;
     PyObject *chosen;
     sizes wide = {0};
     int keepdims, axes[TP_MAX_RANK];
     tp_dtype dtype;
-    if (!PyArg_ParseTuple(args, "O&Opi", to_array, &x, &chosen, &keepdims, &dtype) || (chosen != Py_None && !to_sizes(chosen, &wide)))
+    if (!PyArg_ParseTuple(args, "O&Opi", to_array, &x, &chosen, &keepdims, &dtype) ||
+        (chosen != Py_None && !to_sizes(chosen, &wide)))
         return NULL;
     narrow_axes(&wide, axes);
-    tp_reduce_options options = {.axes = chosen == Py_None ? NULL : axes, .count = wide.count, .keepdims = keepdims, .dtype = dtype};
+    tp_reduce_options options = {.axes = chosen == Py_None ? NULL : axes,
+                                 .count = wide.count,
+                                 .keepdims = keepdims,
+                                 .dtype = dtype};
     RETURN_ARRAY(function(x, &options));
 }
 
@@ -101,9 +110,11 @@ METHOD(full) {
     PyObject *value;
     operands o;
     tp_array *result;
-    if (!PyArg_ParseTuple(args, "O&iO&O", to_device, &device, &dtype, to_sizes, &shape, &value) || !read_operands("full", &value, 1, 1, &o))
+    if (!PyArg_ParseTuple(args, "O&iO&O", to_device, &device, &dtype, to_sizes, &shape, &value) ||
+        !read_operands("full", &value, 1, 1, &o))
         return NULL;
-    WITHOUT_GIL(result = tp_full(device, dtype, shape.count, shape.at, o.at[0]); release_operands(&o));
+    WITHOUT_GIL(result = tp_full(device, dtype, shape.count, shape.at, o.at[0]);
+                release_operands(&o));
     return wrap_array(result);
 }
 
@@ -122,7 +133,8 @@ METHOD(from_host) {
     sizes shape;
     Py_buffer data;
     tp_array *result;
-    if (!PyArg_ParseTuple(args, "O&iO&y*", to_device, &device, &dtype, to_sizes, &shape, &data)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&iO&y*", to_device, &device, &dtype, to_sizes, &shape, &data))
+        return NULL;
     WITHOUT_GIL(result = tp_from_host(device, dtype, shape.count, shape.at, data.buf));
     PyBuffer_Release(&data);
     return wrap_array(result);
@@ -179,22 +191,22 @@ METHOD(pick) {
     RETURN_ARRAY(tp_select(x, axis, index));
 }
 
-#define WITH_INT(name)                                                        \
-    METHOD(name) {                                                            \
-        tp_array *x;                                                          \
-        int number;                                                           \
+#define WITH_INT(name)                                                          \
+    METHOD(name) {                                                              \
+        tp_array *x;                                                            \
+        int number;                                                             \
         if (!PyArg_ParseTuple(args, "O&i", to_array, &x, &number)) return NULL; \
-        RETURN_ARRAY(tp_##name(x, number));                                   \
+        RETURN_ARRAY(tp_##name(x, number));                                     \
     }
 WITH_INT(expand_dims)
 WITH_INT(astype)
 
-#define WITH_SHAPE(name)                                                                   \
-    METHOD(name) {                                                                         \
-        tp_array *x;                                                                       \
-        sizes shape;                                                                       \
-        if (!PyArg_ParseTuple(args, "O&O&", to_array, &x, to_sizes, &shape)) return NULL;  \
-        RETURN_ARRAY(tp_##name(x, shape.count, shape.at));                                 \
+#define WITH_SHAPE(name)                                                                  \
+    METHOD(name) {                                                                        \
+        tp_array *x;                                                                      \
+        sizes shape;                                                                      \
+        if (!PyArg_ParseTuple(args, "O&O&", to_array, &x, to_sizes, &shape)) return NULL; \
+        RETURN_ARRAY(tp_##name(x, shape.count, shape.at));                                \
     }
 WITH_SHAPE(reshape)
 WITH_SHAPE(broadcast_to)
@@ -208,9 +220,13 @@ METHOD(permute_dims) {
     RETURN_ARRAY(tp_permute_dims(x, wide.count, axes));
 }
 
-#define FAST(name, function, doc) {#name, (PyCFunction)(void (*)(void))function, METH_FASTCALL, #name doc},
-#define UNARY(name) FAST(name, apply_##name, "(x, /)\n--\n\nNumPy's function of this name, for each element.")
-#define BINARY(name) FAST(name, apply_##name, "(x1, x2, /)\n--\n\nNumPy's function of this name, for each pair of elements.")
+#define FAST(name, function, doc) \
+    {#name, (PyCFunction)(void (*)(void))function, METH_FASTCALL, #name doc},
+#define UNARY(name) \
+    FAST(name, apply_##name, "(x, /)\n--\n\nNumPy's function of this name, for each element.")
+#define BINARY(name)         \
+    FAST(name, apply_##name, \
+         "(x1, x2, /)\n--\n\nNumPy's function of this name, for each pair of elements.")
 #define REDUCTION(name) ENTRY(reduce_##name),
 
 // clang-format off

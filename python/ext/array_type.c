@@ -29,12 +29,17 @@ PyObject *wrap_array(tp_array *x) {
 }
 
 tp_array *array_in(PyObject *object) {
-    return Py_TYPE(object) == array_class || PyObject_TypeCheck(object, base_type) ? ((array_object *)object)->array : NULL;
+    return Py_TYPE(object) == array_class || PyObject_TypeCheck(object, base_type)
+               ? ((array_object *)object)->array
+               : NULL;
 }
 
 int to_array(PyObject *object, void *result) {
     tp_array *x = *(tp_array **)result = array_in(object);
-    if (!x) PyErr_Format(PyExc_TypeError, "expected a tinplate array, not %R; make one with tinplate.asarray", Py_TYPE(object));
+    if (!x)
+        PyErr_Format(PyExc_TypeError,
+                     "expected a tinplate array, not %R; make one with tinplate.asarray",
+                     Py_TYPE(object));
     return x != NULL;
 }
 
@@ -42,7 +47,8 @@ static tp_array *number_from(PyObject *object, PyObject *partner) {
     if (PyBool_Check(object)) return tp_bool(object == Py_True);
     if (PyFloat_CheckExact(object)) return tp_float(PyFloat_AsDouble(object));
     tp_arg n;
-    if (read_integer(object, &n)) return n.kind == TP_ARG_INT ? tp_int(n.as.integer) : tp_uint(n.as.natural);
+    if (read_integer(object, &n))
+        return n.kind == TP_ARG_INT ? tp_int(n.as.integer) : tp_uint(n.as.natural);
     if (!partner || tp_array_dtype(array_in(partner)) < TP_F16) return NULL;
     PyErr_Clear();
     double real = PyLong_AsDouble(object);
@@ -57,7 +63,8 @@ tp_array *operand_from(PyObject *object, PyObject *partner) {
         if (!x && !PyErr_Occurred()) raise_error();
         return x;
     }
-    PyObject *made = PyObject_CallFunctionObjArgs(make_operand, object, partner ? partner : Py_None, NULL);
+    PyObject *made =
+        PyObject_CallFunctionObjArgs(make_operand, object, partner ? partner : Py_None, NULL);
     x = made ? tp_retain(array_in(made)) : NULL;
     Py_XDECREF(made);
     return x;
@@ -77,16 +84,22 @@ static PyObject *operate(binary_function *function, PyObject *a, PyObject *b, bo
 }
 
 // X(slot, function)
-#define BINARY_OPERATORS(X)                                                                        \
-    X(add, add) X(subtract, subtract) X(multiply, multiply) X(true_divide, divide)                 \
-    X(floor_divide, floor_divide) X(remainder, remainder) X(matrix_multiply, matmul)               \
-    X(and, bitwise_and) X(or, bitwise_or) X(xor, bitwise_xor) X(lshift, bitwise_left_shift)        \
-    X(rshift, bitwise_right_shift)
-#define UNARY_OPERATORS(X) X(negative, negative) X(positive, positive) X(absolute, abs) X(invert, bitwise_invert)
+#define BINARY_OPERATORS(X)                                                              \
+    X(add, add)                                                                          \
+    X(subtract, subtract) X(multiply, multiply) X(true_divide, divide)                   \
+        X(floor_divide, floor_divide) X(remainder, remainder) X(matrix_multiply, matmul) \
+            X(and, bitwise_and) X(or, bitwise_or) X(xor, bitwise_xor)                    \
+                X(lshift, bitwise_left_shift) X(rshift, bitwise_right_shift)
+#define UNARY_OPERATORS(X) \
+    X(negative, negative) X(positive, positive) X(absolute, abs) X(invert, bitwise_invert)
 
-#define X(slot, function)                                                                                   \
-    static PyObject *nb_##slot(PyObject *a, PyObject *b) { return operate(tp_##function, a, b, false); }    \
-    static PyObject *nb_inplace_##slot(PyObject *a, PyObject *b) { return operate(tp_##function, a, b, true); }
+#define X(slot, function)                                          \
+    static PyObject *nb_##slot(PyObject *a, PyObject *b) {         \
+        return operate(tp_##function, a, b, false);                \
+    }                                                              \
+    static PyObject *nb_inplace_##slot(PyObject *a, PyObject *b) { \
+        return operate(tp_##function, a, b, true);                 \
+    }
 BINARY_OPERATORS(X)
 #undef X
 
@@ -99,11 +112,14 @@ static PyObject *nb_power(PyObject *a, PyObject *b, PyObject *modulus) {
     return modulus == Py_None ? operate(tp_pow, a, b, false) : Py_NewRef(Py_NotImplemented);
 }
 
-static PyObject *nb_inplace_power(PyObject *a, PyObject *b, UNUSED PyObject *modulus) { return operate(tp_pow, a, b, true); }
+static PyObject *nb_inplace_power(PyObject *a, PyObject *b, UNUSED PyObject *modulus) {
+    return operate(tp_pow, a, b, true);
+}
 
 static PyObject *compare(PyObject *a, PyObject *b, int how) {
-    static binary_function *const functions[] = {[Py_LT] = tp_less,      [Py_LE] = tp_less_equal, [Py_EQ] = tp_equal,
-                                                 [Py_NE] = tp_not_equal, [Py_GT] = tp_greater,    [Py_GE] = tp_greater_equal};
+    static binary_function *const functions[] = {
+        [Py_LT] = tp_less,      [Py_LE] = tp_less_equal, [Py_EQ] = tp_equal,
+        [Py_NE] = tp_not_equal, [Py_GT] = tp_greater,    [Py_GE] = tp_greater_equal};
     return operate(functions[how], a, b, false);
 }
 
@@ -117,9 +133,15 @@ static PyObject *get_shape(PyObject *self, UNUSED void *closure) {
     return shape;
 }
 
-static PyObject *get_ndim(PyObject *self, UNUSED void *closure) { return PyLong_FromLong(tp_array_rank(array_in(self))); }
-static PyObject *get_size(PyObject *self, UNUSED void *closure) { return PyLong_FromLongLong(tp_array_size(array_in(self))); }
-static PyObject *get_code(PyObject *self, UNUSED void *closure) { return PyLong_FromLong(tp_array_dtype(array_in(self))); }
+static PyObject *get_ndim(PyObject *self, UNUSED void *closure) {
+    return PyLong_FromLong(tp_array_rank(array_in(self)));
+}
+static PyObject *get_size(PyObject *self, UNUSED void *closure) {
+    return PyLong_FromLongLong(tp_array_size(array_in(self)));
+}
+static PyObject *get_code(PyObject *self, UNUSED void *closure) {
+    return PyLong_FromLong(tp_array_dtype(array_in(self)));
+}
 
 static PyObject *get_device_id(PyObject *self, UNUSED void *closure) {
     return PyUnicode_FromString(tp_device_get_info(tp_array_device(array_in(self)))->id);
@@ -132,8 +154,10 @@ static void deallocate(PyObject *self) {
     Py_DECREF((PyObject *)type);
 }
 
-static PyObject *refuse_construction(UNUSED PyTypeObject *type, UNUSED PyObject *args, UNUSED PyObject *keywords) {
-    return PyErr_Format(PyExc_TypeError, "make an array with tinplate.asarray, zeros or another such function");
+static PyObject *refuse_construction(UNUSED PyTypeObject *type, UNUSED PyObject *args,
+                                     UNUSED PyObject *keywords) {
+    return PyErr_Format(PyExc_TypeError,
+                        "make an array with tinplate.asarray, zeros or another such function");
 }
 
 int add_array_type(PyObject *module) {
@@ -149,8 +173,10 @@ int add_array_type(PyObject *module) {
                                   {Py_tp_new, (void *)refuse_construction},
                                   {Py_tp_getset, properties},
                                   {Py_tp_richcompare, (void *)compare},
-                                  BINARY_OPERATORS(TWO_SLOTS) TWO_SLOTS(power, ) UNARY_OPERATORS(ONE_SLOT){0, NULL}};
-    static PyType_Spec spec = {"tinplate._core.ArrayBase", sizeof(array_object), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+                                  BINARY_OPERATORS(TWO_SLOTS) TWO_SLOTS(power, )
+                                      UNARY_OPERATORS(ONE_SLOT){0, NULL}};
+    static PyType_Spec spec = {"tinplate._core.ArrayBase", sizeof(array_object), 0,
+                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
     base_type = (PyTypeObject *)PyType_FromSpec(&spec);
     return !base_type || PyModule_AddType(module, base_type);
 }

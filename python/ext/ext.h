@@ -9,14 +9,15 @@
 
 #define UNUSED __attribute__((unused))
 #define METHOD(name) static PyObject *name(UNUSED PyObject *self, PyObject *args)
-#define ENTRY(name) {#name, name, METH_VARARGS, NULL}
+#define ENTRY(name) \
+    { #name, name, METH_VARARGS, NULL }
 
 // Any call may wait, for a device or for another thread's compilation.
-#define WITHOUT_GIL(statement)                   \
-    do {                                         \
+#define WITHOUT_GIL(statement)                       \
+    do {                                             \
         PyThreadState *saved_ = PyEval_SaveThread(); \
-        statement;                               \
-        PyEval_RestoreThread(saved_);            \
+        statement;                                   \
+        PyEval_RestoreThread(saved_);                \
     } while (0)
 
 // Raises the library's latest error, and returns NULL.
@@ -28,23 +29,23 @@ PyObject *wrap_handle(void *handle, const char *kind);
 PyObject *wrap_array(tp_array *x);
 PyObject *wrap_text(tp_text *text);
 
-#define RETURN_HANDLE(kind, call)            \
-    do {                                     \
-        void *made_;                         \
-        WITHOUT_GIL(made_ = (call));         \
-        return wrap_handle(made_, kind);     \
+#define RETURN_HANDLE(kind, call)        \
+    do {                                 \
+        void *made_;                     \
+        WITHOUT_GIL(made_ = (call));     \
+        return wrap_handle(made_, kind); \
     } while (0)
-#define RETURN_ARRAY(call)                   \
-    do {                                     \
-        tp_array *made_;                     \
-        WITHOUT_GIL(made_ = (call));         \
-        return wrap_array(made_);            \
+#define RETURN_ARRAY(call)           \
+    do {                             \
+        tp_array *made_;             \
+        WITHOUT_GIL(made_ = (call)); \
+        return wrap_array(made_);    \
     } while (0)
-#define RETURN_STATUS(call)                  \
-    do {                                     \
-        tp_status status_;                   \
-        WITHOUT_GIL(status_ = (call));       \
-        return none_or_error(status_);       \
+#define RETURN_STATUS(call)            \
+    do {                               \
+        tp_status status_;             \
+        WITHOUT_GIL(status_ = (call)); \
+        return none_or_error(status_); \
     } while (0)
 
 // Converters for PyArg_ParseTuple's O&. Those for handles turn None into NULL.

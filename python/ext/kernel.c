@@ -28,7 +28,8 @@ static bool read_argument(PyObject *object, tp_arg *arg) {
     } else {
         Py_ssize_t number;
         if (!PyArg_Parse(object, "(in)", &arg->kind, &number)) return false;
-        *arg = arg->kind == TP_ARG_DTYPE ? tp_arg_dtype(NULL, (tp_dtype)number) : tp_arg_local(NULL, (size_t)number);
+        *arg = arg->kind == TP_ARG_DTYPE ? tp_arg_dtype(NULL, (tp_dtype)number)
+                                         : tp_arg_local(NULL, (size_t)number);
     }
     return true;
 }
@@ -36,10 +37,13 @@ static bool read_argument(PyObject *object, tp_arg *arg) {
 // The last values have the names, as in a vectorcall. Both lists must outlive the arguments.
 static bool read_arguments(PyObject *values, PyObject *names, arguments *a) {
     Py_ssize_t count = PyList_Size(values), unnamed = count - (names ? PyList_Size(names) : 0);
-    if (count > MAX_ARGS) PyErr_Format(PyExc_TypeError, "a kernel cannot take %zd arguments", count);
+    if (count > MAX_ARGS)
+        PyErr_Format(PyExc_TypeError, "a kernel cannot take %zd arguments", count);
     for (a->count = 0; a->count < count && !PyErr_Occurred(); a->count++)
-        if (read_argument(PyList_GetItem(values, a->count), &a->at[a->count]) && a->count >= unnamed)
-            a->at[a->count].name = PyUnicode_AsUTF8AndSize(PyList_GetItem(names, a->count - unnamed), NULL);
+        if (read_argument(PyList_GetItem(values, a->count), &a->at[a->count]) &&
+            a->count >= unnamed)
+            a->at[a->count].name =
+                PyUnicode_AsUTF8AndSize(PyList_GetItem(names, a->count - unnamed), NULL);
     return !PyErr_Occurred();
 }
 
@@ -54,7 +58,9 @@ METHOD(kernel_new) {
 
 METHOD(kernel_name) {
     tp_kernel *kernel;
-    return PyArg_ParseTuple(args, "O&", to_kernel, &kernel) ? PyUnicode_FromString(tp_kernel_name(kernel)) : NULL;
+    return PyArg_ParseTuple(args, "O&", to_kernel, &kernel)
+               ? PyUnicode_FromString(tp_kernel_name(kernel))
+               : NULL;
 }
 
 // Returns a tuple of the outputs.
@@ -63,7 +69,8 @@ METHOD(kernel_call) {
     PyObject *values, *names;
     tp_call_options options = {0};
     arguments a;
-    if (!PyArg_ParseTuple(args, "O&OOO&O&", to_kernel, &kernel, &values, &names, to_device, &options.device, to_commands, &options.commands) ||
+    if (!PyArg_ParseTuple(args, "O&OOO&O&", to_kernel, &kernel, &values, &names, to_device,
+                          &options.device, to_commands, &options.commands) ||
         !read_arguments(values, names, &a))
         return NULL;
     tp_array *outputs[MAX_OUTPUTS + 1] = {NULL};
@@ -90,7 +97,9 @@ METHOD(kernel_emit) {
     PyObject *values, *names;
     arguments a;
     tp_text *text;
-    if (!PyArg_ParseTuple(args, "O&sOO", to_kernel, &kernel, &target, &values, &names) || !read_arguments(values, names, &a)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&sOO", to_kernel, &kernel, &target, &values, &names) ||
+        !read_arguments(values, names, &a))
+        return NULL;
     WITHOUT_GIL(text = tp_kernel_emit(kernel, target, a.at, a.count));
     return wrap_text(text);
 }
@@ -102,7 +111,8 @@ static const char **strings_of(PyObject *list) {
     Py_ssize_t count = PyList_Size(list);
     const char **strings = count < 0 ? NULL : calloc((size_t)count + 1, sizeof *strings);
     if (!strings && count >= 0) PyErr_NoMemory();
-    for (Py_ssize_t i = 0; strings && i < count && !PyErr_Occurred(); i++) PyArg_Parse(PyList_GetItem(list, i), "y", &strings[i]);
+    for (Py_ssize_t i = 0; strings && i < count && !PyErr_Occurred(); i++)
+        PyArg_Parse(PyList_GetItem(list, i), "y", &strings[i]);
     return strings;
 }
 
@@ -111,7 +121,9 @@ METHOD(module_new) {
     const char *source;
     tp_compile_options options = {0};
     PyObject *defines, *folders;
-    if (!PyArg_ParseTuple(args, "O&ssOO", to_device, &device, &source, &options.language, &defines, &folders)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&ssOO", to_device, &device, &source, &options.language, &defines,
+                          &folders))
+        return NULL;
     options.defines = strings_of(defines);
     options.include_dirs = PyErr_Occurred() ? NULL : strings_of(folders);
     tp_module *module = NULL;
@@ -124,7 +136,9 @@ METHOD(module_new) {
 METHOD(module_kernel_name) {
     tp_module *module;
     int index;
-    return PyArg_ParseTuple(args, "O&i", to_module, &module, &index) ? Py_BuildValue("z", tp_module_kernel_name(module, index)) : NULL;
+    return PyArg_ParseTuple(args, "O&i", to_module, &module, &index)
+               ? Py_BuildValue("z", tp_module_kernel_name(module, index))
+               : NULL;
 }
 
 METHOD(module_kernel) {
@@ -132,7 +146,9 @@ METHOD(module_kernel) {
     const char *name;
     PyObject *values, *names;
     arguments a;
-    if (!PyArg_ParseTuple(args, "O&sOO", to_module, &module, &name, &values, &names) || !read_arguments(values, names, &a)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&sOO", to_module, &module, &name, &values, &names) ||
+        !read_arguments(values, names, &a))
+        return NULL;
     RETURN_HANDLE("native", tp_module_kernel(module, name, a.at, a.count));
 }
 
@@ -141,12 +157,15 @@ METHOD(launch) {
     PyObject *values;
     tp_launch_options o = {0};
     arguments a;
-    if (!PyArg_ParseTuple(args, "O&O(KKK)(KKK)(III)O&", to_native, &kernel, &values, o.threads, o.threads + 1, o.threads + 2, o.groups,
-                          o.groups + 1, o.groups + 2, o.group, o.group + 1, o.group + 2, to_commands, &o.commands) ||
+    if (!PyArg_ParseTuple(args, "O&O(KKK)(KKK)(III)O&", to_native, &kernel, &values, o.threads,
+                          o.threads + 1, o.threads + 2, o.groups, o.groups + 1, o.groups + 2,
+                          o.group, o.group + 1, o.group + 2, to_commands, &o.commands) ||
         !read_arguments(values, NULL, &a))
         return NULL;
     RETURN_STATUS(tp_launch(kernel, a.at, a.count, &o));
 }
 
-PyMethodDef kernel_functions[] = {ENTRY(kernel_new), ENTRY(kernel_name), ENTRY(kernel_call), ENTRY(kernel_emit), ENTRY(module_new),
-                                  ENTRY(module_kernel_name), ENTRY(module_kernel), ENTRY(launch), {NULL, NULL, 0, NULL}};
+PyMethodDef kernel_functions[] = {
+    ENTRY(kernel_new),    ENTRY(kernel_name), ENTRY(kernel_call),
+    ENTRY(kernel_emit),   ENTRY(module_new),  ENTRY(module_kernel_name),
+    ENTRY(module_kernel), ENTRY(launch),      {NULL, NULL, 0, NULL}};

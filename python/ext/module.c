@@ -8,14 +8,18 @@ static PyObject *compile_error, *device_error;
 
 PyObject *raise_error(void) {
     int reason = errno;
-    PyObject *const kinds[] = {
-        [TP_OK] = PyExc_SystemError,         [TP_ERROR_VALUE] = PyExc_ValueError,
-        [TP_ERROR_TYPE] = PyExc_TypeError,   [TP_ERROR_INDEX] = PyExc_IndexError,
-        [TP_ERROR_OVERFLOW] = PyExc_OverflowError, [TP_ERROR_MEMORY] = PyExc_MemoryError,
-        [TP_ERROR_COMPILE] = compile_error,  [TP_ERROR_DEVICE] = device_error,
-        [TP_ERROR_FILE] = PyExc_OSError};
+    PyObject *const kinds[] = {[TP_OK] = PyExc_SystemError,
+                               [TP_ERROR_VALUE] = PyExc_ValueError,
+                               [TP_ERROR_TYPE] = PyExc_TypeError,
+                               [TP_ERROR_INDEX] = PyExc_IndexError,
+                               [TP_ERROR_OVERFLOW] = PyExc_OverflowError,
+                               [TP_ERROR_MEMORY] = PyExc_MemoryError,
+                               [TP_ERROR_COMPILE] = compile_error,
+                               [TP_ERROR_DEVICE] = device_error,
+                               [TP_ERROR_FILE] = PyExc_OSError};
     tp_status status = tp_last_status();
-    PyObject *value = PyUnicode_DecodeUTF8(tp_last_error(), (Py_ssize_t)strlen(tp_last_error()), "replace");
+    PyObject *value =
+        PyUnicode_DecodeUTF8(tp_last_error(), (Py_ssize_t)strlen(tp_last_error()), "replace");
     if (value && status == TP_ERROR_FILE) value = Py_BuildValue("iN", reason, value);
     if (value) PyErr_SetObject(kinds[status], value);
     Py_XDECREF(value);
@@ -24,7 +28,9 @@ PyObject *raise_error(void) {
 
 PyObject *none_or_error(tp_status status) { return status ? raise_error() : Py_NewRef(Py_None); }
 
-static void release_capsule(PyObject *capsule) { tp_release(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))); }
+static void release_capsule(PyObject *capsule) {
+    tp_release(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
+}
 
 PyObject *wrap_handle(void *handle, const char *kind) {
     PyObject *capsule = handle ? PyCapsule_New(handle, kind, release_capsule) : raise_error();
@@ -50,7 +56,9 @@ int to_commands(PyObject *object, void *result) { return to_handle(object, "comm
 int to_sizes(PyObject *object, void *result) {
     sizes *s = result;
     Py_ssize_t count = PySequence_Size(object);
-    if (count > TP_MAX_RANK) PyErr_Format(PyExc_ValueError, "an array may have %d axes at most, not %zd", TP_MAX_RANK, count);
+    if (count > TP_MAX_RANK)
+        PyErr_Format(PyExc_ValueError, "an array may have %d axes at most, not %zd", TP_MAX_RANK,
+                     count);
     for (s->count = 0; s->count < count && !PyErr_Occurred(); s->count++) {
         PyObject *item = PySequence_GetItem(object, s->count);
         if (item) s->at[s->count] = PyNumber_AsSsize_t(item, PyExc_ValueError);
@@ -76,16 +84,22 @@ static PyObject *add_error(PyObject *module, const char *name, const char *doc, 
 }
 
 static int fill_module(PyObject *module) {
-    PyObject *base = add_error(module, "tinplate.Error", "The base of tinplate's own errors.", NULL);
-    if (base) compile_error = add_error(module, "tinplate.CompileError", "A kernel has a mistake.", base);
+    PyObject *base =
+        add_error(module, "tinplate.Error", "The base of tinplate's own errors.", NULL);
+    if (base)
+        compile_error = add_error(module, "tinplate.CompileError", "A kernel has a mistake.", base);
     if (compile_error)
-        device_error = add_error(module, "tinplate.DeviceError", "A device, its driver or its compiler is missing or has failed.", base);
-    return !device_error || PyModule_AddStringConstant(module, "version", tp_version()) || add_array_type(module) ||
-           PyModule_AddFunctions(module, array_functions) || PyModule_AddFunctions(module, kernel_functions);
+        device_error =
+            add_error(module, "tinplate.DeviceError",
+                      "A device, its driver or its compiler is missing or has failed.", base);
+    return !device_error || PyModule_AddStringConstant(module, "version", tp_version()) ||
+           add_array_type(module) || PyModule_AddFunctions(module, array_functions) ||
+           PyModule_AddFunctions(module, kernel_functions);
 }
 
 PyMODINIT_FUNC PyInit__core(void) {
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tinplate._core", .m_size = -1, .m_methods = runtime_functions};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tinplate._core",
+                                     .m_size = -1, .m_methods = runtime_functions};
     PyObject *module = PyModule_Create(&definition);
     if (module && fill_module(module)) Py_CLEAR(module);
     return module;

@@ -6,13 +6,17 @@
 static int to_queue(PyObject *object, void *result) { return to_handle(object, "queue", result); }
 static int to_event(PyObject *object, void *result) { return to_handle(object, "event", result); }
 
-static int to_optional_bytes(PyObject *object, void *result) { return object == Py_None || PyArg_Parse(object, "y", result); }
+static int to_optional_bytes(PyObject *object, void *result) {
+    return object == Py_None || PyArg_Parse(object, "y", result);
+}
 
 METHOD(configure) {
     tp_config c = {0};
     Py_ssize_t limit;
     int no_disk_cache, no_subprocesses;
-    if (!PyArg_ParseTuple(args, "inppO&y", &c.threads, &limit, &no_disk_cache, &no_subprocesses, to_optional_bytes, &c.cache_dir, &c.package_dirs)) return NULL;
+    if (!PyArg_ParseTuple(args, "inppO&y", &c.threads, &limit, &no_disk_cache, &no_subprocesses,
+                          to_optional_bytes, &c.cache_dir, &c.package_dirs))
+        return NULL;
     if (limit < 0) return PyErr_Format(PyExc_ValueError, "memory_limit must not be negative");
     c.memory_limit = (size_t)limit;
     c.no_disk_cache = no_disk_cache;
@@ -22,13 +26,15 @@ METHOD(configure) {
 
 static PyObject *stats(UNUSED PyObject *self, UNUSED PyObject *args) {
     tp_stats s = tp_get_stats();
-    return Py_BuildValue("{sKsKsKsK}", "compiles", s.compiles, "launches", s.launches, "bytes_live", s.bytes_live, "bytes_cached", s.bytes_cached);
+    return Py_BuildValue("{sKsKsKsK}", "compiles", s.compiles, "launches", s.launches, "bytes_live",
+                         s.bytes_live, "bytes_cached", s.bytes_cached);
 }
 
 static PyObject *describe(const tp_device_info *d) {
     if (!d) Py_RETURN_NONE;
-    return Py_BuildValue("sssKKNiiiiI", d->id, d->backend, d->name, d->memory, d->max_buffer, PyBool_FromLong(d->unified_memory),
-                         d->compute_units, d->max_group_size, d->local_memory, d->lanes, d->dtypes);
+    return Py_BuildValue("sssKKNiiiiI", d->id, d->backend, d->name, d->memory, d->max_buffer,
+                         PyBool_FromLong(d->unified_memory), d->compute_units, d->max_group_size,
+                         d->local_memory, d->lanes, d->dtypes);
 }
 
 METHOD(device_list) {
@@ -44,7 +50,8 @@ METHOD(backend_list) {
     const tp_backend_info *b;
     if (!PyArg_ParseTuple(args, "i", &index)) return NULL;
     WITHOUT_GIL(b = tp_backend_list(index));
-    return b ? Py_BuildValue("szN", b->name, b->problem, PyBool_FromLong(b->has_hardware)) : Py_NewRef(Py_None);
+    return b ? Py_BuildValue("szN", b->name, b->problem, PyBool_FromLong(b->has_hardware))
+             : Py_NewRef(Py_None);
 }
 
 METHOD(device_open) {
@@ -54,15 +61,16 @@ METHOD(device_open) {
 }
 
 // A function of one handle.
-#define UNARY(name, type, convert, body)                           \
-    METHOD(name) {                                                 \
-        type *handle; /* NOLINT(bugprone-macro-parentheses) */     \
+#define UNARY(name, type, convert, body)                                  \
+    METHOD(name) {                                                        \
+        type *handle; /* NOLINT(bugprone-macro-parentheses) */            \
         if (!PyArg_ParseTuple(args, "O&", convert, &handle)) return NULL; \
-        body;                                                      \
+        body;                                                             \
     }
 UNARY(device_info, tp_device, to_device, return describe(tp_device_get_info(handle)))
 UNARY(device_trim, tp_device, to_device, RETURN_STATUS(tp_device_trim(handle)))
-UNARY(device_queue, tp_device, to_device, RETURN_HANDLE("queue", tp_retain(tp_device_queue(handle))))
+UNARY(device_queue, tp_device, to_device,
+      RETURN_HANDLE("queue", tp_retain(tp_device_queue(handle))))
 UNARY(synchronize, tp_device, to_device, RETURN_STATUS(tp_synchronize(handle)))
 UNARY(eval_pending, tp_device, to_device, RETURN_STATUS(tp_eval_pending(handle)))
 UNARY(queue_new, tp_device, to_device, RETURN_HANDLE("queue", tp_queue_new(handle)))
@@ -99,7 +107,8 @@ METHOD(host_memory) {
 }
 
 // The package has checked the arrays. `b` is a second array, or else one float.
-static tp_status run_op(const char *name, tp_device *d, const float *a, const float *b, float *result, const int64_t *n) {
+static tp_status run_op(const char *name, tp_device *d, const float *a, const float *b,
+                        float *result, const int64_t *n) {
 #define IS(word) (!strcmp(name, word))
     if (IS("vector_add")) return tp_ops_vector_add(d, a, b, result, n[0]);
     if (IS("vector_subtract")) return tp_ops_vector_subtract(d, a, b, result, n[0]);
@@ -119,7 +128,9 @@ METHOD(host_op) {
     sizes n;
     Py_buffer a, b, result;
     tp_status status;
-    if (!PyArg_ParseTuple(args, "sO&O&y*y*w*", &name, to_device, &device, to_sizes, &n, &a, &b, &result)) return NULL;
+    if (!PyArg_ParseTuple(args, "sO&O&y*y*w*", &name, to_device, &device, to_sizes, &n, &a, &b,
+                          &result))
+        return NULL;
     WITHOUT_GIL(status = run_op(name, device, a.buf, b.buf, result.buf, n.at));
     PyBuffer_Release(&a);
     PyBuffer_Release(&b);
@@ -128,7 +139,8 @@ METHOD(host_op) {
 }
 
 PyMethodDef runtime_functions[] = {
-    ENTRY(configure),   ENTRY(stats),        ENTRY(device_list),  ENTRY(backend_list), ENTRY(device_open), ENTRY(device_info),
-    ENTRY(device_trim), ENTRY(device_queue), ENTRY(synchronize),  ENTRY(eval_pending), ENTRY(queue_new),    ENTRY(queue_wait),  ENTRY(queue_mark),
-    ENTRY(commands_new), ENTRY(submit),      ENTRY(event_wait),   ENTRY(event_seconds), ENTRY(host_memory), ENTRY(host_op),
-    {NULL, NULL, 0, NULL}};
+    ENTRY(configure),     ENTRY(stats),        ENTRY(device_list), ENTRY(backend_list),
+    ENTRY(device_open),   ENTRY(device_info),  ENTRY(device_trim), ENTRY(device_queue),
+    ENTRY(synchronize),   ENTRY(eval_pending), ENTRY(queue_new),   ENTRY(queue_wait),
+    ENTRY(queue_mark),    ENTRY(commands_new), ENTRY(submit),      ENTRY(event_wait),
+    ENTRY(event_seconds), ENTRY(host_memory),  ENTRY(host_op),     {NULL, NULL, 0, NULL}};

@@ -127,13 +127,19 @@ class Array(_core.ArrayBase):
 
     # Reductions
 
-    def sum(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+    def sum(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    ) -> Array:
         return _core.reduce_sum(self, _axes(axis), keepdims, _dtypes.to_code(dtype))
 
-    def prod(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+    def prod(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    ) -> Array:
         return _core.reduce_prod(self, _axes(axis), keepdims, _dtypes.to_code(dtype))
 
-    def mean(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+    def mean(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    ) -> Array:
         return _core.reduce_mean(self, _axes(axis), keepdims, _dtypes.to_code(dtype))
 
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -214,7 +220,12 @@ def to_numpy(x: Array, /) -> NDArray[Any]:
 
 
 def asarray(
-    obj: object, /, dtype: DTypeLike | None = None, *, device: DeviceLike = None, copy: bool | None = None
+    obj: object,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
 ) -> Array:
     """An array with the values of `obj`. Host data is always copied.
 

@@ -25,7 +25,9 @@ def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: DeviceLike = 
     return _core.empty(handle_of(device), to_code(dtype), as_tuple(shape))
 
 
-def full(shape: Shape, fill_value: Number, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
+def full(
+    shape: Shape, fill_value: Number, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+) -> Array:
     """An array of one value. It takes no memory until it is written to or evaluated."""
     if isinstance(fill_value, np.generic):
         dtype, fill_value = fill_value.dtype if dtype is None else dtype, fill_value.item()
@@ -47,7 +49,9 @@ def empty_like(x: Array, /, dtype: DTypeLike | None = None, *, device: DeviceLik
     return empty(x.shape, x.dtype if dtype is None else dtype, device=device or x.device)
 
 
-def full_like(x: Array, /, fill_value: Number, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
+def full_like(
+    x: Array, /, fill_value: Number, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+) -> Array:
     """As `full`, with x's shape, and by default its type and device."""
     return full(x.shape, fill_value, x.dtype if dtype is None else dtype, device=device or x.device)
 
@@ -63,7 +67,13 @@ def ones_like(x: Array, /, dtype: DTypeLike | None = None, *, device: DeviceLike
 
 
 def arange(
-    start: float, /, stop: float | None = None, step: float = 1, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike = None,
 ) -> Array:
     """start, start + step, ... before stop; or with one argument, from 0."""
     if stop is None:

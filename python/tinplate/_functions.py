@@ -44,17 +44,23 @@ def broadcast_to(x: Array, /, shape: Shape) -> Array:
     return _core.broadcast_to(x, as_tuple(shape))
 
 
-def sum(x: Array, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+def sum(
+    x: Array, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Array:
     """The sum over some axes, or all. It is added up as a tree, so it does not drift."""
     return _checked(x).sum(axis, dtype, keepdims=keepdims)
 
 
-def prod(x: Array, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+def prod(
+    x: Array, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Array:
     """The product over some axes, or all."""
     return _checked(x).prod(axis, dtype, keepdims=keepdims)
 
 
-def mean(x: Array, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+def mean(
+    x: Array, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Array:
     """The mean over some axes, or all."""
     return _checked(x).mean(axis, dtype, keepdims=keepdims)
 

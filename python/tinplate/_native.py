@@ -50,14 +50,27 @@ class NativeKernel:
     def __init__(self, handle: object) -> None:
         self._handle = handle
 
-    def launch(self, *args: object, threads: Shape | None = None, groups: Shape | None = None, group: Shape | None = None) -> None:
+    def launch(
+        self,
+        *args: object,
+        threads: Shape | None = None,
+        groups: Shape | None = None,
+        group: Shape | None = None,
+    ) -> None:
         """Starts exactly `threads` threads, or `groups` whole groups, with `group` threads in each.
 
         Arrays must be row-major. Bytes and NumPy scalars are passed by value.
         """
         self._launch(None, args, threads, groups, group)
 
-    def _launch(self, commands: object, args: tuple[object, ...], threads: Shape | None, groups: Shape | None, group: Shape | None) -> None:
+    def _launch(
+        self,
+        commands: object,
+        args: tuple[object, ...],
+        threads: Shape | None,
+        groups: Shape | None,
+        group: Shape | None,
+    ) -> None:
         if (threads is None) == (groups is None):
             raise TypeError("a launch needs either threads= or groups=")
         if group is not None and 0 in as_tuple(group):
@@ -96,7 +109,9 @@ def compile(
 ) -> Module:
     """Compiles native kernels. A CUDA device takes the language "cuda"."""
     macros = [
-        (name if value is None else f"{name}={int(value) if isinstance(value, bool) else value}").encode()
+        (
+            name if value is None else f"{name}={int(value) if isinstance(value, bool) else value}"
+        ).encode()
         for name, value in (defines or {}).items()
     ]
     folders = [os.fsencode(folder) for folder in include_dirs]

@@ -37,7 +37,15 @@ class Commands:
         """Records a call of a tile kernel. The outputs that it returns are filled at each run."""
         return kernel._call(self._handle, args, named)
 
-    def launch(self, kernel: NativeKernel, /, *args: object, threads: Shape | None = None, groups: Shape | None = None, group: Shape | None = None) -> None:
+    def launch(
+        self,
+        kernel: NativeKernel,
+        /,
+        *args: object,
+        threads: Shape | None = None,
+        groups: Shape | None = None,
+        group: Shape | None = None,
+    ) -> None:
         """Records a launch of a native kernel."""
         kernel._launch(self._handle, args, threads, groups, group)
 

@@ -36,7 +36,9 @@ class _Ops:
     def __init__(self, device: DeviceLike = None) -> None:
         self.device = _device.device(device)
 
-    def _run(self, name: str, a: Floats, b: Floats, sizes: tuple[int, ...], shape: tuple[int, ...]) -> Floats:
+    def _run(
+        self, name: str, a: Floats, b: Floats, sizes: tuple[int, ...], shape: tuple[int, ...]
+    ) -> Floats:
         result = _host.empty(shape, a.dtype)
         _core.host_op(name, self.device._handle, sizes, *map(_host.bytes_of, (a, b, result)))
         return result

@@ -12,7 +12,9 @@ static _Thread_local struct {
     size_t depth, count, far_capacity;
 } scopes;
 
-static tp_array **slot(size_t i) { return i < NEAR_SLOTS ? &scopes.near[i] : &scopes.far[i - NEAR_SLOTS]; }
+static tp_array **slot(size_t i) {
+    return i < NEAR_SLOTS ? &scopes.near[i] : &scopes.far[i - NEAR_SLOTS];
+}
 
 tp_scope tp_scope_open(void) { return (tp_scope){++scopes.depth, scopes.count}; }
 
@@ -48,13 +50,18 @@ tp_array *scope_return(tp_scope scope, tp_array *x) {
 
 tp_status check_shape(tp_dtype dtype, int rank, const int64_t *shape) {
     if (!is_dtype(dtype)) return FAIL(TP_ERROR_TYPE, "%d is no element type", dtype);
-    if (rank < 0 || rank > TP_MAX_RANK) return FAIL(TP_ERROR_VALUE, "an array may have %d axes at most, not %d", TP_MAX_RANK, rank);
+    if (rank < 0 || rank > TP_MAX_RANK)
+        return FAIL(TP_ERROR_VALUE, "an array may have %d axes at most, not %d", TP_MAX_RANK, rank);
     if (rank && !shape) return FAIL(TP_ERROR_VALUE, "the shape is NULL");
     int64_t bytes = dtype_bytes(dtype);
     for (int axis = 0; axis < rank; axis++) {
-        if (shape[axis] < 0) return FAIL(TP_ERROR_VALUE, "the shape %s has a negative size", describe_shape(rank, shape).chars);
+        if (shape[axis] < 0)
+            return FAIL(TP_ERROR_VALUE, "the shape %s has a negative size",
+                        describe_shape(rank, shape).chars);
         if (__builtin_mul_overflow(bytes, max64(shape[axis], 1), &bytes))
-            return FAIL(TP_ERROR_VALUE, "an array of shape %s is too big: its bytes overflow 64 bits", describe_shape(rank, shape).chars);
+            return FAIL(TP_ERROR_VALUE,
+                        "an array of shape %s is too big: its bytes overflow 64 bits",
+                        describe_shape(rank, shape).chars);
     }
     return TP_OK;
 }

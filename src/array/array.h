@@ -51,18 +51,20 @@ struct storage {
     tp_dtype work; // what the operands are cast to; the result is then cast to `dtype`
     operand operands[3];
     int count;
-    int rank, kept;  // a reduction's shape is its operand's, with the axes that it keeps first
+    int rank, kept; // a reduction's shape is its operand's, with the axes that it keeps first
     int64_t *shape;
-    int weight;      // at least the number of pending nodes and buffers behind it
-    size_t held;     // at least the bytes of those buffers
-    uint64_t visit;  // the latest walk to reach it
-    uint64_t fused;  // the evaluation that has computed it in passing, or 0
+    int weight;             // at least the number of pending nodes and buffers behind it
+    size_t held;            // at least the bytes of those buffers
+    uint64_t visit;         // the latest walk to reach it
+    uint64_t fused;         // the evaluation that has computed it in passing, or 0
     storage *older, *newer; // among the device's pending nodes
 };
 
 static inline tp_dtype dtype_of(const tp_array *x) { return x->storage->dtype; }
 static inline tp_device *device_of(const tp_array *x) { return x->storage->device; }
-static inline shape_text shape_text_of(const tp_array *x) { return describe_shape(x->rank, x->shape); }
+static inline shape_text shape_text_of(const tp_array *x) {
+    return describe_shape(x->rank, x->shape);
+}
 
 // ---- array.c ----
 
@@ -122,7 +124,8 @@ bool same_kind_cast(tp_dtype from, tp_dtype to);
 
 // A row-major array over a buffer. It takes over the reference, which may be NULL for a failure.
 tp_array *array_over(tp_buffer *buffer, tp_dtype dtype, int rank, const int64_t *shape);
-tp_array *constant_array(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape, uint64_t bits);
+tp_array *constant_array(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape,
+                         uint64_t bits);
 
 // ---- call.c ----
 

@@ -3,7 +3,8 @@
 
 tp_kernel *library_kernel(_Atomic(tp_kernel *) *slot, const char *source) {
     if (*slot) return *slot;
-    tp_kernel *none = NULL, *kernel = tp_kernel_new(source, &(tp_kernel_options){.file = "<library>"});
+    tp_kernel *none = NULL,
+              *kernel = tp_kernel_new(source, &(tp_kernel_options){.file = "<library>"});
     if (!atomic_compare_exchange_strong(slot, &none, kernel)) tp_release(kernel);
     return *slot;
 }
@@ -18,7 +19,8 @@ typedef struct touched {
 
 static tp_status admit(touched *t, const char *kernel, const tp_array *x, bool written) {
     if (t->device && t->device != device_of(x))
-        return FAIL(TP_ERROR_VALUE, "%s: the launch is on %s, but an array is on %s", kernel, t->device->id, device_of(x)->id);
+        return FAIL(TP_ERROR_VALUE, "%s: the launch is on %s, but an array is on %s", kernel,
+                    t->device->id, device_of(x)->id);
     t->device = device_of(x);
     return written ? check_writable(x) : TP_OK;
 }
@@ -40,7 +42,8 @@ static tp_status bind_all(binding *b, touched *t, const tp_arg *const *by_symbol
     for (int i = 0; i < r->symbol_count; i++) {
         const symbol *s = &r->symbols[i];
         if (!is_tensor(s)) continue;
-        tp_array *x = t->arrays[s->tensor] = by_symbol[i] && by_symbol[i]->kind == TP_ARG_ARRAY ? by_symbol[i]->as.array : NULL;
+        tp_array *x = t->arrays[s->tensor] =
+            by_symbol[i] && by_symbol[i]->kind == TP_ARG_ARRAY ? by_symbol[i]->as.array : NULL;
         t->written[s->tensor] = s->info.kind != TP_PARAM_IN;
         if (!x) continue;
         TRY(admit(t, r->name, x, t->written[s->tensor]));
@@ -62,8 +65,10 @@ static tp_status separate(const routine *r, touched *t, bool recording) {
         for (int other = 0; t->written[w] && other < t->count; other++) {
             if (other == w || !arrays_overlap(t->arrays[w], t->arrays[other])) continue;
             if (t->written[other] || recording)
-                return FAIL(TP_ERROR_VALUE, "%s: `%s` and `%s` overlap, and %s", r->name, tensor_name(r, w), tensor_name(r, other),
-                            t->written[other] ? "both are written" : "a recorded launch cannot copy its input");
+                return FAIL(TP_ERROR_VALUE, "%s: `%s` and `%s` overlap, and %s", r->name,
+                            tensor_name(r, w), tensor_name(r, other),
+                            t->written[other] ? "both are written"
+                                              : "a recorded launch cannot copy its input");
             t->arrays[other] = tp_copy(t->arrays[other]);
             if (!t->arrays[other]) return failure();
         }
@@ -75,14 +80,18 @@ static tp_status allocate_outputs(const binding *b, touched *t, bool returned) {
     const routine *r = b->kernel;
     for (const symbol *s = r->symbols; s < r->symbols + r->symbol_count; s++) {
         if (!is_tensor(s) || t->arrays[s->tensor]) continue;
-        if (!returned) return FAIL(TP_ERROR_VALUE, "%s: pass `%s`, or a place for the outputs", r->name, s->info.name);
-        t->arrays[s->tensor] = tp_empty(t->device, b->dtypes[s->tensor], s->rank, &b->words[s->slot]);
+        if (!returned)
+            return FAIL(TP_ERROR_VALUE, "%s: pass `%s`, or a place for the outputs", r->name,
+                        s->info.name);
+        t->arrays[s->tensor] =
+            tp_empty(t->device, b->dtypes[s->tensor], s->rank, &b->words[s->slot]);
         if (!t->arrays[s->tensor]) return failure();
     }
     return TP_OK;
 }
 
-static tp_status call(const tp_kernel *kernel, const tp_arg *args, int count, touched *t, tp_commands *commands, bool returned) {
+static tp_status call(const tp_kernel *kernel, const tp_arg *args, int count, touched *t,
+                      tp_commands *commands, bool returned) {
     const tp_arg *by_symbol[MAX_SYMBOLS];
     TRY(match_arguments(kernel, args, count, by_symbol));
     binding b;
@@ -99,7 +108,8 @@ static tp_status call(const tp_kernel *kernel, const tp_arg *args, int count, to
     return graph_leave(&g, status ? status : launch_tile(t->device, commands, kernel, &b, places));
 }
 
-tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs, const tp_call_options *options) {
+tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs,
+                  const tp_call_options *options) {
     if (!kernel) return failure();
     touched t;
     t.device = options ? options->device : NULL;
@@ -108,7 +118,8 @@ tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **o
     const routine *r = kernel->routine;
     int returned = 0;
     for (const symbol *s = r->symbols; outputs && s < r->symbols + r->symbol_count; s++)
-        if (s->info.kind == TP_PARAM_OUT) outputs[returned++] = status ? NULL : retain(t.arrays[s->tensor]);
+        if (s->info.kind == TP_PARAM_OUT)
+            outputs[returned++] = status ? NULL : retain(t.arrays[s->tensor]);
     tp_scope_close(scope);
     for (int i = 0; i < returned && outputs[i]; i++) {
         outputs[i] = scope_adopt(outputs[i]);
@@ -124,36 +135,46 @@ tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **o
 
 // ---- Native kernels ----
 
-static tp_status gather_arrays(const tp_native_kernel *kernel, const tp_arg *args, int count, touched *t, tp_buffer **buffers) {
+static tp_status gather_arrays(const tp_native_kernel *kernel, const tp_arg *args, int count,
+                               touched *t, tp_buffer **buffers) {
     for (int i = 0; i < count; i++) {
         buffers[i] = args[i].kind == TP_ARG_BUFFER ? args[i].as.buffer : NULL;
         if (buffers[i] && buffers[i]->device != t->device)
-            return FAIL(TP_ERROR_VALUE, "the kernel is on %s, but argument %d is on %s", t->device->id, i, buffers[i]->device->id);
+            return FAIL(TP_ERROR_VALUE, "the kernel is on %s, but argument %d is on %s",
+                        t->device->id, i, buffers[i]->device->id);
         if (args[i].kind != TP_ARG_ARRAY) continue;
         tp_array *x = t->arrays[t->count] = args[i].as.array;
         if (!x) return failure();
-        if (!is_row_major(x)) return FAIL(TP_ERROR_TYPE, "argument %d is strided, but a native kernel takes row-major arrays", i);
+        if (!is_row_major(x))
+            return FAIL(TP_ERROR_TYPE,
+                        "argument %d is strided, but a native kernel takes row-major arrays", i);
         TRY(admit(t, "launch", x, t->written[t->count++] = native_writes(kernel, args, i)));
     }
     return TP_OK;
 }
 
-static tp_status launch_on_buffers(tp_native_kernel *kernel, const tp_arg *args, int count, const touched *t, const tp_launch_options *options) {
+static tp_status launch_on_buffers(tp_native_kernel *kernel, const tp_arg *args, int count,
+                                   const touched *t, const tp_launch_options *options) {
     guard g;
     TRY(graph_enter(&g, t->device, t->count, t->arrays));
     tp_status status = prepare(t, options->commands);
     tp_arg plain[MAX_BINDINGS];
     for (int i = 0; i < count; i++) {
         const tp_array *x = args[i].kind == TP_ARG_ARRAY ? args[i].as.array : NULL;
-        plain[i] = x ? tp_arg_buffer(args[i].name, x->storage->buffer, (size_t)x->offset * tp_dtype_size(dtype_of(x))) : args[i];
+        plain[i] = x ? tp_arg_buffer(args[i].name, x->storage->buffer,
+                                     (size_t)x->offset * tp_dtype_size(dtype_of(x)))
+                     : args[i];
     }
     return graph_leave(&g, status ? status : launch_native(kernel, plain, count, options));
 }
 
-tp_status tp_launch(tp_native_kernel *kernel, const tp_arg *args, int count, const tp_launch_options *options) {
+tp_status tp_launch(tp_native_kernel *kernel, const tp_arg *args, int count,
+                    const tp_launch_options *options) {
     if (!kernel || (count && !args)) return failure();
-    if (!options) return FAIL(TP_ERROR_VALUE, "a launch needs options that give its threads or groups");
-    if (count < 0 || count > MAX_BINDINGS) return FAIL(TP_ERROR_TYPE, "a launch may have %d arguments at most", MAX_BINDINGS);
+    if (!options)
+        return FAIL(TP_ERROR_VALUE, "a launch needs options that give its threads or groups");
+    if (count < 0 || count > MAX_BINDINGS)
+        return FAIL(TP_ERROR_TYPE, "a launch may have %d arguments at most", MAX_BINDINGS);
     touched t;
     t.device = native_device(kernel);
     t.count = 0;

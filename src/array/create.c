@@ -11,9 +11,15 @@ tp_array *array_over(tp_buffer *buffer, tp_dtype dtype, int rank, const int64_t 
     return view.storage ? array_adopting(&view) : NULL;
 }
 
-tp_array *constant_array(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape, uint64_t bits) {
+tp_array *constant_array(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape,
+                         uint64_t bits) {
     if (!device) return failure_null();
-    return record_node(device, &(node_recipe){.kind = NODE_CONSTANT, .dtype = dtype, .bits = {bits}, .rank = rank, .kept = rank, .shape = shape});
+    return record_node(device, &(node_recipe){.kind = NODE_CONSTANT,
+                                              .dtype = dtype,
+                                              .bits = {bits},
+                                              .rank = rank,
+                                              .kept = rank,
+                                              .shape = shape});
 }
 
 static tp_array *number(tp_dtype dtype, uint64_t bits) {
@@ -40,7 +46,8 @@ static tp_dtype or_f64(tp_dtype dtype) { return dtype ? dtype : TP_F64; }
 
 tp_array *tp_empty(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape) {
     if (!device || check_shape(dtype = or_f64(dtype), rank, shape)) return failure_null();
-    return array_over(tp_buffer_new(device, bytes_in(dtype, rank, shape), TP_MEMORY_DEVICE), dtype, rank, shape);
+    return array_over(tp_buffer_new(device, bytes_in(dtype, rank, shape), TP_MEMORY_DEVICE), dtype,
+                      rank, shape);
 }
 
 tp_array *tp_zeros(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape) {
@@ -52,9 +59,12 @@ tp_array *tp_ones(tp_device *device, tp_dtype dtype, int rank, const int64_t *sh
     return constant_array(device, dtype, rank, shape, cast_bits(dtype, TP_BOOL, 1));
 }
 
-tp_array *tp_full(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape, tp_array *value) {
+tp_array *tp_full(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape,
+                  tp_array *value) {
     if (!device || !value) return failure_null();
-    if (!value->weak) return FAIL_NULL(TP_ERROR_TYPE, "full: the value must be a number; to repeat an array, use broadcast_to");
+    if (!value->weak)
+        return FAIL_NULL(TP_ERROR_TYPE,
+                         "full: the value must be a number; to repeat an array, use broadcast_to");
     uint64_t bits;
     if (!dtype) dtype = dtype_of(value);
     if (check_shape(dtype, rank, shape) || weak_bits(value, dtype, &bits)) return NULL;
@@ -65,10 +75,14 @@ tp_array *tp_arange(tp_device *device, tp_dtype dtype, int64_t count) {
     static _Atomic(tp_kernel *) kernel;
     tp_scope scope = tp_scope_open();
     tp_arg y = tp_arg_array(NULL, tp_empty(device, dtype ? dtype : TP_I64, 1, &count));
-    return scope_return(scope, tp_call(library_kernel(&kernel, embedded_arange_tile), &y, 1, NULL, NULL) ? NULL : y.as.array);
+    return scope_return(scope,
+                        tp_call(library_kernel(&kernel, embedded_arange_tile), &y, 1, NULL, NULL)
+                            ? NULL
+                            : y.as.array);
 }
 
-tp_array *tp_from_host(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape, const void *data) {
+tp_array *tp_from_host(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape,
+                       const void *data) {
     if (!device || check_shape(dtype, rank, shape)) return failure_null();
     size_t bytes = bytes_in(dtype, rank, shape);
     if (bytes && !data) return FAIL_NULL(TP_ERROR_VALUE, "the host pointer is NULL");
@@ -78,10 +92,14 @@ tp_array *tp_from_host(tp_device *device, tp_dtype dtype, int rank, const int64_
     return NULL;
 }
 
-tp_array *tp_from_buffer(tp_buffer *buffer, size_t offset, tp_dtype dtype, int rank, const int64_t *shape) {
-    if (!buffer || check_shape(dtype, rank, shape) || check_range(buffer, offset, bytes_in(dtype, rank, shape))) return failure_null();
+tp_array *tp_from_buffer(tp_buffer *buffer, size_t offset, tp_dtype dtype, int rank,
+                         const int64_t *shape) {
+    if (!buffer || check_shape(dtype, rank, shape) ||
+        check_range(buffer, offset, bytes_in(dtype, rank, shape)))
+        return failure_null();
     if (offset % tp_dtype_size(dtype))
-        return FAIL_NULL(TP_ERROR_VALUE, "the offset %zu is no multiple of the size of %s", offset, tp_dtype_name(dtype));
+        return FAIL_NULL(TP_ERROR_VALUE, "the offset %zu is no multiple of the size of %s", offset,
+                         tp_dtype_name(dtype));
     tp_array *x = array_over(retain(buffer), dtype, rank, shape);
     if (!x) return NULL;
     x->offset = (int64_t)(offset / tp_dtype_size(dtype));
@@ -93,12 +111,14 @@ tp_status tp_to_host(tp_array *x, void *data, size_t size) {
     if (!x) return failure();
     size_t element = tp_dtype_size(dtype_of(x));
     if (size != (size_t)x->size * element)
-        return FAIL(TP_ERROR_VALUE, "an array of shape %s and type %s has %zu bytes, not %zu", shape_text_of(x).chars,
-                    tp_dtype_name(dtype_of(x)), (size_t)x->size * element, size);
+        return FAIL(TP_ERROR_VALUE, "an array of shape %s and type %s has %zu bytes, not %zu",
+                    shape_text_of(x).chars, tp_dtype_name(dtype_of(x)), (size_t)x->size * element,
+                    size);
     tp_scope scope = tp_scope_open();
     tp_array *flat = tp_ascontiguousarray(x);
     tp_status status = tp_eval(flat);
-    if (!status) status = tp_buffer_read(flat->storage->buffer, (size_t)flat->offset * element, data, size);
+    if (!status)
+        status = tp_buffer_read(flat->storage->buffer, (size_t)flat->offset * element, data, size);
     tp_scope_close(scope);
     return status;
 }
@@ -110,8 +130,9 @@ tp_array *tp_to_device(tp_array *x, tp_device *device) {
     tp_buffer *host = tp_buffer_new(tp_device_open("cpu"), bytes, TP_MEMORY_DEVICE);
     tp_array *result = NULL;
     if (host && !tp_to_host(x, host->memory.host, bytes))
-        result = is_cpu(device) ? array_over(retain(host), dtype_of(x), x->rank, x->shape)
-                                : tp_from_host(device, dtype_of(x), x->rank, x->shape, host->memory.host);
+        result = is_cpu(device)
+                     ? array_over(retain(host), dtype_of(x), x->rank, x->shape)
+                     : tp_from_host(device, dtype_of(x), x->rank, x->shape, host->memory.host);
     tp_release(host);
     return result;
 }

@@ -1,16 +1,20 @@
 // Elementwise functions of arrays: their types and shapes are settled here, and the work recorded.
 #include "array/graph.h"
 
-static tp_status settle_shape(const char *name, node_recipe *r, int64_t *shape, tp_device **device) {
+static tp_status settle_shape(const char *name, node_recipe *r, int64_t *shape,
+                              tp_device **device) {
     for (int i = 0; i < r->count; i++) {
         const tp_array *x = r->operands[i], *first = r->operands[0];
         if (x->weak) continue;
         if (*device && *device != device_of(x))
-            return FAIL(TP_ERROR_VALUE, "%s: one array is on %s and another on %s; move one with to_device", name, (*device)->id, device_of(x)->id);
+            return FAIL(TP_ERROR_VALUE,
+                        "%s: one array is on %s and another on %s; move one with to_device", name,
+                        (*device)->id, device_of(x)->id);
         *device = device_of(x);
         if (!broadcast_shapes_into(&r->rank, shape, x->rank, x->shape))
-            return FAIL(TP_ERROR_VALUE, "%s: the shapes %s%s%s and %s do not broadcast", name, shape_text_of(first).chars,
-                        i == 2 ? ", " : "", i == 2 ? shape_text_of(r->operands[1]).chars : "", shape_text_of(x).chars);
+            return FAIL(TP_ERROR_VALUE, "%s: the shapes %s%s%s and %s do not broadcast", name,
+                        shape_text_of(first).chars, i == 2 ? ", " : "",
+                        i == 2 ? shape_text_of(r->operands[1]).chars : "", shape_text_of(x).chars);
     }
     if (!*device) *device = device_of(r->operands[0]);
     r->kept = r->rank;
@@ -24,7 +28,8 @@ static tp_array *record(const char *name, node_recipe r) {
     if (settle_shape(name, &r, shape, &device)) return NULL;
     for (int i = 0; i < r.count; i++) {
         if (!r.operands[i]->weak) continue;
-        if (weak_bits(r.operands[i], r.kind == NODE_WHERE && !i ? TP_BOOL : r.work, &r.bits[i])) return NULL;
+        if (weak_bits(r.operands[i], r.kind == NODE_WHERE && !i ? TP_BOOL : r.work, &r.bits[i]))
+            return NULL;
         r.operands[i] = NULL;
     }
     return record_node(device, &r);
@@ -42,7 +47,8 @@ static tp_array *apply(function fn, tp_array *x, tp_array *y) {
     r.work = common_dtype(r.count, r.operands);
     bool integers = is_integer(dtype_of(x)) && y && is_integer(dtype_of(y));
     if (is_comparison(fn) && integers) {
-        if ((x->weak && !weak_fits(x, r.work)) || (y->weak && !weak_fits(y, r.work))) r.work = promote(dtype_of(x), dtype_of(y));
+        if ((x->weak && !weak_fits(x, r.work)) || (y->weak && !weak_fits(y, r.work)))
+            r.work = promote(dtype_of(x), dtype_of(y));
         if (is_float(r.work)) return compare_mixed(fn, x, y);
     }
     if (info->takes == BOOLS) {
@@ -51,13 +57,18 @@ static tp_array *apply(function fn, tp_array *x, tp_array *y) {
         r.work = fn == FN_divide ? TP_F64 : promote(r.work, TP_F16);
     } else if (r.work == TP_BOOL && (fn == FN_add || fn == FN_multiply)) {
         r.fn = fn == FN_add ? FN_logical_or : FN_logical_and;
-    } else if (r.work == TP_BOOL && !function_takes(fn, TP_BOOL) && fn != FN_subtract && fn != FN_negative && fn != FN_sign) {
+    } else if (r.work == TP_BOOL && !function_takes(fn, TP_BOOL) && fn != FN_subtract &&
+               fn != FN_negative && fn != FN_sign) {
         r.work = TP_I8;
     }
-    if (!function_takes(r.fn, r.work)) return FAIL_NULL(TP_ERROR_TYPE, "%s does not take %s", info->name, tp_dtype_name(r.work));
+    if (!function_takes(r.fn, r.work))
+        return FAIL_NULL(TP_ERROR_TYPE, "%s does not take %s", info->name, tp_dtype_name(r.work));
     if (fn == FN_pow && y && y->weak && dtype_of(y) == TP_I64) {
-        if ((int64_t)y->bits < 0 && !is_float(r.work)) return FAIL_NULL(TP_ERROR_VALUE, "pow: integers cannot be raised to a negative power");
-        if (y->bits == 2) r = (node_recipe){.kind = NODE_MAP, .fn = FN_square, .work = r.work, .count = 1, .operands = {x}};
+        if ((int64_t)y->bits < 0 && !is_float(r.work))
+            return FAIL_NULL(TP_ERROR_VALUE, "pow: integers cannot be raised to a negative power");
+        if (y->bits == 2)
+            r = (node_recipe){
+                .kind = NODE_MAP, .fn = FN_square, .work = r.work, .count = 1, .operands = {x}};
     }
     r.dtype = info->gives_bool ? TP_BOOL : r.work;
     return record(info->name, r);
@@ -70,10 +81,18 @@ static tp_array *compare_mixed(function fn, tp_array *x, tp_array *y) {
     tp_array **own = &operands[!first_signed];
     bool number = (*own)->weak, below = (int64_t)(*own)->bits < 0;
     *own = number ? tp_uint((*own)->bits) : tp_astype(*own, TP_U64);
-    bool then = fn == FN_not_equal || (fn != FN_equal && first_signed == (fn == FN_less || fn == FN_less_equal));
-    tp_array *wrapped = *own ? record(functions[fn].name, (node_recipe){.kind = NODE_MAP, .fn = fn, .work = TP_U64, .dtype = TP_BOOL,
-                                                                       .count = 2, .operands = {operands[0], operands[1]}}) : NULL;
-    return scope_return(scope, tp_where(number ? tp_bool(below) : negative, tp_bool(then), wrapped));
+    bool then = fn == FN_not_equal ||
+                (fn != FN_equal && first_signed == (fn == FN_less || fn == FN_less_equal));
+    tp_array *wrapped =
+        *own ? record(functions[fn].name, (node_recipe){.kind = NODE_MAP,
+                                                        .fn = fn,
+                                                        .work = TP_U64,
+                                                        .dtype = TP_BOOL,
+                                                        .count = 2,
+                                                        .operands = {operands[0], operands[1]}})
+             : NULL;
+    return scope_return(scope,
+                        tp_where(number ? tp_bool(below) : negative, tp_bool(then), wrapped));
 }
 
 #define DEFINE(name) \
@@ -88,14 +107,25 @@ TP_BINARY_FUNCTIONS(DEFINE)
 tp_array *tp_where(tp_array *condition, tp_array *x, tp_array *y) {
     if (!condition || !x || !y) return failure_null();
     tp_dtype dtype = common_dtype(2, (tp_array *[]){x, y});
-    return record("where", (node_recipe){.kind = NODE_WHERE, .work = dtype, .dtype = dtype, .count = 3, .operands = {condition, x, y}});
+    return record("where", (node_recipe){.kind = NODE_WHERE,
+                                         .work = dtype,
+                                         .dtype = dtype,
+                                         .count = 3,
+                                         .operands = {condition, x, y}});
 }
 
 tp_array *tp_astype(tp_array *x, tp_dtype dtype) {
     if (!x || check_shape(dtype, x->rank, x->shape)) return failure_null();
-    return record("astype", (node_recipe){.kind = NODE_MAP, .fn = FN_positive, .work = dtype, .dtype = dtype, .count = 1, .operands = {x}});
+    return record("astype", (node_recipe){.kind = NODE_MAP,
+                                          .fn = FN_positive,
+                                          .work = dtype,
+                                          .dtype = dtype,
+                                          .count = 1,
+                                          .operands = {x}});
 }
 
 tp_array *tp_copy(tp_array *x) { return x ? tp_astype(x, dtype_of(x)) : failure_null(); }
 
-tp_array *tp_ascontiguousarray(tp_array *x) { return x && is_row_major(x) ? scope_adopt(retain(x)) : tp_copy(x); }
+tp_array *tp_ascontiguousarray(tp_array *x) {
+    return x && is_row_major(x) ? scope_adopt(retain(x)) : tp_copy(x);
+}

@@ -29,7 +29,8 @@ tp_status graph_enter(guard *g, tp_device *device, int count, tp_array *const *a
     g->device = device;
     g->count = 0;
     for (int i = 0; i < count; i++)
-        if (arrays[i] && arrays[i]->storage->exposed) g->claimed[g->count++] = arrays[i]->storage->buffer;
+        if (arrays[i] && arrays[i]->storage->exposed)
+            g->claimed[g->count++] = arrays[i]->storage->buffer;
     if (g->count) TRY(claim_buffers(device, g->claimed, g->count));
     graph *own = graph_of(device);
     pthread_mutex_lock(&own->lock);
@@ -51,7 +52,12 @@ storage *storage_over(tp_buffer *buffer, tp_dtype dtype) {
         tp_release(buffer);
         return NULL;
     }
-    *s = (storage){.device = buffer->device, .dtype = dtype, .references = 1, .buffer = buffer, .weight = 1, .held = buffer->size};
+    *s = (storage){.device = buffer->device,
+                   .dtype = dtype,
+                   .references = 1,
+                   .buffer = buffer,
+                   .weight = 1,
+                   .held = buffer->size};
     return s;
 }
 
@@ -162,8 +168,17 @@ static storage *new_node(tp_device *device, const node_recipe *r) {
     storage *node = allocate(sizeof *node + sizeof(int64_t) * 4 * (size_t)r->rank);
     if (!node) return NULL;
     graph *g = &graphs[device->index];
-    *node = (storage){.device = device, .dtype = r->dtype, .references = 1, .kind = r->kind, .fn = r->fn, .work = r->work,
-                      .count = r->count, .rank = r->rank, .kept = r->kept, .shape = (int64_t *)(node + 1), .weight = 1,
+    *node = (storage){.device = device,
+                      .dtype = r->dtype,
+                      .references = 1,
+                      .kind = r->kind,
+                      .fn = r->fn,
+                      .work = r->work,
+                      .count = r->count,
+                      .rank = r->rank,
+                      .kept = r->kept,
+                      .shape = (int64_t *)(node + 1),
+                      .weight = 1,
                       .older = g->newest};
     if (g->newest) g->newest->newer = node;
     g->newest = node;
@@ -188,7 +203,8 @@ static bool must_run_now(storage *node) {
 
 tp_array *record_node(tp_device *device, const node_recipe *recipe) {
     guard g;
-    if (check_shape(recipe->dtype, recipe->kept, recipe->shape) || graph_enter(&g, device, recipe->count, recipe->operands))
+    if (check_shape(recipe->dtype, recipe->kept, recipe->shape) ||
+        graph_enter(&g, device, recipe->count, recipe->operands))
         return NULL;
     storage *node = new_node(device, recipe);
     tp_status status = !node ? failure() : must_run_now(node) ? evaluate(node) : TP_OK;
@@ -227,7 +243,8 @@ tp_status tp_eval_pending(tp_device *device) {
     guard g;
     TRY(graph_enter(&g, device, 0, NULL));
     tp_status status = TP_OK;
-    for (graph *own = graph_of(device); own->newest && !status; own->evaluation++) status = evaluate(own->newest);
+    for (graph *own = graph_of(device); own->newest && !status; own->evaluation++)
+        status = evaluate(own->newest);
     return graph_leave(&g, status);
 }
 

@@ -64,6 +64,8 @@ tp_status prepare_write(storage *s, const storage *spared);
 // stored, the two must not overlap.
 tp_status store_into(const tp_array *to, const tp_array *from);
 
-static inline placement place_of(const tp_array *x) { return (placement){x->storage->buffer, x->offset, x->strides}; }
+static inline placement place_of(const tp_array *x) {
+    return (placement){x->storage->buffer, x->offset, x->strides};
+}
 
 #endif

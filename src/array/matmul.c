@@ -7,12 +7,17 @@
 // which fuses with its neighbours and can split a long inner axis among programs.
 enum { FEW_RESULTS = 64 };
 
-static tp_array *as_dtype(tp_array *x, tp_dtype dtype) { return x && dtype_of(x) != dtype ? tp_astype(x, dtype) : x; }
+static tp_array *as_dtype(tp_array *x, tp_dtype dtype) {
+    return x && dtype_of(x) != dtype ? tp_astype(x, dtype) : x;
+}
 
 static tp_array *as_sum(tp_array *a, tp_array *b, tp_dtype dtype) {
     tp_dtype wide = dtype_wide(dtype);
-    tp_array *rows = tp_expand_dims(as_dtype(a, wide), -2), *columns = tp_expand_dims(tp_matrix_transpose(as_dtype(b, wide)), -3);
-    return as_dtype(tp_sum(tp_multiply(rows, columns), &(tp_reduce_options){.axes = (int[]){-1}, .count = 1, .dtype = wide}), dtype);
+    tp_array *rows = tp_expand_dims(as_dtype(a, wide), -2),
+             *columns = tp_expand_dims(tp_matrix_transpose(as_dtype(b, wide)), -3);
+    return as_dtype(tp_sum(tp_multiply(rows, columns),
+                           &(tp_reduce_options){.axes = (int[]){-1}, .count = 1, .dtype = wide}),
+                    dtype);
 }
 
 // One axis for the whole batch. `shape` starts with the batch's, and has room for two more.
@@ -21,25 +26,33 @@ static tp_array *as_batch(tp_array *x, int batch_rank, int64_t *shape) {
     const int64_t *matrix = x->shape + x->rank - 2;
     shape[batch_rank] = matrix[0];
     shape[batch_rank + 1] = matrix[1];
-    return tp_reshape(tp_broadcast_to(x, batch_rank + 2, shape), 3, (int64_t[]){product(batch_rank, shape), matrix[0], matrix[1]});
+    return tp_reshape(tp_broadcast_to(x, batch_rank + 2, shape), 3,
+                      (int64_t[]){product(batch_rank, shape), matrix[0], matrix[1]});
 }
 
 // Two sizes, so that small matrices waste little and there are few kernels to compile.
-static int64_t tile_side(int64_t extent, int64_t large) { return extent <= 16 ? 16 : extent < 4 * large ? 64 : large; }
+static int64_t tile_side(int64_t extent, int64_t large) {
+    return extent <= 16 ? 16 : extent < 4 * large ? 64 : large;
+}
 
 static tp_status multiply_tiles(tp_array *a, tp_array *b, tp_array *c) {
     static _Atomic(tp_kernel *) kernel;
     bool cpu = is_cpu(device_of(c));
     int64_t side = cpu ? 256 : dtype_bytes(dtype_of(c)) == 8 ? 64 : 128;
-    const tp_arg args[] = {tp_arg_array(NULL, a), tp_arg_array(NULL, b), tp_arg_array(NULL, c),
-                           tp_arg_int("BM", tile_side(c->shape[1], side)), tp_arg_int("BN", tile_side(c->shape[2], side)),
+    const tp_arg args[] = {tp_arg_array(NULL, a),
+                           tp_arg_array(NULL, b),
+                           tp_arg_array(NULL, c),
+                           tp_arg_int("BM", tile_side(c->shape[1], side)),
+                           tp_arg_int("BN", tile_side(c->shape[2], side)),
                            tp_arg_int("BK", cpu ? tile_side(a->shape[2], 128) : 16)};
     return tp_call(library_kernel(&kernel, embedded_matmul_tile), args, COUNT(args), NULL, NULL);
 }
 
-static tp_array *multiply(tp_array *a, tp_array *b, tp_dtype dtype, int batch_rank, int64_t *shape) {
+static tp_array *multiply(tp_array *a, tp_array *b, tp_dtype dtype, int batch_rank,
+                          int64_t *shape) {
     int64_t m = a->shape[a->rank - 2], n = b->shape[b->rank - 1];
-    if (m <= 1 || n <= 1 || m <= FEW_RESULTS / n || !a->size || !b->size) return as_sum(a, b, dtype);
+    if (m <= 1 || n <= 1 || m <= FEW_RESULTS / n || !a->size || !b->size)
+        return as_sum(a, b, dtype);
     a = as_batch(as_dtype(a, dtype), batch_rank, shape);
     b = as_batch(as_dtype(b, dtype), batch_rank, shape);
     if (!a || !b) return NULL;
@@ -53,19 +66,26 @@ static tp_array *multiply(tp_array *a, tp_array *b, tp_dtype dtype, int batch_ra
 tp_array *tp_matmul(tp_array *x, tp_array *y) {
     if (!x || !y) return failure_null();
     if (device_of(x) != device_of(y) && x->rank && y->rank)
-        return FAIL_NULL(TP_ERROR_VALUE, "matmul: one array is on %s and the other on %s; move one with to_device", device_of(x)->id, device_of(y)->id);
+        return FAIL_NULL(TP_ERROR_VALUE,
+                         "matmul: one array is on %s and the other on %s; move one with to_device",
+                         device_of(x)->id, device_of(y)->id);
     int batch_rank = 0;
     int64_t shape[TP_MAX_RANK];
-    const char *problem = !x->rank || !y->rank ? "an operand has no axes"
-                          : x->shape[x->rank - 1] != y->shape[max64(y->rank - 2, 0)] ? "their inner sizes differ"
-                          : !broadcast_shapes_into(&batch_rank, shape, (int)max64(x->rank - 2, 0), x->shape) ||
-                                  !broadcast_shapes_into(&batch_rank, shape, (int)max64(y->rank - 2, 0), y->shape)
-                              ? "their batches do not broadcast" : NULL;
+    const char *problem =
+        !x->rank || !y->rank                                       ? "an operand has no axes"
+        : x->shape[x->rank - 1] != y->shape[max64(y->rank - 2, 0)] ? "their inner sizes differ"
+        : !broadcast_shapes_into(&batch_rank, shape, (int)max64(x->rank - 2, 0), x->shape) ||
+                !broadcast_shapes_into(&batch_rank, shape, (int)max64(y->rank - 2, 0), y->shape)
+            ? "their batches do not broadcast"
+            : NULL;
     if (problem)
-        return FAIL_NULL(TP_ERROR_VALUE, "matmul: the shapes %s and %s are incompatible: %s", shape_text_of(x).chars, shape_text_of(y).chars, problem);
+        return FAIL_NULL(TP_ERROR_VALUE, "matmul: the shapes %s and %s are incompatible: %s",
+                         shape_text_of(x).chars, shape_text_of(y).chars, problem);
     tp_scope scope = tp_scope_open();
-    tp_array *a = x->rank == 1 ? tp_expand_dims(x, 0) : x, *b = y->rank == 1 ? tp_expand_dims(y, 1) : y;
-    tp_array *c = a && b ? multiply(a, b, promote(dtype_of(x), dtype_of(y)), batch_rank, shape) : NULL;
+    tp_array *a = x->rank == 1 ? tp_expand_dims(x, 0) : x,
+             *b = y->rank == 1 ? tp_expand_dims(y, 1) : y;
+    tp_array *c =
+        a && b ? multiply(a, b, promote(dtype_of(x), dtype_of(y)), batch_rank, shape) : NULL;
     if (x->rank == 1) c = tp_select(c, -2, 0);
     if (y->rank == 1) c = tp_select(c, -1, 0);
     return scope_return(scope, c);

@@ -13,7 +13,9 @@ enum { PIECE = 16 << 20, LONGEST_HEADER = 1 << 20 };
 
 static tp_status system_error(void) { return FAIL(TP_ERROR_FILE, "%s", strerror(errno)); }
 
-static size_t piece_at(size_t done, size_t size) { return size - done < PIECE ? size - done : PIECE; }
+static size_t piece_at(size_t done, size_t size) {
+    return size - done < PIECE ? size - done : PIECE;
+}
 
 // Adds the file's name to the error, and keeps errno for the caller.
 static tp_status in_file(tp_status status, const char *action, const char *path) {
@@ -30,12 +32,17 @@ static tp_status take(int file, void *bytes, size_t size) {
 static tp_status read_header(int file, npy_header *h) {
     unsigned char start[8], length[4] = {0};
     TRY(take(file, start, sizeof start));
-    if (!memcmp(start, "PK", 2)) return FAIL(TP_ERROR_VALUE, "it is a zip archive, such as a .npz, and not a .npy file");
+    if (!memcmp(start, "PK", 2))
+        return FAIL(TP_ERROR_VALUE, "it is a zip archive, such as a .npz, and not a .npy file");
     if (memcmp(start, "\x93NUMPY", 6) != 0) return FAIL(TP_ERROR_VALUE, "it is not a .npy file");
-    if (start[6] < 1 || start[6] > 3) return FAIL(TP_ERROR_VALUE, "it has version %d of the .npy format; 1 to 3 are known", start[6]);
+    if (start[6] < 1 || start[6] > 3)
+        return FAIL(TP_ERROR_VALUE, "it has version %d of the .npy format; 1 to 3 are known",
+                    start[6]);
     TRY(take(file, length, start[6] == 1 ? 2 : 4));
-    size_t size = length[0] | (size_t)length[1] << 8 | (size_t)length[2] << 16 | (size_t)length[3] << 24;
-    if (size > LONGEST_HEADER) return FAIL(TP_ERROR_VALUE, "its header is damaged: it claims %zu bytes", size);
+    size_t size =
+        length[0] | (size_t)length[1] << 8 | (size_t)length[2] << 16 | (size_t)length[3] << 24;
+    if (size > LONGEST_HEADER)
+        return FAIL(TP_ERROR_VALUE, "its header is damaged: it claims %zu bytes", size);
     char *dictionary = allocate_zeroed(size + 1);
     tp_status status = dictionary ? take(file, dictionary, size) : failure();
     if (!status) status = parse_npy_header(dictionary, h);
@@ -46,9 +53,11 @@ static tp_status read_header(int file, npy_header *h) {
 static tp_status check_length(int file, const npy_header *h) {
     struct stat facts;
     if (fstat(file, &facts) || !S_ISREG(facts.st_mode)) return TP_OK;
-    size_t needed = bytes_in(h->dtype, h->rank, h->shape), left = (size_t)(facts.st_size - lseek(file, 0, SEEK_CUR));
+    size_t needed = bytes_in(h->dtype, h->rank, h->shape),
+           left = (size_t)(facts.st_size - lseek(file, 0, SEEK_CUR));
     if (left >= needed) return TP_OK;
-    return FAIL(TP_ERROR_VALUE, "it is cut short: the shape %s needs %zu bytes of data, but it has %zu",
+    return FAIL(TP_ERROR_VALUE,
+                "it is cut short: the shape %s needs %zu bytes of data, but it has %zu",
                 describe_shape(h->rank, h->shape).chars, needed, left);
 }
 
@@ -84,7 +93,8 @@ static tp_array *read_array(tp_device *device, int file) {
     if (read_header(file, &h) || check_length(file, &h)) return NULL;
     int64_t shape[TP_MAX_RANK];
     int axes[TP_MAX_RANK];
-    for (int i = 0; i < h.rank; i++) shape[i] = h.shape[axes[i] = h.fortran_order ? h.rank - 1 - i : i];
+    for (int i = 0; i < h.rank; i++)
+        shape[i] = h.shape[axes[i] = h.fortran_order ? h.rank - 1 - i : i];
     tp_array *x = tp_empty(device, h.dtype, h.rank, shape);
     return x && !read_data(file, &h, x->storage->buffer) ? tp_permute_dims(x, h.rank, axes) : NULL;
 }
@@ -113,7 +123,8 @@ static tp_status write_array(int file, const tp_array *x) {
     char *piece = allocate(piece_at(0, size));
     tp_status status = piece ? TP_OK : failure();
     for (size_t done = 0; done < size && !status; done += PIECE) {
-        status = tp_buffer_read(x->storage->buffer, (size_t)x->offset * element + done, piece, piece_at(done, size));
+        status = tp_buffer_read(x->storage->buffer, (size_t)x->offset * element + done, piece,
+                                piece_at(done, size));
         if (!status && !write_exactly(file, piece, piece_at(done, size))) status = system_error();
     }
     free(piece);

@@ -29,7 +29,8 @@ static int64_t add_view(search *s, const tp_array *x, bool highest) {
     int64_t bytes = dtype_bytes(dtype_of(x)), edge = x->offset * bytes + (highest ? bytes - 1 : 0);
     for (int axis = 0; axis < x->rank; axis++) {
         add_term(s, abs64(x->strides[axis]) * bytes, x->shape[axis] - 1);
-        if ((x->strides[axis] > 0) == highest) edge += x->strides[axis] * (x->shape[axis] - 1) * bytes;
+        if ((x->strides[axis] > 0) == highest)
+            edge += x->strides[axis] * (x->shape[axis] - 1) * bytes;
     }
     return edge;
 }
@@ -40,14 +41,16 @@ static bool reaches(search *s, int at, int64_t distance) {
     if (at == s->count) return !distance;
     const struct term *t = &s->terms[at];
     if (distance % common_divisor(t->stride, t->divisor)) return false;
-    for (int64_t n = min64(t->most, distance / t->stride); n >= 0 && distance - n * t->stride <= t->reach; n--)
+    for (int64_t n = min64(t->most, distance / t->stride);
+         n >= 0 && distance - n * t->stride <= t->reach; n--)
         if (++s->tries > MOST_TRIES || reaches(s, at + 1, distance - n * t->stride)) return true;
     return false;
 }
 
 bool arrays_overlap(const tp_array *a, const tp_array *b) {
     const storage *p = a->storage, *q = b->storage;
-    if (!a->size || !b->size || (p != q && !(p->exposed && q->exposed && p->buffer == q->buffer))) return false;
+    if (!a->size || !b->size || (p != q && !(p->exposed && q->exposed && p->buffer == q->buffer)))
+        return false;
     search s = {.count = 0};
     int64_t distance = add_view(&s, b, true) - add_view(&s, a, false);
     // Elements of one size are aligned alike, so their first bytes are enough to compare.

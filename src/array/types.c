@@ -5,13 +5,16 @@
 
 static int kind_of(tp_dtype t) { return t == TP_BOOL ? 0 : is_float(t) ? 2 : 1; }
 
-static tp_dtype float_of_size(int64_t bytes) { return bytes <= 2 ? TP_F16 : bytes == 4 ? TP_F32 : TP_F64; }
+static tp_dtype float_of_size(int64_t bytes) {
+    return bytes <= 2 ? TP_F16 : bytes == 4 ? TP_F32 : TP_F64;
+}
 
 tp_dtype promote(tp_dtype a, tp_dtype b) {
     if (a > b) return promote(b, a);
     if (a == b || a <= TP_BOOL) return b;
     if (is_float(a)) return b == TP_BF16 ? TP_F32 : b;
-    if (is_float(b)) return dtype_bytes(b) > dtype_bytes(a) ? b : float_of_size(2 * (int64_t)dtype_bytes(a));
+    if (is_float(b))
+        return dtype_bytes(b) > dtype_bytes(a) ? b : float_of_size(2 * (int64_t)dtype_bytes(a));
     if (is_signed(a) == is_signed(b)) return b;
     if (dtype_bytes(a) > dtype_bytes(b)) return a;
     return b == TP_U64 ? TP_F64 : (tp_dtype)(b - TP_U8 + TP_I16);
@@ -38,11 +41,14 @@ bool weak_fits(const tp_array *number, tp_dtype dtype) {
 tp_status weak_bits(const tp_array *number, tp_dtype dtype, uint64_t *bits) {
     if (!weak_fits(number, dtype)) {
         bool negative = dtype_of(number) == TP_I64 && (int64_t)number->bits < 0;
-        return FAIL(TP_ERROR_OVERFLOW, "the integer %s%" PRIu64 " is out of bounds for %s", negative ? "-" : "",
-                    negative ? -number->bits : number->bits, tp_dtype_name(dtype));
+        return FAIL(TP_ERROR_OVERFLOW, "the integer %s%" PRIu64 " is out of bounds for %s",
+                    negative ? "-" : "", negative ? -number->bits : number->bits,
+                    tp_dtype_name(dtype));
     }
     *bits = cast_bits(dtype, dtype_of(number), number->bits);
     return TP_OK;
 }
 
-bool same_kind_cast(tp_dtype from, tp_dtype to) { return kind_of(from) <= kind_of(to) && !(is_signed(from) && is_unsigned(to)); }
+bool same_kind_cast(tp_dtype from, tp_dtype to) {
+    return kind_of(from) <= kind_of(to) && !(is_signed(from) && is_unsigned(to));
+}

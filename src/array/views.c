@@ -12,7 +12,8 @@ bool is_row_major(const tp_array *x) {
 bool broadcast_shapes_into(int *rank, int64_t *shape, int other_rank, const int64_t *other) {
     int longer = (int)max64(*rank, other_rank);
     for (int i = 1; i <= longer; i++) {
-        int64_t a = i <= *rank ? shape[*rank - i] : 1, b = i <= other_rank ? other[other_rank - i] : 1;
+        int64_t a = i <= *rank ? shape[*rank - i] : 1,
+                b = i <= other_rank ? other[other_rank - i] : 1;
         if (a != b && a != 1 && b != 1) return false;
         shape[longer - i] = a == 1 ? b : a;
     }
@@ -27,14 +28,16 @@ void broadcast_strides(const tp_array *x, int rank, const int64_t *shape, int64_
 
 tp_status normalise_axis(const char *operation, int *axis, int rank) {
     if (*axis < -rank || *axis >= rank)
-        return FAIL(TP_ERROR_INDEX, "%s: axis %d is out of bounds for an array of rank %d", operation, *axis, rank);
+        return FAIL(TP_ERROR_INDEX, "%s: axis %d is out of bounds for an array of rank %d",
+                    operation, *axis, rank);
     if (*axis < 0) *axis += rank;
     return TP_OK;
 }
 
 // The count in a handle changes under other threads, so it is not copied.
 static tp_array view_of(const tp_array *x) {
-    tp_array view = {.storage = x->storage, .offset = x->offset, .rank = x->rank, .read_only = x->read_only};
+    tp_array view = {
+        .storage = x->storage, .offset = x->offset, .rank = x->rank, .read_only = x->read_only};
     for (int axis = 0; axis < x->rank; axis++) {
         view.shape[axis] = x->shape[axis];
         view.strides[axis] = x->strides[axis];
@@ -70,7 +73,9 @@ tp_array *tp_select(tp_array *x, int axis, int64_t index) {
     if (!x || normalise_axis("select", &axis, x->rank)) return failure_null();
     int64_t size = x->shape[axis];
     if (index < -size || index >= size)
-        return FAIL_NULL(TP_ERROR_INDEX, "index %" PRId64 " is out of bounds for an axis of size %" PRId64, index, size);
+        return FAIL_NULL(TP_ERROR_INDEX,
+                         "index %" PRId64 " is out of bounds for an axis of size %" PRId64, index,
+                         size);
     tp_array view = view_of(x);
     view.offset += (index < 0 ? index + size : index) * x->strides[axis];
     for (view.rank--; axis < view.rank; axis++) {
@@ -82,7 +87,8 @@ tp_array *tp_select(tp_array *x, int axis, int64_t index) {
 
 tp_array *tp_expand_dims(tp_array *x, int axis) {
     if (!x || normalise_axis("expand_dims", &axis, x->rank + 1)) return failure_null();
-    if (x->rank == TP_MAX_RANK) return FAIL_NULL(TP_ERROR_VALUE, "an array may have %d axes at most", TP_MAX_RANK);
+    if (x->rank == TP_MAX_RANK)
+        return FAIL_NULL(TP_ERROR_VALUE, "an array may have %d axes at most", TP_MAX_RANK);
     tp_array view = view_of(x);
     view.shape[axis] = 1;
     view.strides[axis] = 0;
@@ -96,13 +102,15 @@ tp_array *tp_expand_dims(tp_array *x, int axis) {
 tp_array *tp_permute_dims(tp_array *x, int count, const int *axes) {
     if (!x) return failure_null();
     if (count != x->rank || (count && !axes))
-        return FAIL_NULL(TP_ERROR_VALUE, "permute_dims: an array of shape %s needs %d axes, not %d", shape_text_of(x).chars, x->rank, count);
+        return FAIL_NULL(TP_ERROR_VALUE, "permute_dims: an array of shape %s needs %d axes, not %d",
+                         shape_text_of(x).chars, x->rank, count);
     tp_array view = view_of(x);
     uint32_t seen = 0;
     for (int i = 0; i < count; i++) {
         int axis = axes[i];
         if (normalise_axis("permute_dims", &axis, count)) return NULL;
-        if (seen >> axis & 1) return FAIL_NULL(TP_ERROR_VALUE, "permute_dims: axis %d is repeated", axis);
+        if (seen >> axis & 1)
+            return FAIL_NULL(TP_ERROR_VALUE, "permute_dims: axis %d is repeated", axis);
         seen |= 1u << axis;
         view.shape[i] = x->shape[axis];
         view.strides[i] = x->strides[axis];
@@ -112,7 +120,9 @@ tp_array *tp_permute_dims(tp_array *x, int count, const int *axes) {
 
 tp_array *tp_matrix_transpose(tp_array *x) {
     if (!x) return failure_null();
-    if (x->rank < 2) return FAIL_NULL(TP_ERROR_VALUE, "matrix_transpose: the shape %s has fewer than two axes", shape_text_of(x).chars);
+    if (x->rank < 2)
+        return FAIL_NULL(TP_ERROR_VALUE, "matrix_transpose: the shape %s has fewer than two axes",
+                         shape_text_of(x).chars);
     int axes[TP_MAX_RANK];
     for (int i = 0; i < x->rank; i++) axes[i] = i < x->rank - 2 ? i : 2 * x->rank - 3 - i;
     return tp_permute_dims(x, x->rank, axes);
@@ -121,9 +131,11 @@ tp_array *tp_matrix_transpose(tp_array *x) {
 tp_array *tp_broadcast_to(tp_array *x, int rank, const int64_t *shape) {
     if (!x || check_shape(dtype_of(x), rank, shape)) return failure_null();
     bool fits = rank >= x->rank;
-    for (int i = 1; fits && i <= x->rank; i++) fits = x->shape[x->rank - i] == 1 || x->shape[x->rank - i] == shape[rank - i];
+    for (int i = 1; fits && i <= x->rank; i++)
+        fits = x->shape[x->rank - i] == 1 || x->shape[x->rank - i] == shape[rank - i];
     if (!fits)
-        return FAIL_NULL(TP_ERROR_VALUE, "cannot broadcast the shape %s to %s", shape_text_of(x).chars, describe_shape(rank, shape).chars);
+        return FAIL_NULL(TP_ERROR_VALUE, "cannot broadcast the shape %s to %s",
+                         shape_text_of(x).chars, describe_shape(rank, shape).chars);
     tp_array view = {.storage = x->storage, .offset = x->offset, .rank = rank, .read_only = true};
     for (int axis = 0; axis < rank; axis++) view.shape[axis] = shape[axis];
     broadcast_strides(x, rank, shape, view.strides);
@@ -152,14 +164,16 @@ static bool find_strides(const tp_array *x, tp_array *view) {
 static tp_status complete_shape(const tp_array *x, int rank, const int64_t *shape, int64_t *full) {
     int unknown = -1;
     for (int axis = 0; shape && axis < min64(rank, TP_MAX_RANK); axis++) {
-        if (shape[axis] == -1 && unknown >= 0) return FAIL(TP_ERROR_VALUE, "reshape: only one size can be -1");
+        if (shape[axis] == -1 && unknown >= 0)
+            return FAIL(TP_ERROR_VALUE, "reshape: only one size can be -1");
         if (shape[axis] == -1) unknown = axis;
         full[axis] = axis == unknown ? 1 : shape[axis];
     }
     TRY(check_shape(dtype_of(x), rank, shape ? full : NULL));
     int64_t known = product(rank, full);
     if (unknown >= 0 ? !known || x->size % known : known != x->size)
-        return FAIL(TP_ERROR_VALUE, "cannot reshape an array of shape %s to %s", shape_text_of(x).chars, describe_shape(rank, shape).chars);
+        return FAIL(TP_ERROR_VALUE, "cannot reshape an array of shape %s to %s",
+                    shape_text_of(x).chars, describe_shape(rank, shape).chars);
     if (unknown >= 0) full[unknown] = x->size / known;
     return TP_OK;
 }

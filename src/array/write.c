@@ -2,12 +2,15 @@
 #include "array/graph.h"
 
 tp_status check_writable(const tp_array *x) {
-    return x->read_only ? FAIL(TP_ERROR_VALUE, "this array is read-only, since it is a broadcast or a number; write to a copy") : TP_OK;
+    return x->read_only ? FAIL(TP_ERROR_VALUE, "this array is read-only, since it is a broadcast "
+                                               "or a number; write to a copy")
+                        : TP_OK;
 }
 
 static bool same_view(const tp_array *a, const tp_array *b) {
     bool same = a->storage == b->storage && a->offset == b->offset;
-    for (int axis = 0; same && axis < a->rank; axis++) same = a->shape[axis] == 1 || a->strides[axis] == b->strides[axis];
+    for (int axis = 0; same && axis < a->rank; axis++)
+        same = a->shape[axis] == 1 || a->strides[axis] == b->strides[axis];
     return same;
 }
 
@@ -17,7 +20,9 @@ static tp_status store(tp_array *x, tp_array *value, bool dropped) {
     if (value->weak) {
         value = tp_full(device_of(x), dtype_of(x), 0, NULL, value);
     } else if (device_of(value) != device_of(x)) {
-        return FAIL(TP_ERROR_VALUE, "cannot write an array on %s to one on %s; move it with to_device", device_of(value)->id, device_of(x)->id);
+        return FAIL(TP_ERROR_VALUE,
+                    "cannot write an array on %s to one on %s; move it with to_device",
+                    device_of(value)->id, device_of(x)->id);
     }
     while (value && value->rank > x->rank && value->shape[0] == 1) value = tp_select(value, 0, 0);
     tp_array *from = tp_broadcast_to(value, x->rank, x->shape);
@@ -29,7 +34,8 @@ static tp_status store(tp_array *x, tp_array *value, bool dropped) {
     if (!from) return failure();
     guard g;
     TRY(graph_enter(&g, device_of(x), 2, (tp_array *[]){x, from}));
-    dropped = dropped && value->object.references == 1 && from->storage->references == 2; // `value` and `from`
+    dropped = dropped && value->object.references == 1 &&
+              from->storage->references == 2; // `value` and `from`
     tp_status status = prepare_write(x->storage, dropped ? from->storage : NULL);
     return graph_leave(&g, status ? status : store_into(x, from));
 }
@@ -44,9 +50,13 @@ tp_status tp_assign(tp_array *x, tp_array *value) {
 static tp_status store_result(tp_array *x, tp_array *result) {
     if (!result) return failure();
     if (!same_kind_cast(dtype_of(result), dtype_of(x)))
-        return FAIL(TP_ERROR_TYPE, "a result of type %s cannot be written in place to an array of %s", tp_dtype_name(dtype_of(result)), tp_dtype_name(dtype_of(x)));
+        return FAIL(TP_ERROR_TYPE,
+                    "a result of type %s cannot be written in place to an array of %s",
+                    tp_dtype_name(dtype_of(result)), tp_dtype_name(dtype_of(x)));
     if (result->rank != x->rank || result->size != x->size)
-        return FAIL(TP_ERROR_VALUE, "a result of shape %s cannot be written in place to an array of shape %s", shape_text_of(result).chars, shape_text_of(x).chars);
+        return FAIL(TP_ERROR_VALUE,
+                    "a result of shape %s cannot be written in place to an array of shape %s",
+                    shape_text_of(result).chars, shape_text_of(x).chars);
     return store(x, result, true);
 }
 

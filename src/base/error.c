@@ -32,8 +32,9 @@ void error_save(saved_error *saved) { *saved = last; }
 void error_restore(const saved_error *saved) { last = *saved; }
 
 static void *checked(void *memory, size_t size) {
-    return memory ? memory
-                  : FAIL_NULL(TP_ERROR_MEMORY, "out of host memory: cannot allocate %zu bytes", size);
+    return memory
+               ? memory
+               : FAIL_NULL(TP_ERROR_MEMORY, "out of host memory: cannot allocate %zu bytes", size);
 }
 
 void *allocate(size_t size) { return checked(malloc(size ? size : 1), size); }

@@ -24,10 +24,10 @@ static inline void *failure_null(void) {
     return NULL;
 }
 
-#define TRY(call)                    \
-    do {                             \
-        tp_status tried_ = (call);   \
-        if (tried_) return tried_;   \
+#define TRY(call)                  \
+    do {                           \
+        tp_status tried_ = (call); \
+        if (tried_) return tried_; \
     } while (0)
 
 // Lets work whose failure is harmless run without replacing the error that a user will read.

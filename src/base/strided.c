@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-#define FOR_ELEMENT(element, action)    \
-    switch (element) {                  \
-    case 1: action(uint8_t); break;     \
-    case 2: action(uint16_t); break;    \
-    case 4: action(uint32_t); break;    \
-    default: action(uint64_t); break;   \
+#define FOR_ELEMENT(element, action)  \
+    switch (element) {                \
+    case 1: action(uint8_t); break;   \
+    case 2: action(uint16_t); break;  \
+    case 4: action(uint32_t); break;  \
+    default: action(uint64_t); break; \
     }
 
 void fill_elements(void *to, int element, int64_t count, uint64_t bits) {
@@ -17,8 +17,9 @@ void fill_elements(void *to, int element, int64_t count, uint64_t bits) {
 }
 
 static void copy_row(void *to, const void *from, int element, copy_axis row) {
-#define COPY(T) \
-    for (int64_t i = 0; i < row.count; i++) ((T *)to)[i * row.to_step] = ((const T *)from)[i * row.from_step]
+#define COPY(T)                             \
+    for (int64_t i = 0; i < row.count; i++) \
+    ((T *)to)[i * row.to_step] = ((const T *)from)[i * row.from_step]
     if (row.to_step == 1 && row.from_step == 1)
         memcpy(to, from, (size_t)(row.count * element));
     else
@@ -53,7 +54,8 @@ DEFINE_TRANSPOSE(uint64_t)
 
 // The source runs along `read` and the destination along `written`.
 static void transpose(char *to, const char *from, int element, copy_axis read, copy_axis written) {
-#define STRIP(T) transpose_##T((T *)to, read.to_step, (const T *)from, written.from_step, read.count)
+#define STRIP(T) \
+    transpose_##T((T *)to, read.to_step, (const T *)from, written.from_step, read.count)
     for (int64_t left = written.count; left > 0;) {
         int64_t done = left >= 4 ? 4 : 1;
         if (done == 4)

@@ -24,17 +24,17 @@ void text_append(text *t, const char *chars, size_t length) {
 }
 
 // Measures, then writes. Each pass reads its own list, since allocation can leave by longjmp.
-#define ADD_FORMATTED(t, pattern)                                        \
-    do {                                                                 \
-        va_list values;                                                  \
-        va_start(values, pattern);                                       \
-        size_t length = (size_t)vsnprintf(NULL, 0, pattern, values);     \
-        va_end(values);                                                  \
-        char *place = reserve(t, length);                                \
-        va_start(values, pattern);                                       \
-        vsnprintf(place, length + 1, pattern, values);                   \
-        va_end(values);                                                  \
-        (t)->length += length;                                           \
+#define ADD_FORMATTED(t, pattern)                                    \
+    do {                                                             \
+        va_list values;                                              \
+        va_start(values, pattern);                                   \
+        size_t length = (size_t)vsnprintf(NULL, 0, pattern, values); \
+        va_end(values);                                              \
+        char *place = reserve(t, length);                            \
+        va_start(values, pattern);                                   \
+        vsnprintf(place, length + 1, pattern, values);               \
+        va_end(values);                                              \
+        (t)->length += length;                                       \
     } while (0)
 
 void text_add(text *t, const char *pattern, ...) { ADD_FORMATTED(t, pattern); }

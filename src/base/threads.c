@@ -22,6 +22,7 @@ typedef struct task {
     atomic_llong next;
     int joined; // under the lock
     atomic_int working;
+    atomic_ullong cores[16]; // a bit for each that one of its threads is on
 } task;
 
 static struct {
@@ -55,6 +56,24 @@ int usable_cores(void) {
     return (int)max64(cores, 1);
 }
 
+// While another library's threads spin, no core looks idle, and the system may wake a worker on
+// the core of the thread that woke it. The two would then take turns, so the worker moves.
+static void take_own_core(UNUSED task *t) {
+#ifdef __linux__
+    int core = sched_getcpu(), most = 64 * COUNT(t->cores);
+    if (core < 0 || core >= most ||
+        !(atomic_fetch_or(&t->cores[core / 64], 1ull << core % 64) >> core % 64 & 1))
+        return;
+    cpu_set_t allowed, unused;
+    if (sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    unused = allowed;
+    for (core = 0; core < most; core++)
+        if (t->cores[core / 64] >> core % 64 & 1) CPU_CLR(core, &unused);
+    if (CPU_COUNT(&unused) && !sched_setaffinity(0, sizeof unused, &unused))
+        sched_setaffinity(0, sizeof allowed, &allowed);
+#endif
+}
+
 static void work_on(task *t, int worker) {
     for (int64_t first; (first = atomic_fetch_add(&t->next, t->grain)) < t->count;)
         t->job(t->context, first, min64(first + t->grain, t->count), worker);
@@ -72,6 +91,7 @@ static void *serve(void *unused) {
         if (t) t->working++;
         pthread_mutex_unlock(&pool.lock);
         if (!t) continue;
+        take_own_core(t);
         work_on(t, worker);
         t->working--;
     }
@@ -122,6 +142,7 @@ void parallel_for(int64_t count, int64_t grain, parallel_job *job, void *context
     }
     if (!pool.started) start_workers();
     task t = {.job = job, .context = context, .count = count, .grain = grain};
+    take_own_core(&t);
     offer(&t);
     work_on(&t, 0);
     offer(NULL);

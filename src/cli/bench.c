@@ -30,21 +30,26 @@ static double run_once(tp_device *device, const trial *t) {
     return seconds;
 }
 
-static int ascending(const void *a, const void *b) { return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b); }
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
 
 // The median, after a run that compiles and warms up.
 static void measure(tp_device *device, trial *t) {
     double times[MOST_RUNS], total = 0;
     size_t runs = 0;
     run_once(device, t);
-    while (runs < FEWEST_RUNS || (runs < MOST_RUNS && total < ENOUGH_SECONDS)) total += times[runs++] = run_once(device, t);
+    while (runs < FEWEST_RUNS || (runs < MOST_RUNS && total < ENOUGH_SECONDS))
+        total += times[runs++] = run_once(device, t);
     qsort(times, runs, sizeof *times, ascending);
     t->seconds = times[runs / 2] > 1e-9 ? times[runs / 2] : 1e-9;
 }
 
 static tp_array *copy(tp_array *a, UNUSED tp_array *b) { return tp_copy(a); }
 static tp_array *sum(tp_array *a, UNUSED tp_array *b) { return tp_sum(a, NULL); }
-static tp_array *transpose(tp_array *a, UNUSED tp_array *b) { return tp_copy(tp_matrix_transpose(a)); }
+static tp_array *transpose(tp_array *a, UNUSED tp_array *b) {
+    return tp_copy(tp_matrix_transpose(a));
+}
 
 static tp_array *softmax(tp_array *a, UNUSED tp_array *b) {
     tp_array *e = tp_exp(tp_subtract(a, tp_max(a, TP_KEEP_AXIS(1))));
@@ -57,27 +62,34 @@ static double bytes_moved(const job *j) {
         if (j->args[i].kind != TP_ARG_ARRAY) continue;
         const tp_param_info *p = find_parameter(j->kernel, j->labels[i]);
         const tp_array *x = j->args[i].as.array;
-        bytes += (double)tp_array_size(x) * (double)tp_dtype_size(tp_array_dtype(x)) * (p && p->kind == TP_PARAM_INOUT ? 2 : 1);
+        bytes += (double)tp_array_size(x) * (double)tp_dtype_size(tp_array_dtype(x)) *
+                 (p && p->kind == TP_PARAM_INOUT ? 2 : 1);
     }
     return bytes;
 }
 
 static void report(const options *o, const tp_device_info *device, const trial *trials, int count) {
-    double bandwidth = trials[0].bytes / trials[0].seconds, rate = trials[1].flops / trials[1].seconds;
+    double bandwidth = trials[0].bytes / trials[0].seconds,
+           rate = trials[1].flops / trials[1].seconds;
     if (o->json) {
-        printf("{\"device\": \"%s\", \"ceilings\": {\"bytes_per_second\": %.6g, \"flops_per_second\": %.6g}, \"results\": [", device->id, bandwidth, rate);
+        printf("{\"device\": \"%s\", \"ceilings\": {\"bytes_per_second\": %.6g, "
+               "\"flops_per_second\": %.6g}, \"results\": [",
+               device->id, bandwidth, rate);
     } else {
-        printf("%s (%s): a copy moves %.1f GB/s, and a float32 product does %.1f GFLOP/s\n", device->id, device->name, bandwidth / 1e9, rate / 1e9);
+        printf("%s (%s): a copy moves %.1f GB/s, and a float32 product does %.1f GFLOP/s\n",
+               device->id, device->name, bandwidth / 1e9, rate / 1e9);
     }
     for (const trial *t = trials + 2; t < trials + count; t++) {
         double speed = t->bytes / t->seconds, work = t->flops / t->seconds;
         if (o->json) {
             printf("%s{\"name\": ", t > trials + 2 ? ", " : "");
             print_json_string(t->name);
-            printf(", \"seconds\": %.6g, \"bytes_per_second\": %.6g, \"flops_per_second\": %.6g}", t->seconds, speed, work);
+            printf(", \"seconds\": %.6g, \"bytes_per_second\": %.6g, \"flops_per_second\": %.6g}",
+                   t->seconds, speed, work);
             continue;
         }
-        printf("%-12s %10.4f ms %9.1f GB/s (%3.0f%%)", t->name, t->seconds * 1e3, speed / 1e9, 100 * speed / bandwidth);
+        printf("%-12s %10.4f ms %9.1f GB/s (%3.0f%%)", t->name, t->seconds * 1e3, speed / 1e9,
+               100 * speed / bandwidth);
         if (t->flops > 0) printf(" %10.1f GFLOP/s (%3.0f%%)", work / 1e9, 100 * work / rate);
         putchar('\n');
     }
@@ -94,21 +106,33 @@ void run_benchmarks(const options *o) {
         prepare_job(&j);
         tp_commands *commands = checked(tp_commands_new(j.device));
         launch_job(&j, commands);
-        trials[count++] = (trial){.name = j.kernel ? tp_kernel_name(j.kernel) : o->file, .bytes = bytes_moved(&j), .flops = o->flops, .commands = commands};
+        trials[count++] = (trial){.name = j.kernel ? tp_kernel_name(j.kernel) : o->file,
+                                  .bytes = bytes_moved(&j),
+                                  .flops = o->flops,
+                                  .commands = commands};
     }
     tp_device *device = checked(tp_device_open(o->device));
     const tp_device_info *info = tp_device_get_info(device);
     bool small = info->unified_memory || info->memory < (uint64_t)8 << 30;
     int64_t rows = small ? 8192 : 32768, side = small ? 1024 : 4096;
-    tp_array *a = varied_array(device, TP_F32, 2, (int64_t[]){rows, 4096}), *square = varied_array(device, TP_F32, 2, (int64_t[]){side, side});
+    tp_array *a = varied_array(device, TP_F32, 2, (int64_t[]){rows, 4096}),
+             *square = varied_array(device, TP_F32, 2, (int64_t[]){side, side});
     double size = (double)tp_array_size(a);
     trials[0] = (trial){.bytes = 8 * size, .work = copy, .a = a};
-    trials[1] = (trial){.flops = 2 * (double)(side * side * side), .work = tp_matmul, .a = square, .b = square};
+    trials[1] = (trial){
+        .flops = 2 * (double)(side * side * side), .work = tp_matmul, .a = square, .b = square};
     if (!o->file) {
-        trials[count++] = (trial){.name = "add", .bytes = 12 * size, .flops = size, .work = tp_add, .a = a, .b = tp_negative(a)};
+        trials[count++] = (trial){.name = "add",
+                                  .bytes = 12 * size,
+                                  .flops = size,
+                                  .work = tp_add,
+                                  .a = a,
+                                  .b = tp_negative(a)};
         check(tp_eval(trials[count - 1].b));
-        trials[count++] = (trial){.name = "sum", .bytes = 4 * size, .flops = size, .work = sum, .a = a};
-        trials[count++] = (trial){.name = "transpose", .bytes = 8 * size, .work = transpose, .a = a};
+        trials[count++] =
+            (trial){.name = "sum", .bytes = 4 * size, .flops = size, .work = sum, .a = a};
+        trials[count++] =
+            (trial){.name = "transpose", .bytes = 8 * size, .work = transpose, .a = a};
         trials[count++] = (trial){.name = "softmax", .bytes = 8 * size, .work = softmax, .a = a};
     }
     for (int i = 0; i < count; i++) measure(device, &trials[i]);

@@ -8,9 +8,11 @@
 static void print_device_json(const tp_device_info *d) {
     printf("{\"id\": \"%s\", \"backend\": \"%s\", \"name\": ", d->id, d->backend);
     print_json_string(d->name);
-    printf(", \"memory\": %" PRIu64 ", \"max_buffer\": %" PRIu64 ", \"unified_memory\": %s, \"compute_units\": %d, "
+    printf(", \"memory\": %" PRIu64 ", \"max_buffer\": %" PRIu64
+           ", \"unified_memory\": %s, \"compute_units\": %d, "
            "\"max_group_size\": %d, \"local_memory\": %d, \"lanes\": %d, \"dtypes\": [",
-           d->memory, d->max_buffer, d->unified_memory ? "true" : "false", d->compute_units, d->max_group_size, d->local_memory, d->lanes);
+           d->memory, d->max_buffer, d->unified_memory ? "true" : "false", d->compute_units,
+           d->max_group_size, d->local_memory, d->lanes);
     for (int t = TP_BOOL, count = 0; tp_dtype_name(t); t++)
         if (d->dtypes >> t & 1) printf("%s\"%s\"", count++ ? ", " : "", tp_dtype_name(t));
     printf("]}");
@@ -40,8 +42,8 @@ void list_devices(const options *o) {
     }
     const tp_device_info *d;
     for (int i = 0; (d = tp_device_list(i)); i++)
-        printf("%-9s %s, %d compute units, %.1f GiB%s\n", d->id, d->name, d->compute_units, (double)d->memory / (1 << 30),
-               d->unified_memory ? " of unified memory" : "");
+        printf("%-9s %s, %d compute units, %.1f GiB%s\n", d->id, d->name, d->compute_units,
+               (double)d->memory / (1 << 30), d->unified_memory ? " of unified memory" : "");
     const tp_backend_info *b;
     for (int i = 0; (b = tp_backend_list(i)); i++)
         if (b->problem) printf("%-9s not available: %s\n", b->name, b->problem);
@@ -52,10 +54,12 @@ void list_devices(const options *o) {
 static void show(const char *name, tp_array *x) {
     enum { SHOWN = 8 };
     printf("%s: %s[", name, tp_dtype_name(tp_array_dtype(x)));
-    for (int axis = 0; axis < tp_array_rank(x); axis++) printf("%s%" PRId64, axis ? ", " : "", tp_array_shape(x)[axis]);
+    for (int axis = 0; axis < tp_array_rank(x); axis++)
+        printf("%s%" PRId64, axis ? ", " : "", tp_array_shape(x)[axis]);
     printf("] =");
     double values[SHOWN];
-    tp_array *first = checked(tp_astype(tp_slice(tp_reshape(x, 1, (int64_t[]){tp_array_size(x)}), 0, 0, SHOWN, 1), TP_F64));
+    tp_array *first = checked(tp_astype(
+        tp_slice(tp_reshape(x, 1, (int64_t[]){tp_array_size(x)}), 0, 0, SHOWN, 1), TP_F64));
     check(tp_to_host(first, values, sizeof(double) * (size_t)tp_array_size(first)));
     for (int i = 0; i < tp_array_size(first); i++) printf(" %.9g", values[i]);
     puts(tp_array_size(x) > SHOWN ? " ..." : "");
@@ -63,7 +67,8 @@ static void show(const char *name, tp_array *x) {
 
 static tp_array *array_labelled(const job *j, const char *label) {
     for (int i = 0; i < j->count; i++)
-        if (j->args[i].kind == TP_ARG_ARRAY && !strcmp(j->labels[i], label)) return j->args[i].as.array;
+        if (j->args[i].kind == TP_ARG_ARRAY && !strcmp(j->labels[i], label))
+            return j->args[i].as.array;
     return NULL;
 }
 
@@ -74,14 +79,17 @@ void run_kernel(const options *o) {
     prepare_job(&j);
     for (const assignment *out = o->outputs; out < o->outputs + o->output_count; out++) {
         const tp_param_info *p = find_parameter(j.kernel, out->name);
-        if (!array_labelled(&j, out->name) && !(p && p->kind <= TP_PARAM_INOUT)) wrong_usage("there is no tensor called `%s` to save", out->name);
+        if (!array_labelled(&j, out->name) && !(p && p->kind <= TP_PARAM_INOUT))
+            wrong_usage("there is no tensor called `%s` to save", out->name);
     }
     launch_job(&j, NULL);
     check(tp_synchronize(j.device));
-    for (int i = 0; i < o->output_count; i++) check(tp_save(o->outputs[i].value, array_labelled(&j, o->outputs[i].name)));
+    for (int i = 0; i < o->output_count; i++)
+        check(tp_save(o->outputs[i].value, array_labelled(&j, o->outputs[i].name)));
     for (int i = 0; i < j.count && !o->output_count; i++) {
         const tp_param_info *p = find_parameter(j.kernel, j.labels[i]);
-        if (j.args[i].kind == TP_ARG_ARRAY && !(p && p->kind == TP_PARAM_IN)) show(j.labels[i], j.args[i].as.array);
+        if (j.args[i].kind == TP_ARG_ARRAY && !(p && p->kind == TP_PARAM_IN))
+            show(j.labels[i], j.args[i].as.array);
     }
     close_job(&j);
 }
@@ -96,7 +104,8 @@ void emit_kernel(const options *o) {
     parse_kernel(&j, o->kernel);
     bind_constants(&j, false);
     tp_text *code = tp_kernel_emit(j.kernel, o->target, j.args, j.count);
-    if (!code && !strncmp(tp_last_error(), "there is no target", 18)) wrong_usage("%s", tp_last_error());
+    if (!code && !strncmp(tp_last_error(), "there is no target", 18))
+        wrong_usage("%s", tp_last_error());
     fputs(tp_text_get(checked(code)), stdout);
     tp_release(code);
     close_job(&j);
@@ -105,13 +114,15 @@ void emit_kernel(const options *o) {
 static void check_one(job *j, const char *name, bool lenient) {
     parse_kernel(j, name);
     bind_constants(j, lenient);
-    check(tp_kernel_check(j->kernel, j->options->backend ? j->options->backend : "cpu", j->args, j->count));
+    check(tp_kernel_check(j->kernel, j->options->backend ? j->options->backend : "cpu", j->args,
+                          j->count));
     printf("%s: %s is fine\n", j->options->file, tp_kernel_name(j->kernel));
 }
 
 // In a file of several kernels, each takes those of the values that it has a name for.
 static void check_all(job *j) {
-    tp_text *names = checked(tp_kernel_names(j->source, &(tp_kernel_options){.file = j->options->file}));
+    tp_text *names =
+        checked(tp_kernel_names(j->source, &(tp_kernel_options){.file = j->options->file}));
     bool several = strchr(tp_text_get(names), '\n')[1];
     for (const char *at = tp_text_get(names), *end; (end = strchr(at, '\n')); at = end + 1) {
         char name[1024];

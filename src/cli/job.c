@@ -30,7 +30,10 @@ static const char *language_of(const char *path) {
 void open_job(job *j, const options *o) {
     if (!o->file) wrong_usage("give a kernel file");
     *j = (job){.options = o, .source = read_source(o->file)};
-    j->native = (tp_compile_options){.language = language_of(o->file), .file = o->file, .defines = o->defines, .include_dirs = o->include_dirs};
+    j->native = (tp_compile_options){.language = language_of(o->file),
+                                     .file = o->file,
+                                     .defines = o->defines,
+                                     .include_dirs = o->include_dirs};
 }
 
 void close_job(job *j) {
@@ -41,7 +44,8 @@ void close_job(job *j) {
 
 void parse_kernel(job *j, const char *name) {
     tp_release(j->kernel);
-    j->kernel = checked(tp_kernel_new(j->source, &(tp_kernel_options){.name = name, .file = j->options->file}));
+    j->kernel = checked(
+        tp_kernel_new(j->source, &(tp_kernel_options){.name = name, .file = j->options->file}));
 }
 
 const tp_param_info *find_parameter(const tp_kernel *kernel, const char *name) {
@@ -63,7 +67,8 @@ static tp_arg read_number(const char *name, const char *word) {
     char *end;
     if (!strcmp(word, "true") || !strcmp(word, "false")) return tp_arg_int(name, word[0] == 't');
     errno = 0;
-    tp_arg whole = word[0] == '-' ? tp_arg_int(name, strtoll(word, &end, 10)) : tp_arg_uint(name, strtoull(word, &end, 10));
+    tp_arg whole = word[0] == '-' ? tp_arg_int(name, strtoll(word, &end, 10))
+                                  : tp_arg_uint(name, strtoull(word, &end, 10));
     if (*word && !*end && !errno) return whole;
     tp_arg real = tp_arg_float(name, strtod(word, &end));
     return *word && !*end ? real : (tp_arg){.name = name};
@@ -73,8 +78,10 @@ static tp_arg read_number(const char *name, const char *word) {
 tp_array *varied_array(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape) {
     int64_t count = tp_array_size(checked(tp_zeros(device, dtype, rank, shape)));
     tp_scope scope = tp_scope_open();
-    tp_array *values = tp_remainder(tp_multiply(tp_arange(device, TP_U32, count), tp_int(2654435761)), tp_int(1000003));
-    values = dtype >= TP_F16 ? tp_sin(tp_astype(values, TP_F32)) : tp_remainder(values, tp_int(dtype == TP_BOOL ? 2 : 100));
+    tp_array *values = tp_remainder(
+        tp_multiply(tp_arange(device, TP_U32, count), tp_int(2654435761)), tp_int(1000003));
+    values = dtype >= TP_F16 ? tp_sin(tp_astype(values, TP_F32))
+                             : tp_remainder(values, tp_int(dtype == TP_BOOL ? 2 : 100));
     tp_array *result = tp_retain(tp_reshape(tp_astype(values, dtype), rank, shape));
     check(tp_eval(result));
     tp_scope_close(scope);
@@ -90,9 +97,11 @@ static tp_array *read_array(const job *j, const char *word) {
     int64_t shape[TP_MAX_RANK];
     int rank = 0;
     char *at = (char *)word + length + 1;
-    for (; rank < TP_MAX_RANK && *at >= '0' && *at <= '9'; at += strspn(at, ", ")) shape[rank++] = strtoll(at, &at, 10);
+    for (; rank < TP_MAX_RANK && *at >= '0' && *at <= '9'; at += strspn(at, ", "))
+        shape[rank++] = strtoll(at, &at, 10);
     if (strcmp(at, "]") != 0) wrong_usage("expected an array such as f32[64,64], not `%s`", word);
-    return j->varied ? varied_array(j->device, dtype, rank, shape) : checked(tp_zeros(j->device, dtype, rank, shape));
+    return j->varied ? varied_array(j->device, dtype, rank, shape)
+                     : checked(tp_zeros(j->device, dtype, rank, shape));
 }
 
 static void add_argument(job *j, const char *label, tp_arg arg) {
@@ -101,19 +110,24 @@ static void add_argument(job *j, const char *label, tp_arg arg) {
 }
 
 static tp_arg tile_argument(const job *j, assignment a, tp_param_kind kind) {
-    if (kind <= TP_PARAM_INOUT && !j->device) wrong_usage("`%s` is a tensor; give its type and dimensions by their names", a.name);
+    if (kind <= TP_PARAM_INOUT && !j->device)
+        wrong_usage("`%s` is a tensor; give its type and dimensions by their names", a.name);
     if (kind <= TP_PARAM_INOUT) return tp_arg_array(a.name, read_array(j, a.value));
-    tp_arg arg = kind == TP_PARAM_TYPE ? tp_arg_dtype(a.name, type_named(a.value, strlen(a.value))) : read_number(a.name, a.value);
+    tp_arg arg = kind == TP_PARAM_TYPE ? tp_arg_dtype(a.name, type_named(a.value, strlen(a.value)))
+                                       : read_number(a.name, a.value);
     if (kind == TP_PARAM_TYPE ? !arg.as.dtype : !arg.kind)
-        wrong_usage("`%s` must be %s, not `%s`", a.name, kind == TP_PARAM_TYPE ? "a type such as f32" : "a number", a.value);
+        wrong_usage("`%s` must be %s, not `%s`", a.name,
+                    kind == TP_PARAM_TYPE ? "a type such as f32" : "a number", a.value);
     return arg;
 }
 
 void bind_constants(job *j, bool lenient) {
     j->count = 0;
-    for (const assignment *a = j->options->values; a < j->options->values + j->options->value_count; a++) {
+    for (const assignment *a = j->options->values; a < j->options->values + j->options->value_count;
+         a++) {
         const tp_param_info *p = find_parameter(j->kernel, a->name);
-        if (!p && !lenient) wrong_usage("%s has no parameter called `%s`", tp_kernel_name(j->kernel), a->name);
+        if (!p && !lenient)
+            wrong_usage("%s has no parameter called `%s`", tp_kernel_name(j->kernel), a->name);
         if (p) add_argument(j, a->name, tile_argument(j, *a, p->kind));
     }
 }
@@ -125,7 +139,9 @@ static tp_arg native_argument(job *j, const char *word) {
     tp_arg n = read_number(NULL, dtype ? word + length + 1 : word);
     if (!n.kind) return tp_arg_array(NULL, checked(tp_ascontiguousarray(read_array(j, word))));
     if (!dtype) dtype = n.kind == TP_ARG_FLOAT ? TP_F32 : TP_I32;
-    tp_array *value = n.kind == TP_ARG_FLOAT ? tp_float(n.as.real) : n.kind == TP_ARG_INT ? tp_int(n.as.integer) : tp_uint(n.as.natural);
+    tp_array *value = n.kind == TP_ARG_FLOAT ? tp_float(n.as.real)
+                      : n.kind == TP_ARG_INT ? tp_int(n.as.integer)
+                                             : tp_uint(n.as.natural);
     check(tp_to_host(tp_astype(value, dtype), &j->bytes[j->count], tp_dtype_size(dtype)));
     return tp_arg_bytes(NULL, &j->bytes[j->count], tp_dtype_size(dtype));
 }
@@ -134,9 +150,11 @@ static tp_arg native_argument(job *j, const char *word) {
 
 void prepare_job(job *j) {
     const options *o = j->options;
-    if (j->native.language && !o->grid.threads[0] == !o->grid.groups[0]) wrong_usage("a native kernel needs either --threads or --groups");
+    if (j->native.language && !o->grid.threads[0] == !o->grid.groups[0])
+        wrong_usage("a native kernel needs either --threads or --groups");
     if (!j->native.language && (o->grid.threads[0] || o->grid.groups[0] || o->grid.group[0]))
-        wrong_usage("a tile kernel has its own grid, so it takes no --threads, --groups or --group");
+        wrong_usage(
+            "a tile kernel has its own grid, so it takes no --threads, --groups or --group");
     if (!j->native.language) parse_kernel(j, o->kernel);
     j->device = checked(tp_device_open(o->device));
     if (j->kernel) {
@@ -146,9 +164,11 @@ void prepare_job(job *j) {
     tp_module *module = checked(tp_compile(j->device, j->source, &j->native));
     if (!o->kernel && (!tp_module_kernel_name(module, 0) || tp_module_kernel_name(module, 1)))
         wrong_usage("%s does not have exactly one kernel, so name one with --kernel", o->file);
-    j->native_kernel = checked(tp_module_kernel(module, o->kernel ? o->kernel : tp_module_kernel_name(module, 0), NULL, 0));
+    j->native_kernel = checked(tp_module_kernel(
+        module, o->kernel ? o->kernel : tp_module_kernel_name(module, 0), NULL, 0));
     tp_release(module);
-    for (int i = 0; i < o->value_count; i++) add_argument(j, o->values[i].name, native_argument(j, o->values[i].value));
+    for (int i = 0; i < o->value_count; i++)
+        add_argument(j, o->values[i].name, native_argument(j, o->values[i].value));
 }
 
 static bool has_argument(const job *j, const char *label) {
@@ -165,7 +185,8 @@ void launch_job(job *j, tp_commands *commands) {
         return;
     }
     tp_array *outputs[MAX_WORDS], **next = outputs;
-    check(tp_call(j->kernel, j->args, j->count, outputs, &(tp_call_options){.device = j->device, .commands = commands}));
+    check(tp_call(j->kernel, j->args, j->count, outputs,
+                  &(tp_call_options){.device = j->device, .commands = commands}));
     const tp_param_info *p;
     for (int i = 0; (p = tp_kernel_param(j->kernel, i)); i++) {
         if (p->kind != TP_PARAM_OUT) continue;

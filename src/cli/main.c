@@ -9,7 +9,8 @@ static const char *const usage[] = {
     "usage: tinplate devices [--json]",
     "       tinplate run FILE [--kernel K] [--device D] [NAME=VALUE...] [--out NAME=FILE.npy...]",
     "       tinplate emit FILE --target ir|c|cuda [--kernel K] [NAME=VALUE...]",
-    "       tinplate check FILE [--backend cpu|cuda] [--kernel K] [-I DIR] [-D X=Y] [NAME=VALUE...]",
+    "       tinplate check FILE [--backend cpu|cuda] [--kernel K] [-I DIR] [-D X=Y] "
+    "[NAME=VALUE...]",
     "       tinplate bench [FILE [--kernel K] [--flops N] NAME=VALUE...] [--device D] [--json]",
     "",
     "A VALUE is a number, a type such as f32, a .npy file, or a new array such as f32[64,64].",
@@ -30,14 +31,14 @@ static const struct {
     {"bench", LAUNCH_OPTIONS "--flops --json ", run_benchmarks},
 };
 
-#define COMPLAIN(format)                    \
-    do {                                    \
-        va_list values;                     \
-        va_start(values, format);           \
-        fputs("tinplate: ", stderr);        \
-        vfprintf(stderr, format, values);   \
-        fputc('\n', stderr);                \
-        va_end(values);                     \
+#define COMPLAIN(format)                  \
+    do {                                  \
+        va_list values;                   \
+        va_start(values, format);         \
+        fputs("tinplate: ", stderr);      \
+        vfprintf(stderr, format, values); \
+        fputc('\n', stderr);              \
+        va_end(values);                   \
     } while (0)
 
 void wrong_usage(const char *format, ...) {
@@ -71,7 +72,8 @@ static bool answer_question(int count, char **words) {
     for (int i = 1; i < count; i++) {
         bool help = !strcmp(words[i], "--help") || !strcmp(words[i], "-h");
         if (!help && strcmp(words[i], "--version") != 0) continue;
-        for (size_t line = 0; help && line < sizeof usage / sizeof *usage; line++) puts(usage[line]);
+        for (size_t line = 0; help && line < sizeof usage / sizeof *usage; line++)
+            puts(usage[line]);
         if (!help) printf("tinplate %s\n", tp_version());
         return true;
     }

@@ -46,12 +46,14 @@ static void set_option(options *o, const char *flag, char *value) {
     if (IS("--group")) {
         uint64_t counts[3] = {0};
         parse_counts(flag, value, counts);
-        for (int axis = 0; axis < 3; axis++) o->grid.group[axis] = counts[axis] < UINT32_MAX ? (uint32_t)counts[axis] : UINT32_MAX;
+        for (int axis = 0; axis < 3; axis++)
+            o->grid.group[axis] = counts[axis] < UINT32_MAX ? (uint32_t)counts[axis] : UINT32_MAX;
     }
     if (IS("--flops")) {
         char *end;
         o->flops = strtod(value, &end);
-        if (*end || !(o->flops > 0 && o->flops < 1e30)) wrong_usage("--flops takes a positive number, not `%s`", value);
+        if (*end || !(o->flops > 0 && o->flops < 1e30))
+            wrong_usage("--flops takes a positive number, not `%s`", value);
     }
 }
 
@@ -61,7 +63,8 @@ static int parse_option(options *o, char **words, const char *allowed) {
     int length = word[1] == '-' ? (int)strcspn(word, "=") : 2;
     snprintf(flag, sizeof flag, "%.*s", length, word);
     snprintf(spaced, sizeof spaced, " %s ", flag);
-    if (!strstr(allowed, spaced) || strchr(flag, ' ')) wrong_usage("this command has no option `%s`", flag);
+    if (!strstr(allowed, spaced) || strchr(flag, ' '))
+        wrong_usage("this command has no option `%s`", flag);
     char *joined = word[length] ? word + length + (length > 2) : NULL;
     if (!strcmp(flag, "--json")) {
         o->json = true;

@@ -6,7 +6,8 @@ size_t tp_buffer_size(const tp_buffer *buffer) { return buffer ? buffer->size : 
 tp_status check_range(const tp_buffer *buffer, size_t offset, size_t size) {
     if (!buffer) return failure();
     if (offset <= buffer->size && size <= buffer->size - offset) return TP_OK;
-    return FAIL(TP_ERROR_VALUE, "%zu bytes at offset %zu do not fit in a buffer of %zu", size, offset, buffer->size);
+    return FAIL(TP_ERROR_VALUE, "%zu bytes at offset %zu do not fit in a buffer of %zu", size,
+                offset, buffer->size);
 }
 
 static tp_status await_unmap_locked(const tp_buffer *b) {
@@ -42,7 +43,8 @@ static tp_status transfer(tp_buffer *buffer, size_t offset, void *data, size_t s
     TRY(check_range(buffer, offset, size));
     if (size && !data) return FAIL(TP_ERROR_VALUE, "the host pointer is NULL");
     TRY(claim_buffers(buffer->device, &buffer, 1));
-    tp_status status = writing ? upload(buffer, offset, data, size) : download(buffer, offset, data, size);
+    tp_status status =
+        writing ? upload(buffer, offset, data, size) : download(buffer, offset, data, size);
     give_up_buffers(buffer->device, &buffer, 1);
     return status;
 }
@@ -88,15 +90,20 @@ static tp_status copy_staged(tp_buffer *b, bool back) {
 
 static void *reach(tp_buffer *b) {
     if (b->memory.host)
-        return wait_for_buffer(b, b->map.access & TP_WRITE) ? NULL : (char *)b->memory.host + b->map.offset;
+        return wait_for_buffer(b, b->map.access & TP_WRITE)
+                   ? NULL
+                   : (char *)b->memory.host + b->map.offset;
     tp_buffer *staging = b->map.staging = tp_buffer_new(b->device, b->map.size, TP_MEMORY_PINNED);
-    if (!staging || ((b->map.access & TP_READ) && copy_staged(b, false)) || wait_for_buffer(staging, true)) return NULL;
+    if (!staging || ((b->map.access & TP_READ) && copy_staged(b, false)) ||
+        wait_for_buffer(staging, true))
+        return NULL;
     return staging->memory.host;
 }
 
 void *tp_buffer_map(tp_buffer *buffer, size_t offset, size_t size, tp_access access) {
     if (check_range(buffer, offset, size)) return NULL;
-    if (access < TP_READ || access > TP_READ_WRITE) return FAIL_NULL(TP_ERROR_VALUE, "%d is no kind of access", access);
+    if (access < TP_READ || access > TP_READ_WRITE)
+        return FAIL_NULL(TP_ERROR_VALUE, "%d is no kind of access", access);
     if (open_map(buffer, offset, size, access)) return NULL;
     void *bytes = reach(buffer);
     if (!bytes) close_map(buffer);
@@ -109,7 +116,8 @@ tp_status tp_buffer_unmap(tp_buffer *buffer) {
     bool open = buffer->map.open;
     device_unlock(buffer->device);
     if (!open) return FAIL(TP_ERROR_VALUE, "the buffer is not mapped");
-    tp_status status = buffer->map.staging && (buffer->map.access & TP_WRITE) ? copy_staged(buffer, true) : TP_OK;
+    tp_status status =
+        buffer->map.staging && (buffer->map.access & TP_WRITE) ? copy_staged(buffer, true) : TP_OK;
     close_map(buffer);
     return status;
 }

@@ -32,26 +32,32 @@ static void make_key(arena *a, void *context) {
     entry *e = context;
     const kernel_source *s = e->source;
     e->key.arena = a;
-    text_add(&e->key, "tinplate " TP_VERSION "\n%s\n%d %s\n", e->device->facts.compiler, s->generated, s->entry ? s->entry : "");
-    for (const char *const *name = s->defines; name && *name; name++) text_append(&e->key, *name, strlen(*name) + 1);
+    text_add(&e->key, "tinplate " TP_VERSION "\n%s\n%d %s\n", e->device->facts.compiler,
+             s->generated, s->entry ? s->entry : "");
+    for (const char *const *name = s->defines; name && *name; name++)
+        text_append(&e->key, *name, strlen(*name) + 1);
     text_add(&e->key, "\n%s\n%s", s->file, s->text);
     e->hash = hash_bytes(e->key.chars, e->key.length, 0);
     e->folder = format(a, "%s/kernels", settings()->cache_dir);
     e->path = format(a, "%s/%016llx", e->folder, (unsigned long long)e->hash);
 }
 
-static bool is_private(const struct stat *facts) { return facts->st_uid == geteuid() && !(facts->st_mode & (S_IWGRP | S_IWOTH)); }
+static bool is_private(const struct stat *facts) {
+    return facts->st_uid == geteuid() && !(facts->st_mode & (S_IWGRP | S_IWOTH));
+}
 
 static bool read_entry(int file, const entry *e, compiled *result) {
     struct stat facts;
     header h;
-    if (fstat(file, &facts) || !S_ISREG(facts.st_mode) || !is_private(&facts) || facts.st_size > CACHE_BYTES ||
-        !read_exactly(file, &h, sizeof h) || h.key_size != e->key.length || (size_t)facts.st_size <= sizeof h + h.key_size)
+    if (fstat(file, &facts) || !S_ISREG(facts.st_mode) || !is_private(&facts) ||
+        facts.st_size > CACHE_BYTES || !read_exactly(file, &h, sizeof h) ||
+        h.key_size != e->key.length || (size_t)facts.st_size <= sizeof h + h.key_size)
         return false;
     size_t size = (size_t)facts.st_size - sizeof h - h.key_size;
     char *bytes = malloc(size > h.key_size ? size : h.key_size);
-    if (bytes && read_exactly(file, bytes, h.key_size) && !memcmp(bytes, e->key.chars, h.key_size) &&
-        read_exactly(file, bytes, size) && hash_bytes(bytes, size, e->hash) == h.checksum && memchr(bytes, 0, size)) {
+    if (bytes && read_exactly(file, bytes, h.key_size) &&
+        !memcmp(bytes, e->key.chars, h.key_size) && read_exactly(file, bytes, size) &&
+        hash_bytes(bytes, size, e->hash) == h.checksum && memchr(bytes, 0, size)) {
         *result = (compiled){bytes, size};
         futimens(file, NULL);
         return true;
@@ -74,7 +80,7 @@ typedef struct listing {
         char name[NAME_SIZE];
         time_t used;
         off_t size;
-    } *files;
+    } * files;
 } listing;
 
 static int newer_first(const void *a, const void *b) {
@@ -84,7 +90,8 @@ static int newer_first(const void *a, const void *b) {
 
 static bool is_ours(const char *name) {
     size_t length = strlen(name);
-    return length < NAME_SIZE && ((length == 16 && !name[strspn(name, "0123456789abcdef")]) || !strncmp(name, ".tinplate-", 10));
+    return length < NAME_SIZE && ((length == 16 && !name[strspn(name, "0123456789abcdef")]) ||
+                                  !strncmp(name, ".tinplate-", 10));
 }
 
 static void sweep(arena *a, void *context) {
@@ -92,7 +99,9 @@ static void sweep(arena *a, void *context) {
     int count = 0;
     struct stat facts;
     for (struct dirent *found; (found = readdir(l->folder));) {
-        if (!is_ours(found->d_name) || fstatat(dirfd(l->folder), found->d_name, &facts, AT_SYMLINK_NOFOLLOW)) continue;
+        if (!is_ours(found->d_name) ||
+            fstatat(dirfd(l->folder), found->d_name, &facts, AT_SYMLINK_NOFOLLOW))
+            continue;
         struct file *f = ARENA_PUSH(a, struct file, l->files, count);
         *f = (struct file){.used = facts.st_mtime, .size = facts.st_size};
         memcpy(f->name, found->d_name, strlen(found->d_name));
@@ -119,8 +128,10 @@ static void store(arena *a, const entry *e, compiled code) {
     header h = {e->key.length, hash_bytes(code.bytes, code.size, e->hash)};
     replacement r;
     if (!make_private_folder(e->folder) || !replacement_begin(&r, e->path, 0600)) return;
-    replacement_end(&r, e->path, write_exactly(r.file, &h, sizeof h) && write_exactly(r.file, e->key.chars, e->key.length) &&
-                                     write_exactly(r.file, code.bytes, code.size));
+    replacement_end(&r, e->path,
+                    write_exactly(r.file, &h, sizeof h) &&
+                        write_exactly(r.file, e->key.chars, e->key.length) &&
+                        write_exactly(r.file, code.bytes, code.size));
     listing l = {.folder = e->hash % SWEEP_ODDS ? NULL : opendir(e->folder)};
     if (!l.folder) return;
     arena_run(a, sweep, &l);
@@ -129,7 +140,8 @@ static void store(arena *a, const entry *e, compiled code) {
 
 tp_status compile_cached(const tp_device *device, const kernel_source *source, compiled *result) {
     // The key cannot tell when a header has changed.
-    bool cacheable = settings()->cache_dir && (source->generated || !strstr(source->text, "include"));
+    bool cacheable =
+        settings()->cache_dir && (source->generated || !strstr(source->text, "include"));
     arena a = {0};
     entry e = {.device = device, .source = source};
     cacheable = cacheable && !arena_run(&a, make_key, &e);

@@ -42,8 +42,8 @@ tp_device *commands_device(const tp_commands *commands) { return commands->devic
 static tp_status record(tp_commands *list, const work *w) {
     for (int i = 0; i < w->use_count; i++)
         if (w->uses[i].buffer && w->uses[i].buffer->device != list->device)
-            return FAIL(TP_ERROR_VALUE, "the command list is for %s, but a buffer is on %s", list->device->id,
-                        w->uses[i].buffer->device->id);
+            return FAIL(TP_ERROR_VALUE, "the command list is for %s, but a buffer is on %s",
+                        list->device->id, w->uses[i].buffer->device->id);
     entry *e = allocate(sizeof *e + sizeof(use) * (size_t)w->use_count + w->command.scalar_size);
     if (!e || device_lock(list->device)) {
         free(e);
@@ -58,7 +58,8 @@ static tp_status record(tp_commands *list, const work *w) {
     }
     tp_retain(w->owner);
     if (w->command.scalar_size)
-        e->work.command.scalars = memcpy(e->uses + w->use_count, w->command.scalars, w->command.scalar_size);
+        e->work.command.scalars =
+            memcpy(e->uses + w->use_count, w->command.scalars, w->command.scalar_size);
     *list->end = e;
     list->end = &e->next;
     list->count++;
@@ -70,23 +71,30 @@ static tp_status record(tp_commands *list, const work *w) {
 tp_status dispatch(tp_device *device, tp_commands *commands, const work *w) {
     if (!commands) return submit_work(device->queue, w);
     if (commands->device == device) return record(commands, w);
-    return FAIL(TP_ERROR_VALUE, "the command list is for %s, but the launch is on %s", commands->device->id, device->id);
+    return FAIL(TP_ERROR_VALUE, "the command list is for %s, but the launch is on %s",
+                commands->device->id, device->id);
 }
 
-tp_status tp_record_copy(tp_commands *commands, tp_buffer *to, size_t to_offset, tp_buffer *from, size_t from_offset, size_t size) {
+tp_status tp_record_copy(tp_commands *commands, tp_buffer *to, size_t to_offset, tp_buffer *from,
+                         size_t from_offset, size_t size) {
     if (!commands) return failure();
     TRY(check_range(to, to_offset, size));
     TRY(check_range(from, from_offset, size));
     if (to == from && to_offset < from_offset + size && from_offset < to_offset + size)
         return FAIL(TP_ERROR_VALUE, "the two ranges of a copy overlap");
     const use uses[] = {{to, to_offset, true}, {from, from_offset, false}};
-    return size ? record(commands, &(work){{.kind = COMMAND_COPY, .size = size}, uses, 2, NULL}) : TP_OK;
+    return size ? record(commands, &(work){{.kind = COMMAND_COPY, .size = size}, uses, 2, NULL})
+                : TP_OK;
 }
 
-tp_status tp_record_fill(tp_commands *commands, tp_buffer *buffer, size_t offset, size_t size, uint8_t value) {
+tp_status tp_record_fill(tp_commands *commands, tp_buffer *buffer, size_t offset, size_t size,
+                         uint8_t value) {
     if (!commands) return failure();
     TRY(check_range(buffer, offset, size));
-    work fill = {{.kind = COMMAND_FILL, .size = size, .value = value}, &(use){buffer, offset, true}, 1, NULL};
+    work fill = {{.kind = COMMAND_FILL, .size = size, .value = value},
+                 &(use){buffer, offset, true},
+                 1,
+                 NULL};
     return size ? record(commands, &fill) : TP_OK;
 }
 
@@ -99,9 +107,11 @@ typedef struct snapshot {
 
 static tp_status take_snapshot(const tp_commands *list, snapshot *s) {
     TRY(device_lock(list->device));
-    *s = (snapshot){list->first, allocate(sizeof(void *) * (size_t)list->use_count), list->count, 0};
+    *s =
+        (snapshot){list->first, allocate(sizeof(void *) * (size_t)list->use_count), list->count, 0};
     for (const entry *e = list->first; e && s->buffers; e = e->next)
-        for (int i = 0; i < e->work.use_count; i++) s->buffers[s->buffer_count++] = e->uses[i].buffer;
+        for (int i = 0; i < e->work.use_count; i++)
+            s->buffers[s->buffer_count++] = e->uses[i].buffer;
     device_unlock(list->device);
     return s->buffers ? TP_OK : failure();
 }
@@ -111,7 +121,8 @@ static tp_status replay(tp_queue *queue, const snapshot *s, tp_event *event) {
     pthread_mutex_lock(&queue->device->lock);
     tp_status status = event_mark_locked(event, false);
     const entry *e = s->first;
-    for (int i = 0; i < s->count && !status; i++, e = e->next) status = submit_locked(queue, &e->work);
+    for (int i = 0; i < s->count && !status; i++, e = e->next)
+        status = submit_locked(queue, &e->work);
     if (!status) status = event_mark_locked(event, true);
     device_unlock(queue->device);
     give_up_buffers(queue->device, s->buffers, s->buffer_count);
@@ -121,7 +132,8 @@ static tp_status replay(tp_queue *queue, const snapshot *s, tp_event *event) {
 tp_event *tp_submit(tp_queue *queue, tp_commands *commands) {
     if (!queue || !commands) return failure_null();
     if (queue->device != commands->device)
-        return FAIL_NULL(TP_ERROR_VALUE, "the command list is for %s, but the queue is on %s", commands->device->id, queue->device->id);
+        return FAIL_NULL(TP_ERROR_VALUE, "the command list is for %s, but the queue is on %s",
+                         commands->device->id, queue->device->id);
     snapshot s = {0};
     tp_event *event = event_new(queue);
     bool failed = !event || take_snapshot(commands, &s) || replay(queue, &s, event);

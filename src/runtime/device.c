@@ -22,8 +22,10 @@ static driver drivers[BACKEND_COUNT] = {{.backend = &cuda_backend}, {.backend = 
 static pthread_mutex_t registry = PTHREAD_MUTEX_INITIALIZER;
 
 tp_stats tp_get_stats(void) {
-    return (tp_stats){.compiles = counters.compiles, .launches = counters.launches,
-                      .bytes_live = counters.bytes_live, .bytes_cached = counters.bytes_cached};
+    return (tp_stats){.compiles = counters.compiles,
+                      .launches = counters.launches,
+                      .bytes_live = counters.bytes_live,
+                      .bytes_cached = counters.bytes_cached};
 }
 
 // ---- Forks: a child gets each device between two operations, with no lock held. ----
@@ -58,8 +60,10 @@ static void after_fork_in_child(void) {
 static void watch_forks(void) { pthread_atfork(before_fork, after_fork, after_fork_in_child); }
 
 static tp_status refuse_inherited(const tp_device *device) {
-    return FAIL(TP_ERROR_DEVICE, "%s cannot be used after a fork; start the child as a new program (in Python, with "
-                                 "multiprocessing's \"spawn\"), or fork before using the GPU", device->id);
+    return FAIL(TP_ERROR_DEVICE,
+                "%s cannot be used after a fork; start the child as a new program (in Python, with "
+                "multiprocessing's \"spawn\"), or fork before using the GPU",
+                device->id);
 }
 
 tp_status device_lock(tp_device *device) {
@@ -77,7 +81,8 @@ static void set_up_device(driver *d, int ordinal, const device_facts *facts) {
     device->facts = *facts;
     device->ordinal = ordinal;
     device->index = (int)(d - drivers) * MAX_DEVICES_EACH + ordinal;
-    snprintf(device->id, sizeof device->id, is_cpu(device) ? "%s" : "%s:%d", d->backend->name, ordinal);
+    snprintf(device->id, sizeof device->id, is_cpu(device) ? "%s" : "%s:%d", d->backend->name,
+             ordinal);
     device->facts.info.id = device->id;
     device->facts.info.backend = d->backend->name;
     device->facts.info.name = device->facts.name;
@@ -122,7 +127,9 @@ const tp_backend_info *tp_backend_list(int index) {
     return index >= 0 && index < BACKEND_COUNT ? &searched(&drivers[index])->info : NULL;
 }
 
-const tp_device_info *tp_device_get_info(const tp_device *device) { return device ? &device->facts.info : NULL; }
+const tp_device_info *tp_device_get_info(const tp_device *device) {
+    return device ? &device->facts.info : NULL;
+}
 
 // ---- Opening ----
 
@@ -130,9 +137,11 @@ static driver *driver_named(const char *name, size_t length) {
     char known[128] = "";
     for (driver *d = drivers; d < drivers + BACKEND_COUNT; d++) {
         if (strlen(d->backend->name) == length && !memcmp(name, d->backend->name, length)) return d;
-        snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", *known ? ", " : "", d->backend->name);
+        snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", *known ? ", " : "",
+                 d->backend->name);
     }
-    return FAIL_NULL(TP_ERROR_VALUE, "there is no device called \"%.64s\"; the back ends are %s", name, known);
+    return FAIL_NULL(TP_ERROR_VALUE, "there is no device called \"%.64s\"; the back ends are %s",
+                     name, known);
 }
 
 const backend *example_device(const char *name, device_facts *facts) {
@@ -147,18 +156,22 @@ static tp_device *device_named(const char *id) {
     driver *d = driver_named(id, length);
     if (!d) return NULL;
     if (!*number || number[strspn(number, "0123456789")])
-        return FAIL_NULL(TP_ERROR_VALUE, "\"%.64s\" is no device: a number must follow the colon", id);
-    if (!searched(d)->count) return FAIL_NULL(TP_ERROR_DEVICE, "cannot use %.64s: %s", id, d->problem);
+        return FAIL_NULL(TP_ERROR_VALUE, "\"%.64s\" is no device: a number must follow the colon",
+                         id);
+    if (!searched(d)->count)
+        return FAIL_NULL(TP_ERROR_DEVICE, "cannot use %.64s: %s", id, d->problem);
     long ordinal = strtol(number, NULL, 10);
     if (ordinal >= d->count)
-        return FAIL_NULL(TP_ERROR_DEVICE, "cannot use %.64s: the last such device is %s", id, d->devices[d->count - 1].id);
+        return FAIL_NULL(TP_ERROR_DEVICE, "cannot use %.64s: the last such device is %s", id,
+                         d->devices[d->count - 1].id);
     return &d->devices[ordinal];
 }
 
 tp_device *tp_device_open(const char *id) {
     if (!id || !*id) id = environment("TINPLATE_DEVICE");
     tp_device *device = id ? device_named(id) : device_at(0);
-    if (!device) return id ? NULL : FAIL_NULL(TP_ERROR_MEMORY, "out of memory while listing devices");
+    if (!device)
+        return id ? NULL : FAIL_NULL(TP_ERROR_MEMORY, "out of memory while listing devices");
     pthread_mutex_lock(&registry);
     tp_status status = device->inherited ? refuse_inherited(device) : TP_OK;
     if (!status && !device->queue) status = device->backend->open(device->ordinal, &device->native);

@@ -19,17 +19,25 @@ tp_text *text_handle(const char *chars, size_t length) {
 
 const char *tp_text_get(const tp_text *text) { return text ? text->chars : failure_null(); }
 
-#define DEFINE_ARG(suffix, KIND, member, type) \
-    tp_arg tp_arg_##suffix(const char *name, type value) { return (tp_arg){name, KIND, {.member = value}, 0}; }
+#define DEFINE_ARG(suffix, KIND, member, type)             \
+    tp_arg tp_arg_##suffix(const char *name, type value) { \
+        return (tp_arg){name, KIND, {.member = value}, 0}; \
+    }
 DEFINE_ARG(array, TP_ARG_ARRAY, array, tp_array *)
 DEFINE_ARG(int, TP_ARG_INT, integer, int64_t)
 DEFINE_ARG(uint, TP_ARG_UINT, natural, uint64_t)
 DEFINE_ARG(float, TP_ARG_FLOAT, real, double)
 DEFINE_ARG(dtype, TP_ARG_DTYPE, dtype, tp_dtype)
 
-tp_arg tp_arg_buffer(const char *name, tp_buffer *buffer, size_t offset) { return (tp_arg){name, TP_ARG_BUFFER, {.buffer = buffer}, offset}; }
-tp_arg tp_arg_bytes(const char *name, const void *bytes, size_t size) { return (tp_arg){name, TP_ARG_BYTES, {.bytes = bytes}, size}; }
-tp_arg tp_arg_local(const char *name, size_t size) { return (tp_arg){name, TP_ARG_LOCAL, {0}, size}; }
+tp_arg tp_arg_buffer(const char *name, tp_buffer *buffer, size_t offset) {
+    return (tp_arg){name, TP_ARG_BUFFER, {.buffer = buffer}, offset};
+}
+tp_arg tp_arg_bytes(const char *name, const void *bytes, size_t size) {
+    return (tp_arg){name, TP_ARG_BYTES, {.bytes = bytes}, size};
+}
+tp_arg tp_arg_local(const char *name, size_t size) {
+    return (tp_arg){name, TP_ARG_LOCAL, {0}, size};
+}
 
 // ---- Parsing ----
 
@@ -46,11 +54,14 @@ static void parse(arena *a, void *context) {
     text names = {.arena = a};
     for (const routine *r = p->file->routines; r < p->file->routines + p->file->count; r++)
         if (r->is_kernel) text_add(&names, "%s\n", r->name);
-    if (!names.length) source_error(a, &p->file->source, p->file->source.text + strlen(p->source), "there is no kernel here");
+    if (!names.length)
+        source_error(a, &p->file->source, p->file->source.text + strlen(p->source),
+                     "there is no kernel here");
     p->names = names.chars;
 }
 
-static tp_status run_parser(arena *a, const char *source, const tp_kernel_options *options, parsing *p) {
+static tp_status run_parser(arena *a, const char *source, const tp_kernel_options *options,
+                            parsing *p) {
     *p = (parsing){.source = source, .options = options ? *options : (tp_kernel_options){0}};
     return source ? arena_run(a, parse, p) : failure();
 }
@@ -58,7 +69,8 @@ static tp_status run_parser(arena *a, const char *source, const tp_kernel_option
 tp_text *tp_kernel_names(const char *source, const tp_kernel_options *options) {
     arena a = {0};
     parsing p;
-    tp_text *names = run_parser(&a, source, options, &p) ? NULL : text_handle(p.names, strlen(p.names));
+    tp_text *names =
+        run_parser(&a, source, options, &p) ? NULL : text_handle(p.names, strlen(p.names));
     arena_free(&a);
     return names;
 }
@@ -66,10 +78,12 @@ tp_text *tp_kernel_names(const char *source, const tp_kernel_options *options) {
 static const routine *choose(const parsing *p) {
     const char *wanted = p->options.name, *file = p->file->source.file;
     if (!wanted && strchr(p->names, '\n')[1])
-        return FAIL_NULL(TP_ERROR_VALUE, "%s has several kernels, so name one of these:\n%s", file, p->names);
+        return FAIL_NULL(TP_ERROR_VALUE, "%s has several kernels, so name one of these:\n%s", file,
+                         p->names);
     for (const routine *r = p->file->routines; r < p->file->routines + p->file->count; r++)
         if (r->is_kernel && (!wanted || !strcmp(wanted, r->name))) return r;
-    return FAIL_NULL(TP_ERROR_VALUE, "%s has no kernel called `%s`, only these:\n%s", file, wanted, p->names);
+    return FAIL_NULL(TP_ERROR_VALUE, "%s has no kernel called `%s`, only these:\n%s", file, wanted,
+                     p->names);
 }
 
 static void destroy(void *handle) {
@@ -86,29 +100,40 @@ tp_kernel *tp_kernel_new(const char *source, const tp_kernel_options *options) {
         return NULL;
     }
     uint64_t seed = (uint64_t)(kernel->routine - p.file->routines);
-    for (int i = 0; i < COUNT(kernel->id); i++) seed = kernel->id[i] = hash_bytes(source, strlen(source), seed);
+    for (int i = 0; i < COUNT(kernel->id); i++)
+        seed = kernel->id[i] = hash_bytes(source, strlen(source), seed);
     return kernel;
 }
 
-const char *tp_kernel_name(const tp_kernel *kernel) { return kernel ? kernel->routine->name : failure_null(); }
+const char *tp_kernel_name(const tp_kernel *kernel) {
+    return kernel ? kernel->routine->name : failure_null();
+}
 
 const tp_param_info *tp_kernel_param(const tp_kernel *kernel, int index) {
-    return kernel && index >= 0 && index < kernel->routine->symbol_count ? &kernel->routine->symbols[index].info : NULL;
+    return kernel && index >= 0 && index < kernel->routine->symbol_count
+               ? &kernel->routine->symbols[index].info
+               : NULL;
 }
 
 // ---- Arguments ----
 
-tp_status match_arguments(const tp_kernel *kernel, const tp_arg *args, int count, const tp_arg **by_symbol) {
+tp_status match_arguments(const tp_kernel *kernel, const tp_arg *args, int count,
+                          const tp_arg **by_symbol) {
     if (!kernel || (count && !args)) return failure();
     const routine *r = kernel->routine;
     for (int i = 0; i < r->symbol_count; i++) by_symbol[i] = NULL;
     for (int i = 0, next = r->static_count; i < count; i++) {
         const char *name = args[i].name;
         int index = name ? find_symbol(r, name) : next++;
-        if (index < 0) return FAIL(TP_ERROR_TYPE, "%s has no parameter called `%.64s`", r->name, name);
-        if (!name && (index >= r->symbol_count || r->symbols[index].info.kind == TP_PARAM_DIMENSION))
-            return FAIL(TP_ERROR_TYPE, "%s takes %d arguments by position, but has more", r->name, index - r->static_count);
-        if (by_symbol[index]) return FAIL(TP_ERROR_TYPE, "%s: `%s` is given twice", r->name, r->symbols[index].info.name);
+        if (index < 0)
+            return FAIL(TP_ERROR_TYPE, "%s has no parameter called `%.64s`", r->name, name);
+        if (!name &&
+            (index >= r->symbol_count || r->symbols[index].info.kind == TP_PARAM_DIMENSION))
+            return FAIL(TP_ERROR_TYPE, "%s takes %d arguments by position, but has more", r->name,
+                        index - r->static_count);
+        if (by_symbol[index])
+            return FAIL(TP_ERROR_TYPE, "%s: `%s` is given twice", r->name,
+                        r->symbols[index].info.name);
         if (args[i].kind == TP_ARG_ARRAY && !args[i].as.array) return failure();
         if (args[i].kind != TP_ARG_NONE) by_symbol[index] = &args[i];
     }
@@ -118,7 +143,8 @@ tp_status match_arguments(const tp_kernel *kernel, const tp_arg *args, int count
 // Types come first in a signature, so each scalar's is known by its turn.
 tp_status bind_values(binding *b, const tp_arg *const *by_symbol) {
     for (int i = 0; i < b->kernel->symbol_count; i++)
-        if (by_symbol[i] && !(by_symbol[i]->kind == TP_ARG_ARRAY && is_tensor(&b->kernel->symbols[i])))
+        if (by_symbol[i] &&
+            !(by_symbol[i]->kind == TP_ARG_ARRAY && is_tensor(&b->kernel->symbols[i])))
             TRY(bind_value(b, i, by_symbol[i]));
     return TP_OK;
 }
@@ -150,13 +176,15 @@ static void emit(arena *a, void *context) {
     e->result = text_handle(code, strlen(code));
 }
 
-static tp_text *emit_for(tp_kernel *kernel, const tile_target *target, bool as_ir, const tp_arg *args, int count) {
+static tp_text *emit_for(tp_kernel *kernel, const tile_target *target, bool as_ir,
+                         const tp_arg *args, int count) {
     const tp_arg *by_symbol[MAX_SYMBOLS];
     if (match_arguments(kernel, args, count, by_symbol)) return NULL;
     emission e = {.target = target, .as_ir = as_ir};
     bind_start(&e.binding, kernel->routine);
     for (int i = 0; i < kernel->routine->static_count; i++)
-        if (kernel->routine->symbols[i].info.kind == TP_PARAM_TYPE && !kernel->routine->symbols[i].value)
+        if (kernel->routine->symbols[i].info.kind == TP_PARAM_TYPE &&
+            !kernel->routine->symbols[i].value)
             bind_value(&e.binding, i, &(tp_arg){.kind = TP_ARG_DTYPE, .as.dtype = TP_F32});
     arena a = {0};
     if (!bind_values(&e.binding, by_symbol) && !bind_examples(&e.binding)) arena_run(&a, emit, &e);
@@ -169,7 +197,8 @@ tp_text *tp_kernel_emit(tp_kernel *kernel, const char *target, const tp_arg *arg
     bool as_ir = !strcmp(target, "ir");
     device_facts facts;
     if (!example_device(as_ir || !strcmp(target, "c") ? "cpu" : target, &facts))
-        return FAIL_NULL(TP_ERROR_VALUE, "there is no target \"%.64s\"; the targets are ir, c and cuda", target);
+        return FAIL_NULL(TP_ERROR_VALUE,
+                         "there is no target \"%.64s\"; the targets are ir, c and cuda", target);
     return emit_for(kernel, &facts.target, as_ir, args, count);
 }
 
@@ -180,7 +209,9 @@ tp_status tp_kernel_check(tp_kernel *kernel, const char *name, const tp_arg *arg
     if (!code) return failure();
     compiled result = {0};
     counters.compiles++;
-    tp_status status = b->compile(facts.architecture, &(kernel_source){.text = code->chars, .file = "tile", .generated = true}, &result);
+    tp_status status = b->compile(
+        facts.architecture,
+        &(kernel_source){.text = code->chars, .file = "tile", .generated = true}, &result);
     free(result.bytes);
     tp_release(code);
     return status;

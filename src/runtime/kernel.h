@@ -16,7 +16,8 @@ struct tp_kernel {
 tp_text *text_handle(const char *chars, size_t length);
 
 // Sets by_symbol[i] to the argument for each of the kernel's symbols, or to NULL.
-tp_status match_arguments(const tp_kernel *kernel, const tp_arg *args, int count, const tp_arg **by_symbol);
+tp_status match_arguments(const tp_kernel *kernel, const tp_arg *args, int count,
+                          const tp_arg **by_symbol);
 // Binds the matched arguments that are not arrays.
 tp_status bind_values(binding *b, const tp_arg *const *by_symbol);
 
@@ -28,16 +29,19 @@ typedef struct placement {
 } placement;
 
 // Launches or records a kernel whose binding is complete, building its program if need be.
-tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel *kernel, binding *b, const placement *tensors);
+tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel *kernel, binding *b,
+                      const placement *tensors);
 
 // What the launch can prove, given the words of `b` and each tensor's offset in elements.
-ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset, const tile_target *target);
+ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset,
+                      const tile_target *target);
 int find_extent_bits(const binding *b);
 
 tp_device *native_device(const tp_native_kernel *kernel);
 // Whether the kernel may write through the pointer that the argument at this position fills.
 bool native_writes(const tp_native_kernel *kernel, const tp_arg *args, int position);
 // Arrays among the arguments have been replaced by their buffers.
-tp_status launch_native(tp_native_kernel *kernel, const tp_arg *args, int count, const tp_launch_options *options);
+tp_status launch_native(tp_native_kernel *kernel, const tp_arg *args, int count,
+                        const tp_launch_options *options);
 
 #endif

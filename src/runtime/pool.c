@@ -8,7 +8,8 @@
 enum { SMALLEST = 512, STEP_BITS = 3 };
 
 static size_t class_size(size_t size) {
-    return size <= SMALLEST ? SMALLEST : round_up(size, (size_t)1 << (ceil_log2(size) - 1 - STEP_BITS));
+    return size <= SMALLEST ? SMALLEST
+                            : round_up(size, (size_t)1 << (ceil_log2(size) - 1 - STEP_BITS));
 }
 
 static tp_buffer **class_of(pool *p, size_t capacity) {
@@ -16,7 +17,9 @@ static tp_buffer **class_of(pool *p, size_t capacity) {
     return &p->alike[((size_t)shift << STEP_BITS) + (capacity >> shift)];
 }
 
-static pool *pool_of(tp_device *device, tp_memory kind) { return &device->pools[kind != TP_MEMORY_DEVICE]; }
+static pool *pool_of(tp_device *device, tp_memory kind) {
+    return &device->pools[kind != TP_MEMORY_DEVICE];
+}
 
 size_t memory_limit_of(const tp_device *device) {
     size_t all = device->facts.info.memory, chosen = settings()->memory_limit;
@@ -25,7 +28,8 @@ size_t memory_limit_of(const tp_device *device) {
 
 // The host has other programs to serve, and pinned memory is taken from it for good.
 static size_t cache_cap(const tp_device *device, tp_memory kind) {
-    size_t share = memory_limit_of(device) / (device->facts.info.unified_memory ? 8 : 4), pinned = (size_t)1 << 30;
+    size_t share = memory_limit_of(device) / (device->facts.info.unified_memory ? 8 : 4),
+           pinned = (size_t)1 << 30;
     return kind != TP_MEMORY_DEVICE && share > pinned ? pinned : share;
 }
 
@@ -42,7 +46,8 @@ static void put(pool *p, tp_buffer *b) {
 }
 
 static void take(pool *p, tp_buffer *b) {
-    *(b->previous_alike ? &b->previous_alike->next_alike : class_of(p, b->capacity)) = b->next_alike;
+    *(b->previous_alike ? &b->previous_alike->next_alike : class_of(p, b->capacity)) =
+        b->next_alike;
     if (b->next_alike) b->next_alike->previous_alike = b->previous_alike;
     *(b->older ? &b->older->newer : &p->oldest) = b->newer;
     *(b->newer ? &b->newer->older : &p->newest) = b->older;
@@ -85,8 +90,10 @@ static void recycle(void *handle) {
 }
 
 static tp_buffer *out_of_memory(const tp_device *device, const pool *p, size_t size) {
-    return FAIL_NULL(TP_ERROR_MEMORY, "out of memory on %s: cannot allocate %zu bytes, with %zu in use and a limit of %zu",
-                     device->id, size, p->live, memory_limit_of(device));
+    return FAIL_NULL(
+        TP_ERROR_MEMORY,
+        "out of memory on %s: cannot allocate %zu bytes, with %zu in use and a limit of %zu",
+        device->id, size, p->live, memory_limit_of(device));
 }
 
 static tp_buffer *new_block_locked(tp_device *device, size_t size, tp_memory kind) {
@@ -113,10 +120,13 @@ static tp_buffer *new_block_locked(tp_device *device, size_t size, tp_memory kin
 
 tp_buffer *tp_buffer_new(tp_device *device, size_t size, tp_memory kind) {
     if (!device) return failure_null();
-    if (kind < TP_MEMORY_DEVICE || kind > TP_MEMORY_PINNED) return FAIL_NULL(TP_ERROR_VALUE, "%d is no kind of memory", kind);
+    if (kind < TP_MEMORY_DEVICE || kind > TP_MEMORY_PINNED)
+        return FAIL_NULL(TP_ERROR_VALUE, "%d is no kind of memory", kind);
     if (size > device->facts.info.max_buffer)
-        return FAIL_NULL(TP_ERROR_MEMORY, "out of memory on %s: cannot allocate %zu bytes, since its largest buffer has %zu",
-                         device->id, size, (size_t)device->facts.info.max_buffer);
+        return FAIL_NULL(
+            TP_ERROR_MEMORY,
+            "out of memory on %s: cannot allocate %zu bytes, since its largest buffer has %zu",
+            device->id, size, (size_t)device->facts.info.max_buffer);
     if (device_lock(device)) return NULL;
     if (is_cpu(device)) kind = TP_MEMORY_DEVICE;
     pool *p = pool_of(device, kind);

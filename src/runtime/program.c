@@ -13,6 +13,8 @@
 enum { INTERPRETED_COST = 200000, INTERPRETED_ELEMENTS = 1 << 16 };
 // Below this, products of an extent and a tile's size still fit in 32 bits.
 enum { SMALL_EXTENT_BITS = 22 };
+// A result larger than this will have left the CPU's caches before anything reads it.
+enum { CACHED_BYTES = 32 << 20 };
 
 typedef struct executable {
     void *function;
@@ -36,22 +38,30 @@ typedef struct key {
     char rest[sizeof(int64_t) * MAX_STATICS + sizeof(ir_traits) * MAX_TENSORS];
 } key;
 
-ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset, const tile_target *target) {
+ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset,
+                      const tile_target *target) {
     const int64_t *shape = &b->words[tensor->slot], *strides = shape + tensor->rank;
     int unit = -1;
     for (int axis = 0; axis < tensor->rank; axis++)
         if (shape[axis] > 1 && strides[axis] == 1) unit = axis;
     if (unit < 0 && tensor->rank && shape[tensor->rank - 1] <= 1) unit = tensor->rank - 1;
-    if (unit < 0 || !target->dialect) return (ir_traits){(int8_t)unit, false, false};
+    if (unit < 0) return (ir_traits){.unit_axis = -1};
+    if (!target->dialect) {
+        double bytes = dtype_bytes(b->dtypes[tensor->tensor]);
+        for (int axis = 0; axis < tensor->rank; axis++) bytes *= (double)shape[axis];
+        return (ir_traits){.unit_axis = (int8_t)unit,
+                           .huge = tensor->info.kind != TP_PARAM_IN && bytes >= CACHED_BYTES};
+    }
     int64_t vector = 16 / dtype_bytes(b->dtypes[tensor->tensor]) - 1;
     for (int axis = 0; axis < tensor->rank; axis++)
         if (axis != unit && shape[axis] > 1) offset |= strides[axis];
-    return (ir_traits){(int8_t)unit, !(offset & vector), !((offset | shape[unit]) & vector)};
+    return (ir_traits){(int8_t)unit, !(offset & vector), !((offset | shape[unit]) & vector), false};
 }
 
 int find_extent_bits(const binding *b) {
     int64_t largest = max64(b->words[0], max64(b->words[1], b->words[2]));
-    for (const symbol *s = b->kernel->symbols; s < b->kernel->symbols + b->kernel->symbol_count; s++)
+    for (const symbol *s = b->kernel->symbols; s < b->kernel->symbols + b->kernel->symbol_count;
+         s++)
         if (s->info.kind == TP_PARAM_DIMENSION) largest = max64(largest, b->words[s->slot]);
     return largest <= 1 << SMALL_EXTENT_BITS ? SMALL_EXTENT_BITS : 63;
 }
@@ -82,13 +92,15 @@ static void specialise(arena *a, void *context) {
     p->interpreter = interpreter_new(k);
     p->interpreted.code.programs_per_group = 1;
     loadable kernel = {.interpreter = p->interpreter, .scratch = p->interpreter->scratch};
-    if (p->device->backend->load(p->device->native, &kernel, &p->interpreted.function)) arena_escape(a);
+    if (p->device->backend->load(p->device->native, &kernel, &p->interpreted.function))
+        arena_escape(a);
 }
 
 // Returns a new reference.
 static program *find_program(tp_device *device, const tp_kernel *kernel, recipe r) {
     size_t statics = sizeof(int64_t) * (size_t)kernel->routine->static_count;
-    size_t traits = sizeof(ir_traits) * (size_t)kernel->routine->tensor_count, size = offsetof(key, rest) + statics + traits;
+    size_t traits = sizeof(ir_traits) * (size_t)kernel->routine->tensor_count,
+           size = offsetof(key, rest) + statics + traits;
     key k;
     memcpy(k.id, kernel->id, sizeof k.id);
     k.extent_bits = r.extent_bits;
@@ -126,9 +138,15 @@ static void build(arena *a, void *context) {
     tile_code *code = &b->result.code;
     *code = tile_emit(&ir, &p->device->facts.target);
     compiled bytes;
-    if (compile_cached(p->device, &(kernel_source){.text = code->text, .file = "tile", .generated = true}, &bytes)) arena_escape(a);
+    if (compile_cached(p->device,
+                       &(kernel_source){.text = code->text, .file = "tile", .generated = true},
+                       &bytes))
+        arena_escape(a);
     code->text = NULL;
-    loadable kernel = {.symbol = TILE_ENTRY, .parameters = p->parameters, .parameter_count = ir.tensor_count + 1, .scratch = code->scratch};
+    loadable kernel = {.symbol = TILE_ENTRY,
+                       .parameters = p->parameters,
+                       .parameter_count = ir.tensor_count + 1,
+                       .scratch = code->scratch};
     tp_status status = load_compiled(p->device, bytes, kernel, &b->result.function);
     free(bytes.bytes);
     if (status) arena_escape(a);
@@ -160,7 +178,10 @@ static enum { BY_SIZE, ALWAYS, NEVER } interpret_when;
 
 static void read_preference(void) {
     const char *when = environment("TINPLATE_INTERPRET");
-    if (when) interpret_when = !strcmp(when, "always") ? ALWAYS : !strcmp(when, "never") ? NEVER : BY_SIZE;
+    if (when)
+        interpret_when = !strcmp(when, "always")  ? ALWAYS
+                         : !strcmp(when, "never") ? NEVER
+                                                  : BY_SIZE;
 }
 
 // Goes by the launch alone, so that a result never depends on what ran before.
@@ -174,16 +195,19 @@ static bool should_interpret(const program *p, int64_t programs, int64_t element
 }
 
 static tp_status fold_grid(const tp_device *device, int64_t programs, tile_code code, command *c) {
-    uint64_t groups = (uint64_t)ceil_div64(programs, code.programs_per_group), widest = device->facts.max_groups[0];
+    uint64_t groups = (uint64_t)ceil_div64(programs, code.programs_per_group),
+             widest = device->facts.max_groups[0];
     c->groups[1] = groups <= widest ? 1 : (groups - 1) / widest + 1;
     c->groups[0] = groups <= widest ? groups : (groups - 1) / c->groups[1] + 1;
     c->groups[2] = c->group[1] = c->group[2] = 1;
     c->group[0] = (uint32_t)code.threads;
     if (c->groups[1] <= device->facts.max_groups[1]) return TP_OK;
-    return FAIL(TP_ERROR_VALUE, "a grid of %lld programs is too large for %s", (long long)programs, device->id);
+    return FAIL(TP_ERROR_VALUE, "a grid of %lld programs is too large for %s", (long long)programs,
+                device->id);
 }
 
-tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel *kernel, binding *b, const placement *tensors) {
+tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel *kernel, binding *b,
+                      const placement *tensors) {
     const routine *r = kernel->routine;
     ir_traits traits[MAX_TENSORS];
     use uses[MAX_TENSORS];
@@ -198,16 +222,24 @@ tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel 
         }
         most_elements = max64(most_elements, elements);
         traits[s->tensor] = find_traits(b, s, place->offset, &device->facts.target);
-        uses[s->tensor] = (use){place->buffer, (size_t)(place->offset * dtype_bytes(b->dtypes[s->tensor])), s->info.kind != TP_PARAM_IN};
+        uses[s->tensor] =
+            (use){place->buffer, (size_t)(place->offset * dtype_bytes(b->dtypes[s->tensor])),
+                  s->info.kind != TP_PARAM_IN};
     }
     program *p = find_program(device, kernel, (recipe){NULL, b, traits, find_extent_bits(b)});
     if (!p) return failure();
     tp_status status = TP_OK;
     if (programs) {
-        const executable *e = should_interpret(p, programs, most_elements) ? &p->interpreted : built(p);
-        work w = {{.kind = COMMAND_LAUNCH, .scalars = b->words, .scalar_size = 8 * (size_t)r->word_count,
-                   .function = e ? e->function : NULL, .cost = p->interpreter ? p->interpreter->cost : 1},
-                  uses, r->tensor_count, p};
+        const executable *e =
+            should_interpret(p, programs, most_elements) ? &p->interpreted : built(p);
+        work w = {{.kind = COMMAND_LAUNCH,
+                   .scalars = b->words,
+                   .scalar_size = 8 * (size_t)r->word_count,
+                   .function = e ? e->function : NULL,
+                   .cost = p->interpreter ? p->interpreter->cost : 1},
+                  uses,
+                  r->tensor_count,
+                  p};
         status = e ? fold_grid(device, programs, e->code, &w.command) : failure();
         if (!status) status = dispatch(device, commands, &w);
     }

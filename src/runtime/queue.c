@@ -38,7 +38,8 @@ static tp_status wait_for_buffer_locked(const tp_buffer *b, bool writing, bool l
 }
 
 static tp_status wait_for_device_locked(const tp_device *device, bool let_go) {
-    for (tp_queue *q = device->queues; q; q = q->next) TRY(wait_locked((point){q, q->submitted}, let_go));
+    for (tp_queue *q = device->queues; q; q = q->next)
+        TRY(wait_locked((point){q, q->submitted}, let_go));
     return TP_OK;
 }
 
@@ -125,7 +126,9 @@ static tp_status follow(tp_queue *queue, point p) {
     return status;
 }
 
-static point *reader_slot(tp_buffer *b, const tp_queue *queue) { return &b->read[queue->number % TRACKED_READERS]; }
+static point *reader_slot(tp_buffer *b, const tp_queue *queue) {
+    return &b->read[queue->number % TRACKED_READERS];
+}
 
 // A reader that takes another queue's slot follows that queue, and so stands for both.
 static tp_status order(tp_queue *queue, const use *u) {
@@ -183,12 +186,15 @@ tp_event *event_new(tp_queue *queue) {
 tp_status event_mark_locked(tp_event *event, bool end) {
     const tp_queue *queue = event->point.queue;
     event->point.serial = queue->submitted;
-    return queue->device->backend->mark(queue->device->native, queue->native, end ? &event->end : &event->start);
+    return queue->device->backend->mark(queue->device->native, queue->native,
+                                        end ? &event->end : &event->start);
 }
 
 tp_event *tp_queue_mark(tp_queue *queue) {
     tp_event *event = queue ? event_new(queue) : failure_null();
-    if (event && !device_lock(queue->device) && !unlocking(queue->device, event_mark_locked(event, true))) return event;
+    if (event && !device_lock(queue->device) &&
+        !unlocking(queue->device, event_mark_locked(event, true)))
+        return event;
     tp_release(event);
     return NULL;
 }
@@ -196,7 +202,8 @@ tp_event *tp_queue_mark(tp_queue *queue) {
 tp_status tp_event_wait(tp_event *event) {
     if (!event) return failure();
     tp_device *device = event->point.queue->device;
-    if (device->backend->wait && !device->inherited) TRY(device->backend->wait(device->native, event->end));
+    if (device->backend->wait && !device->inherited)
+        TRY(device->backend->wait(device->native, event->end));
     TRY(device_lock(device));
     note_completed(event->point);
     return unlocking(device, TP_OK);
@@ -205,8 +212,10 @@ tp_status tp_event_wait(tp_event *event) {
 tp_status tp_event_seconds(tp_event *first, tp_event *last, double *seconds) {
     if (!first || !last || !seconds) return failure();
     const tp_device *device = first->point.queue->device;
-    if (last->point.queue->device != device) return FAIL(TP_ERROR_VALUE, "the two events are on different devices");
+    if (last->point.queue->device != device)
+        return FAIL(TP_ERROR_VALUE, "the two events are on different devices");
     TRY(tp_event_wait(first));
     TRY(tp_event_wait(last));
-    return device->backend->elapsed(device->native, first->start ? first->start : first->end, last->end, seconds);
+    return device->backend->elapsed(device->native, first->start ? first->start : first->end,
+                                    last->end, seconds);
 }

@@ -75,9 +75,7 @@ struct tp_device {
     lru programs;
 };
 
-extern struct counters {
-    atomic_ullong compiles, launches, bytes_live, bytes_cached;
-} counters;
+extern struct counters { atomic_ullong compiles, launches, bytes_live, bytes_cached; } counters;
 
 // ---- device.c ----
 

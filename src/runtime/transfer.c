@@ -21,7 +21,8 @@ static size_t piece_size(const transfer *t, size_t i) {
 // Waits until a piece has travelled, and if it has come to the host, takes it out of its slot.
 static tp_status finish_piece(transfer *t, size_t i) {
     TRY(tp_event_wait(t->travelled[i % RING]));
-    if (!t->uploading) parallel_copy(t->data + i * PIECE, t->slots[i % RING]->memory.host, piece_size(t, i));
+    if (!t->uploading)
+        parallel_copy(t->data + i * PIECE, t->slots[i % RING]->memory.host, piece_size(t, i));
     return TP_OK;
 }
 
@@ -36,7 +37,8 @@ static tp_status start_piece(transfer *t, size_t i) {
     }
     use far = {t->buffer, t->offset + i * PIECE, t->uploading}, near = {slot, 0, !t->uploading};
     const use uses[] = {t->uploading ? far : near, t->uploading ? near : far};
-    TRY(submit_work(device->queue, &(work){{.kind = COMMAND_COPY, .size = piece_size(t, i)}, uses, 2, NULL}));
+    TRY(submit_work(device->queue,
+                    &(work){{.kind = COMMAND_COPY, .size = piece_size(t, i)}, uses, 2, NULL}));
     tp_release(t->travelled[i % RING]);
     t->travelled[i % RING] = tp_queue_mark(device->queue);
     return t->travelled[i % RING] ? TP_OK : failure();
@@ -64,17 +66,23 @@ tp_status upload(tp_buffer *buffer, size_t offset, const void *data, size_t size
         return TP_OK;
     }
     if (size > INLINE_BYTES)
-        return run((transfer){.buffer = buffer, .offset = offset, .size = size, .data = (char *)data, .uploading = true});
+        return run((transfer){.buffer = buffer,
+                              .offset = offset,
+                              .size = size,
+                              .data = (char *)data,
+                              .uploading = true});
     // The driver stages ordinary memory before it returns, but would read pinned memory later.
     char snapshot[INLINE_BYTES];
     parallel_copy(snapshot, data, size);
     command write = {.kind = COMMAND_WRITE, .scalars = snapshot, .scalar_size = size};
-    return submit_work(buffer->device->queue, &(work){write, &(use){buffer, offset, true}, 1, NULL});
+    return submit_work(buffer->device->queue,
+                       &(work){write, &(use){buffer, offset, true}, 1, NULL});
 }
 
 tp_status download(tp_buffer *buffer, size_t offset, void *data, size_t size) {
     if (!size) return TP_OK;
-    if (!buffer->memory.host) return run((transfer){.buffer = buffer, .offset = offset, .size = size, .data = data});
+    if (!buffer->memory.host)
+        return run((transfer){.buffer = buffer, .offset = offset, .size = size, .data = data});
     TRY(wait_for_buffer(buffer, false));
     parallel_copy(data, (char *)buffer->memory.host + offset, size);
     return TP_OK;

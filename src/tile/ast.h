@@ -38,7 +38,7 @@ typedef enum stmt_kind {
     STMT_VAR,
     STMT_ASSIGN,
     STMT_EXPR,
-    STMT_FOR,   // value is the call of range
+    STMT_FOR, // value is the call of range
     STMT_WHILE,
     STMT_IF,
     STMT_BLOCK,

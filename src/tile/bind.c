@@ -5,7 +5,8 @@
 
 enum { EXAMPLE_SIZE = 1024 };
 
-#define MISMATCH(b, status, pattern, ...) FAIL(status, "%s: " pattern, (b)->kernel->name, __VA_ARGS__)
+#define MISMATCH(b, status, pattern, ...) \
+    FAIL(status, "%s: " pattern, (b)->kernel->name, __VA_ARGS__)
 
 static const symbol *symbol_at(const binding *b, int i) { return &b->kernel->symbols[i]; }
 
@@ -73,9 +74,11 @@ static tp_status bind_scalar(binding *b, int index, const tp_arg *value, int128 
         return TP_OK;
     }
     if (value->kind == TP_ARG_FLOAT)
-        return MISMATCH(b, TP_ERROR_TYPE, "`%s` is %s, so it cannot be a float", s->info.name, tp_dtype_name(dtype));
+        return MISMATCH(b, TP_ERROR_TYPE, "`%s` is %s, so it cannot be a float", s->info.name,
+                        tp_dtype_name(dtype));
     if (integer < dtype_min(dtype) || integer > dtype_max(dtype))
-        return MISMATCH(b, TP_ERROR_OVERFLOW, "the value for `%s` does not fit in %s", s->info.name, tp_dtype_name(dtype));
+        return MISMATCH(b, TP_ERROR_OVERFLOW, "the value for `%s` does not fit in %s", s->info.name,
+                        tp_dtype_name(dtype));
     give(b, index, (int64_t)integer);
     return TP_OK;
 }
@@ -90,11 +93,13 @@ tp_status bind_value(binding *b, int index, const tp_arg *value) {
             return MISMATCH(b, TP_ERROR_TYPE, "`%s` must be a type", name);
         give(b, index, value->as.dtype);
     } else if (s->info.kind == TP_PARAM_SCALAR) {
-        if (!whole && value->kind != TP_ARG_FLOAT) return MISMATCH(b, TP_ERROR_TYPE, "`%s` must be a number", name);
+        if (!whole && value->kind != TP_ARG_FLOAT)
+            return MISMATCH(b, TP_ERROR_TYPE, "`%s` must be a number", name);
         return bind_scalar(b, index, value, integer);
     } else {
         if (is_tensor(s) || !whole)
-            return MISMATCH(b, TP_ERROR_TYPE, "`%s` must be %s", name, is_tensor(s) ? "a tinplate array" : "an integer");
+            return MISMATCH(b, TP_ERROR_TYPE, "`%s` must be %s", name,
+                            is_tensor(s) ? "a tinplate array" : "an integer");
         if (integer > INT64_MAX || (integer < 0 && s->info.kind == TP_PARAM_DIMENSION))
             return MISMATCH(b, TP_ERROR_VALUE, "`%s` is negative or too large", name);
         give(b, index, (int64_t)integer);
@@ -108,7 +113,8 @@ static tp_status evaluate(binding *b, const expr *e, int64_t *result) {
         const symbol *s = symbol_at(b, e->symbol);
         if (!b->given[e->symbol]) return missing(b, s);
         if (s->type && is_float(bound_type(b, s->type)))
-            return MISMATCH(b, TP_ERROR_TYPE, "`%s` is a float, so it cannot give a size", s->info.name);
+            return MISMATCH(b, TP_ERROR_TYPE, "`%s` is a float, so it cannot give a size",
+                            s->info.name);
         value = *value_of(b, s);
     } else if (e->kind != EXPR_INT) {
         int64_t args[3] = {0};
@@ -118,7 +124,8 @@ static tp_status evaluate(binding *b, const expr *e, int64_t *result) {
         else if (fold_integers(e->fn, args[0], args[1], &value) != FOLDED)
             value = UINT64_MAX;
     }
-    if (value > INT64_MAX) return MISMATCH(b, TP_ERROR_VALUE, "%s", "a size in the signature overflows 64 bits");
+    if (value > INT64_MAX)
+        return MISMATCH(b, TP_ERROR_VALUE, "%s", "a size in the signature overflows 64 bits");
     *result = (int64_t)value;
     return TP_OK;
 }
@@ -135,11 +142,13 @@ static tp_status settle_tensor(binding *b, const symbol *s, bool given) {
         const expr *dim = s->dims[axis];
         TRY(evaluate(b, dim, &size));
         if (given && size != shape[axis])
-            return MISMATCH(b, TP_ERROR_VALUE, "`%s` has shape %s, but its axis %d must have size %s%s%" PRId64,
+            return MISMATCH(b, TP_ERROR_VALUE,
+                            "`%s` has shape %s, but its axis %d must have size %s%s%" PRId64,
                             s->info.name, describe_shape(s->rank, shape).chars, axis,
                             dim->symbol >= 0 ? dim->name : "", dim->symbol >= 0 ? " = " : "", size);
         if (size < 0)
-            return MISMATCH(b, TP_ERROR_VALUE, "axis %d of `%s` would have size %" PRId64, axis, s->info.name, size);
+            return MISMATCH(b, TP_ERROR_VALUE, "axis %d of `%s` would have size %" PRId64, axis,
+                            s->info.name, size);
         shape[axis] = size;
     }
     return TP_OK;
@@ -153,7 +162,8 @@ static tp_status settle_grid(binding *b) {
         if (axis < grid->count) TRY(evaluate(b, grid->args[axis], &b->words[axis]));
         b->words[axis] = max64(b->words[axis], 0);
         if (__builtin_mul_overflow(programs, b->words[axis], &programs))
-            return MISMATCH(b, TP_ERROR_VALUE, "the grid %s has too many programs", describe_shape(axis + 1, b->words).chars);
+            return MISMATCH(b, TP_ERROR_VALUE, "the grid %s has too many programs",
+                            describe_shape(axis + 1, b->words).chars);
     }
     return TP_OK;
 }
@@ -176,7 +186,8 @@ static tp_status settle(binding *b) {
 tp_status bind_rest(binding *b) {
     const routine *k = b->kernel;
     for (int i = 0; i < k->symbol_count; i++)
-        if (!b->given[i] && k->symbols[i].info.kind <= TP_PARAM_SCALAR && k->symbols[i].info.kind != TP_PARAM_OUT)
+        if (!b->given[i] && k->symbols[i].info.kind <= TP_PARAM_SCALAR &&
+            k->symbols[i].info.kind != TP_PARAM_OUT)
             return missing(b, &k->symbols[i]);
     return settle(b);
 }

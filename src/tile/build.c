@@ -27,7 +27,8 @@ static int unary(ir_kernel *k, ir_instr instr, int v) {
 
 int ir_marker(ir_kernel *k, ir_op op, int operand) {
     tp_dtype dtype = op == IR_FOR ? TP_I64 : TP_NO_DTYPE;
-    return ir_append(k, (ir_instr){.op = op, .dtype = dtype, .count = operand >= 0, .args = &operand});
+    return ir_append(k,
+                     (ir_instr){.op = op, .dtype = dtype, .count = operand >= 0, .args = &operand});
 }
 
 int ir_const(ir_kernel *k, tp_dtype dtype, uint64_t bits) {
@@ -209,7 +210,8 @@ int ir_dot(ir_kernel *k, int a, int b, int addend) {
     ir_shape shape = {2, {m, n}};
     if (m && n && inner && m <= LONGEST_DOT_BITS && n <= LONGEST_DOT_BITS) {
         int args[] = {ir_cast(k, wide, a), ir_cast(k, wide, b), ir_operand(k, addend, shape)};
-        return ir_append(k, (ir_instr){.op = IR_DOT, .dtype = wide, .shape = shape, .count = 3, .args = args});
+        return ir_append(
+            k, (ir_instr){.op = IR_DOT, .dtype = wide, .shape = shape, .count = 3, .args = args});
     }
     a = ir_reshape(k, ir_cast(k, wide, a), (ir_shape){3, {m, inner, 0}});
     int sums = ir_reduce(k, FN_add, IR_APPLY(k, multiply, a, ir_cast(k, wide, b)), 1);
@@ -227,5 +229,7 @@ int ir_get(ir_kernel *k, int variable) {
 void ir_set(ir_kernel *k, int variable, int v) {
     ir_shape shape = shape_of(k, variable);
     int args[] = {variable, ir_operand(k, v, shape)};
-    ir_append(k, (ir_instr){.op = IR_SET, .dtype = type_of(k, v), .shape = shape, .count = 2, .args = args});
+    ir_append(
+        k,
+        (ir_instr){.op = IR_SET, .dtype = type_of(k, v), .shape = shape, .count = 2, .args = args});
 }

@@ -13,8 +13,8 @@ typedef union piece {
     f64 f64s[PIECE];
 } piece;
 
-#define READ(dtype, T, wide, convert)                                        \
-    case dtype:                                                              \
+#define READ(dtype, T, wide, convert)                                                      \
+    case dtype:                                                                            \
         for (int i = 0; i < count; i++) p->wide##s[i] = (wide)convert(((const T *)in)[i]); \
         break;
 
@@ -37,12 +37,12 @@ static void read_piece(piece *p, int count, tp_dtype from, const void *in) {
     }
 }
 
-#define WRITE(dtype, T, expression)                        \
-    case dtype:                                            \
-        for (int i = 0; i < count; i++) {                  \
-            __typeof__(*in) a = in[i];                     \
-            ((T *)out)[i] = (T)(expression);               \
-        }                                                  \
+#define WRITE(dtype, T, expression)          \
+    case dtype:                              \
+        for (int i = 0; i < count; i++) {    \
+            __typeof__(*in) a = in[i];       \
+            ((T *)out)[i] = (T)(expression); \
+        }                                    \
         break;
 
 #define WRAP(TO, FROM, a, low, high) (a)

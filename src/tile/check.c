@@ -22,9 +22,11 @@ void check_fail(const checker *c, const char *at, const char *message) {
 }
 
 void descend(checker *c, const char *at) {
-    if (++c->depth > 2 * MAX_NESTING) REJECT(c, at, "with its fns inlined, this nests more than %d deep", 2 * MAX_NESTING);
+    if (++c->depth > 2 * MAX_NESTING)
+        REJECT(c, at, "with its fns inlined, this nests more than %d deep", 2 * MAX_NESTING);
     if (c->ir->count > MAX_INSTRUCTIONS || ++c->steps > MAX_STEPS)
-        REJECT(c, at, "with its fns inlined, this kernel has more than %d operations", MAX_INSTRUCTIONS);
+        REJECT(c, at, "with its fns inlined, this kernel has more than %d operations",
+               MAX_INSTRUCTIONS);
 }
 
 const value *find_name(const checker *c, const char *chars) {
@@ -46,7 +48,8 @@ static value new_variable(checker *c, int first, const char *at) {
 }
 
 static int has_returned(checker *c, int number) {
-    return IR_APPLY(c->ir, equal, ir_get(c->ir, c->frame->taken), ir_integer(c->ir, TP_I32, number));
+    return IR_APPLY(c->ir, equal, ir_get(c->ir, c->frame->taken),
+                    ir_integer(c->ir, TP_I32, number));
 }
 
 static flow check_statement(checker *c, const stmt *s);
@@ -78,8 +81,12 @@ static flow check_branch(checker *c, const stmt *body) {
 
 static int check_condition(checker *c, const expr *e) {
     int id = as_typed(c, check_expr(c, e));
-    if (ir_bits(c->ir, id)) REJECT(c, e->at, "a condition must be one bool, not a tile; to choose for each element, use `where`");
-    if (type_of(c, id) != TP_BOOL) REJECT(c, e->at, "a condition must be a bool, but this is %s", tp_dtype_name(type_of(c, id)));
+    if (ir_bits(c->ir, id))
+        REJECT(c, e->at,
+               "a condition must be one bool, not a tile; to choose for each element, use `where`");
+    if (type_of(c, id) != TP_BOOL)
+        REJECT(c, e->at, "a condition must be a bool, but this is %s",
+               tp_dtype_name(type_of(c, id)));
     return id;
 }
 
@@ -120,7 +127,8 @@ static int open_leavable_loop(checker *c, int count) {
     int counter = new_variable(c, ir_const(k, TP_I64, 0), NULL).id;
     ir_marker(k, IR_LOOP, -1);
     int now = ir_get(k, counter);
-    ir_marker(k, IR_WHILE, IR_APPLY(k, logical_and, has_returned(c, 0), IR_APPLY(k, less, now, count)));
+    ir_marker(k, IR_WHILE,
+              IR_APPLY(k, logical_and, has_returned(c, 0), IR_APPLY(k, less, now, count)));
     ir_set(k, counter, IR_APPLY(k, add, now, ir_const(k, TP_I64, 1)));
     return now;
 }
@@ -129,7 +137,8 @@ static flow check_for(checker *c, const stmt *s) {
     ir_kernel *k = c->ir;
     const expr *range = s->value;
     if (!is_builtin_call(c, range, "range") || range->count < 1 || range->count > 3)
-        REJECT(c, range->at, "expected range(stop), range(start, stop) or range(start, stop, step)");
+        REJECT(c, range->at,
+               "expected range(stop), range(start, stop) or range(start, stop, step)");
     int bounds[3] = {ir_const(k, TP_I64, 0), 0, ir_const(k, TP_I64, 1)};
     tp_dtype dtype = TP_NO_DTYPE;
     for (int i = 0; i < range->count; i++) {
@@ -138,7 +147,8 @@ static flow check_for(checker *c, const stmt *s) {
         if (!is_integer(type_of(c, id)) || ir_bits(k, id) || range->args[i]->keyword)
             REJECT(c, v.at, "a range takes integer scalars, with no keywords");
         if (v.kind == VALUE_IR) dtype = !dtype || dtype == type_of(c, id) ? type_of(c, id) : TP_I64;
-        if (i == 2 && v.kind == VALUE_INT && !v.integer) REJECT(c, v.at, "a range's step cannot be 0");
+        if (i == 2 && v.kind == VALUE_INT && !v.integer)
+            REJECT(c, v.at, "a range's step cannot be 0");
         bounds[i + (range->count == 1)] = ir_reshape(k, ir_cast(k, TP_I64, id), (ir_shape){0});
     }
     int count = IR_APPLY(k, ceil_div, IR_APPLY(k, subtract, bounds[1], bounds[0]), bounds[2]);
@@ -159,7 +169,8 @@ static value check_annotated(checker *c, const expr *e, const expr *type) {
 
 static flow check_return(checker *c, const stmt *s) {
     frame *f = c->frame;
-    if (s->value && f->routine->is_kernel) REJECT(c, s->at, "a kernel returns nothing; store its results");
+    if (s->value && f->routine->is_kernel)
+        REJECT(c, s->at, "a kernel returns nothing; store its results");
     value v = s->value ? check_annotated(c, s->value, f->routine->result) : (value){.at = s->at};
     if (f->result_count && (v.kind == VALUE_NONE) != (f->results[0].kind == VALUE_NONE))
         REJECT(c, s->at, "either every return of a fn gives a value, or none does");
@@ -172,7 +183,8 @@ static flow check_return(checker *c, const stmt *s) {
 static void check_assignment(checker *c, const stmt *s) {
     const value *target = find_name(c, s->name);
     if (!target) REJECT(c, s->at, "unknown name `%s`; declare it with `var`", s->name);
-    if (target->kind != VALUE_VARIABLE) REJECT(c, s->at, "`%s` cannot change; only a `var` can", s->name);
+    if (target->kind != VALUE_VARIABLE)
+        REJECT(c, s->at, "`%s` cannot change; only a `var` can", s->name);
     int id = as_type(c, check_expr(c, s->value), type_of(c, target->id));
     ir_set(c->ir, target->id, fit_shape(c, id, shape_of(c, target->id), s->at));
 }
@@ -182,7 +194,10 @@ static flow check_statement(checker *c, const stmt *s) {
     flow result = GOES_ON;
     switch (s->kind) {
     case STMT_LET: define(c, s->name, check_annotated(c, s->value, s->type)); break;
-    case STMT_VAR: define(c, s->name, new_variable(c, as_typed(c, check_annotated(c, s->value, s->type)), s->at)); break;
+    case STMT_VAR:
+        define(c, s->name,
+               new_variable(c, as_typed(c, check_annotated(c, s->value, s->type)), s->at));
+        break;
     case STMT_ASSIGN: check_assignment(c, s); break;
     case STMT_EXPR:
         if (check_expr(c, s->value).kind != VALUE_NONE && s->value->kind != EXPR_CALL)
@@ -206,7 +221,8 @@ static value pick_result(checker *c, const char *at) {
     if (f->result_count == 1) return f->results[0];
     int *ids = ARENA_NEW(c->arena, int, f->result_count);
     unify(c, "return", f->results[f->result_count - 1].at, f->result_count, f->results, ids);
-    for (int i = 1; i < f->result_count; i++) ids[0] = ir_select(c->ir, has_returned(c, i + 1), ids[i], ids[0]);
+    for (int i = 1; i < f->result_count; i++)
+        ids[0] = ir_select(c->ir, has_returned(c, i + 1), ids[i], ids[0]);
     return ir_value(ids[0], at);
 }
 
@@ -227,34 +243,46 @@ static void infer_type(checker *c, const routine *fn, const symbol *generic, con
                        const value *args, const char *at) {
     tp_dtype found = TP_NO_DTYPE, literal = TP_NO_DTYPE;
     for (const symbol *s = params; s < fn->symbols + fn->symbol_count && !found; s++) {
-        if (!s->type || s->type->kind != EXPR_NAME || strcmp(s->type->name, generic->info.name) != 0) continue;
+        if (!s->type || s->type->kind != EXPR_NAME ||
+            strcmp(s->type->name, generic->info.name) != 0)
+            continue;
         value v = args[s - params];
-        if (v.kind == VALUE_TENSOR) found = c->ir->tensors[v.id].dtype;
-        else if (v.kind == VALUE_IR) found = type_of(c, v.id);
-        else literal = type_of(c, as_typed(c, v));
+        if (v.kind == VALUE_TENSOR)
+            found = c->ir->tensors[v.id].dtype;
+        else if (v.kind == VALUE_IR)
+            found = type_of(c, v.id);
+        else
+            literal = type_of(c, as_typed(c, v));
     }
-    if (!found && !literal) REJECT(c, at, "no argument of `%s` fixes `%s`", fn->name, generic->info.name);
-    define(c, generic->info.name, (value){.kind = VALUE_TYPE, .id = (int)(found ? found : literal)});
+    if (!found && !literal)
+        REJECT(c, at, "no argument of `%s` fixes `%s`", fn->name, generic->info.name);
+    define(c, generic->info.name,
+           (value){.kind = VALUE_TYPE, .id = (int)(found ? found : literal)});
 }
 
 value check_inlined_call(checker *c, const routine *fn, const expr *call) {
     for (const frame *f = c->frame; f; f = f->caller)
-        if (f->routine == fn) REJECT(c, call->at, "`%s` is inlined, so it cannot call itself", fn->name);
+        if (f->routine == fn)
+            REJECT(c, call->at, "`%s` is inlined, so it cannot call itself", fn->name);
     const symbol *params = fn->symbols, *end = fn->symbols + fn->symbol_count;
     while (params < end && is_static(params)) params++;
     if (call->count != end - params)
-        REJECT(c, call->at, "`%s` takes %d arguments, but has %d", fn->name, (int)(end - params), call->count);
+        REJECT(c, call->at, "`%s` takes %d arguments, but has %d", fn->name, (int)(end - params),
+               call->count);
     value *args = ARENA_NEW(c->arena, value, call->count);
     for (int i = 0; i < call->count; i++) {
-        if (call->args[i]->keyword) REJECT(c, call->args[i]->at, "a fn takes its arguments by position");
+        if (call->args[i]->keyword)
+            REJECT(c, call->args[i]->at, "a fn takes its arguments by position");
         args[i] = check_annotated(c, call->args[i], NULL);
     }
     const name *outer = c->names;
     c->names = NULL;
-    for (const symbol *s = fn->symbols; s < params; s++) infer_type(c, fn, s, params, args, call->at);
+    for (const symbol *s = fn->symbols; s < params; s++)
+        infer_type(c, fn, s, params, args, call->at);
     for (int i = 0; i < call->count; i++) {
         value v = args[i];
-        if (params[i].type && v.kind != VALUE_TENSOR) v = ir_value(as_type(c, v, check_type(c, params[i].type)), v.at);
+        if (params[i].type && v.kind != VALUE_TENSOR)
+            v = ir_value(as_type(c, v, check_type(c, params[i].type)), v.at);
         define(c, params[i].info.name, v);
     }
     value result = check_body(c, fn, call->at);
@@ -269,15 +297,21 @@ static value declare_tensor(checker *c, const symbol *s, const ir_traits *traits
         const symbol *dim = named < 0 ? NULL : &c->binding->kernel->symbols[named];
         extents[axis] = dim && dim->info.kind == TP_PARAM_DIMENSION ? dim->slot : s->slot + axis;
     }
-    c->ir->tensors[s->tensor] = (ir_tensor){c->binding->dtypes[s->tensor], s->rank, s->info.kind != TP_PARAM_IN,
-                                            s->slot, extents, traits[s->tensor]};
+    c->ir->tensors[s->tensor] = (ir_tensor){c->binding->dtypes[s->tensor],
+                                            s->rank,
+                                            s->info.kind != TP_PARAM_IN,
+                                            s->slot,
+                                            extents,
+                                            traits[s->tensor]};
     return (value){.kind = VALUE_TENSOR, .id = s->tensor};
 }
 
 static value declare_symbol(checker *c, const symbol *s, const ir_traits *traits) {
     if (is_tensor(s)) return declare_tensor(c, s, traits);
-    if (s->info.kind == TP_PARAM_TYPE) return (value){.kind = VALUE_TYPE, .id = (int)c->binding->statics[s->slot]};
-    if (s->info.kind == TP_PARAM_CONST) return (value){.kind = VALUE_INT, .integer = c->binding->statics[s->slot]};
+    if (s->info.kind == TP_PARAM_TYPE)
+        return (value){.kind = VALUE_TYPE, .id = (int)c->binding->statics[s->slot]};
+    if (s->info.kind == TP_PARAM_CONST)
+        return (value){.kind = VALUE_INT, .integer = c->binding->statics[s->slot]};
     ir_instr param = {.op = IR_PARAM, .imm = (uint64_t)s->slot, .nonnegative = !s->type};
     param.dtype = s->type ? bound_type(c->binding, s->type) : TP_I64;
     return ir_value(ir_append(c->ir, param), s->at);

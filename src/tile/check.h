@@ -44,7 +44,9 @@ typedef struct checker {
 _Noreturn void check_fail(const checker *c, const char *at, const char *message);
 #define REJECT(c, at, ...) check_fail(c, at, format((c)->arena, __VA_ARGS__))
 
-static inline value ir_value(int id, const char *at) { return (value){.kind = VALUE_IR, .id = id, .at = at}; }
+static inline value ir_value(int id, const char *at) {
+    return (value){.kind = VALUE_IR, .id = id, .at = at};
+}
 static inline tp_dtype type_of(const checker *c, int id) { return c->ir->code[id].dtype; }
 static inline ir_shape shape_of(const checker *c, int id) { return c->ir->code[id].shape; }
 

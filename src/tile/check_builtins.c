@@ -11,7 +11,9 @@ typedef struct builtin {
     function fn;
 } builtin;
 
-static int argument(checker *c, const expr *call, int i) { return as_typed(c, check_expr(c, call->args[i])); }
+static int argument(checker *c, const expr *call, int i) {
+    return as_typed(c, check_expr(c, call->args[i]));
+}
 
 // ---- Making and shaping tiles ----
 
@@ -21,7 +23,8 @@ static void add_axis(checker *c, ir_shape *shape, const expr *size) {
         const char *name = size->kind == EXPR_NAME ? size->name : "this";
         REJECT(c, size->at, "a tile's size must be a power of two, but %s is %" PRId64, name, n);
     }
-    if (shape->rank == IR_MAX_RANK) REJECT(c, size->at, "a tile may have %d axes at most", IR_MAX_RANK);
+    if (shape->rank == IR_MAX_RANK)
+        REJECT(c, size->at, "a tile may have %d axes at most", IR_MAX_RANK);
     shape->bits[shape->rank++] = (uint8_t)ceil_log2((uint64_t)n);
     check_tile_size(c, size->at, shape_bits(*shape));
 }
@@ -51,7 +54,8 @@ static value check_arange(checker *c, const expr *call, UNUSED const builtin *se
 
 static value check_full(checker *c, const expr *call, const builtin *self) {
     tp_dtype dtype = check_type(c, call->args[0]);
-    int fill = self->least == 1 ? ir_const(c->ir, dtype, 0) : as_type(c, check_expr(c, call->args[1]), dtype);
+    int fill = self->least == 1 ? ir_const(c->ir, dtype, 0)
+                                : as_type(c, check_expr(c, call->args[1]), dtype);
     ir_shape shape = shape_from(c, call, self->least);
     return ir_value(ir_broadcast(c->ir, fit_shape(c, fill, shape, call->at), shape), call->at);
 }
@@ -60,20 +64,22 @@ static value check_reshape(checker *c, const expr *call, UNUSED const builtin *s
     int v = argument(c, call, 0);
     ir_shape shape = shape_from(c, call, 1);
     if (shape_bits(shape) != ir_bits(c->ir, v))
-        REJECT(c, call->at, "a tile of shape %s cannot become one of shape %s", shape_name(c->arena, shape_of(c, v)),
-               shape_name(c->arena, shape));
+        REJECT(c, call->at, "a tile of shape %s cannot become one of shape %s",
+               shape_name(c->arena, shape_of(c, v)), shape_name(c->arena, shape));
     return ir_value(ir_reshape(c->ir, v, shape), call->at);
 }
 
 static int check_axis(checker *c, const expr *e, int rank) {
     int64_t axis = check_constant(c, e, "an axis");
-    if (axis < -rank || axis >= rank) REJECT(c, e->at, "a tile of rank %d has no axis %" PRId64, rank, axis);
+    if (axis < -rank || axis >= rank)
+        REJECT(c, e->at, "a tile of rank %d has no axis %" PRId64, rank, axis);
     return (int)(axis < 0 ? axis + rank : axis);
 }
 
 static value check_transpose(checker *c, const expr *call, UNUSED const builtin *self) {
     int v = argument(c, call, 0), rank = shape_of(c, v).rank, axes[IR_MAX_RANK], seen = 0;
-    if (call->count != 1 && call->count != rank + 1) REJECT(c, call->at, "give all %d axes, or none", rank);
+    if (call->count != 1 && call->count != rank + 1)
+        REJECT(c, call->at, "give all %d axes, or none", rank);
     for (int i = 0; i < rank; i++) {
         axes[i] = call->count == 1 ? rank - 1 - i : check_axis(c, call->args[i + 1], rank);
         if (seen >> axes[i] & 1) REJECT(c, call->args[i + 1]->at, "this axis is given twice");
@@ -92,7 +98,8 @@ static value check_where(checker *c, const expr *call, const builtin *self) {
     if (known->op == IR_CONST && choices[0].kind != VALUE_IR && choices[0].kind == choices[1].kind)
         return choices[!known->imm];
     unify(c, self->name, call->at, 2, choices, ids);
-    broadcast_shapes(c, call->at, shape_of(c, condition), broadcast_shapes(c, call->at, shape_of(c, ids[0]), shape_of(c, ids[1])));
+    broadcast_shapes(c, call->at, shape_of(c, condition),
+                     broadcast_shapes(c, call->at, shape_of(c, ids[0]), shape_of(c, ids[1])));
     return ir_value(ir_select(c->ir, condition, ids[0], ids[1]), call->at);
 }
 
@@ -107,7 +114,8 @@ static value check_clip(checker *c, const expr *call, const builtin *self) {
 
 static value check_imag(checker *c, const expr *call, UNUSED const builtin *self) {
     int v = argument(c, call, 0);
-    return ir_value(ir_broadcast(c->ir, ir_const(c->ir, type_of(c, v), 0), shape_of(c, v)), call->at);
+    return ir_value(ir_broadcast(c->ir, ir_const(c->ir, type_of(c, v), 0), shape_of(c, v)),
+                    call->at);
 }
 
 static value check_elementwise(checker *c, const expr *call, const builtin *self) {
@@ -142,9 +150,11 @@ static value check_reduction(checker *c, const expr *call, const builtin *self) 
 }
 
 value check_dot(checker *c, const expr *call, const value *addend) {
-    if (call->count != 2 || call->args[0]->keyword || call->args[1]->keyword) REJECT(c, call->at, "expected dot(a, b)");
+    if (call->count != 2 || call->args[0]->keyword || call->args[1]->keyword)
+        REJECT(c, call->at, "expected dot(a, b)");
     int a = argument(c, call, 0), b = as_type(c, check_expr(c, call->args[1]), type_of(c, a));
-    ir_shape left = shape_of(c, a), right = shape_of(c, b), shape = {2, {left.bits[0], right.bits[1]}};
+    ir_shape left = shape_of(c, a), right = shape_of(c, b),
+             shape = {2, {left.bits[0], right.bits[1]}};
     if (left.rank != 2 || right.rank != 2 || left.bits[1] != right.bits[0])
         REJECT(c, call->at, "`dot` takes tiles of shapes [M, K] and [K, N], but has %s and %s",
                shape_name(c->arena, left), shape_name(c->arena, right));
@@ -152,11 +162,16 @@ value check_dot(checker *c, const expr *call, const value *addend) {
     tp_dtype wide = dtype_wide(type_of(c, a));
     bool joins = addend && addend->kind == VALUE_IR && type_of(c, addend->id) == wide &&
                  shape_equal(shape_of(c, addend->id), shape);
-    value product = ir_value(ir_dot(c->ir, a, b, joins ? addend->id : ir_const(c->ir, wide, 0)), call->at);
-    return joins || !addend ? product : apply_function(c, FN_add, "+", call->at, (value[3]){*addend, product});
+    value product =
+        ir_value(ir_dot(c->ir, a, b, joins ? addend->id : ir_const(c->ir, wide, 0)), call->at);
+    return joins || !addend
+               ? product
+               : apply_function(c, FN_add, "+", call->at, (value[3]){*addend, product});
 }
 
-static value check_plain_dot(checker *c, const expr *call, UNUSED const builtin *self) { return check_dot(c, call, NULL); }
+static value check_plain_dot(checker *c, const expr *call, UNUSED const builtin *self) {
+    return check_dot(c, call, NULL);
+}
 
 // ---- Memory ----
 
@@ -167,17 +182,26 @@ typedef struct access {
 
 static int check_position(checker *c, const expr *e) {
     int id = as_typed(c, check_expr(c, e));
-    if (!is_integer(type_of(c, id))) REJECT(c, e->at, "a subscript must be an integer, but this is %s", tp_dtype_name(type_of(c, id)));
+    if (!is_integer(type_of(c, id)))
+        REJECT(c, e->at, "a subscript must be an integer, but this is %s",
+               tp_dtype_name(type_of(c, id)));
     return ir_cast(c->ir, TP_I64, id);
 }
 
 static void check_subscripts(checker *c, const expr *e, ir_op op, access *a) {
     value tensor = e->kind == EXPR_INDEX ? check_expr(c, e->base) : (value){0};
-    if (tensor.kind != VALUE_TENSOR) REJECT(c, e->at, "expected a tensor with subscripts, such as x[i] or x[i +: N]");
+    if (tensor.kind != VALUE_TENSOR)
+        REJECT(c, e->at, "expected a tensor with subscripts, such as x[i] or x[i +: N]");
     const ir_tensor *t = &c->ir->tensors[tensor.id];
-    if (e->count != t->rank) REJECT(c, e->at, "this tensor has %d axes, but %d subscripts", t->rank, e->count);
-    if (op != IR_LOAD && !t->written) REJECT(c, e->at, "this tensor is read-only; declare it `out` or `inout`");
-    a->instr = (ir_instr){.op = op, .dtype = t->dtype, .imm = (uint64_t)tensor.id, .count = t->rank + 1, .args = a->args};
+    if (e->count != t->rank)
+        REJECT(c, e->at, "this tensor has %d axes, but %d subscripts", t->rank, e->count);
+    if (op != IR_LOAD && !t->written)
+        REJECT(c, e->at, "this tensor is read-only; declare it `out` or `inout`");
+    a->instr = (ir_instr){.op = op,
+                          .dtype = t->dtype,
+                          .imm = (uint64_t)tensor.id,
+                          .count = t->rank + 1,
+                          .args = a->args};
     ir_shape gathered = {0};
     for (int axis = 0; axis < t->rank; axis++) {
         const expr *subscript = e->args[axis];
@@ -187,7 +211,8 @@ static void check_subscripts(checker *c, const expr *e, ir_op op, access *a) {
         if (is_span) add_axis(c, &a->instr.shape, subscript->args[1]);
         a->instr.spans |= (uint32_t)is_span << axis;
         if (a->instr.spans && shape_bits(gathered))
-            REJECT(c, subscript->at, "spans and integer tiles do not mix; write the span as start + arange(SIZE)");
+            REJECT(c, subscript->at,
+                   "spans and integer tiles do not mix; write the span as start + arange(SIZE)");
     }
     if (!a->instr.spans) a->instr.shape = gathered;
 }
@@ -196,20 +221,23 @@ static void check_subscripts(checker *c, const expr *e, ir_op op, access *a) {
 static void spans_to_positions(checker *c, access *a) {
     for (int axis = 0, at = 0; axis + 1 < a->instr.count; axis++)
         if (a->instr.spans >> axis & 1)
-            a->args[axis + 1] = IR_APPLY(c->ir, add, a->args[axis + 1], ir_iota(c->ir, a->instr.shape, at++));
+            a->args[axis + 1] =
+                IR_APPLY(c->ir, add, a->args[axis + 1], ir_iota(c->ir, a->instr.shape, at++));
     a->instr.spans = 0;
 }
 
 static int finish_access(checker *c, access *a) {
     if (!shape_bits(a->instr.shape)) spans_to_positions(c, a);
-    for (int i = 1; i < a->instr.count; i++) a->args[i] = ir_operand(c->ir, a->args[i], a->instr.shape);
+    for (int i = 1; i < a->instr.count; i++)
+        a->args[i] = ir_operand(c->ir, a->args[i], a->instr.shape);
     return ir_append(c->ir, a->instr);
 }
 
 static value check_load(checker *c, const expr *call, UNUSED const builtin *self) {
     access a;
     check_subscripts(c, call->args[0], IR_LOAD, &a);
-    a.args[0] = call->count > 1 ? as_type(c, check_expr(c, call->args[1]), a.instr.dtype) : ir_const(c->ir, a.instr.dtype, 0);
+    a.args[0] = call->count > 1 ? as_type(c, check_expr(c, call->args[1]), a.instr.dtype)
+                                : ir_const(c->ir, a.instr.dtype, 0);
     if (ir_bits(c->ir, a.args[0])) REJECT(c, call->args[1]->at, "the fill must be a scalar");
     return ir_value(finish_access(c, &a), call->at);
 }
@@ -221,7 +249,8 @@ static value check_store(checker *c, const expr *call, const builtin *self) {
     int v = as_type(c, check_expr(c, call->args[1]), a.instr.dtype);
     if (atomic) {
         if (dtype_bytes(a.instr.dtype) < 4)
-            REJECT(c, call->at, "atomics take types of 32 or 64 bits, not %s", tp_dtype_name(a.instr.dtype));
+            REJECT(c, call->at, "atomics take types of 32 or 64 bits, not %s",
+                   tp_dtype_name(a.instr.dtype));
         spans_to_positions(c, &a);
         a.instr.fn = self->fn;
         a.instr.shape = broadcast_shapes(c, call->at, a.instr.shape, shape_of(c, v));
@@ -265,12 +294,14 @@ static void check_arguments(checker *c, const expr *call, const builtin *b) {
     while (plain < call->count && !call->args[plain]->keyword) plain++;
     for (int i = plain; i < call->count; i++) {
         const char *keyword = call->args[i]->keyword;
-        named += keyword && (b->check == check_reduction || (b->check == check_load && i == 1 && !strcmp(keyword, "fill")));
+        named += keyword && (b->check == check_reduction ||
+                             (b->check == check_load && i == 1 && !strcmp(keyword, "fill")));
     }
     if (plain >= b->least && plain <= b->most && plain + named == call->count) return;
     bool extreme = !strcmp(b->name, "max") || !strcmp(b->name, "min");
     REJECT(c, call->at, "expected %s(%s)%s", b->name, b->usage,
-           extreme ? format(c->arena, "; to compare two values, use `%s`", functions[b->fn].name) : "");
+           extreme ? format(c->arena, "; to compare two values, use `%s`", functions[b->fn].name)
+                   : "");
 }
 
 bool check_builtin(checker *c, const expr *call, value *result) {

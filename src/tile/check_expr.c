@@ -47,15 +47,17 @@ void check_tile_size(const checker *c, const char *at, int bits) {
     const routine *kernel = c->binding->kernel;
     for (const symbol *s = kernel->symbols; s < kernel->symbols + kernel->symbol_count; s++)
         if (s->info.kind == TP_PARAM_CONST)
-            text_add(&consts, "%s %s = %" PRId64, consts.length ? "," : ", with", s->info.name, c->binding->statics[s->slot]);
-    REJECT(c, at, "a tile may have %d elements, but this has 2^%d%s; loop over smaller tiles", 1 << IR_USER_BITS, bits,
-           text_chars(&consts));
+            text_add(&consts, "%s %s = %" PRId64, consts.length ? "," : ", with", s->info.name,
+                     c->binding->statics[s->slot]);
+    REJECT(c, at, "a tile may have %d elements, but this has 2^%d%s; loop over smaller tiles",
+           1 << IR_USER_BITS, bits, text_chars(&consts));
 }
 
 ir_shape broadcast_shapes(checker *c, const char *at, ir_shape a, ir_shape b) {
     ir_shape both;
     if (!shape_broadcast(a, b, &both))
-        REJECT(c, at, "the shapes %s and %s do not broadcast", shape_name(c->arena, a), shape_name(c->arena, b));
+        REJECT(c, at, "the shapes %s and %s do not broadcast", shape_name(c->arena, a),
+               shape_name(c->arena, b));
     check_tile_size(c, at, shape_bits(both));
     return both;
 }
@@ -63,8 +65,8 @@ ir_shape broadcast_shapes(checker *c, const char *at, ir_shape a, ir_shape b) {
 int fit_shape(checker *c, int id, ir_shape shape, const char *at) {
     ir_shape both;
     if (!shape_broadcast(shape, shape_of(c, id), &both) || shape_bits(both) != shape_bits(shape))
-        REJECT(c, at, "a tile of shape %s does not fit a place of shape %s", shape_name(c->arena, shape_of(c, id)),
-               shape_name(c->arena, shape));
+        REJECT(c, at, "a tile of shape %s does not fit a place of shape %s",
+               shape_name(c->arena, shape_of(c, id)), shape_name(c->arena, shape));
     id = ir_operand(c->ir, id, both);
     return ir_bits(c->ir, id) ? ir_reshape(c->ir, id, shape) : id;
 }
@@ -77,8 +79,8 @@ void unify(checker *c, const char *what, const char *at, int count, const value 
         if (v->kind == VALUE_FLOAT) literal = TP_F32;
         if (v->kind != VALUE_IR) continue;
         if (dtype && dtype != type_of(c, v->id))
-            REJECT(c, at, "`%s` has %s and %s; convert one, as in %s(...)", what, tp_dtype_name(dtype),
-                   tp_dtype_name(type_of(c, v->id)), tp_dtype_name(dtype));
+            REJECT(c, at, "`%s` has %s and %s; convert one, as in %s(...)", what,
+                   tp_dtype_name(dtype), tp_dtype_name(type_of(c, v->id)), tp_dtype_name(dtype));
         dtype = type_of(c, v->id);
         shape = broadcast_shapes(c, at, shape, shape_of(c, v->id));
     }
@@ -86,7 +88,8 @@ void unify(checker *c, const char *what, const char *at, int count, const value 
 }
 
 // Arithmetic on literals alone gives a literal. It returns false where a type is needed first.
-static bool fold_literals(checker *c, function fn, const char *at, const value *args, value *result) {
+static bool fold_literals(checker *c, function fn, const char *at, const value *args,
+                          value *result) {
     const function_info *info = &functions[fn];
     bool whole = info->takes & INTEGERS;
     double reals[3] = {0};
@@ -97,7 +100,8 @@ static bool fold_literals(checker *c, function fn, const char *at, const value *
     }
     if (whole) {
         *result = (value){.kind = VALUE_INT, .at = at};
-        folding outcome = fold_integers(fn, args[0].integer, args[info->arity > 1].integer, &result->integer);
+        folding outcome =
+            fold_integers(fn, args[0].integer, args[info->arity > 1].integer, &result->integer);
         if (outcome == FOLD_OVERFLOW) REJECT(c, at, "the result is too large for any type");
         if (info->gives_bool) *result = truth(c, result->integer != 0, at);
         return outcome == FOLDED;
@@ -108,7 +112,8 @@ static bool fold_literals(checker *c, function fn, const char *at, const value *
         uint8_t holds;
     } folded = {0};
     loop_for(fn, TP_F64)(1, &folded, (const void *[]){reals, reals + 1, reals + 2});
-    *result = info->gives_bool ? truth(c, folded.holds, at) : (value){.kind = VALUE_FLOAT, .at = at, .real = folded.real};
+    *result = info->gives_bool ? truth(c, folded.holds, at)
+                               : (value){.kind = VALUE_FLOAT, .at = at, .real = folded.real};
     return true;
 }
 
@@ -121,7 +126,10 @@ value apply_function(checker *c, function fn, const char *what, const char *at, 
     if (!function_takes(fn, dtype)) {
         operand_types takes = functions[fn].takes;
         REJECT(c, at, "`%s` takes %s, not %s", what,
-               takes == NUMBERS ? "numbers" : takes == FLOATS ? "floats" : takes == BOOLS ? "bools" : "integers",
+               takes == NUMBERS  ? "numbers"
+               : takes == FLOATS ? "floats"
+               : takes == BOOLS  ? "bools"
+                                 : "integers",
                tp_dtype_name(dtype));
     }
     return ir_value(ir_map(c->ir, fn, ids), at);
@@ -133,9 +141,11 @@ static bool is_whole(const checker *c, value v) {
 
 static value check_operator(checker *c, const expr *e) {
     value args[3] = {check_expr(c, e->args[0])};
-    if (e->fn == FN_add && is_builtin_call(c, e->args[1], "dot")) return check_dot(c, e->args[1], args);
+    if (e->fn == FN_add && is_builtin_call(c, e->args[1], "dot"))
+        return check_dot(c, e->args[1], args);
     if (e->count > 1) args[1] = check_expr(c, e->args[1]);
-    if (args[0].kind == VALUE_TYPE && args[1].kind == VALUE_TYPE && (e->fn == FN_equal || e->fn == FN_not_equal))
+    if (args[0].kind == VALUE_TYPE && args[1].kind == VALUE_TYPE &&
+        (e->fn == FN_equal || e->fn == FN_not_equal))
         return truth(c, (args[0].id == args[1].id) == (e->fn == FN_equal), e->at);
     bool rounds_down = e->fn == FN_divide && is_whole(c, args[0]) && is_whole(c, args[1]);
     return apply_function(c, rounds_down ? FN_floor_divide : e->fn, e->name, e->at, args);
@@ -143,16 +153,19 @@ static value check_operator(checker *c, const expr *e) {
 
 static value check_name(checker *c, const expr *e) {
     const value *found = find_name(c, e->name);
-    if (found) return found->kind == VALUE_VARIABLE ? ir_value(ir_get(c->ir, found->id), e->at) : *found;
+    if (found)
+        return found->kind == VALUE_VARIABLE ? ir_value(ir_get(c->ir, found->id), e->at) : *found;
     if (dtype_named(e->name)) return (value){.kind = VALUE_TYPE, .id = (int)dtype_named(e->name)};
     if (!strcmp(e->name, "inf")) return (value){.kind = VALUE_FLOAT, .real = INFINITY};
     if (!strcmp(e->name, "nan")) return (value){.kind = VALUE_FLOAT, .real = NAN};
-    if (!strcmp(e->name, "true") || !strcmp(e->name, "false")) return truth(c, e->name[0] == 't', e->at);
+    if (!strcmp(e->name, "true") || !strcmp(e->name, "false"))
+        return truth(c, e->name[0] == 't', e->at);
     REJECT(c, e->at, "unknown name `%s`", e->name);
 }
 
 static value check_cast(checker *c, const expr *call, tp_dtype dtype) {
-    if (call->count != 1 || call->args[0]->keyword) REJECT(c, call->at, "a conversion takes one value");
+    if (call->count != 1 || call->args[0]->keyword)
+        REJECT(c, call->at, "a conversion takes one value");
     value v = check_expr(c, call->args[0]);
     int id = v.kind == VALUE_IR                          ? v.id
              : v.kind == VALUE_FLOAT && !is_float(dtype) ? as_type(c, v, TP_F64)
@@ -176,7 +189,8 @@ static const routine *find_fn(const checker *c, const char *chars) {
 }
 
 bool is_builtin_call(const checker *c, const expr *e, const char *builtin) {
-    return e->kind == EXPR_CALL && names_function(c, e->base) && !strcmp(e->base->name, builtin) && !find_fn(c, builtin);
+    return e->kind == EXPR_CALL && names_function(c, e->base) && !strcmp(e->base->name, builtin) &&
+           !find_fn(c, builtin);
 }
 
 // A user's fn hides a built-in of the same name, so that new built-ins break no kernel.
@@ -200,8 +214,10 @@ value check_expr(checker *c, const expr *e) {
     case EXPR_CALL: v = check_call(c, e); break;
     case EXPR_INDEX:
     case EXPR_SPAN:
-        if (e->base && check_expr(c, e->base).kind == VALUE_TENSOR) REJECT(c, e->at, "read a tensor with load(x[...])");
-        REJECT(c, e->at, "only a tensor takes subscripts; pick from a tile with `where` and a reduction");
+        if (e->base && check_expr(c, e->base).kind == VALUE_TENSOR)
+            REJECT(c, e->at, "read a tensor with load(x[...])");
+        REJECT(c, e->at,
+               "only a tensor takes subscripts; pick from a tile with `where` and a reduction");
     }
     v.at = e->at;
     c->depth--;
@@ -218,6 +234,8 @@ int64_t check_constant(checker *c, const expr *e, const char *what) {
     value v = check_expr(c, e);
     if (v.kind == VALUE_INT && v.integer <= INT64_MAX) return (int64_t)v.integer;
     const ir_instr *in = v.kind == VALUE_IR ? &c->ir->code[v.id] : NULL;
-    if (in && in->op == IR_CONST && !is_float(in->dtype)) return (int64_t)cast_bits(TP_I64, in->dtype, in->imm);
-    REJECT(c, e->at, "%s must be a constant integer: a literal, a `const`, or arithmetic on them", what);
+    if (in && in->op == IR_CONST && !is_float(in->dtype))
+        return (int64_t)cast_bits(TP_I64, in->dtype, in->imm);
+    REJECT(c, e->at, "%s must be a constant integer: a literal, a `const`, or arithmetic on them",
+           what);
 }

@@ -28,6 +28,21 @@ function function_named(const char *name) {
 
 #define CLASS FLOATS
 #define CHOOSE(floats, integers) floats
+
+// Where fused multiply-adds are optional, loops built without them call a function for each.
+#ifdef __x86_64__
+#define TARGET __attribute__((target("avx2,fma")))
+#define SET PASTE(T, _fused)
+#define T f32
+#include "tile/loops.inc"
+#define T f64
+#include "tile/loops.inc"
+#undef TARGET
+#undef SET
+#endif
+
+#define TARGET
+#define SET T
 #define T f32
 #include "tile/loops.inc"
 #define T f64
@@ -69,5 +84,9 @@ elementwise_loop *loop_for(function f, tp_dtype operands) {
         [TP_I64] = loops_i64, [TP_U8] = loops_u8,   [TP_U16] = loops_u16, [TP_U32] = loops_u32,
         [TP_U64] = loops_u64, [TP_F32] = loops_f32, [TP_F64] = loops_f64,
     };
+#ifdef __x86_64__
+    if (is_float(operands) && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return (operands == TP_F32 ? loops_f32_fused : loops_f64_fused)[f];
+#endif
     return tables[operands][f];
 }

@@ -3,7 +3,8 @@
 static bool is_in_range(int128 n) { return n >= INT64_MIN && n <= (int128)UINT64_MAX; }
 
 static bool multiply(int128 a, int128 b, int128 *result) {
-    bool both_large = (a > UINT32_MAX || a < -(int128)UINT32_MAX) && (b > UINT32_MAX || b < -(int128)UINT32_MAX);
+    bool both_large =
+        (a > UINT32_MAX || a < -(int128)UINT32_MAX) && (b > UINT32_MAX || b < -(int128)UINT32_MAX);
     *result = both_large ? 0 : a * b;
     return !both_large && is_in_range(*result);
 }

@@ -52,21 +52,23 @@ static void run_map(const machine *m, const ir_instr *in, char *out) {
     }
     for (int64_t done = 0; done < count; done += piece) {
         loop_for(in->fn, dtype)(piece, out + done * dtype_bytes(in->dtype), operands);
-        for (int i = 0; i < in->count; i++) operands[i] = (const char *)operands[i] + piece * steps[i];
+        for (int i = 0; i < in->count; i++)
+            operands[i] = (const char *)operands[i] + piece * steps[i];
     }
 }
 
 static void run_select(const machine *m, const ir_instr *in, void *out) {
     int64_t count = size_of(in);
-    bool each = shape_bits(m->code[in->args[0]].shape), many = shape_bits(m->code[in->args[1]].shape);
+    bool each = shape_bits(m->code[in->args[0]].shape),
+         many = shape_bits(m->code[in->args[1]].shape);
     const b8 *condition = place(m, in->args[0]);
     const void *yes = place(m, in->args[1]);
     spread(m, out, in->args[!each && *condition ? 1 : 2], count);
-#define CHOOSE(T)                                                                  \
-    if (each && dtype_bytes(in->dtype) == sizeof(T))                             \
-        for (int64_t i = 0; i < count; i++) {                                    \
-            T chosen = ((const T *)yes)[many ? i : 0], other = ((T *)out)[i];    \
-            ((T *)out)[i] = condition[i] ? chosen : other;                       \
+#define CHOOSE(T)                                                             \
+    if (each && dtype_bytes(in->dtype) == sizeof(T))                          \
+        for (int64_t i = 0; i < count; i++) {                                 \
+            T chosen = ((const T *)yes)[many ? i : 0], other = ((T *)out)[i]; \
+            ((T *)out)[i] = condition[i] ? chosen : other;                    \
         }
     CHOOSE(u8) CHOOSE(u16) CHOOSE(u32) CHOOSE(u64)
 }
@@ -103,7 +105,8 @@ static void run_scan(const machine *m, const ir_instr *in, char *out) {
     spread(m, out, in->args[0], size_of(in));
     for (int64_t at = 0; at < size_of(in); at += inner)
         if (at % row)
-            add(inner, out + at * bytes, (const void *[]){out + (at - inner) * bytes, out + at * bytes});
+            add(inner, out + at * bytes,
+                (const void *[]){out + (at - inner) * bytes, out + at * bytes});
 }
 
 static void run_dot(const machine *m, const ir_instr *in, void *out) {
@@ -162,7 +165,8 @@ static void run_span(const machine *m, int v, void *room) {
     for (int i = 1; i < in->count; i++) starts[i - 1] = *(const i64 *)place(m, in->args[i]);
     char *tensor = m->call->tensors[in->imm];
     if (in->op == IR_LOAD) {
-        m->call->load(m->self->spans[v], m->call->words, tensor, starts, room, element(m, in->args[0], 0));
+        m->call->load(m->self->spans[v], m->call->words, tensor, starts, room,
+                      element(m, in->args[0], 0));
         return;
     }
     if (m->self->rooms[v].size)
@@ -185,7 +189,8 @@ static int step(const machine *m, int v) {
         break;
     case IR_MAP: run_map(m, in, out); break;
     case IR_CAST:
-        cast_elements(size_of(in), in->dtype, out, m->code[in->args[0]].dtype, place(m, in->args[0]));
+        cast_elements(size_of(in), in->dtype, out, m->code[in->args[0]].dtype,
+                      place(m, in->args[0]));
         break;
     case IR_SELECT: run_select(m, in, out); break;
     case IR_BITCAST:
@@ -207,14 +212,17 @@ static int step(const machine *m, int v) {
     case IR_SET: spread(m, place(m, in->args[0]), in->args[1], size_of(in)); break;
     case IR_VAR:
     case IR_LOOP: break;
-    case IR_FOR: *(i64 *)out = 0; return (i64)element(m, in->args[0], 0) > 0 ? v + 1 : in->partner + 1;
+    case IR_FOR:
+        *(i64 *)out = 0;
+        return (i64)element(m, in->args[0], 0) > 0 ? v + 1 : in->partner + 1;
     case IR_WHILE: return element(m, in->args[0], 0) ? v + 1 : m->code[in->partner].partner + 1;
     case IR_IF: return element(m, in->args[0], 0) ? v + 1 : in->partner + 1;
     case IR_ELSE: return in->partner + 1;
     case IR_END: {
         const ir_instr *opener = &m->code[in->partner];
-        bool again = opener->op == IR_FOR ? ++*(i64 *)place(m, in->partner) < (i64)element(m, opener->args[0], 0)
-                                          : opener->op == IR_LOOP;
+        bool again = opener->op == IR_FOR
+                         ? ++*(i64 *)place(m, in->partner) < (i64)element(m, opener->args[0], 0)
+                         : opener->op == IR_LOOP;
         return again ? in->partner + 1 : v + 1;
     }
     }
@@ -265,7 +273,8 @@ const interpreter *interpreter_new(const ir_kernel *k) {
     for (int v = 0; v < k->count; v++) {
         const ir_instr *in = &k->code[v];
         rooms[v] = (ir_room){.size = room_for(k, in), .until = in->op == IR_FOR ? in->partner : v};
-        EACH_ARG(arg, in) rooms[arg].until = (int)max64(rooms[arg].until, ir_needed_until(k, arg, v));
+        EACH_ARG (arg, in)
+            rooms[arg].until = (int)max64(rooms[arg].until, ir_needed_until(k, arg, v));
         if (in->spans) self->spans[v] = describe_span(k, in);
         self->cost += cost_of(k, in);
     }

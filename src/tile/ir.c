@@ -70,7 +70,7 @@ static bool *find_live(const ir_kernel *k) {
     }
     while (height) {
         int i = stack[--height];
-        EACH_ARG(arg, &k->code[i]) {
+        EACH_ARG (arg, &k->code[i]) {
             if (!live[arg]) live[stack[height++] = arg] = true;
         }
         if (next_set[i]) live[stack[height++] = next_set[i]] = true;

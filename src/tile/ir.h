@@ -26,32 +26,32 @@ typedef struct ir_shape {
 } ir_shape;
 
 // An elementwise operand is a scalar or has the result's shape.
-#define IR_OPS(X)                                                                          \
-    X(CONST)      /* imm: its bits */                                                      \
-    X(PARAM)      /* imm: a word of the launch */                                          \
-    X(PROGRAM_ID) /* imm: the axis */                                                      \
-    X(IOTA)       /* 0, 1, 2... */                                                         \
-    X(MAP)        /* elementwise: fn(args) */                                              \
-    X(CAST)       /* elementwise */                                                        \
-    X(BITCAST)    /* elementwise, between types of one size */                             \
-    X(SELECT)     /* elementwise: condition, if true, if false */                          \
-    X(BROADCAST)  /* from a scalar, or from the same rank */                               \
-    X(RESHAPE)                                                                             \
-    X(TRANSPOSE)  /* imm: the source's axis for each axis, four bits each */               \
-    X(REDUCE)     /* by fn, as a tree, over index bits [low, low + width) */               \
-    X(SCAN)       /* running sums over those bits */                                       \
-    X(DOT)        /* a[M, K], b[K, N], and the elementwise addend */                       \
-    X(LOAD)       /* imm: the tensor. The fill, then a subscript for each axis */          \
-    X(STORE)      /* likewise, with the value first. Its shape is the subscripts' */       \
-    X(ATOMIC)     /* like STORE, combining by fn; it has no spans */                       \
-    X(VAR)        /* visible everywhere */                                                 \
-    X(GET)        /* variable */                                                           \
-    X(SET)        /* variable, elementwise value */                                        \
-    X(FOR)        /* count; its value runs from 0 */                                       \
-    X(LOOP)       /* repeats until a WHILE fails */                                        \
-    X(WHILE)      /* condition; directly inside its LOOP */                                \
-    X(IF)         /* condition */                                                          \
-    X(ELSE)                                                                                \
+#define IR_OPS(X)                                                                   \
+    X(CONST)      /* imm: its bits */                                               \
+    X(PARAM)      /* imm: a word of the launch */                                   \
+    X(PROGRAM_ID) /* imm: the axis */                                               \
+    X(IOTA)       /* 0, 1, 2... */                                                  \
+    X(MAP)        /* elementwise: fn(args) */                                       \
+    X(CAST)       /* elementwise */                                                 \
+    X(BITCAST)    /* elementwise, between types of one size */                      \
+    X(SELECT)     /* elementwise: condition, if true, if false */                   \
+    X(BROADCAST)  /* from a scalar, or from the same rank */                        \
+    X(RESHAPE)                                                                      \
+    X(TRANSPOSE) /* imm: the source's axis for each axis, four bits each */         \
+    X(REDUCE)    /* by fn, as a tree, over index bits [low, low + width) */         \
+    X(SCAN)      /* running sums over those bits */                                 \
+    X(DOT)       /* a[M, K], b[K, N], and the elementwise addend */                 \
+    X(LOAD)      /* imm: the tensor. The fill, then a subscript for each axis */    \
+    X(STORE)     /* likewise, with the value first. Its shape is the subscripts' */ \
+    X(ATOMIC)    /* like STORE, combining by fn; it has no spans */                 \
+    X(VAR)       /* visible everywhere */                                           \
+    X(GET)       /* variable */                                                     \
+    X(SET)       /* variable, elementwise value */                                  \
+    X(FOR)       /* count; its value runs from 0 */                                 \
+    X(LOOP)      /* repeats until a WHILE fails */                                  \
+    X(WHILE)     /* condition; directly inside its LOOP */                          \
+    X(IF)        /* condition */                                                    \
+    X(ELSE)                                                                         \
     X(END)
 
 typedef enum ir_op {
@@ -83,6 +83,7 @@ typedef struct ir_traits {
     int8_t unit_axis; // an axis whose stride is 1, or -1
     bool aligned;     // every run along that axis starts at a multiple of 16 bytes
     bool whole;       // and its length is one too
+    bool huge;        // on the CPU: it is written, and is larger than the caches
 } ir_traits;
 
 typedef struct ir_tensor {
@@ -100,14 +101,15 @@ typedef struct ir_kernel {
     int count;
     ir_tensor *tensors;
     int tensor_count;
-    int word_count;  // 64-bit words in a launch: the grid, then dimensions, scalars and tensors
+    int word_count; // 64-bit words in a launch: the grid, then dimensions, scalars and tensors
     int grid_rank;
     int extent_bits; // no dimension or grid axis exceeds 2^extent_bits
     int max_bits;    // of its largest tile; set by ir_finish
 } ir_kernel;
 
-#define EACH_ARG(arg, instr) \
-    for (int arg##_at = 0, arg = 0; arg##_at < (instr)->count && (arg = (instr)->args[arg##_at], true); arg##_at++)
+#define EACH_ARG(arg, instr)        \
+    for (int arg##_at = 0, arg = 0; \
+         arg##_at < (instr)->count && (arg = (instr)->args[arg##_at], true); arg##_at++)
 
 // ---- Shapes ----
 
@@ -140,7 +142,7 @@ int ir_span_size(const ir_instr *access, int axis);
 
 // ---- Building (build.c). The caller has checked types and shapes. ----
 
-int ir_append(ir_kernel *k, ir_instr instr); // copies the arguments
+int ir_append(ir_kernel *k, ir_instr instr);        // copies the arguments
 int ir_marker(ir_kernel *k, ir_op op, int operand); // or -1 for none
 int ir_const(ir_kernel *k, tp_dtype dtype, uint64_t bits);
 int ir_integer(ir_kernel *k, tp_dtype dtype, int64_t value);

@@ -21,22 +21,33 @@ typedef struct notation {
 } notation;
 
 static const notation binary_operators[] = {
-    {"||", OR, FN_logical_or},          {"&&", AND, FN_logical_and},
-    {"==", COMPARE, FN_equal},          {"!=", COMPARE, FN_not_equal},
-    {"<", COMPARE, FN_less},            {"<=", COMPARE, FN_less_equal},
-    {">", COMPARE, FN_greater},         {">=", COMPARE, FN_greater_equal},
-    {"|", BIT_OR, FN_bitwise_or},       {"^", BIT_XOR, FN_bitwise_xor},
-    {"&", BIT_AND, FN_bitwise_and},     {"<<", SHIFT, FN_bitwise_left_shift},
-    {">>", SHIFT, FN_bitwise_right_shift}, {"+", SUM, FN_add},
-    {"-", SUM, FN_subtract},            {"*", PRODUCT, FN_multiply},
-    {"/", PRODUCT, FN_divide},          {"%", PRODUCT, FN_remainder},
+    {"||", OR, FN_logical_or},
+    {"&&", AND, FN_logical_and},
+    {"==", COMPARE, FN_equal},
+    {"!=", COMPARE, FN_not_equal},
+    {"<", COMPARE, FN_less},
+    {"<=", COMPARE, FN_less_equal},
+    {">", COMPARE, FN_greater},
+    {">=", COMPARE, FN_greater_equal},
+    {"|", BIT_OR, FN_bitwise_or},
+    {"^", BIT_XOR, FN_bitwise_xor},
+    {"&", BIT_AND, FN_bitwise_and},
+    {"<<", SHIFT, FN_bitwise_left_shift},
+    {">>", SHIFT, FN_bitwise_right_shift},
+    {"+", SUM, FN_add},
+    {"-", SUM, FN_subtract},
+    {"*", PRODUCT, FN_multiply},
+    {"/", PRODUCT, FN_divide},
+    {"%", PRODUCT, FN_remainder},
     {"**", POWER, FN_pow},
 };
 
-static const notation unary_operators[] = {
-    {"!", NOT, FN_logical_not}, {"-", SIGN, FN_negative}, {"+", SIGN, FN_positive}, {"~", SIGN, FN_bitwise_invert}};
+static const notation unary_operators[] = {{"!", NOT, FN_logical_not},
+                                           {"-", SIGN, FN_negative},
+                                           {"+", SIGN, FN_positive},
+                                           {"~", SIGN, FN_bitwise_invert}};
 
-static const char *const reserved[] = {"kernel", "fn", "const", "let",  "var",    "for",  "in",
+static const char *const reserved[] = {"kernel", "fn", "const", "let",    "var",  "for",  "in",
                                        "while",  "if", "else",  "return", "true", "false"};
 
 static _Noreturn void fail_at(parser *p, const char *at, const char *message) {
@@ -45,12 +56,16 @@ static _Noreturn void fail_at(parser *p, const char *at, const char *message) {
 
 static _Noreturn void expected(parser *p, const char *what) {
     token t = p->token;
-    const char *found = t.length ? format(p->arena, "`%.*s`", (int)min64(t.length, 64), t.at) : "the end";
+    const char *found =
+        t.length ? format(p->arena, "`%.*s`", (int)min64(t.length, 64), t.at) : "the end";
     bool missing_end = !strcmp(what, "`;`") || t.kind == TOKEN_END;
-    fail_at(p, missing_end ? p->previous_end : t.at, format(p->arena, "expected %s, but found %s", what, found));
+    fail_at(p, missing_end ? p->previous_end : t.at,
+            format(p->arena, "expected %s, but found %s", what, found));
 }
 
-static token peek(parser *p) { return next_token(p->arena, p->source, p->token.at + p->token.length); }
+static token peek(parser *p) {
+    return next_token(p->arena, p->source, p->token.at + p->token.length);
+}
 
 static void advance(parser *p) {
     p->previous_end = p->token.at + p->token.length;
@@ -97,7 +112,9 @@ static const char *parse_name(parser *p) {
 
 static void check_nesting(parser *p, int depth) {
     if (depth > MAX_NESTING)
-        fail_at(p, p->token.at, format(p->arena, "this nests more than %d deep; name its parts with `let`", MAX_NESTING));
+        fail_at(p, p->token.at,
+                format(p->arena, "this nests more than %d deep; name its parts with `let`",
+                       MAX_NESTING));
 }
 
 // ---- Expressions ----
@@ -194,15 +211,18 @@ static expr *parse_above(parser *p, int precedence) {
     const char *at = p->token.at;
     const notation *op = find_operator(p->token, unary_operators, COUNT(unary_operators));
     if (op) advance(p);
-    expr *e = op ? new_operation(p, op, at, parse_above(p, op->precedence), NULL) : parse_postfix(p);
-    for (bool compared = false; (op = find_operator(p->token, binary_operators, COUNT(binary_operators))) &&
-                                op->precedence >= precedence;) {
+    expr *e =
+        op ? new_operation(p, op, at, parse_above(p, op->precedence), NULL) : parse_postfix(p);
+    for (bool compared = false;
+         (op = find_operator(p->token, binary_operators, COUNT(binary_operators))) &&
+         op->precedence >= precedence;) {
         at = p->token.at;
         if (compared && op->precedence == COMPARE)
             fail_at(p, at, "comparisons cannot be chained; join them with `&&`");
         compared = op->precedence == COMPARE;
         advance(p);
-        e = new_operation(p, op, at, e, parse_above(p, op->precedence == POWER ? SIGN : op->precedence + 1));
+        e = new_operation(p, op, at, e,
+                          parse_above(p, op->precedence == POWER ? SIGN : op->precedence + 1));
     }
     p->depth--;
     return e;
@@ -264,7 +284,10 @@ static stmt *parse_statement(parser *p) {
     check_nesting(p, ++p->depth);
     stmt *s = ARENA_NEW(p->arena, stmt, 1);
     s->at = p->token.at;
-    s->kind = accept(p, "for") ? STMT_FOR : accept(p, "while") ? STMT_WHILE : accept(p, "if") ? STMT_IF : STMT_BLOCK;
+    s->kind = accept(p, "for")     ? STMT_FOR
+              : accept(p, "while") ? STMT_WHILE
+              : accept(p, "if")    ? STMT_IF
+                                   : STMT_BLOCK;
     if (s->kind == STMT_FOR) {
         s->name = parse_name(p);
         expect(p, "in");

@@ -25,9 +25,9 @@ static void print_operands(const ir_instr *in, text *line) {
 static void print_instr(const ir_kernel *k, int i, text *out) {
     const ir_instr *in = &k->code[i];
     if (in->op == IR_END || in->op == IR_ELSE) {
- text_line(out, in->op == IR_END ? "}" : "} else {");
- return;
- }
+        text_line(out, in->op == IR_END ? "}" : "} else {");
+        return;
+    }
     text line = {.arena = k->arena};
     if (ir_has_result(in->op) || in->op == IR_VAR)
         text_add(&line, "%%%d: %s%s = ", i, tp_dtype_name(in->dtype),

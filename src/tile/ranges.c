@@ -8,7 +8,9 @@ typedef struct range {
 
 static int128 lesser(int128 a, int128 b) { return a < b ? a : b; }
 static int128 greater(int128 a, int128 b) { return a > b ? a : b; }
-static range hull(range a, range b) { return (range){lesser(a.low, b.low), greater(a.high, b.high)}; }
+static range hull(range a, range b) {
+    return (range){lesser(a.low, b.low), greater(a.high, b.high)};
+}
 static range range_of_type(tp_dtype t) { return (range){dtype_min(t), dtype_max(t)}; }
 static bool within(range a, range b) { return a.low >= b.low && a.high <= b.high; }
 
@@ -67,7 +69,8 @@ static int zeros_of(const ir_kernel *k, const ir_instr *in) {
     if (in->fn == FN_negative) return a;
     if (in->fn == FN_bitwise_left_shift && k->code[in->args[1]].op == IR_CONST)
         return (int)min64(a + (int64_t)(k->code[in->args[1]].imm & 63), 64);
-    bool keeps = in->fn == FN_add || in->fn == FN_subtract || in->fn == FN_minimum || in->fn == FN_maximum;
+    bool keeps =
+        in->fn == FN_add || in->fn == FN_subtract || in->fn == FN_minimum || in->fn == FN_maximum;
     return keeps ? (int)min64(a, b) : 0;
 }
 

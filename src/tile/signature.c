@@ -24,7 +24,8 @@ static const symbol *resolve_name(const resolver *r, expr *e) {
     if (e->symbol < 0) fail_at(r, e->at, format(r->arena, "unknown name `%s`", e->name));
     const symbol *s = &r->kernel->symbols[e->symbol];
     if (is_static(s) && e->symbol >= r->before)
-        fail_at(r, e->at, format(r->arena, "`%s` must be declared before it is used here", e->name));
+        fail_at(r, e->at,
+                format(r->arena, "`%s` must be declared before it is used here", e->name));
     return s;
 }
 
@@ -54,12 +55,14 @@ static void resolve_integer(const resolver *r, expr *e) {
     if (e->kind == EXPR_CALL && e->base->kind == EXPR_NAME) {
         e->fn = function_named(e->base->name);
         if (e->fn < FUNCTION_COUNT && e->count == functions[e->fn].arity) e->kind = EXPR_OPERATOR;
-        if (calls(e, "min") || calls(e, "max")) fail_at(r, e->at, "for two values, use `minimum` or `maximum`");
+        if (calls(e, "min") || calls(e, "max"))
+            fail_at(r, e->at, "for two values, use `minimum` or `maximum`");
     }
     if (e->kind == EXPR_OPERATOR && e->fn == FN_divide) e->fn = FN_floor_divide;
     bool foldable = e->kind == EXPR_OPERATOR && fold_integers(e->fn, 1, 1, &unused) != NOT_FOLDABLE;
     if (!foldable && !(calls(e, "where") && e->count == 3))
-        fail_at(r, e->at, "a signature can hold only integer arithmetic on dimensions, consts and scalars");
+        fail_at(r, e->at,
+                "a signature can hold only integer arithmetic on dimensions, consts and scalars");
     for (int i = 0; i < e->count; i++) resolve_integer(r, e->args[i]);
 }
 
@@ -79,10 +82,14 @@ static void lay_out(const resolver *r) {
         s->slot = is_static(s) ? k->static_count++ : k->word_count;
         s->tensor = is_tensor(s) ? k->tensor_count++ : -1;
         if (!is_static(s)) k->word_count += is_tensor(s) ? 2 * s->rank : 1;
-        if (k->static_count > MAX_STATICS || k->tensor_count > MAX_TENSORS || k->word_count > MAX_WORDS)
-            fail_at(r, s->at,
-                    format(r->arena, "too many parameters: a kernel may have %d types and consts, %d tensors, and %d scalars and dimensions, less two for each tensor's axis",
-                           MAX_STATICS, MAX_TENSORS, MAX_WORDS - IR_GRID_WORDS));
+        if (k->static_count > MAX_STATICS || k->tensor_count > MAX_TENSORS ||
+            k->word_count > MAX_WORDS)
+            fail_at(
+                r, s->at,
+                format(r->arena,
+                       "too many parameters: a kernel may have %d types and consts, %d tensors, "
+                       "and %d scalars and dimensions, less two for each tensor's axis",
+                       MAX_STATICS, MAX_TENSORS, MAX_WORDS - IR_GRID_WORDS));
     }
 }
 
@@ -97,9 +104,11 @@ void resolve_signature(arena *a, routine *kernel) {
     lay_out(&r);
     for (; r.before < kernel->symbol_count; r.before++) {
         const symbol *s = &kernel->symbols[r.before];
-        if (dtype_named(s->info.name)) fail_at(&r, s->at, format(a, "`%s` is the name of a type", s->info.name));
+        if (dtype_named(s->info.name))
+            fail_at(&r, s->at, format(a, "`%s` is the name of a type", s->info.name));
         if (s->type) resolve_type(&r, s->type);
-        if (s->value) (s->info.kind == TP_PARAM_TYPE ? resolve_type : resolve_integer)(&r, s->value);
+        if (s->value)
+            (s->info.kind == TP_PARAM_TYPE ? resolve_type : resolve_integer)(&r, s->value);
         for (int axis = 0; axis < s->rank; axis++) resolve_integer(&r, s->dims[axis]);
     }
     const expr *grid = kernel->grid;

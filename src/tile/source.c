@@ -70,8 +70,9 @@ static token number(arena *a, const source *s, const char *at) {
 }
 
 token next_token(arena *a, const source *s, const char *from) {
-    static const char *const marks[] = {"<<=", ">>=", "**=", "+:", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=",
-                                        "<<",  ">>",  "<=",  ">=", "==", "!=", "&&", "||", "**", "->"};
+    static const char *const marks[] = {
+        "<<=", ">>=", "**=", "+:", "+=", "-=", "*=", "/=", "%=", "&=", "|=",
+        "^=",  "<<",  ">>",  "<=", ">=", "==", "!=", "&&", "||", "**", "->"};
     const char *at = skip_blanks(a, s, from), *end = at;
     if (!*at) return (token){.kind = TOKEN_END, .at = at};
     if (is_digit(*at) || (*at == '.' && is_digit(at[1]))) return number(a, s, at);
@@ -80,7 +81,8 @@ token next_token(arena *a, const source *s, const char *from) {
     for (int i = 0; i < COUNT(marks); i++)
         if (!strncmp(at, marks[i], strlen(marks[i])))
             return (token){.kind = TOKEN_MARK, .at = at, .length = (int)strlen(marks[i])};
-    if (strchr("()[]{}<>,;:=+-*/%&|^~!", *at)) return (token){.kind = TOKEN_MARK, .at = at, .length = 1};
+    if (strchr("()[]{}<>,;:=+-*/%&|^~!", *at))
+        return (token){.kind = TOKEN_MARK, .at = at, .length = 1};
     if (at == s->text && (uint8_t)*at >= 0xfe)
         source_error(a, &(source){s->file, ""}, "", "this text is UTF-16; save it as UTF-8");
     source_error(a, s, at,

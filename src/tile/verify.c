@@ -44,7 +44,7 @@ static bool dot_is_valid(const ir_kernel *k, const ir_instr *in) {
 
 static bool is_valid(const ir_kernel *k, int i) {
     const ir_instr *in = &k->code[i];
-    EACH_ARG(arg, in) {
+    EACH_ARG (arg, in) {
         if (!is_visible(k, arg, i)) return false;
     }
     const ir_instr *first = in->count ? &k->code[in->args[0]] : in;
@@ -61,12 +61,14 @@ static bool is_valid(const ir_kernel *k, int i) {
                function_takes(in->fn, first->dtype) && operands_agree(k, in, 0, first->dtype) &&
                in->dtype == (functions[in->fn].gives_bool ? TP_BOOL : first->dtype);
     case IR_CAST: return first_bits == bits;
-    case IR_BITCAST: return first_bits == bits && dtype_bytes(first->dtype) == dtype_bytes(in->dtype);
+    case IR_BITCAST:
+        return first_bits == bits && dtype_bytes(first->dtype) == dtype_bytes(in->dtype);
     case IR_SELECT:
         return first->dtype == TP_BOOL && is_operand(k, in->args[0], in) &&
                operands_agree(k, in, 1, in->dtype);
     case IR_BROADCAST:
-        return same_type && first_bits < bits && (!first_bits || first->shape.rank == in->shape.rank);
+        return same_type && first_bits < bits &&
+               (!first_bits || first->shape.rank == in->shape.rank);
     case IR_RESHAPE:
     case IR_TRANSPOSE: return same_type && first_bits == bits;
     case IR_REDUCE: return same_type && in->width && first_bits == bits + in->width;
@@ -85,7 +87,8 @@ static bool is_valid(const ir_kernel *k, int i) {
     case IR_LOOP:
     case IR_ELSE: return in->partner > i;
     case IR_WHILE:
-        return in->block >= 0 && k->code[in->block].op == IR_LOOP && is_scalar(k, in->args[0], TP_BOOL);
+        return in->block >= 0 && k->code[in->block].op == IR_LOOP &&
+               is_scalar(k, in->args[0], TP_BOOL);
     case IR_END: return in->partner >= 0;
     }
     return false;

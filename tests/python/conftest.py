@@ -6,9 +6,8 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
-
 import tinplate as tp
+from hypothesis import HealthCheck, settings
 
 settings.register_profile(
     "quick",

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+import tinplate as tp
 from ml_dtypes import bfloat16
 from numpy.testing import assert_allclose, assert_array_equal
-
-import tinplate as tp
 
 ROOT = Path(__file__).parents[2]
 KERNELS = ROOT / "examples" / "kernels"

@@ -4,12 +4,11 @@ import copy
 
 import numpy as np
 import pytest
+import tinplate as tp
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from support import DTYPES, Counting, assert_same, f32, f64, i32, sample, u8
-
-import tinplate as tp
 
 shapes = hnp.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=6)
 
@@ -72,7 +71,9 @@ def test_reshape_is_a_view_when_numpys_is(put, data, shape):
     assert_same(x, host)
 
 
-@pytest.mark.parametrize("shape", [(3, 70_000), (70_000, 3), (513, 1025), (40, 50, 60), (5, 4, 3, 2, 7)])
+@pytest.mark.parametrize(
+    "shape", [(3, 70_000), (70_000, 3), (513, 1025), (40, 50, 60), (5, 4, 3, 2, 7)]
+)
 @pytest.mark.parametrize("dtype", [u8, np.float16, f32, f64])
 def test_transposes(put, rng, shape, dtype):
     host = rng.integers(0, 250, shape).astype(dtype)

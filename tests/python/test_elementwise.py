@@ -5,21 +5,97 @@ import operator
 
 import numpy as np
 import pytest
+import tinplate as tp
 from ml_dtypes import bfloat16, finfo
 from numpy import inf, nan
 from numpy.testing import assert_array_equal
-from support import DTYPES, EPSILON, FLOATS, INTEGERS, assert_same, f16, f32, f64, i8, i32, i64, u8, u64
+from support import (
+    DTYPES,
+    EPSILON,
+    FLOATS,
+    INTEGERS,
+    assert_same,
+    f16,
+    f32,
+    f64,
+    i8,
+    i32,
+    i64,
+    u8,
+    u64,
+)
 
-import tinplate as tp
-
-EXACT = """abs ceil floor isfinite isinf isnan negative positive round sign signbit square trunc
-    logical_not bitwise_invert add subtract multiply floor_divide remainder maximum minimum equal
-    not_equal less less_equal greater greater_equal logical_and logical_or logical_xor bitwise_and
-    bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift""".split()
-EXACT_FOR_FLOATS = "divide reciprocal sqrt copysign nextafter".split()
-ROUNDED = """acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 sin sinh
-    tan tanh atan2 hypot logaddexp pow""".split()
-TILE_NAMES = dict(zip(DTYPES, "bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64".split(), strict=True))
+EXACT = [
+    "abs",
+    "ceil",
+    "floor",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "negative",
+    "positive",
+    "round",
+    "sign",
+    "signbit",
+    "square",
+    "trunc",
+    "logical_not",
+    "bitwise_invert",
+    "add",
+    "subtract",
+    "multiply",
+    "floor_divide",
+    "remainder",
+    "maximum",
+    "minimum",
+    "equal",
+    "not_equal",
+    "less",
+    "less_equal",
+    "greater",
+    "greater_equal",
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "bitwise_left_shift",
+    "bitwise_right_shift",
+]
+EXACT_FOR_FLOATS = ["divide", "reciprocal", "sqrt", "copysign", "nextafter"]
+ROUNDED = [
+    "acos",
+    "acosh",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
+    "cos",
+    "cosh",
+    "erf",
+    "exp",
+    "expm1",
+    "log",
+    "log10",
+    "log1p",
+    "log2",
+    "sin",
+    "sinh",
+    "tan",
+    "tanh",
+    "atan2",
+    "hypot",
+    "logaddexp",
+    "pow",
+]
+TILE_NAMES = dict(
+    zip(
+        DTYPES,
+        ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"],
+        strict=True,
+    )
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -89,9 +165,12 @@ def test_array_functions(put, dtype):
 @pytest.mark.parametrize("dtype", DTYPES[1:])
 def test_tile_functions(put, dtype):
     """One kernel holds them all, and is large enough to be compiled."""
-    names = [n for n in EXACT + EXACT_FOR_FLOATS + ROUNDED if takes(n, dtype) and "logical" not in n]
+    names = [
+        n for n in EXACT + EXACT_FOR_FLOATS + ROUNDED if takes(n, dtype) and "logical" not in n
+    ]
     stores = "".join(
-        f"store(y[{i}, at +: 256], T({name}({'a, b'[: 3 * arity(name) - 2]})));" for i, name in enumerate(names)
+        f"store(y[{i}, at +: 256], T({name}({'a, b'[: 3 * arity(name) - 2]})));"
+        for i, name in enumerate(names)
     )
     kernel = tp.kernel(f"""kernel all<T>(p: T[n], q: T[n], out y: T[{len(names)}, n]) grid(ceil_div(n, 256)) {{
         let at = program_id(0) * 256;
@@ -136,7 +215,9 @@ def saturated(x, dtype):
     if x.dtype.type not in FLOATS or dtype not in INTEGERS:
         return x.astype(dtype)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    return np.array([0 if v != v else int(min(max(v, low), high)) for v in x.astype(f64).tolist()], dtype)
+    return np.array(
+        [0 if v != v else int(min(max(v, low), high)) for v in x.astype(f64).tolist()], dtype
+    )
 
 
 @pytest.mark.parametrize("size", [40, 70_000])

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from support import Counting, assert_same, f32, f64, i64, softmax
-
 import tinplate as tp
+from support import Counting, assert_same, f32, f64, i64, softmax
 
 
 def layer_norm(xp, x):
@@ -35,10 +34,14 @@ def test_one_launch_and_no_intermediates(put, rng, name, shape):
     assert_same(y, ONE_PASS[name](np, host.astype(f64)).astype(f32), rtol=2e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize("shape,axis", [((300_000,), 0), ((2, 200_000), 1), ((900, 300), 0), ((9, 40, 7), (0, 2))])
+@pytest.mark.parametrize(
+    "shape,axis", [((300_000,), 0), ((2, 200_000), 1), ((900, 300), 0), ((9, 40, 7), (0, 2))]
+)
 def test_softmax_in_other_directions(put, rng, shape, axis):
     host = rng.standard_normal(shape, f32)
-    assert_same(softmax(tp, put(host), axis), softmax(np, host.astype(f64), axis).astype(f32), rtol=1e-5)
+    assert_same(
+        softmax(tp, put(host), axis), softmax(np, host.astype(f64), axis).astype(f32), rtol=1e-5
+    )
 
 
 def test_long_chains_shared_nodes_and_many_inputs(put):

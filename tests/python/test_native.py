@@ -4,9 +4,8 @@ import struct
 
 import numpy as np
 import pytest
-from support import assert_same, f32, i32
-
 import tinplate as tp
+from support import assert_same, f32, i32
 
 SOURCE = """
 struct Params { unsigned n; float scale; };
@@ -58,7 +57,11 @@ def test_templates_local_memory_and_replay(cuda, module):
 
 
 def test_arguments_are_checked(cuda, module):
-    fill, scaled, y = module.kernel("fill"), module.kernel("inner::scaled"), tp.zeros(64, f32, device=cuda)
+    fill, scaled, y = (
+        module.kernel("fill"),
+        module.kernel("inner::scaled"),
+        tp.zeros(64, f32, device=cuda),
+    )
     for kernel, args, words in [
         (fill, (), "takes 1 arguments"),
         (fill, (f32(1),), "is a pointer"),
@@ -70,7 +73,10 @@ def test_arguments_are_checked(cuda, module):
     ]:
         with pytest.raises(TypeError, match=words):
             kernel.launch(*args, threads=64)
-    for grid, words in [({"threads": 65, "group": 64}, "partial groups"), ({"groups": 1, "group": 2048}, "1024 threads")]:
+    for grid, words in [
+        ({"threads": 65, "group": 64}, "partial groups"),
+        ({"groups": 1, "group": 2048}, "1024 threads"),
+    ]:
         with pytest.raises(ValueError, match=words):
             fill.launch(y, **grid)
     with pytest.raises(ValueError, match="no kernel called `nope`"):

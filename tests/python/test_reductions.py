@@ -2,18 +2,22 @@
 
 import numpy as np
 import pytest
+import tinplate as tp
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy import inf, nan
 from support import DTYPES, EPSILON, FLOATS, assert_product, assert_same, f16, f32, f64, i32, sample
 
-import tinplate as tp
-
 NAMES = ["sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean"]
 
 
-@given(st.data(), hnp.array_shapes(min_dims=0, max_dims=4, max_side=5), st.sampled_from(NAMES), st.booleans())
+@given(
+    st.data(),
+    hnp.array_shapes(min_dims=0, max_dims=4, max_side=5),
+    st.sampled_from(NAMES),
+    st.booleans(),
+)
 def test_small_reductions(put, rng, data, shape, name, keepdims):
     host = sample(rng, shape, i32)
     one = st.integers(-len(shape), len(shape) - 1) if shape else st.none()
@@ -35,7 +39,9 @@ def test_small_reductions(put, rng, data, shape, name, keepdims):
         ((30, 500, 40), (0, 2)),
     ],
 )
-@pytest.mark.parametrize("view", [lambda x: x, lambda x: x[::-1, ...][..., 1:]], ids=["whole", "strided"])
+@pytest.mark.parametrize(
+    "view", [lambda x: x, lambda x: x[::-1, ...][..., 1:]], ids=["whole", "strided"]
+)
 def test_large_reductions(put, rng, shape, axis, view):
     host = rng.integers(-1000, 1000, shape).astype(f32)
     x, host = view(put(host)), view(host)
@@ -111,7 +117,12 @@ def test_product_shapes(put, rng, left, right, dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_product_accuracy_and_layouts(put, rng, dtype):
     a, b = (rng.standard_normal((2, 200, 200)).astype(dtype) for _ in range(2))
-    for view in (lambda x: x, lambda x: x.mT, lambda x: x[::-1, 1::2, ::-2], lambda x: x[0, 3:, :-3]):
+    for view in (
+        lambda x: x,
+        lambda x: x.mT,
+        lambda x: x[::-1, 1::2, ::-2],
+        lambda x: x[0, 3:, :-3],
+    ):
         got = view(put(a)) @ view(put(b))
         assert got.dtype == dtype
         assert_product(tp.to_numpy(got), view(a), view(b), 8 * EPSILON[dtype])

@@ -2,10 +2,23 @@
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16
-from support import EPSILON, assert_product, assert_same, example, f16, f32, f64, i32, i64, sample, softmax, u8, u32
-
 import tinplate as tp
+from ml_dtypes import bfloat16
+from support import (
+    EPSILON,
+    assert_product,
+    assert_same,
+    example,
+    f16,
+    f32,
+    f64,
+    i32,
+    i64,
+    sample,
+    softmax,
+    u8,
+    u32,
+)
 
 # Enough programs that the CPU compiles a kernel, where one would be interpreted.
 MANY = 3000
@@ -54,7 +67,11 @@ def test_softmax(put, rng, shape):
 @pytest.mark.parametrize("dtype", [f16, bfloat16, f32, f64])
 @pytest.mark.parametrize(
     "m,k,n,consts",
-    [(1, 1, 1, {}), (256, 192, 384, {"BM": 128, "BN": 128, "BK": 64}), (515, 260, 390, {"BM": 32, "BN": 8, "BK": 16})],
+    [
+        (1, 1, 1, {}),
+        (256, 192, 384, {"BM": 128, "BN": 128, "BK": 64}),
+        (515, 260, 390, {"BM": 32, "BN": 8, "BK": 16}),
+    ],
 )
 def test_matmul(put, rng, m, k, n, consts, dtype):
     a, b = rng.standard_normal((m, k)).astype(dtype), rng.standard_normal((k, n)).astype(dtype)
@@ -68,7 +85,9 @@ def test_attention(put, rng, shape, consts, dtype, tolerance):
     hosts = rng.standard_normal((3, *shape)).astype(dtype)
     q, k, v = hosts.astype(f64)
     want = softmax(np, np.where(np.tri(shape[1], dtype=bool), 0.2 * q @ k.mT, -np.inf)) @ v
-    assert_same(example("attention")(*map(put, hosts), 0.2, **consts), want.astype(dtype), atol=tolerance)
+    assert_same(
+        example("attention")(*map(put, hosts), 0.2, **consts), want.astype(dtype), atol=tolerance
+    )
 
 
 def test_histogram(put, rng):
@@ -93,7 +112,11 @@ def test_work_along_an_axis(evaluate, rng, shape, axis):
 def test_work_over_a_whole_tile(evaluate, rng):
     x = sample(rng, (16, 32), np.int8)
     evaluate("let r = cumsum(v) + i32(argmax(v));", x, (x.cumsum() + x.argmax()).astype(i32))
-    evaluate("let r = prod(v, axis=0) + sum(v > 0);", x[:8], (x[:8].prod(0) + (x[:8] > 0).sum()).astype(i32))
+    evaluate(
+        "let r = prod(v, axis=0) + sum(v > 0);",
+        x[:8],
+        (x[:8].prod(0) + (x[:8] > 0).sum()).astype(i32),
+    )
 
 
 @pytest.mark.parametrize("shape,dtype", [((4, 2, 8), u8), ((8, 64, 16), f16), ((64, 16, 64), f64)])
@@ -222,7 +245,11 @@ def test_atomics(put, rng, copies, dtype):
     }""")
     x, y, total = sample(rng, (copies, 8), dtype), put(np.full((3, 8), 2), dtype), put(0, dtype)
     kernel(put(x), y, total)
-    assert y.tolist() == [(x.sum(0) + 2).tolist(), x.min(0, initial=2).tolist(), x.max(0, initial=2).tolist()]
+    assert y.tolist() == [
+        (x.sum(0) + 2).tolist(),
+        x.min(0, initial=2).tolist(),
+        x.max(0, initial=2).tolist(),
+    ]
     assert total.item() == x.sum() + copies
 
 

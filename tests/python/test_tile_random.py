@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from support import assert_same, i32
-
 import tinplate as tp
+from support import assert_same, i32
 
 SIZES = [1, 2, 8, 32, 64]
 COPIES = 200
@@ -43,7 +42,10 @@ class Program:
         kind = self.choose(["map", "map", "reduce", "scan", "turn", "fold", "dot", "index", "loop"])
         if kind == "reduce":
             name = self.choose(["sum", "max", "argmin"])
-            self.add(f"{a} + i32({name}({a}, axis={axis}, keepdims=true))", x + getattr(x, name)(axis, keepdims=True))
+            self.add(
+                f"{a} + i32({name}({a}, axis={axis}, keepdims=true))",
+                x + getattr(x, name)(axis, keepdims=True),
+            )
         elif kind == "scan":
             self.add(f"cumsum({a}, axis={axis})", x.cumsum(axis))
         elif kind == "turn":
@@ -58,11 +60,15 @@ class Program:
             type_ = self.choose(["i32", "f16", "f32"])
             self.add(f"i32(dot({type_}({a} % 7), {type_}({b} % 5)))", (x % 7) @ (y % 5))
         else:
-            b, y = self.fitting(lambda shape: shape[0] in (1, rows) and shape[1] in (1, cols), rows, cols)
+            b, y = self.fitting(
+                lambda shape: shape[0] in (1, rows) and shape[1] in (1, cols), rows, cols
+            )
             if kind == "map":
                 self.add(f"where({a} > {b}, {a} - 1, {b} * {a})", np.where(x > y, x - 1, y * x))
                 return
-            self.lines.append(f"var w = {a}; for i in range(2) {{ w += {b} - min(w, axis={axis}, keepdims=true); }}")
+            self.lines.append(
+                f"var w = {a}; for i in range(2) {{ w += {b} - min(w, axis={axis}, keepdims=true); }}"
+            )
             for _ in range(2):
                 x = x + y - x.min(axis, keepdims=True)
             self.add("w", x)

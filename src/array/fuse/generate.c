@@ -5,19 +5,24 @@ typedef struct writer {
     text *out;
     const shape_class *c;
     const step *steps;
-    bool varies[MAX_STEPS]; // along the reduced axes
-    int phase[MAX_STEPS];   // how many reductions, one after another, it waits for
-    const char *tile;       // the sizes of a whole tile, each after a comma
+    bool varies[MAX_STEPS];       // along the reduced axes
+    bool zero_outside[MAX_STEPS]; // those axes, so that a sum needs no mask
+    int phase[MAX_STEPS];         // how many reductions, one after another, it waits for
+    const char *tile;             // the sizes of a whole tile, each after a comma
 } writer;
 
 #define LINE(w, ...) text_line((w)->out, __VA_ARGS__)
 #define TEXT(w, ...) format((w)->out->arena, __VA_ARGS__)
 
 static const char *type_of(const writer *w, int v) { return tp_dtype_name(w->steps[v].dtype); }
-static bool is_tiled(const writer *w, int axis) { return axis >= 0 && (axis == w->c->inner || axis == w->c->outer); }
+static bool is_tiled(const writer *w, int axis) {
+    return axis >= 0 && (axis == w->c->inner || axis == w->c->outer);
+}
 
 static int tile_size(const writer *w, int axis) {
-    return 1 << (axis == w->c->inner ? w->c->inner_bits : axis == w->c->outer ? w->c->outer_bits : 0);
+    return 1 << (axis == w->c->inner   ? w->c->inner_bits
+                 : axis == w->c->outer ? w->c->outer_bits
+                                       : 0);
 }
 
 // A tensor's sizes, or its subscripts.
@@ -27,7 +32,9 @@ static const char *bracket(const writer *w, uint64_t axes, bool output, bool sub
     for (int i = 0; i < count; i++) {
         if (i) text_add(&t, ", ");
         if (order[i] < 0)
-            text_add(&t, "%s", order[i] == UNIT_AXIS ? (subscripts ? "0 +: 1" : "1") : (subscripts ? "split" : "splits"));
+            text_add(&t, "%s",
+                     order[i] == UNIT_AXIS ? (subscripts ? "0 +: 1" : "1")
+                                           : (subscripts ? "split" : "splits"));
         else if (subscripts && is_tiled(w, order[i]))
             text_add(&t, "a%d +: %d", order[i], tile_size(w, order[i]));
         else
@@ -38,7 +45,8 @@ static const char *bracket(const writer *w, uint64_t axes, bool output, bool sub
 
 static const char *tile_count(const writer *w, int first, int last) {
     text t = {.arena = w->out->arena};
-    for (int axis = first; axis < last; axis++) text_add(&t, "%sceil_div(n%d, %d)", axis > first ? " * " : "", axis, tile_size(w, axis));
+    for (int axis = first; axis < last; axis++)
+        text_add(&t, "%sceil_div(n%d, %d)", axis > first ? " * " : "", axis, tile_size(w, axis));
     return t.length ? t.chars : "1";
 }
 
@@ -46,7 +54,8 @@ static const char *tile_count(const writer *w, int first, int last) {
 static void write_positions(const writer *w, const char *counter, int first, int last) {
     LINE(w, "let rest = %s;", counter);
     for (int axis = last - 1; axis > first; axis--) {
-        LINE(w, "let a%d = rest %% %s * %d;", axis, tile_count(w, axis, axis + 1), tile_size(w, axis));
+        LINE(w, "let a%d = rest %% %s * %d;", axis, tile_count(w, axis, axis + 1),
+             tile_size(w, axis));
         LINE(w, "let rest = rest / %s;", tile_count(w, axis, axis + 1));
     }
     if (first < last) LINE(w, "let a%d = rest * %d;", first, tile_size(w, first));
@@ -54,7 +63,8 @@ static void write_positions(const writer *w, const char *counter, int first, int
 
 static const char *offsets_along(const writer *w, int axis) {
     int size = tile_size(w, axis);
-    return axis == w->c->outer ? TEXT(w, "reshape(arange(%d), %d, 1)", size, size) : TEXT(w, "arange(%d)", size);
+    return axis == w->c->outer ? TEXT(w, "reshape(arange(%d), %d, 1)", size, size)
+                               : TEXT(w, "arange(%d)", size);
 }
 
 // Which elements of the tile are within the reduced axes, and how far along those axes each is.
@@ -66,7 +76,8 @@ static void write_reduced_positions(const writer *w, const char *counter) {
         position = TEXT(w, "(%s) * n%d + a%d", position, axis, axis);
         if (!is_tiled(w, axis)) continue;
         position = TEXT(w, "%s + %s", position, offsets_along(w, axis));
-        text_add(&valid, "%si32(%s) < i32(minimum(n%d - a%d, %d))", valid.length ? " && " : "", offsets_along(w, axis), axis, axis, tile_size(w, axis));
+        text_add(&valid, "%si32(%s) < i32(minimum(n%d - a%d, %d))", valid.length ? " && " : "",
+                 offsets_along(w, axis), axis, axis, tile_size(w, axis));
     }
     LINE(w, "let valid = %s;", valid.length ? valid.chars : "true");
     LINE(w, "let position = %s;", position);
@@ -78,43 +89,66 @@ static void write_step(const writer *w, int v) {
     const step *s = &w->steps[v];
     text t = {.arena = w->out->arena};
     if (s->kind == STEP_LOAD)
-        text_add(&t, "load(x%d%s)", s->args[0], bracket(w, w->c->axes[1 + s->args[0]], false, true));
+        text_add(&t, "load(x%d%s)", s->args[0],
+                 bracket(w, w->c->axes[1 + s->args[0]], false, true));
     else if (s->kind == STEP_LOAD_OUTPUT)
         text_add(&t, "load(y%s)", bracket(w, w->c->axes[0], true, true));
     else if (s->kind == STEP_SCALAR)
         text_add(&t, "s%d", s->args[0]);
     else
-        text_add(&t, "%s(", s->kind == STEP_CAST ? type_of(w, v) : s->kind == STEP_WHERE ? "where" : functions[s->fn].name);
-    for (int i = 0; i < s->count; i++) text_add(&t, "v%d%s", s->args[i], i + 1 < s->count ? ", " : ")");
+        text_add(&t, "%s(",
+                 s->kind == STEP_CAST    ? type_of(w, v)
+                 : s->kind == STEP_WHERE ? "where"
+                                         : functions[s->fn].name);
+    for (int i = 0; i < s->count; i++)
+        text_add(&t, "v%d%s", s->args[i], i + 1 < s->count ? ", " : ")");
     LINE(w, "let v%d = %s;", v, text_chars(&t));
 }
 
 static const char *identity_of(const writer *w, const step *s) {
     bool lowest = s->fn == FN_maximum;
     if (w->steps[s->args[0]].dtype == TP_BOOL) return lowest ? "false" : "true";
-    return TEXT(w, "%s(%s)", type_of(w, s->args[0]), s->fn == FN_add ? "0" : s->fn == FN_multiply ? "1" : lowest ? "-inf" : "inf");
+    return TEXT(w, "%s(%s)", type_of(w, s->args[0]),
+                s->fn == FN_add        ? "0"
+                : s->fn == FN_multiply ? "1"
+                : lowest               ? "-inf"
+                                       : "inf");
 }
 
 static const char *masked_operand(const writer *w, const step *s) {
+    if (s->fn == FN_add && w->zero_outside[s->args[0]]) return TEXT(w, "v%d", s->args[0]);
     return TEXT(w, "where(valid, v%d, %s)", s->args[0], identity_of(w, s));
 }
 
-static const char *position_of(const writer *w, const step *s) { return s->count == 2 ? TEXT(w, "v%d", s->args[1]) : "position"; }
+static const char *position_of(const writer *w, const step *s) {
+    return s->count == 2 ? TEXT(w, "v%d", s->args[1]) : "position";
+}
 
 static const char *across_tile(const writer *w, function fn, const char *value) {
-    const char *name = fn == FN_add ? "sum" : fn == FN_multiply ? "prod" : fn == FN_maximum ? "max" : "min";
+    const char *name = fn == FN_add        ? "sum"
+                       : fn == FN_multiply ? "prod"
+                       : fn == FN_maximum  ? "max"
+                                           : "min";
     bool outer = w->c->outer >= w->c->kept, inner = w->c->inner >= w->c->kept;
     if (!outer && !inner) return value;
-    return TEXT(w, "%s(%s%s)", name, value, outer && inner ? "" : outer ? ", axis=0, keepdims=true" : ", axis=-1, keepdims=true");
+    return TEXT(w, "%s(%s%s)", name, value,
+                outer && inner ? ""
+                : outer        ? ", axis=0, keepdims=true"
+                               : ", axis=-1, keepdims=true");
 }
 
 // From `partN`, and for a search `atN`, which hold a result for each element of the tile.
 static void finish_reduction(const writer *w, int v) {
     const step *s = &w->steps[v];
     bool searches = s->kind == STEP_ARG_REDUCE;
-    LINE(w, "let %s%d = %s;", searches ? "best" : "v", v, across_tile(w, s->fn, TEXT(w, "part%d", v)));
+    LINE(w, "let %s%d = %s;", searches ? "best" : "v", v,
+         across_tile(w, s->fn, TEXT(w, "part%d", v)));
     if (searches)
-        LINE(w, "let v%d = %s;", v, across_tile(w, FN_minimum, TEXT(w, "where(part%d == best%d || isnan(part%d), at%d, 0x7fffffffffffffff)", v, v, v, v)));
+        LINE(w, "let v%d = %s;", v,
+             across_tile(w, FN_minimum,
+                         TEXT(w,
+                              "where(part%d == best%d || isnan(part%d), at%d, 0x7fffffffffffffff)",
+                              v, v, v, v)));
 }
 
 static void accumulate(const writer *w, int v) {
@@ -124,7 +158,8 @@ static void accumulate(const writer *w, int v) {
         return;
     }
     LINE(w, "let next = %s;", masked_operand(w, s));
-    LINE(w, "let better = !(next %s part%d || isnan(part%d));", s->fn == FN_maximum ? "<=" : ">=", v, v);
+    LINE(w, "let better = !(next %s part%d || isnan(part%d));",
+         s->fn == FN_maximum ? "<=" : ">=", v, v);
     LINE(w, "at%d = where(better, %s, at%d);", v, position_of(w, s), v);
     LINE(w, "part%d = where(better, next, part%d);", v, v);
 }
@@ -168,13 +203,16 @@ static void open_pass(const writer *w, int phase) {
         if (w->varies[v] && w->phase[v] <= phase) write_step(w, v);
 }
 
-static bool ends_phase(const writer *w, int v, int phase) { return w->steps[v].kind >= STEP_REDUCE && w->phase[v] == phase + 1; }
+static bool ends_phase(const writer *w, int v, int phase) {
+    return w->steps[v].kind >= STEP_REDUCE && w->phase[v] == phase + 1;
+}
 
 static void write_reductions(const writer *w, int phase) {
     for (int v = 0; v < w->c->step_count; v++) {
         if (!ends_phase(w, v, phase)) continue;
         const step *s = &w->steps[v];
-        LINE(w, "var part%d = full(%s, %s%s);", v, type_of(w, s->args[0]), identity_of(w, s), w->tile);
+        LINE(w, "var part%d = full(%s, %s%s);", v, type_of(w, s->args[0]), identity_of(w, s),
+             w->tile);
         if (s->kind == STEP_ARG_REDUCE) LINE(w, "var at%d = zeros(i64%s);", v, w->tile);
     }
     open_pass(w, phase);
@@ -186,20 +224,13 @@ static void write_reductions(const writer *w, int phase) {
 }
 
 // Each phase is a pass over memory, and computes again what it needs of the earlier ones.
-static void write_looped(writer *w) {
+static void write_looped(const writer *w) {
     const shape_class *c = w->c;
-    for (int v = 0; v < c->step_count; v++) {
-        const step *s = &w->steps[v];
-        if (s->kind <= STEP_LOAD_OUTPUT) w->varies[v] = c->axes[s->kind == STEP_LOAD ? 1 + s->args[0] : 0] >> c->kept;
-        for (int i = 0; i < s->count; i++) {
-            w->varies[v] |= s->kind < STEP_REDUCE && w->varies[s->args[i]];
-            w->phase[v] = (int)max64(w->phase[v], w->phase[s->args[i]] + (s->kind >= STEP_REDUCE));
-        }
-    }
     int last = w->phase[c->result];
     for (int phase = 0; phase <= last; phase++) {
         for (int v = 0; v < c->step_count; v++)
-            if (!w->varies[v] && w->phase[v] == phase && w->steps[v].kind < STEP_REDUCE) write_step(w, v);
+            if (!w->varies[v] && w->phase[v] == phase && w->steps[v].kind < STEP_REDUCE)
+                write_step(w, v);
         if (phase < last) write_reductions(w, phase);
     }
     bool spans_reduced = c->axes[0] >> c->kept;
@@ -214,7 +245,8 @@ static void write_signature(const writer *w) {
     LINE(w, "kernel fused(");
     for (const step *s = w->steps; s < w->steps + c->step_count; s++)
         if (s->kind == STEP_LOAD)
-            LINE(w, "    x%d: %s%s,", s->args[0], tp_dtype_name(s->dtype), bracket(w, c->axes[1 + s->args[0]], false, false));
+            LINE(w, "    x%d: %s%s,", s->args[0], tp_dtype_name(s->dtype),
+                 bracket(w, c->axes[1 + s->args[0]], false, false));
     if (unbound_axes(c)) LINE(w, "    unread: bool%s,", bracket(w, unbound_axes(c), false, false));
     for (const step *s = w->steps; s < w->steps + c->step_count; s++) {
         if (s->kind == STEP_SCALAR) LINE(w, "    s%d: %s,", s->args[0], tp_dtype_name(s->dtype));
@@ -222,14 +254,42 @@ static void write_signature(const writer *w) {
     }
     const char *sizes = bracket(w, c->axes[0], true, false);
     if (reduction) LINE(w, "    trips: i64,");
-    LINE(w, "    inout y: %s%s,", reduction ? type_of(w, reduction->args[0]) : tp_dtype_name(c->output_dtype), sizes);
-    if (reduction && reduction->kind == STEP_ARG_REDUCE) LINE(w, "    inout positions: i64%s,", sizes);
+    LINE(w, "    inout y: %s%s,",
+         reduction ? type_of(w, reduction->args[0]) : tp_dtype_name(c->output_dtype), sizes);
+    if (reduction && reduction->kind == STEP_ARG_REDUCE)
+        LINE(w, "    inout positions: i64%s,", sizes);
     LINE(w, ") grid(%s%s) {", tile_count(w, 0, c->kept), reduction ? ", splits" : "");
+}
+
+static bool keeps_zero(const step *s) {
+    return s->kind == STEP_CAST ||
+           (s->kind == STEP_MAP && (s->fn == FN_add || s->fn == FN_subtract ||
+                                    s->fn == FN_multiply || s->fn == FN_square || s->fn == FN_abs));
+}
+
+static void study_steps(writer *w) {
+    const shape_class *c = w->c;
+    uint64_t reduced = ((uint64_t)1 << (c->rank - c->kept)) - 1;
+    for (int v = 0; v < c->step_count; v++) {
+        const step *s = &w->steps[v];
+        uint64_t axes = s->kind <= STEP_LOAD_OUTPUT
+                            ? c->axes[s->kind == STEP_LOAD ? 1 + s->args[0] : 0] >> c->kept
+                            : 0;
+        w->varies[v] = axes;
+        w->zero_outside[v] = axes == reduced || keeps_zero(s);
+        for (int i = 0; i < s->count; i++) {
+            w->varies[v] |= s->kind < STEP_REDUCE && w->varies[s->args[i]];
+            w->zero_outside[v] &= w->zero_outside[s->args[i]];
+            w->phase[v] = (int)max64(w->phase[v], w->phase[s->args[i]] + (s->kind >= STEP_REDUCE));
+        }
+    }
 }
 
 void generate(text *out, const shape_class *c, const step *steps) {
     writer w = {.out = out, .c = c, .steps = steps};
-    w.tile = c->outer >= 0 ? TEXT(&w, ", %d, %d", 1 << c->outer_bits, 1 << c->inner_bits) : TEXT(&w, ", %d", 1 << c->inner_bits);
+    w.tile = c->outer >= 0 ? TEXT(&w, ", %d, %d", 1 << c->outer_bits, 1 << c->inner_bits)
+                           : TEXT(&w, ", %d", 1 << c->inner_bits);
+    study_steps(&w);
     write_signature(&w);
     if (c->splits) LINE(&w, "let split = program_id(1);");
     write_positions(&w, "program_id(0)", 0, c->kept);

@@ -50,7 +50,8 @@ static bool same_affine(const plan *p, const affine *a, const affine *b) {
 
 static int add_leaf(plan *p, const storage *s, const affine *at) {
     if (s->buffer == p->output.buffer && !p->root->buffer) {
-        if (s->dtype != p->output.dtype || !same_affine(p, at, &p->output.at)) return block_on(p, p->root);
+        if (s->dtype != p->output.dtype || !same_affine(p, at, &p->output.at))
+            return block_on(p, p->root);
         return add_step(p, (step){.kind = STEP_LOAD_OUTPUT, .dtype = (uint8_t)s->dtype});
     }
     if (p->leaf_count == MAX_LEAVES) return overflow(p);
@@ -82,7 +83,8 @@ static int find_runs(const storage *node, const operand *o, run *runs) {
 
 // Turns a map to a node's elements into a map to an operand's. That needs each axis of the domain
 // to stay within one run, which a reshape can spoil.
-static bool push_down(const plan *p, const storage *node, const operand *o, const affine *at, affine *result) {
+static bool push_down(const plan *p, const storage *node, const operand *o, const affine *at,
+                      affine *result) {
     run runs[TP_MAX_RANK];
     int count = find_runs(node, o, runs);
     result->rank = at->rank;
@@ -90,7 +92,8 @@ static bool push_down(const plan *p, const storage *node, const operand *o, cons
     if (count <= 1) {
         int64_t stride = count ? runs->stride : 0;
         result->offset += at->offset * stride;
-        for (int axis = 0; axis < at->rank; axis++) result->strides[axis] = at->strides[axis] * stride;
+        for (int axis = 0; axis < at->rank; axis++)
+            result->strides[axis] = at->strides[axis] * stride;
         return true;
     }
     for (run *r = runs; r < runs + count; r++) {
@@ -112,7 +115,8 @@ static bool reduces_along_memory(const storage *node) {
     const int64_t *strides = node->operands[0].strides;
     int fastest = -1;
     for (int axis = 0; axis < node->rank; axis++)
-        if (node->shape[axis] > 1 && strides[axis] && (fastest < 0 || abs64(strides[axis]) <= abs64(strides[fastest])))
+        if (node->shape[axis] > 1 && strides[axis] &&
+            (fastest < 0 || abs64(strides[axis]) <= abs64(strides[fastest])))
             fastest = axis;
     return fastest < 0 || fastest >= node->kept;
 }
@@ -133,7 +137,9 @@ static bool admit_reduction(plan *p, const storage *node, const affine *at) {
         if (stride_on(at, axis)) rows *= p->extents[axis];
     }
     if (p->reduced && p->reduced != repeated) return false;
-    bool fits = fits_one_program(p->device, rows, product(node->rank - node->kept, node->shape + node->kept), reduces_along_memory(node));
+    bool fits = fits_one_program(p->device, rows,
+                                 product(node->rank - node->kept, node->shape + node->kept),
+                                 reduces_along_memory(node));
     if (p->may_split || (!fits && !(p->root_is_new && node == p->root))) return false;
     p->may_split = !fits;
     int own = next_reduced(node, node->kept);
@@ -166,7 +172,9 @@ static int visit(plan *p, storage *s, const affine *at);
 
 static int visit_operand(plan *p, storage *node, int i, const affine *at) {
     const operand *o = &node->operands[i];
-    tp_dtype dtype = node->kind == NODE_WHERE && i == 0 ? TP_BOOL : node->kind == NODE_ARG_REDUCE && i == 1 ? TP_I64 : node->work;
+    tp_dtype dtype = node->kind == NODE_WHERE && i == 0        ? TP_BOOL
+                     : node->kind == NODE_ARG_REDUCE && i == 1 ? TP_I64
+                                                               : node->work;
     if (!o->storage) return add_scalar(p, dtype, o->bits);
     affine inner;
     if (!push_down(p, node, o, at, &inner)) return block_on(p, node);
@@ -177,11 +185,18 @@ static int visit_operand(plan *p, storage *node, int i, const affine *at) {
 static int visit_node(plan *p, storage *node, const affine *at) {
     if (node->kind == NODE_CONSTANT) return add_scalar(p, node->dtype, node->operands[0].bits);
     // Once is cheaper than storing it. A node that is wanted again is likely to be wanted often.
-    if (node->fused && node->fused != p->evaluation && !(p->root_is_new && node == p->root)) return block_on(p, node);
+    if (node->fused && node->fused != p->evaluation && !(p->root_is_new && node == p->root))
+        return block_on(p, node);
     if (node->kind >= NODE_REDUCE && !admit_reduction(p, node, at)) return block_on(p, node);
-    static const step_kind kinds[] = {[NODE_MAP] = STEP_MAP, [NODE_WHERE] = STEP_WHERE, [NODE_REDUCE] = STEP_REDUCE,
+    static const step_kind kinds[] = {[NODE_MAP] = STEP_MAP,
+                                      [NODE_WHERE] = STEP_WHERE,
+                                      [NODE_REDUCE] = STEP_REDUCE,
                                       [NODE_ARG_REDUCE] = STEP_ARG_REDUCE};
-    step s = {(uint8_t)kinds[node->kind], (uint8_t)node->fn, (uint8_t)node->work, (uint8_t)node->count, {0}};
+    step s = {(uint8_t)kinds[node->kind],
+              (uint8_t)node->fn,
+              (uint8_t)node->work,
+              (uint8_t)node->count,
+              {0}};
     for (int i = 0; i < node->count; i++) {
         int arg = visit_operand(p, node, i, at);
         if (arg == BLOCKED) return BLOCKED;
@@ -195,7 +210,8 @@ static int visit_node(plan *p, storage *node, const affine *at) {
 
 static int visit(plan *p, storage *s, const affine *at) {
     for (int i = 0; s->visit == p->walk && i < p->visit_count; i++)
-        if (p->visits[i].storage == s && same_affine(p, &p->visits[i].at, at)) return p->visits[i].step;
+        if (p->visits[i].storage == s && same_affine(p, &p->visits[i].at, at))
+            return p->visits[i].step;
     int result = s->buffer ? add_leaf(p, s, at) : visit_node(p, s, at);
     if (result == BLOCKED) return BLOCKED;
     if (p->visit_count == MAX_STEPS) return overflow(p);
@@ -230,7 +246,8 @@ storage *make_plan(plan *p, const tp_array *to, const tp_array *from) {
     at.offset = from->offset;
     p->output.at.offset = to->offset;
     p->result = cast(p, visit(p, from->storage, &at), p->output.dtype);
-    int words = IR_GRID_WORDS + 2 + p->rank + p->scalar_count + 2 * (p->leaf_count + 2) * (p->rank + 1);
+    int words =
+        IR_GRID_WORDS + 2 + p->rank + p->scalar_count + 2 * (p->leaf_count + 2) * (p->rank + 1);
     if (p->result != BLOCKED && words > MAX_WORDS) overflow(p);
     return p->blocker;
 }

@@ -15,7 +15,9 @@ typedef struct affine {
     int64_t strides[MAX_AXES];
 } affine;
 
-static inline int64_t stride_on(const affine *a, int axis) { return axis < a->rank ? a->strides[axis] : 0; }
+static inline int64_t stride_on(const affine *a, int axis) {
+    return axis < a->rank ? a->strides[axis] : 0;
+}
 
 typedef enum step_kind {
     STEP_LOAD, // of leaf args[0]
@@ -70,10 +72,10 @@ storage *make_plan(plan *p, const tp_array *to, const tp_array *from);
 
 // What a kernel's text depends on besides its steps. It holds no size, so it can be a key.
 typedef struct shape_class {
-    uint8_t rank, kept;    // the kept axes come first
-    int8_t outer, inner;   // the axes that tiles cover, or -1
+    uint8_t rank, kept;  // the kept axes come first
+    int8_t outer, inner; // the axes that tiles cover, or -1
     uint8_t outer_bits, inner_bits;
-    bool loops, splits;    // over the reduced axes; and among programs, which store partial results
+    bool loops, splits; // over the reduced axes; and among programs, which store partial results
     uint8_t step_count, result, leaf_count, scalar_count;
     uint32_t output_dtype;
     uint64_t axes[1 + MAX_LEAVES]; // those along which the output, then each leaf, moves

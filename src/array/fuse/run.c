@@ -23,14 +23,16 @@ static void generate_job(arena *a, void *context) {
 // Returns a new reference.
 static tp_kernel *find_kernel(fuser *f, const shape_class *c) {
     char key[sizeof *c + sizeof f->plan.steps];
-    size_t head = offsetof(shape_class, axes) + sizeof *c->axes * (1u + c->leaf_count), tail = sizeof(step) * c->step_count;
+    size_t head = offsetof(shape_class, axes) + sizeof *c->axes * (1u + c->leaf_count),
+           tail = sizeof(step) * c->step_count;
     memcpy(key, c, head);
     memcpy(key + head, f->plan.steps, tail);
     tp_kernel *kernel = lru_find(&f->kernels, key, head + tail);
     if (kernel) return retain(kernel);
     arena a = {0};
     generation g = {c, f->plan.steps, {0}};
-    if (!arena_run(&a, generate_job, &g)) kernel = tp_kernel_new(g.source.chars, &(tp_kernel_options){.file = "<fused>"});
+    if (!arena_run(&a, generate_job, &g))
+        kernel = tp_kernel_new(g.source.chars, &(tp_kernel_options){.file = "<fused>"});
     arena_free(&a);
     if (kernel) tp_release(lru_insert(&f->kernels, key, head + tail, retain(kernel)));
     return kernel;
@@ -45,12 +47,17 @@ typedef struct launch {
     int symbol, tensor, stride_count;
 } launch;
 
-static tp_status pass_tensor(launch *l, const leaf *t, uint64_t axes, bool output, int64_t split_stride) {
+static tp_status pass_tensor(launch *l, const leaf *t, uint64_t axes, bool output,
+                             int64_t split_stride) {
     int order[MAX_AXES + 2], rank = tensor_axes(&l->schedule->shape, axes, output, order);
     int64_t shape[MAX_AXES + 2], *strides = l->strides + l->stride_count;
     for (int i = 0; i < rank; i++) {
-        shape[i] = order[i] == SPLIT_AXIS ? l->schedule->splits : order[i] == UNIT_AXIS ? 1 : l->plan->extents[order[i]];
-        strides[i] = order[i] == SPLIT_AXIS ? split_stride : order[i] == UNIT_AXIS ? 0 : stride_on(&t->at, order[i]);
+        shape[i] = order[i] == SPLIT_AXIS  ? l->schedule->splits
+                   : order[i] == UNIT_AXIS ? 1
+                                           : l->plan->extents[order[i]];
+        strides[i] = order[i] == SPLIT_AXIS  ? split_stride
+                     : order[i] == UNIT_AXIS ? 0
+                                             : stride_on(&t->at, order[i]);
     }
     l->stride_count += rank;
     l->places[l->tensor++] = (placement){t->buffer, t->at.offset, strides};
@@ -58,7 +65,8 @@ static tp_status pass_tensor(launch *l, const leaf *t, uint64_t axes, bool outpu
 }
 
 // `positions` is the second output of a split search.
-static tp_status launch_kernel(plan *p, const schedule *s, const tp_kernel *kernel, tp_buffer *positions, int64_t split_stride) {
+static tp_status launch_kernel(plan *p, const schedule *s, const tp_kernel *kernel,
+                               tp_buffer *positions, int64_t split_stride) {
     static const leaf unread = {.dtype = TP_BOOL};
     const shape_class *c = &s->shape;
     launch l;
@@ -66,7 +74,8 @@ static tp_status launch_kernel(plan *p, const schedule *s, const tp_kernel *kern
     l.schedule = s;
     l.symbol = l.tensor = l.stride_count = 0;
     bind_start(&l.binding, kernel->routine);
-    for (int i = 0; i < p->leaf_count; i++) TRY(pass_tensor(&l, &p->leaves[i], c->axes[1 + i], false, 0));
+    for (int i = 0; i < p->leaf_count; i++)
+        TRY(pass_tensor(&l, &p->leaves[i], c->axes[1 + i], false, 0));
     if (unbound_axes(c)) TRY(pass_tensor(&l, &unread, unbound_axes(c), false, 0));
     for (int i = 0; i < p->scalar_count; i++) bind_bits(&l.binding, l.symbol++, p->scalars[i]);
     if (c->splits) bind_bits(&l.binding, l.symbol++, (uint64_t)s->trips);
@@ -80,7 +89,8 @@ static tp_status launch_kernel(plan *p, const schedule *s, const tp_kernel *kern
     return launch_tile(p->device, NULL, kernel, &l.binding, l.places);
 }
 
-static tp_status launch_plan(fuser *f, const schedule *s, tp_buffer *positions, int64_t split_stride) {
+static tp_status launch_plan(fuser *f, const schedule *s, tp_buffer *positions,
+                             int64_t split_stride) {
     plan *p = &f->plan;
     tp_kernel *kernel = find_kernel(f, &s->shape);
     tp_status status = kernel ? launch_kernel(p, s, kernel, positions, split_stride) : failure();
@@ -90,7 +100,9 @@ static tp_status launch_plan(fuser *f, const schedule *s, tp_buffer *positions, 
 }
 
 static storage *new_storage(tp_device *device, tp_dtype dtype, int64_t elements) {
-    return storage_over(tp_buffer_new(device, (size_t)elements * (size_t)dtype_bytes(dtype), TP_MEMORY_DEVICE), dtype);
+    return storage_over(
+        tp_buffer_new(device, (size_t)elements * (size_t)dtype_bytes(dtype), TP_MEMORY_DEVICE),
+        dtype);
 }
 
 // Programs each reduce a part of the axis, and the node becomes a reduction of what they store.
@@ -101,7 +113,8 @@ static tp_status run_partials(fuser *f, const schedule *s, storage *node) {
     storage *parts[2] = {new_storage(p->device, node->work, rows * s->splits), NULL};
     if (parts[0] && count == 2) parts[1] = new_storage(p->device, TP_I64, rows * s->splits);
     // The partial results lie along memory if the reduction did.
-    int64_t row_step = s->shape.inner >= s->shape.kept ? s->splits : 1, split_step = row_step == 1 ? rows : 1;
+    int64_t row_step = s->shape.inner >= s->shape.kept ? s->splits : 1,
+            split_step = row_step == 1 ? rows : 1;
     tp_status status = parts[count - 1] ? TP_OK : failure();
     if (!status) {
         p->output.buffer = parts[0]->buffer;
@@ -133,7 +146,8 @@ static tp_status advance(fuser *f, storage *node, storage **blocker) {
     if (*blocker) return TP_OK;
     if (from.size) make_schedule(&f->plan, &s);
     if (from.size && s.shape.splits) return run_partials(f, &s, node);
-    tp_buffer *buffer = f->plan.output.buffer = tp_buffer_new(node->device, bytes_in(node->dtype, from.rank, from.shape), TP_MEMORY_DEVICE);
+    tp_buffer *buffer = f->plan.output.buffer =
+        tp_buffer_new(node->device, bytes_in(node->dtype, from.rank, from.shape), TP_MEMORY_DEVICE);
     if (!buffer || (from.size && launch_plan(f, &s, NULL, 0))) {
         tp_release(buffer);
         return failure();
@@ -152,7 +166,9 @@ tp_status evaluate(storage *s) {
     if (s->buffer) return TP_OK;
     fuser *f = fuser_of(s->device);
     if (!f) return failure();
-    for (storage *next = s, *blocker; !s->buffer; next = blocker ? blocker : next->buffer ? s : next)
+    for (storage *next = s, *blocker; !s->buffer; next = blocker        ? blocker
+                                                         : next->buffer ? s
+                                                                        : next)
         TRY(advance(f, next, &blocker));
     return TP_OK;
 }

@@ -5,15 +5,17 @@
 // Sizes of tiles, as powers of two, for elements of 4 bytes. They come from bench/ on an H100 and
 // on a Zen 4 CPU.
 typedef struct tiling {
-    int map;              // elementwise work
-    int square;           // each side, where tensors disagree about the fast axis
-    int reduce;           // an accumulator
-    int row, column;      // its fast side, when it has another and that side is reduced; or kept
-    int resident;         // the longest row that stays in one tile between reductions
+    int map;         // elementwise work
+    int square;      // each side, where tensors disagree about the fast axis
+    int reduce;      // an accumulator
+    int row, column; // its fast side, when it has another and that side is reduced; or kept
+    int resident;    // the longest row that stays in one tile between reductions
 } tiling;
 
-static const tiling gpu_tiling = {.map = 10, .square = 6, .reduce = 12, .row = 10, .column = 8, .resident = 14};
-static const tiling cpu_tiling = {.map = 11, .square = 7, .reduce = 11, .row = 9, .column = 10, .resident = 15};
+static const tiling gpu_tiling = {
+    .map = 10, .square = 6, .reduce = 12, .row = 10, .column = 8, .resident = 14};
+static const tiling cpu_tiling = {
+    .map = 11, .square = 7, .reduce = 10, .row = 8, .column = 9, .resident = 15};
 
 // More trips than this would let a sum's error grow like a sequence's, not a tree's.
 enum { MOST_TRIPS = 256, SMALL_WORK = 1 << 15, CPU_PROGRAMS = 16 };
@@ -24,11 +26,15 @@ static int64_t programs_to_fill(const tp_device *device) {
 }
 
 bool fits_one_program(const tp_device *device, int64_t rows, int64_t length, bool along_memory) {
-    if (along_memory) return length <= 1 << 14 || (rows >= programs_to_fill(device) && length <= MOST_TRIPS << 9);
-    return length <= 64 || (length <= 2 * MOST_TRIPS && (rows <= SMALL_WORK / length || rows >> 8 >= programs_to_fill(device)));
+    if (along_memory)
+        return length <= 1 << 14 || (rows >= programs_to_fill(device) && length <= MOST_TRIPS << 9);
+    return length <= 64 || (length <= 2 * MOST_TRIPS &&
+                            (rows <= SMALL_WORK / length || rows >> 8 >= programs_to_fill(device)));
 }
 
-static affine *map_of(plan *p, int tensor) { return tensor ? &p->leaves[tensor - 1].at : &p->output.at; }
+static affine *map_of(plan *p, int tensor) {
+    return tensor ? &p->leaves[tensor - 1].at : &p->output.at;
+}
 static bool is_reduced(const plan *p, int axis) { return p->reduced >> axis & 1; }
 
 static int64_t reach_of(const plan *p, const affine *at) {
@@ -49,7 +55,9 @@ static const affine *find_leader(plan *p) {
     return leader;
 }
 
-static uint64_t pace_of(const affine *at, int axis) { return (uint64_t)abs64(at->strides[axis]) - 1; }
+static uint64_t pace_of(const affine *at, int axis) {
+    return (uint64_t)abs64(at->strides[axis]) - 1;
+}
 
 static void swap(int64_t *items, int i) {
     int64_t first = items[i - 1];
@@ -61,11 +69,15 @@ static void swap(int64_t *items, int i) {
 // in the order that it was given, so its axes stay in that order.
 static void sort_axes(plan *p, const affine *leader) {
     bool searches = false;
-    for (int i = 0; p->reduced && i < p->step_count; i++) searches |= p->steps[i].kind == STEP_ARG_REDUCE;
+    for (int i = 0; p->reduced && i < p->step_count; i++)
+        searches |= p->steps[i].kind == STEP_ARG_REDUCE;
     for (int placed = 1; placed < p->rank; placed++) {
         for (int i = placed; i > 0; i--) {
             bool differ = is_reduced(p, i - 1) != is_reduced(p, i);
-            if (differ ? is_reduced(p, i) : pace_of(leader, i - 1) >= pace_of(leader, i) || (searches && is_reduced(p, i))) break;
+            if (differ ? is_reduced(p, i)
+                       : pace_of(leader, i - 1) >= pace_of(leader, i) ||
+                             (searches && is_reduced(p, i)))
+                break;
             if (differ) p->reduced ^= (uint64_t)3 << (i - 1);
             swap(p->extents, i);
             for (int t = 0; t <= p->leaf_count; t++) swap(map_of(p, t)->strides, i);
@@ -79,11 +91,13 @@ static void merge_axes(plan *p) {
     for (int axis = 0; axis < p->rank; axis++) {
         bool merges = axis && is_reduced(p, axis - 1) == is_reduced(p, axis);
         for (int t = 0; merges && t <= p->leaf_count; t++)
-            merges = map_of(p, t)->strides[count - 1] == map_of(p, t)->strides[axis] * p->extents[axis];
+            merges =
+                map_of(p, t)->strides[count - 1] == map_of(p, t)->strides[axis] * p->extents[axis];
         count += !merges;
         p->extents[count - 1] = p->extents[axis] * (merges ? p->extents[count - 1] : 1);
         reduced |= (uint64_t)is_reduced(p, axis) << (count - 1);
-        for (int t = 0; t <= p->leaf_count; t++) map_of(p, t)->strides[count - 1] = map_of(p, t)->strides[axis];
+        for (int t = 0; t <= p->leaf_count; t++)
+            map_of(p, t)->strides[count - 1] = map_of(p, t)->strides[axis];
     }
     p->rank = count;
     p->reduced = reduced;
@@ -94,8 +108,11 @@ static int fastest_axis(const plan *p, const affine *at, int taken, int64_t want
     int best = -1;
     for (int axis = 0; axis < p->rank; axis++) {
         if (axis == taken) continue;
-        int64_t length = min64(p->extents[axis], wanted), best_length = best < 0 ? 0 : min64(p->extents[best], wanted);
-        if (length > best_length || (length == best_length && pace_of(at, axis) <= pace_of(at, best))) best = axis;
+        int64_t length = min64(p->extents[axis], wanted),
+                best_length = best < 0 ? 0 : min64(p->extents[best], wanted);
+        if (length > best_length ||
+            (length == best_length && pace_of(at, axis) <= pace_of(at, best)))
+            best = axis;
     }
     return best;
 }
@@ -105,12 +122,16 @@ static int crossing_axis(plan *p, int inner) {
     for (int t = 1; t <= p->leaf_count && p->rank > 1; t++) {
         const affine *at = map_of(p, t);
         int fast = fastest_axis(p, at, -1, 1);
-        if (fast != inner && at->strides[inner] && reach_of(p, at) >= product(p->rank, p->extents) / 4) return fast;
+        if (fast != inner && at->strides[inner] &&
+            reach_of(p, at) >= product(p->rank, p->extents) / 4)
+            return fast;
     }
     return -1;
 }
 
-static int covering(const plan *p, int axis, int most) { return (int)min64(ceil_log2((uint64_t)p->extents[axis]), most); }
+static int covering(const plan *p, int axis, int most) {
+    return (int)min64(ceil_log2((uint64_t)p->extents[axis]), most);
+}
 
 // Halves a side while that saves much of the padding at the end of the axis.
 static int with_little_waste(int64_t extent, int bits) {
@@ -127,14 +148,16 @@ static bool has_phases(const plan *p, const shape_class *c) {
 static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
     const tiling *sizes = is_cpu(p->device) ? &cpu_tiling : &gpu_tiling;
     int widest = dtype_bytes(p->output.dtype);
-    for (int i = 0; i < p->leaf_count; i++) widest = (int)max64(widest, dtype_bytes(p->leaves[i].dtype));
+    for (int i = 0; i < p->leaf_count; i++)
+        widest = (int)max64(widest, dtype_bytes(p->leaves[i].dtype));
     int inner = fastest_axis(p, leader, -1, 1), outer = p->reduced ? -1 : crossing_axis(p, inner);
     int total = p->reduced ? sizes->reduce - (widest == 8) : sizes->map + (widest < 4), bits;
     if (outer >= 0) {
         total = 2 * sizes->square - (widest == 8);
         bits = covering(p, inner, total - covering(p, outer, sizes->square));
     } else if (is_reduced(p, inner) && has_phases(p, c)) {
-        bits = covering(p, inner, 63) <= sizes->resident - (widest == 8) ? covering(p, inner, 63) : total;
+        bits = covering(p, inner, 63) <= sizes->resident - (widest == 8) ? covering(p, inner, 63)
+                                                                         : total;
     } else if (p->rank == 1) {
         bits = is_cpu(p->device) ? covering(p, inner, total) : total; // fewer kernels to compile
     } else {
@@ -143,8 +166,9 @@ static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
     }
     if (outer < 0 && bits < total) {
         // Rows of kept elements pile up along a reduced axis, which then needs fewer trips.
-        outer = p->reduced && !is_reduced(p, inner) && p->extents[p->rank - 1] >= 4 ? p->rank - 1
-                : fastest_axis(p, leader, inner, (int64_t)1 << (total - bits));
+        outer = p->reduced && !is_reduced(p, inner) && p->extents[p->rank - 1] >= 4
+                    ? p->rank - 1
+                    : fastest_axis(p, leader, inner, (int64_t)1 << (total - bits));
     }
     c->inner = (int8_t)inner;
     c->outer = (int8_t)outer;
@@ -157,7 +181,10 @@ static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
 static int64_t tiles_along(const plan *p, const shape_class *c, int first, int last) {
     int64_t tiles = 1;
     for (int axis = first; axis < last; axis++)
-        tiles *= ((p->extents[axis] - 1) >> (axis == c->inner ? c->inner_bits : axis == c->outer ? c->outer_bits : 0)) + 1;
+        tiles *= ((p->extents[axis] - 1) >> (axis == c->inner   ? c->inner_bits
+                                             : axis == c->outer ? c->outer_bits
+                                                                : 0)) +
+                 1;
     return tiles;
 }
 
@@ -166,11 +193,18 @@ void make_schedule(plan *p, schedule *s) {
     sort_axes(p, leader);
     merge_axes(p);
     shape_class *c = &s->shape;
-    *c = (shape_class){.rank = (uint8_t)p->rank, .kept = (uint8_t)(p->rank - count_bits(p->reduced)), .outer = -1, .inner = -1,
-                       .step_count = (uint8_t)p->step_count, .result = (uint8_t)p->result, .leaf_count = (uint8_t)p->leaf_count,
-                       .scalar_count = (uint8_t)p->scalar_count, .output_dtype = p->output.dtype};
+    *c = (shape_class){.rank = (uint8_t)p->rank,
+                       .kept = (uint8_t)(p->rank - count_bits(p->reduced)),
+                       .outer = -1,
+                       .inner = -1,
+                       .step_count = (uint8_t)p->step_count,
+                       .result = (uint8_t)p->result,
+                       .leaf_count = (uint8_t)p->leaf_count,
+                       .scalar_count = (uint8_t)p->scalar_count,
+                       .output_dtype = p->output.dtype};
     for (int t = 0; t <= p->leaf_count; t++)
-        for (int axis = 0; axis < p->rank; axis++) c->axes[t] |= (uint64_t)(map_of(p, t)->strides[axis] != 0) << axis;
+        for (int axis = 0; axis < p->rank; axis++)
+            c->axes[t] |= (uint64_t)(map_of(p, t)->strides[axis] != 0) << axis;
     if (p->rank) choose_tiles(p, leader, c);
 
     int64_t trips = s->trips = tiles_along(p, c, c->kept, p->rank);
@@ -188,7 +222,8 @@ int tensor_axes(const shape_class *c, uint64_t axes, bool output, int *order) {
     if (output && c->splits) order[count++] = SPLIT_AXIS;
     for (int axis = 0; axis < c->rank; axis++)
         if (axes >> axis & 1 && axis != c->outer && axis != c->inner) order[count++] = axis;
-    bool outer = c->outer >= 0 && axes >> c->outer & 1, inner = c->inner >= 0 && axes >> c->inner & 1;
+    bool outer = c->outer >= 0 && axes >> c->outer & 1,
+         inner = c->inner >= 0 && axes >> c->inner & 1;
     if (outer) order[count++] = (int)c->outer;
     if (outer || inner) order[count++] = inner ? c->inner : UNIT_AXIS;
     return count;

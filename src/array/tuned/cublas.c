@@ -4,9 +4,7 @@
 #include "backends/cuda/nvrtc.h"
 #include "base/library.h"
 
-static struct {
-    CUBLAS_FUNCTIONS(API_MEMBER)
-} api;
+static struct { CUBLAS_FUNCTIONS(API_MEMBER) } api;
 static const char *missing = "";
 static cublasHandle_t handles[MAX_DEVICES]; // each under its device's lock
 
@@ -28,29 +26,37 @@ static cublasStatus_t open_handle(cublasHandle_t *handle, void *queue) {
     if (*handle) return 0;
     cublasStatus_t status = api.cublasCreate_v2(handle);
     if (!status) status = api.cublasSetStream_v2(*handle, queue);
-    if (!status) status = api.cublasSetMathMode(*handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+    if (!status)
+        status = api.cublasSetMathMode(*handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
     if (status) *handle = NULL;
     return status;
 }
 
 // cuBLAS is column-major, so it is asked for the transpose: b' a'.
 static tp_status multiply(void *queue, void *const *at, const void *scalars) {
-    static const cudaDataType types[DTYPE_COUNT] = {[TP_F16] = CUDA_R_16F, [TP_BF16] = CUDA_R_16BF, [TP_F32] = CUDA_R_32F, [TP_F64] = CUDA_R_64F};
+    static const cudaDataType types[DTYPE_COUNT] = {[TP_F16] = CUDA_R_16F,
+                                                    [TP_BF16] = CUDA_R_16BF,
+                                                    [TP_F32] = CUDA_R_32F,
+                                                    [TP_F64] = CUDA_R_64F};
     static const float singles[] = {1, 0};
     static const double doubles[] = {1, 0};
     const gemm *g = scalars;
     bool wide = g->dtype == TP_F64;
-    const void *one = wide ? (const void *)doubles : singles, *zero = wide ? (const void *)(doubles + 1) : singles + 1;
+    const void *one = wide ? (const void *)doubles : singles,
+               *zero = wide ? (const void *)(doubles + 1) : singles + 1;
     cudaDataType type = types[g->dtype];
     cublasStatus_t status = open_handle(&handles[g->device], queue);
     if (!status)
-        status = api.cublasGemmStridedBatchedEx(handles[g->device], g->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
-                                                g->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, g->n, g->m, g->k, one, at[1], type,
-                                                g->b.row_step, g->b.batch_step, at[0], type, g->a.row_step, g->a.batch_step, zero,
-                                                at[2], type, g->n, (long long)g->m * g->n, g->batch,
-                                                wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
-    if (status == CUBLAS_STATUS_ALLOC_FAILED) return FAIL(TP_ERROR_MEMORY, "out of memory: cuBLAS cannot allocate its workspace");
+        status = api.cublasGemmStridedBatchedEx(
+            handles[g->device], g->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
+            g->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, g->n, g->m, g->k, one, at[1], type,
+            g->b.row_step, g->b.batch_step, at[0], type, g->a.row_step, g->a.batch_step, zero,
+            at[2], type, g->n, (long long)g->m * g->n, g->batch,
+            wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+    if (status == CUBLAS_STATUS_ALLOC_FAILED)
+        return FAIL(TP_ERROR_MEMORY, "out of memory: cuBLAS cannot allocate its workspace");
     return status ? FAIL(TP_ERROR_DEVICE, "cuBLAS failed with status %d", status) : TP_OK;
 }
 
-const gemm_library cublas_gemm = {&cuda_backend, 1 << TP_F16 | 1 << TP_BF16 | 1 << TP_F32 | 1 << TP_F64, 1 << 18, load, multiply};
+const gemm_library cublas_gemm = {
+    &cuda_backend, 1 << TP_F16 | 1 << TP_BF16 | 1 << TP_F32 | 1 << TP_F64, 1 << 18, load, multiply};

@@ -31,8 +31,10 @@ static char compiler[PATH_MAX];
 static struct stat compiler_facts;
 
 static bool is_compiler(const char *folder, int length, const char *name) {
-    bool found = snprintf(compiler, PATH_MAX, "%.*s%s%s", length, folder, length ? "/" : "", name) < PATH_MAX &&
-                 stat(compiler, &compiler_facts) == 0 && S_ISREG(compiler_facts.st_mode) && access(compiler, X_OK) == 0;
+    bool found = snprintf(compiler, PATH_MAX, "%.*s%s%s", length, folder, length ? "/" : "", name) <
+                     PATH_MAX &&
+                 stat(compiler, &compiler_facts) == 0 && S_ISREG(compiler_facts.st_mode) &&
+                 access(compiler, X_OK) == 0;
     if (!found) compiler[0] = 0;
     return found;
 }
@@ -79,8 +81,8 @@ static uint64_t instruction_set(void) {
 void identify_compiler(char *identity, size_t size) {
     identity[0] = 0;
     if (have_compiler())
-        snprintf(identity, size, "%llx %.200s %lld %lld", (unsigned long long)instruction_set(), compiler,
-                 (long long)compiler_facts.st_size, (long long)compiler_facts.st_mtime);
+        snprintf(identity, size, "%llx %.200s %lld %lld", (unsigned long long)instruction_set(),
+                 compiler, (long long)compiler_facts.st_size, (long long)compiler_facts.st_mtime);
 }
 
 // A private folder, and the files in it.
@@ -89,7 +91,9 @@ typedef struct workspace {
 } workspace;
 
 static bool open_workspace(workspace *w, const char *parent) {
-    if (!parent || snprintf(w->folder, sizeof w->folder, "%s%s/tinplate-XXXXXX", parent[0] == '/' ? "" : "./", parent) >= (int)sizeof w->folder ||
+    if (!parent ||
+        snprintf(w->folder, sizeof w->folder, "%s%s/tinplate-XXXXXX", parent[0] == '/' ? "" : "./",
+                 parent) >= (int)sizeof w->folder ||
         !mkdtemp(w->folder))
         return false;
     snprintf(w->source, PATH_MAX, "%s/kernel.c", w->folder);
@@ -105,18 +109,35 @@ static void close_workspace(const workspace *w) {
     rmdir(w->folder);
 }
 
-static const char *temporary_folder(void) { return environment("TMPDIR") ? environment("TMPDIR") : "/tmp"; }
+static const char *temporary_folder(void) {
+    return environment("TMPDIR") ? environment("TMPDIR") : "/tmp";
+}
 
 static bool save(const char *path, const char *bytes, size_t size) {
     replacement file;
-    return replacement_begin(&file, path, 0700) && replacement_end(&file, path, write_exactly(file.file, bytes, size));
+    return replacement_begin(&file, path, 0700) &&
+           replacement_end(&file, path, write_exactly(file.file, bytes, size));
 }
 
 // The object's presence tells of success: an application that reaps all children hides the status.
 static char *build(const workspace *w, const char *text, size_t *size) {
-    const char *arguments[] = {compiler, "-O3", HOST_FLAGS, "-std=gnu11", "-w", "-ffp-contract=off", "-fno-math-errno",
-                               "-fno-trapping-math", "-fno-strict-aliasing", "-pipe", "-fPIC", "-shared",
-                               "-o", w->object, w->source, "-lm", NULL};
+    const char *arguments[] = {compiler,
+                               "-O3",
+                               HOST_FLAGS,
+                               "-std=gnu11",
+                               "-w",
+                               "-ffp-contract=off",
+                               "-fno-math-errno",
+                               "-fno-trapping-math",
+                               "-fno-strict-aliasing",
+                               "-pipe",
+                               "-fPIC",
+                               "-shared",
+                               "-o",
+                               w->object,
+                               w->source,
+                               "-lm",
+                               NULL};
     posix_spawn_file_actions_t files;
     unlink(w->object);
     if (!save(w->source, text, strlen(text)) || posix_spawn_file_actions_init(&files)) return NULL;
@@ -124,7 +145,8 @@ static char *build(const workspace *w, const char *text, size_t *size) {
     posix_spawn_file_actions_addopen(&files, 1, w->log, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     posix_spawn_file_actions_adddup2(&files, 1, 2);
     pid_t child;
-    int status = 0, failed = posix_spawn(&child, compiler, &files, NULL, (char *const *)arguments, environ);
+    int status = 0,
+        failed = posix_spawn(&child, compiler, &files, NULL, (char *const *)arguments, environ);
     posix_spawn_file_actions_destroy(&files);
     while (!failed && waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
     return failed || status ? NULL : read_file(w->object, size);
@@ -134,23 +156,30 @@ static tp_status explain_failure(const workspace *w) {
     size_t size;
     char *log = read_file(w->log, &size), *trivial = build(w, "int trivial;\n", &size);
     tp_status status = trivial ? TP_ERROR_COMPILE : TP_ERROR_DEVICE;
-    set_error(status, trivial ? "%s rejected a kernel:\n%s" : "the C compiler %s does not work:\n%s", compiler, log ? log : "");
+    set_error(status,
+              trivial ? "%s rejected a kernel:\n%s" : "the C compiler %s does not work:\n%s",
+              compiler, log ? log : "");
     free(log);
     free(trivial);
     return status;
 }
 
-tp_status compile_c(UNUSED const char *architecture, const kernel_source *source, compiled *result) {
+tp_status compile_c(UNUSED const char *architecture, const kernel_source *source,
+                    compiled *result) {
     if (!have_compiler())
-        return FAIL(TP_ERROR_DEVICE, "there is no C compiler to use: put cc, gcc or clang on the PATH, or set TINPLATE_CC");
+        return FAIL(
+            TP_ERROR_DEVICE,
+            "there is no C compiler to use: put cc, gcc or clang on the PATH, or set TINPLATE_CC");
     workspace w;
     if (!open_workspace(&w, temporary_folder()) && !open_workspace(&w, settings()->cache_dir))
-        return FAIL(TP_ERROR_DEVICE, "cannot make a folder in %s for the C compiler", temporary_folder());
+        return FAIL(TP_ERROR_DEVICE, "cannot make a folder in %s for the C compiler",
+                    temporary_folder());
     result->bytes = build(&w, source->text, &result->size);
     tp_status status = result->bytes ? TP_OK : explain_failure(&w);
     close_workspace(&w);
     if (result->bytes) {
-        memmove(result->bytes + 1, result->bytes, result->size++); // into the byte that read_file adds
+        memmove(result->bytes + 1, result->bytes,
+                result->size++); // into the byte that read_file adds
         result->bytes[0] = 0;
     }
     return status;
@@ -166,5 +195,7 @@ void *load_shared_object(const char *code, size_t size) {
         if (save(w.object, code, size)) library = dlopen(w.object, RTLD_NOW | RTLD_LOCAL);
         close_workspace(&w);
     }
-    return library ? library : FAIL_NULL(TP_ERROR_DEVICE, "cannot load a compiled kernel from %s", parents[0]);
+    return library
+               ? library
+               : FAIL_NULL(TP_ERROR_DEVICE, "cannot load a compiled kernel from %s", parents[0]);
 }

@@ -34,18 +34,25 @@ static void read_name(char *name, size_t size) {
     char line[128];
     for (int i = 0; file && i < 16 && fgets(line, sizeof line, file); i++) {
         const char *value = strstr(line, ": ");
-        if (value && !strncmp(line, "model name", 10)) snprintf(name, size, "%.*s", (int)strcspn(value + 2, "\n"), value + 2);
+        if (value && !strncmp(line, "model name", 10))
+            snprintf(name, size, "%.*s", (int)strcspn(value + 2, "\n"), value + 2);
     }
     if (file) fclose(file);
 }
 
-static void example(device_facts *facts) { *facts = (device_facts){.max_groups = {INT64_MAX, 1, 1}}; }
+static void example(device_facts *facts) {
+    *facts = (device_facts){.max_groups = {INT64_MAX, 1, 1}};
+}
 
 static int enumerate(device_facts *facts, bool *has_hardware) {
     example(facts);
     uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    facts->info = (tp_device_info){.memory = bytes, .max_buffer = bytes, .unified_memory = true,
-                                   .compute_units = settings()->threads, .max_group_size = 1, .dtypes = ALL_DTYPES};
+    facts->info = (tp_device_info){.memory = bytes,
+                                   .max_buffer = bytes,
+                                   .unified_memory = true,
+                                   .compute_units = settings()->threads,
+                                   .max_group_size = 1,
+                                   .dtypes = ALL_DTYPES};
     read_name(facts->name, sizeof facts->name);
     identify_compiler(facts->compiler, sizeof facts->compiler);
     *has_hardware = true;
@@ -133,7 +140,8 @@ static tp_status run_launch(cpu *self, const command *c, char *const *addresses)
 static tp_status submit(void *device, void *queue, const command *c) {
     char *addresses[MAX_BINDINGS];
     addresses[0] = addresses[1] = NULL;
-    for (int i = 0; i < c->binding_count; i++) addresses[i] = (char *)c->bindings[i].handle + c->bindings[i].offset;
+    for (int i = 0; i < c->binding_count; i++)
+        addresses[i] = (char *)c->bindings[i].handle + c->bindings[i].offset;
     switch (c->kind) {
     case COMMAND_LAUNCH: return run_launch(device, c, addresses);
     case COMMAND_CALL: return c->call(queue, (void *const *)addresses, c->scalars);

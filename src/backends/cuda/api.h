@@ -7,7 +7,10 @@
 
 // clang-format off
 #define CUDA_CONSTANTS(X)                                                 \
-    X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                        \
+    X(CUDA_ERROR_OUT_OF_MEMORY, 2) X(CUDA_ERROR_ECC_UNCORRECTABLE, 214)   \
+    X(CUDA_ERROR_ILLEGAL_ADDRESS, 700) X(CUDA_ERROR_LAUNCH_TIMEOUT, 702)  \
+    X(CUDA_ERROR_ASSERT, 710) X(CUDA_ERROR_HARDWARE_STACK_ERROR, 714)     \
+    X(CUDA_ERROR_LAUNCH_FAILED, 719)                                        \
     X(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1)                       \
     X(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, 2)                             \
     X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5)                              \
@@ -103,7 +106,8 @@ typedef void *CUcontext, *CUmodule, *CUfunction, *CUstream, *CUevent, *nvrtcProg
 // clang-format on
 
 // For a struct of a table's functions, and for filling one called `api` from `library`.
-#define API_MEMBER(symbol, parameters) int(*symbol) parameters; // NOLINT(bugprone-macro-parentheses)
+#define API_MEMBER(symbol, parameters) \
+    int(*symbol) parameters; // NOLINT(bugprone-macro-parentheses)
 #define API_BIND(symbol, parameters) \
     if (!library_bind(library, #symbol, &api.symbol)) missing = #symbol;
 

@@ -11,9 +11,7 @@
 
 enum { STATIC_SHARED_BYTES = 48 << 10, MAX_PARAMETERS = 512, OLDEST_DRIVER = 12 };
 
-static struct {
-    CUDA_DRIVER_FUNCTIONS(API_MEMBER)
-} api;
+static struct { CUDA_DRIVER_FUNCTIONS(API_MEMBER) } api;
 static const char *missing;
 static int driver_version;
 
@@ -31,7 +29,8 @@ typedef struct gpu_function {
 } gpu_function;
 
 static void load_driver(void) {
-    void *library = library_open(&(library_search){.names = (const char *[]){"libcuda.so.1", NULL}});
+    void *library =
+        library_open(&(library_search){.names = (const char *[]){"libcuda.so.1", NULL}});
     missing = library ? NULL : "";
     if (!library) return;
     CUDA_DRIVER_FUNCTIONS(API_BIND)
@@ -49,16 +48,20 @@ static const char *describe(CUresult result) {
     return api.cuGetErrorString(result, &words) || !words ? "unknown error" : words;
 }
 
-// Illegal addresses and instructions, time-outs, assertions and memory errors.
 static bool loses_context(CUresult result) {
-    return result == 214 || result == 700 || result == 702 || result == 710 || (result >= 714 && result <= 719);
+    return result == CUDA_ERROR_ECC_UNCORRECTABLE || result == CUDA_ERROR_ILLEGAL_ADDRESS ||
+           result == CUDA_ERROR_LAUNCH_TIMEOUT || result == CUDA_ERROR_ASSERT ||
+           (result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED);
 }
 
 static tp_status report(gpu *g, CUresult result, const char *action) {
     if (g && loses_context(result)) atomic_compare_exchange_strong(&g->fault, &(int){0}, result);
     if (g && g->fault)
-        return FAIL(TP_ERROR_DEVICE, "a kernel faulted, and this process can no longer use the GPU: %s", describe(g->fault));
-    return FAIL(result == CUDA_ERROR_OUT_OF_MEMORY ? TP_ERROR_MEMORY : TP_ERROR_DEVICE, "CUDA could not %s: %s", action, describe(result));
+        return FAIL(TP_ERROR_DEVICE,
+                    "a kernel faulted, and this process can no longer use the GPU: %s",
+                    describe(g->fault));
+    return FAIL(result == CUDA_ERROR_OUT_OF_MEMORY ? TP_ERROR_MEMORY : TP_ERROR_DEVICE,
+                "CUDA could not %s: %s", action, describe(result));
 }
 
 // Makes the device's context current, and returns any other that was, for `leave` to put back.
@@ -84,7 +87,8 @@ static int attribute(CUdevice device, int which) {
 }
 
 static void example(device_facts *facts) {
-    *facts = (device_facts){.architecture = "sm_90a", .target = {&cuda_dialect, 5, 10, STATIC_SHARED_BYTES}};
+    *facts = (device_facts){.architecture = "sm_90a",
+                            .target = {&cuda_dialect, 5, 10, STATIC_SHARED_BYTES}};
 }
 
 static tp_status describe_device(int ordinal, device_facts *facts) {
@@ -106,22 +110,28 @@ static tp_status describe_device(int ordinal, device_facts *facts) {
         .dtypes = ALL_DTYPES,
     };
     for (int axis = 0; axis < 3; axis++) {
-        facts->max_group[axis] = (uint32_t)attribute(device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + axis);
-        facts->max_groups[axis] = (uint64_t)attribute(device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis);
+        facts->max_group[axis] =
+            (uint32_t)attribute(device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + axis);
+        facts->max_groups[axis] =
+            (uint64_t)attribute(device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis);
     }
     return nvrtc_describe(10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                              attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR), facts);
+                              attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+                          facts);
 }
 
 static tp_status count_devices(int *count) {
     int major = cuda_driver_major();
-    if (missing && !*missing) return FAIL(TP_ERROR_DEVICE, "NVIDIA's driver (libcuda.so.1) is not installed");
+    if (missing && !*missing)
+        return FAIL(TP_ERROR_DEVICE, "NVIDIA's driver (libcuda.so.1) is not installed");
     if (missing) return FAIL(TP_ERROR_DEVICE, "NVIDIA's driver is too old: it has no %s", missing);
     CUresult result = api.cuInit(0);
     if (!result) result = api.cuDeviceGetCount(count);
     if (result) return report(NULL, result, "start");
     if (!*count) return FAIL(TP_ERROR_DEVICE, "NVIDIA's driver reports no device");
-    if (major < OLDEST_DRIVER) return FAIL(TP_ERROR_DEVICE, "NVIDIA's driver supports CUDA %d, but %d is needed", major, OLDEST_DRIVER);
+    if (major < OLDEST_DRIVER)
+        return FAIL(TP_ERROR_DEVICE, "NVIDIA's driver supports CUDA %d, but %d is needed", major,
+                    OLDEST_DRIVER);
     return TP_OK;
 }
 
@@ -130,7 +140,9 @@ static int enumerate(device_facts *facts, bool *has_hardware) {
     int count = 0, usable = 0;
     tp_status status = count_devices(&count);
     *has_hardware = count > 0;
-    while (!status && usable < min64(count, MAX_DEVICES_EACH) && !describe_device(usable, &facts[usable])) usable++;
+    while (!status && usable < min64(count, MAX_DEVICES_EACH) &&
+           !describe_device(usable, &facts[usable]))
+        usable++;
     return usable;
 }
 
@@ -152,10 +164,13 @@ static tp_status alloc(void *device, size_t size, tp_memory kind, memory *block)
     CUcontext before = enter(device);
     CUdeviceptr address = 0;
     block->host = NULL;
-    CUresult result = kind == TP_MEMORY_DEVICE
-                          ? api.cuMemAlloc_v2(&address, size)
-                          : api.cuMemHostAlloc(&block->host, size, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
-    block->handle = block->host ? block->host : (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+    CUresult result =
+        kind == TP_MEMORY_DEVICE
+            ? api.cuMemAlloc_v2(&address, size)
+            : api.cuMemHostAlloc(&block->host, size,
+                                 CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+    block->handle =
+        block->host ? block->host : (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
     return leave(device, before, result, "allocate memory");
 }
 
@@ -182,14 +197,17 @@ static tp_status load(void *device, const loadable *kernel, void **function) {
     gpu *g = device;
     gpu_function *f = allocate(sizeof *f);
     if (!f) return failure();
-    *f = (gpu_function){.parameters = kernel->parameters, .parameter_count = kernel->parameter_count};
+    *f = (gpu_function){.parameters = kernel->parameters,
+                        .parameter_count = kernel->parameter_count};
     int fixed = 0;
     CUcontext before = enter(g);
     CUresult result = api.cuModuleLoadData(&f->module, kernel->code);
     if (!result) result = api.cuModuleGetFunction(&f->function, f->module, kernel->symbol);
-    if (!result) result = api.cuFuncGetAttribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, f->function);
     if (!result)
-        result = api.cuFuncSetAttribute(f->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, g->shared_bytes - fixed);
+        result = api.cuFuncGetAttribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, f->function);
+    if (!result)
+        result = api.cuFuncSetAttribute(
+            f->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, g->shared_bytes - fixed);
     if (result) unload(g, f);
     *function = result ? NULL : f;
     return leave(g, before, result, "load a kernel");
@@ -199,7 +217,8 @@ static tp_status load(void *device, const loadable *kernel, void **function) {
 
 static tp_status open_queue(void *device, void **queue) {
     CUcontext before = enter(device);
-    return leave(device, before, api.cuStreamCreate(queue, CU_STREAM_NON_BLOCKING), "make a stream");
+    return leave(device, before, api.cuStreamCreate(queue, CU_STREAM_NON_BLOCKING),
+                 "make a stream");
 }
 
 static CUresult launch(CUstream stream, const command *c, void **addresses) {
@@ -211,15 +230,17 @@ static CUresult launch(CUstream stream, const command *c, void **addresses) {
         values[i] = plain ? (void *)scalar : (void *)addresses++;
         if (plain) scalar += round_up(f->parameters[i].size, 8);
     }
-    return api.cuLaunchKernel(f->function, (unsigned)c->groups[0], (unsigned)c->groups[1], (unsigned)c->groups[2],
-                              c->group[0], c->group[1], c->group[2], c->local_bytes, stream, values, NULL);
+    return api.cuLaunchKernel(f->function, (unsigned)c->groups[0], (unsigned)c->groups[1],
+                              (unsigned)c->groups[2], c->group[0], c->group[1], c->group[2],
+                              c->local_bytes, stream, values, NULL);
 }
 
 static tp_status submit(void *device, void *queue, const command *c) {
     void *addresses[MAX_BINDINGS];
     addresses[0] = addresses[1] = NULL;
     for (int i = 0; i < c->binding_count; i++)
-        addresses[i] = c->bindings[i].handle ? (char *)c->bindings[i].handle + c->bindings[i].offset : NULL;
+        addresses[i] =
+            c->bindings[i].handle ? (char *)c->bindings[i].handle + c->bindings[i].offset : NULL;
     CUdeviceptr to = (uintptr_t)addresses[0];
     CUcontext before = enter(device);
     CUresult result = 0;
@@ -227,12 +248,17 @@ static tp_status submit(void *device, void *queue, const command *c) {
     switch (c->kind) {
     case COMMAND_LAUNCH: result = launch(queue, c, addresses); break;
     case COMMAND_CALL: status = c->call(queue, addresses, c->scalars); break;
-    case COMMAND_COPY: result = api.cuMemcpyAsync(to, (uintptr_t)addresses[1], c->size, queue); break;
+    case COMMAND_COPY:
+        result = api.cuMemcpyAsync(to, (uintptr_t)addresses[1], c->size, queue);
+        break;
     case COMMAND_FILL: result = api.cuMemsetD8Async(to, c->value, c->size, queue); break;
-    case COMMAND_WRITE: result = api.cuMemcpyHtoDAsync_v2(to, c->scalars, c->scalar_size, queue); break;
+    case COMMAND_WRITE:
+        result = api.cuMemcpyHtoDAsync_v2(to, c->scalars, c->scalar_size, queue);
+        break;
     case COMMAND_WAIT: result = api.cuStreamWaitEvent(queue, c->fence, 0); break;
     }
-    TRY(leave(device, before, result, c->kind == COMMAND_LAUNCH ? "launch a kernel" : "queue a command"));
+    TRY(leave(device, before, result,
+              c->kind == COMMAND_LAUNCH ? "launch a kernel" : "queue a command"));
     return status;
 }
 

@@ -12,24 +12,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct {
-    NVRTC_FUNCTIONS(API_MEMBER)
-} api;
+static struct { NVRTC_FUNCTIONS(API_MEMBER) } api;
 static const char *missing;
-static int version; // 1300 for 13.0
+static int version;                        // 1300 for 13.0
 static char include_option[PATH_MAX + 32]; // for the headers that came with it
 
 void *open_cuda_library(const char *name, const char *companion) {
     char files[2][32], home[PATH_MAX];
     snprintf(files[0], sizeof files[0], "lib%s.so.13", name);
     snprintf(files[1], sizeof files[1], "lib%s.so.12", name);
-    const char *root = environment("CUDA_HOME") ? environment("CUDA_HOME") : environment("CUDA_PATH");
+    const char *root =
+        environment("CUDA_HOME") ? environment("CUDA_HOME") : environment("CUDA_PATH");
     snprintf(home, sizeof home, "%s/lib64", root ? root : "/opt/cuda");
     const char *names[] = {files[0], files[1], NULL};
-    return library_open(&(library_search){.names = names + (cuda_driver_major() == 12),
-                                          .packages = (const char *[]){"nvidia/*/lib", NULL},
-                                          .folders = (const char *[]){home, "/usr/local/cuda/lib64", NULL},
-                                          .companion = companion});
+    return library_open(
+        &(library_search){.names = names + (cuda_driver_major() == 12),
+                          .packages = (const char *[]){"nvidia/*/lib", NULL},
+                          .folders = (const char *[]){home, "/usr/local/cuda/lib64", NULL},
+                          .companion = companion});
 }
 
 static void load_nvrtc(void) {
@@ -49,23 +49,30 @@ static tp_status require_nvrtc(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_nvrtc);
     if (!missing) return TP_OK;
-    if (*missing) return FAIL(TP_ERROR_DEVICE, "this NVRTC has no %s; version 12 or 13 is needed", missing);
-    return FAIL(TP_ERROR_DEVICE, "NVRTC (libnvrtc.so.12 or .13, no newer than the driver) was not found; install the CUDA "
-                                 "toolkit, or the Python package tinplate[cuda]");
+    if (*missing)
+        return FAIL(TP_ERROR_DEVICE, "this NVRTC has no %s; version 12 or 13 is needed", missing);
+    return FAIL(
+        TP_ERROR_DEVICE,
+        "NVRTC (libnvrtc.so.12 or .13, no newer than the driver) was not found; install the CUDA "
+        "toolkit, or the Python package tinplate[cuda]");
 }
 
 // A device that is newer than the compiler gets PTX, which its driver finishes.
 tp_status nvrtc_describe(int capability, device_facts *facts) {
     TRY(require_nvrtc());
     int major = version / 100, minor = version % 100, known[128], count = 0, best = 0;
-    if (api.nvrtcGetNumSupportedArchs(&count) || count > COUNT(known) || api.nvrtcGetSupportedArchs(known)) count = 0;
+    if (api.nvrtcGetNumSupportedArchs(&count) || count > COUNT(known) ||
+        api.nvrtcGetSupportedArchs(known))
+        count = 0;
     for (int i = 0; i < count; i++)
         if (known[i] <= capability && known[i] > best) best = known[i];
     if (!best)
-        return FAIL(TP_ERROR_DEVICE, "NVRTC %d.%d does not support compute capability %d.%d", major, minor, capability / 10, capability % 10);
-    snprintf(facts->architecture, sizeof facts->architecture, "%s_%d%s", best == capability ? "sm" : "compute", best,
-             capability == 90 ? "a" : "");
-    snprintf(facts->compiler, sizeof facts->compiler, "nvrtc %d.%d %s", major, minor, facts->architecture);
+        return FAIL(TP_ERROR_DEVICE, "NVRTC %d.%d does not support compute capability %d.%d", major,
+                    minor, capability / 10, capability % 10);
+    snprintf(facts->architecture, sizeof facts->architecture, "%s_%d%s",
+             best == capability ? "sm" : "compute", best, capability == 90 ? "a" : "");
+    snprintf(facts->compiler, sizeof facts->compiler, "nvrtc %d.%d %s", major, minor,
+             facts->architecture);
     return TP_OK;
 }
 
@@ -92,7 +99,8 @@ static void run_compiler(arena *a, const job *j) {
     OPTION("--disable-warnings");
     if (version >= 1209) OPTION("--no-cache"); // it would keep a second copy, whatever the settings
     for (const char *const *name = j->source->defines; name && *name; name++) OPTION("-D%s", *name);
-    for (const char *const *folder = j->source->include_dirs; folder && *folder; folder++) OPTION("-I%s", *folder);
+    for (const char *const *folder = j->source->include_dirs; folder && *folder; folder++)
+        OPTION("-I%s", *folder);
     if (include_option[0]) OPTION("%s", include_option);
     int status = api.nvrtcCompileProgram(j->program, count, options);
     if (!status) return;
@@ -100,7 +108,8 @@ static void run_compiler(arena *a, const job *j) {
     require(a, api.nvrtcGetProgramLogSize(j->program, &size));
     char *log = arena_alloc(a, size + 1);
     require(a, api.nvrtcGetProgramLog(j->program, log));
-    set_error(status == NVRTC_ERROR_COMPILATION ? TP_ERROR_COMPILE : TP_ERROR_DEVICE, "%s", *log ? log : "NVRTC failed");
+    set_error(status == NVRTC_ERROR_COMPILATION ? TP_ERROR_COMPILE : TP_ERROR_DEVICE, "%s",
+              *log ? log : "NVRTC failed");
     arena_escape(a);
 }
 

@@ -6,11 +6,14 @@
 #include "tile/emit/cpu_plan.h"
 #include "tile/emit/printer.h"
 
+// How far ahead a span is fetched.
+enum { FETCHED_BYTES = 16384 };
+
 typedef struct emitter {
     printer printer;
     const ir_kernel *k;
     cpu_plan plan;
-    bool has_dot;
+    bool has_dot, streams;
 } emitter;
 
 #define OUT(e, ...) LINE(&(e)->printer, __VA_ARGS__)
@@ -47,7 +50,7 @@ static const char *pattern_element(emitter *e, int v, position at) {
     int axes[IR_MAX_RANK];
     position source = {{0}};
     ir_view_axes(e->k, v, axes);
-    for (int axis = 0, from = 0, to = 0; axis < in->shape.rank; from += in->shape.bits[axis++] > 0)
+    for (int axis = 0, from = 0, to = 0; axis<in->shape.rank; from += in->shape.bits[axis++]> 0)
         if (axes[axis] >= 0) source.loops[to++] = at.loops[from];
     return element(e, in->args[0], source);
 }
@@ -56,7 +59,9 @@ static const char *element(emitter *e, int v, position at) {
     v = underlying(e->k, v);
     int loop = e->plan.values[v].loop;
     if (!ir_bits(e->k, v)) return STR(e, "v%d", v);
-    return loop == v ? in_memory(e, v, at) : loop >= 0 ? STR(e, "v%d", v) : pattern_element(e, v, at);
+    return loop == v   ? in_memory(e, v, at)
+           : loop >= 0 ? STR(e, "v%d", v)
+                       : pattern_element(e, v, at);
 }
 
 static const char *const *operands_of(emitter *e, int v) {
@@ -67,7 +72,8 @@ static const char *const *operands_of(emitter *e, int v) {
 }
 
 static void define_element(emitter *e, int v) {
-    OUT(e, "const %s v%d = %s;", type_of(e, v), v, print_operation(&e->printer, v, operands_of(e, v)));
+    OUT(e, "const %s v%d = %s;", type_of(e, v), v,
+        print_operation(&e->printer, v, operands_of(e, v)));
 }
 
 // A store into the tensor itself stops at the tensor's edge.
@@ -76,20 +82,82 @@ static const char *loop_count(emitter *e, int v, ir_shape shape, int axis) {
     return clips ? STR(e, "v%d_count%d", v, axis) : STR(e, "%d", 1 << shape.bits[axis]);
 }
 
-// Prints loops over a shape, with the work that is fused into instruction v, and a last statement.
-static void loop_over(emitter *e, int v, ir_shape shape, const char *statement) {
-    for (int axis = 0; axis < shape.rank; axis++) {
-        if (axis == shape.rank - 1) OUT(e, "INDEPENDENT");
-        OUT(e, "for (int i%d = 0; i%d < %s; i%d++) {", axis, axis, loop_count(e, v, shape, axis), axis);
-    }
-    for (int fused = e->plan.values[v].first_fused; fused >= 0; fused = e->plan.values[fused].next_fused)
+// The innermost loop, with the work that is fused into instruction v, and a last statement.
+static void inner_loop(emitter *e, int v, int axis, const char *first, const char *end,
+                       const char *statement) {
+    OUT(e, "INDEPENDENT");
+    OUT(e, "for (int i%d = %s; i%d < %s; i%d++) {", axis, first, axis, end, axis);
+    for (int fused = e->plan.values[v].first_fused; fused >= 0;
+         fused = e->plan.values[fused].next_fused)
         define_element(e, fused);
     OUT(e, "%s", statement);
-    for (int axis = 0; axis < shape.rank; axis++) OUT(e, "}");
+    OUT(e, "}");
+}
+
+// Asks for the coming spans' elements that lie where this strip does in its own.
+static void fetch_strip(emitter *e, int v, const char *strip) {
+    for (int span = 0; span < e->k->count; span++) {
+        const ir_instr *in = &e->k->code[span];
+        if (e->plan.values[span].fetched_by != v) continue;
+        text offset = {.arena = e->k->arena};
+        for (int axis = 0, at = 0; at + 1 < shape_of(e, span).rank; axis++)
+            if (ir_span_size(in, axis) > 1)
+                text_add(&offset, "i%d * %s + ", at++, print_stride(&e->printer, in, axis));
+        int bytes = dtype_bytes(in->dtype);
+        OUT(e, "fetch_ahead(&ahead%d, (%s%s) * %d, %d);", span, text_chars(&offset), strip, bytes,
+            STRIP * bytes);
+    }
+}
+
+static void fetching_loop(emitter *e, int v, int axis, const char *count, const char *statement) {
+    OUT(e, "for (int strip = 0; strip < %s; strip += %d) {", count, STRIP);
+    fetch_strip(e, v, "strip");
+    inner_loop(e, v, axis, "strip", STR(e, "strip + %d", STRIP), statement);
+    OUT(e, "}");
+}
+
+// Streams the whole strips of a row that starts on a cache line, and leaves `done` past them.
+static void streaming_loop(emitter *e, int v, int axis, const char *count) {
+    OUT(e, "int done = 0, i%d = 0;", axis);
+    OUT(e, "%s *const row = &%s;", type_of(e, v), in_memory(e, v, in_order));
+    OUT(e, "for (; v%d_fits && (u64)row %% 64 == 0 && done + %d <= %s; done += %d) {", v, STRIP,
+        count, STRIP);
+    fetch_strip(e, v, "done");
+    OUT(e, "_Alignas(64) %s strip[%d];", type_of(e, v), STRIP);
+    const char *statement =
+        STR(e, "strip[i%d - done] = %s;", axis, element(e, e->k->code[v].args[0], in_order));
+    inner_loop(e, v, axis, "done", STR(e, "done + %d", STRIP), statement);
+    OUT(e, "stream(row + done, strip, sizeof strip);");
+    OUT(e, "}");
+    e->streams = true;
+}
+
+static void loop_over(emitter *e, int v, ir_shape shape, const char *statement) {
+    if (!shape.rank) {
+        OUT(e, "%s", statement);
+        return;
+    }
+    int last = shape.rank - 1;
+    const char *count = loop_count(e, v, shape, last);
+    for (int axis = 0; axis < last; axis++)
+        OUT(e, "for (int i%d = 0; i%d < %s; i%d++) {", axis, axis, loop_count(e, v, shape, axis),
+            axis);
+    if (e->plan.values[v].streamed) {
+        OUT(e, "{");
+        streaming_loop(e, v, last, count);
+        inner_loop(e, v, last, "done", count, statement);
+        OUT(e, "}");
+    } else if (e->plan.values[v].fetches) {
+        fetching_loop(e, v, last, count, statement);
+    } else {
+        inner_loop(e, v, last, "0", count, statement);
+    }
+    for (int axis = 0; axis < last; axis++) OUT(e, "}");
 }
 
 static const char *room_of(emitter *e, int v) {
-    return STR(e, "(%s *)(scratch + %zu)", type_of(e, v), e->plan.rooms[e->plan.values[v].memory].offset);
+    return STR(e, "(%s *)(scratch + %zu)", type_of(e, v),
+               e->plan.rooms[e->plan.values[v].memory].offset);
 }
 
 static void declare(emitter *e, int v) { OUT(e, "%s *v%d = %s;", type_of(e, v), v, room_of(e, v)); }
@@ -113,7 +181,8 @@ static void emit_gather_or_scatter(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
     const char *const *operands = operands_of(e, v);
     const char *inside = print_inside(&e->printer, in, operands + 1), *type = type_of(e, v);
-    const char *place = STR(e, "t%d[%s]", (int)in->imm, print_offset(&e->printer, in, operands + 1));
+    const char *place =
+        STR(e, "t%d[%s]", (int)in->imm, print_offset(&e->printer, in, operands + 1));
     if (in->op == IR_LOAD) {
         // A gather chooses an address, so that its loop has no conditional load.
         if (ir_bits(e->k, v))
@@ -140,17 +209,22 @@ static void aim_at_tensor(emitter *e, int v, const char *const *starts) {
     for (int axis = 0, at = 0; axis + 1 < in->count; axis++) {
         int size = ir_span_size(in, axis), extent = e->k->tensors[in->imm].extents[axis];
         if (!size) continue;
-        const char *needed = size == 1 || in->op == IR_STORE ? "1" : loop_count(e, e->plan.values[v].clipped_by, shape, at);
-        text_add(&fits, " && %s >= 0 && %s <= w%d - %s", starts[axis], starts[axis], extent, needed);
+        const char *needed = size == 1 || in->op == IR_STORE
+                                 ? "1"
+                                 : loop_count(e, e->plan.values[v].clipped_by, shape, at);
+        text_add(&fits, " && %s >= 0 && %s <= w%d - %s", starts[axis], starts[axis], extent,
+                 needed);
         if (size == 1) continue;
-        text_add(&steps, ", v%d_step%d = v%d_fits ? %s : %d", v, at, v, print_stride(&e->printer, in, axis), 1 << shape_low(shape, at));
-        text_add(&counts, "%sv%d_count%d = v%d_fits && w%d - %s < %d ? w%d - %s : %d", at ? ", " : "", v, at, v, extent,
-                 starts[axis], size, extent, starts[axis], size);
+        text_add(&steps, ", v%d_step%d = v%d_fits ? %s : %d", v, at, v,
+                 print_stride(&e->printer, in, axis), 1 << shape_low(shape, at));
+        text_add(&counts, "%sv%d_count%d = v%d_fits && w%d - %s < %d ? w%d - %s : %d",
+                 at ? ", " : "", v, at, v, extent, starts[axis], size, extent, starts[axis], size);
         at++;
     }
     OUT(e, "const i64 v%d_fits = %s%s;", v, fits.chars, text_chars(&steps));
     if (in->op == IR_STORE) OUT(e, "const int %s;", text_chars(&counts));
-    OUT(e, "if (v%d_fits) v%d = t%d + %s;", v, v, (int)in->imm, print_offset(&e->printer, in, starts));
+    OUT(e, "if (v%d_fits) v%d = t%d + %s;", v, v, (int)in->imm,
+        print_offset(&e->printer, in, starts));
 }
 
 static void emit_span(emitter *e, int v) {
@@ -161,16 +235,22 @@ static void emit_span(emitter *e, int v) {
         text_add(&sizes, "%d, ", ir_span_size(in, axis));
         text_add(&starts, "%s, ", operands[axis + 1]);
     }
-    OUT(e, "static const span v%d_span = {%d, %d, %d, {%s}};", v, dtype_bytes(in->dtype), in->count - 1,
-        e->k->tensors[in->imm].slot, text_chars(&sizes));
+    OUT(e, "static const span v%d_span = {%d, %d, %d, {%s}};", v, dtype_bytes(in->dtype),
+        in->count - 1, e->k->tensors[in->imm].slot, text_chars(&sizes));
     declare(e, v);
+    if (e->plan.values[v].fetched_by >= 0)
+        OUT(e, "observe(&ahead%d, t%d + %s, %d);", v, (int)in->imm,
+            print_offset(&e->printer, in, operands + 1),
+            (int)ceil_div64(FETCHED_BYTES, dtype_bytes(in->dtype) << shape_bits(in->shape)));
     bool direct = e->plan.values[v].direct;
     if (direct) aim_at_tensor(e, v, operands + 1);
     const char *unless = direct ? STR(e, "if (!v%d_fits) ", v) : "";
-    const char *arguments = STR(e, "&v%d_span, call->words, t%d, (i64[]){%s}, v%d", v, (int)in->imm, text_chars(&starts), v);
+    const char *arguments = STR(e, "&v%d_span, call->words, t%d, (i64[]){%s}, v%d", v, (int)in->imm,
+                                text_chars(&starts), v);
     if (in->op == IR_LOAD) {
         bool has_bits = is_float(in->dtype) && !is_half(in->dtype);
-        OUT(e, "%scall->load(%s, %s(%s));", unless, arguments, has_bits ? STR(e, "to_bits_%s", type_of(e, v)) : "(u64)", operands[0]);
+        OUT(e, "%scall->load(%s, %s(%s));", unless, arguments,
+            has_bits ? STR(e, "to_bits_%s", type_of(e, v)) : "(u64)", operands[0]);
         return;
     }
     for (int load = 0; load < v; load++)
@@ -194,8 +274,8 @@ static void emit_transpose(emitter *e, int v) {
         text_add(&steps, "%s, ", step_of(e, source, squeezed(before).rank));
     }
     declare(e, v);
-    OUT(e, "call->gather(v%d, v%d, sizeof *v%d, %d, (i64[]){%s}, (i64[]){%s});", v, source, v, shape_of(e, v).rank,
-        text_chars(&sizes), text_chars(&steps));
+    OUT(e, "call->gather(v%d, v%d, sizeof *v%d, %d, (i64[]){%s}, (i64[]){%s});", v, source, v,
+        shape_of(e, v).rank, text_chars(&sizes), text_chars(&steps));
 }
 
 // The tree that folding in halves makes, as the interpreter's does, taking two levels at a time.
@@ -207,14 +287,18 @@ static void emit_reduce(emitter *e, int v) {
     const char *result = STR(e, "v%d%s", v, bits ? "" : "_room");
     OUT(e, "for (int row = 0; row < %d; row++) {", 1 << (bits - in->low));
     OUT(e, "%s *part = %s + %d;", type, result, 1 << (int)max64(bits, in->low + in->width - 1));
-    OUT(e, "const %s *first = v%d + row * %d;", type_of(e, source), source, 1 << (in->low + in->width));
+    OUT(e, "const %s *first = v%d + row * %d;", type_of(e, source), source,
+        1 << (in->low + in->width));
     const char *from = "first";
     for (int left = in->width; left; from = "part") {
         int levels = left > 1 ? 2 : 1, count = 1 << (in->low + (left -= levels));
         const char *pair = STR(e, "%s(%s[i], %s[i + %d])", fn, from, from, count * levels);
-        if (levels == 2) pair = STR(e, "%s(%s, %s(%s[i + %d], %s[i + %d]))", fn, pair, fn, from, count, from, 3 * count);
+        if (levels == 2)
+            pair = STR(e, "%s(%s, %s(%s[i + %d], %s[i + %d]))", fn, pair, fn, from, count, from,
+                       3 * count);
         OUT(e, "INDEPENDENT");
-        OUT(e, "for (int i = 0; i < %d; i++) %s = %s;", count, left ? "part[i]" : STR(e, "%s[row * %d + i]", result, count), pair);
+        OUT(e, "for (int i = 0; i < %d; i++) %s = %s;", count,
+            left ? "part[i]" : STR(e, "%s[row * %d + i]", result, count), pair);
     }
     OUT(e, "}");
     if (!bits) OUT(e, "const %s v%d = *%s;", type, v, result);
@@ -226,8 +310,8 @@ static void emit_scan(emitter *e, int v) {
     declare(e, v);
     OUT(e, "for (int row = 0; row < %d; row += %d) {", 1 << shape_bits(in->shape), row);
     OUT(e, "for (int i = row; i < row + %d; i++) v%d[i] = v%d[i];", inner, v, source);
-    OUT(e, "for (int i = row + %d; i < row + %d; i++) v%d[i] = %s(v%d[i - %d], v%d[i]);", inner, row, v,
-        function_name(&e->printer, FN_add, in->dtype), v, inner, source);
+    OUT(e, "for (int i = row + %d; i < row + %d; i++) v%d[i] = %s(v%d[i - %d], v%d[i]);", inner,
+        row, v, function_name(&e->printer, FN_add, in->dtype), v, inner, source);
     OUT(e, "}");
 }
 
@@ -235,15 +319,18 @@ static void emit_dot(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
     int a = underlying(e->k, in->args[0]), b = underlying(e->k, in->args[1]);
     // Unsigned arithmetic wraps, and has the same bits.
-    const char *type = is_float(in->dtype) ? type_of(e, v) : dtype_bytes(in->dtype) == 8 ? "u64" : "u32";
+    const char *type = is_float(in->dtype)           ? type_of(e, v)
+                       : dtype_bytes(in->dtype) == 8 ? "u64"
+                                                     : "u32";
     int inner = 1 << e->k->code[in->args[0]].shape.bits[1];
-    text_add(&e->printer.helpers, "DEFINE_DOT(dot%d, %s, %d, %d, %d)\n", v, type, 1 << in->shape.bits[0], inner,
-             1 << in->shape.bits[1]);
+    text_add(&e->printer.helpers, "DEFINE_DOT(dot%d, %s, %d, %d, %d)\n", v, type,
+             1 << in->shape.bits[0], inner, 1 << in->shape.bits[1]);
     e->has_dot = true;
     copy_into(e, v, in->args[2]);
     const ir_room *room = &e->plan.rooms[v];
-    OUT(e, "dot%d((void *)v%d, (void *)v%d, %s, (void *)v%d, %s, scratch + %zu);", v, v, a, step_of(e, a, 0), b,
-        step_of(e, b, 0), room->offset + room->size - (size_t)inner * DOT_PANEL_BYTES);
+    OUT(e, "dot%d((void *)v%d, (void *)v%d, %s, (void *)v%d, %s, scratch + %zu);", v, v, a,
+        step_of(e, a, 0), b, step_of(e, b, 0),
+        room->offset + room->size - (size_t)inner * DOT_PANEL_BYTES);
 }
 
 static void emit_tile(emitter *e, int v) {
@@ -254,9 +341,12 @@ static void emit_tile(emitter *e, int v) {
     case IR_RESHAPE: {
         ir_shape shape = shape_of(e, in->args[0]);
         text index = {.arena = e->k->arena};
-        for (int axis = 0; axis < shape.rank; axis++) text_add(&index, " + i%d * %d", axis, 1 << shape_low(shape, axis));
+        for (int axis = 0; axis < shape.rank; axis++)
+            text_add(&index, " + i%d * %d", axis, 1 << shape_low(shape, axis));
         declare(e, v);
-        loop_over(e, v, shape, STR(e, "v%d[0%s] = %s;", v, text_chars(&index), element(e, in->args[0], in_order)));
+        loop_over(
+            e, v, shape,
+            STR(e, "v%d[0%s] = %s;", v, text_chars(&index), element(e, in->args[0], in_order)));
         break;
     }
     case IR_TRANSPOSE: emit_transpose(e, v); break;
@@ -269,7 +359,8 @@ static void emit_tile(emitter *e, int v) {
 
 static void emit_instruction(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
-    if (in->op == IR_VAR || e->plan.values[v].clipped_by >= 0 || print_control(&e->printer, v)) return;
+    if (in->op == IR_VAR || e->plan.values[v].clipped_by >= 0 || print_control(&e->printer, v))
+        return;
     if (ir_is_access(in->op))
         (in->spans ? emit_span : emit_gather_or_scatter)(e, v);
     else if (in->op == IR_REDUCE)
@@ -291,6 +382,8 @@ tile_code emit_cpu(const ir_kernel *k) {
     print_words(&e->printer, "call->words");
     for (int t = 0; t < k->tensor_count; t++)
         OUT(e, "%s *const t%d = (void *)call->tensors[%d];", c_type(k->tensors[t].dtype), t, t);
+    for (int v = 0; v < k->count; v++)
+        if (e->plan.values[v].fetched_by >= 0) OUT(e, "forecast ahead%d = {0, 0};", v);
     OUT(e, "while (first < last) {");
     OUT(e, "const i64 begin = first %% w0, p1 = first / w0 %% w1, p2 = first / w0 / w1;");
     OUT(e, "const i64 end = last - first < w0 - begin ? begin + (last - first) : w0;");
@@ -301,7 +394,12 @@ tile_code emit_cpu(const ir_kernel *k) {
         if (k->code[v].op == IR_VAR && !ir_bits(k, v)) OUT(e, "%s v%d = 0;", type_of(e, v), v);
     }
     for (int v = 0; v < k->count; v++) emit_instruction(e, v);
-    for (int i = 0; i < 3; i++) OUT(e, "}");
+    OUT(e, "}");
+    OUT(e, "}");
+    if (e->streams) OUT(e, "__atomic_thread_fence(__ATOMIC_SEQ_CST);");
+    OUT(e, "}");
     const char *extra = STR(e, "%s\n%s", embedded_cpu_call_h, e->has_dot ? embedded_cpu_dot_h : "");
-    return (tile_code){.text = printer_finish(&e->printer, embedded_cpu_h, extra), .programs_per_group = 1, .scratch = e->plan.scratch};
+    return (tile_code){.text = printer_finish(&e->printer, embedded_cpu_h, extra),
+                       .programs_per_group = 1,
+                       .scratch = e->plan.scratch};
 }

@@ -55,7 +55,8 @@ static void plan_dot(planner *p, int v) {
     const ir_instr *in = &p->k->code[v], *next = in + 1;
     size_t panel = (size_t)DOT_PANEL_BYTES << p->k->code[in->args[0]].shape.bits[1];
     give_room(p, v, shape_bits(in->shape));
-    if (p->user[v] == v + 1 && next->op == IR_SET && !reads_variable(p->k, in->args[0], next->args[0]) &&
+    if (p->user[v] == v + 1 && next->op == IR_SET &&
+        !reads_variable(p->k, in->args[0], next->args[0]) &&
         !reads_variable(p->k, in->args[1], next->args[0])) {
         p->plan.values[v].memory = next->args[0];
         p->next_write[next->args[0]] = v;
@@ -77,7 +78,7 @@ static void plan_elementwise(planner *p, int v) {
         values[v].next_fused = values[loop].first_fused;
         values[loop].first_fused = v;
     }
-    EACH_ARG(arg, in) use(p, arg, loop, ELEMENTS);
+    EACH_ARG (arg, in) use(p, arg, loop, ELEMENTS);
 }
 
 // An iota or a broadcast is only a way to index, unless something needs it in memory.
@@ -85,9 +86,10 @@ static void plan_pattern(planner *p, int v) {
     const ir_instr *in = &p->k->code[v];
     bool stored = p->needs[v] != ELEMENTS;
     if (stored) give_room(p, v, shape_bits(in->shape));
-    EACH_ARG(arg, in) {
+    EACH_ARG (arg, in) {
         ir_op op = p->k->code[underlying(p->k, arg)].op;
-        use(p, arg, stored ? v : p->plan.rooms[v].until, op == IR_IOTA || op == IR_BROADCAST ? ELEMENTS : MEMORY);
+        use(p, arg, stored ? v : p->plan.rooms[v].until,
+            op == IR_IOTA || op == IR_BROADCAST ? ELEMENTS : MEMORY);
     }
 }
 
@@ -121,7 +123,8 @@ static void plan_value(planner *p, int v) {
         // A tensor that is written could change before a loop reads it.
         value->direct = in->spans && runs_along_memory(k, in) &&
                         (in->op == IR_STORE ||
-                         (!k->tensors[in->imm].written && (p->needs[v] != DENSE_MEMORY || squeezed(in->shape).rank == 1)));
+                         (!k->tensors[in->imm].written &&
+                          (p->needs[v] != DENSE_MEMORY || squeezed(in->shape).rank == 1)));
         int user = p->user[v];
         if (value->direct && p->needs[v] == ELEMENTS && user >= 0 && k->code[user].op == IR_STORE &&
             p->plan.values[user].direct && k->code[user].block == in->block)
@@ -134,20 +137,85 @@ static void plan_value(planner *p, int v) {
     }
     bool scatters = in->op == IR_ATOMIC || (in->op == IR_STORE && !in->spans);
     if (value->memory == v && !scatters) give_room(p, v, bits);
-    EACH_ARG(arg, in) use(p, arg, v, how);
+    EACH_ARG (arg, in) use(p, arg, v, how);
+}
+
+static int inner_bits(const ir_instr *in) {
+    ir_shape shape = squeezed(in->shape);
+    return shape.rank ? shape.bits[shape.rank - 1] : 0;
+}
+
+// After a reduction a tile is in the cache, and memory would stand idle. This finds the loop with
+// the most work to hide the next program's traffic behind, or -1.
+static int find_fetcher(const planner *p) {
+    const ir_kernel *k = p->k;
+    int best = -1, most = 0;
+    bool reduced = false;
+    for (int v = 0; v < k->count; v++) {
+        const ir_instr *in = &k->code[v];
+        reduced |= in->op == IR_REDUCE && ir_bits(k, in->args[0]) == k->max_bits;
+        if (!reduced || in->block >= 0 || !ir_is_elementwise(in->op) ||
+            p->plan.values[v].loop != v || ir_bits(k, v) < k->max_bits ||
+            inner_bits(in) < STRIP_BITS)
+            continue;
+        int work = 1;
+        for (int fused = p->plan.values[v].first_fused; fused >= 0;
+             fused = p->plan.values[fused].next_fused)
+            work++;
+        if (work > most) best = v, most = work;
+    }
+    return best;
+}
+
+// A loop that also stores keeps too few loads in flight by itself, so it fetches its spans ahead.
+static void plan_traffic(planner *p) {
+    const ir_kernel *k = p->k;
+    int fetcher = find_fetcher(p);
+    uint64_t loaded = 0;
+    for (int v = 0; v < k->count; v++)
+        if (k->code[v].op == IR_LOAD) loaded |= (uint64_t)1 << k->code[v].imm;
+    cpu_value *values = p->plan.values;
+    for (int v = k->count - 1; v >= 0; v--) {
+        const ir_instr *in = &k->code[v];
+        if (!in->spans || !runs_along_memory(k, in) || inner_bits(in) < STRIP_BITS) continue;
+        int loop = p->user[v];
+        if (fetcher >= 0 && in->block < 0 &&
+            shape_equal(squeezed(in->shape), squeezed(k->code[fetcher].shape))) {
+            loop = fetcher;
+        } else if (in->op == IR_STORE) {
+            values[v].streamed = k->tensors[in->imm].traits.huge && !(loaded >> in->imm & 1);
+            continue;
+        } else if (!values[v].direct || p->needs[v] != ELEMENTS || loop < 0 ||
+                   (k->code[loop].op != IR_SET && !ir_is_elementwise(k->code[loop].op) &&
+                    !values[loop].streamed)) {
+            continue;
+        }
+        values[v].fetched_by = loop;
+        values[loop].fetches = true;
+    }
 }
 
 cpu_plan plan_cpu(const ir_kernel *k) {
     arena *a = k->arena;
-    planner p = {k, {ARENA_NEW(a, cpu_value, k->count), ARENA_NEW(a, ir_room, k->count), 0},
-                 ARENA_NEW(a, need, k->count), ARENA_NEW(a, int, k->count), ARENA_NEW(a, int, k->count)};
+    planner p = {k,
+                 {ARENA_NEW(a, cpu_value, k->count), ARENA_NEW(a, ir_room, k->count), 0},
+                 ARENA_NEW(a, need, k->count),
+                 ARENA_NEW(a, int, k->count),
+                 ARENA_NEW(a, int, k->count)};
     for (int v = 0; v < k->count; v++) {
-        p.plan.values[v] = (cpu_value){.loop = -1, .memory = v, .clipped_by = -1, .next_fused = -1, .first_fused = -1};
+        p.plan.values[v] = (cpu_value){.loop = -1,
+                                       .memory = v,
+                                       .clipped_by = -1,
+                                       .fetched_by = -1,
+                                       .next_fused = -1,
+                                       .first_fused = -1};
         p.user[v] = NO_USER;
         p.next_write[v] = k->count;
     }
     for (int v = k->count - 1; v >= 0; v--)
-        if ((ir_bits(k, v) || k->code[v].op == IR_REDUCE) && underlying(k, v) == v) plan_value(&p, v);
+        if ((ir_bits(k, v) || k->code[v].op == IR_REDUCE) && underlying(k, v) == v)
+            plan_value(&p, v);
+    plan_traffic(&p);
     p.plan.scratch = ir_place_rooms(k, p.plan.rooms);
     return p.plan;
 }

@@ -10,11 +10,17 @@
 // The end of a product's room holds this much of each row of its second operand.
 enum { DOT_PANEL_BYTES = 256 };
 
+// A loop that fetches ahead or streams does so once for each strip of this many elements.
+enum { STRIP_BITS = 6, STRIP = 1 << STRIP_BITS };
+
 typedef struct cpu_value {
-    int loop;   // the instruction whose loop computes it; itself if it has memory; -1 for neither
-    int memory; // the value whose room holds it: itself, or a variable
+    int loop;    // the instruction whose loop computes it; itself if it has memory; -1 for neither
+    int memory;  // the value whose room holds it: itself, or a variable
     bool direct; // a span that is read or written in the tensor itself, when all of it is inside
-    int clipped_by; // a direct load that only this direct store's loop reads; or -1
+    int fetched_by;              // the loop that asks for this span's coming elements; or -1
+    bool fetches;                // such a loop
+    bool streamed;               // a store that goes past the caches
+    int clipped_by;              // a direct load that only this direct store's loop reads; or -1
     int next_fused, first_fused; // the values in a loop, in order; -1 ends
 } cpu_value;
 

@@ -60,9 +60,13 @@ const char *coordinate(gpu *g, layout at, ir_shape shape, int axis) {
 
 // ---- Registers ----
 
-int register_count(const gpu *g, int v, layout at) { return 1 << count_bits(register_bits(at, ir_bits(g->k, v))); }
+int register_count(const gpu *g, int v, layout at) {
+    return 1 << count_bits(register_bits(at, ir_bits(g->k, v)));
+}
 
-uint32_t register_mask(layout at, int bit) { return pack_bits(register_bits(at, IR_MAX_BITS)).masks[bit]; }
+uint32_t register_mask(layout at, int bit) {
+    return pack_bits(register_bits(at, IR_MAX_BITS)).masks[bit];
+}
 
 const char *register_of(gpu *g, int v, layout at, const char *r) {
     if (!ir_bits(g->k, v)) return STR(g, "v%d", v);
@@ -74,7 +78,8 @@ const char *operand_of(gpu *g, int v, layout at, int i, const char *r) {
 }
 
 void declare_registers(gpu *g, int v, layout at) {
-    OUT(g, "%s %s;", held_type(&g->printer, v), register_of(g, v, at, STR(g, "%d", register_count(g, v, at))));
+    OUT(g, "%s %s;", held_type(&g->printer, v),
+        register_of(g, v, at, STR(g, "%d", register_count(g, v, at))));
 }
 
 void open_registers(gpu *g, int count, uint32_t skip) {
@@ -103,7 +108,8 @@ static const char *view_source(gpu *g, int v, layout at) {
     ir_view_bits(g->k, v, bits);
     bit_map map = {{0}};
     for (int bit = 0, r = 0; bit < ir_bits(g->k, v); bit++)
-        if (register_mask(at, bit)) map.masks[r++] = bits[bit] < 0 ? 0 : register_mask(source, bits[bit]);
+        if (register_mask(at, bit))
+            map.masks[r++] = bits[bit] < 0 ? 0 : register_mask(source, bits[bit]);
     return operand_of(g, v, at, 0, apply_bits(g, "r", map));
 }
 
@@ -123,7 +129,8 @@ static void emit_local(gpu *g, int v, layout at) {
     const char *target = register_of(g, assigns ? in->args[0] : v, at, "r");
     const char *value = local_expression(g, v, at);
     if (!ir_bits(g->k, v)) {
-        OUT(g, "%s%s = %s;", assigns ? "" : STR(g, "const %s ", held_type(&g->printer, v)), target, value);
+        OUT(g, "%s%s = %s;", assigns ? "" : STR(g, "const %s ", held_type(&g->printer, v)), target,
+            value);
         return;
     }
     if (!assigns) declare_registers(g, v, at);
@@ -135,7 +142,7 @@ static void emit_local(gpu *g, int v, layout at) {
 static void emit_instruction(gpu *g, int v) {
     ir_op op = g->k->code[v].op;
     if (op == IR_VAR || print_control(&g->printer, v)) return;
-    EACH_INSTANCE(i, &g->plan, v) {
+    EACH_INSTANCE (i, &g->plan, v) {
         if (!i->converted && !ir_is_access(op) && (op < IR_REDUCE || op > IR_DOT)) {
             emit_local(g, v, i->layout);
             continue;
@@ -145,7 +152,10 @@ static void emit_instruction(gpu *g, int v) {
         if (i->converted)
             emit_conversion(g, v, g->plan.instances[v]->layout, i->layout);
         else
-            (op == IR_REDUCE ? emit_reduce : op == IR_SCAN ? emit_scan : op == IR_DOT ? emit_dot : emit_access)(g, v, i->layout);
+            (op == IR_REDUCE ? emit_reduce
+             : op == IR_SCAN ? emit_scan
+             : op == IR_DOT  ? emit_dot
+                             : emit_access)(g, v, i->layout);
         OUT(g, "}");
     }
 }
@@ -155,10 +165,12 @@ static void emit_instruction(gpu *g, int v) {
 static void emit_program_ids(gpu *g, int threads) {
     const gpu_dialect *dialect = g->target->dialect;
     static const char *const totals[] = {"w0", "w0 * w1", "w0 * w1 * w2"};
-    static const char *const ids[] = {"p0 = program", "p1 = program / w0, p0 = program - p1 * w0",
-                                      "row = program / w0, p0 = program - row * w0, p2 = row / w1, p1 = row - p2 * w1"};
+    static const char *const ids[] = {
+        "p0 = program", "p1 = program / w0, p0 = program - p1 * w0",
+        "row = program / w0, p0 = program - row * w0, p2 = row / w1, p1 = row - p2 * w1"};
     OUT(g, "const int thread = %s;", dialect->thread_id);
-    OUT(g, "const u64 program = %s%s;", dialect->group_id, g->plan.thread_bits ? "" : STR(g, " * %d + thread", threads));
+    OUT(g, "const u64 program = %s%s;", dialect->group_id,
+        g->plan.thread_bits ? "" : STR(g, " * %d + thread", threads));
     OUT(g, "if (program >= (u64)(%s)) return;", totals[g->k->grid_rank - 1]);
     OUT(g, "const u64 %s;", ids[g->k->grid_rank - 1]);
 }
@@ -168,12 +180,14 @@ static void emit_header(gpu *g, int threads) {
     text parameters = {.arena = g->k->arena};
     for (int i = 0; i < g->k->tensor_count; i++) {
         const ir_tensor *t = &g->k->tensors[i];
-        text_add(&parameters, t->written ? "%s%s *t%d, " : "%sconst %s *__restrict t%d, ", dialect->global, c_type(t->dtype), i);
+        text_add(&parameters, t->written ? "%s%s *t%d, " : "%sconst %s *__restrict t%d, ",
+                 dialect->global, c_type(t->dtype), i);
     }
     OUT(g, "typedef struct { i64 words[%d]; } launch;", g->k->word_count);
     OUT(g, dialect->entry, threads);
     OUT(g, TILE_ENTRY "(%sconst launch arguments) {", text_chars(&parameters));
-    if (g->shared_bytes) OUT(g, "%s ALIGNED(16) char shared_bytes[%d];", dialect->shared, g->shared_bytes);
+    if (g->shared_bytes)
+        OUT(g, "%s ALIGNED(16) char shared_bytes[%d];", dialect->shared, g->shared_bytes);
     print_words(&g->printer, "arguments.words");
     emit_program_ids(g, threads);
 }
@@ -184,7 +198,8 @@ tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
     g->printer.body.depth = 1;
     for (int v = 0; v < k->count; v++) {
         if (k->code[v].op == IR_VAR && ir_bits(k, v)) declare_registers(g, v, g->plan.preferred[v]);
-        if (k->code[v].op == IR_VAR && !ir_bits(k, v)) OUT(g, "%s v%d = 0;", held_type(&g->printer, v), v);
+        if (k->code[v].op == IR_VAR && !ir_bits(k, v))
+            OUT(g, "%s v%d = 0;", held_type(&g->printer, v), v);
     }
     for (int v = 0; v < k->count; v++) emit_instruction(g, v);
 
@@ -194,7 +209,8 @@ tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
     int threads = g->plan.thread_bits ? 1 << g->plan.thread_bits : THREADS_WITHOUT_TILES;
     emit_header(g, threads);
     text_add(&g->printer.body, "%s}\n", text_chars(&body));
-    return (tile_code){.text = printer_finish(&g->printer, target->dialect->prelude, embedded_gpu_h),
+    return (tile_code){.text =
+                           printer_finish(&g->printer, target->dialect->prelude, embedded_gpu_h),
                        .threads = threads,
                        .programs_per_group = g->plan.thread_bits ? 1 : threads};
 }

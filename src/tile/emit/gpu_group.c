@@ -19,7 +19,9 @@ static void open_rounds(gpu *g, int rounds) {
     OUT(g, "if (round) %s;", g->target->dialect->barrier);
 }
 
-static const char *only_one_copy(gpu *g, uint32_t copies) { return copies ? STR(g, "!(thread & %u)", copies) : "1"; }
+static const char *only_one_copy(gpu *g, uint32_t copies) {
+    return copies ? STR(g, "!(thread & %u)", copies) : "1";
+}
 
 // ---- Changing layout ----
 
@@ -44,7 +46,8 @@ static bit_map conflict_free(layout from, layout to, int bits) {
 }
 
 void emit_conversion(gpu *g, int v, layout from, layout to) {
-    int bits = ir_bits(g->k, v), fit = (int)min64(bits, floor_log2(g->target->shared_bytes / bytes_of(g, v)));
+    int bits = ir_bits(g->k, v),
+        fit = (int)min64(bits, floor_log2(g->target->shared_bytes / bytes_of(g, v)));
     bit_map order = conflict_free(from, to, bits);
     const char *place = fit < bits ? STR(g, "room[at & %d]", (1 << fit) - 1) : "room[at]";
     const char *now = fit < bits ? STR(g, "at >> %d == round", fit) : "1";
@@ -52,7 +55,8 @@ void emit_conversion(gpu *g, int v, layout from, layout to) {
     open_rounds(g, 1 << (bits - fit));
     open_registers(g, register_count(g, v, from), 0);
     OUT(g, "const int at = %s;", index_through(g, from, bits, order, "^"));
-    OUT(g, "if (%s && %s) %s = %s;", only_one_copy(g, copy_bits(&g->plan, from)), now, place, register_of(g, v, from, "r"));
+    OUT(g, "if (%s && %s) %s = %s;", only_one_copy(g, copy_bits(&g->plan, from)), now, place,
+        register_of(g, v, from, "r"));
     OUT(g, "}");
     barrier(g);
     open_registers(g, register_count(g, v, to), 0);
@@ -79,7 +83,8 @@ static int open_exchange(gpu *g, int v, exchange x) {
     int fit = 1 << floor_log2(g->target->shared_bytes / (slots * bytes_of(g, v)));
     fit = (int)min64(fit, x.registers);
     const char *type = held_type(&g->printer, v);
-    const char *first = STR(g, "room + r %% %d * %d + %s", fit, slots, apply_bits(g, "thread", pack_bits(apart)));
+    const char *first =
+        STR(g, "room + r %% %d * %d + %s", fit, slots, apply_bits(g, "thread", pack_bits(apart)));
     claim_shared(g, v, type, fit * slots * bytes_of(g, v));
     open_rounds(g, x.registers / fit);
     open_registers(g, x.registers, x.skip);
@@ -116,7 +121,8 @@ static void copy_operand(gpu *g, int v, layout at, const char *name, int registe
 void emit_reduce(gpu *g, int v, layout at) {
     const ir_instr *in = &g->k->code[v];
     layout from = operand_layout(&g->plan, v, at, 0);
-    const char *fn = function_name(&g->printer, in->fn, in->dtype), *result = register_of(g, v, at, "r");
+    const char *fn = function_name(&g->printer, in->fn, in->dtype),
+               *result = register_of(g, v, at, "r");
     int before = register_count(g, in->args[0], from), after = register_count(g, v, at);
     uint32_t folded = 0;
     copy_operand(g, v, at, "part", before);
@@ -129,9 +135,11 @@ void emit_reduce(gpu *g, int v, layout at) {
     }
     uint32_t across = copy_bits(&g->plan, at) & ~copy_bits(&g->plan, from);
     open_registers(g, after, 0);
-    OUT(g, "%s = part[%s];", result, apply_bits(g, "r", spread_bits((uint32_t)(before - 1) & ~folded)));
+    OUT(g, "%s = part[%s];", result,
+        apply_bits(g, "r", spread_bits((uint32_t)(before - 1) & ~folded)));
     for (uint32_t lane = 1; lane < 1u << g->target->lane_bits; lane *= 2)
-        if (across & lane) OUT(g, "%s = %s(%s, SHUFFLE(%s, %u));", result, fn, result, result, lane);
+        if (across & lane)
+            OUT(g, "%s = %s(%s, SHUFFLE(%s, %u));", result, fn, result, result, lane);
     OUT(g, "}");
     uint32_t kept = ((1u << g->plan.thread_bits) - 1) & ~copy_bits(&g->plan, at);
     for (across &= -(1u << g->target->lane_bits); across;) {
@@ -157,7 +165,8 @@ static void fetch_other_totals(gpu *g, int v, layout at, uint32_t done, int thre
         return;
     }
     OUT(g, "{");
-    int step = open_exchange(g, v, (exchange){registers, done, mask, (1u << g->plan.thread_bits) - 1, "total[r]"});
+    int step = open_exchange(
+        g, v, (exchange){registers, done, mask, (1u << g->plan.thread_bits) - 1, "total[r]"});
     OUT(g, "other[r] = others[thread & %u ? 0 : %d];", mask, step);
     close_exchange(g);
     OUT(g, "}");
@@ -166,7 +175,8 @@ static void fetch_other_totals(gpu *g, int v, layout at, uint32_t done, int thre
 // Blocks double, a bit at a time. The upper half of each adds the lower half's total.
 void emit_scan(gpu *g, int v, layout at) {
     const ir_instr *in = &g->k->code[v];
-    const char *add = function_name(&g->printer, FN_add, in->dtype), *result = register_of(g, v, at, "r");
+    const char *add = function_name(&g->printer, FN_add, in->dtype),
+               *result = register_of(g, v, at, "r");
     int registers = register_count(g, v, at);
     copy_operand(g, v, at, "total", registers);
     OUT(g, "%s other[%d];", held_type(&g->printer, v), registers);
@@ -181,8 +191,8 @@ void emit_scan(gpu *g, int v, layout at) {
         if (!mask) fetch_other_totals(g, v, at, done, thread_bit);
         done |= mask;
         open_registers(g, registers, 0);
-        OUT(g, "if (%s & %u) %s = %s(%s[r & ~%u], %s);", mask ? "r" : "thread", mask ? mask : 1u << thread_bit, result,
-            add, mask ? "total" : "other", done, result);
+        OUT(g, "if (%s & %u) %s = %s(%s[r & ~%u], %s);", mask ? "r" : "thread",
+            mask ? mask : 1u << thread_bit, result, add, mask ? "total" : "other", done, result);
         OUT(g, "}");
         open_registers(g, registers, done);
         OUT(g, "total[r] = %s(total[r], %s[r + %u]);", add, mask ? "total" : "other", mask);
@@ -193,21 +203,25 @@ void emit_scan(gpu *g, int v, layout at) {
 // ---- Products ----
 
 // Writes this round's part of an operand, whose axis `inner` is k, as padded rows.
-static void stage(gpu *g, int v, layout at, int operand, int depth, const char *base, int row_length) {
+static void stage(gpu *g, int v, layout at, int operand, int depth, const char *base,
+                  int row_length) {
     int source = g->k->code[v].args[operand], inner = !operand;
     layout from = operand_layout(&g->plan, v, at, operand);
     ir_shape shape = g->k->code[source].shape;
     open_registers(g, register_count(g, source, from), 0);
-    OUT(g, "const u32 k = %s, across = %s;", coordinate(g, from, shape, inner), coordinate(g, from, shape, !inner));
+    OUT(g, "const u32 k = %s, across = %s;", coordinate(g, from, shape, inner),
+        coordinate(g, from, shape, !inner));
     const char *k = STR(g, "k %% %d", depth);
-    OUT(g, "if (k / %d == round && %s) %s[%s * %d + %s] = %s;", depth, only_one_copy(g, copy_bits(&g->plan, from)), base,
-        inner ? "across" : k, row_length, inner ? k : "across", operand_of(g, v, at, operand, "r"));
+    OUT(g, "if (k / %d == round && %s) %s[%s * %d + %s] = %s;", depth,
+        only_one_copy(g, copy_bits(&g->plan, from)), base, inner ? "across" : k, row_length,
+        inner ? k : "across", operand_of(g, v, at, operand, "r"));
     OUT(g, "}");
 }
 
 void emit_dot(gpu *g, int v, layout at) {
     const ir_instr *in = &g->k->code[v];
-    int rows = 1 << in->shape.bits[0], columns = 1 << in->shape.bits[1], b_length = columns + ROW_PADDING;
+    int rows = 1 << in->shape.bits[0], columns = 1 << in->shape.bits[1],
+        b_length = columns + ROW_PADDING;
     int inner = 1 << g->k->code[in->args[0]].shape.bits[1], depth = 2 * inner, a_length, bytes;
     do {
         depth /= 2;
@@ -229,6 +243,7 @@ void emit_dot(gpu *g, int v, layout at) {
     open_registers(g, registers, 0);
     const char *from_a = STR(g, "room[%s * %d + k]", coordinate(g, at, in->shape, 0), a_length);
     const char *from_b = STR(g, "%s[k * %d + %s]", b, b_length, coordinate(g, at, in->shape, 1));
-    OUT(g, "%s = %s(%s, %s, %s);", result, function_name(&g->printer, FN_fma, in->dtype), from_a, from_b, result);
+    OUT(g, "%s = %s(%s, %s, %s);", result, function_name(&g->printer, FN_fma, in->dtype), from_a,
+        from_b, result);
     for (int i = 0; i < 3; i++) OUT(g, "}");
 }

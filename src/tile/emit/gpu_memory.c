@@ -15,7 +15,8 @@ typedef struct access {
 static bool touches_same_elements(const gpu *g, int v, int other) {
     const ir_instr *a = &g->k->code[v], *b = &g->k->code[other];
     layout at = g->plan.instances[v]->layout;
-    return a->spans && a->spans == b->spans && shape_equal(a->shape, b->shape) && !copy_bits(&g->plan, at) &&
+    return a->spans && a->spans == b->spans && shape_equal(a->shape, b->shape) &&
+           !copy_bits(&g->plan, at) &&
            !memcmp(a->args + 1, b->args + 1, sizeof(int) * (size_t)(a->count - 1)) &&
            !memcmp(&at, &g->plan.instances[other]->layout, sizeof at);
 }
@@ -42,12 +43,14 @@ static void emit_element(const access *a, const char *inside, const char *place)
     else if (a->in->op == IR_STORE)
         OUT(g, "if (%s%s) %s = %s;", a->owner, inside, place, first);
     else
-        OUT(g, "if (%s%s) atomic_%s_%s(&%s, %s);", a->owner, inside, functions[a->in->fn].name, a->type, place, first);
+        OUT(g, "if (%s%s) atomic_%s_%s(&%s, %s);", a->owner, inside, functions[a->in->fn].name,
+            a->type, place, first);
 }
 
 static const char *const *subscripts_of(const access *a) {
     const char **subscripts = ARENA_NEW(a->g->k->arena, const char *, a->in->count);
-    for (int i = 1; i < a->in->count; i++) subscripts[i - 1] = operand_of(a->g, a->v, a->at, i, "r");
+    for (int i = 1; i < a->in->count; i++)
+        subscripts[i - 1] = operand_of(a->g, a->v, a->at, i, "r");
     return subscripts;
 }
 
@@ -60,7 +63,8 @@ static void emit_gather_or_scatter(const access *a) {
     OUT(g, "}");
     // Another program may be writing here, and all threads must agree on a scalar: it can steer
     // them to a barrier.
-    if (a->in->op == IR_LOAD && !ir_bits(g->k, a->v) && g->plan.thread_bits && g->k->tensors[a->in->imm].written) {
+    if (a->in->op == IR_LOAD && !ir_bits(g->k, a->v) && g->plan.thread_bits &&
+        g->k->tensors[a->in->imm].written) {
         claim_shared(g, a->v, a->type, 8);
         OUT(g, "if (thread == 0) *room = v%d;", a->v);
         barrier(g);
@@ -71,9 +75,11 @@ static void emit_gather_or_scatter(const access *a) {
 // Moves 2^bits elements at once, from index bit `low` up.
 static void emit_vector(const access *a, const char *inside, const char *place, int low, int bits) {
     gpu *g = a->g;
-    const char *r = STR(g, "r + e * %u", register_mask(a->at, low)), *global = g->target->dialect->global;
+    const char *r = STR(g, "r + e * %u", register_mask(a->at, low)),
+               *global = g->target->dialect->global;
     const char *each = STR(g, "_Pragma(\"unroll\") for (int e = 0; e < %d; e++)", 1 << bits);
-    OUT(g, "typedef struct ALIGNED(%d) { %s at[%d]; } vector;", dtype_bytes(a->in->dtype) << bits, a->type, 1 << bits);
+    OUT(g, "typedef struct ALIGNED(%d) { %s at[%d]; } vector;", dtype_bytes(a->in->dtype) << bits,
+        a->type, 1 << bits);
     OUT(g, "vector moved;");
     OUT(g, "%s moved.at[e] = %s;", each, operand_of(g, a->v, a->at, 0, r));
     if (a->in->op == IR_STORE) {
@@ -92,11 +98,14 @@ static void emit_span_loop(const access *a, int low, int bits) {
         if (!ir_span_size(a->in, axis)) continue;
         const char *c = coordinate(g, a->at, a->in->shape, at++);
         text_add(&inside, " && %s < end%d", c, axis);
-        if (!g->k->code[a->in->args[axis + 1]].nonnegative) text_add(&inside, " && %s >= begin%d", c, axis);
-        text_add(&offset, "%s(i64)%s * %s", offset.length ? " + " : "", c, print_stride(&g->printer, a->in, axis));
+        if (!g->k->code[a->in->args[axis + 1]].nonnegative)
+            text_add(&inside, " && %s >= begin%d", c, axis);
+        text_add(&offset, "%s(i64)%s * %s", offset.length ? " + " : "", c,
+                 print_stride(&g->printer, a->in, axis));
     }
     const char *place = STR(g, "corner[%s]", text_chars(&offset));
-    open_registers(g, register_count(g, a->v, a->at), ((1u << bits) - 1) * register_mask(a->at, low));
+    open_registers(g, register_count(g, a->v, a->at),
+                   ((1u << bits) - 1) * register_mask(a->at, low));
     if (bits)
         emit_vector(a, inside.chars, place, low, bits);
     else
@@ -109,14 +118,15 @@ static void emit_span(const access *a) {
     gpu *g = a->g;
     const ir_tensor *tensor = &g->k->tensors[a->in->imm];
     const char *const *starts = subscripts_of(a);
-    OUT(g, "%s%s%s *const corner = t%d + %s;", g->target->dialect->global, tensor->written ? "" : "const ", a->type,
-        (int)a->in->imm, print_offset(&g->printer, a->in, starts));
+    OUT(g, "%s%s%s *const corner = t%d + %s;", g->target->dialect->global,
+        tensor->written ? "" : "const ", a->type, (int)a->in->imm,
+        print_offset(&g->printer, a->in, starts));
     OUT(g, "const bool inside = %s;", print_inside(&g->printer, a->in, starts));
     for (int axis = 0; axis < tensor->rank; axis++) {
         int size = ir_span_size(a->in, axis);
         if (size)
-            OUT(g, "const int begin%d = span_begin(%s, %d), end%d = span_end(%s, %d, w%d);", axis, starts[axis], size,
-                axis, starts[axis], size, tensor->extents[axis]);
+            OUT(g, "const int begin%d = span_begin(%s, %d), end%d = span_end(%s, %d, w%d);", axis,
+                starts[axis], size, axis, starts[axis], size, tensor->extents[axis]);
     }
     int low, most = vector_bits(g->k, a->in, &low), bits = 0;
     while (bits < most && register_mask(a->at, low + bits)) bits++;
@@ -132,7 +142,8 @@ static void emit_span(const access *a) {
 void emit_access(gpu *g, int v, layout at) {
     const ir_instr *in = &g->k->code[v];
     uint32_t copies = copy_bits(&g->plan, at);
-    access a = {g, v, in, at, c_type(in->dtype), copies ? STR(g, "!(thread & %u) && ", copies) : ""};
+    access a = {
+        g, v, in, at, c_type(in->dtype), copies ? STR(g, "!(thread & %u) && ", copies) : ""};
     if (needs_barrier(g, v)) barrier(g);
     (in->spans ? emit_span : emit_gather_or_scatter)(&a);
 }

@@ -48,7 +48,8 @@ int vector_bits(const ir_kernel *k, const ir_instr *access, int *low) {
     int axis = unit_axis(k, access);
     *low = axis < 0 ? 0 : shape_low(access->shape, axis);
     if (axis < 0 || !traits.aligned) return 0;
-    int most = (int)min64(4 - ceil_log2((uint64_t)dtype_bytes(access->dtype)), access->shape.bits[axis]);
+    int most =
+        (int)min64(4 - ceil_log2((uint64_t)dtype_bytes(access->dtype)), access->shape.bits[axis]);
     return (int)min64(most, k->code[access->args[traits.unit_axis + 1]].zeros);
 }
 
@@ -68,7 +69,8 @@ static layout running_along(const planner *p, ir_shape shape, int fast) {
     if (!shape_bits(shape)) return at;
     if (fast < 0)
         for (fast = shape.rank - 1; !shape.bits[fast];) fast--;
-    int skip = (int)max64(0, min64(min64(p->vector_bits, shape.bits[fast]), shape_bits(shape) - all));
+    int skip =
+        (int)max64(0, min64(min64(p->vector_bits, shape.bits[fast]), shape_bits(shape) - all));
     deal(&at, &thread, (int)min64(all, NEIGHBOUR_BITS), shape, fast, skip);
     for (int axis = shape.rank - 1; axis >= 0; axis--)
         if (axis != fast) deal(&at, &thread, all, shape, axis, 0);
@@ -79,7 +81,8 @@ static layout running_along(const planner *p, ir_shape shape, int fast) {
 // Each thread gets a block that is as nearly square as it can be, four columns to a vector.
 static layout for_product(const planner *p, ir_shape shape) {
     layout at = everywhere();
-    int thread = 0, all = p->plan.thread_bits, left[2] = {shape.bits[0], shape.bits[1]}, taken[2] = {0};
+    int thread = 0, all = p->plan.thread_bits, left[2] = {shape.bits[0], shape.bits[1]},
+        taken[2] = {0};
     for (int i = 0; i < all && left[0] + left[1]; i++) {
         int axis = left[1] >= left[0] && (left[1] > 2 || !left[0]);
         if (!left[axis]) axis = !axis;
@@ -100,7 +103,8 @@ static bool is_coalesced(const planner *p, const ir_instr *access, layout at) {
     uint32_t near = register_bits(at, IR_MAX_BITS) & ((1u << vector) - 1) << low;
     for (int i = 0; i < NEIGHBOUR_BITS; i++)
         if (at.thread[i] != NO_BIT) near |= 1u << at.thread[i];
-    int needed = (int)min64(SECTOR_BITS - ceil_log2((uint64_t)dtype_bytes(access->dtype)), access->shape.bits[axis]);
+    int needed = (int)min64(SECTOR_BITS - ceil_log2((uint64_t)dtype_bytes(access->dtype)),
+                            access->shape.bits[axis]);
     return !(~(near >> low) & ((1u << needed) - 1));
 }
 
@@ -112,14 +116,16 @@ static layout seen_through(const ir_kernel *k, int view, layout source) {
     layout at = source;
     for (int i = 0; i < MAX_THREAD_BITS; i++)
         for (int bit = 0; bit < ir_bits(k, view); bit++)
-            if (source.thread[i] != NO_BIT && bits[bit] == source.thread[i]) at.thread[i] = (int8_t)bit;
+            if (source.thread[i] != NO_BIT && bits[bit] == source.thread[i])
+                at.thread[i] = (int8_t)bit;
     return at;
 }
 
 static layout after_reduction(const ir_instr *in, layout at) {
     for (int i = 0; i < MAX_THREAD_BITS; i++)
         if (at.thread[i] >= in->low)
-            at.thread[i] = (int8_t)(at.thread[i] < in->low + in->width ? NO_BIT : at.thread[i] - in->width);
+            at.thread[i] =
+                (int8_t)(at.thread[i] < in->low + in->width ? NO_BIT : at.thread[i] - in->width);
     return at;
 }
 
@@ -145,11 +151,13 @@ static void find_preference(planner *p, int v) {
     case IR_REDUCE: prefer(p, v, after_reduction(in, first), at_least_held(strength)); break;
     case IR_SCAN: prefer(p, v, first, at_least_held(strength)); break;
     case IR_GET: prefer(p, v, first, strength ? at_least_held(strength) : NO_CLAIM); break;
-    case IR_SET: prefer(p, in->args[0], p->plan.preferred[in->args[1]], p->claims[in->args[1]]); break;
+    case IR_SET:
+        prefer(p, in->args[0], p->plan.preferred[in->args[1]], p->claims[in->args[1]]);
+        break;
     case IR_RESHAPE:
     case IR_TRANSPOSE: prefer(p, v, seen_through(k, v, first), strength); break;
     default:
-        EACH_ARG(arg, in) {
+        EACH_ARG (arg, in) {
             if (!ir_is_access(in->op) || is_coalesced(p, in, p->plan.preferred[arg]))
                 prefer(p, v, p->plan.preferred[arg], p->claims[arg]);
         }
@@ -185,7 +193,7 @@ layout operand_layout(const gpu_plan *plan, int v, layout at, int i) {
 }
 
 const instance *find_instance(const gpu_plan *plan, int v, layout at) {
-    EACH_INSTANCE(i, plan, v) {
+    EACH_INSTANCE (i, plan, v) {
         if (!memcmp(&i->layout, &at, sizeof at)) return i;
     }
     return NULL;
@@ -214,7 +222,8 @@ static void settle(planner *p, int v) {
     bool anywhere = ir_is_view(in->op) || (!p->claims[v] && in->op <= IR_SELECT);
     if (in->op == IR_SET)
         ask(plan, v, plan->preferred[in->args[0]], true);
-    else if (!asked || (!anywhere && (p->claims[v] >= BY_HOLDER || !is_coalesced(p, in, asked->layout))))
+    else if (!asked ||
+             (!anywhere && (p->claims[v] >= BY_HOLDER || !is_coalesced(p, in, asked->layout))))
         ask(plan, v, plan->preferred[v], true);
     for (instance *i = plan->instances[v]; i; i = i->next) {
         i->converted = !anywhere && i != plan->instances[v];
@@ -229,7 +238,8 @@ static int choose_thread_bits(const ir_kernel *k, const tile_target *target) {
     for (int v = 0; v < k->count; v++)
         if (k->code[v].op == IR_DOT) per_thread = 6;
     int64_t bits = max64(k->max_bits - per_thread, min64(7, k->max_bits - 2));
-    return k->max_bits ? (int)min64(max64(bits, max64(target->lane_bits, 5)), target->thread_bits) : 0;
+    return k->max_bits ? (int)min64(max64(bits, max64(target->lane_bits, 5)), target->thread_bits)
+                       : 0;
 }
 
 // The widest type decides. Where a largest tile must be read an element at a time, threads that

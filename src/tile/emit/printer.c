@@ -9,13 +9,15 @@ void printer_init(printer *p, const ir_kernel *k) {
 }
 
 const char *printer_finish(printer *p, const char *target_prelude, const char *extra) {
-    return TEXT(p, "%s\n%s\n%s\n%s\n%s\n%s", embedded_types_h, target_prelude, embedded_portable_h, extra,
-                text_chars(&p->helpers), text_chars(&p->body));
+    return TEXT(p, "%s\n%s\n%s\n%s\n%s\n%s", embedded_types_h, target_prelude, embedded_portable_h,
+                extra, text_chars(&p->helpers), text_chars(&p->body));
 }
 
 const char *c_type(tp_dtype dtype) { return dtype == TP_BOOL ? "b8" : tp_dtype_name(dtype); }
 
-tp_dtype held_dtype(const ir_kernel *k, int v) { return k->code[v].narrow ? TP_I32 : k->code[v].dtype; }
+tp_dtype held_dtype(const ir_kernel *k, int v) {
+    return k->code[v].narrow ? TP_I32 : k->code[v].dtype;
+}
 
 const char *function_name(printer *p, function fn, tp_dtype dtype) {
     const function_info *info = &functions[fn];
@@ -24,14 +26,16 @@ const char *function_name(printer *p, function fn, tp_dtype dtype) {
     p->defined[fn][dtype] = true;
     text *out = &p->helpers;
     if (is_float(dtype))
-        text_add(out, "#undef F\n#undef H\n#define F LIBM_%s\n#define H(name) name##_%s\n", type, type);
+        text_add(out, "#undef F\n#undef H\n#define F LIBM_%s\n#define H(name) name##_%s\n", type,
+                 type);
     text_add(out, "INLINE %s %s(", info->gives_bool ? "b8" : type, name);
     for (int i = 0; i < info->arity; i++) text_add(out, "%s%s %c", i ? ", " : "", type, 'a' + i);
     text_add(out, ") { typedef %s T; ", type);
     if (!is_float(dtype))
         text_add(out, "typedef u%d U; const U BITS = %d; ", dtype_bytes(dtype) == 8 ? 64 : 32,
                  dtype == TP_BOOL ? 1 : 8 * dtype_bytes(dtype));
-    text_add(out, "return (%s)(%s); }\n", info->gives_bool ? "b8" : "T", is_float(dtype) ? info->float_code : info->integer_code);
+    text_add(out, "return (%s)(%s); }\n", info->gives_bool ? "b8" : "T",
+             is_float(dtype) ? info->float_code : info->integer_code);
     return name;
 }
 
@@ -41,7 +45,7 @@ static tp_dtype working_dtype(const ir_kernel *k, const ir_instr *in) {
     if (dtype != TP_I64) return dtype;
     bool narrow = in->narrow || in->dtype == TP_BOOL;
     bool no_sign = in->fn == FN_floor_divide || in->fn == FN_ceil_div || in->fn == FN_remainder;
-    EACH_ARG(arg, in) {
+    EACH_ARG (arg, in) {
         narrow &= k->code[arg].narrow;
         no_sign &= k->code[arg].nonnegative;
     }
@@ -60,9 +64,11 @@ static const char *print_cast(printer *p, tp_dtype to, tp_dtype from, const char
     }
     if (to == TP_BOOL) return TEXT(p, "(b8)(%s != 0)", x);
     if (is_half(to))
-        return TEXT(p, from == TP_F32 ? "round_%s(%s)" : "round_%s(round_to_odd((f64)%s))", c_type(to), x);
+        return TEXT(p, from == TP_F32 ? "round_%s(%s)" : "round_%s(round_to_odd((f64)%s))",
+                    c_type(to), x);
     if (is_float(to) || !is_float(from)) return TEXT(p, "(%s)%s", c_type(to), x);
-    const char *high = TEXT(p, "%" PRIu64 "%s", (uint64_t)dtype_max(to), is_signed(to) ? "ll" : "ull");
+    const char *high =
+        TEXT(p, "%" PRIu64 "%s", (uint64_t)dtype_max(to), is_signed(to) ? "ll" : "ull");
     return TEXT(p, "SATURATE(%s, %s, %s, %s, %s)", c_type(to), c_type(from), x,
                 is_signed(to) ? TEXT(p, "-%s - 1", high) : "0", high);
 }
@@ -76,14 +82,17 @@ const char *print_operation(printer *p, int v, const char *const *operands) {
     case IR_PROGRAM_ID: return TEXT(p, "(%s)p%d", c_type(dtype), (int)in->imm);
     case IR_CAST: return print_cast(p, dtype, from, operands[0]);
     case IR_SELECT:
-        return TEXT(p, is_float(dtype) && !is_half(dtype) ? "pick_%s(%s, %s, %s)" : "PICK(%s, %s, %s, %s)", c_type(dtype), operands[0], operands[1], operands[2]);
+        return TEXT(
+            p, is_float(dtype) && !is_half(dtype) ? "pick_%s(%s, %s, %s)" : "PICK(%s, %s, %s, %s)",
+            c_type(dtype), operands[0], operands[1], operands[2]);
     case IR_BITCAST:
         if (!is_float(from) || is_half(from)) return from_bits(p, dtype, operands[0]);
         return from_bits(p, dtype, TEXT(p, "to_bits_%s(%s)", c_type(from), operands[0]));
     case IR_MAP: {
         text call = {.arena = p->arena};
         text_add(&call, "%s(", function_name(p, in->fn, working_dtype(p->k, in)));
-        for (int i = 0; i < in->count; i++) text_add(&call, "%s%s", operands[i], i + 1 < in->count ? ", " : ")");
+        for (int i = 0; i < in->count; i++)
+            text_add(&call, "%s%s", operands[i], i + 1 < in->count ? ", " : ")");
         return call.chars;
     }
     default: return operands[0];
@@ -93,7 +102,10 @@ const char *print_operation(printer *p, int v, const char *const *operands) {
 bool print_control(printer *p, int v) {
     const ir_instr *in = &p->k->code[v];
     switch (in->op) {
-    case IR_FOR: LINE(p, "for (%s v%d = 0; v%d < v%d; v%d++) {", held_type(p, in->args[0]), v, v, in->args[0], v); break;
+    case IR_FOR:
+        LINE(p, "for (%s v%d = 0; v%d < v%d; v%d++) {", held_type(p, in->args[0]), v, v,
+             in->args[0], v);
+        break;
     case IR_LOOP: LINE(p, "for (;;) {"); break;
     case IR_WHILE: LINE(p, "if (!v%d) break;", in->args[0]); break;
     case IR_IF: LINE(p, "if (v%d) {", in->args[0]); break;
@@ -106,7 +118,8 @@ bool print_control(printer *p, int v) {
 
 void print_words(printer *p, const char *array) {
     text line = {.arena = p->arena};
-    for (int i = 0; i < p->k->word_count; i++) text_add(&line, "%sw%d = %s[%d]", i ? ", " : "", i, array, i);
+    for (int i = 0; i < p->k->word_count; i++)
+        text_add(&line, "%sw%d = %s[%d]", i ? ", " : "", i, array, i);
     LINE(p, "const i64 %s;", text_chars(&line));
 }
 
@@ -119,7 +132,8 @@ const char *print_stride(printer *p, const ir_instr *access, int axis) {
 const char *print_offset(printer *p, const ir_instr *access, const char *const *subscripts) {
     text sum = {.arena = p->arena};
     for (int axis = 0; axis + 1 < access->count; axis++)
-        text_add(&sum, "%s(u64)%s * %s", axis ? " + " : "", subscripts[axis], print_stride(p, access, axis));
+        text_add(&sum, "%s(u64)%s * %s", axis ? " + " : "", subscripts[axis],
+                 print_stride(p, access, axis));
     return sum.length ? TEXT(p, "(i64)(%s)", sum.chars) : "0";
 }
 

@@ -1,27 +1,36 @@
 // The CPU's own helpers, for compiled kernels and the interpreter alike. They have no branches, so
-// that loops over them vectorise, and no fused multiply-adds, so that every CPU gives the same bits.
+// that loops over them vectorise, and each rounding is written out, so every CPU gives the same
+// bits.
 
 #define INLINE static inline __attribute__((always_inline, unused))
 #define LIBM_f32(name) __builtin_##name##f
 #define LIBM_f64(name) __builtin_##name
 
-#define DEFINE_BIT_CASTS(T, BITS)          \
-    INLINE BITS to_bits_##T(T x) {         \
-        union { T in; BITS out; } v = {x}; \
-        return v.out;                      \
-    }                                      \
-    INLINE T from_bits_##T(BITS x) {       \
-        union { BITS in; T out; } v = {x}; \
-        return v.out;                      \
+#define DEFINE_BIT_CASTS(T, BITS)    \
+    INLINE BITS to_bits_##T(T x) {   \
+        union {                      \
+            T in;                    \
+            BITS out;                \
+        } v = {x};                   \
+        return v.out;                \
+    }                                \
+    INLINE T from_bits_##T(BITS x) { \
+        union {                      \
+            BITS in;                 \
+            T out;                   \
+        } v = {x};                   \
+        return v.out;                \
     }
 DEFINE_BIT_CASTS(f32, u32)
 DEFINE_BIT_CASTS(f64, u64)
 
 // c ? a : b, by masks. Compilers turn the operator into branches and conditional loads, which
 // they then fail to vectorise, and GCC 12 vectorises some such loads wrongly for AVX-512.
-#define PICK(T, c, a, b) ((T)(((T)(a) & (T)-(T)(c)) | ((T)(b) & (T)~-(T)(c))))
-#define DEFINE_PICK(T, BITS) \
-    INLINE T pick_##T(b8 c, T a, T b) { return from_bits_##T(PICK(BITS, c, to_bits_##T(a), to_bits_##T(b))); }
+#define PICK(T, c, a, b) ((T)(((T)(a) & (T) - (T)(c)) | ((T)(b) & (T) ~-(T)(c))))
+#define DEFINE_PICK(T, BITS)                                                 \
+    INLINE T pick_##T(b8 c, T a, T b) {                                      \
+        return from_bits_##T(PICK(BITS, c, to_bits_##T(a), to_bits_##T(b))); \
+    }
 DEFINE_PICK(f32, u32)
 DEFINE_PICK(f64, u64)
 
@@ -41,77 +50,78 @@ INLINE f16 round_f16(f32 x) {
     return (f16)((size > 0x7f800000 ? 0x7e00 : finite) | (bits >> 16 & 0x8000));
 }
 
-// Taylor series: (e^r - 1 - r) / r^2 for |r| <= ln(2)/2, and (2 atanh(s)/s - 2) / z for z = s^2.
-INLINE f32 exp_tail_f32(f32 r) {
-    f32 z = r * r;
-    return (0.5f + r * (1.f / 6)) +
-           z * ((1.f / 24 + r * (1.f / 120)) + z * (1.f / 720 + r * (1.f / 5040)));
-}
+// Polynomials, highest power first. The first two are Chebyshev fits of (e^r - 1 - r) / r^2 for
+// |r| <= ln(2)/2. The others are the series of (2 atanh(s)/s - 2) / z, for z = s^2.
+#define DEFINE_POLYNOMIAL(name, T, ...)                                                      \
+    INLINE T name##_##T(T x) {                                                               \
+        const T terms[] = {__VA_ARGS__};                                                     \
+        T y = terms[0];                                                                      \
+        _Pragma("GCC unroll 16") for (unsigned i = 1; i < sizeof terms / sizeof(T); i++) y = \
+            LIBM_##T(fma)(y, x, terms[i]);                                                   \
+        return y;                                                                            \
+    }
+DEFINE_POLYNOMIAL(exp_tail, f32, 0x1.6d10fcp-10f, 0x1.120b62p-7f, 0x1.55551ap-5f, 0x1.5554dep-3f,
+                  0x1.000000p-1f)
+DEFINE_POLYNOMIAL(exp_tail, f64, 0x1.af389ecfc4b9cp-26, 0x1.28917c89a43a7p-22,
+                  0x1.71de0db2f6b19p-19, 0x1.a019b9149a41cp-16, 0x1.a01a01a7c2efep-13,
+                  0x1.6c16c17889ef1p-10, 0x1.11111111109b5p-7, 0x1.5555555553d68p-5,
+                  0x1.5555555555556p-3, 0x1.0000000000001p-1)
+DEFINE_POLYNOMIAL(log_tail, f32, 2.f / 9, 2.f / 7, 2.f / 5, 2.f / 3)
+DEFINE_POLYNOMIAL(log_tail, f64, 2. / 21, 2. / 19, 2. / 17, 2. / 15, 2. / 13, 2. / 11, 2. / 9,
+                  2. / 7, 2. / 5, 2. / 3)
 
-INLINE f64 exp_tail_f64(f64 r) {
-    f64 z = r * r;
-    f64 high = (1. / 40320 + r * (1. / 362880)) +
-               z * ((1. / 3628800 + r * (1. / 39916800)) +
-                    z * (1. / 479001600 + r * (1. / 6227020800)));
-    return (0.5 + r * (1. / 6)) +
-           z * ((1. / 24 + r * (1. / 120)) + z * ((1. / 720 + r * (1. / 5040)) + z * high));
-}
-
-INLINE f32 log_tail_f32(f32 z) { return 2.f / 3 + z * (2.f / 5 + z * (2.f / 7 + z * (2.f / 9))); }
-
-INLINE f64 log_tail_f64(f64 z) {
-    f64 high = 2. / 13 + z * (2. / 15 + z * (2. / 17 + z * (2. / 19 + z * (2. / 21))));
-    return 2. / 3 + z * (2. / 5 + z * (2. / 7 + z * (2. / 9 + z * (2. / 11 + z * high))));
-}
-
-// POINT is the width of the fraction and BIAS the exponent's bias. ln(2) = LN2_HIGH + LN2_LOW, where
-// the first has so few bits that its multiples are exact. e^x is 0 or infinite beyond +-REACH.
-// Adding `rounder` leaves the nearest integer in a float's low bits.
+// POINT is the width of the fraction and BIAS the exponent's bias. ln(2) = LN2_HIGH + LN2_LOW,
+// where the first has so few bits that its multiples are exact. e^x is 0 or infinite beyond
+// +-REACH. Adding `rounder` leaves the nearest integer in a float's low bits.
 #define DEFINE_MATHS(T, BITS, POINT, BIAS, LN2_HIGH, LN2_LOW, REACH)                              \
     INLINE T inverse_root_##T(T x) { return 1 / LIBM_##T(sqrt)(x); }                              \
     /* Finds n with x = n ln(2) + r, and gives e^r - 1. */                                        \
     INLINE T reduce_exponent_##T(T x, BITS *n) {                                                  \
         const T rounder = (T)((BITS)3 << (POINT - 1));                                            \
-        T shifted = x * (T)1.4426950408889634 + rounder, whole = shifted - rounder;               \
-        T r = (x - whole * (T)LN2_HIGH) - whole * (T)LN2_LOW;                                     \
+        T shifted = LIBM_##T(fma)(x, (T)1.4426950408889634, rounder), whole = shifted - rounder;  \
+        T r = LIBM_##T(fma)(whole, (T)-LN2_LOW, LIBM_##T(fma)(whole, (T)-LN2_HIGH, x));           \
         *n = to_bits_##T(shifted) - to_bits_##T(rounder);                                         \
-        return r + r * r * exp_tail_##T(r);                                                       \
+        return LIBM_##T(fma)(r * r, exp_tail_##T(r), r);                                          \
     }                                                                                             \
     INLINE T exponential_##T(T x) {                                                               \
         BITS n;                                                                                   \
-        T part = reduce_exponent_##T(pick_##T(x < -REACH, 0, pick_##T(x > REACH, REACH, x)), &n);                 \
+        T part = reduce_exponent_##T(pick_##T(x < -REACH, 0, pick_##T(x > REACH, REACH, x)), &n); \
         /* Two factors reach the subnormals and infinity, where one could not. */                 \
         BITS both = n + 2 * BIAS, first = both >> 1;                                              \
-        T y = (1 + part) * from_bits_##T(first << POINT) * from_bits_##T((both - first) << POINT); \
-        return pick_##T(x < -REACH, 0, y);                                                                \
+        T scale = from_bits_##T(first << POINT);                                                  \
+        T y = LIBM_##T(fma)(part, scale, scale) * from_bits_##T((both - first) << POINT);         \
+        return pick_##T(x < -REACH, 0, y);                                                        \
     }                                                                                             \
     INLINE T hyperbolic_tangent_##T(T x) {                                                        \
         BITS n;                                                                                   \
-        T size = LIBM_##T(fabs)(x), part = reduce_exponent_##T(pick_##T(size > 20, 40, 2 * size), &n);    \
-        T scale = from_bits_##T((n + BIAS) << POINT), grown = part * scale + (scale - 1);         \
+        T size = LIBM_##T(fabs)(x),                                                               \
+          part = reduce_exponent_##T(pick_##T(size > 20, 40, 2 * size), &n);                      \
+        T scale = from_bits_##T((n + BIAS) << POINT),                                             \
+          grown = LIBM_##T(fma)(part, scale, scale - 1);                                          \
         return LIBM_##T(copysign)(grown / (grown + 2), x);                                        \
     }                                                                                             \
     INLINE T logarithm_##T(T x) {                                                                 \
         const BITS unit = (BITS)1 << POINT, root = to_bits_##T((T)0.7071067811865476);            \
         const T infinity = (T)__builtin_inf();                                                    \
-        T scale = pick_##T(x < from_bits_##T(unit), (T)unit, 1);                                          \
+        T scale = pick_##T(x < from_bits_##T(unit), (T)unit, 1);                                  \
         /* x = 2^n (1 + f), with 1 + f between the roots of 1/2 and 2. */                         \
         BITS bits = to_bits_##T(x * scale) + (to_bits_##T(1) - root);                             \
         T n = from_bits_##T(bits >> POINT | to_bits_##T((T)unit)) - (T)unit -                     \
-              pick_##T(scale == 1, BIAS, BIAS + POINT);                                         \
+              pick_##T(scale == 1, BIAS, BIAS + POINT);                                           \
         T f = from_bits_##T((bits & (unit - 1)) + root) - 1, s = f / (2 + f), z = s * s;          \
         T y = n * (T)LN2_HIGH + (f - (s * (f - z * log_tail_##T(z)) - n * (T)LN2_LOW));           \
-        T special = pick_##T(x == 0, -infinity, pick_##T(x < 0, (T)__builtin_nan(""), x));                        \
-        return pick_##T((x > 0) & (x < infinity), y, special);                                            \
+        T special = pick_##T(x == 0, -infinity, pick_##T(x < 0, (T)__builtin_nan(""), x));        \
+        return pick_##T((x > 0) & (x < infinity), y, special);                                    \
     }
 DEFINE_MATHS(f32, u32, 23, 127, 0x1.62e4p-1, 1.4286068203094173e-6, 104)
 DEFINE_MATHS(f64, u64, 52, 1023, 0x1.62e42feep-1, 1.9082149292705877e-10, 746)
 
 // Replaces *place with `expression` of its `old` value, in one step as other threads see it.
-#define ATOMIC_UPDATE(T, place, expression)                                                    \
-    do {                                                                                       \
-        T *at_ = (place), old, new_;                                                           \
-        __atomic_load(at_, &old, __ATOMIC_RELAXED);                                            \
-        do new_ = (expression);                                                                \
-        while (!__atomic_compare_exchange(at_, &old, &new_, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED)); \
+#define ATOMIC_UPDATE(T, place, expression)                                                       \
+    do {                                                                                          \
+        T *at_ = (place), old, new_;                                                              \
+        __atomic_load(at_, &old, __ATOMIC_RELAXED);                                               \
+        do new_ = (expression);                                                                   \
+        while (                                                                                   \
+            !__atomic_compare_exchange(at_, &old, &new_, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED)); \
     } while (0)

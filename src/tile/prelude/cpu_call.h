@@ -30,3 +30,44 @@ typedef void cpu_kernel(const cpu_call *call, i64 first, i64 last, char *scratch
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#elif defined(__AVX__)
+#define VECTOR_BYTES 32
+#else
+#define VECTOR_BYTES 16
+#endif
+
+// Writes whole cache lines past the caches, which saves first reading them from memory.
+INLINE void stream(void *to, const void *from, int bytes) {
+    typedef f32 vector __attribute__((vector_size(VECTOR_BYTES), may_alias));
+    for (int i = 0; i < bytes / VECTOR_BYTES; i++) {
+        vector *place = (vector *)to + i, value = ((const vector *)from)[i];
+#if defined(__clang__)
+        __builtin_nontemporal_store(value, place);
+#elif defined(__AVX__)
+        __asm__("vmovntps %1, %0" : "=m"(*place) : "v"(value));
+#elif defined(__x86_64__)
+        __asm__("movntps %1, %0" : "=m"(*place) : "x"(value));
+#else
+        *place = value;
+#endif
+    }
+}
+
+// Where a span will be some visits from now, if it goes on moving as it just has.
+typedef struct forecast {
+    u64 last, next;
+} forecast;
+
+INLINE void observe(forecast *f, const void *address, int visits) {
+    f->next = (u64)address + ((u64)address - f->last) * visits;
+    f->last = (u64)address;
+}
+
+INLINE void fetch_ahead(const forecast *f, i64 offset, int bytes) {
+    for (int at = 0; at < bytes; at += 64)
+        __builtin_prefetch((const char *)(f->next + offset + at), 0,
+                           2); // NOLINT(performance-no-int-to-ptr)
+}

@@ -23,11 +23,11 @@ INLINE f16 round_f16(f32 x) {
 
 #define PICK(T, c, a, b) ((c) ? (T)(a) : (T)(b))
 
-#define DEFINE_MATHS(T)                                                   \
-    INLINE T pick_##T(b8 c, T a, T b) { return c ? a : b; } \
-    INLINE T inverse_root_##T(T x) { return LIBM_##T(rsqrt)(x); }         \
-    INLINE T exponential_##T(T x) { return LIBM_##T(exp)(x); }            \
-    INLINE T logarithm_##T(T x) { return LIBM_##T(log)(x); }              \
+#define DEFINE_MATHS(T)                                           \
+    INLINE T pick_##T(b8 c, T a, T b) { return c ? a : b; }       \
+    INLINE T inverse_root_##T(T x) { return LIBM_##T(rsqrt)(x); } \
+    INLINE T exponential_##T(T x) { return LIBM_##T(exp)(x); }    \
+    INLINE T logarithm_##T(T x) { return LIBM_##T(log)(x); }      \
     INLINE T hyperbolic_tangent_##T(T x) { return LIBM_##T(tanh)(x); }
 DEFINE_MATHS(f32)
 DEFINE_MATHS(f64)
@@ -35,9 +35,9 @@ DEFINE_MATHS(f64)
 // The value of x in the lane whose number differs from this one's by the bits of `mask`.
 #define SHUFFLE(x, mask) __shfl_xor_sync(0xffffffffu, x, mask)
 
-#define DEFINE_NATIVE_ATOMICS(T, ADD_AS)                                                   \
-    INLINE void atomic_add_##T(T *place, T x) { atomicAdd((ADD_AS *)place, (ADD_AS)x); }   \
-    INLINE void atomic_minimum_##T(T *place, T x) { atomicMin(place, x); }                 \
+#define DEFINE_NATIVE_ATOMICS(T, ADD_AS)                                                 \
+    INLINE void atomic_add_##T(T *place, T x) { atomicAdd((ADD_AS *)place, (ADD_AS)x); } \
+    INLINE void atomic_minimum_##T(T *place, T x) { atomicMin(place, x); }               \
     INLINE void atomic_maximum_##T(T *place, T x) { atomicMax(place, x); }
 DEFINE_NATIVE_ATOMICS(i32, i32)
 DEFINE_NATIVE_ATOMICS(u32, u32)
@@ -45,18 +45,18 @@ DEFINE_NATIVE_ATOMICS(i64, u64)
 DEFINE_NATIVE_ATOMICS(u64, u64)
 
 // Stores x for as long as it beats what is there. NaN beats every number.
-#define DEFINE_FLOAT_EXTREME(name, T, BITS, BEATS)                                       \
-    INLINE void name(T *place, T x) {                                                    \
-        for (BITS seen = *(volatile BITS *)place, expected;;) {                          \
-            T old = from_bits_##T(expected = seen);                                      \
-            if (old != old || old BEATS x) return;                                       \
-            seen = atomicCAS((BITS *)place, expected, to_bits_##T(x));                   \
-            if (seen == expected) return;                                                \
-        }                                                                                \
+#define DEFINE_FLOAT_EXTREME(name, T, BITS, BEATS)                     \
+    INLINE void name(T *place, T x) {                                  \
+        for (BITS seen = *(volatile BITS *)place, expected;;) {        \
+            T old = from_bits_##T(expected = seen);                    \
+            if (old != old || old BEATS x) return;                     \
+            seen = atomicCAS((BITS *)place, expected, to_bits_##T(x)); \
+            if (seen == expected) return;                              \
+        }                                                              \
     }
-#define DEFINE_FLOAT_ATOMICS(T, BITS)                                     \
-    INLINE void atomic_add_##T(T *place, T x) { atomicAdd(place, x); }    \
-    DEFINE_FLOAT_EXTREME(atomic_minimum_##T, T, BITS, <=)                 \
+#define DEFINE_FLOAT_ATOMICS(T, BITS)                                  \
+    INLINE void atomic_add_##T(T *place, T x) { atomicAdd(place, x); } \
+    DEFINE_FLOAT_EXTREME(atomic_minimum_##T, T, BITS, <=)              \
     DEFINE_FLOAT_EXTREME(atomic_maximum_##T, T, BITS, >=)
 DEFINE_FLOAT_ATOMICS(f32, u32)
 DEFINE_FLOAT_ATOMICS(f64, u64)

@@ -3,7 +3,9 @@
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 
 // The part of a span, counted from its start, that lies inside an axis of `extent` elements.
-INLINE int span_begin(i64 start, int size) { return start >= 0 ? 0 : start <= -size ? size : (int)-start; }
+INLINE int span_begin(i64 start, int size) {
+    return start >= 0 ? 0 : start <= -size ? size : (int)-start;
+}
 
 INLINE int span_end(i64 start, int size, i64 extent) {
     return start >= extent ? 0 : start <= extent - size ? size : (int)(extent - start);

@@ -17,25 +17,28 @@ INLINE u64 smear_bits(u64 x) {
 }
 
 // Python's % and //. The quotient starts from an exact remainder, so it is off by rounding alone.
-#define DEFINE_DIVISION(T, F)                                                    \
-    INLINE T modulo_##T(T a, T b) {                                              \
-        T rest = F(fmod)(a, b);                                                  \
-        if (rest == 0) return F(copysign)((T)0, b);                              \
-        return (rest < 0) != (b < 0) ? rest + b : rest;                          \
-    }                                                                            \
-    INLINE T quotient_##T(T a, T b) {                                            \
-        if (b == 0) return a / b;                                                \
-        T rest = F(fmod)(a, b);                                                  \
-        T whole = (a - rest) / b - (T)(rest != 0 && (rest < 0) != (b < 0));      \
-        if (whole == 0) return F(copysign)((T)0, a / b);                         \
-        return F(floor)(whole) + (T)(whole - F(floor)(whole) > (T)0.5);          \
+#define DEFINE_DIVISION(T, F)                                               \
+    INLINE T modulo_##T(T a, T b) {                                         \
+        T rest = F(fmod)(a, b);                                             \
+        if (rest == 0) return F(copysign)((T)0, b);                         \
+        return (rest < 0) != (b < 0) ? rest + b : rest;                     \
+    }                                                                       \
+    INLINE T quotient_##T(T a, T b) {                                       \
+        if (b == 0) return a / b;                                           \
+        T rest = F(fmod)(a, b);                                             \
+        T whole = (a - rest) / b - (T)(rest != 0 && (rest < 0) != (b < 0)); \
+        if (whole == 0) return F(copysign)((T)0, a / b);                    \
+        return F(floor)(whole) + (T)(whole - F(floor)(whole) > (T)0.5);     \
     }
 DEFINE_DIVISION(f32, LIBM_f32)
 DEFINE_DIVISION(f64, LIBM_f64)
 
 // Converts the float a, of type FROM, to an integer type whose range is [low, high].
 #define SATURATE(TO, FROM, a, low, high) \
-    ((a) != (a) ? (TO)0 : (a) <= (FROM)(low) ? (TO)(low) : (a) >= (FROM)(high) ? (TO)(high) : (TO)(a))
+    ((a) != (a)            ? (TO)0       \
+     : (a) <= (FROM)(low)  ? (TO)(low)   \
+     : (a) >= (FROM)(high) ? (TO)(high)  \
+                           : (TO)(a))
 
 INLINE f32 widen_bf16(bf16 x) { return from_bits_f32((u32)x << 16); }
 

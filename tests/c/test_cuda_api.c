@@ -1,0 +1,37 @@
+// Holds our table of NVIDIA's functions and constants against NVIDIA's own headers.
+#include <stdio.h>
+
+#if __has_include(<nvrtc.h>) && __has_include(<cublas_v2.h>)
+#include <cublas_v2.h>
+#include <cuda.h>
+#include <nvrtc.h>
+
+#define CUDA_TYPES_GIVEN
+#include "backends/cuda/api.h"
+
+static int mismatch(const char *name) { return printf("%s differs from the vendor's\n", name) > 0; }
+
+int main(void) {
+    int mismatches = 0;
+#define CONSTANT(name, value) \
+    if ((name) != (value)) mismatches += mismatch(#name);
+#define FUNCTION(name, parameters)                                          \
+    if (!__builtin_types_compatible_p(__typeof__(name), STATUS parameters)) \
+        mismatches += mismatch(#name);
+    CUDA_CONSTANTS(CONSTANT)
+#define STATUS CUresult
+    CUDA_DRIVER_FUNCTIONS(FUNCTION)
+#undef STATUS
+#define STATUS nvrtcResult
+    NVRTC_FUNCTIONS(FUNCTION)
+#undef STATUS
+#define STATUS cublasStatus_t
+    CUBLAS_FUNCTIONS(FUNCTION)
+    return mismatches != 0;
+}
+#else
+int main(void) {
+    puts("skipped: the CUDA toolkit's headers are not installed");
+    return 77;
+}
+#endif

@@ -1,0 +1,97 @@
+"""The `tinplate` command."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+import tinplate as tp
+from numpy.testing import assert_allclose
+from support import KERNELS, f32, softmax
+
+
+@pytest.fixture
+def cli(tmp_path):
+    def run(*words, status=0):
+        done = subprocess.run(
+            ["tinplate", *map(str, words)], cwd=tmp_path, capture_output=True, text=True
+        )
+        if "NVRTC" in done.stderr and "not found" in done.stderr:
+            pytest.skip("NVRTC is not installed")
+        assert done.returncode == status, done.stderr
+        return done.stderr if status else done.stdout
+
+    return run
+
+
+def test_devices(cli):
+    listing = json.loads(cli("devices", "--json"))
+    assert [d["id"] for d in listing["devices"]] == [str(d) for d in tp.devices()]
+    assert {d["backend"] for d in listing["devices"]} | set(listing["missing"]) >= {"cpu", "cuda"}
+    assert "cpu" in cli("devices")
+    assert cli("--version").split() == ["tinplate", tp.__version__]
+
+
+def test_run(cli, device, rng, tmp_path):
+    x = rng.standard_normal((9, 33), f32)
+    np.save(tmp_path / "my input.npy", x)
+    cli("run", KERNELS / "softmax.tile", f"--device={device}", "x=my input.npy", "--out", "y=y.npy")
+    assert_allclose(np.load(tmp_path / "y.npy"), softmax(np, x), rtol=1e-5)
+    np.save(tmp_path / "x.npy", np.arange(3, dtype=f32))
+    shown = cli(
+        "run", KERNELS / "axpy.tile", "--device", device, "alpha=-1.5", "x=x.npy", "y=f32[3]", "B=4"
+    )
+    assert shown == "y: f32[3] = 0 -1.5 -3\n"
+
+
+def test_run_a_native_kernel(cli, cuda, tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(100, dtype=f32))
+    words = ["x=x.npy", "y=f32[100]", "factor=2.5", "n=u32:100", "--groups", 2, "--group", 64]
+    cli("run", KERNELS / "scale.cu", "--device", cuda, *words, "--out", "y=y.npy")
+    assert np.load(tmp_path / "y.npy").tolist() == [2.5 * i for i in range(100)]
+
+
+@pytest.mark.parametrize(
+    "target,words", [("ir", "reduce maximum"), ("c", "i0 < 64"), ("cuda", "__global__")]
+)
+def test_emit(cli, target, words):
+    assert words in cli("emit", KERNELS / "softmax.tile", "--target", target, "T=f16", "cols=50")
+
+
+@pytest.mark.parametrize("file", sorted(KERNELS.iterdir()), ids=lambda file: file.name)
+def test_every_example_builds_for_every_back_end(cli, file):
+    sizes = ["d=64"] if file.stem == "attention" else []
+    for backend in ["cuda"] if file.suffix == ".cu" else ["cpu", "cuda"]:
+        assert "is fine" in cli("check", file, "--backend", backend, *sizes)
+
+
+def test_bench(cli, device):
+    words = ["a=f32[128,64]", "b=f32[64,128]", "--flops", 2**21, "--device", device, "--json"]
+    report = json.loads(cli("bench", KERNELS / "matmul.tile", *words))
+    (result,) = report["results"]
+    assert result["flops_per_second"] * result["seconds"] == pytest.approx(2**21, rel=1e-4)
+    assert report["ceilings"]["bytes_per_second"] > 0
+
+
+def test_failures_exit_with_1_and_wrong_usage_with_2(cli, tmp_path):
+    axpy = KERNELS / "axpy.tile"
+    (tmp_path / "bad.tile").write_text("kernel k() grid(1) {\r\n  nope();\r\n}")
+    (tmp_path / "wide.tile").write_text(axpy.read_text(), "utf-16")
+    for status, words, message in [
+        (1, ["check", "bad.tile"], "bad.tile:2:3: unknown function `nope`"),
+        (1, ["check", "wide.tile"], "UTF-16"),
+        (1, ["check", "missing.tile"], "missing.tile"),
+        (1, ["run", axpy, "x=missing.npy"], "missing.npy"),
+        (1, ["run", axpy, "x=f32[2]", "y=f32[2]"], "`alpha` is missing"),
+        (1, ["run", axpy, "--device", "cuda:99"], "cuda:99"),
+        (2, [], "give a command"),
+        (2, ["fly"], "fly"),
+        (2, ["run"], "kernel file"),
+        (2, ["run", axpy, "--fast"], "--fast"),
+        (2, ["run", axpy, "beta=1"], "beta"),
+        (2, ["run", axpy, "alpha=much"], "number"),
+        (2, ["run", axpy, "--out", "z=z.npy"], "`z`"),
+        (2, ["emit", axpy], "--target"),
+        (2, ["emit", axpy, "--target", "cobol"], "cobol"),
+    ]:
+        assert message in cli(*words, status=status)
