@@ -1,4 +1,5 @@
 # A front for CMake and pip. Everything that it makes goes under build/.
+MAKEFLAGS += --no-print-directory
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 WERROR := $(if $(CI),ON,OFF)
 VENV := build/venv
@@ -30,8 +31,8 @@ test-python: package test-c
 	$(TESTING) TINPLATE_BUILD="$(CURDIR)/build/tests" pytest -q -rs -n $(JOBS) --maxprocesses 8
 
 lint: package test-c
-	clang-format --dry-run --Werror $(C_FILES)
-	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) sh -c \
+	@clang-format --dry-run --Werror $(C_FILES)
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) sh -c \
 	    'clang-tidy --quiet "$$@" -- -std=gnu11 -D_GNU_SOURCE -Iinclude -Isrc -Ibuild/tests/generated \
 	     -isystem "$$0" -isystem /usr/local/cuda/include' \
 	    "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
@@ -40,7 +41,7 @@ lint: package test-c
 	$(BIN)/mypy
 
 format: $(VENV)/ready
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)
 	$(BIN)/ruff format .
 
 bench: package

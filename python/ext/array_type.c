@@ -84,14 +84,15 @@ static PyObject *operate(binary_function *function, PyObject *a, PyObject *b, bo
 }
 
 // X(slot, function)
-#define BINARY_OPERATORS(X)                                                              \
-    X(add, add)                                                                          \
-    X(subtract, subtract) X(multiply, multiply) X(true_divide, divide)                   \
-        X(floor_divide, floor_divide) X(remainder, remainder) X(matrix_multiply, matmul) \
-            X(and, bitwise_and) X(or, bitwise_or) X(xor, bitwise_xor)                    \
-                X(lshift, bitwise_left_shift) X(rshift, bitwise_right_shift)
-#define UNARY_OPERATORS(X) \
+// clang-format off
+#define BINARY_OPERATORS(X)                                                                        \
+    X(add, add) X(subtract, subtract) X(multiply, multiply) X(true_divide, divide)                 \
+    X(floor_divide, floor_divide) X(remainder, remainder) X(matrix_multiply, matmul)               \
+    X(and, bitwise_and) X(or, bitwise_or) X(xor, bitwise_xor) X(lshift, bitwise_left_shift)        \
+    X(rshift, bitwise_right_shift)
+#define UNARY_OPERATORS(X)                                                                         \
     X(negative, negative) X(positive, positive) X(absolute, abs) X(invert, bitwise_invert)
+// clang-format on
 
 #define X(slot, function)                                          \
     static PyObject *nb_##slot(PyObject *a, PyObject *b) {         \

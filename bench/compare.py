@@ -1,0 +1,117 @@
+"""Times tinplate beside NumPy on the CPU, or beside PyTorch and CuPy on CUDA, in one run.
+
+Each time is the median of seven rounds, taken in turns, by the wall clock, up to an idle device.
+"""
+
+import argparse
+import statistics
+import time
+
+import numpy as np
+from cases import Case, cases
+
+import tinplate as tp
+
+ROUNDS = 7
+
+
+def gpu_peers(case: Case, hosts):
+    import cupy
+    import torch
+
+    tensors = [torch.from_numpy(host).cuda() for host in hosts]
+    arrays = [cupy.from_dlpack(tensor) for tensor in tensors]
+    peers = {
+        "PyTorch": lambda: case.work(torch, *tensors),
+        "CuPy": lambda: case.work(cupy, *arrays),
+    }
+    if case.fusable:
+        compiled = torch.compile(case.work)
+        peers["torch.compile"] = lambda: compiled(torch, *tensors)
+    return peers, torch.cuda.synchronize
+
+
+def race(case: Case, device: tp.Device, pool) -> dict[str, float]:
+    """Seconds a call, for tinplate and for each peer."""
+    gpu = device.backend == "cuda"
+    sizes = [int(np.prod(shape)) for shape in case.shapes]
+    hosts = [
+        pool[i, :n].reshape(case.shapes[i]).astype(case.dtype, copy=False)
+        for i, n in enumerate(sizes)
+    ]
+    arrays = [tp.asarray(host, device=device) for host in hosts]
+    kernel = tp.kernel(case.tile) if case.tile else lambda *args: case.work(tp, *args)
+    peers, wait = (
+        gpu_peers(case, hosts) if gpu else ({"NumPy": lambda: case.work(np, *hosts)}, lambda: None)
+    )
+
+    want = next(iter(peers.values()))()
+    want = np.asarray(want.cpu() if gpu else want).ravel()[-100_000:].astype(float)
+    got = tp.to_numpy(kernel(*arrays).ravel()[-100_000:])
+    if not np.linalg.norm(got - want) <= 1e-2 * np.linalg.norm(want):
+        raise SystemExit(f"{case.name}: tinplate and its peer disagree")
+
+    def seconds(job):
+        calls, start = case.calls or (10 if gpu else 2), time.perf_counter()
+        for _ in range(calls):
+            job()
+        tp.synchronize(device)
+        wait()
+        return (time.perf_counter() - start) / calls
+
+    jobs = {"tinplate": lambda: tp.eval(kernel(*arrays)), **peers}
+    rounds = [{who: seconds(job) for who, job in jobs.items()} for _ in range(1 + ROUNDS)][1:]
+    return {who: statistics.median(times[who] for times in rounds) for who in jobs}
+
+
+def draw(results: dict[str, dict[str, float]], title: str, path: str) -> None:
+    import matplotlib.pyplot as plt
+
+    peers = list(dict.fromkeys(who for times in results.values() for who in times))[1:]
+    figure, axes = plt.subplots(figsize=(8, 6), layout="constrained")
+    height = 0.8 / len(peers)
+    for i, who in enumerate(peers):
+        bars = {
+            row + i * height: t[who] / t["tinplate"]
+            for row, t in enumerate(results.values())
+            if who in t
+        }
+        drawn = axes.barh(list(bars), list(bars.values()), height, label=who)
+        axes.bar_label(drawn, fmt="%.2f", fontsize=7, padding=2)
+    axes.set_yticks(np.arange(len(results)) + 0.4 - height / 2, results)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(title=title, xlabel="the peer's time over tinplate's (above 1, tinplate is faster)")
+    axes.invert_yaxis()
+    axes.legend()
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", help="default: the best")
+    parser.add_argument("--only", default="", help="the cases with this in their name")
+    parser.add_argument("--shrink", type=int, default=0, help="take this from every side")
+    parser.add_argument("--chart", help="a picture to draw, such as speed.png")
+    options = parser.parse_args()
+    device = tp.device(options.device)
+    chosen = [
+        case
+        for case in cases(device.backend == "cuda", options.shrink)
+        if options.only in case.name
+    ]
+    longest = max(int(np.prod(shape)) for case in chosen for shape in case.shapes)
+    pool = np.random.default_rng(0).standard_normal((2, longest), np.float32)
+
+    results = {}
+    print(f"{device.name}\n\n| Work | tinplate, ms | The peer's time over ours |\n|---|--:|---|")
+    for case in chosen:
+        times = results[case.name] = race(case, device, pool)
+        ours = times["tinplate"]
+        ratios = ", ".join(f"{who} {t / ours:.2f}" for who, t in times.items() if who != "tinplate")
+        print(f"| {case.name} | {ours * 1e3:.4g} | {ratios} |", flush=True)
+    if options.chart:
+        draw(results, f"tinplate on {device.name}", options.chart)
+
+
+if __name__ == "__main__":
+    main()
