@@ -32,8 +32,8 @@ test-python: package test-c
 
 lint: package test-c
 	@clang-format --dry-run --Werror $(C_FILES)
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) sh -c \
-	    'clang-tidy --quiet "$$@" -- -std=gnu11 -D_GNU_SOURCE -Iinclude -Isrc -Ibuild/tests/generated \
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -n 1 -P $(JOBS) sh -c \
+	    'clang-tidy --quiet "$$@" -- -std=gnu11 -D_GNU_SOURCE -DKERNELS=\"\" -Iinclude -Isrc -Ibuild/tests/generated \
 	     -isystem "$$0" -isystem /usr/local/cuda/include' \
 	    "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 	$(BIN)/ruff check .

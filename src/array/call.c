@@ -111,8 +111,7 @@ static tp_status call(const tp_kernel *kernel, const tp_arg *args, int count, to
 tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs,
                   const tp_call_options *options) {
     if (!kernel) return failure();
-    touched t;
-    t.device = options ? options->device : NULL;
+    touched t = {.device = options ? options->device : NULL};
     tp_scope scope = tp_scope_open();
     tp_status status = call(kernel, args, count, &t, options ? options->commands : NULL, outputs);
     const routine *r = kernel->routine;
@@ -175,9 +174,7 @@ tp_status tp_launch(tp_native_kernel *kernel, const tp_arg *args, int count,
         return FAIL(TP_ERROR_VALUE, "a launch needs options that give its threads or groups");
     if (count < 0 || count > MAX_BINDINGS)
         return FAIL(TP_ERROR_TYPE, "a launch may have %d arguments at most", MAX_BINDINGS);
-    touched t;
-    t.device = native_device(kernel);
-    t.count = 0;
+    touched t = {.device = native_device(kernel)};
     tp_buffer *buffers[MAX_BINDINGS];
     TRY(gather_arrays(kernel, args, count, &t, buffers));
     TRY(claim_buffers(t.device, buffers, count));

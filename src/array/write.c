@@ -25,6 +25,7 @@ static tp_status store(tp_array *x, tp_array *value, bool dropped) {
                     device_of(value)->id, device_of(x)->id);
     }
     while (value && value->rank > x->rank && value->shape[0] == 1) value = tp_select(value, 0, 0);
+    if (!value) return failure();
     tp_array *from = tp_broadcast_to(value, x->rank, x->shape);
     if (from && same_view(x, from)) return TP_OK;
     if (from && arrays_overlap(x, from)) {

@@ -5,18 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const usage[] = {
-    "usage: tinplate devices [--json]",
-    "       tinplate run FILE [--kernel K] [--device D] [NAME=VALUE...] [--out NAME=FILE.npy...]",
-    "       tinplate emit FILE --target ir|c|cuda [--kernel K] [NAME=VALUE...]",
-    "       tinplate check FILE [--backend cpu|cuda] [--kernel K] [-I DIR] [-D X=Y] "
-    "[NAME=VALUE...]",
-    "       tinplate bench [FILE [--kernel K] [--flops N] NAME=VALUE...] [--device D] [--json]",
-    "",
-    "A VALUE is a number, a type such as f32, a .npy file, or a new array such as f32[64,64].",
-    "FILE is a tile kernel, or CUDA C if it ends in .cu. CUDA C takes its arguments in order, with",
-    "scalars such as n=u32:1000, and needs --threads X,Y,Z or --groups X,Y,Z, with --group X,Y,Z.",
-};
+static const char usage[] =
+    "usage: tinplate devices [--json]\n"
+    "       tinplate run FILE [--kernel K] [--device D] [NAME=VALUE...] [--out NAME=FILE...]\n"
+    "       tinplate emit FILE --target ir|c|cuda [--kernel K] [NAME=VALUE...]\n"
+    "       tinplate check FILE [--backend cpu|cuda] [--kernel K] [-I DIR] [-D X=Y] [NAME=VALUE]\n"
+    "       tinplate bench [FILE [--kernel K] [--flops N] NAME=VALUE...] [--device D] [--json]\n"
+    "\n"
+    "A VALUE is a number, a type such as f32, a .npy file, or a new array such as f32[64,64].\n"
+    "FILE is a tile kernel, or CUDA C if it ends in .cu. CUDA C takes its arguments in order,\n"
+    "with scalars such as n=u32:1000. It needs --threads X,Y,Z, or --groups and --group.\n";
 
 #define LAUNCH_OPTIONS " --kernel --device --threads --groups --group -I -D "
 
@@ -72,8 +70,7 @@ static bool answer_question(int count, char **words) {
     for (int i = 1; i < count; i++) {
         bool help = !strcmp(words[i], "--help") || !strcmp(words[i], "-h");
         if (!help && strcmp(words[i], "--version") != 0) continue;
-        for (size_t line = 0; help && line < sizeof usage / sizeof *usage; line++)
-            puts(usage[line]);
+        if (help) fputs(usage, stdout);
         if (!help) printf("tinplate %s\n", tp_version());
         return true;
     }

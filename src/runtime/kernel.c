@@ -94,8 +94,9 @@ static void destroy(void *handle) {
 tp_kernel *tp_kernel_new(const char *source, const tp_kernel_options *options) {
     tp_kernel *kernel = object_new(sizeof *kernel, destroy);
     parsing p;
-    if (kernel && !run_parser(&kernel->arena, source, options, &p)) kernel->routine = choose(&p);
-    if (!kernel || !kernel->routine) {
+    if (!kernel) return NULL;
+    kernel->routine = run_parser(&kernel->arena, source, options, &p) ? NULL : choose(&p);
+    if (!kernel->routine) {
         tp_release(kernel);
         return NULL;
     }
@@ -178,7 +179,7 @@ static void emit(arena *a, void *context) {
 
 static tp_text *emit_for(tp_kernel *kernel, const tile_target *target, bool as_ir,
                          const tp_arg *args, int count) {
-    const tp_arg *by_symbol[MAX_SYMBOLS];
+    const tp_arg *by_symbol[MAX_SYMBOLS] = {NULL};
     if (match_arguments(kernel, args, count, by_symbol)) return NULL;
     emission e = {.target = target, .as_ir = as_ir};
     bind_start(&e.binding, kernel->routine);

@@ -56,9 +56,14 @@ static void take(pool *p, tp_buffer *b) {
 }
 
 static void trim_locked(pool *p, size_t keep) {
-    for (tp_buffer *b = p->oldest, *newer; b && p->cached > keep; b = newer) {
-        newer = b->newer;
+    tp_buffer *dropped = NULL;
+    for (tp_buffer *b = p->oldest; b && p->cached > keep; b = b->newer) {
         take(p, b);
+        b->next_alike = dropped;
+        dropped = b;
+    }
+    for (tp_buffer *b; (b = dropped);) {
+        dropped = b->next_alike;
         settle_buffer_locked(b);
         b->device->backend->free(b->device->native, b->memory, b->capacity);
         free(b);

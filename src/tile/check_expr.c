@@ -205,15 +205,14 @@ static value check_call(checker *c, const expr *e) {
 
 value check_expr(checker *c, const expr *e) {
     descend(c, e->at);
-    value v = {0};
+    value v;
     switch (e->kind) {
     case EXPR_INT: v = (value){.kind = VALUE_INT, .integer = e->integer}; break;
     case EXPR_FLOAT: v = (value){.kind = VALUE_FLOAT, .real = e->real}; break;
     case EXPR_NAME: v = check_name(c, e); break;
     case EXPR_OPERATOR: v = check_operator(c, e); break;
     case EXPR_CALL: v = check_call(c, e); break;
-    case EXPR_INDEX:
-    case EXPR_SPAN:
+    default:
         if (e->base && check_expr(c, e->base).kind == VALUE_TENSOR)
             REJECT(c, e->at, "read a tensor with load(x[...])");
         REJECT(c, e->at,

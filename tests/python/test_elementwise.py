@@ -25,77 +25,15 @@ from support import (
     u64,
 )
 
-EXACT = [
-    "abs",
-    "ceil",
-    "floor",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "negative",
-    "positive",
-    "round",
-    "sign",
-    "signbit",
-    "square",
-    "trunc",
-    "logical_not",
-    "bitwise_invert",
-    "add",
-    "subtract",
-    "multiply",
-    "floor_divide",
-    "remainder",
-    "maximum",
-    "minimum",
-    "equal",
-    "not_equal",
-    "less",
-    "less_equal",
-    "greater",
-    "greater_equal",
-    "logical_and",
-    "logical_or",
-    "logical_xor",
-    "bitwise_and",
-    "bitwise_or",
-    "bitwise_xor",
-    "bitwise_left_shift",
-    "bitwise_right_shift",
-]
-EXACT_FOR_FLOATS = ["divide", "reciprocal", "sqrt", "copysign", "nextafter"]
-ROUNDED = [
-    "acos",
-    "acosh",
-    "asin",
-    "asinh",
-    "atan",
-    "atanh",
-    "cos",
-    "cosh",
-    "erf",
-    "exp",
-    "expm1",
-    "log",
-    "log10",
-    "log1p",
-    "log2",
-    "sin",
-    "sinh",
-    "tan",
-    "tanh",
-    "atan2",
-    "hypot",
-    "logaddexp",
-    "pow",
-]
-TILE_NAMES = dict(
-    zip(
-        DTYPES,
-        ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"],
-        strict=True,
-    )
-)
+words = str.split
+EXACT = words("""abs ceil floor isfinite isinf isnan negative positive round sign signbit square
+    trunc logical_not bitwise_invert add subtract multiply floor_divide remainder maximum minimum
+    equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor
+    bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift""")
+EXACT_FOR_FLOATS = words("divide reciprocal sqrt copysign nextafter")
+ROUNDED = words("""acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log10 log1p log2 sin
+    sinh tan tanh atan2 hypot logaddexp pow""")
+TILE_TYPES = words("bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64")
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -223,8 +161,8 @@ def saturated(x, dtype):
 @pytest.mark.parametrize("size", [40, 70_000])
 @pytest.mark.parametrize("source", DTYPES)
 def test_casts(put, source, size):
-    outs = ", ".join(f"out y{name}: {name}[n]" for name in TILE_NAMES.values())
-    stores = "".join(f"store(y{name}[at +: 64], {name}(v));" for name in TILE_NAMES.values())
+    outs = ", ".join(f"out y{name}: {name}[n]" for name in TILE_TYPES)
+    stores = "".join(f"store(y{name}[at +: 64], {name}(v));" for name in TILE_TYPES)
     kernel = tp.kernel(f"""kernel casts<T>(x: T[n], {outs}) grid(ceil_div(n, 64)) {{
         let at = program_id(0) * 64;
         let v = load(x[at +: 64]);

@@ -35,7 +35,7 @@ bool fits_one_program(const tp_device *device, int64_t rows, int64_t length, boo
 static affine *map_of(plan *p, int tensor) {
     return tensor ? &p->leaves[tensor - 1].at : &p->output.at;
 }
-static bool is_reduced(const plan *p, int axis) { return p->reduced >> axis & 1; }
+static bool is_reduced(const plan *p, int axis) { return axis >= 0 && p->reduced >> axis & 1; }
 
 static int64_t reach_of(const plan *p, const affine *at) {
     int64_t elements = 1;

@@ -107,7 +107,7 @@ typedef void *CUcontext, *CUmodule, *CUfunction, *CUstream, *CUevent, *nvrtcProg
 
 // For a struct of a table's functions, and for filling one called `api` from `library`.
 #define API_MEMBER(symbol, parameters) \
-    int(*symbol) parameters; // NOLINT(bugprone-macro-parentheses)
+    int(*symbol) parameters;
 #define API_BIND(symbol, parameters) \
     if (!library_bind(library, #symbol, &api.symbol)) missing = #symbol;
 

@@ -4,7 +4,7 @@
 
 enum { BANK_BITS = 5, MOST_BITS_GATHERED = 5, ROW_PADDING = 4 };
 
-static int floor_log2(int n) { return ceil_log2((uint64_t)n + 1) - 1; }
+static int floor_log2(int n) { return (int)max64(ceil_log2((uint64_t)n + 1) - 1, 0); }
 
 static int bytes_of(const gpu *g, int v) { return dtype_bytes(held_dtype(g->k, v)); }
 

@@ -67,7 +67,6 @@ INLINE void observe(forecast *f, const void *address, int visits) {
 }
 
 INLINE void fetch_ahead(const forecast *f, i64 offset, int bytes) {
-    for (int at = 0; at < bytes; at += 64)
-        __builtin_prefetch((const char *)(f->next + offset + at), 0,
-                           2); // NOLINT(performance-no-int-to-ptr)
+    const char *first = (const char *)(f->next + offset); // NOLINT(performance-no-int-to-ptr)
+    for (int at = 0; at < bytes; at += 64) __builtin_prefetch(first + at, 0, 2);
 }
