@@ -161,6 +161,20 @@ TP_REDUCTIONS(TP_DECLARE)
 // NumPy's matmul: vectors, matrices, and batches of matrices that broadcast.
 TP_API tp_array *tp_matmul(tp_array *x, tp_array *y);
 
+// How a product of f32 matrices may be computed. docs/numerics.md gives the errors.
+typedef enum tp_precision {
+    TP_PRECISION_DEFAULT, // as accurate as the next, but it may keep only 22 bits of an element
+    TP_PRECISION_FLOAT32, // plain float32 arithmetic
+    TP_PRECISION_TF32,    // it may keep only 11 bits of an element, where that is faster
+} tp_precision;
+
+typedef struct tp_matmul_options {
+    tp_precision precision;
+    uint64_t reserved[4];
+} tp_matmul_options;
+
+TP_API tp_array *tp_matmul_with(tp_array *x, tp_array *y, const tp_matmul_options *options);
+
 TP_END_C
 
 #endif

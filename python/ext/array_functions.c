@@ -40,7 +40,7 @@ static bool read_operands(const char *name, PyObject *const *args, Py_ssize_t co
 #define DEFINE_BINARY(name) DEFINE(name, 2, o.at[0], o.at[1])
 TP_UNARY_FUNCTIONS(DEFINE_UNARY)
 TP_BINARY_FUNCTIONS(DEFINE_BINARY)
-DEFINE_BINARY(matmul)
+
 DEFINE_UNARY(copy)
 DEFINE_UNARY(ascontiguousarray)
 DEFINE_UNARY(matrix_transpose)
@@ -52,6 +52,18 @@ static PyObject *assign(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t
     if (!read_operands("assign", args, count, 2, &o)) return NULL;
     WITHOUT_GIL(status = tp_assign(o.at[0], o.at[1]); release_operands(&o));
     return none_or_error(status);
+}
+
+METHOD(matmul) {
+    PyObject *pair[2];
+    tp_matmul_options options = {0};
+    operands o;
+    tp_array *result;
+    if (!PyArg_ParseTuple(args, "OOi", pair, pair + 1, &options.precision) ||
+        !read_operands("matmul", pair, 2, 2, &o))
+        return NULL;
+    WITHOUT_GIL(result = tp_matmul_with(o.at[0], o.at[1], &options); release_operands(&o));
+    return wrap_array(result);
 }
 
 static PyObject *eval(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t count) {
@@ -233,7 +245,6 @@ METHOD(permute_dims) {
 PyMethodDef array_functions[] = {
     TP_UNARY_FUNCTIONS(UNARY) TP_BINARY_FUNCTIONS(BINARY) TP_REDUCTIONS(REDUCTION)
     FAST(where, apply_where, "(condition, x1, x2, /)\n--\n\nx1 where the condition holds, and x2 elsewhere.")
-    FAST(matmul, apply_matmul, "(x1, x2, /)\n--\n\nThe product of vectors, matrices or batches of them.")
     FAST(copy, apply_copy, "(x, /)\n--\n\nA row-major copy.")
     FAST(ascontiguousarray, apply_ascontiguousarray, "(x, /)\n--\n\nA view of x if it is row-major, or else a copy.")
     FAST(matrix_transpose, apply_matrix_transpose, "(x, /)\n--\n\nA view with the last two axes swapped.")
@@ -241,6 +252,7 @@ PyMethodDef array_functions[] = {
     FAST(assign, assign, "")
     ENTRY(empty), ENTRY(full), ENTRY(arange), ENTRY(from_host), ENTRY(to_host), ENTRY(move),
     ENTRY(load), ENTRY(save), ENTRY(slice), ENTRY(pick), ENTRY(expand_dims), ENTRY(astype),
-    ENTRY(reshape), ENTRY(broadcast_to), ENTRY(permute_dims), ENTRY(set_array_class),
+    ENTRY(reshape), ENTRY(broadcast_to), ENTRY(permute_dims), ENTRY(matmul),
+    ENTRY(set_array_class),
     {NULL, NULL, 0, NULL}};
 // clang-format on

@@ -63,7 +63,7 @@ METHOD(device_open) {
 // A function of one handle.
 #define UNARY(name, type, convert, body)                                  \
     METHOD(name) {                                                        \
-        type *handle;            \
+        type *handle;                                                     \
         if (!PyArg_ParseTuple(args, "O&", convert, &handle)) return NULL; \
         body;                                                             \
     }

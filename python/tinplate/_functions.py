@@ -8,6 +8,9 @@ from . import _core
 from ._array import Array, Axes, Shape, as_tuple
 
 
+_PRECISIONS = ("default", "float32", "tf32")  # in the order of tp_precision
+
+
 def _checked(x: Array) -> Array:
     if not isinstance(x, Array):
         raise TypeError(f"expected a tinplate array, not {type(x)}; make one with tinplate.asarray")
@@ -42,6 +45,17 @@ def expand_dims(x: Array, /, axis: int = 0) -> Array:
 def broadcast_to(x: Array, /, shape: Shape) -> Array:
     """A read-only view that repeats x."""
     return _core.broadcast_to(x, as_tuple(shape))
+
+
+def matmul(x1: Array, x2: Array, /, *, precision: str = "default") -> Array:
+    """The product of vectors, matrices or batches of them.
+
+    For float32, `precision` may be "float32" for plain float32 arithmetic, or "tf32" to let a GPU
+    keep only 11 bits of each element. The default is as accurate as "float32", and can be faster.
+    """
+    if precision not in _PRECISIONS:
+        raise ValueError(f"precision must be one of {_PRECISIONS}, not {precision!r}")
+    return _core.matmul(x1, x2, _PRECISIONS.index(precision))
 
 
 def sum(

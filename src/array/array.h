@@ -130,6 +130,6 @@ tp_array *constant_array(tp_device *device, tp_dtype dtype, int rank, const int6
 // ---- call.c ----
 
 // One of the library's own kernels, parsed on first use and kept in `*slot`.
-tp_kernel *library_kernel(_Atomic(tp_kernel *) *slot, const char *source);
+tp_kernel *library_kernel(_Atomic(tp_kernel *) *slot, const char *source, const char *name);
 
 #endif

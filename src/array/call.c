@@ -1,10 +1,11 @@
 // Launching users' kernels on arrays. A launch is a write, so pending readers run before it.
 #include "array/graph.h"
 
-tp_kernel *library_kernel(_Atomic(tp_kernel *) *slot, const char *source) {
+tp_kernel *library_kernel(_Atomic(tp_kernel *) *slot, const char *source, const char *name) {
     if (*slot) return *slot;
     tp_kernel *none = NULL,
-              *kernel = tp_kernel_new(source, &(tp_kernel_options){.file = "<library>"});
+              *kernel =
+                  tp_kernel_new(source, &(tp_kernel_options){.name = name, .file = "<library>"});
     if (!atomic_compare_exchange_strong(slot, &none, kernel)) tp_release(kernel);
     return *slot;
 }
@@ -50,8 +51,7 @@ static tp_status bind_all(binding *b, touched *t, const tp_arg *const *by_symbol
         TRY(bind_tensor(b, i, dtype_of(x), x->rank, x->shape));
     }
     t->count = r->tensor_count;
-    TRY(bind_values(b, by_symbol));
-    return bind_rest(b);
+    return bind_values(b, by_symbol);
 }
 
 static const char *tensor_name(const routine *r, int tensor) {
@@ -90,6 +90,20 @@ static tp_status allocate_outputs(const binding *b, touched *t, bool returned) {
     return TP_OK;
 }
 
+static tp_status choose_consts(const tp_kernel *kernel, binding *b, const touched *t) {
+    if (!needs_tuning(b) || recall_tuning(t->device, kernel, b)) return TP_OK;
+    guard g;
+    TRY(graph_enter(&g, t->device, t->count, t->arrays));
+    placement places[MAX_TENSORS] = {{0}};
+    tp_status status = TP_OK;
+    for (int i = 0; i < t->count && !status; i++) {
+        if (!t->arrays[i]) continue;
+        status = evaluate(t->arrays[i]->storage);
+        places[i] = place_of(t->arrays[i]);
+    }
+    return graph_leave(&g, status ? status : tune(t->device, kernel, b, places));
+}
+
 static tp_status call(const tp_kernel *kernel, const tp_arg *args, int count, touched *t,
                       tp_commands *commands, bool returned) {
     const tp_arg *by_symbol[MAX_SYMBOLS];
@@ -98,10 +112,13 @@ static tp_status call(const tp_kernel *kernel, const tp_arg *args, int count, to
     bind_start(&b, kernel->routine);
     TRY(bind_all(&b, t, by_symbol));
     if (!t->device) t->device = commands ? commands_device(commands) : tp_device_open(NULL);
+    if (!t->device) return failure();
+    TRY(choose_consts(kernel, &b, t));
+    TRY(bind_rest(&b));
     TRY(allocate_outputs(&b, t, returned));
     TRY(separate(kernel->routine, t, commands));
     guard g;
-    TRY(t->device ? graph_enter(&g, t->device, t->count, t->arrays) : failure());
+    TRY(graph_enter(&g, t->device, t->count, t->arrays));
     tp_status status = prepare(t, commands);
     placement places[MAX_TENSORS];
     for (int i = 0; i < t->count; i++) places[i] = place_of(t->arrays[i]);

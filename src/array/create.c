@@ -75,10 +75,10 @@ tp_array *tp_arange(tp_device *device, tp_dtype dtype, int64_t count) {
     static _Atomic(tp_kernel *) kernel;
     tp_scope scope = tp_scope_open();
     tp_arg y = tp_arg_array(NULL, tp_empty(device, dtype ? dtype : TP_I64, 1, &count));
-    return scope_return(scope,
-                        tp_call(library_kernel(&kernel, embedded_arange_tile), &y, 1, NULL, NULL)
-                            ? NULL
-                            : y.as.array);
+    return scope_return(
+        scope, tp_call(library_kernel(&kernel, embedded_arange_tile, NULL), &y, 1, NULL, NULL)
+                   ? NULL
+                   : y.as.array);
 }
 
 tp_array *tp_from_host(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape,

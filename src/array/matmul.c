@@ -44,12 +44,16 @@ static tp_status multiply_tiles(tp_array *a, tp_array *b, tp_array *c) {
                            tp_arg_array(NULL, c),
                            tp_arg_int("BM", tile_side(c->shape[1], side)),
                            tp_arg_int("BN", tile_side(c->shape[2], side)),
-                           tp_arg_int("BK", cpu ? tile_side(a->shape[2], 128) : 16)};
-    return tp_call(library_kernel(&kernel, embedded_matmul_tile), args, COUNT(args), NULL, NULL);
+                           tp_arg_int("BK", cpu                    ? tile_side(a->shape[2], 128)
+                                            : is_half(dtype_of(c)) ? 64
+                                                                   : 16)};
+    return tp_call(library_kernel(&kernel, embedded_matmul_tile, NULL), args, COUNT(args), NULL,
+                   NULL);
 }
 
-static tp_array *multiply(tp_array *a, tp_array *b, tp_dtype dtype, int batch_rank,
+static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int batch_rank,
                           int64_t *shape) {
+    tp_dtype dtype = promote(dtype_of(a), dtype_of(b));
     int64_t m = a->shape[a->rank - 2], n = b->shape[b->rank - 1];
     if (m <= 1 || n <= 1 || m <= FEW_RESULTS / n || !a->size || !b->size)
         return as_sum(a, b, dtype);
@@ -58,13 +62,19 @@ static tp_array *multiply(tp_array *a, tp_array *b, tp_dtype dtype, int batch_ra
     if (!a || !b) return NULL;
     tp_array *c = tp_empty(device_of(a), dtype, 3, (int64_t[]){a->shape[0], m, n});
     bool done = false;
-    if (!c || tuned_matmul(a, b, c, &done) || (!done && multiply_tiles(a, b, c))) return NULL;
+    if (!c || tuned_matmul(a, b, c, precision, &done) || (!done && multiply_tiles(a, b, c)))
+        return NULL;
     shape[batch_rank] = m;
     return tp_reshape(c, batch_rank + 2, shape);
 }
 
-tp_array *tp_matmul(tp_array *x, tp_array *y) {
+tp_array *tp_matmul(tp_array *x, tp_array *y) { return tp_matmul_with(x, y, NULL); }
+
+tp_array *tp_matmul_with(tp_array *x, tp_array *y, const tp_matmul_options *options) {
     if (!x || !y) return failure_null();
+    tp_precision precision = options ? options->precision : TP_PRECISION_DEFAULT;
+    if (precision < TP_PRECISION_DEFAULT || precision > TP_PRECISION_TF32)
+        return FAIL_NULL(TP_ERROR_VALUE, "matmul: %d is no precision", precision);
     if (device_of(x) != device_of(y) && x->rank && y->rank)
         return FAIL_NULL(TP_ERROR_VALUE,
                          "matmul: one array is on %s and the other on %s; move one with to_device",
@@ -84,8 +94,7 @@ tp_array *tp_matmul(tp_array *x, tp_array *y) {
     tp_scope scope = tp_scope_open();
     tp_array *a = x->rank == 1 ? tp_expand_dims(x, 0) : x,
              *b = y->rank == 1 ? tp_expand_dims(y, 1) : y;
-    tp_array *c =
-        a && b ? multiply(a, b, promote(dtype_of(x), dtype_of(y)), batch_rank, shape) : NULL;
+    tp_array *c = a && b ? multiply(a, b, precision, batch_rank, shape) : NULL;
     if (x->rank == 1) c = tp_select(c, -2, 0);
     if (y->rank == 1) c = tp_select(c, -1, 0);
     return scope_return(scope, c);

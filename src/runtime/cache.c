@@ -22,7 +22,9 @@ typedef struct header {
 
 typedef struct entry {
     const tp_device *device;
-    const kernel_source *source;
+    const kernel_source *source; // or else the bytes that stand for a number
+    const void *bytes;
+    size_t size;
     text key;
     uint64_t hash;
     char *folder, *path;
@@ -32,11 +34,17 @@ static void make_key(arena *a, void *context) {
     entry *e = context;
     const kernel_source *s = e->source;
     e->key.arena = a;
-    text_add(&e->key, "tinplate " TP_VERSION "\n%s\n%d %s\n", e->device->facts.compiler,
-             s->generated, s->entry ? s->entry : "");
-    for (const char *const *name = s->defines; name && *name; name++)
-        text_append(&e->key, *name, strlen(*name) + 1);
-    text_add(&e->key, "\n%s\n%s", s->file, s->text);
+    text_add(&e->key, "tinplate " TP_VERSION "\n%s\n", e->device->facts.compiler);
+    if (s) {
+        text_add(&e->key, "%d %s\n", s->generated, s->entry ? s->entry : "");
+        for (const char *const *name = s->defines; name && *name; name++)
+            text_append(&e->key, *name, strlen(*name) + 1);
+        text_add(&e->key, "\n%s\n%s", s->file, s->text);
+    } else {
+        text_add(&e->key, "measured on %s with %d units\n", e->device->facts.name,
+                 e->device->facts.info.compute_units);
+        text_append(&e->key, e->bytes, e->size);
+    }
     e->hash = hash_bytes(e->key.chars, e->key.length, 0);
     e->folder = format(a, "%s/kernels", settings()->cache_dir);
     e->path = format(a, "%s/%016llx", e->folder, (unsigned long long)e->hash);
@@ -153,6 +161,27 @@ tp_status compile_cached(const tp_device *device, const kernel_source *source, c
     }
     arena_free(&a);
     return status;
+}
+
+int64_t recall_number(const tp_device *device, const void *key, size_t size) {
+    arena a = {0};
+    entry e = {.device = device, .bytes = key, .size = size};
+    compiled digits = {0};
+    bool found = settings()->cache_dir && !arena_run(&a, make_key, &e) && fetch(&e, &digits);
+    int64_t number = found ? strtoll(digits.bytes, NULL, 10) : -1;
+    free(digits.bytes);
+    arena_free(&a);
+    return number;
+}
+
+void remember_number(const tp_device *device, const void *key, size_t size, int64_t number) {
+    arena a = {0};
+    entry e = {.device = device, .bytes = key, .size = size};
+    char digits[24];
+    int length = snprintf(digits, sizeof digits, "%lld", (long long)number);
+    if (settings()->cache_dir && !arena_run(&a, make_key, &e))
+        store(&a, &e, (compiled){digits, (size_t)length + 1});
+    arena_free(&a);
 }
 
 tp_status load_compiled(tp_device *device, compiled code, loadable kernel, void **function) {

@@ -97,7 +97,8 @@ static void enumerate(driver *d) {
     device_facts *facts = allocate_zeroed(sizeof *facts * MAX_DEVICES_EACH);
     int count = facts ? d->backend->enumerate(facts, &d->info.has_hardware) : 0;
     if (count) d->devices = allocate_zeroed(sizeof(tp_device) * (size_t)count);
-    for (; count && d->devices && d->count < count; d->count++) set_up_device(d, d->count, &facts[d->count]);
+    for (; count && d->devices && d->count < count; d->count++)
+        set_up_device(d, d->count, &facts[d->count]);
     snprintf(d->problem, sizeof d->problem, "%.500s", tp_last_error());
     d->info.problem = d->count ? NULL : d->problem;
     free(facts);

@@ -32,6 +32,12 @@ typedef struct placement {
 tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel *kernel, binding *b,
                       const placement *tensors);
 
+// Whether consts with candidates are still to be chosen. If so, before bind_rest, recall the choice
+// or else make it. Tuning writes to none of the tensors; one that was not given has no buffer.
+bool needs_tuning(const binding *b);
+bool recall_tuning(tp_device *device, const tp_kernel *kernel, binding *b);
+tp_status tune(tp_device *device, const tp_kernel *kernel, binding *b, const placement *tensors);
+
 // What the launch can prove, given the words of `b` and each tensor's offset in elements.
 ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset,
                       const tile_target *target);

@@ -201,6 +201,7 @@ static tp_status fold_grid(const tp_device *device, int64_t programs, tile_code 
     c->groups[0] = groups <= widest ? groups : (groups - 1) / c->groups[1] + 1;
     c->groups[2] = c->group[1] = c->group[2] = 1;
     c->group[0] = (uint32_t)code.threads;
+    c->local_bytes = (uint32_t)code.local_bytes;
     if (c->groups[1] <= device->facts.max_groups[1]) return TP_OK;
     return FAIL(TP_ERROR_VALUE, "a grid of %lld programs is too large for %s", (long long)programs,
                 device->id);

@@ -72,7 +72,7 @@ struct tp_device {
     pthread_cond_t map_changed;
     tp_queue *queue, *queues;
     pool pools[2]; // of device memory, and of the host's
-    lru programs;
+    lru programs, winners;
 };
 
 extern struct counters { atomic_ullong compiles, launches, bytes_live, bytes_cached; } counters;

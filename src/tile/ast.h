@@ -57,8 +57,10 @@ typedef struct stmt {
 typedef struct symbol {
     tp_param_info info;
     const char *at;
-    expr *type;  // of a scalar or of a tensor's elements; optional in a fn
-    expr *value; // the default of a type or a const
+    expr *type;        // of a scalar or of a tensor's elements; optional in a fn
+    expr *value;       // the default of a type or a const
+    expr **candidates; // of a const, in place of a default
+    int candidate_count;
     expr **dims; // of a tensor
     int rank;
     int slot;   // its place in a launch: among the statics for types and consts, or else the words

@@ -22,6 +22,7 @@ static void give(binding *b, int i, int64_t value) {
 void bind_start(binding *b, const routine *kernel) {
     b->kernel = kernel;
     memset(b->given, 0, (size_t)kernel->symbol_count);
+    memset(b->choices, 0, sizeof b->choices);
 }
 
 void bind_bits(binding *b, int index, uint64_t bits) { give(b, index, (int64_t)bits); }
@@ -174,8 +175,9 @@ static tp_status settle(binding *b) {
         const symbol *s = &k->symbols[i];
         if (b->given[i] || is_tensor(s)) continue;
         int64_t value = s->value && s->info.kind == TP_PARAM_TYPE ? bound_type(b, s->value) : 0;
-        if (!s->value) return missing(b, s);
-        if (s->info.kind == TP_PARAM_CONST) TRY(evaluate(b, s->value, &value));
+        const expr *chosen = s->candidates ? s->candidates[b->choices[i]] : s->value;
+        if (!chosen) return missing(b, s);
+        if (s->info.kind == TP_PARAM_CONST) TRY(evaluate(b, chosen, &value));
         give(b, i, value);
     }
     for (int i = 0; i < k->symbol_count; i++)

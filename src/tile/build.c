@@ -136,7 +136,7 @@ int ir_cast(ir_kernel *k, tp_dtype dtype, int v) {
     return elementwise(k, (ir_instr){.op = IR_CAST, .dtype = dtype, .count = 1}, &v);
 }
 
-static int bitcast(ir_kernel *k, tp_dtype dtype, int v) {
+int ir_bitcast(ir_kernel *k, tp_dtype dtype, int v) {
     return elementwise(k, (ir_instr){.op = IR_BITCAST, .dtype = dtype, .count = 1}, &v);
 }
 
@@ -151,7 +151,7 @@ static int next_half(ir_kernel *k, int a, int b) {
     int zero = ir_const(k, half, 0);
     int outwards = IR_APPLY(k, equal, IR_APPLY(k, less, a, b), IR_APPLY(k, greater, a, zero));
     int step = ir_select(k, outwards, ir_integer(k, TP_I16, 1), ir_integer(k, TP_I16, -1));
-    int next = bitcast(k, half, IR_APPLY(k, add, bitcast(k, TP_I16, a), step));
+    int next = ir_bitcast(k, half, IR_APPLY(k, add, ir_bitcast(k, TP_I16, a), step));
     int least = IR_APPLY(k, copysign, ir_const(k, half, 1), b);
     next = ir_select(k, IR_APPLY(k, equal, a, zero), least, next);
     next = ir_select(k, IR_APPLY(k, equal, a, b), b, next);

@@ -112,6 +112,15 @@ static value check_clip(checker *c, const expr *call, const builtin *self) {
     return args[0];
 }
 
+static value check_bitcast(checker *c, const expr *call, UNUSED const builtin *self) {
+    tp_dtype dtype = check_type(c, call->args[0]);
+    int v = argument(c, call, 1);
+    if (dtype == TP_BOOL || dtype_bytes(dtype) != dtype_bytes(type_of(c, v)))
+        REJECT(c, call->at, "the bits of %s are not those of %s", tp_dtype_name(type_of(c, v)),
+               tp_dtype_name(dtype));
+    return ir_value(ir_bitcast(c->ir, dtype, v), call->at);
+}
+
 static value check_imag(checker *c, const expr *call, UNUSED const builtin *self) {
     int v = argument(c, call, 0);
     return ir_value(ir_broadcast(c->ir, ir_const(c->ir, type_of(c, v), 0), shape_of(c, v)),
@@ -270,6 +279,7 @@ static const builtin builtins[] = {
     {"reshape", check_reshape, "tile, SIZE...", 1, 1 + IR_MAX_RANK, 0},
     {"transpose", check_transpose, "tile, axis...", 1, 1 + IR_MAX_RANK, 0},
     {"where", check_where, "condition, a, b", 3, 3, 0},
+    {"bitcast", check_bitcast, "type, value", 2, 2, 0},
     {"clip", check_clip, "value, low, high", 3, 3, 0},
     {"real", check_elementwise, "value", 1, 1, FN_positive},
     {"conj", check_elementwise, "value", 1, 1, FN_positive},

@@ -151,6 +151,7 @@ int ir_iota(ir_kernel *k, ir_shape shape, int axis);
 int ir_map(ir_kernel *k, function fn, const int *args);
 int ir_select(ir_kernel *k, int condition, int yes, int no);
 int ir_cast(ir_kernel *k, tp_dtype dtype, int v);
+int ir_bitcast(ir_kernel *k, tp_dtype dtype, int v);
 #define IR_APPLY(k, name, ...) ir_map(k, FN_##name, (const int[3]){__VA_ARGS__})
 
 int ir_broadcast(ir_kernel *k, int v, ir_shape shape);

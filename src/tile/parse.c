@@ -322,8 +322,11 @@ static void parse_generic(parser *p, routine *r) {
         s->value = parse_above(p, BIT_OR);
     } else if (constant && accept(p, "in")) {
         expect(p, "(");
-        s->value = parse_expr(p);
-        while (more_items(p, 1, ")")) parse_expr(p);
+        do {
+            check_nesting(p, s->candidate_count);
+            expr *candidate = parse_expr(p);
+            *ARENA_PUSH(p->arena, expr *, s->candidates, s->candidate_count) = candidate;
+        } while (more_items(p, 1, ")"));
     }
 }
 

@@ -109,6 +109,7 @@ void resolve_signature(arena *a, routine *kernel) {
         if (s->type) resolve_type(&r, s->type);
         if (s->value)
             (s->info.kind == TP_PARAM_TYPE ? resolve_type : resolve_integer)(&r, s->value);
+        for (int i = 0; i < s->candidate_count; i++) resolve_integer(&r, s->candidates[i]);
         for (int axis = 0; axis < s->rank; axis++) resolve_integer(&r, s->dims[axis]);
     }
     const expr *grid = kernel->grid;

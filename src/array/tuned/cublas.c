@@ -1,4 +1,4 @@
-// Matrix products by cuBLAS, in full precision.
+// Matrix products by cuBLAS.
 #include "array/tuned/tuned.h"
 #include "backends/cuda/api.h"
 #include "backends/cuda/nvrtc.h"
@@ -52,7 +52,10 @@ static tp_status multiply(void *queue, void *const *at, const void *scalars) {
             g->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, g->n, g->m, g->k, one, at[1], type,
             g->b.row_step, g->b.batch_step, at[0], type, g->a.row_step, g->a.batch_step, zero,
             at[2], type, g->n, (long long)g->m * g->n, g->batch,
-            wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+            wide                            ? CUBLAS_COMPUTE_64F
+            : g->tf32 && g->dtype == TP_F32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                            : CUBLAS_COMPUTE_32F,
+            CUBLAS_GEMM_DEFAULT);
     if (status == CUBLAS_STATUS_ALLOC_FAILED)
         return FAIL(TP_ERROR_MEMORY, "out of memory: cuBLAS cannot allocate its workspace");
     return status ? FAIL(TP_ERROR_DEVICE, "cuBLAS failed with status %d", status) : TP_OK;

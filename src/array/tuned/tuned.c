@@ -24,9 +24,11 @@ static tp_array *in_blas_layout(tp_array *x, struct gemm_operand *o) {
     return x;
 }
 
-static tp_status run_gemm(const gemm_library *library, tp_array *a, tp_array *b, tp_array *c) {
+static tp_status run_gemm(const gemm_library *library, tp_array *a, tp_array *b, tp_array *c,
+                          bool tf32) {
     tp_device *device = device_of(c);
     gemm g = {.dtype = dtype_of(c),
+              .tf32 = tf32,
               .device = device->index,
               .batch = (int)c->shape[0],
               .m = (int)c->shape[1],
@@ -51,14 +53,16 @@ static tp_status run_gemm(const gemm_library *library, tp_array *a, tp_array *b,
     return graph_leave(&held, status ? status : submit_work(device->queue, &w));
 }
 
-tp_status tuned_matmul(tp_array *a, tp_array *b, tp_array *c, bool *done) {
+tp_status tuned_matmul(tp_array *a, tp_array *b, tp_array *c, tp_precision precision, bool *done) {
+    if (precision == TP_PRECISION_DEFAULT) TRY(split_matmul(a, b, c, done));
+    if (*done) return TP_OK;
     int64_t k = a->shape[2],
             longest = max64(max64(c->shape[0], k), max64(c->shape[1], c->shape[2]));
     for (int i = 0; i < COUNT(gemm_libraries) && longest <= INT_MAX; i++) {
         const gemm_library *library = gemm_libraries[i];
         *done = library->backend == device_of(c)->backend && library->dtypes >> dtype_of(c) & 1 &&
                 c->shape[1] * c->shape[2] >= library->least_work / k && library->load();
-        if (*done) return run_gemm(library, a, b, c);
+        if (*done) return run_gemm(library, a, b, c, precision == TP_PRECISION_TF32);
     }
     return TP_OK;
 }

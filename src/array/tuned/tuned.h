@@ -6,11 +6,13 @@
 
 // c[batch, m, n] = a[batch, m, k] b[batch, k, n], where c is new and all have one type.
 // It needs an open scope.
-tp_status tuned_matmul(tp_array *a, tp_array *b, tp_array *c, bool *done);
+tp_status tuned_matmul(tp_array *a, tp_array *b, tp_array *c, tp_precision precision, bool *done);
+tp_status split_matmul(tp_array *a, tp_array *b, tp_array *c, bool *done);
 
 // The scalars of a BLAS's product, which is row-major. Its bindings are a, b and c.
 typedef struct gemm {
     tp_dtype dtype;
+    bool tf32;  // is allowed
     int device; // its index
     int batch, m, n, k;
     struct gemm_operand {

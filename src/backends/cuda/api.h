@@ -29,7 +29,7 @@
     X(CUDA_R_32F, 0) X(CUDA_R_64F, 1) X(CUDA_R_16F, 2) X(CUDA_R_16BF, 14) \
     X(CUBLAS_OP_N, 0) X(CUBLAS_OP_T, 1)                                   \
     X(CUBLAS_COMPUTE_32F, 68) X(CUBLAS_COMPUTE_64F, 70)                   \
-    X(CUBLAS_GEMM_DEFAULT, -1)                                            \
+    X(CUBLAS_COMPUTE_32F_FAST_TF32, 77) X(CUBLAS_GEMM_DEFAULT, -1)                                            \
     X(CUBLAS_STATUS_ALLOC_FAILED, 3)                                      \
     X(CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, 16)
 
@@ -106,8 +106,7 @@ typedef void *CUcontext, *CUmodule, *CUfunction, *CUstream, *CUevent, *nvrtcProg
 // clang-format on
 
 // For a struct of a table's functions, and for filling one called `api` from `library`.
-#define API_MEMBER(symbol, parameters) \
-    int(*symbol) parameters;
+#define API_MEMBER(symbol, parameters) int(*symbol) parameters;
 #define API_BIND(symbol, parameters) \
     if (!library_bind(library, #symbol, &api.symbol)) missing = #symbol;
 

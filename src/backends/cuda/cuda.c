@@ -8,8 +8,14 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { STATIC_SHARED_BYTES = 48 << 10, MAX_PARAMETERS = 512, OLDEST_DRIVER = 12 };
+enum {
+    STATIC_SHARED_BYTES = 48 << 10,
+    HOPPER_SHARED_BYTES = 227 << 10,
+    MAX_PARAMETERS = 512,
+    OLDEST_DRIVER = 12
+};
 
 static struct { CUDA_DRIVER_FUNCTIONS(API_MEMBER) } api;
 static const char *missing;
@@ -87,8 +93,9 @@ static int attribute(CUdevice device, int which) {
 }
 
 static void example(device_facts *facts) {
-    *facts = (device_facts){.architecture = "sm_90a",
-                            .target = {&cuda_dialect, 5, 10, STATIC_SHARED_BYTES}};
+    *facts =
+        (device_facts){.architecture = "sm_90a",
+                       .target = {&cuda_dialect, 5, 10, STATIC_SHARED_BYTES, HOPPER_SHARED_BYTES}};
 }
 
 static tp_status describe_device(int ordinal, device_facts *facts) {
@@ -115,9 +122,12 @@ static tp_status describe_device(int ordinal, device_facts *facts) {
         facts->max_groups[axis] =
             (uint64_t)attribute(device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis);
     }
-    return nvrtc_describe(10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                              attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-                          facts);
+    TRY(nvrtc_describe(10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                           attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+                       facts));
+    facts->target.matrix_bytes =
+        strcmp(facts->architecture, "sm_90a") ? 0 : facts->info.local_memory;
+    return TP_OK;
 }
 
 static tp_status count_devices(int *count) {

@@ -21,12 +21,14 @@ typedef struct tile_target {
     int lane_bits;              // of a thread's number, among which shuffles work; may be 0
     int thread_bits;            // of the largest group
     int shared_bytes;
+    int matrix_bytes; // all that a group may share, if it has Hopper's tensor cores; or 0
 } tile_target;
 
 typedef struct tile_code {
     const char *text;
     int threads;            // GPU: in a group
     int programs_per_group; // GPU: 1, or `threads` for a kernel with no tiles
+    int local_bytes;        // GPU: shared memory that the launch must ask for
     size_t scratch;         // CPU: bytes that each thread needs
 } tile_code;
 

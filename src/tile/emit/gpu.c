@@ -74,7 +74,7 @@ const char *register_of(gpu *g, int v, layout at, const char *r) {
 }
 
 const char *operand_of(gpu *g, int v, layout at, int i, const char *r) {
-    return register_of(g, g->k->code[v].args[i], operand_layout(&g->plan, v, at, i), r);
+    return register_of(g, operand_value(&g->plan, v, i), operand_layout(&g->plan, v, at, i), r);
 }
 
 void declare_registers(gpu *g, int v, layout at) {
@@ -139,10 +139,10 @@ static void emit_local(gpu *g, int v, layout at) {
     OUT(g, "}");
 }
 
-static void emit_instruction(gpu *g, int v) {
+void emit_instances(gpu *g, int v) {
     ir_op op = g->k->code[v].op;
-    if (op == IR_VAR || print_control(&g->printer, v)) return;
     EACH_INSTANCE (i, &g->plan, v) {
+        if (!i->converted && g->plan.matrices.facts[v].on_cores) continue;
         if (!i->converted && !ir_is_access(op) && (op < IR_REDUCE || op > IR_DOT)) {
             emit_local(g, v, i->layout);
             continue;
@@ -186,7 +186,11 @@ static void emit_header(gpu *g, int threads) {
     OUT(g, "typedef struct { i64 words[%d]; } launch;", g->k->word_count);
     OUT(g, dialect->entry, threads);
     OUT(g, TILE_ENTRY "(%sconst launch arguments) {", text_chars(&parameters));
-    if (g->shared_bytes)
+    if (g->plan.matrices.shared_bytes) {
+        OUT(g, "extern %s ALIGNED(1024) char slot_bytes[];", dialect->shared);
+        OUT(g, "const u32 slots = (u32)__cvta_generic_to_shared(slot_bytes);");
+        OUT(g, "char *const shared_bytes = slot_bytes + %d;", g->plan.matrices.shared_bytes);
+    } else if (g->shared_bytes)
         OUT(g, "%s ALIGNED(16) char shared_bytes[%d];", dialect->shared, g->shared_bytes);
     print_words(&g->printer, "arguments.words");
     emit_program_ids(g, threads);
@@ -196,12 +200,18 @@ tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
     gpu gpu = {.k = k, .target = target, .plan = plan_gpu(k, target)}, *g = &gpu;
     printer_init(&g->printer, k);
     g->printer.body.depth = 1;
+    int slot_bytes = g->plan.matrices.shared_bytes;
+    g->shared_limit = slot_bytes
+                          ? (int)min64(target->shared_bytes, target->matrix_bytes - slot_bytes)
+                          : target->shared_bytes;
     for (int v = 0; v < k->count; v++) {
         if (k->code[v].op == IR_VAR && ir_bits(k, v)) declare_registers(g, v, g->plan.preferred[v]);
         if (k->code[v].op == IR_VAR && !ir_bits(k, v))
             OUT(g, "%s v%d = 0;", held_type(&g->printer, v), v);
     }
-    for (int v = 0; v < k->count; v++) emit_instruction(g, v);
+    for (int v = 0; v < k->count; v++)
+        if (k->code[v].op != IR_VAR && !emit_for_matrices(g, v) && !print_control(&g->printer, v))
+            emit_instances(g, v);
 
     // The header comes last, since it declares the shared memory that the body has claimed.
     text body = g->printer.body;
@@ -209,8 +219,10 @@ tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
     int threads = g->plan.thread_bits ? 1 << g->plan.thread_bits : THREADS_WITHOUT_TILES;
     emit_header(g, threads);
     text_add(&g->printer.body, "%s}\n", text_chars(&body));
-    return (tile_code){.text =
-                           printer_finish(&g->printer, target->dialect->prelude, embedded_gpu_h),
+    return (tile_code){.text = printer_finish(&g->printer, target->dialect->prelude,
+                                              STR(g, "%s%s", embedded_gpu_h,
+                                                  slot_bytes ? embedded_cuda_matrix_h : "")),
+                       .local_bytes = slot_bytes ? slot_bytes + g->shared_bytes : 0,
                        .threads = threads,
                        .programs_per_group = g->plan.thread_bits ? 1 : threads};
 }

@@ -1,5 +1,6 @@
 // The GPU lowering's parts. gpu.c has the kernel and the work within a thread, gpu_memory.c the
-// loads and stores, and gpu_group.c the work that passes between threads.
+// loads and stores, gpu_group.c the work that passes between threads, and matrix.c the tensor
+// cores.
 //
 // A tile is an array of registers, which loops index with `r`, and the compiler unrolls.
 #ifndef TP_TILE_EMIT_GPU_H
@@ -14,7 +15,10 @@ typedef struct gpu {
     const tile_target *target;
     gpu_plan plan;
     int shared_bytes; // the most that any step has used
+    int shared_limit;
     bool shared_in_use;
+    int first_busy; // the first product that the tensor cores may still be at work on, or 0
+    int unfilled;   // 1 + the loop whose coming loads this trip has yet to start, or 0
 } gpu;
 
 #define OUT(g, ...) LINE(&(g)->printer, __VA_ARGS__)
@@ -48,6 +52,11 @@ void barrier(gpu *g);
 // Declares `room`, an array in the group's shared memory, once all are done with its last use.
 void claim_shared(gpu *g, int v, const char *type, int bytes);
 
+void emit_instances(gpu *g, int v);
+// Prints what the tensor cores need at an instruction, and says whether that is all of it.
+bool emit_for_matrices(gpu *g, int v);
+// Starts a load's background copy to shared memory, where `target` is register r's address.
+void emit_copy(gpu *g, int v, layout at, const char *target);
 void emit_access(gpu *g, int v, layout at);
 void emit_conversion(gpu *g, int v, layout from, layout to);
 void emit_reduce(gpu *g, int v, layout at);

@@ -47,7 +47,7 @@ static bit_map conflict_free(layout from, layout to, int bits) {
 
 void emit_conversion(gpu *g, int v, layout from, layout to) {
     int bits = ir_bits(g->k, v),
-        fit = (int)min64(bits, floor_log2(g->target->shared_bytes / bytes_of(g, v)));
+        fit = (int)min64(bits, floor_log2(g->shared_limit / bytes_of(g, v)));
     bit_map order = conflict_free(from, to, bits);
     const char *place = fit < bits ? STR(g, "room[at & %d]", (1 << fit) - 1) : "room[at]";
     const char *now = fit < bits ? STR(g, "at >> %d == round", fit) : "1";
@@ -80,7 +80,7 @@ typedef struct exchange {
 static int open_exchange(gpu *g, int v, exchange x) {
     uint32_t apart = x.distinct & ~x.across;
     int step = 1 << count_bits(apart), slots = 1 << count_bits(x.distinct);
-    int fit = 1 << floor_log2(g->target->shared_bytes / (slots * bytes_of(g, v)));
+    int fit = 1 << floor_log2(g->shared_limit / (slots * bytes_of(g, v)));
     fit = (int)min64(fit, x.registers);
     const char *type = held_type(&g->printer, v);
     const char *first =
@@ -227,7 +227,7 @@ void emit_dot(gpu *g, int v, layout at) {
         depth /= 2;
         a_length = depth + (depth >= 2 * ROW_PADDING ? ROW_PADDING : 0);
         bytes = (rows * a_length + depth * b_length) * bytes_of(g, v);
-    } while (bytes > g->target->shared_bytes && depth > 1);
+    } while (bytes > g->shared_limit && depth > 1);
     const char *result = register_of(g, v, at, "r"), *b = STR(g, "(room + %d)", rows * a_length);
     int registers = register_count(g, v, at);
     open_registers(g, registers, 0);

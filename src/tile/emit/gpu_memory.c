@@ -9,7 +9,8 @@ typedef struct access {
     const ir_instr *in;
     layout at;
     const char *type;
-    const char *owner; // the condition, with its `&&`, that this thread's copy is the one to write
+    const char *owner;  // the condition, with its `&&`, that this thread's copy is the one to write
+    const char *target; // in shared memory, for a background copy
 } access;
 
 static bool touches_same_elements(const gpu *g, int v, int other) {
@@ -106,7 +107,9 @@ static void emit_span_loop(const access *a, int low, int bits) {
     const char *place = STR(g, "corner[%s]", text_chars(&offset));
     open_registers(g, register_count(g, a->v, a->at),
                    ((1u << bits) - 1) * register_mask(a->at, low));
-    if (bits)
+    if (a->target)
+        OUT(g, "if (%s1) start_copy(%s, &%s, %s);", a->owner, a->target, place, inside.chars);
+    else if (bits)
         emit_vector(a, inside.chars, place, low, bits);
     else
         emit_element(a, inside.chars, place);
@@ -139,11 +142,21 @@ static void emit_span(const access *a) {
     OUT(g, "}");
 }
 
-void emit_access(gpu *g, int v, layout at) {
+static access describe(gpu *g, int v, layout at, const char *target) {
     const ir_instr *in = &g->k->code[v];
     uint32_t copies = copy_bits(&g->plan, at);
-    access a = {
-        g, v, in, at, c_type(in->dtype), copies ? STR(g, "!(thread & %u) && ", copies) : ""};
+    return (access){
+        g,     v, in, at, c_type(in->dtype), copies ? STR(g, "!(thread & %u) && ", copies) : "",
+        target};
+}
+
+void emit_copy(gpu *g, int v, layout at, const char *target) {
+    access a = describe(g, v, at, target);
+    emit_span(&a);
+}
+
+void emit_access(gpu *g, int v, layout at) {
+    access a = describe(g, v, at, NULL);
     if (needs_barrier(g, v)) barrier(g);
-    (in->spans ? emit_span : emit_gather_or_scatter)(&a);
+    (a.in->spans ? emit_span : emit_gather_or_scatter)(&a);
 }

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-typedef enum claim { NO_CLAIM, BY_MEMORY, BY_HOLDER, BY_PRODUCT } claim;
+typedef enum claim { NO_CLAIM, BY_MEMORY, BY_HOLDER, BY_PRODUCT, BY_CORES } claim;
 
 // Memory moves in sectors of this many bytes, to runs of about this many neighbouring threads.
 enum { SECTOR_BITS = 5, NEIGHBOUR_BITS = 5 };
@@ -96,6 +96,24 @@ static layout for_product(const planner *p, ir_shape shape) {
     return at;
 }
 
+// The tensor cores' own, for a result or for a first operand.
+static layout for_cores(const gpu_plan *plan, ir_shape shape) {
+    static const int8_t row_bits[] = {0, 1, 2, 4, 5, 6};
+    layout at = everywhere();
+    for (int i = 0; i < plan->thread_bits; i++)
+        at.thread[i] = (int8_t)(i < 2 ? i + 1 : shape.bits[1] + row_bits[i - 2]);
+    return at;
+}
+
+layout layout_for_copy(const gpu_plan *plan, ir_shape shape, int fast_axis) {
+    layout at = everywhere();
+    int thread = 0;
+    deal(&at, &thread, plan->thread_bits, shape, fast_axis, 3);
+    deal(&at, &thread, plan->thread_bits, shape, !fast_axis, 0);
+    return at;
+}
+
+// A product's rows come in half sectors, and joining those would cost more than it saves.
 static bool is_coalesced(const planner *p, const ir_instr *access, layout at) {
     int axis = unit_axis(p->plan.k, access), low;
     if (axis < 0 || copy_bits(&p->plan, at)) return true;
@@ -103,7 +121,8 @@ static bool is_coalesced(const planner *p, const ir_instr *access, layout at) {
     uint32_t near = register_bits(at, IR_MAX_BITS) & ((1u << vector) - 1) << low;
     for (int i = 0; i < NEIGHBOUR_BITS; i++)
         if (at.thread[i] != NO_BIT) near |= 1u << at.thread[i];
-    int needed = (int)min64(SECTOR_BITS - ceil_log2((uint64_t)dtype_bytes(access->dtype)),
+    int run_bits = SECTOR_BITS - (p->plan.matrices.thread_bits > 0);
+    int needed = (int)min64(run_bits - ceil_log2((uint64_t)dtype_bytes(access->dtype)),
                             access->shape.bits[axis]);
     return !(~(near >> low) & ((1u << needed) - 1));
 }
@@ -147,7 +166,12 @@ static void find_preference(planner *p, int v) {
     layout first = p->plan.preferred[in->args[0]];
     claim strength = p->claims[in->args[0]];
     switch (in->op) {
-    case IR_DOT: prefer(p, v, for_product(p, in->shape), BY_PRODUCT); break;
+    case IR_DOT:
+        if (p->plan.matrices.facts[v].on_cores)
+            prefer(p, v, for_cores(&p->plan, in->shape), BY_CORES);
+        else
+            prefer(p, v, for_product(p, in->shape), BY_PRODUCT);
+        break;
     case IR_REDUCE: prefer(p, v, after_reduction(in, first), at_least_held(strength)); break;
     case IR_SCAN: prefer(p, v, first, at_least_held(strength)); break;
     case IR_GET: prefer(p, v, first, strength ? at_least_held(strength) : NO_CLAIM); break;
@@ -168,6 +192,12 @@ static void find_preference(planner *p, int v) {
 // A variable's layout comes from its assignments, which may follow its uses: hence the rounds.
 static void find_preferences(planner *p) {
     const ir_kernel *k = p->plan.k;
+    for (int loop = 0; loop < k->count; loop++) {
+        int running = p->plan.matrices.facts[loop].running;
+        if (running >= 0)
+            prefer(p, k->code[running + 1].args[0], for_cores(&p->plan, k->code[running].shape),
+                   BY_CORES);
+    }
     for (int round = 0; round < 4; round++)
         for (int v = 0; v < k->count; v++) {
             if (k->code[v].op == IR_VAR && round == 3) {
@@ -180,10 +210,22 @@ static void find_preferences(planner *p) {
 
 // ---- Backwards ----
 
+int operand_value(const gpu_plan *plan, int v, int i) {
+    const matrix_fact *fact = &plan->matrices.facts[v];
+    return fact->on_cores && i < 2 ? fact->sources[i] : plan->k->code[v].args[i];
+}
+
+bool reads_slot(const gpu_plan *plan, int v, int i) {
+    const matrix_fact *facts = plan->matrices.facts;
+    return facts[v].on_cores && i < 2 && facts[facts[v].sources[i]].staging.bytes;
+}
+
 layout operand_layout(const gpu_plan *plan, int v, layout at, int i) {
     const ir_instr *in = &plan->k->code[v];
-    int operand = in->args[i], bits[IR_MAX_BITS];
+    int operand = operand_value(plan, v, i), bits[IR_MAX_BITS];
     if (!ir_bits(plan->k, operand)) return everywhere();
+    if (plan->matrices.facts[v].on_cores && i == 0)
+        return for_cores(plan, plan->k->code[operand].shape);
     if (in->op == IR_REDUCE || (in->op == IR_DOT && i < 2)) return plan->preferred[operand];
     if (!ir_is_view(in->op)) return at;
     ir_view_bits(plan->k, v, bits);
@@ -219,6 +261,7 @@ static void settle(planner *p, int v) {
     gpu_plan *plan = &p->plan;
     const ir_instr *in = &plan->k->code[v];
     const instance *asked = plan->instances[v];
+    if (!asked && ir_bits(plan->k, v) && ir_has_result(in->op)) return; // only the cores read it
     bool anywhere = ir_is_view(in->op) || (!p->claims[v] && in->op <= IR_SELECT);
     if (in->op == IR_SET)
         ask(plan, v, plan->preferred[in->args[0]], true);
@@ -228,7 +271,9 @@ static void settle(planner *p, int v) {
     for (instance *i = plan->instances[v]; i; i = i->next) {
         i->converted = !anywhere && i != plan->instances[v];
         for (int arg = 0; arg < in->count && !i->converted; arg++)
-            ask(plan, in->args[arg], operand_layout(plan, v, i->layout, arg), false);
+            if (!reads_slot(plan, v, arg))
+                ask(plan, operand_value(plan, v, arg), operand_layout(plan, v, i->layout, arg),
+                    false);
     }
 }
 
@@ -256,10 +301,13 @@ static int choose_vector_bits(const ir_kernel *k) {
 }
 
 gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target) {
-    planner p = {.plan = {k, choose_thread_bits(k, target), ARENA_NEW(k->arena, layout, k->count),
-                          ARENA_NEW(k->arena, instance *, k->count)},
-                 .claims = ARENA_NEW(k->arena, claim, k->count),
-                 .vector_bits = choose_vector_bits(k)};
+    matrix_plan matrices = plan_matrices(k, target);
+    planner p = {
+        .plan = {k, matrices.thread_bits ? matrices.thread_bits : choose_thread_bits(k, target),
+                 matrices, ARENA_NEW(k->arena, layout, k->count),
+                 ARENA_NEW(k->arena, instance *, k->count)},
+        .claims = ARENA_NEW(k->arena, claim, k->count),
+        .vector_bits = choose_vector_bits(k)};
     find_preferences(&p);
     for (int v = k->count - 1; v >= 0; v--) settle(&p, v);
     return p.plan;

@@ -1,0 +1,159 @@
+#include "tile/emit/matrix.h"
+
+#include "tile/emit/layout.h"
+
+enum {
+    TEAM_BITS = 7,
+    TEAM_ROW_BITS = 6,
+    LEAST_SIDE_BITS = 4,
+    MOST_REGISTER_BITS = 7,
+    WIDEST_BITS = 8
+};
+// Slots are aligned for their swizzle, and leave some room for the work between threads.
+enum { SLOT_ALIGNMENT = 1024, SPARE_BYTES = 16384, MOST_SLOTS = 4 };
+
+typedef struct planner {
+    const ir_kernel *k;
+    matrix_plan plan;
+    int *uses;
+} planner;
+
+static int half_source(const ir_kernel *k, int v) {
+    const ir_instr *in = &k->code[v];
+    return in->op == IR_CAST && in->dtype == TP_F32 && is_half(k->code[in->args[0]].dtype)
+               ? in->args[0]
+               : -1;
+}
+
+static bool suits_cores(const ir_kernel *k, const ir_instr *in, int thread_bits) {
+    if (in->op != IR_DOT) return false;
+    int a = half_source(k, in->args[0]), b = half_source(k, in->args[1]),
+        columns = in->shape.bits[1];
+    return a >= 0 && b >= 0 && k->code[a].dtype == k->code[b].dtype &&
+           in->shape.bits[0] >= TEAM_ROW_BITS + thread_bits - TEAM_BITS &&
+           columns >= LEAST_SIDE_BITS && columns <= WIDEST_BITS &&
+           k->code[a].shape.bits[1] >= LEAST_SIDE_BITS &&
+           shape_bits(in->shape) - thread_bits <= MOST_REGISTER_BITS;
+}
+
+static bool copies_directly(const ir_kernel *k, int v) {
+    const ir_instr *in = &k->code[v];
+    int low;
+    if (in->op != IR_LOAD || !in->spans) return false;
+    const ir_tensor *tensor = &k->tensors[in->imm];
+    const ir_instr *fill = &k->code[in->args[0]];
+    return !tensor->written && tensor->traits.whole && vector_bits(k, in, &low) == 3 &&
+           fill->op == IR_CONST && !fill->imm;
+}
+
+bool mark_subscripts(const ir_kernel *k, int load, int loop, bool *marks) {
+    EACH_ARG (arg, &k->code[load]) marks[arg] = true;
+    for (int v = load - 1; v > loop; v--) {
+        const ir_instr *in = &k->code[v];
+        if (!marks[v]) continue;
+        bool reads_input = in->op == IR_LOAD && !k->tensors[in->imm].written;
+        if (ir_bits(k, v) || (in->op > IR_RESHAPE && !reads_input)) return false;
+        EACH_ARG (arg, in) marks[arg] = true;
+    }
+    return true;
+}
+
+static int slot_bytes(const ir_kernel *k, int v) {
+    return (int)round_up((size_t)2 << ir_bits(k, v), SLOT_ALIGNMENT);
+}
+
+static void stage_load(planner *p, int v) {
+    const ir_instr *in = &p->k->code[v];
+    matrix_fact *fact = &p->plan.facts[v];
+    int low, loop = in->block;
+    vector_bits(p->k, in, &low);
+    fact->staging = (staging){.bytes = slot_bytes(p->k, v), .fast_axis = !low};
+    if (loop >= 0 && p->k->code[loop].op == IR_FOR &&
+        mark_subscripts(p->k, v, loop, ARENA_NEW(p->k->arena, bool, v)))
+        fact->loop = loop;
+}
+
+static void plan_product(planner *p, int v) {
+    const ir_kernel *k = p->k;
+    const ir_instr *in = &k->code[v];
+    matrix_fact *facts = p->plan.facts, *fact = &facts[v];
+    fact->on_cores = true;
+    for (int i = 0; i < 2; i++) {
+        int source = fact->sources[i] = half_source(k, in->args[i]);
+        bool turned = k->code[source].op == IR_TRANSPOSE;
+        if (turned) source = k->code[source].args[0];
+        if (!copies_directly(k, source)) continue;
+        fact->sources[i] = source;
+        fact->turned[i] = turned;
+        stage_load(p, source);
+    }
+    if (!facts[fact->sources[1]].staging.bytes)
+        fact->staging = (staging){.bytes = slot_bytes(k, fact->sources[1]), .fast_axis = 1};
+    int addend = in->args[2];
+    fact->continues =
+        facts[addend].on_cores && p->uses[addend] == 1 && k->code[addend].block == in->block;
+}
+
+// The product of `total += dot(load, load)`, if the loop has no other product or use of `total`.
+static int find_running(const planner *p, int loop) {
+    const ir_kernel *k = p->k;
+    const matrix_fact *facts = p->plan.facts;
+    int found = -1, touches = 0;
+    for (int v = loop; v < k->code[loop].partner; v++) {
+        if (facts[v].on_cores && found >= 0) return -1;
+        if (facts[v].on_cores) found = v;
+    }
+    if (found < 0) return -1;
+    const ir_instr *in = &k->code[found], *addend = &k->code[in->args[2]], *next = in + 1;
+    if (in->block != loop || facts[facts[found].sources[0]].loop != loop ||
+        facts[facts[found].sources[1]].loop != loop || addend->op != IR_GET ||
+        addend->block != loop || next->op != IR_SET || next->args[0] != addend->args[0] ||
+        next->args[1] != found || p->uses[found] != 1 || p->uses[in->args[2]] != 1)
+        return -1;
+    for (int v = loop; v < k->code[loop].partner; v++)
+        touches += k->code[v].count && k->code[v].args[0] == next->args[0];
+    return touches == 2 ? found : -1;
+}
+
+// Gives each ring up to `most` slots, and returns the bytes of all.
+static int64_t place_slots(planner *p, int most) {
+    matrix_fact *facts = p->plan.facts;
+    int64_t total = 0;
+    for (int v = 0; v < p->k->count; v++) {
+        if (!facts[v].staging.bytes) continue;
+        int slots = 1, loop = facts[v].loop;
+        if (loop >= 0 && most == 1) facts[loop].slots = 0, facts[loop].running = facts[v].loop = -1;
+        if (loop >= 0 && most > 1) {
+            facts[loop].running = most > 2 ? find_running(p, loop) : -1;
+            slots = facts[loop].slots =
+                (int)min64(most, facts[loop].running >= 0 ? MOST_SLOTS : MOST_SLOTS - 1);
+        }
+        facts[v].staging.offset = (int)total;
+        total += (int64_t)slots * facts[v].staging.bytes;
+    }
+    return total;
+}
+
+static matrix_plan nothing_on_cores(const ir_kernel *k) {
+    matrix_plan plan = {ARENA_NEW(k->arena, matrix_fact, k->count), 0, 0};
+    for (int v = 0; v < k->count; v++) plan.facts[v].loop = plan.facts[v].running = -1;
+    return plan;
+}
+
+matrix_plan plan_matrices(const ir_kernel *k, const tile_target *target) {
+    planner p = {k, nothing_on_cores(k), ARENA_NEW(k->arena, int, k->count)};
+    for (const ir_instr *in = k->code; in < k->code + k->count && target->matrix_bytes; in++) {
+        EACH_ARG (arg, in) p.uses[arg]++;
+        for (int bits = TEAM_BITS; bits <= TEAM_BITS + 1; bits++)
+            if (suits_cores(k, in, bits)) p.plan.thread_bits = (int)max64(p.plan.thread_bits, bits);
+    }
+    if (!p.plan.thread_bits) return p.plan;
+    for (int v = 0; v < k->count; v++)
+        if (suits_cores(k, &k->code[v], p.plan.thread_bits)) plan_product(&p, v);
+    for (int most = MOST_SLOTS; most; most--) {
+        int64_t bytes = place_slots(&p, most);
+        p.plan.shared_bytes = (int)bytes;
+        if (bytes <= target->matrix_bytes - SPARE_BYTES) return p.plan;
+    }
+    return nothing_on_cores(k);
+}

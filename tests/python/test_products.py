@@ -1,0 +1,108 @@
+"""Products on tensor cores where a device has them, and the tuning of consts."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+from support import KERNELS, Counting, assert_product, assert_same, example, f16, f32, f64, sample
+
+import tinplate as tp
+
+TILES = [(64, 16, 16), (64, 32, 32), (64, 64, 128), (128, 256, 64), (256, 128, 32), (128, 64, 16)]
+
+
+@pytest.mark.parametrize("tile", TILES, ids=str)
+@pytest.mark.parametrize("layout", ["nn", "nt", "tn", "tt"])
+def test_half_products_in_every_layout(put, rng, tile, layout):
+    dtype = bfloat16 if layout == "tt" else f16
+    hosts = sample(rng, (264, 328), dtype) % 2, sample(rng, (328, 280), dtype) // 4
+    a, b = (
+        put(h) if way == "n" else put(h.T.copy()).T for h, way in zip(hosts, layout, strict=True)
+    )
+    got = example("matmul")(a, b, **dict(zip(("BM", "BN", "BK"), tile, strict=True)))
+    assert_same(got, (hosts[0].astype(f32) @ hosts[1].astype(f32)).astype(dtype))
+
+
+@pytest.mark.parametrize("k", [0, 8, 64, 136, 333])
+def test_short_and_ragged_inner_axes(put, rng, k):
+    a, b = sample(rng, (130, k), f16), sample(rng, (k, 72), f16)
+    assert_same(example("matmul")(put(a), put(b), BM=128, BK=64), a @ b)
+
+
+def test_products_in_nested_loops_and_branches(put, rng):
+    kernel = tp.kernel("""kernel k(a: f16[m, n], b: f16[n, n], out y: f32[m, 64]) grid(m / 64) {
+        let row = program_id(0) * 64;
+        var total = zeros(f32, 64, 64);
+        for outer in range(3) {
+            let held = load(b[outer * 64 +: 64, 0 +: 64]);
+            var inner = zeros(f32, 64, 64);
+            for p in range(0, n, 32) {
+                inner += dot(load(a[row +: 64, p +: 32]), load(b[p +: 32, outer * 64 +: 64]));
+            }
+            for p in range(0, n, 64) {
+                let v = load(a[row +: 64, p +: 64]);
+                if p > 0 { total += dot(v, held) + f32(v); }
+            }
+            total -= dot(f16(inner % 3), transpose(held));
+        }
+        store(y[row +: 64, 0 +: 64], total);
+    }""")
+    a, b = sample(rng, (128, 192), f32), sample(rng, (192, 192), f32)
+    later, want = a[:, 64:128] + a[:, 128:], 0
+    for at in (0, 64, 128):
+        held = b[at : at + 64, :64]
+        want += later @ held + later - (a @ b[:, at : at + 64]) % 3 @ held.T
+    assert_same(kernel(put(a, f16), put(b, f16)), want)
+
+
+def awkward(name, rng, m, k, n):
+    a, b = rng.standard_normal((m, k)), rng.standard_normal((k, n))
+    if name == "scaled":
+        a, b = a * 2.0 ** rng.integers(-60, 60, (m, 1)), b * 2.0 ** rng.integers(-40, 40, n)
+    elif name == "faint":
+        a[::200, 0], b[0] = 1e25, 0
+    elif name == "extreme":
+        a, b = a * 1e37, b * 1e-37
+    elif name == "special":
+        a[3, 5], a[700, 1], b[2, 900], a[9] = np.inf, np.nan, -np.inf, 0
+    return a.astype(f32), b.astype(f32)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", ["plain", "scaled", "faint", "extreme", "special"])
+def test_large_float32_products_are_as_accurate_as_float32(put, rng, name):
+    a, b = awkward(name, rng, 1030, 1001, 1100)
+    got, want = tp.to_numpy(put(a) @ put(b)), a.astype(f64) @ b.astype(f64)
+    bound, finite = 2e-6 * (np.abs(a).astype(f64) @ np.abs(b).astype(f64)), np.isfinite(want)
+    assert np.array_equal(got[~finite], want[~finite], equal_nan=True)
+    assert np.all(np.abs(got - want)[finite] <= bound[finite])
+
+
+def test_batches_views_and_precisions(put, rng):
+    a, b = rng.standard_normal((2, 3, 720, 720), f32)
+    assert_product(put(a).mT[::-1] @ put(b)[0], a.mT[::-1], b[0], 2e-6)
+    assert_product(tp.matmul(put(a), put(b), precision="tf32"), a, b, 1e-3)
+    assert_same(tp.matmul(put(a), put(np.eye(720), f32), precision="float32"), a)
+    with pytest.raises(ValueError, match="precision"):
+        tp.matmul(put(a), put(b), precision="best")
+
+
+TUNED = (KERNELS / "axpy.tile").read_text().replace("B = 1024", "B in (100, 4, 1 << 20, 1024)")
+
+
+def test_tuning_skips_what_does_not_fit_and_leaves_the_arrays_alone(put):
+    kernel, x, y = tp.kernel(TUNED), put(np.ones(50_000), f32), put(np.ones(100_001), f32)
+    kernel(2, x, y[:0:-2])
+    with Counting() as used:
+        kernel(2, x[:-1], y[:2:-2])
+    assert used.launches == 1
+    assert (y[:5].tolist(), float(y.sum())) == ([1, 1, 3, 1, 5], 299_999)
+    with pytest.raises(tp.CompileError, match="B is 100"):
+        tp.kernel(TUNED.replace("4, 1 << 20, 1024", "7"))(2, x, x + 0)
+
+
+def test_a_tuned_choice_outlives_the_process(device, fresh):
+    script = f"""x = tp.asarray(np.ones(50_000, np.float32))
+tp.kernel({TUNED!r})(2, x, tp.asarray(np.ones(50_000, np.float32)))
+print(tp.stats()["launches"])"""
+    first, second = (int(fresh(script, TINPLATE_DEVICE=device)) for _ in range(2))
+    assert first > 2 and second == 1
