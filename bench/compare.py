@@ -8,9 +8,8 @@ import statistics
 import time
 
 import numpy as np
-from cases import Case, cases
-
 import tinplate as tp
+from cases import Case, cases
 
 ROUNDS = 7
 

@@ -17,7 +17,7 @@ Shape = int | Sequence[int]
 
 
 def as_tuple(sizes: Shape) -> tuple[int, ...]:
-    return tuple(sizes) if np.iterable(sizes) else (operator.index(sizes),)  # type: ignore[arg-type]
+    return tuple(sizes) if np.iterable(sizes) else (operator.index(sizes),)
 
 
 def _axes(axis: Axes) -> tuple[int, ...] | None:

@@ -1,5 +1,6 @@
 """NumPy's types, and the library's numbers for them."""
 
+import importlib
 from functools import cache
 from typing import Any
 
@@ -17,9 +18,8 @@ _NAMES = (
 def from_code(code: int) -> np.dtype[Any]:
     name = _NAMES[code - 1]
     if name == "bfloat16":
-        import ml_dtypes  # only now, since it is slow to import
-
-        return np.dtype(ml_dtypes.bfloat16)
+        # This teaches NumPy the name. It is slow, so it waits until it is needed.
+        importlib.import_module("ml_dtypes")
     return np.dtype(name)
 
 

@@ -7,7 +7,6 @@ from numpy.typing import DTypeLike
 from . import _core
 from ._array import Array, Axes, Shape, as_tuple
 
-
 _PRECISIONS = ("default", "float32", "tf32")  # in the order of tp_precision
 
 

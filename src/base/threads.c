@@ -27,12 +27,14 @@ typedef struct task {
 
 static struct {
     pthread_mutex_t lock;
-    pthread_cond_t wake;
+    pthread_cond_t wake, finished;
     task *open; // the task that workers may still join
     atomic_uint generation;
     atomic_bool busy;
     bool started;
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER,
+          .wake = PTHREAD_COND_INITIALIZER,
+          .finished = PTHREAD_COND_INITIALIZER};
 
 double seconds_now(void) {
     struct timespec now;
@@ -93,7 +95,10 @@ static void *serve(void *unused) {
         if (!t) continue;
         take_own_core(t);
         work_on(t, worker);
-        t->working--;
+        if (--t->working) continue;
+        pthread_mutex_lock(&pool.lock);
+        pthread_cond_signal(&pool.finished);
+        pthread_mutex_unlock(&pool.lock);
     }
     return unused;
 }
@@ -101,6 +106,7 @@ static void *serve(void *unused) {
 static void forget_workers(void) {
     pthread_mutex_init(&pool.lock, NULL);
     pthread_cond_init(&pool.wake, NULL);
+    pthread_cond_init(&pool.finished, NULL);
     pool.open = NULL;
     pool.busy = pool.started = false;
 }
@@ -129,6 +135,15 @@ static void offer(task *t) {
     pthread_mutex_unlock(&pool.lock);
 }
 
+// A worker that is late may have lost its core. Sleeping frees this one for it.
+static void await_workers(const task *t) {
+    double until = seconds_now() + SPIN_SECONDS / 2;
+    while (t->working && seconds_now() < until) continue;
+    pthread_mutex_lock(&pool.lock);
+    while (t->working) pthread_cond_wait(&pool.finished, &pool.lock);
+    pthread_mutex_unlock(&pool.lock);
+}
+
 static bool claim_pool(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
@@ -146,7 +161,7 @@ void parallel_for(int64_t count, int64_t grain, parallel_job *job, void *context
     offer(&t);
     work_on(&t, 0);
     offer(NULL);
-    while (t.working) sched_yield();
+    await_workers(&t);
     pool.busy = false;
 }
 

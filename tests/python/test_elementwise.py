@@ -110,7 +110,8 @@ def test_tile_functions(put, dtype):
         f"store(y[{i}, at +: 256], T({name}({'a, b'[: 3 * arity(name) - 2]})));"
         for i, name in enumerate(names)
     )
-    kernel = tp.kernel(f"""kernel all<T>(p: T[n], q: T[n], out y: T[{len(names)}, n]) grid(ceil_div(n, 256)) {{
+    kernel = tp.kernel(f"""kernel all<T>(p: T[n], q: T[n], out y: T[{len(names)}, n])
+            grid(ceil_div(n, 256)) {{
         let at = program_id(0) * 256;
         let a = load(p[at +: 256]);
         let b = load(q[at +: 256]);

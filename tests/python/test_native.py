@@ -91,7 +91,8 @@ def test_a_mistake_gives_its_line(cuda):
 def test_a_fault_is_reported_and_the_process_ends_quietly(cuda, fresh):
     script = """
 y = tp.zeros(4, np.int32)
-tp.compile("__global__ void k(int *y) { y[1ll << 40] = 1; }", "cuda").kernel("k").launch(y, threads=1)
+module = tp.compile("__global__ void k(int *y) { y[1ll << 40] = 1; }", "cuda")
+module.kernel("k").launch(y, threads=1)
 for action in (tp.synchronize, lambda: float(tp.ones(3).sum())):
     try:
         action()

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+import tinplate as tp
 from ml_dtypes import bfloat16
 from support import KERNELS, Counting, assert_product, assert_same, example, f16, f32, f64, sample
-
-import tinplate as tp
 
 TILES = [(64, 16, 16), (64, 32, 32), (64, 64, 128), (128, 256, 64), (256, 128, 32), (128, 64, 16)]
 

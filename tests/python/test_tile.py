@@ -35,9 +35,10 @@ def evaluate(put, copies):
 
     def run(body, host, want, fns=""):
         want = np.asarray(want)
+        sizes = ", ".join(map(str, want.shape))
         spans = [", ".join(f"0 +: {n}" for n in x.shape) for x in (host, want)]
         kernel = tp.kernel(f"""{fns}
-            kernel k<T, R>(x: T[{", ".join(map(str, host.shape))}], out y: R[copies, {", ".join(map(str, want.shape))}]) grid(copies) {{
+            kernel k<T, R>(x: T{list(host.shape)}, out y: R[copies, {sizes}]) grid(copies) {{
                 let v = load(x[{spans[0]}]);
                 {body}
                 store(y[program_id(0), {spans[1]}], r);
@@ -123,7 +124,8 @@ def test_work_over_a_whole_tile(evaluate, rng):
 def test_transposes_and_reshapes(evaluate, rng, shape, dtype):
     x = rng.integers(0, 100, shape).astype(dtype)
     a, b, c = shape
-    body = f"let r = reshape(transpose(v, 1, 2, 0), {a * b}, {c}) + transpose(reshape(v, {c}, {a * b}));"
+    body = f"""let r = reshape(transpose(v, 1, 2, 0), {a * b}, {c})
+        + transpose(reshape(v, {c}, {a * b}));"""
     evaluate(body, x, x.transpose(1, 2, 0).reshape(a * b, c) + x.reshape(c, a * b).T)
 
 
@@ -165,7 +167,8 @@ def test_fns_and_their_returns(evaluate):
     fns = """fn steps(n) { var m = n; var count = 0;
                  while true { if m <= 1 { return count; } count += 1;
                               if m % 2 == 0 { m /= 2; } else { m = 3 * m + 1; } } }
-             fn factor<T>(n: T) -> T { for d in range(2, n) { if n % d == 0 { return d; } } return 0; }
+             fn factor<T>(n: T) -> T {
+                 for d in range(2, n) { if n % d == 0 { return d; } } return 0; }
              fn pick(x, i) { if i < 0 { return -1; } return load(x[i]); }
              fn exp(x) { return x + 1; }"""
     body = "let r = exp(v) + steps(pick(x, 0)) * 1000 + factor(pick(x, 1)) * 100 + pick(x, -5);"
@@ -213,7 +216,9 @@ def test_arithmetic(put, text, want):
 
 @pytest.mark.parametrize("start", [-(2**63), -70, -3, 0, 4, 90, 100, 2**63 - 1])
 def test_spans_are_clipped(put, copies, start):
-    kernel = tp.kernel("""kernel k(x: f32[n], at: i64, inout seen: f32[c, 64], inout y: f32[c, n]) grid(c) {
+    kernel = tp.kernel("""
+        kernel k(x: f32[n], at: i64, inout seen: f32[c, 64], inout y: f32[c, n])
+            grid(c) {
         store(seen[program_id(0), 0 +: 64], load(x[at +: 64], -1));
         store(y[program_id(0), at +: 64], 7);
     }""")
@@ -225,7 +230,8 @@ def test_spans_are_clipped(put, copies, start):
 
 
 def test_gathers_and_scatters(put, rng, copies):
-    kernel = tp.kernel("""kernel k(x: f32[m, n], rows: i32[8], cols: u8[16], inout y: f32[c, 9, 16]) grid(c) {
+    kernel = tp.kernel("""
+        kernel k(x: f32[m, n], rows: i32[8], cols: u8[16], inout y: f32[c, 9, 16]) grid(c) {
         let picked = load(x[reshape(load(rows[0 +: 8]), 8, 1), load(cols[0 +: 16])], -1);
         store(y[program_id(0), reshape(9 - arange(8), 8, 1), arange(16)], picked);
     }""")
@@ -294,7 +300,9 @@ def test_written_tensors_may_interleave_but_not_overlap(put):
 
 
 def test_grids_dimensions_and_outputs(device):
-    kernel = tp.kernel("""kernel k<const B in (4, 8), T = i16>(out at: i64[a, b, 2 * c], out size: T[B]) grid(a, b, c) {
+    kernel = tp.kernel("""
+        kernel k<const B in (4, 8), T = i16>(out at: i64[a, b, 2 * c], out size: T[B])
+            grid(a, b, c) {
         let x = program_id(0); let y = program_id(1); let z = program_id(2);
         store(at[x, y, 2 * z +: 2], (x * b + y) * 2 * c + 2 * z + arange(2));
         store(size[0 +: B], B);
@@ -306,7 +314,8 @@ def test_grids_dimensions_and_outputs(device):
 
 
 def test_names_that_generated_code_uses_are_ordinary(put):
-    kernel = tp.kernel("""kernel int<thread>(out: thread[grid], v0: thread, out inout: thread[grid]) grid(grid) {
+    kernel = tp.kernel("""
+        kernel int<thread>(out: thread[grid], v0: thread, out inout: thread[grid]) grid(grid) {
         let __global__ = load(out[program_id(0)]); let sum = sum(__global__);
         store(inout[program_id(0)], sum(sum) * v0);
     }""")

@@ -67,7 +67,8 @@ class Program:
                 self.add(f"where({a} > {b}, {a} - 1, {b} * {a})", np.where(x > y, x - 1, y * x))
                 return
             self.lines.append(
-                f"var w = {a}; for i in range(2) {{ w += {b} - min(w, axis={axis}, keepdims=true); }}"
+                f"var w = {a};"
+                f"for i in range(2) {{ w += {b} - min(w, axis={axis}, keepdims=true); }}"
             )
             for _ in range(2):
                 x = x + y - x.min(axis, keepdims=True)

@@ -15,7 +15,7 @@ typedef struct tiling {
 static const tiling gpu_tiling = {
     .map = 10, .square = 6, .reduce = 12, .row = 10, .column = 8, .resident = 14};
 static const tiling cpu_tiling = {
-    .map = 11, .square = 7, .reduce = 10, .row = 8, .column = 9, .resident = 15};
+    .map = 11, .square = 7, .reduce = 9, .row = 6, .column = 8, .resident = 15};
 
 // More trips than this would let a sum's error grow like a sequence's, not a tree's.
 enum { MOST_TRIPS = 256, SMALL_WORK = 1 << 15, CPU_PROGRAMS = 16 };
@@ -162,6 +162,8 @@ static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
         bits = is_cpu(p->device) ? covering(p, inner, total) : total; // fewer kernels to compile
     } else {
         int most = !p->reduced ? total : !is_reduced(p, inner) ? sizes->column : sizes->row;
+        if (is_reduced(p, inner) && !p->may_split)
+            most = (int)max64(most, ceil_log2((uint64_t)p->extents[inner] / MOST_TRIPS));
         bits = with_little_waste(p->extents[inner], covering(p, inner, most));
     }
     if (outer < 0 && bits < total) {

@@ -123,7 +123,7 @@ static tp_status run_launch(cpu *self, const command *c, char *const *addresses)
     const cpu_function *f = c->function;
     int64_t programs = (int64_t)c->groups[0], threads = settings()->threads;
     // Long pieces keep each thread on one stretch of memory; several each even out the load.
-    int64_t grain = max64(ceil_div64(PIECE_COST, c->cost), programs / (threads * 16));
+    int64_t grain = max64(ceil_div64(PIECE_COST, c->cost), programs / (threads * 32));
     size_t needed = f->scratch * (size_t)(programs > grain ? threads : 1) + CACHE_LINE;
     if (needed > self->scratch_size) {
         memory larger;

@@ -3,6 +3,8 @@
 #include "tile/emit/printer.h"
 
 typedef enum need { ELEMENTS, MEMORY, DENSE_MEMORY } need;
+// A span of this many rows keeps the processor's own fetching busy enough.
+enum { MANY_ROW_BITS = 3 };
 enum { NO_USER = -1, MANY_USERS = -2 };
 
 typedef struct planner {
@@ -185,7 +187,8 @@ static void plan_traffic(planner *p) {
         } else if (in->op == IR_STORE) {
             values[v].streamed = k->tensors[in->imm].traits.huge && !(loaded >> in->imm & 1);
             continue;
-        } else if (!values[v].direct || p->needs[v] != ELEMENTS || loop < 0 ||
+        } else if (shape_bits(in->shape) - inner_bits(in) >= MANY_ROW_BITS || !values[v].direct ||
+                   p->needs[v] != ELEMENTS || loop < 0 ||
                    (k->code[loop].op != IR_SET && !ir_is_elementwise(k->code[loop].op) &&
                     !values[loop].streamed)) {
             continue;

@@ -32,6 +32,17 @@ INLINE f16 round_f16(f32 x) {
 DEFINE_MATHS(f32)
 DEFINE_MATHS(f64)
 
+#if __CUDA_ARCH__ >= 800
+#define HAS_F32_EXTREMES
+#define DEFINE_EXTREME(name, instruction)                   \
+    INLINE f32 name(f32 a, f32 b) {                         \
+        asm(instruction " %0, %0, %1;" : "+f"(a) : "f"(b)); \
+        return a;                                           \
+    }
+DEFINE_EXTREME(larger_f32, "max.NaN.f32")
+DEFINE_EXTREME(smaller_f32, "min.NaN.f32")
+#endif
+
 // The value of x in the lane whose number differs from this one's by the bits of `mask`.
 #define SHUFFLE(x, mask) __shfl_xor_sync(0xffffffffu, x, mask)
 

@@ -16,6 +16,15 @@ INLINE u64 smear_bits(u64 x) {
     return x;
 }
 
+// NaN wins.
+#define DEFINE_EXTREMES(T)                                                       \
+    INLINE T larger_##T(T a, T b) { return pick_##T((a > b) | (a != a), a, b); } \
+    INLINE T smaller_##T(T a, T b) { return pick_##T((a < b) | (a != a), a, b); }
+#ifndef HAS_F32_EXTREMES
+DEFINE_EXTREMES(f32)
+#endif
+DEFINE_EXTREMES(f64)
+
 // Python's % and //. The quotient starts from an exact remainder, so it is off by rounding alone.
 #define DEFINE_DIVISION(T, F)                                               \
     INLINE T modulo_##T(T a, T b) {                                         \
