@@ -54,6 +54,8 @@ def cases(gpu: bool, shrink: int) -> list[Case]:
     """`shrink` is taken from every side, to time sizes that are no power of two."""
     side, inner = (16384 if gpu else 6144) - shrink, (4096 if gpu else 2048) - shrink
     square, flat, rows = (side, side), (side * side,), (side * side // 4096, 4096 - shrink)
+    tuned = source("matmul").replace("BK = 32", "BK in (64, 128)")
+    tuned = tuned.replace("BM = 64", "BM in (128, 256)").replace("BN = 64", "BN in (128, 256)")
     pair = [(inner, inner)] * 2
     return [
         Case("add", lambda xp, a, b: a + b, [flat, flat]),
@@ -69,8 +71,6 @@ def cases(gpu: bool, shrink: int) -> list[Case]:
         Case("stencil", stencil, [square], fusable=True),
         Case("matmul", product, pair),
         Case("softmax.tile", softmax, [rows], fusable=True, tile=source("softmax")),
-        Case(
-            "matmul.tile", product, pair, np.float16 if gpu else np.float32, tile=source("matmul")
-        ),
+        Case("matmul.tile", product, pair, np.float16 if gpu else np.float32, tile=tuned),
         Case("add of 1,000", lambda xp, x: x + x, [(1000,)], calls=5000),
     ]

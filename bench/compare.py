@@ -14,6 +14,20 @@ from cases import Case, cases
 ROUNDS = 7
 
 
+def median_seconds(jobs, calls: int, wait) -> dict[str, float]:
+    """Seconds a call for each job, after a round that warms up."""
+
+    def seconds(job):
+        start = time.perf_counter()
+        for _ in range(calls):
+            job()
+        wait()
+        return (time.perf_counter() - start) / calls
+
+    rounds = [{who: seconds(job) for who, job in jobs.items()} for _ in range(1 + ROUNDS)][1:]
+    return {who: statistics.median(times[who] for times in rounds) for who in jobs}
+
+
 def gpu_peers(case: Case, hosts):
     import cupy
     import torch
@@ -50,17 +64,10 @@ def race(case: Case, device: tp.Device, pool) -> dict[str, float]:
     if not np.linalg.norm(got - want) <= 1e-2 * np.linalg.norm(want):
         raise SystemExit(f"{case.name}: tinplate and its peer disagree")
 
-    def seconds(job):
-        calls, start = case.calls or (10 if gpu else 2), time.perf_counter()
-        for _ in range(calls):
-            job()
-        tp.synchronize(device)
-        wait()
-        return (time.perf_counter() - start) / calls
-
     jobs = {"tinplate": lambda: tp.eval(kernel(*arrays)), **peers}
-    rounds = [{who: seconds(job) for who, job in jobs.items()} for _ in range(1 + ROUNDS)][1:]
-    return {who: statistics.median(times[who] for times in rounds) for who in jobs}
+    return median_seconds(
+        jobs, case.calls or (10 if gpu else 2), lambda: (tp.synchronize(device), wait())
+    )
 
 
 def draw(results: dict[str, dict[str, float]], title: str, path: str) -> None:

@@ -64,10 +64,11 @@ typedef tp_status library_call(void *queue, void *const *addresses, const void *
 typedef enum command_kind {
     COMMAND_LAUNCH,
     COMMAND_CALL,
-    COMMAND_COPY,  // `size` bytes to binding 0 from binding 1
-    COMMAND_FILL,  // `size` bytes of binding 0, with `value`
-    COMMAND_WRITE, // the scalars to binding 0
-    COMMAND_WAIT,  // for a fence of another queue
+    COMMAND_COPY,   // `size` bytes to binding 0 from binding 1
+    COMMAND_FILL,   // `size` bytes of binding 0, with `value`
+    COMMAND_WRITE,  // the scalars to binding 0
+    COMMAND_WAIT,   // for a fence of another queue
+    COMMAND_REPLAY, // of what `bake` gave, in `function`
 } command_kind;
 
 typedef struct command {
@@ -106,6 +107,11 @@ typedef struct backend {
 
     tp_status (*open_queue)(void *device, void **queue);
     tp_status (*submit)(void *device, void *queue, const command *work);
+
+    // Optional: turns launches, copies and fills into one thing that is cheaper to submit. What is
+    // baked may be freed while it runs.
+    tp_status (*bake)(void *device, const command *commands, int count, void **baked);
+    void (*free_baked)(void *device, void *baked);
 
     // A fence follows all that has been submitted to its queue. `wait` is NULL where `submit` has
     // finished the work when it returns.

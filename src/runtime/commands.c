@@ -16,10 +16,54 @@ struct tp_commands {
     tp_device *device;
     entry *first, **end; // under the device's lock
     int count, use_count;
+    int submitted_count; // of its entries, at its last submission
+    struct baked *baked; // all of those, if they have been submitted twice
 };
+
+// Several entries as one piece of work, which uses all that they do.
+typedef struct baked {
+    work work;
+    int launches;
+    use uses[];
+} baked;
+
+static void unbake_locked(tp_commands *list) {
+    if (list->baked)
+        list->device->backend->free_baked(list->device->native, list->baked->work.command.function);
+    free(list->baked);
+    list->baked = NULL;
+}
+
+// If this fails, the entries go on being submitted one by one.
+static void bake_locked(tp_commands *list) {
+    const tp_device *device = list->device;
+    size_t uses = (size_t)list->use_count;
+    baked *b = calloc(1, sizeof *b + sizeof(use) * uses);
+    command *commands =
+        calloc(1, sizeof *commands * (size_t)list->count + sizeof(binding_place) * uses);
+    if (b && commands) {
+        b->work = (work){{.kind = COMMAND_REPLAY}, b->uses, 0, NULL};
+        binding_place *bindings = (binding_place *)(commands + list->count);
+        command *next = commands;
+        for (const entry *e = list->first; e; e = e->next) {
+            *next++ = bound_command(&e->work, bindings + b->work.use_count);
+            b->launches += e->work.command.kind == COMMAND_LAUNCH;
+            for (int i = 0; i < e->work.use_count; i++) b->uses[b->work.use_count++] = e->uses[i];
+        }
+        if (!device->backend->bake(device->native, commands, list->count,
+                                   &b->work.command.function))
+            list->baked = b;
+    }
+    free(commands);
+    if (!list->baked) free(b);
+}
 
 static void destroy(void *handle) {
     tp_commands *list = handle;
+    if (list->baked && !device_lock(list->device)) {
+        unbake_locked(list);
+        device_unlock(list->device);
+    }
     for (entry *e = list->first, *next; e; e = next) {
         next = e->next;
         for (int i = 0; i < e->work.use_count; i++) tp_release(e->uses[i].buffer);
@@ -116,13 +160,27 @@ static tp_status take_snapshot(const tp_commands *list, snapshot *s) {
     return s->buffers ? TP_OK : failure();
 }
 
-static tp_status replay(tp_queue *queue, const snapshot *s, tp_event *event) {
+static tp_status submit_entries_locked(tp_queue *queue, tp_commands *list, const snapshot *s) {
+    if (list->baked) {
+        TRY(submit_locked(queue, &list->baked->work));
+        counters.launches += (uint64_t)list->baked->launches;
+        return TP_OK;
+    }
+    const entry *e = s->first;
+    for (int i = 0; i < s->count; i++, e = e->next) TRY(submit_locked(queue, &e->work));
+    return TP_OK;
+}
+
+// Baking pays from a list's second submission on.
+static tp_status replay(tp_queue *queue, tp_commands *list, const snapshot *s, tp_event *event) {
     TRY(claim_buffers(queue->device, s->buffers, s->buffer_count));
     pthread_mutex_lock(&queue->device->lock);
+    bool repeats = s->count == list->submitted_count && s->count == list->count;
+    list->submitted_count = s->count;
+    if (!repeats) unbake_locked(list);
+    if (repeats && !list->baked && s->count > 1 && queue->device->backend->bake) bake_locked(list);
     tp_status status = event_mark_locked(event, false);
-    const entry *e = s->first;
-    for (int i = 0; i < s->count && !status; i++, e = e->next)
-        status = submit_locked(queue, &e->work);
+    if (!status) status = submit_entries_locked(queue, list, s);
     if (!status) status = event_mark_locked(event, true);
     device_unlock(queue->device);
     give_up_buffers(queue->device, s->buffers, s->buffer_count);
@@ -136,7 +194,7 @@ tp_event *tp_submit(tp_queue *queue, tp_commands *commands) {
                          commands->device->id, queue->device->id);
     snapshot s = {0};
     tp_event *event = event_new(queue);
-    bool failed = !event || take_snapshot(commands, &s) || replay(queue, &s, event);
+    bool failed = !event || take_snapshot(commands, &s) || replay(queue, commands, &s, event);
     free(s.buffers);
     if (failed) tp_release(event);
     return failed ? NULL : event;

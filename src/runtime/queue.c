@@ -138,17 +138,21 @@ static tp_status order(tp_queue *queue, const use *u) {
     return TP_OK;
 }
 
-tp_status submit_locked(tp_queue *queue, const work *w) {
-    const tp_device *device = queue->device;
-    binding_place bindings[MAX_BINDINGS];
-    for (int i = 0; i < w->use_count; i++) {
-        const use *u = &w->uses[i];
-        bindings[i] = (binding_place){u->buffer ? u->buffer->memory.handle : NULL, u->offset};
-        if (u->buffer) TRY(order(queue, u));
-    }
+command bound_command(const work *w, binding_place *bindings) {
     command c = w->command;
     c.bindings = bindings;
-    c.binding_count = w->use_count;
+    c.binding_count = c.kind == COMMAND_REPLAY ? 0 : w->use_count;
+    for (const use *u = w->uses; u < w->uses + c.binding_count; u++)
+        *bindings++ = (binding_place){u->buffer ? u->buffer->memory.handle : NULL, u->offset};
+    return c;
+}
+
+tp_status submit_locked(tp_queue *queue, const work *w) {
+    const tp_device *device = queue->device;
+    for (const use *u = w->uses; u < w->uses + w->use_count; u++)
+        if (u->buffer) TRY(order(queue, u));
+    binding_place bindings[MAX_BINDINGS];
+    command c = bound_command(w, bindings);
     TRY(device->backend->submit(device->native, queue->native, &c));
     point now = {queue, ++queue->submitted};
     if (!device->backend->wait) note_completed(now);

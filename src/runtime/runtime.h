@@ -125,6 +125,8 @@ typedef struct work {
 // The caller has claimed the buffers, or no user can map them.
 tp_status submit_work(tp_queue *queue, const work *w);
 tp_status submit_locked(tp_queue *queue, const work *w);
+// The command as a back end takes it. `bindings` has room for its uses.
+command bound_command(const work *w, binding_place *bindings);
 // Waits for the work that conflicts with the host's reading or writing of a buffer.
 tp_status wait_for_buffer(tp_buffer *buffer, bool writing);
 // These keep the lock while they wait, and ignore errors.

@@ -1,9 +1,12 @@
 // Copies between a buffer and ordinary host memory. A device reaches only pinned memory at full
-// speed, so pieces pass through a ring of it: the pool's threads copy one while another travels.
+// speed, so several threads each pass pieces through a ring of it, copying one as another travels.
+#include "base/settings.h"
 #include "base/threads.h"
 #include "runtime/runtime.h"
 
-enum { PIECE = 8 << 20, RING = 3, INLINE_BYTES = 32 << 10 };
+#include <string.h>
+
+enum { PIECE = 2 << 20, RING = 2, MOST_THREADS = 12, INLINE_BYTES = 32 << 10 };
 
 typedef struct transfer {
     tp_buffer *buffer;
@@ -22,7 +25,7 @@ static size_t piece_size(const transfer *t, size_t i) {
 static tp_status finish_piece(transfer *t, size_t i) {
     TRY(tp_event_wait(t->travelled[i % RING]));
     if (!t->uploading)
-        parallel_copy(t->data + i * PIECE, t->slots[i % RING]->memory.host, piece_size(t, i));
+        memcpy(t->data + i * PIECE, t->slots[i % RING]->memory.host, piece_size(t, i));
     return TP_OK;
 }
 
@@ -33,7 +36,7 @@ static tp_status start_piece(transfer *t, size_t i) {
     if (!slot) return failure();
     if (t->uploading) {
         TRY(wait_for_buffer(slot, true));
-        parallel_copy(slot->memory.host, t->data + i * PIECE, piece_size(t, i));
+        memcpy(slot->memory.host, t->data + i * PIECE, piece_size(t, i));
     }
     use far = {t->buffer, t->offset + i * PIECE, t->uploading}, near = {slot, 0, !t->uploading};
     const use uses[] = {t->uploading ? far : near, t->uploading ? near : far};
@@ -44,7 +47,7 @@ static tp_status start_piece(transfer *t, size_t i) {
     return t->travelled[i % RING] ? TP_OK : failure();
 }
 
-static tp_status run(transfer t) {
+static tp_status run_part(transfer t) {
     size_t pieces = (t.size + PIECE - 1) / PIECE;
     tp_status status = TP_OK;
     for (size_t i = 0; i < pieces + (t.uploading ? 0 : RING) && !status; i++) {
@@ -56,6 +59,31 @@ static tp_status run(transfer t) {
         tp_release(t.travelled[i]);
     }
     return status;
+}
+
+typedef struct sharing {
+    transfer whole;
+    atomic_bool failed;
+    saved_error error; // of the first thread to fail
+} sharing;
+
+static void run_share(void *context, int64_t first, int64_t last, UNUSED int worker) {
+    sharing *s = context;
+    transfer part = s->whole;
+    part.offset += (size_t)first;
+    part.data += first;
+    part.size = (size_t)(last - first);
+    if (run_part(part) && !atomic_exchange(&s->failed, true)) error_save(&s->error);
+}
+
+static tp_status run(transfer t) {
+    sharing s = {.whole = t};
+    size_t threads = (size_t)min64(settings()->threads, MOST_THREADS);
+    parallel_for((int64_t)t.size, (int64_t)round_up((t.size + threads - 1) / threads, PIECE / 2),
+                 run_share, &s);
+    if (!s.failed) return TP_OK;
+    error_restore(&s.error);
+    return failure();
 }
 
 tp_status upload(tp_buffer *buffer, size_t offset, const void *data, size_t size) {
@@ -73,7 +101,7 @@ tp_status upload(tp_buffer *buffer, size_t offset, const void *data, size_t size
                               .uploading = true});
     // The driver stages ordinary memory before it returns, but would read pinned memory later.
     char snapshot[INLINE_BYTES];
-    parallel_copy(snapshot, data, size);
+    memcpy(snapshot, data, size);
     command write = {.kind = COMMAND_WRITE, .scalars = snapshot, .scalar_size = size};
     return submit_work(buffer->device->queue,
                        &(work){write, &(use){buffer, offset, true}, 1, NULL});

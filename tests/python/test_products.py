@@ -69,7 +69,7 @@ def awkward(name, rng, m, k, n):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", ["plain", "scaled", "faint", "extreme", "special"])
 def test_large_float32_products_are_as_accurate_as_float32(put, rng, name):
-    a, b = awkward(name, rng, 1030, 1001, 1100)
+    a, b = awkward(name, rng, 1030, 2001, 1100)
     got, want = tp.to_numpy(put(a) @ put(b)), a.astype(f64) @ b.astype(f64)
     bound, finite = 2e-6 * (np.abs(a).astype(f64) @ np.abs(b).astype(f64)), np.isfinite(want)
     assert np.array_equal(got[~finite], want[~finite], equal_nan=True)
@@ -77,10 +77,10 @@ def test_large_float32_products_are_as_accurate_as_float32(put, rng, name):
 
 
 def test_batches_views_and_precisions(put, rng):
-    a, b = rng.standard_normal((2, 3, 720, 720), f32)
+    a, b = rng.standard_normal((2, 3, 920, 920), f32)
     assert_product(put(a).mT[::-1] @ put(b)[0], a.mT[::-1], b[0], 2e-6)
     assert_product(tp.matmul(put(a), put(b), precision="tf32"), a, b, 1e-3)
-    assert_same(tp.matmul(put(a), put(np.eye(720), f32), precision="float32"), a)
+    assert_same(tp.matmul(put(a), put(np.eye(920), f32), precision="float32"), a)
     with pytest.raises(ValueError, match="precision"):
         tp.matmul(put(a), put(b), precision="best")
 

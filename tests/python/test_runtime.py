@@ -36,6 +36,10 @@ def test_a_recorded_list_replays_and_earlier_reads_keep_their_values(device, put
         event = queue.submit(commands)
         x += 1
     assert [float(v[0]) for v in (*seen, total)] == [0, 2, 6, 15]
+    commands.call(example("axpy"), 100.0, x, y)
+    for _ in range(3):
+        queue.submit(commands)
+    assert float(y[-1]) == 12 + 3 * 408
     assert 0 < event.seconds() <= event.seconds(queue.mark())
 
 

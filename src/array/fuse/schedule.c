@@ -13,7 +13,7 @@ typedef struct tiling {
 } tiling;
 
 static const tiling gpu_tiling = {
-    .map = 10, .square = 6, .reduce = 12, .row = 10, .column = 8, .resident = 14};
+    .map = 10, .square = 6, .reduce = 12, .row = 12, .column = 8, .resident = 14};
 static const tiling cpu_tiling = {
     .map = 11, .square = 7, .reduce = 9, .row = 6, .column = 8, .resident = 15};
 
@@ -166,7 +166,10 @@ static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
             most = (int)max64(most, ceil_log2((uint64_t)p->extents[inner] / MOST_TRIPS));
         bits = with_little_waste(p->extents[inner], covering(p, inner, most));
     }
-    if (outer < 0 && bits < total) {
+    // A GPU loops along one long row faster than along several.
+    bool lone_row = !is_cpu(p->device) && is_reduced(p, inner) && bits >= sizes->map &&
+                    p->extents[inner] > 1 << bits;
+    if (outer < 0 && bits < total && !lone_row) {
         // Rows of kept elements pile up along a reduced axis, which then needs fewer trips.
         outer = p->reduced && !is_reduced(p, inner) && p->extents[p->rank - 1] >= 4
                     ? p->rank - 1

@@ -34,7 +34,7 @@ static tp_status multiply(tp_array *a, tp_array *b, tp_array *c) {
 static bool pays(const tp_array *a, const tp_array *c) {
     int64_t m = c->shape[1], n = c->shape[2], k = a->shape[2];
     return m * n >= 256 * (m + n) && k >= 256 && c->size >= 1 << 20 &&
-           c->size >= ((int64_t)1 << 30) / k;
+           c->size >= ((int64_t)1 << 31) / k;
 }
 
 // The parts take as much memory as the operands. Where that cannot be had, it declines.

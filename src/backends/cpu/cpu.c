@@ -148,7 +148,8 @@ static tp_status submit(void *device, void *queue, const command *c) {
     case COMMAND_COPY: parallel_copy(addresses[0], addresses[1], c->size); break;
     case COMMAND_FILL: fill_elements(addresses[0], 1, (int64_t)c->size, c->value); break;
     case COMMAND_WRITE: parallel_copy(addresses[0], c->scalars, c->scalar_size); break;
-    case COMMAND_WAIT: break;
+    case COMMAND_WAIT:
+    case COMMAND_REPLAY: break;
     }
     return TP_OK;
 }

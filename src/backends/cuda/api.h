@@ -24,7 +24,7 @@
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                 \
     X(CU_MEMHOSTALLOC_PORTABLE, 1)                                        \
     X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                                       \
-    X(CU_STREAM_NON_BLOCKING, 1)                                          \
+    X(CU_STREAM_NON_BLOCKING, 1) X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                          \
     X(NVRTC_ERROR_COMPILATION, 6)                                         \
     X(CUDA_R_32F, 0) X(CUDA_R_64F, 1) X(CUDA_R_16F, 2) X(CUDA_R_16BF, 14) \
     X(CUBLAS_OP_N, 0) X(CUBLAS_OP_T, 1)                                   \
@@ -39,6 +39,8 @@ enum { CUDA_CONSTANTS(X) };
 #undef X
 typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, nvrtcResult;
 typedef int cublasStatus_t, cublasOperation_t, cublasMath_t, cublasComputeType_t, cublasGemmAlgo_t, cudaDataType;
+typedef int CUstreamCaptureMode;
+typedef void *CUgraph, *CUgraphExec;
 typedef unsigned long long CUdeviceptr;
 typedef void *CUcontext, *CUmodule, *CUfunction, *CUstream, *CUevent, *nvrtcProgram, *cublasHandle_t;
 #endif
@@ -72,6 +74,12 @@ typedef void *CUcontext, *CUmodule, *CUfunction, *CUstream, *CUevent, *nvrtcProg
                        unsigned, CUstream, void **, void **))                                \
     X(cuStreamCreate, (CUstream *, unsigned))                                                \
     X(cuStreamWaitEvent, (CUstream, CUevent, unsigned))                                      \
+    X(cuStreamBeginCapture_v2, (CUstream, CUstreamCaptureMode))                              \
+    X(cuStreamEndCapture, (CUstream, CUgraph *))                                             \
+    X(cuGraphInstantiateWithFlags, (CUgraphExec *, CUgraph, unsigned long long))             \
+    X(cuGraphLaunch, (CUgraphExec, CUstream))                                                \
+    X(cuGraphDestroy, (CUgraph))                                                             \
+    X(cuGraphExecDestroy, (CUgraphExec))                                                     \
     X(cuEventCreate, (CUevent *, unsigned))                                                  \
     X(cuEventRecord, (CUevent, CUstream))                                                    \
     X(cuEventSynchronize, (CUevent))                                                         \

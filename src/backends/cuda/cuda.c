@@ -23,6 +23,7 @@ static int driver_version;
 
 typedef struct gpu {
     CUcontext context;
+    CUstream recorder; // for capturing graphs
     int shared_bytes;
     atomic_int fault; // what lost the context; the driver's later errors say less
 } gpu;
@@ -265,11 +266,34 @@ static tp_status submit(void *device, void *queue, const command *c) {
     case COMMAND_WRITE:
         result = api.cuMemcpyHtoDAsync_v2(to, c->scalars, c->scalar_size, queue);
         break;
+    case COMMAND_REPLAY: result = api.cuGraphLaunch(c->function, queue); break;
     case COMMAND_WAIT: result = api.cuStreamWaitEvent(queue, c->fence, 0); break;
     }
     TRY(leave(device, before, result,
               c->kind == COMMAND_LAUNCH ? "launch a kernel" : "queue a command"));
     return status;
+}
+
+static tp_status bake(void *device, const command *commands, int count, void **baked) {
+    gpu *g = device;
+    if (!g->recorder) TRY(open_queue(g, &g->recorder));
+    CUcontext before = enter(g);
+    CUgraph graph = NULL;
+    tp_status status = TP_OK;
+    CUresult result = api.cuStreamBeginCapture_v2(g->recorder, CU_STREAM_CAPTURE_MODE_RELAXED);
+    for (int i = 0; i < count && !result && !status; i++)
+        status = submit(g, g->recorder, &commands[i]);
+    if (!result) result = api.cuStreamEndCapture(g->recorder, &graph);
+    if (!result && !status) result = api.cuGraphInstantiateWithFlags(baked, graph, 0);
+    if (graph) api.cuGraphDestroy(graph);
+    TRY(leave(g, before, result, "make a graph"));
+    return status;
+}
+
+static void free_baked(void *device, void *baked) {
+    CUcontext before = enter(device);
+    api.cuGraphExecDestroy(baked);
+    leave(device, before, 0, NULL);
 }
 
 static tp_status mark(void *device, void *queue, void **fence) {
@@ -315,6 +339,8 @@ const backend cuda_backend = {
     .unload = unload,
     .open_queue = open_queue,
     .submit = submit,
+    .bake = bake,
+    .free_baked = free_baked,
     .mark = mark,
     .wait = wait_for,
     .elapsed = elapsed,
