@@ -134,6 +134,8 @@ static tp_status time_combination(const contest *c, int64_t combination, double 
 
 // One that fails does not fit the device. If all do, the first is left to say why.
 static int64_t hold_contest(contest *c) {
+    saved_error before;
+    error_save(&before);
     parallel_for(c->count, 1, build_some, c);
     int64_t leader = -1;
     double leading = 0;
@@ -144,6 +146,7 @@ static int64_t hold_contest(contest *c) {
         leader = i;
         leading = seconds;
     }
+        error_restore(&before);
     return leader;
 }
 
