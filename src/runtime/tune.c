@@ -146,7 +146,7 @@ static int64_t hold_contest(contest *c) {
         leader = i;
         leading = seconds;
     }
-        error_restore(&before);
+    error_restore(&before);
     return leader;
 }
 

@@ -125,12 +125,12 @@ def test_tile_functions(put, dtype):
 
 
 @pytest.mark.parametrize("dtype", [f32, f64])
-@pytest.mark.parametrize("name", ["exp", "log", "tanh"])
+@pytest.mark.parametrize("name", ["exp", "log", "tanh", "erf"])
 def test_own_maths_is_accurate_everywhere(put, rng, name, dtype):
     reach = np.log(finfo(dtype).max)
     x = np.r_[rng.uniform(-1.2 * reach, reach, 100_000), rng.standard_normal(100_000)]
     x = (np.exp(x) if name == "log" else x).astype(dtype)
-    want = getattr(np, name)(x.astype(np.longdouble)).astype(dtype)
+    want = reference(name)(x.astype(np.longdouble)).astype(dtype)
     least = 2 * float(finfo(dtype).smallest_subnormal)
     assert_same(getattr(tp, name)(put(x)), want, rtol=3 * EPSILON[dtype], atol=least)
 

@@ -116,6 +116,21 @@ DEFINE_POLYNOMIAL(log_tail, f64, 2. / 21, 2. / 19, 2. / 17, 2. / 15, 2. / 13, 2.
 DEFINE_MATHS(f32, u32, 23, 127, 0x1.62e4p-1, 1.4286068203094173e-6, 104)
 DEFINE_MATHS(f64, u64, 52, 1023, 0x1.62e42feep-1, 1.9082149292705877e-10, 746)
 
+// Chebyshev fits of erf(x)/x - 1 in x^2, below 1; and of ln(1 - erf(x)) in x - 1, up to 4.
+DEFINE_POLYNOMIAL(erf_near, f32, 0x1.4a5690p-14f, -0x1.a45088p-11f, 0x1.541270p-8f, -0x1.b7fabap-6f,
+                  0x1.ce2d10p-4f, -0x1.81273ep-2f, 0x1.06eba8p-3f)
+DEFINE_POLYNOMIAL(erf_far, f32, -0x1.45ac78p-24f, 0x1.623bb4p-19f, -0x1.4294b8p-15f,
+                  0x1.60b9e8p-12f, -0x1.10db56p-9f, 0x1.4b1db6p-7f, -0x1.54b582p-5f,
+                  -0x1.afaaeap-1f, -0x1.51c9b4p+1f, -0x1.d97fc0p+0f)
+
+INLINE f32 error_function_f32(f32 x) {
+    f32 size = __builtin_fabsf(x), past = pick_f32(size < 1, 0, pick_f32(size > 4, 3, size - 1));
+    f32 near = __builtin_fmaf(size, erf_near_f32(size * size), size);
+    return __builtin_copysignf(pick_f32(size < 1, near, 1 - exponential_f32(erf_far_f32(past))), x);
+}
+
+INLINE f64 error_function_f64(f64 x) { return __builtin_erf(x); }
+
 // Replaces *place with `expression` of its `old` value, in one step as other threads see it.
 #define ATOMIC_UPDATE(T, place, expression)                                                       \
     do {                                                                                          \
