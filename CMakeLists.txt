@@ -26,7 +26,8 @@ endif()
 set(system_libraries m ${CMAKE_DL_LIBS} -pthread)
 
 # Preludes and kernels are files of their own, which the library carries as strings.
-file(GLOB embedded CONFIGURE_DEPENDS src/tile/prelude/* src/array/kernels/* src/backends/*/*.cuh)
+file(GLOB embedded CONFIGURE_DEPENDS src/tile/prelude/* src/array/kernels/* src/backends/*/*.cuh
+     src/backends/*/*.wgsl)
 string(REPLACE ";" "|" embedded_list "${embedded}")
 set(generated ${PROJECT_BINARY_DIR}/generated)
 add_custom_command(
@@ -38,8 +39,17 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     src/base/*.c src/tile/*.c src/backends/*.c src/runtime/*.c src/array/*.c)
+     src/base/*.c src/cpp/*.c src/tile/*.c src/backends/*.c src/runtime/*.c src/array/*.c)
+include(cmake/find_wgpu.cmake)
+if(NOT TINPLATE_WGPU_INCLUDE)
+  list(FILTER sources EXCLUDE REGEX "backends/webgpu/[^/]*$")
+  list(APPEND sources src/backends/webgpu/webgpu.c)
+endif()
 add_library(tinplate_objects OBJECT ${sources} ${generated}/embedded.c)
+if(TINPLATE_WGPU_INCLUDE)
+  target_include_directories(tinplate_objects SYSTEM PRIVATE ${TINPLATE_WGPU_INCLUDE})
+  target_compile_definitions(tinplate_objects PRIVATE HAS_WEBGPU)
+endif()
 target_include_directories(tinplate_objects PUBLIC include src ${generated})
 target_compile_definitions(tinplate_objects PUBLIC _GNU_SOURCE)
 target_link_libraries(tinplate_objects PUBLIC ${system_libraries})
@@ -89,9 +99,9 @@ endforeach()
 target_link_libraries(tinplate_cli PRIVATE tinplate_static)
 include(cmake/install.cmake)
 
-foreach(example demo vecadd digits)
+foreach(example demo vecadd digits stream)
   add_executable(${example} examples/${example}.c)
-  target_link_libraries(${example} PRIVATE tinplate m)
+  target_link_libraries(${example} PRIVATE tinplate m -pthread)
 endforeach()
 
 if(TINPLATE_TESTS)

@@ -41,6 +41,7 @@ typedef enum tp_status {
     TP_ERROR_COMPILE,  // a kernel has a mistake
     TP_ERROR_DEVICE,   // a device, its driver or its compiler is missing or has failed
     TP_ERROR_FILE,     // a file cannot be read or written; errno has the system's reason
+    TP_ERROR_TIMEOUT,  // a wait reached its time limit, and may be tried again
 } tp_status;
 
 // The calling thread's latest failure. A success does not clear it. The text stays valid until

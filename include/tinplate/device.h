@@ -17,7 +17,7 @@ typedef struct tp_event tp_event;
 // Facts about a device. The library owns them, for the life of the process.
 typedef struct tp_device_info {
     const char *id;      // what opens it: "cpu", "cuda:0"
-    const char *backend; // "cpu", "cuda"
+    const char *backend; // "cpu", "cuda", "opencl", "webgpu"
     const char *name;    // the maker's name for it
     uint64_t memory;     // bytes in all
     uint64_t max_buffer; // bytes in the largest buffer
@@ -51,6 +51,7 @@ TP_API tp_status tp_device_trim(tp_device *device);
 
 // ---- Buffers ----
 
+// OpenCL and WebGPU have only the first kind, which stands in for the others: their maps copy.
 typedef enum tp_memory {
     TP_MEMORY_DEVICE, // fastest for kernels
     TP_MEMORY_SHARED, // the host and kernels use the same bytes, so a map copies nothing
@@ -82,6 +83,8 @@ TP_API tp_status tp_buffer_unmap(tp_buffer *buffer);
 // An empty list. It holds what its commands use, and can be submitted any number of times.
 // kernel.h records launches.
 TP_API tp_commands *tp_commands_new(tp_device *device);
+// How many commands it has, which is also the number of the next one.
+TP_API int tp_commands_count(tp_commands *commands);
 
 // Records a copy between two ranges, which must not overlap.
 TP_API tp_status tp_record_copy(tp_commands *commands, tp_buffer *to, size_t to_offset,
@@ -99,12 +102,27 @@ TP_API tp_queue *tp_device_queue(tp_device *device);
 // Waits for all that has been submitted.
 TP_API tp_status tp_queue_wait(tp_queue *queue);
 
-// Starts a list's commands, and returns an event that stands for them.
+// Starts a list's commands, and returns an event that stands for them. The list can be changed at
+// once, without affecting them. On the CPU, they have ended by the time that this returns.
 TP_API tp_event *tp_submit(tp_queue *queue, tp_commands *commands);
 // An event that stands for the point which the queue's submitted work has reached.
 TP_API tp_event *tp_queue_mark(tp_queue *queue);
 
+// A time limit that is never reached.
+#define TP_FOREVER ((double)__builtin_inf())
+
 TP_API tp_status tp_event_wait(tp_event *event);
+// Gives TP_ERROR_TIMEOUT if the work has not ended after so many seconds.
+TP_API tp_status tp_event_wait_for(tp_event *event, double seconds);
+// Says whether the work has ended, without waiting.
+TP_API tp_status tp_event_poll(tp_event *event, bool *done);
+
+// Has `callback` called once the work has ended, with the status that a wait would give. Callbacks
+// run one at a time on a thread of the library's, and may call any of its functions. Those for one
+// event run in the order given. Any that are still waiting when the process exits are dropped.
+typedef void tp_callback(void *context, tp_status status);
+TP_API tp_status tp_event_notify(tp_event *event, tp_callback *callback, void *context);
+
 // Waits, then gives the time on the device's clock from the start of `first` to the end of
 // `last`. Pass one event twice to time one submission.
 TP_API tp_status tp_event_seconds(tp_event *first, tp_event *last, double *seconds);

@@ -98,11 +98,11 @@ typedef struct tp_call_options {
 TP_API tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs,
                          const tp_call_options *options);
 
-// A kernel's code for a target: "ir", "c" or "cuda". The arguments give types, consts and
+// A kernel's code for a target: "ir", "c", "cuda", "opencl" or "wgsl". The arguments give types, consts and
 // dimensions by name; a type left out is f32, a dimension 1024, and tensors are row-major.
 TP_API tp_text *tp_kernel_emit(tp_kernel *kernel, const char *target, const tp_arg *args,
                                int count);
-// Builds that code with a back end's compiler, which needs no device.
+// Builds that code with a back end's compiler. Only OpenCL's needs a device.
 TP_API tp_status tp_kernel_check(tp_kernel *kernel, const char *backend, const tp_arg *args,
                                  int count);
 
@@ -110,16 +110,17 @@ TP_API tp_status tp_kernel_check(tp_kernel *kernel, const char *backend, const t
 // These are not memory-safe: a stray access can spoil other arrays or lose the device.
 
 typedef struct tp_compile_options {
-    const char *language;            // "cuda"; default: the device's own
+    const char *language;            // "cuda" or "opencl"; default: the device's own
     const char *file;                // what error messages call the source
     const char *const *defines;      // "NAME" or "NAME=VALUE", ending in NULL
     const char *const *include_dirs; // ending in NULL
-    uint64_t reserved[8];
+    const char *const *flags; // for the compiler, such as "-cl-std=CL2.0", ending in NULL
+    uint64_t reserved[7];
 } tp_compile_options;
 
 TP_API tp_module *tp_compile(tp_device *device, const char *source,
                              const tp_compile_options *options);
-// Builds the source with a back end's compiler, which needs no device.
+// Builds the source with a back end's compiler. Only OpenCL's needs a device.
 TP_API tp_status tp_compile_check(const char *backend, const char *source,
                                   const tp_compile_options *options);
 
@@ -130,9 +131,12 @@ TP_API const char *tp_module_kernel_name(const tp_module *module, int index);
 TP_API tp_native_kernel *tp_module_kernel(tp_module *module, const char *name,
                                           const tp_arg *constants, int count);
 
+// The names of its parameters, which in CUDA C are all ""; NULL past the last one.
+TP_API const char *tp_native_parameter_name(const tp_native_kernel *kernel, int index);
+
 // Give `threads` or `groups`. Axes left as 0 count as 1, and a first axis of 0 is an empty grid.
 typedef struct tp_launch_options {
-    uint64_t threads[3];   // exactly this many; in CUDA C, a multiple of `group`
+    uint64_t threads[3];   // exactly this many; in CUDA C and OpenCL C, a multiple of `group`
     uint64_t groups[3];    // whole groups
     uint32_t group[3];     // threads in a group; with `threads`, the default is a size that fits
     tp_commands *commands; // record the launch in this list, and do not start it
@@ -140,9 +144,16 @@ typedef struct tp_launch_options {
 } tp_launch_options;
 
 // Launches a native kernel, after checking the count, kinds and sizes of its arguments. Arrays
-// must be row-major. A pointer that is not const counts as written.
+// must be row-major. In OpenCL C, arguments may go by name. A pointer that is not const counts as written.
 TP_API tp_status tp_launch(tp_native_kernel *kernel, const tp_arg *args, int count,
                            const tp_launch_options *options);
+
+// ---- Recorded launches ----
+
+// Changes some arguments of a recorded launch, for later submissions. Commands are numbered from 0.
+// The arguments are given and checked as at first; those left out, or of no kind, stay as they are.
+// A failure changes nothing.
+TP_API tp_status tp_commands_update(tp_commands *commands, int index, const tp_arg *args, int count);
 
 TP_END_C
 

@@ -7,5 +7,6 @@
 #include <tinplate/device.h>
 #include <tinplate/kernel.h>
 #include <tinplate/ops.h>
+#include <tinplate/stream.h>
 
 #endif

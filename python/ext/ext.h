@@ -56,6 +56,7 @@ typedef struct sizes {
 int to_sizes(PyObject *object, void *result);
 int to_array(PyObject *object, void *result);
 int to_device(PyObject *object, void *result);
+int to_queue(PyObject *object, void *result);
 int to_commands(PyObject *object, void *result);
 int to_handle(PyObject *object, const char *kind, void *result);
 
@@ -69,6 +70,6 @@ tp_array *operand_from(PyObject *object, PyObject *partner);
 
 int add_array_type(PyObject *module);
 PyObject *set_array_class(PyObject *self, PyObject *args);
-extern PyMethodDef array_functions[], kernel_functions[], runtime_functions[];
+extern PyMethodDef array_functions[], kernel_functions[], runtime_functions[], stream_functions[];
 
 #endif

@@ -36,7 +36,7 @@ static bool read_argument(PyObject *object, tp_arg *arg) {
 
 // The last values have the names, as in a vectorcall. Both lists must outlive the arguments.
 static bool read_arguments(PyObject *values, PyObject *names, arguments *a) {
-    Py_ssize_t count = PyList_Size(values), unnamed = count - (names ? PyList_Size(names) : 0);
+    Py_ssize_t count = PyList_Size(values), unnamed = count - PyList_Size(names);
     if (count > MAX_ARGS)
         PyErr_Format(PyExc_TypeError, "a kernel cannot take %zd arguments", count);
     for (a->count = 0; a->count < count && !PyErr_Occurred(); a->count++)
@@ -120,16 +120,18 @@ METHOD(module_new) {
     tp_device *device;
     const char *source;
     tp_compile_options options = {0};
-    PyObject *defines, *folders;
-    if (!PyArg_ParseTuple(args, "O&ssOO", to_device, &device, &source, &options.language, &defines,
-                          &folders))
+    PyObject *defines, *folders, *flags;
+    if (!PyArg_ParseTuple(args, "O&ssOOO", to_device, &device, &source, &options.language, &defines,
+                          &folders, &flags))
         return NULL;
     options.defines = strings_of(defines);
     options.include_dirs = PyErr_Occurred() ? NULL : strings_of(folders);
+    options.flags = PyErr_Occurred() ? NULL : strings_of(flags);
     tp_module *module = NULL;
     if (!PyErr_Occurred()) WITHOUT_GIL(module = tp_compile(device, source, &options));
     free((void *)options.defines);
     free((void *)options.include_dirs);
+    free((void *)options.flags);
     return PyErr_Occurred() ? NULL : wrap_handle(module, "module");
 }
 
@@ -154,18 +156,29 @@ METHOD(module_kernel) {
 
 METHOD(launch) {
     tp_native_kernel *kernel;
-    PyObject *values;
+    PyObject *values, *names;
     tp_launch_options o = {0};
     arguments a;
-    if (!PyArg_ParseTuple(args, "O&O(KKK)(KKK)(III)O&", to_native, &kernel, &values, o.threads,
+    if (!PyArg_ParseTuple(args, "O&OO(KKK)(KKK)(III)O&", to_native, &kernel, &values, &names, o.threads,
                           o.threads + 1, o.threads + 2, o.groups, o.groups + 1, o.groups + 2,
                           o.group, o.group + 1, o.group + 2, to_commands, &o.commands) ||
-        !read_arguments(values, NULL, &a))
+        !read_arguments(values, names, &a))
         return NULL;
     RETURN_STATUS(tp_launch(kernel, a.at, a.count, &o));
+}
+
+METHOD(commands_update) {
+    tp_commands *commands;
+    int index;
+    PyObject *values, *names;
+    arguments a;
+    if (!PyArg_ParseTuple(args, "O&iOO", to_commands, &commands, &index, &values, &names) ||
+        !read_arguments(values, names, &a))
+        return NULL;
+    RETURN_STATUS(tp_commands_update(commands, index, a.at, a.count));
 }
 
 PyMethodDef kernel_functions[] = {
     ENTRY(kernel_new),    ENTRY(kernel_name), ENTRY(kernel_call),
     ENTRY(kernel_emit),   ENTRY(module_new),  ENTRY(module_kernel_name),
-    ENTRY(module_kernel), ENTRY(launch),      {NULL, NULL, 0, NULL}};
+    ENTRY(module_kernel), ENTRY(launch), ENTRY(commands_update),     {NULL, NULL, 0, NULL}};

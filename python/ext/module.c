@@ -16,7 +16,8 @@ PyObject *raise_error(void) {
                                [TP_ERROR_MEMORY] = PyExc_MemoryError,
                                [TP_ERROR_COMPILE] = compile_error,
                                [TP_ERROR_DEVICE] = device_error,
-                               [TP_ERROR_FILE] = PyExc_OSError};
+                               [TP_ERROR_FILE] = PyExc_OSError,
+[TP_ERROR_TIMEOUT] = PyExc_TimeoutError};
     tp_status status = tp_last_status();
     PyObject *value =
         PyUnicode_DecodeUTF8(tp_last_error(), (Py_ssize_t)strlen(tp_last_error()), "replace");
@@ -51,6 +52,7 @@ int to_handle(PyObject *object, const char *kind, void *result) {
 }
 
 int to_device(PyObject *object, void *result) { return to_handle(object, "device", result); }
+int to_queue(PyObject *object, void *result) { return to_handle(object, "queue", result); }
 int to_commands(PyObject *object, void *result) { return to_handle(object, "commands", result); }
 
 int to_sizes(PyObject *object, void *result) {
@@ -94,7 +96,7 @@ static int fill_module(PyObject *module) {
                       "A device, its driver or its compiler is missing or has failed.", base);
     return !device_error || PyModule_AddStringConstant(module, "version", tp_version()) ||
            add_array_type(module) || PyModule_AddFunctions(module, array_functions) ||
-           PyModule_AddFunctions(module, kernel_functions);
+           PyModule_AddFunctions(module, kernel_functions) || PyModule_AddFunctions(module, stream_functions);
 }
 
 PyMODINIT_FUNC PyInit__core(void) {

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-static int to_queue(PyObject *object, void *result) { return to_handle(object, "queue", result); }
 static int to_event(PyObject *object, void *result) { return to_handle(object, "event", result); }
 
 static int to_optional_bytes(PyObject *object, void *result) {
@@ -77,7 +76,22 @@ UNARY(queue_new, tp_device, to_device, RETURN_HANDLE("queue", tp_queue_new(handl
 UNARY(commands_new, tp_device, to_device, RETURN_HANDLE("commands", tp_commands_new(handle)))
 UNARY(queue_wait, tp_queue, to_queue, RETURN_STATUS(tp_queue_wait(handle)))
 UNARY(queue_mark, tp_queue, to_queue, RETURN_HANDLE("event", tp_queue_mark(handle)))
-UNARY(event_wait, tp_event, to_event, RETURN_STATUS(tp_event_wait(handle)))
+
+METHOD(event_wait) {
+    tp_event *event;
+    double seconds;
+    if (!PyArg_ParseTuple(args, "O&d", to_event, &event, &seconds)) return NULL;
+    RETURN_STATUS(tp_event_wait_for(event, seconds));
+}
+
+METHOD(event_poll) {
+    tp_event *event;
+    bool done;
+    tp_status status;
+    if (!PyArg_ParseTuple(args, "O&", to_event, &event)) return NULL;
+    WITHOUT_GIL(status = tp_event_poll(event, &done));
+    return status ? raise_error() : PyBool_FromLong(done);
+}
 
 METHOD(submit) {
     tp_queue *queue;
@@ -143,4 +157,4 @@ PyMethodDef runtime_functions[] = {
     ENTRY(device_open),   ENTRY(device_info),  ENTRY(device_trim), ENTRY(device_queue),
     ENTRY(synchronize),   ENTRY(eval_pending), ENTRY(queue_new),   ENTRY(queue_wait),
     ENTRY(queue_mark),    ENTRY(commands_new), ENTRY(submit),      ENTRY(event_wait),
-    ENTRY(event_seconds), ENTRY(host_memory),  ENTRY(host_op),     {NULL, NULL, 0, NULL}};
+    ENTRY(event_poll), ENTRY(event_seconds), ENTRY(host_memory),  ENTRY(host_op),     {NULL, NULL, 0, NULL}};

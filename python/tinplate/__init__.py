@@ -132,6 +132,7 @@ from ._functions import (
 from ._kernel import Kernel, kernel
 from ._native import Local, Module, NativeKernel, compile
 from ._queue import Commands, Event, Queue, Timer
+from ._stream import Sink, Stream, Turn
 
 __version__ = _core.version
 
@@ -157,7 +158,10 @@ __all__ = [
     "Module",
     "NativeKernel",
     "Queue",
+    "Sink",
+    "Stream",
     "Timer",
+    "Turn",
     "abs",
     "absolute",
     "acos",

@@ -242,11 +242,20 @@ def asarray(
     if copy is False:
         raise ValueError("host data must be copied to a device")
     host = np.asarray(obj, _dtypes.from_code(code) if code else None)
+    if not code and host.dtype == np.float64 and not _has_dtype(obj):
+        host = host.astype(_device.device(device)._default_float, copy=False)
     code = _dtypes.to_code(host.dtype)
     if host.flags.f_contiguous and not host.flags.c_contiguous:
         return asarray(host.T, device=device).T
     data = _host.bytes_of(np.asarray(host, _dtypes.from_code(code), order="C"))
     return _core.from_host(_device.handle_of(device), code, host.shape, data)
+
+
+def _has_dtype(obj: object) -> bool:
+    """Whether data states its own type, as Python's numbers do not."""
+    if isinstance(obj, list | tuple):
+        return bool(obj) and _has_dtype(obj[0])
+    return type(obj) not in (bool, int, float)
 
 
 def _operand(obj: object, partner: object) -> Array | None:

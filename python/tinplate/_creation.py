@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from . import _core
 from ._array import Array, Shape, as_tuple, asarray
 from ._device import DeviceLike, handle_of
+from ._device import device as device_named
 from ._dtypes import from_code, to_code
 
 Path = str | bytes | os.PathLike[str]
@@ -83,7 +84,7 @@ def arange(
         count, natural = -((start - int(stop)) // step), to_code(np.int64)
     else:
         start, step = float(start), float(step)
-        count, natural = math.ceil((stop - start) / step), to_code(np.float64)
+        count, natural = math.ceil((stop - start) / step), to_code(device_named(device)._default_float)
     wanted, count = to_code(dtype) or natural, max(count, 0)
     if (start, step) == (0, 1):
         return _core.arange(handle_of(device), wanted, count)

@@ -12,11 +12,11 @@ from . import _core
 _POOLED_BYTES = 1 << 18
 
 
-class _Pooled:
-    """Bytes from the library's pool, which go back to it when their last array does."""
+class _Borrowed:
+    """Bytes of the library's, which `owner` keeps until their last array has gone."""
 
-    def __init__(self, size: int) -> None:
-        address, self._handle = _core.host_memory(size)
+    def __init__(self, address: int, size: int, owner: object) -> None:
+        self._owner = owner
         self.__array_interface__ = {
             "version": 3,
             "typestr": "|u1",
@@ -25,11 +25,16 @@ class _Pooled:
         }
 
 
+def over(address: int, owner: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    size = math.prod(shape) * dtype.itemsize
+    return np.asarray(_Borrowed(address, size, owner)).view(dtype).reshape(shape)
+
+
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     size = math.prod(shape) * dtype.itemsize
     if size < _POOLED_BYTES:
         return np.empty(shape, dtype)
-    return np.asarray(_Pooled(size)).view(dtype).reshape(shape)
+    return over(*_core.host_memory(size), shape, dtype)
 
 
 def bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:

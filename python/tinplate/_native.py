@@ -22,7 +22,8 @@ class Local:
     size: int
 
 
-def _argument(value: object) -> object:
+def native_argument(value: object) -> object:
+    """A native kernel's argument, as the extension takes it."""
     if value is None or isinstance(value, Array):
         return value
     if isinstance(value, np.generic | bytes | bytearray | memoryview):
@@ -52,21 +53,25 @@ class NativeKernel:
 
     def launch(
         self,
+        /,
         *args: object,
         threads: Shape | None = None,
         groups: Shape | None = None,
         group: Shape | None = None,
+        **named: object,
     ) -> None:
         """Starts exactly `threads` threads, or `groups` whole groups, with `group` threads in each.
 
-        Arrays must be row-major. Bytes and NumPy scalars are passed by value.
+        Arrays must be row-major. Bytes and NumPy scalars are passed by value. In OpenCL C,
+        arguments may go by name.
         """
-        self._launch(None, args, threads, groups, group)
+        self._launch(None, args, named, threads, groups, group)
 
     def _launch(
         self,
         commands: object,
         args: tuple[object, ...],
+        named: dict[str, object],
         threads: Shape | None,
         groups: Shape | None,
         group: Shape | None,
@@ -76,8 +81,8 @@ class NativeKernel:
         if group is not None and 0 in as_tuple(group):
             raise ValueError("a group needs at least one thread")
         grid = _three("threads", threads, 2**63), _three("groups", groups, 2**63)
-        values = [_argument(value) for value in args]
-        _core.launch(self._handle, values, *grid, _three("group", group, 2**32), commands)
+        values = [native_argument(value) for value in (*args, *named.values())]
+        _core.launch(self._handle, values, list(named), *grid, _three("group", group, 2**32), commands)
 
 
 class Module:
@@ -106,8 +111,14 @@ def compile(
     device: DeviceLike = None,
     defines: Mapping[str, object] | None = None,
     include_dirs: Iterable[str | os.PathLike[str]] = (),
+    flags: Iterable[str] = (),
 ) -> Module:
-    """Compiles native kernels. A CUDA device takes the language "cuda"."""
+    """Compiles native kernels: "cuda" for a CUDA device, or "opencl" for an OpenCL one.
+
+    `flags` go to the compiler, as in `["-cl-fast-relaxed-math"]`.
+    """
+    if isinstance(flags, str):
+        flags = flags.split()
     macros = [
         (
             name if value is None else f"{name}={int(value) if isinstance(value, bool) else value}"
@@ -115,4 +126,5 @@ def compile(
         for name, value in (defines or {}).items()
     ]
     folders = [os.fsencode(folder) for folder in include_dirs]
-    return Module(_core.module_new(handle_of(device), text, language, macros, folders))
+    words = [flag.encode() for flag in flags]
+    return Module(_core.module_new(handle_of(device), text, language, macros, folders, words))

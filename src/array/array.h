@@ -111,6 +111,9 @@ bool arrays_overlap(const tp_array *a, const tp_array *b);
 
 // ---- types.c ----
 
+// For a type that was inferred, not asked for: f64 becomes f32 on a device that lacks it.
+tp_dtype default_on(const tp_device *device, tp_dtype dtype);
+tp_status check_dtype_on(const tp_device *device, tp_dtype dtype);
 tp_dtype promote(tp_dtype a, tp_dtype b);
 // The type of an operation on these arrays, where weak numbers count only for their kind.
 tp_dtype common_dtype(int count, tp_array *const *arrays);

@@ -1,4 +1,6 @@
 // Launching users' kernels on arrays. A launch is a write, so pending readers run before it.
+#include "array/call.h"
+
 #include "array/graph.h"
 
 tp_kernel *library_kernel(_Atomic(tp_kernel *) *slot, const char *source, const char *name) {
@@ -104,10 +106,8 @@ static tp_status choose_consts(const tp_kernel *kernel, binding *b, const touche
     return graph_leave(&g, status ? status : tune(t->device, kernel, b, places));
 }
 
-static tp_status call(const tp_kernel *kernel, const tp_arg *args, int count, touched *t,
+static tp_status call(const tp_kernel *kernel, const tp_arg *const *by_symbol, touched *t,
                       tp_commands *commands, bool returned) {
-    const tp_arg *by_symbol[MAX_SYMBOLS];
-    TRY(match_arguments(kernel, args, count, by_symbol));
     binding b;
     bind_start(&b, kernel->routine);
     TRY(bind_all(&b, t, by_symbol));
@@ -125,12 +125,35 @@ static tp_status call(const tp_kernel *kernel, const tp_arg *args, int count, to
     return graph_leave(&g, status ? status : launch_tile(t->device, commands, kernel, &b, places));
 }
 
+static tp_status call_and_record(tp_kernel *kernel, const tp_arg *const *by_symbol, touched *t,
+                                 tp_commands *list, int index, bool returned) {
+    tp_commands *single = tp_commands_new(commands_device(list));
+    tp_status status = single ? call(kernel, by_symbol, t, single, returned) : failure();
+    if (!status) status = keep_call(list, index, single, kernel, by_symbol, t->arrays);
+    tp_release(single);
+    return status;
+}
+
+tp_status record_call_again(tp_kernel *kernel, const tp_arg *const *by_symbol, tp_commands *list,
+                            int index) {
+    touched t = {0};
+    tp_scope scope = tp_scope_open();
+    tp_status status = call_and_record(kernel, by_symbol, &t, list, index, false);
+    tp_scope_close(scope);
+    return status;
+}
+
 tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs,
                   const tp_call_options *options) {
     if (!kernel) return failure();
+    const tp_arg *by_symbol[MAX_SYMBOLS];
+    tp_commands *list = options ? options->commands : NULL;
     touched t = {.device = options ? options->device : NULL};
     tp_scope scope = tp_scope_open();
-    tp_status status = call(kernel, args, count, &t, options ? options->commands : NULL, outputs);
+    tp_status status = match_arguments(kernel, args, count, by_symbol);
+    if (!status)
+        status = list ? call_and_record(kernel, by_symbol, &t, list, -1, outputs)
+                      : call(kernel, by_symbol, &t, NULL, outputs);
     const routine *r = kernel->routine;
     int returned = 0;
     for (const symbol *s = r->symbols; outputs && s < r->symbols + r->symbol_count; s++)
@@ -151,51 +174,59 @@ tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **o
 
 // ---- Native kernels ----
 
-static tp_status gather_arrays(const tp_native_kernel *kernel, const tp_arg *args, int count,
+static tp_status gather_arrays(const tp_native_kernel *kernel, const tp_arg *const *args, int count,
                                touched *t, tp_buffer **buffers) {
     for (int i = 0; i < count; i++) {
-        buffers[i] = args[i].kind == TP_ARG_BUFFER ? args[i].as.buffer : NULL;
+        buffers[i] = args[i]->kind == TP_ARG_BUFFER ? args[i]->as.buffer : NULL;
         if (buffers[i] && buffers[i]->device != t->device)
             return FAIL(TP_ERROR_VALUE, "the kernel is on %s, but argument %d is on %s",
                         t->device->id, i, buffers[i]->device->id);
-        if (args[i].kind != TP_ARG_ARRAY) continue;
-        tp_array *x = t->arrays[t->count] = args[i].as.array;
+        if (args[i]->kind != TP_ARG_ARRAY) continue;
+        tp_array *x = t->arrays[t->count] = args[i]->as.array;
         if (!x) return failure();
         if (!is_row_major(x))
             return FAIL(TP_ERROR_TYPE,
                         "argument %d is strided, but a native kernel takes row-major arrays", i);
-        TRY(admit(t, "launch", x, t->written[t->count++] = native_writes(kernel, args, i)));
+        t->written[t->count] = kernel->parameters[i].kind == WRITTEN_POINTER;
+        TRY(admit(t, kernel->name, x, t->written[t->count++]));
     }
     return TP_OK;
 }
 
-static tp_status launch_on_buffers(tp_native_kernel *kernel, const tp_arg *args, int count,
+static tp_status launch_on_buffers(tp_native_kernel *kernel, const tp_arg *const *args, int count,
                                    const touched *t, const tp_launch_options *options) {
     guard g;
     TRY(graph_enter(&g, t->device, t->count, t->arrays));
     tp_status status = prepare(t, options->commands);
     tp_arg plain[MAX_BINDINGS];
     for (int i = 0; i < count; i++) {
-        const tp_array *x = args[i].kind == TP_ARG_ARRAY ? args[i].as.array : NULL;
-        plain[i] = x ? tp_arg_buffer(args[i].name, x->storage->buffer,
-                                     (size_t)x->offset * tp_dtype_size(dtype_of(x)))
-                     : args[i];
+        const tp_array *x = args[i]->kind == TP_ARG_ARRAY ? args[i]->as.array : NULL;
+        plain[i] = x ? tp_arg_buffer(NULL, x->storage->buffer,
+                                     x->size ? (size_t)x->offset * tp_dtype_size(dtype_of(x)) : 0)
+                     : *args[i];
     }
     return graph_leave(&g, status ? status : launch_native(kernel, plain, count, options));
 }
 
-tp_status tp_launch(tp_native_kernel *kernel, const tp_arg *args, int count,
-                    const tp_launch_options *options) {
-    if (!kernel || (count && !args)) return failure();
-    if (!options)
-        return FAIL(TP_ERROR_VALUE, "a launch needs options that give its threads or groups");
-    if (count < 0 || count > MAX_BINDINGS)
-        return FAIL(TP_ERROR_TYPE, "a launch may have %d arguments at most", MAX_BINDINGS);
-    touched t = {.device = native_device(kernel)};
+tp_status launch_ordered(tp_native_kernel *kernel, const tp_arg *const *args, int count,
+                         const tp_launch_options *options) {
+    touched t = {.device = kernel->device};
     tp_buffer *buffers[MAX_BINDINGS];
+    TRY(check_none_missing(kernel, args));
     TRY(gather_arrays(kernel, args, count, &t, buffers));
     TRY(claim_buffers(t.device, buffers, count));
     tp_status status = launch_on_buffers(kernel, args, count, &t, options);
     give_up_buffers(t.device, buffers, count);
     return status;
+}
+
+tp_status tp_launch(tp_native_kernel *kernel, const tp_arg *args, int count,
+                    const tp_launch_options *options) {
+    if (!kernel) return failure();
+    if (!options)
+        return FAIL(TP_ERROR_VALUE, "a launch needs options that give its threads or groups");
+    const tp_arg *ordered[MAX_BINDINGS];
+    TRY(order_native_arguments(kernel, args, count, ordered, &count));
+    return options->commands ? record_launch(kernel, ordered, count, options, -1)
+                             : launch_ordered(kernel, ordered, count, options);
 }

@@ -7,6 +7,10 @@
 
 tp_array *array_over(tp_buffer *buffer, tp_dtype dtype, int rank, const int64_t *shape) {
     tp_array view;
+    if (buffer && check_dtype_on(buffer->device, dtype)) {
+ tp_release(buffer);
+ return NULL;
+ }
     view_whole(&view, storage_over(buffer, dtype), rank, shape);
     return view.storage ? array_adopting(&view) : NULL;
 }
@@ -42,20 +46,21 @@ tp_array *tp_float(double value) {
     return number(TP_F64, bits);
 }
 
-static tp_dtype or_f64(tp_dtype dtype) { return dtype ? dtype : TP_F64; }
+static tp_dtype or_float(const tp_device *device, tp_dtype dtype) {
+ return dtype || !device ? dtype : default_on(device, TP_F64); }
 
 tp_array *tp_empty(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape) {
-    if (!device || check_shape(dtype = or_f64(dtype), rank, shape)) return failure_null();
+    if (!device || check_shape(dtype = or_float(device, dtype), rank, shape)) return failure_null();
     return array_over(tp_buffer_new(device, bytes_in(dtype, rank, shape), TP_MEMORY_DEVICE), dtype,
                       rank, shape);
 }
 
 tp_array *tp_zeros(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape) {
-    return constant_array(device, or_f64(dtype), rank, shape, 0);
+    return constant_array(device, or_float(device, dtype), rank, shape, 0);
 }
 
 tp_array *tp_ones(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape) {
-    if (!device || check_shape(dtype = or_f64(dtype), rank, shape)) return failure_null();
+    if (!device || check_shape(dtype = or_float(device, dtype), rank, shape)) return failure_null();
     return constant_array(device, dtype, rank, shape, cast_bits(dtype, TP_BOOL, 1));
 }
 
@@ -66,7 +71,7 @@ tp_array *tp_full(tp_device *device, tp_dtype dtype, int rank, const int64_t *sh
         return FAIL_NULL(TP_ERROR_TYPE,
                          "full: the value must be a number; to repeat an array, use broadcast_to");
     uint64_t bits;
-    if (!dtype) dtype = dtype_of(value);
+    if (!dtype) dtype = default_on(device, dtype_of(value));
     if (check_shape(dtype, rank, shape) || weak_bits(value, dtype, &bits)) return NULL;
     return constant_array(device, dtype, rank, shape, bits);
 }
@@ -105,6 +110,18 @@ tp_array *tp_from_buffer(tp_buffer *buffer, size_t offset, tp_dtype dtype, int r
     x->offset = (int64_t)(offset / tp_dtype_size(dtype));
     x->storage->exposed = true;
     return x;
+}
+
+tp_buffer *tp_array_buffer(tp_array *x, size_t *offset) {
+    if (!x || !offset || check_writable(x)) return failure_null();
+    if (!is_row_major(x))
+        return FAIL_NULL(TP_ERROR_TYPE, "this array is strided, so its elements are no range of a buffer");
+    guard g;
+    if (graph_enter(&g, device_of(x), 1, &x)) return NULL;
+    tp_status status = prepare_write(x->storage, NULL);
+    if (!status) x->storage->exposed = true;
+    *offset = x->size ? (size_t)x->offset * tp_dtype_size(dtype_of(x)) : 0;
+    return graph_leave(&g, status) ? NULL : x->storage->buffer;
 }
 
 tp_status tp_to_host(tp_array *x, void *data, size_t size) {

@@ -22,10 +22,12 @@ static tp_status settle_shape(const char *name, node_recipe *r, int64_t *shape,
     return TP_OK;
 }
 
-static tp_array *record(const char *name, node_recipe r) {
+// `exact` means that the user named the type.
+static tp_array *record_as(const char *name, node_recipe r, bool exact) {
     int64_t shape[TP_MAX_RANK];
     tp_device *device = NULL;
     if (settle_shape(name, &r, shape, &device)) return NULL;
+    if (!exact) r.work = default_on(device, r.work), r.dtype = default_on(device, r.dtype);
     for (int i = 0; i < r.count; i++) {
         if (!r.operands[i]->weak) continue;
         if (weak_bits(r.operands[i], r.kind == NODE_WHERE && !i ? TP_BOOL : r.work, &r.bits[i]))
@@ -34,6 +36,8 @@ static tp_array *record(const char *name, node_recipe r) {
     }
     return record_node(device, &r);
 }
+
+static tp_array *record(const char *name, node_recipe r) { return record_as(name, r, false); }
 
 static bool is_comparison(function fn) { return fn >= FN_equal && fn <= FN_greater_equal; }
 
@@ -116,12 +120,11 @@ tp_array *tp_where(tp_array *condition, tp_array *x, tp_array *y) {
 
 tp_array *tp_astype(tp_array *x, tp_dtype dtype) {
     if (!x || check_shape(dtype, x->rank, x->shape)) return failure_null();
-    return record("astype", (node_recipe){.kind = NODE_MAP,
+    return record_as("astype", (node_recipe){.kind = NODE_MAP,
                                           .fn = FN_positive,
                                           .work = dtype,
                                           .dtype = dtype,
-                                          .count = 1,
-                                          .operands = {x}});
+                                          .count = 1, .operands = {x}}, true);
 }
 
 tp_array *tp_copy(tp_array *x) { return x ? tp_astype(x, dtype_of(x)) : failure_null(); }

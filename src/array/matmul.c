@@ -35,28 +35,48 @@ static int64_t tile_side(int64_t extent, int64_t large) {
     return extent <= 16 ? 16 : extent < 4 * large ? 64 : large;
 }
 
+// The sizes are the fastest of those timed on a Zen 4 and an H100. A GPU whose kernels cannot load
+// vectors needs a larger tile to keep its arithmetic busy.
 static tp_status multiply_tiles(tp_array *a, tp_array *b, tp_array *c) {
     static _Atomic(tp_kernel *) kernel;
-    bool cpu = is_cpu(device_of(c));
-    int64_t side = cpu ? 256 : dtype_bytes(dtype_of(c)) == 8 ? 64 : 128;
+    const device_facts *facts = &device_of(c)->facts;
+    int64_t side = 64, depth = dtype_bytes(dtype_of(c)) == 8 ? 16 : 32;
+    if (is_cpu(device_of(c)))
+        side = 256, depth = tile_side(a->shape[2], 128);
+    else if (facts->target.matrix_bytes && is_half(dtype_of(c)))
+        side = 128, depth = 64;
+    else if (facts->target.dialect->access_bits < 4 && !facts->is_software && depth == 32)
+        side = 128;
     const tp_arg args[] = {tp_arg_array(NULL, a),
                            tp_arg_array(NULL, b),
                            tp_arg_array(NULL, c),
                            tp_arg_int("BM", tile_side(c->shape[1], side)),
                            tp_arg_int("BN", tile_side(c->shape[2], side)),
-                           tp_arg_int("BK", cpu                    ? tile_side(a->shape[2], 128)
-                                            : is_half(dtype_of(c)) ? 64
-                                                                   : 16)};
+                           tp_arg_int("BK", depth)};
     return tp_call(library_kernel(&kernel, embedded_matmul_tile, NULL), args, COUNT(args), NULL,
                    NULL);
 }
 
+// A product's loops take a little over one trip for each step of its inner axis.
+static bool is_too_long(const tp_device *device, int64_t inner) {
+    return device->facts.target.most_trips && inner > device->facts.target.most_trips / 2;
+}
+
+static tp_array *in_halves(tp_array *a, tp_array *b, tp_dtype dtype) {
+    int64_t inner = a->shape[a->rank - 1], half = (int64_t)round_up((size_t)inner / 2, 64);
+    tp_array *wide_a = as_dtype(a, dtype_wide(dtype)), *wide_b = as_dtype(b, dtype_wide(dtype));
+    return as_dtype(tp_add(tp_matmul(tp_slice(wide_a, -1, 0, half, 1), tp_slice(wide_b, -2, 0, half, 1)),
+                           tp_matmul(tp_slice(wide_a, -1, half, inner, 1), tp_slice(wide_b, -2, half, inner, 1))), dtype);
+}
+
 static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int batch_rank,
                           int64_t *shape) {
-    tp_dtype dtype = promote(dtype_of(a), dtype_of(b));
+    tp_dtype dtype = default_on(device_of(a), promote(dtype_of(a), dtype_of(b)));
     int64_t m = a->shape[a->rank - 2], n = b->shape[b->rank - 1];
     if (m <= 1 || n <= 1 || m <= FEW_RESULTS / n || !a->size || !b->size)
         return as_sum(a, b, dtype);
+    if (is_too_long(device_of(a), a->shape[a->rank - 1]))
+ return in_halves(a, b, dtype);
     a = as_batch(as_dtype(a, dtype), batch_rank, shape);
     b = as_batch(as_dtype(b, dtype), batch_rank, shape);
     if (!a || !b) return NULL;

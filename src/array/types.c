@@ -20,6 +20,15 @@ tp_dtype promote(tp_dtype a, tp_dtype b) {
     return b == TP_U64 ? TP_F64 : (tp_dtype)(b - TP_U8 + TP_I16);
 }
 
+tp_dtype default_on(const tp_device *device, tp_dtype dtype) {
+    return dtype == TP_F64 && !device_has(device, dtype) ? TP_F32 : dtype;
+}
+
+tp_status check_dtype_on(const tp_device *device, tp_dtype dtype) {
+    if (!is_dtype(dtype) || device_has(device, dtype)) return TP_OK;
+    return FAIL(TP_ERROR_TYPE, "%s has no f64 (float64); convert the data to f32 (float32), or use the CPU", device->id);
+}
+
 tp_dtype common_dtype(int count, tp_array *const *arrays) {
     tp_dtype strong = TP_NO_DTYPE, weak = TP_NO_DTYPE;
     for (int i = 0; i < count; i++) {

@@ -1,11 +1,12 @@
 // What a back end provides. The runtime has checked every argument, keeps memory and kernels alive
 // while work uses them, and calls one device from one thread at a time, apart from `compile`,
-// `load`, `wait` and `elapsed`. A failure records an error. `device` is what `open` gave.
+// `load`, `wait`, `poll` and `elapsed`. A failure records an error. `device` is what `open` gave.
 #ifndef TP_BACKENDS_BACKEND_H
 #define TP_BACKENDS_BACKEND_H
 
 #include "tile/emit/emit.h"
 
+#include <string.h>
 #include <tinplate/device.h>
 
 enum { MAX_DEVICES_EACH = 32, MAX_BINDINGS = 128 };
@@ -13,9 +14,13 @@ enum { MAX_DEVICES_EACH = 32, MAX_BINDINGS = 128 };
 typedef struct device_facts {
     tp_device_info info; // the runtime sets its strings
     char name[128];
+    int ordinal;      // within its back end, set by the runtime; 0 for an example
+    bool is_software; // it only imitates a GPU, so it is never the default
     char architecture[32]; // for `compile`
     char compiler[320];    // all that compiled code depends on besides its source; "" for none
     tile_target target;
+    int max_tensors; // that one kernel can be given
+    size_t pointer_alignment; // of a native kernel's offsets; 0 for any
     uint64_t max_groups[3];
     uint32_t max_group[3];
 } device_facts;
@@ -29,19 +34,21 @@ typedef struct kernel_source {
     const char *text, *file;
     bool generated;    // by the tile compiler, so arithmetic must be exactly as written
     const char *entry; // of a native kernel to describe; or NULL to list them
-    const char *const *defines, *const *include_dirs; // each ends in NULL, or is NULL
+    const char *const *defines, *const *include_dirs, *const *flags; // each ends in NULL, or is NULL
 } kernel_source;
 
 // One allocation: text, a NUL, then machine code. The text of a listing is a name on each line.
-// That of an entry is its symbol on one line, then a letter and a size for each parameter: r8w8v4.
+// That of an entry starts with a line of its symbol, and any group size that it requires: "k 8 8 1".
+// Each parameter follows on a line, as a letter, a size and any name: "r8 x".
 typedef struct compiled {
     char *bytes;
     size_t size;
 } compiled;
 
 typedef struct parameter {
-    enum { READ_POINTER = 'r', WRITTEN_POINTER = 'w', PLAIN_VALUE = 'v' } kind;
-    uint32_t size;
+    enum { READ_POINTER = 'r', WRITTEN_POINTER = 'w', PLAIN_VALUE = 'v', LOCAL_MEMORY = 'l' } kind;
+    uint32_t size; // local memory is passed as its size, in 8 bytes
+    const char *name; // or NULL
 } parameter;
 
 typedef struct loadable {
@@ -56,6 +63,7 @@ typedef struct loadable {
 typedef struct binding_place {
     void *handle; // may be NULL for a native kernel
     size_t offset;
+    char *host; // the memory's own
 } binding_place;
 
 // A vendor library's work, given the native queue and the address of each binding.
@@ -89,7 +97,11 @@ typedef struct command {
 typedef struct backend {
     const char *name;
     const char *language; // of its native kernels, or NULL
+    bool local_parameters; // those have a parameter for each piece of local memory
     bool survives_fork;
+    // Kernels can use memory that the host reaches. If not, `alloc` is asked for such memory only to
+    // stage transfers, and it is only ever one side of a copy.
+    bool shares_memory;
 
     // Returns how many devices it has described. If none, it has recorded why.
     int (*enumerate)(device_facts *facts, bool *has_hardware);
@@ -101,7 +113,7 @@ typedef struct backend {
     void (*free)(void *device, memory block, size_t size);
 
     // TP_ERROR_COMPILE means a fault in the source, and TP_ERROR_DEVICE one in the compiler.
-    tp_status (*compile)(const char *architecture, const kernel_source *source, compiled *result);
+    tp_status (*compile)(const device_facts *facts, const kernel_source *source, compiled *result);
     tp_status (*load)(void *device, const loadable *kernel, void **function);
     void (*unload)(void *device, void *function);
 
@@ -113,14 +125,22 @@ typedef struct backend {
     tp_status (*bake)(void *device, const command *commands, int count, void **baked);
     void (*free_baked)(void *device, void *baked);
 
-    // A fence follows all that has been submitted to its queue. `wait` is NULL where `submit` has
-    // finished the work when it returns.
-    tp_status (*mark)(void *device, void *queue, void **fence);
+    // A fence follows all that has been submitted to its queue. Only a timed one is given to
+    // `elapsed`. `wait` and `poll` are NULL where `submit` has finished the work when it returns.
+    tp_status (*mark)(void *device, void *queue, bool timed, void **fence);
     tp_status (*wait)(void *device, void *fence);
+    tp_status (*poll)(void *device, void *fence, bool *done);
     tp_status (*elapsed)(void *device, void *first, void *last, double *seconds);
     void (*free_fence)(void *device, void *fence);
 } backend;
 
-extern const backend cpu_backend, cuda_backend;
+extern const backend cpu_backend, cuda_backend, opencl_backend, webgpu_backend;
+
+// Gives a compiler's result its own copy of what has been put together in an arena.
+static inline void keep_compiled(const text *all, compiled *result) {
+    *result = (compiled){allocate(all->length), all->length};
+    if (!result->bytes) arena_escape(all->arena);
+    memcpy(result->bytes, all->chars, all->length);
+}
 
 #endif

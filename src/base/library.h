@@ -19,4 +19,10 @@ void *library_open(const library_search *search);
 // Stores a function's address in the pointer at `slot`, and says whether it was found.
 bool library_bind(void *library, const char *name, void *slot);
 
+// For a struct of a table's functions, each of which returns a status; and for filling one called
+// `api` from `library`.
+#define API_MEMBER(symbol, parameters) int(*symbol) parameters;
+#define API_BIND(symbol, ...) \
+    if (!library_bind(library, #symbol, &api.symbol)) missing = #symbol;
+
 #endif

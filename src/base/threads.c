@@ -113,15 +113,19 @@ static void forget_workers(void) {
 
 static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
 
-// Workers block all signals, so that the application's handlers run on its own threads.
-static void start_workers(void) {
+bool start_thread(void *(*body)(void *), void *context) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    for (int i = 1; i < settings()->threads && !pthread_create(&thread, NULL, serve, NULL); i++)
-        pthread_detach(thread);
+    bool started = !pthread_create(&thread, NULL, body, context);
+    if (started) pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+static void start_workers(void) {
+    for (int i = 1; i < settings()->threads && start_thread(serve, NULL); i++) continue;
     pool.started = true;
 }
 
@@ -178,4 +182,15 @@ static void copy_piece(void *context, int64_t first, int64_t last, int worker) {
 
 void parallel_copy(void *to, const void *from, size_t size) {
     if (size) parallel_for((int64_t)size, 1 << 19, copy_piece, &(copy){to, from});
+}
+
+void pause_briefly(double waited) {
+    if (waited < 2e-3)
+        sched_yield();
+    else
+        nanosleep(&(struct timespec){.tv_nsec = waited < 64e-3 ? (long)(waited * 1e9 / 64) : 1000000}, NULL);
+}
+
+uint64_t host_memory(void) {
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
 }

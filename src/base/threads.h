@@ -20,6 +20,15 @@ void parallel_copy(void *to, const void *from, size_t size);
 // The cores that this process may use, going by its affinity and its container's quota.
 int usable_cores(void);
 
+// The bytes of memory that the machine has.
+uint64_t host_memory(void);
+
+// Starts a detached thread that takes no signals, so that the application's handlers run on its own.
+bool start_thread(void *(*body)(void *), void *context);
+
+// A pause between two polls, which grows with the seconds that have been waited already.
+void pause_briefly(double waited);
+
 // Seconds on a clock that never goes back.
 double seconds_now(void);
 

@@ -58,8 +58,8 @@ static void show(const char *name, tp_array *x) {
         printf("%s%" PRId64, axis ? ", " : "", tp_array_shape(x)[axis]);
     printf("] =");
     double values[SHOWN];
-    tp_array *first = checked(tp_astype(
-        tp_slice(tp_reshape(x, 1, (int64_t[]){tp_array_size(x)}), 0, 0, SHOWN, 1), TP_F64));
+    tp_array *first = tp_slice(tp_reshape(x, 1, (int64_t[]){tp_array_size(x)}), 0, 0, SHOWN, 1);
+    first = checked(tp_astype(tp_to_device(first, tp_device_open("cpu")), TP_F64));
     check(tp_to_host(first, values, sizeof(double) * (size_t)tp_array_size(first)));
     for (int i = 0; i < tp_array_size(first); i++) printf(" %.9g", values[i]);
     puts(tp_array_size(x) > SHOWN ? " ..." : "");
@@ -136,7 +136,7 @@ void check_kernels(const options *o) {
     static job j;
     open_job(&j, o);
     if (j.native.language) {
-        check(tp_compile_check(o->backend ? o->backend : "cuda", j.source, &j.native));
+        check(tp_compile_check(o->backend ? o->backend : j.native.language, j.source, &j.native));
         printf("%s is fine\n", o->file);
     } else if (o->kernel) {
         check_one(&j, o->kernel, false);

@@ -134,6 +134,7 @@ void bind_constants(job *j, bool lenient) {
 
 // A number is i32 or f32, unless a type and a colon come before it.
 static tp_arg native_argument(job *j, const char *word) {
+    if (!strncmp(word, "local:", 6)) return tp_arg_local(NULL, strtoull(word + 6, NULL, 10));
     size_t length = strcspn(word, ":");
     tp_dtype dtype = word[length] ? type_named(word, length) : TP_NO_DTYPE;
     tp_arg n = read_number(NULL, dtype ? word + length + 1 : word);
@@ -148,6 +149,12 @@ static tp_arg native_argument(job *j, const char *word) {
 
 // ---- Launching ----
 
+// NULL for the default device.
+static const char *device_for(const char *language) {
+    const char *chosen = getenv("TINPLATE_DEVICE");
+    return (chosen && *chosen) || !language || !strcmp(language, "msl") ? NULL : language;
+}
+
 void prepare_job(job *j) {
     const options *o = j->options;
     if (j->native.language && !o->grid.threads[0] == !o->grid.groups[0])
@@ -156,7 +163,7 @@ void prepare_job(job *j) {
         wrong_usage(
             "a tile kernel has its own grid, so it takes no --threads, --groups or --group");
     if (!j->native.language) parse_kernel(j, o->kernel);
-    j->device = checked(tp_device_open(o->device));
+    j->device = checked(tp_device_open(o->device ? o->device : device_for(j->native.language)));
     if (j->kernel) {
         bind_constants(j, false);
         return;
@@ -167,8 +174,11 @@ void prepare_job(job *j) {
     j->native_kernel = checked(tp_module_kernel(
         module, o->kernel ? o->kernel : tp_module_kernel_name(module, 0), NULL, 0));
     tp_release(module);
-    for (int i = 0; i < o->value_count; i++)
+    const char *first = tp_native_parameter_name(j->native_kernel, 0);
+    for (int i = 0; i < o->value_count; i++) {
         add_argument(j, o->values[i].name, native_argument(j, o->values[i].value));
+        if (first && *first) j->args[i].name = o->values[i].name;
+    }
 }
 
 static bool has_argument(const job *j, const char *label) {

@@ -8,13 +8,14 @@
 static const char usage[] =
     "usage: tinplate devices [--json]\n"
     "       tinplate run FILE [--kernel K] [--device D] [NAME=VALUE...] [--out NAME=FILE...]\n"
-    "       tinplate emit FILE --target ir|c|cuda [--kernel K] [NAME=VALUE...]\n"
-    "       tinplate check FILE [--backend cpu|cuda] [--kernel K] [-I DIR] [-D X=Y] [NAME=VALUE]\n"
+    "       tinplate emit FILE --target ir|c|cuda|opencl|wgsl [--kernel K] [NAME=VALUE...]\n"
+    "       tinplate check FILE [--backend B] [--kernel K] [-I DIR] [-D X=Y] [NAME=VALUE]\n"
     "       tinplate bench [FILE [--kernel K] [--flops N] NAME=VALUE...] [--device D] [--json]\n"
     "\n"
     "A VALUE is a number, a type such as f32, a .npy file, or a new array such as f32[64,64].\n"
-    "FILE is a tile kernel, or CUDA C if it ends in .cu. CUDA C takes its arguments in order,\n"
-    "with scalars such as n=u32:1000. It needs --threads X,Y,Z, or --groups and --group.\n";
+    "FILE is a tile kernel; or CUDA C if it ends in .cu, and OpenCL C if in .cl. Those take their\n"
+    "arguments in order, or in OpenCL C by name, with scalars such as n=u32:1000 and local memory\n"
+    "such as room=local:256. They need --threads X,Y,Z, or --groups and --group.\n";
 
 #define LAUNCH_OPTIONS " --kernel --device --threads --groups --group -I -D "
 

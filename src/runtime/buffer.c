@@ -10,7 +10,7 @@ tp_status check_range(const tp_buffer *buffer, size_t offset, size_t size) {
                 offset, buffer->size);
 }
 
-static tp_status await_unmap_locked(const tp_buffer *b) {
+tp_status await_unmap_locked(const tp_buffer *b) {
     if (b->map.open && pthread_equal(b->map.thread, pthread_self()))
         return FAIL(TP_ERROR_VALUE, "this thread has the buffer mapped; unmap it first");
     pthread_cond_wait(&b->device->map_changed, &b->device->lock);
@@ -57,22 +57,19 @@ tp_status tp_buffer_read(tp_buffer *buffer, size_t offset, void *data, size_t si
     return transfer(buffer, offset, data, size, false);
 }
 
-static tp_status open_map(tp_buffer *b, size_t offset, size_t size, tp_access access) {
+tp_status reserve_buffer(tp_buffer *b) {
     TRY(device_lock(b->device));
     tp_status status = TP_OK;
     while (!status && (b->map.open || b->claims)) status = await_unmap_locked(b);
     if (!status) {
         b->map.open = true;
         b->map.thread = pthread_self();
-        b->map.access = access;
-        b->map.offset = offset;
-        b->map.size = size;
     }
     device_unlock(b->device);
     return status;
 }
 
-static void close_map(tp_buffer *b) {
+void unreserve_buffer(tp_buffer *b) {
     tp_release(b->map.staging);
     b->map.staging = NULL;
     pthread_mutex_lock(&b->device->lock);
@@ -82,10 +79,8 @@ static void close_map(tp_buffer *b) {
 }
 
 static tp_status copy_staged(tp_buffer *b, bool back) {
-    use own = {b, b->map.offset, back}, staged = {b->map.staging, 0, !back};
-    const use uses[] = {back ? own : staged, back ? staged : own};
-    work copy = {{.kind = COMMAND_COPY, .size = b->map.size}, uses, 2, NULL};
-    return b->map.size ? submit_work(b->device->queue, &copy) : TP_OK;
+    use own = {.buffer = b, .offset = b->map.offset}, staged = {.buffer = b->map.staging};
+    return submit_copy(b->device->queue, back ? own : staged, back ? staged : own, b->map.size);
 }
 
 static void *reach(tp_buffer *b) {
@@ -93,7 +88,7 @@ static void *reach(tp_buffer *b) {
         return wait_for_buffer(b, b->map.access & TP_WRITE)
                    ? NULL
                    : (char *)b->memory.host + b->map.offset;
-    tp_buffer *staging = b->map.staging = tp_buffer_new(b->device, b->map.size, TP_MEMORY_PINNED);
+    tp_buffer *staging = b->map.staging = staging_new(b->device, b->map.size);
     if (!staging || ((b->map.access & TP_READ) && copy_staged(b, false)) ||
         wait_for_buffer(staging, true))
         return NULL;
@@ -104,9 +99,12 @@ void *tp_buffer_map(tp_buffer *buffer, size_t offset, size_t size, tp_access acc
     if (check_range(buffer, offset, size)) return NULL;
     if (access < TP_READ || access > TP_READ_WRITE)
         return FAIL_NULL(TP_ERROR_VALUE, "%d is no kind of access", access);
-    if (open_map(buffer, offset, size, access)) return NULL;
+    if (reserve_buffer(buffer)) return NULL;
+    buffer->map.access = access;
+    buffer->map.offset = offset;
+    buffer->map.size = size;
     void *bytes = reach(buffer);
-    if (!bytes) close_map(buffer);
+    if (!bytes) unreserve_buffer(buffer);
     return bytes;
 }
 
@@ -118,6 +116,6 @@ tp_status tp_buffer_unmap(tp_buffer *buffer) {
     if (!open) return FAIL(TP_ERROR_VALUE, "the buffer is not mapped");
     tp_status status =
         buffer->map.staging && (buffer->map.access & TP_WRITE) ? copy_staged(buffer, true) : TP_OK;
-    close_map(buffer);
+    unreserve_buffer(buffer);
     return status;
 }

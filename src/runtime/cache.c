@@ -30,6 +30,11 @@ typedef struct entry {
     char *folder, *path;
 } entry;
 
+static void add_list(text *key, const char *const *list) {
+    for (; list && *list; list++) text_add(key, "%zu %s", strlen(*list), *list);
+    text_add(key, "\n");
+}
+
 static void make_key(arena *a, void *context) {
     entry *e = context;
     const kernel_source *s = e->source;
@@ -37,9 +42,9 @@ static void make_key(arena *a, void *context) {
     text_add(&e->key, "tinplate " TP_VERSION "\n%s\n", e->device->facts.compiler);
     if (s) {
         text_add(&e->key, "%d %s\n", s->generated, s->entry ? s->entry : "");
-        for (const char *const *name = s->defines; name && *name; name++)
-            text_append(&e->key, *name, strlen(*name) + 1);
-        text_add(&e->key, "\n%s\n%s", s->file, s->text);
+        add_list(&e->key, s->defines);
+        add_list(&e->key, s->flags);
+        text_add(&e->key, "%s\n%s", s->file, s->text);
     } else {
         text_add(&e->key, "measured on %s with %d units\n", e->device->facts.name,
                  e->device->facts.info.compute_units);
@@ -148,15 +153,16 @@ static void store(arena *a, const entry *e, compiled code) {
 
 tp_status compile_cached(const tp_device *device, const kernel_source *source, compiled *result) {
     // The key cannot tell when a header has changed.
-    bool cacheable =
-        settings()->cache_dir && (source->generated || !strstr(source->text, "include"));
+    bool cacheable = settings()->cache_dir && (source->generated || !strstr(source->text, "include"));
+    for (const char *const *flag = source->flags; flag && *flag; flag++)
+        cacheable &= !strstr(*flag, "include");
     arena a = {0};
     entry e = {.device = device, .source = source};
     cacheable = cacheable && !arena_run(&a, make_key, &e);
     tp_status status = TP_OK;
     if (!cacheable || !fetch(&e, result)) {
         counters.compiles++;
-        status = device->backend->compile(device->facts.architecture, source, result);
+        status = device->backend->compile(&device->facts, source, result);
         if (cacheable && !status) store(&a, &e, *result);
     }
     arena_free(&a);

@@ -4,97 +4,115 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The work, its uses and its scalars are one allocation. Entries are never changed or removed.
-typedef struct entry {
-    struct entry *next;
-    work work;
-    use uses[];
-} entry;
-
-struct tp_commands {
-    object object;
-    tp_device *device;
-    entry *first, **end; // under the device's lock
-    int count, use_count;
-    int submitted_count; // of its entries, at its last submission
-    struct baked *baked; // all of those, if they have been submitted twice
-};
-
-// Several entries as one piece of work, which uses all that they do.
+// A run of entries as one piece of work, which uses all that they do.
 typedef struct baked {
     work work;
-    int launches;
+    int count, launches;
     use uses[];
 } baked;
 
+// The work, its uses and its scalars are one allocation.
+typedef struct entry {
+    work work;
+    bool is_empty;
+    bool changes; // it has replaced another, and likely will be replaced, so it is never baked
+    void *recipe;
+    baked *baked; // of the run that starts here
+    use uses[];
+} entry;
+
+// All of it is under the device's lock. Entries are released outside that.
+struct tp_commands {
+    object object;
+    tp_device *device;
+    entry **entries;
+    int count, capacity;
+    int submissions; // since the runs changed, up to 2
+};
+
+// ---- Baking, which pays from a list's second submission on ----
+
 static void unbake_locked(tp_commands *list) {
-    if (list->baked)
-        list->device->backend->free_baked(list->device->native, list->baked->work.command.function);
-    free(list->baked);
-    list->baked = NULL;
+    for (int i = 0; list->submissions == 2 && i < list->count; i++) {
+        baked *b = list->entries[i]->baked;
+        if (b) list->device->backend->free_baked(list->device->native, b->work.command.function);
+        free(b);
+        list->entries[i]->baked = NULL;
+    }
+    list->submissions = 0;
 }
 
 // If this fails, the entries go on being submitted one by one.
-static void bake_locked(tp_commands *list) {
-    const tp_device *device = list->device;
-    size_t uses = (size_t)list->use_count;
+static baked *bake_run(const tp_device *device, entry *const *run, int count) {
+    size_t uses = 0;
+    for (int i = 0; i < count; i++) uses += (size_t)run[i]->work.use_count;
     baked *b = calloc(1, sizeof *b + sizeof(use) * uses);
-    command *commands =
-        calloc(1, sizeof *commands * (size_t)list->count + sizeof(binding_place) * uses);
-    if (b && commands) {
-        b->work = (work){{.kind = COMMAND_REPLAY}, b->uses, 0, NULL};
-        binding_place *bindings = (binding_place *)(commands + list->count);
-        command *next = commands;
-        for (const entry *e = list->first; e; e = e->next) {
-            *next++ = bound_command(&e->work, bindings + b->work.use_count);
-            b->launches += e->work.command.kind == COMMAND_LAUNCH;
-            for (int i = 0; i < e->work.use_count; i++) b->uses[b->work.use_count++] = e->uses[i];
+    command *commands = calloc(1, sizeof *commands * (size_t)count + sizeof(binding_place) * uses);
+    bool made = b && commands;
+    if (made) {
+        *b = (baked){{{.kind = COMMAND_REPLAY}, b->uses, 0, NULL}, count, 0};
+        binding_place *bindings = (binding_place *)(commands + count);
+        for (int i = 0; i < count; i++) {
+            const work *w = &run[i]->work;
+            commands[i] = bound_command(w, bindings + b->work.use_count);
+            b->launches += w->command.kind == COMMAND_LAUNCH;
+            for (int u = 0; u < w->use_count; u++) b->uses[b->work.use_count++] = w->uses[u];
         }
-        if (!device->backend->bake(device->native, commands, list->count,
-                                   &b->work.command.function))
-            list->baked = b;
+        made = !device->backend->bake(device->native, commands, count, &b->work.command.function);
     }
     free(commands);
-    if (!list->baked) free(b);
+    if (!made) free(b);
+    return made ? b : NULL;
+}
+
+static void bake_locked(tp_commands *list) {
+    for (int first = 0, end; first < list->count; first = end + 1) {
+        entry **entries = list->entries;
+        for (end = first; end < list->count && !entries[end]->changes && !entries[end]->is_empty;) end++;
+        if (end - first > 1) entries[first]->baked = bake_run(list->device, entries + first, end - first);
+    }
+}
+
+// ---- Recording ----
+
+static void free_entry(entry *e) {
+    if (!e) return;
+    for (int i = 0; i < e->work.use_count; i++) tp_release(e->uses[i].buffer);
+    tp_release(e->work.owner);
+    tp_release(e->recipe);
+    free(e);
 }
 
 static void destroy(void *handle) {
     tp_commands *list = handle;
-    if (list->baked && !device_lock(list->device)) {
+    if (list->submissions == 2 && !list->device->inherited && !device_lock(list->device)) {
         unbake_locked(list);
         device_unlock(list->device);
     }
-    for (entry *e = list->first, *next; e; e = next) {
-        next = e->next;
-        for (int i = 0; i < e->work.use_count; i++) tp_release(e->uses[i].buffer);
-        tp_release(e->work.owner);
-        free(e);
-    }
+    for (int i = 0; i < list->count; i++) free_entry(list->entries[i]);
+    free(list->entries);
     free(list);
 }
 
 tp_commands *tp_commands_new(tp_device *device) {
     tp_commands *list = device ? object_new(sizeof *list, destroy) : failure_null();
-    if (!list) return NULL;
-    list->device = device;
-    list->end = &list->first;
+    if (list) list->device = device;
     return list;
 }
 
 tp_device *commands_device(const tp_commands *commands) { return commands->device; }
 
-static tp_status record(tp_commands *list, const work *w) {
-    for (int i = 0; i < w->use_count; i++)
-        if (w->uses[i].buffer && w->uses[i].buffer->device != list->device)
-            return FAIL(TP_ERROR_VALUE, "the command list is for %s, but a buffer is on %s",
-                        list->device->id, w->uses[i].buffer->device->id);
+int tp_commands_count(tp_commands *commands) {
+    if (!commands || device_lock(commands->device)) return 0;
+    int count = commands->count;
+    device_unlock(commands->device);
+    return count;
+}
+
+static entry *new_entry(const work *w) {
     entry *e = allocate(sizeof *e + sizeof(use) * (size_t)w->use_count + w->command.scalar_size);
-    if (!e || device_lock(list->device)) {
-        free(e);
-        return failure();
-    }
-    e->next = NULL;
-    e->work = *w;
+    if (!e) return NULL;
+    *e = (entry){.work = *w, .is_empty = !w->command.groups[0] && !w->command.size};
     e->work.uses = e->uses;
     for (int i = 0; i < w->use_count; i++) {
         e->uses[i] = w->uses[i];
@@ -104,12 +122,42 @@ static tp_status record(tp_commands *list, const work *w) {
     if (w->command.scalar_size)
         e->work.command.scalars =
             memcpy(e->uses + w->use_count, w->command.scalars, w->command.scalar_size);
-    *list->end = e;
-    list->end = &e->next;
-    list->count++;
-    list->use_count += w->use_count;
-    device_unlock(list->device);
-    return TP_OK;
+    return e;
+}
+
+// Returns the entry that is left over: the old one, or `e` itself if there is no room.
+static entry *place_locked(tp_commands *list, int index, entry *e) {
+    entry *old = index < 0 ? NULL : list->entries[index];
+    if (!old || !old->changes) unbake_locked(list);
+    if (!old && list->count == list->capacity) {
+        entry **more = reallocate(list->entries, sizeof(void *) * (2 * (size_t)list->count + 1));
+        if (!more) return e;
+        list->entries = more;
+        list->capacity = 2 * list->count + 1;
+    }
+    e->changes = old;
+    list->entries[old ? index : list->count++] = e;
+    return old;
+}
+
+// Takes over the entry, which is NULL after a failure.
+static tp_status place(tp_commands *list, int index, entry *e) {
+    entry *spare = e;
+    if (e && !device_lock(list->device)) {
+        spare = place_locked(list, index, e);
+        device_unlock(list->device);
+    }
+    bool placed = spare != e;
+    free_entry(spare);
+    return placed ? TP_OK : failure();
+}
+
+static tp_status record(tp_commands *list, const work *w) {
+    for (int i = 0; i < w->use_count; i++)
+        if (w->uses[i].buffer && w->uses[i].buffer->device != list->device)
+            return FAIL(TP_ERROR_VALUE, "the command list is for %s, but a buffer is on %s",
+                        list->device->id, w->uses[i].buffer->device->id);
+    return place(list, -1, new_entry(w));
 }
 
 tp_status dispatch(tp_device *device, tp_commands *commands, const work *w) {
@@ -117,6 +165,22 @@ tp_status dispatch(tp_device *device, tp_commands *commands, const work *w) {
     if (commands->device == device) return record(commands, w);
     return FAIL(TP_ERROR_VALUE, "the command list is for %s, but the launch is on %s",
                 commands->device->id, device->id);
+}
+
+tp_status commands_adopt(tp_commands *list, int index, tp_commands *single, void *recipe) {
+    entry *e = single->count ? single->entries[--single->count] : new_entry(&(work){0});
+    if (e) e->recipe = retain(recipe);
+    return place(list, index, e);
+}
+
+void *commands_recipe(tp_commands *list, int index) {
+    if (device_lock(list->device)) return NULL;
+    int count = list->count;
+    void *recipe = index >= 0 && index < count ? tp_retain(list->entries[index]->recipe) : NULL;
+    device_unlock(list->device);
+    if (index < 0 || index >= count)
+        return FAIL_NULL(TP_ERROR_INDEX, "a list of %d commands has none numbered %d", count, index);
+    return recipe ? recipe : FAIL_NULL(TP_ERROR_VALUE, "command %d is a copy or a fill, not a launch", index);
 }
 
 tp_status tp_record_copy(tp_commands *commands, tp_buffer *to, size_t to_offset, tp_buffer *from,
@@ -127,64 +191,40 @@ tp_status tp_record_copy(tp_commands *commands, tp_buffer *to, size_t to_offset,
     if (to == from && to_offset < from_offset + size && from_offset < to_offset + size)
         return FAIL(TP_ERROR_VALUE, "the two ranges of a copy overlap");
     const use uses[] = {{to, to_offset, true}, {from, from_offset, false}};
-    return size ? record(commands, &(work){{.kind = COMMAND_COPY, .size = size}, uses, 2, NULL})
-                : TP_OK;
+    return record(commands, &(work){{.kind = COMMAND_COPY, .size = size}, uses, 2, NULL});
 }
 
 tp_status tp_record_fill(tp_commands *commands, tp_buffer *buffer, size_t offset, size_t size,
                          uint8_t value) {
     if (!commands) return failure();
     TRY(check_range(buffer, offset, size));
-    work fill = {{.kind = COMMAND_FILL, .size = size, .value = value},
-                 &(use){buffer, offset, true},
-                 1,
-                 NULL};
-    return size ? record(commands, &fill) : TP_OK;
+    const use written = {buffer, offset, true};
+    return record(commands, &(work){{.kind = COMMAND_FILL, .size = size, .value = value}, &written, 1, NULL});
 }
 
-// Another thread may go on recording, so a submission takes the entries that are there now.
-typedef struct snapshot {
-    const entry *first;
-    tp_buffer **buffers;
-    int count, buffer_count;
-} snapshot;
+// ---- Submitting ----
 
-static tp_status take_snapshot(const tp_commands *list, snapshot *s) {
-    TRY(device_lock(list->device));
-    *s =
-        (snapshot){list->first, allocate(sizeof(void *) * (size_t)list->use_count), list->count, 0};
-    for (const entry *e = list->first; e && s->buffers; e = e->next)
-        for (int i = 0; i < e->work.use_count; i++)
-            s->buffers[s->buffer_count++] = e->uses[i].buffer;
-    device_unlock(list->device);
-    return s->buffers ? TP_OK : failure();
-}
-
-static tp_status submit_entries_locked(tp_queue *queue, tp_commands *list, const snapshot *s) {
-    if (list->baked) {
-        TRY(submit_locked(queue, &list->baked->work));
-        counters.launches += (uint64_t)list->baked->launches;
-        return TP_OK;
+static tp_buffer *mapped_buffer_locked(const tp_commands *list) {
+    for (int i = 0; i < list->count; i++) {
+        const work *w = &list->entries[i]->work;
+        for (const use *u = w->uses; u < w->uses + w->use_count; u++)
+            if (u->buffer && u->buffer->map.open) return u->buffer;
     }
-    const entry *e = s->first;
-    for (int i = 0; i < s->count; i++, e = e->next) TRY(submit_locked(queue, &e->work));
-    return TP_OK;
+    return NULL;
 }
 
-// Baking pays from a list's second submission on.
-static tp_status replay(tp_queue *queue, tp_commands *list, const snapshot *s, tp_event *event) {
-    TRY(claim_buffers(queue->device, s->buffers, s->buffer_count));
-    pthread_mutex_lock(&queue->device->lock);
-    bool repeats = s->count == list->submitted_count && s->count == list->count;
-    list->submitted_count = s->count;
-    if (!repeats) unbake_locked(list);
-    if (repeats && !list->baked && s->count > 1 && queue->device->backend->bake) bake_locked(list);
-    tp_status status = event_mark_locked(event, false);
-    if (!status) status = submit_entries_locked(queue, list, s);
-    if (!status) status = event_mark_locked(event, true);
-    device_unlock(queue->device);
-    give_up_buffers(queue->device, s->buffers, s->buffer_count);
-    return status;
+static tp_status replay_locked(tp_queue *queue, tp_commands *list, tp_event *event) {
+    for (const tp_buffer *b; (b = mapped_buffer_locked(list));) TRY(await_unmap_locked(b));
+    if (list->submissions < 2 && ++list->submissions == 2 && queue->device->backend->bake)
+        bake_locked(list);
+    TRY(event_mark_locked(event, false, true));
+    for (int i = 0; i < list->count;) {
+        const entry *e = list->entries[i];
+        if (!e->is_empty) TRY(submit_locked(queue, e->baked ? &e->baked->work : &e->work));
+        if (e->baked) counters.launches += (uint64_t)e->baked->launches;
+        i += e->baked ? e->baked->count : 1;
+    }
+    return event_mark_locked(event, true, true);
 }
 
 tp_event *tp_submit(tp_queue *queue, tp_commands *commands) {
@@ -192,10 +232,12 @@ tp_event *tp_submit(tp_queue *queue, tp_commands *commands) {
     if (queue->device != commands->device)
         return FAIL_NULL(TP_ERROR_VALUE, "the command list is for %s, but the queue is on %s",
                          commands->device->id, queue->device->id);
-    snapshot s = {0};
     tp_event *event = event_new(queue);
-    bool failed = !event || take_snapshot(commands, &s) || replay(queue, commands, &s, event);
-    free(s.buffers);
-    if (failed) tp_release(event);
-    return failed ? NULL : event;
+    tp_status status = event ? device_lock(queue->device) : failure();
+    if (!status) {
+        status = replay_locked(queue, commands, event);
+        device_unlock(queue->device);
+    }
+    if (status) tp_release(event);
+    return status ? NULL : event;
 }

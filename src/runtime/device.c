@@ -18,7 +18,7 @@ typedef struct driver {
 struct counters counters;
 
 // Best first.
-static driver drivers[BACKEND_COUNT] = {{.backend = &cuda_backend}, {.backend = &cpu_backend}};
+static driver drivers[BACKEND_COUNT] = {{.backend = &cuda_backend}, {.backend = &opencl_backend}, {.backend = &webgpu_backend}, {.backend = &cpu_backend}};
 static pthread_mutex_t registry = PTHREAD_MUTEX_INITIALIZER;
 
 tp_stats tp_get_stats(void) {
@@ -79,7 +79,7 @@ static void set_up_device(driver *d, int ordinal, const device_facts *facts) {
     object_init(&device->object, NULL);
     device->backend = d->backend;
     device->facts = *facts;
-    device->ordinal = ordinal;
+    device->facts.ordinal = ordinal;
     device->index = (int)(d - drivers) * MAX_DEVICES_EACH + ordinal;
     snprintf(device->id, sizeof device->id, is_cpu(device) ? "%s" : "%s:%d", d->backend->name,
              ordinal);
@@ -116,9 +116,12 @@ static driver *searched(driver *d) {
     return d;
 }
 
+// Drivers that imitate a GPU come after the CPU.
 static tp_device *device_at(int index) {
-    for (driver *d = drivers; d < drivers + BACKEND_COUNT && index >= 0; index -= d++->count)
-        if (index < searched(d)->count) return &d->devices[index];
+    for (int software = 0; software < 2 && index >= 0; software++)
+        for (driver *d = drivers; d < drivers + BACKEND_COUNT; d++)
+            for (int i = 0; i < searched(d)->count; i++)
+                if (d->devices[i].facts.is_software == software && !index--) return &d->devices[i];
     return NULL;
 }
 
@@ -144,6 +147,8 @@ static driver *driver_named(const char *name, size_t length) {
     return FAIL_NULL(TP_ERROR_VALUE, "there is no device called \"%.64s\"; the back ends are %s",
                      name, known);
 }
+
+const backend *backend_at(int index) { return drivers[index].backend; }
 
 const backend *example_device(const char *name, device_facts *facts) {
     const driver *d = name ? driver_named(name, strlen(name)) : failure_null();
@@ -175,7 +180,7 @@ tp_device *tp_device_open(const char *id) {
         return id ? NULL : FAIL_NULL(TP_ERROR_MEMORY, "out of memory while listing devices");
     pthread_mutex_lock(&registry);
     tp_status status = device->inherited ? refuse_inherited(device) : TP_OK;
-    if (!status && !device->queue) status = device->backend->open(device->ordinal, &device->native);
+    if (!status && !device->queue) status = device->backend->open(device->facts.ordinal, &device->native);
     if (!status && !device->queue) device->queue = tp_queue_new(device);
     bool ready = !status && device->queue;
     pthread_mutex_unlock(&registry);

@@ -197,10 +197,14 @@ tp_text *tp_kernel_emit(tp_kernel *kernel, const char *target, const tp_arg *arg
     if (!target) return failure_null();
     bool as_ir = !strcmp(target, "ir");
     device_facts facts;
-    if (!example_device(as_ir || !strcmp(target, "c") ? "cpu" : target, &facts))
-        return FAIL_NULL(TP_ERROR_VALUE,
-                         "there is no target \"%.64s\"; the targets are ir, c and cuda", target);
-    return emit_for(kernel, &facts.target, as_ir, args, count);
+    for (int i = 0; i < BACKEND_COUNT; i++) {
+        backend_at(i)->example(&facts);
+        const gpu_dialect *dialect = facts.target.dialect;
+        if (!strcmp(dialect ? dialect->name : as_ir ? "ir" : "c", target))
+            return emit_for(kernel, &facts.target, as_ir, args, count);
+    }
+    return FAIL_NULL(TP_ERROR_VALUE,
+                     "there is no target \"%.64s\"; the targets are ir, c, cuda, opencl and wgsl", target);
 }
 
 tp_status tp_kernel_check(tp_kernel *kernel, const char *name, const tp_arg *args, int count) {
@@ -211,7 +215,7 @@ tp_status tp_kernel_check(tp_kernel *kernel, const char *name, const tp_arg *arg
     compiled result = {0};
     counters.compiles++;
     tp_status status = b->compile(
-        facts.architecture,
+        &facts,
         &(kernel_source){.text = code->chars, .file = "tile", .generated = true}, &result);
     free(result.bytes);
     tp_release(code);

@@ -43,10 +43,23 @@ ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset,
                       const tile_target *target);
 int find_extent_bits(const binding *b);
 
-tp_device *native_device(const tp_native_kernel *kernel);
-// Whether the kernel may write through the pointer that the argument at this position fills.
-bool native_writes(const tp_native_kernel *kernel, const tp_arg *args, int position);
-// Arrays among the arguments have been replaced by their buffers.
+struct tp_native_kernel {
+    object object;
+    arena arena;
+    tp_device *device;
+    const char *name;
+    void *function;
+    parameter *parameters;
+    int parameter_count;
+    uint32_t group[3]; // the size that its source requires, or zeros
+};
+
+// Puts arguments in the order of the kernel's parameters, with NULL for one that is not given. Local
+// memory that fills no parameter follows, up to `*ordered_count`.
+tp_status order_native_arguments(const tp_native_kernel *kernel, const tp_arg *args, int count,
+                                 const tp_arg *ordered[MAX_BINDINGS], int *ordered_count);
+tp_status check_none_missing(const tp_native_kernel *kernel, const tp_arg *const *ordered);
+// The arguments are in that order, and arrays have been replaced by their buffers.
 tp_status launch_native(tp_native_kernel *kernel, const tp_arg *args, int count,
                         const tp_launch_options *options);
 

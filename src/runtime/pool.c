@@ -105,13 +105,14 @@ static tp_buffer *new_block_locked(tp_device *device, size_t size, tp_memory kin
     pool *p = pool_of(device, kind);
     size_t capacity = class_size(size), limit = memory_limit_of(device);
     if (capacity > limit - p->live) return out_of_memory(device, p, size);
+    size_t real = capacity < device->facts.info.max_buffer ? capacity : device->facts.info.max_buffer;
     trim_locked(p, limit - p->live - capacity);
     tp_buffer *b = allocate_zeroed(sizeof *b);
     if (!b) return NULL;
-    tp_status status = device->backend->alloc(device->native, capacity, kind, &b->memory);
+    tp_status status = device->backend->alloc(device->native, real, kind, &b->memory);
     if (status == TP_ERROR_MEMORY && p->cached) {
         trim_locked(p, 0);
-        status = device->backend->alloc(device->native, capacity, kind, &b->memory);
+        status = device->backend->alloc(device->native, real, kind, &b->memory);
     }
     if (status) {
         free(b);
@@ -123,10 +124,7 @@ static tp_buffer *new_block_locked(tp_device *device, size_t size, tp_memory kin
     return b;
 }
 
-tp_buffer *tp_buffer_new(tp_device *device, size_t size, tp_memory kind) {
-    if (!device) return failure_null();
-    if (kind < TP_MEMORY_DEVICE || kind > TP_MEMORY_PINNED)
-        return FAIL_NULL(TP_ERROR_VALUE, "%d is no kind of memory", kind);
+static tp_buffer *take_buffer(tp_device *device, size_t size, tp_memory kind) {
     if (size > device->facts.info.max_buffer)
         return FAIL_NULL(
             TP_ERROR_MEMORY,
@@ -148,6 +146,17 @@ tp_buffer *tp_buffer_new(tp_device *device, size_t size, tp_memory kind) {
     }
     device_unlock(device);
     return b;
+}
+
+tp_buffer *tp_buffer_new(tp_device *device, size_t size, tp_memory kind) {
+    if (!device) return failure_null();
+    if (kind < TP_MEMORY_DEVICE || kind > TP_MEMORY_PINNED)
+        return FAIL_NULL(TP_ERROR_VALUE, "%d is no kind of memory", kind);
+    return take_buffer(device, size, device->backend->shares_memory ? kind : TP_MEMORY_DEVICE);
+}
+
+tp_buffer *staging_new(tp_device *device, size_t size) {
+    return take_buffer(device, size, TP_MEMORY_PINNED);
 }
 
 tp_buffer *buffer_borrow(tp_device *cpu, void *bytes, size_t size) {

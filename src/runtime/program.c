@@ -86,8 +86,8 @@ static void specialise(arena *a, void *context) {
     program *p = r->program;
     const ir_kernel *k = p->ir = tile_specialise(a, r->binding, r->traits, r->extent_bits);
     for (int i = 0; i < k->tensor_count; i++)
-        p->parameters[i] = (parameter){k->tensors[i].written ? WRITTEN_POINTER : READ_POINTER, 8};
-    p->parameters[k->tensor_count] = (parameter){PLAIN_VALUE, 8 * (uint32_t)k->word_count};
+        p->parameters[i] = (parameter){.kind = k->tensors[i].written ? WRITTEN_POINTER : READ_POINTER, .size = 8};
+    p->parameters[k->tensor_count] = (parameter){.kind = PLAIN_VALUE, .size = 8 * (uint32_t)launch_words(k, &p->device->facts.target)};
     if (!is_cpu(p->device)) return;
     p->interpreter = interpreter_new(k);
     p->interpreted.code.programs_per_group = 1;
@@ -210,6 +210,10 @@ static tp_status fold_grid(const tp_device *device, int64_t programs, tile_code 
 tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel *kernel, binding *b,
                       const placement *tensors) {
     const routine *r = kernel->routine;
+    if (r->tensor_count > device->facts.max_tensors)
+        return FAIL(TP_ERROR_VALUE, "%s has %d tensors, but a kernel on %s may have %d", r->name,
+                    r->tensor_count, device->id, device->facts.max_tensors);
+    bool takes_offsets = device->facts.target.dialect && device->facts.target.dialect->takes_offsets;
     ir_traits traits[MAX_TENSORS];
     use uses[MAX_TENSORS];
     int64_t most_elements = 0, programs = b->words[0] * b->words[1] * b->words[2];
@@ -223,9 +227,9 @@ tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel 
         }
         most_elements = max64(most_elements, elements);
         traits[s->tensor] = find_traits(b, s, place->offset, &device->facts.target);
-        uses[s->tensor] =
-            (use){place->buffer, (size_t)(place->offset * dtype_bytes(b->dtypes[s->tensor])),
-                  s->info.kind != TP_PARAM_IN};
+        b->words[r->word_count + s->tensor] = place->offset;
+        int64_t offset = takes_offsets ? 0 : place->offset * dtype_bytes(b->dtypes[s->tensor]);
+        uses[s->tensor] = (use){place->buffer, (size_t)offset, s->info.kind != TP_PARAM_IN};
     }
     program *p = find_program(device, kernel, (recipe){NULL, b, traits, find_extent_bits(b)});
     if (!p) return failure();
@@ -235,7 +239,7 @@ tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel 
             should_interpret(p, programs, most_elements) ? &p->interpreted : built(p);
         work w = {{.kind = COMMAND_LAUNCH,
                    .scalars = b->words,
-                   .scalar_size = 8 * (size_t)r->word_count,
+                   .scalar_size = p->parameters[r->tensor_count].size,
                    .function = e ? e->function : NULL,
                    .cost = p->interpreter ? p->interpreter->cost : 1},
                   uses,

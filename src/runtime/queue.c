@@ -1,4 +1,4 @@
-// Queues, the order between them, and events.
+// Queues, and the order between them.
 //
 // A launch records no fence, since that would cost as much again. Whoever needs to wait for a
 // point sets a fence then, behind all that its queue has been given.
@@ -6,15 +6,9 @@
 
 #include <stdlib.h>
 
-struct tp_event {
-    object object;
-    point point;
-    void *start, *end; // fences; `start` may be NULL
-};
-
 static bool is_done(point p) { return !p.queue || p.serial <= p.queue->completed; }
 
-static void note_completed(point p) {
+void note_completed_locked(point p) {
     if (!is_done(p)) p.queue->completed = p.serial;
 }
 
@@ -23,12 +17,12 @@ static tp_status wait_locked(point p, bool let_go) {
     tp_device *device = p.queue->device;
     void *fence;
     p.serial = p.queue->submitted;
-    TRY(device->backend->mark(device->native, p.queue->native, &fence));
+    TRY(device->backend->mark(device->native, p.queue->native, false, &fence));
     if (let_go) device_unlock(device);
     tp_status status = device->backend->wait(device->native, fence);
     if (let_go) pthread_mutex_lock(&device->lock);
     device->backend->free_fence(device->native, fence);
-    if (!status) note_completed(p);
+    if (!status) note_completed_locked(p);
     return status;
 }
 
@@ -119,7 +113,7 @@ static tp_status follow(tp_queue *queue, point p) {
     if (known->queue == p.queue && known->serial >= p.serial) return TP_OK;
     const tp_device *device = queue->device;
     command wait = {.kind = COMMAND_WAIT};
-    TRY(device->backend->mark(device->native, p.queue->native, &wait.fence));
+    TRY(device->backend->mark(device->native, p.queue->native, false, &wait.fence));
     tp_status status = device->backend->submit(device->native, queue->native, &wait);
     device->backend->free_fence(device->native, wait.fence);
     if (!status) *known = (point){p.queue, p.queue->submitted};
@@ -143,7 +137,7 @@ command bound_command(const work *w, binding_place *bindings) {
     c.bindings = bindings;
     c.binding_count = c.kind == COMMAND_REPLAY ? 0 : w->use_count;
     for (const use *u = w->uses; u < w->uses + c.binding_count; u++)
-        *bindings++ = (binding_place){u->buffer ? u->buffer->memory.handle : NULL, u->offset};
+        *bindings++ = u->buffer ? (binding_place){u->buffer->memory.handle, u->offset, u->buffer->memory.host} : (binding_place){0};
     return c;
 }
 
@@ -155,7 +149,7 @@ tp_status submit_locked(tp_queue *queue, const work *w) {
     command c = bound_command(w, bindings);
     TRY(device->backend->submit(device->native, queue->native, &c));
     point now = {queue, ++queue->submitted};
-    if (!device->backend->wait) note_completed(now);
+    if (!device->backend->wait) note_completed_locked(now);
     for (const use *u = w->uses; u < w->uses + w->use_count; u++)
         if (u->buffer) *(u->writes ? &u->buffer->written : reader_slot(u->buffer, queue)) = now;
     if (c.kind == COMMAND_LAUNCH || c.kind == COMMAND_CALL) counters.launches++;
@@ -167,59 +161,9 @@ tp_status submit_work(tp_queue *queue, const work *w) {
     return unlocking(queue->device, submit_locked(queue, w));
 }
 
-// ---- Events ----
-
-static void destroy_event(void *handle) {
-    tp_event *event = handle;
-    tp_device *device = event->point.queue->device;
-    if (!device->inherited) {
-        pthread_mutex_lock(&device->lock);
-        if (event->start) device->backend->free_fence(device->native, event->start);
-        if (event->end) device->backend->free_fence(device->native, event->end);
-        device_unlock(device);
-    }
-    free(event);
-}
-
-tp_event *event_new(tp_queue *queue) {
-    tp_event *event = object_new(sizeof *event, destroy_event);
-    if (event) event->point.queue = queue;
-    return event;
-}
-
-tp_status event_mark_locked(tp_event *event, bool end) {
-    const tp_queue *queue = event->point.queue;
-    event->point.serial = queue->submitted;
-    return queue->device->backend->mark(queue->device->native, queue->native,
-                                        end ? &event->end : &event->start);
-}
-
-tp_event *tp_queue_mark(tp_queue *queue) {
-    tp_event *event = queue ? event_new(queue) : failure_null();
-    if (event && !device_lock(queue->device) &&
-        !unlocking(queue->device, event_mark_locked(event, true)))
-        return event;
-    tp_release(event);
-    return NULL;
-}
-
-tp_status tp_event_wait(tp_event *event) {
-    if (!event) return failure();
-    tp_device *device = event->point.queue->device;
-    if (device->backend->wait && !device->inherited)
-        TRY(device->backend->wait(device->native, event->end));
-    TRY(device_lock(device));
-    note_completed(event->point);
-    return unlocking(device, TP_OK);
-}
-
-tp_status tp_event_seconds(tp_event *first, tp_event *last, double *seconds) {
-    if (!first || !last || !seconds) return failure();
-    const tp_device *device = first->point.queue->device;
-    if (last->point.queue->device != device)
-        return FAIL(TP_ERROR_VALUE, "the two events are on different devices");
-    TRY(tp_event_wait(first));
-    TRY(tp_event_wait(last));
-    return device->backend->elapsed(device->native, first->start ? first->start : first->end,
-                                    last->end, seconds);
+tp_status submit_copy(tp_queue *queue, use to, use from, size_t size) {
+    to.writes = true;
+    from.writes = false;
+    work copy = {{.kind = COMMAND_COPY, .size = size}, (const use[]){to, from}, 2, NULL};
+    return size ? submit_work(queue, &copy) : TP_OK;
 }

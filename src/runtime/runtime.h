@@ -11,7 +11,7 @@
 
 #include <pthread.h>
 
-enum { BACKEND_COUNT = 2, MAX_DEVICES = BACKEND_COUNT * MAX_DEVICES_EACH };
+enum { BACKEND_COUNT = 4, MAX_DEVICES = BACKEND_COUNT * MAX_DEVICES_EACH };
 enum { SIZE_CLASSES = 512, TRACKED_READERS = 3, REMEMBERED_QUEUES = 8 };
 
 // A command that has been submitted: the serial counts from 1 on its queue.
@@ -64,7 +64,7 @@ struct tp_device {
     const backend *backend;
     device_facts facts;
     char id[32];
-    int ordinal, index; // within its back end, and below MAX_DEVICES
+    int index; // below MAX_DEVICES
     void *native;
     bool inherited; // by a forked child, which cannot use it
 
@@ -83,6 +83,10 @@ extern struct counters { atomic_ullong compiles, launches, bytes_live, bytes_cac
 tp_status device_lock(tp_device *device);
 static inline void device_unlock(tp_device *device) { pthread_mutex_unlock(&device->lock); }
 static inline bool is_cpu(const tp_device *device) { return device->backend == &cpu_backend; }
+static inline bool device_has(const tp_device *device, tp_dtype dtype) {
+    return device->facts.info.dtypes >> dtype & 1;
+}
+const backend *backend_at(int index);
 // A back end by name, with a typical device of it.
 const backend *example_device(const char *name, device_facts *facts);
 
@@ -90,12 +94,19 @@ const backend *example_device(const char *name, device_facts *facts);
 
 // The most bytes that the pool may hold.
 size_t memory_limit_of(const tp_device *device);
+// Memory that the host reaches, for one side of a copy.
+tp_buffer *staging_new(tp_device *device, size_t size);
 // A buffer over host memory that the caller keeps alive, for the CPU device.
 tp_buffer *buffer_borrow(tp_device *cpu, void *bytes, size_t size);
 
 // ---- buffer.c ----
 
 tp_status check_range(const tp_buffer *buffer, size_t offset, size_t size);
+// Waits for a map or a claim to end, with the lock let go; or fails if the map is this thread's own.
+tp_status await_unmap_locked(const tp_buffer *buffer);
+// Has a buffer to itself, as a map does.
+tp_status reserve_buffer(tp_buffer *buffer);
+void unreserve_buffer(tp_buffer *buffer);
 // Waits until none of the buffers is mapped, and keeps them so until they are given up. All are
 // on one device, and NULLs are skipped.
 tp_status claim_buffers(tp_device *device, tp_buffer *const *buffers, int count);
@@ -125,6 +136,7 @@ typedef struct work {
 // The caller has claimed the buffers, or no user can map them.
 tp_status submit_work(tp_queue *queue, const work *w);
 tp_status submit_locked(tp_queue *queue, const work *w);
+tp_status submit_copy(tp_queue *queue, use to, use from, size_t size);
 // The command as a back end takes it. `bindings` has room for its uses.
 command bound_command(const work *w, binding_place *bindings);
 // Waits for the work that conflicts with the host's reading or writing of a buffer.
@@ -133,15 +145,26 @@ tp_status wait_for_buffer(tp_buffer *buffer, bool writing);
 void settle_buffer_locked(tp_buffer *buffer);
 void unload_when_idle(tp_device *device, void *function);
 tp_status wait_for_device(tp_device *device);
+void note_completed_locked(point p);
+
+// ---- event.c ----
 
 // An event with no fences yet, and the setting of its start and its end.
 tp_event *event_new(tp_queue *queue);
-tp_status event_mark_locked(tp_event *event, bool end);
+tp_status event_mark_locked(tp_event *event, bool end, bool timed);
+// As tp_queue_mark, for an event that may be only for waiting.
+tp_event *mark_queue(tp_queue *queue, bool timed);
+tp_status check_time_limit(double seconds);
 
 // ---- commands.c ----
 
 tp_device *commands_device(const tp_commands *commands);
 // Records the work if there is a list, or else submits it to the device's own queue.
 tp_status dispatch(tp_device *device, tp_commands *commands, const work *w);
+// Moves the one command of `single`, if it has any, to an index of a list, or with -1 to its end.
+// The list keeps a reference to `recipe`, a handle that says how the command was made.
+tp_status commands_adopt(tp_commands *list, int index, tp_commands *single, void *recipe);
+// A new reference to the recipe of a command.
+void *commands_recipe(tp_commands *list, int index);
 
 #endif

@@ -31,19 +31,17 @@ static tp_status finish_piece(transfer *t, size_t i) {
 
 static tp_status start_piece(transfer *t, size_t i) {
     tp_device *device = t->buffer->device;
-    if (i < RING) t->slots[i] = tp_buffer_new(device, piece_size(t, i), TP_MEMORY_PINNED);
+    if (i < RING) t->slots[i] = staging_new(device, piece_size(t, i));
     tp_buffer *slot = t->slots[i % RING];
     if (!slot) return failure();
     if (t->uploading) {
         TRY(wait_for_buffer(slot, true));
         memcpy(slot->memory.host, t->data + i * PIECE, piece_size(t, i));
     }
-    use far = {t->buffer, t->offset + i * PIECE, t->uploading}, near = {slot, 0, !t->uploading};
-    const use uses[] = {t->uploading ? far : near, t->uploading ? near : far};
-    TRY(submit_work(device->queue,
-                    &(work){{.kind = COMMAND_COPY, .size = piece_size(t, i)}, uses, 2, NULL}));
+    use far = {.buffer = t->buffer, .offset = t->offset + i * PIECE}, near = {.buffer = slot};
+    TRY(submit_copy(device->queue, t->uploading ? far : near, t->uploading ? near : far, piece_size(t, i)));
     tp_release(t->travelled[i % RING]);
-    t->travelled[i % RING] = tp_queue_mark(device->queue);
+    t->travelled[i % RING] = mark_queue(device->queue, false);
     return t->travelled[i % RING] ? TP_OK : failure();
 }
 

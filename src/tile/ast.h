@@ -3,7 +3,7 @@
 #define TP_TILE_AST_H
 
 #include "tile/elementwise.h"
-#include "tile/source.h"
+#include "tile/token.h"
 
 #include <tinplate/kernel.h>
 

@@ -5,6 +5,7 @@
 // clang-format off
 #include "tile/prelude/types.h"
 #include "tile/prelude/cpu.h"
+#include "tile/prelude/series.h"
 #include "tile/prelude/portable.h"
 #include "tile/prelude/cpu_call.h"
 // clang-format on

@@ -17,6 +17,7 @@ endif()
 
 add_test(NAME vecadd COMMAND vecadd)
 add_test(NAME demo COMMAND demo)
+add_test(NAME stream COMMAND stream)
 
 # CUDA's driver needs the addresses that AddressSanitizer would otherwise guard.
 get_property(all DIRECTORY PROPERTY TESTS)

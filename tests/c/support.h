@@ -59,7 +59,7 @@ static inline int leave_test(void **state) {
 
 static inline double number(tp_array *x) {
     double value = 0;
-    OK(tp_to_host(tp_astype(x, TP_F64), &value, sizeof value));
+    OK(tp_to_host(tp_astype(tp_to_device(x, tp_device_open("cpu")), TP_F64), &value, sizeof value));
     return value;
 }
 

@@ -89,7 +89,7 @@ static void host_operations_may_write_over_their_input(void **state) {
 
 static void fused_kernels_of_each_schedule_run(void **state) {
     enum { ROWS = 70, COLS = 40001 };
-    tp_array *x = tp_reshape(tp_arange(*state, TP_F64, (int64_t)ROWS * COLS), SHAPE(ROWS, COLS));
+    tp_array *x = tp_reshape(tp_arange(*state, TP_I64, (int64_t)ROWS * COLS), SHAPE(ROWS, COLS));
     tp_array *centred = tp_subtract(x, tp_min(x, TP_KEEP_AXIS(1)));
     OK(tp_eval(centred));
     assert_true(number(tp_max(tp_sum(centred, TP_AXIS(0)), NULL)) == (double)ROWS * (COLS - 1));

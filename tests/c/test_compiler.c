@@ -23,7 +23,7 @@ static void mutate(const char *text, char *result, size_t size, unsigned *seed) 
 }
 
 static bool emits(const char *source) {
-    static const char *const targets[] = {"ir", "c", "cuda"};
+    static const char *const targets[] = {"ir", "c", "cuda", "opencl", "wgsl"};
     tp_kernel *kernel = tp_kernel_new(source, NULL);
     bool worked = kernel;
     for (int i = 0; i < COUNT(targets) && worked; i++) {
@@ -45,7 +45,7 @@ static void damaged_kernels_compile_or_are_refused(UNUSED void **state) {
         assert_true(source && emits(source));
         for (int round = 0; source && round < 600; round++) {
             mutate(source, damaged, sizeof damaged, &seed);
-            if (!emits(damaged) && strstr(tp_last_error(), "a fault in tinplate"))
+            if (!emits(damaged) && (strstr(tp_last_error(), "a fault in tinplate") || strstr(tp_last_error(), "<generated>")))
                 fail_msg("%s\n%s", damaged, tp_last_error());
         }
         free(source);

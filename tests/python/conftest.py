@@ -1,13 +1,20 @@
-"""Tests that take `device` run on each one present, or on those in $TINPLATE_TEST_DEVICES."""
+"""The conformance suite is the tests that take `device`.
+
+They run on each device present, or on those in $TINPLATE_TEST_DEVICES. A driver that imitates a GPU
+gets only a few cases of each test, unless $TINPLATE_TEST_ALL is set.
+"""
 
 import os
+import random
 import subprocess
 import sys
+from collections import defaultdict
 
 import numpy as np
 import pytest
 import tinplate as tp
 from hypothesis import HealthCheck, settings
+from limits import as_default, limits
 
 settings.register_profile(
     "quick",
@@ -23,9 +30,32 @@ NAMED = os.environ.get("TINPLATE_TEST_DEVICES")
 DEVICES = NAMED.split(",") if NAMED else [str(d) for d in tp.devices()]
 
 
+def pytest_collection_modifyitems(config, items):
+    cases = defaultdict(list)
+    for item in items:
+        device = getattr(item, "callspec", None) and item.callspec.params.get("device")
+        if device and limits(device).slow and not os.environ.get("TINPLATE_TEST_ALL"):
+            cases[item.originalname, item.path, device].append(item)
+    dropped = set()
+    for (name, _, device), group in cases.items():
+        kept = 1 + len(group) // 8
+        dropped.update(random.Random(name + device).sample(group, len(group) - kept))
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
+
+
 @pytest.fixture(params=DEVICES)
 def device(request):
+    given = getattr(request.node, "callspec", None)
+    if not limits(request.param).f64 and any(v is np.float64 for v in given.params.values()):
+        pytest.skip("the device has no f64")
     return request.param
+
+
+@pytest.fixture
+def opencl():
+    found = [d for d in DEVICES if d.startswith("opencl")]
+    return found[0] if found else pytest.skip("there is no OpenCL device")
 
 
 @pytest.fixture
@@ -36,8 +66,10 @@ def cuda():
 
 @pytest.fixture
 def put(device):
-    """Copies host data to the device under test."""
-    return lambda data, dtype=None: tp.asarray(np.asarray(data, dtype), device=device)
+    """Copies host data to the device under test. With no type given, floats get its default."""
+    return lambda data, dtype=None: tp.asarray(
+        np.asarray(data, dtype) if dtype else as_default(device, data), device=device
+    )
 
 
 @pytest.fixture

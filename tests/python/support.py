@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import tinplate as tp
+from limits import as_default
 from ml_dtypes import bfloat16
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -31,7 +32,7 @@ def sample(rng, shape, dtype):
 
 def assert_same(got, want, rtol=0.0, atol=0.0, note=""):
     """Compares type, shape and values."""
-    got, want = tp.to_numpy(got), np.asarray(want)
+    got, want = tp.to_numpy(got), as_default(got.device, want)
     assert (got.dtype, got.shape) == (want.dtype, want.shape), note
     if got.dtype.kind in "biu":
         assert_array_equal(got, want, err_msg=note)

@@ -6,6 +6,7 @@ import operator
 import numpy as np
 import pytest
 import tinplate as tp
+from limits import as_default, limits
 from ml_dtypes import bfloat16, finfo
 from numpy import inf, nan
 from numpy.testing import assert_array_equal
@@ -75,11 +76,18 @@ def expected(name, operands):
     return reference(name)(*operands)
 
 
+def is_subnormal(x):
+    return (x != 0) & (np.abs(x.astype(f64)) < finfo(f32).tiny)
+
+
 def compare(name, got, operands):
     want, dtype = expected(name, operands), operands[0].dtype.type
+    if dtype in (f32, bfloat16) and not limits(got.device).subnormals:
+        kept = ~np.any([is_subnormal(x) for x in (want, *operands)], axis=0)
+        got, want = tp.asarray(tp.to_numpy(got)[kept], device=got.device), want[kept]
     if name in ROUNDED:
         least = 4 * float(finfo(dtype).smallest_subnormal)
-        assert_same(got, want, rtol=6 * EPSILON[dtype], atol=least, note=name)
+        assert_same(got, want, rtol=limits(got.device).ulps * EPSILON[dtype], atol=least, note=name)
         return
     assert_same(got, want, note=name)
     if want.dtype.type in FLOATS and name not in ("maximum", "minimum", "nextafter"):
@@ -126,13 +134,33 @@ def test_tile_functions(put, dtype):
 
 @pytest.mark.parametrize("dtype", [f32, f64])
 @pytest.mark.parametrize("name", ["exp", "log", "tanh", "erf"])
-def test_own_maths_is_accurate_everywhere(put, rng, name, dtype):
+def test_own_maths_is_accurate_everywhere(device, put, rng, name, dtype):
     reach = np.log(finfo(dtype).max)
     x = np.r_[rng.uniform(-1.2 * reach, reach, 100_000), rng.standard_normal(100_000)]
     x = (np.exp(x) if name == "log" else x).astype(dtype)
     want = reference(name)(x.astype(np.longdouble)).astype(dtype)
-    least = 2 * float(finfo(dtype).smallest_subnormal)
-    assert_same(getattr(tp, name)(put(x)), want, rtol=3 * EPSILON[dtype], atol=least)
+    if not limits(device).subnormals:
+        x, want = (v[~is_subnormal(x) & ~is_subnormal(want)] for v in (x, want))
+    least, ulps = 2 * float(finfo(dtype).smallest_subnormal), limits(device).ulps / 2
+    assert_same(getattr(tp, name)(put(x)), want, rtol=ulps * EPSILON[dtype], atol=least)
+
+
+def test_rounded_functions_are_accurate_at_every_scale(device, put, rng):
+    stores = "".join(
+        f"store(y[{i}, at +: 256], {name}({'a, b'[: 3 * arity(name) - 2]}));"
+        for i, name in enumerate(ROUNDED)
+    )
+    kernel = tp.kernel(f"""kernel all(x: f32[2, n], out y: f32[{len(ROUNDED)}, n]) grid(n / 256) {{
+        let at = program_id(0) * 256;
+        let a = load(x[0, at +: 256]);
+        let b = load(x[1, at +: 256]);
+        {stores}
+    }}""")
+    scales = np.exp2(rng.standard_normal((2, 1 << 16)) * rng.choice([0.5, 3, 20], 1 << 16))
+    x = (rng.standard_normal(scales.shape) * scales).astype(f32)
+    for name, row in zip(ROUNDED, kernel(put(x)), strict=True):
+        if name != "logaddexp":  # which cancels near 0, in NumPy too
+            compare(name, row, list(x[: arity(name)]))
 
 
 def test_a_result_has_the_same_bits_at_any_size_and_fused_or_not(put, rng):
@@ -148,6 +176,8 @@ def test_a_result_has_the_same_bits_at_any_size_and_fused_or_not(put, rng):
     whole = tp.to_numpy(work(x))
     assert_same(work(x[:100]), whole[:100])
     assert_same(work(x, stored), whole)
+    host = tp.to_numpy(x)
+    assert_same(x - x * x + -(x * 3), host - host * host + -(host * 3))
 
 
 def saturated(x, dtype):
@@ -161,38 +191,46 @@ def saturated(x, dtype):
 
 @pytest.mark.parametrize("size", [40, 70_000])
 @pytest.mark.parametrize("source", DTYPES)
-def test_casts(put, source, size):
-    outs = ", ".join(f"out y{name}: {name}[n]" for name in TILE_TYPES)
-    stores = "".join(f"store(y{name}[at +: 64], {name}(v));" for name in TILE_TYPES)
+def test_casts(device, put, source, size):
+    names = TILE_TYPES[: len(TILE_TYPES) - (not limits(device).f64)]
+    outs = ", ".join(f"out y{name}: {name}[n]" for name in names)
+    stores = "".join(f"store(y{name}[at +: 64], {name}(v));" for name in names)
     kernel = tp.kernel(f"""kernel casts<T>(x: T[n], {outs}) grid(ceil_div(n, 64)) {{
         let at = program_id(0) * 64;
         let v = load(x[at +: 64]);
         {stores}
     }}""")
     x = awkward(source)
-    for dtype, got in zip(DTYPES, kernel(put(np.resize(x, size))), strict=True):
+    if not limits(device).subnormals:
+        x = x[~is_subnormal(x)]
+    for dtype, got in zip(DTYPES[: len(names)], kernel(put(np.resize(x, size))), strict=True):
         assert_same(got, np.resize(saturated(x, dtype), size), note=str(dtype))
 
 
-def test_half_conversions_round_once_and_to_even(put):
+def test_half_conversions_round_once_and_to_even(device, put):
     halves = np.arange(2**16, dtype=np.uint16).view(f16)
     assert_same(put(halves).astype(f32), halves.astype(f32))
     finite = np.sort(halves[np.isfinite(halves)].astype(f64))
-    ties = (finite[1:] + finite[:-1]) / 2
+    ties = as_default(device, (finite[1:] + finite[:-1]) / 2)
     near = np.r_[ties, np.nextafter(ties, inf), np.nextafter(ties, -inf), 65519.99, 65520]
     assert_same(put(near).astype(f16), near.astype(f16))
+    past_a_tie = np.array([2**62 + 2**54 + 1, -(2**30 + 2**22 + 1)])
+    assert put(past_a_tie).astype(bfloat16).tolist() == [2**62 + 2**55, -(2**30 + 2**23)]
 
 
-def test_promotion_follows_numpy(put):
-    standard = [t for t in DTYPES if t is not bfloat16]
+def test_promotion_follows_numpy(device, put):
+    def same(got, want):
+        return got.dtype == as_default(device, want).dtype
+
+    standard = [t for t in DTYPES if t is not bfloat16 and t in tp.device(device).dtypes]
     for a in standard:
         x, host = put([1], a), np.ones(1, a)
         for b in standard:
-            assert (x * put([1], b)).dtype == (host * np.ones(1, b)).dtype, (a, b)
+            assert same(x * put([1], b), host * np.ones(1, b)), (a, b)
         for number in (True, 2, 2.5, f32(2), i64(2)):
-            assert (x + number).dtype == (host + number).dtype, (a, number)
-            assert (number / x).dtype == (number / host).dtype, (a, number)
-        assert tp.exp(x).dtype == np.exp(host).dtype
+            assert same(x + number, host + number), (a, number)
+            assert same(number / x, number / host), (a, number)
+        assert same(tp.exp(x), np.exp(host))
         assert tp.sum(x).dtype == np.sum(host).dtype
     assert (put([1], bfloat16) + put([1], f16)).dtype == f32
     assert (put([1], bfloat16) * 2.5).dtype == bfloat16
@@ -206,6 +244,12 @@ def test_integers_compare_exactly_across_types(put, how):
     for host in (signed, unsigned, np.array([0, 255], u8)):
         for number in (-1, 300, 2**63):
             assert_same(how(put(host), number), how(host, number))
+
+
+def test_a_widened_integer_keeps_its_sign(put):
+    for host in (np.array([-7, 5, -(2**31)], i32), np.array([7, 2**32 - 1], np.uint32)):
+        assert_same(abs(put(host).astype(i64)), abs(host.astype(i64)))
+        assert_same(tp.sign(put(host).astype(i64)), np.sign(host.astype(i64)))
 
 
 def test_integer_powers(put):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tinplate as tp
+from limits import limits
 from ml_dtypes import bfloat16
 from support import KERNELS, Counting, assert_product, assert_same, example, f16, f32, f64, sample
 
@@ -68,7 +69,9 @@ def awkward(name, rng, m, k, n):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", ["plain", "scaled", "faint", "extreme", "special"])
-def test_large_float32_products_are_as_accurate_as_float32(put, rng, name):
+def test_large_float32_products_are_as_accurate_as_float32(device, put, rng, name):
+    if name == "extreme" and not limits(device).subnormals:
+        pytest.skip("the device counts subnormal numbers as zero")
     a, b = awkward(name, rng, 1030, 2001, 1100)
     got, want = tp.to_numpy(put(a) @ put(b)), a.astype(f64) @ b.astype(f64)
     bound, finite = 2e-6 * (np.abs(a).astype(f64) @ np.abs(b).astype(f64)), np.isfinite(want)

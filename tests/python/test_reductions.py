@@ -6,6 +6,7 @@ import tinplate as tp
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+from limits import default_float
 from numpy import inf, nan
 from support import DTYPES, EPSILON, FLOATS, assert_product, assert_same, f16, f32, f64, i32, sample
 
@@ -18,12 +19,12 @@ NAMES = ["sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean"]
     st.sampled_from(NAMES),
     st.booleans(),
 )
-def test_small_reductions(put, rng, data, shape, name, keepdims):
+def test_small_reductions(device, put, rng, data, shape, name, keepdims):
     host = sample(rng, shape, i32)
     one = st.integers(-len(shape), len(shape) - 1) if shape else st.none()
     axis = data.draw(st.none() | (one if "arg" in name else hnp.valid_tuple_axes(len(shape))))
     want = getattr(np, name)(host, axis=axis, keepdims=keepdims)
-    assert_same(getattr(tp, name)(put(host), axis=axis, keepdims=keepdims), want, rtol=1e-15)
+    assert_same(getattr(tp, name)(put(host), axis=axis, keepdims=keepdims), want, rtol=2 * EPSILON[default_float(device)])
 
 
 @pytest.mark.parametrize(

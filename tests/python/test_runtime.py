@@ -17,7 +17,7 @@ print(int(tp.argmax(tp.tanh(x - 5) * 2)), tp.stats()["compiles"] > 0)
 
 def test_devices(device):
     found = tp.device(device)
-    assert found in tp.devices() and str(tp.devices()[-1]) == "cpu"
+    assert found in tp.devices() and tp.device("cpu") in tp.devices()
     assert found.name and found.memory > 0 and np.dtype(f32) in found.dtypes
     with pytest.raises(tp.DeviceError, match="cuda:99"):
         tp.ones(1, device="cuda:99")
@@ -93,14 +93,14 @@ tp.configure(memory_limit=64 << 20)
 held = []
 try:
     while True:
-        held.append(tp.ones(1 << 20))
+        held.append(tp.ones(1 << 20, np.int64))
         tp.eval(held[-1])
 except MemoryError as error:
     print(len(held), "limit of 67108864" in str(error))
 del held[:4]
 print(float(held[-1].sum()))
 for size in range(1, 20):
-    tp.eval(tp.ones(size * 100_000))
+    tp.eval(tp.ones(size * 100_000, np.int64))
 print(sum(tp.stats()[name] for name in ("bytes_live", "bytes_cached")) <= 65 << 20)
 """
     assert fresh(script, TINPLATE_DEVICE=device).split() == ["9", "True", "1048576.0", "True"]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tinplate as tp
+from limits import limits
 from ml_dtypes import bfloat16
 from support import (
     EPSILON,
@@ -243,13 +244,17 @@ def test_gathers_and_scatters(put, rng, copies):
 
 
 @pytest.mark.parametrize("dtype", [i32, u32, i64, f32, f64])
-def test_atomics(put, rng, copies, dtype):
+def test_atomics(device, put, rng, copies, dtype):
     kernel = tp.kernel("""kernel k<T>(x: T[n, 8], inout y: T[3, 8], inout total: T[]) grid(n) {
         let v = load(x[program_id(0), 0 +: 8]);
         atomic_add(y[0, 0 +: 8], v); atomic_min(y[1, arange(8)], v); atomic_max(y[2, 0 +: 8], v);
         atomic_add(total[], v); atomic_add(total[], 1);
     }""")
     x, y, total = sample(rng, (copies, 8), dtype), put(np.full((3, 8), 2), dtype), put(0, dtype)
+    if x.itemsize == 8 and not limits(device).wide_atomics:
+        with pytest.raises(TypeError, match="no atomics on"):
+            kernel(put(x), y, total)
+        return
     kernel(put(x), y, total)
     assert y.tolist() == [
         (x.sum(0) + 2).tolist(),

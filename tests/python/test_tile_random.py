@@ -1,9 +1,10 @@
-"""Seeded random kernels against NumPy. They mix layouts as no hand-written kernel would."""
+"""Seeded random kernels. They mix layouts and types as no hand-written kernel would."""
 
 import numpy as np
 import pytest
 import tinplate as tp
-from support import assert_same, i32
+from ml_dtypes import bfloat16
+from support import assert_same, f16, f32, i8, i16, i32, i64, sample, u8, u16, u32, u64
 
 SIZES = [1, 2, 8, 32, 64]
 COPIES = 200
@@ -75,8 +76,7 @@ class Program:
             self.add("w", x)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_random_kernel(put, seed):
+def check_against_numpy(put, seed, copies):
     p = Program(seed)
     p.load(p.choose(SIZES[1:]), p.choose(SIZES[1:]))
     for _ in range(8):
@@ -89,7 +89,86 @@ def test_random_kernel(put, seed):
         want[slot, :rows, :cols] = value
     header = "kernel k(x: i32[n, n], turned: i32[n, n], inout y: i32[c, 3, 64, 64]) grid(c) {"
     text = "\n".join([header, *p.lines, "}"])
-    for copies in (1, COPIES):
-        x, y = put(p.source), put(np.zeros((copies, *want.shape), i32))
+    for count in (1, copies):
+        x, y = put(p.source), put(np.zeros((count, *want.shape), i32))
         tp.kernel(text)(x, x.T, y)
         assert_same(y, np.broadcast_to(want, y.shape), note=text)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_layouts_against_numpy(put, seed):
+    check_against_numpy(put, seed, COPIES)
+
+
+TYPES = {"i8": i8, "i16": i16, "i32": i32, "i64": i64, "u8": u8, "u16": u16, "u32": u32, "u64": u64}
+TYPES |= {"f16": f16, "bf16": bfloat16, "f32": f32}
+# Each is exact, so every device must give the same bits. {a} and {b} have the type {T}.
+FOR_ALL = [
+    "{a} + {b}",
+    "{a} * {b} - {a}",
+    "maximum({a}, {b}) - abs({b})",
+    "where({a} < {b} || {a} == 1, -{a}, sign({b}))",
+    "{T}(i32({a}) * 40503 % 251)",
+    "{T}({a} >= {b}) + min({a}, axis={axis}, keepdims=true)",
+    "{T}(argmax({a}, axis={axis}, keepdims=true)) + {b}",
+    "{T}(cumsum(i64({a}), axis={axis}) % 100)",
+    "{T}(dot(i8({a}), i8(load(x[0 +: C, 1 +: C]))) % 50)",
+    "transpose(reshape({a}, C, R)) + {b}",
+    "{a} + {T}(load(x[i32({b}) % 9, program_id(0) + arange(C) - 2], 1))",
+]
+FOR_INTEGERS = [
+    "{a} / {b} + {a} % {b}",
+    "({a} << ({b} & 7)) ^ ({b} >> {a})",
+    "~{a} * 101 | {b} & 12",
+    "ceil_div({a}, {b}) + pow({a}, {b} & 3)",
+]
+FOR_FLOATS = ["floor({a} * 0.375) + round({b} * 0.5)", "copysign({a} % 3, {b}) + trunc({a} / 4)"]
+
+
+def typed_program(rng):
+    """A kernel of several types, with branches and loops, and the types of its input and output."""
+
+    def choose(items):
+        return list(items)[rng.integers(len(items))]
+
+    source, result, (rows, cols) = choose(TYPES), choose(TYPES), 2 ** rng.integers(6, size=2)
+    lines = [f"let v0 = load(x[program_id(0) * 3 - 1 +: R, {choose([0, 4, 7])} +: C], 2);"]
+    for i in range(1, 9):
+        type_ = choose(TYPES)
+        a, b = (f"{type_}(v{choose(range(i)[-3:])})" for _ in range(2))
+        pattern = choose(FOR_ALL + (FOR_INTEGERS if type_[0] in "iu" else FOR_FLOATS))
+        value = pattern.format(a=a, b=b, T=type_, axis=rng.integers(2))
+        if type_[0] not in "iu":  # keeps it finite, and far from the subnormals
+            value = f"clip(where(isnan({value}), 3, {value}), -200, 200)"
+        lines.append(
+            choose(
+                [
+                    f"let v{i} = {value};",
+                    f"let v{i} = {value};",
+                    f"var v{i} = {a}; if sum(i64({b})) % 3 != program_id(0) {{ v{i} = {value}; }}",
+                    f"var v{i} = {a}; for j in range(program_id(0)) {{ v{i} = {value} - v{i}; }}",
+                ]
+            )
+        )
+    lines += [f"store(y[program_id(0), {i}, 0 +: R, 0 +: C], {result}(v{i + 5}));" for i in range(4)]
+    header = f"kernel k<const R = {rows}, const C = {cols}>(x: {source}[m, n], inout y: {result}[3, 4, r, c])"
+    return "\n".join([header + " grid(3) {", *lines, "}"]), TYPES[source], TYPES[result]
+
+
+def check_against_interpreter(put, seed):
+    """The CPU interprets a launch as small as this one."""
+    rng = np.random.default_rng(seed)
+    text, source, result = typed_program(rng)
+    host, width = sample(rng, (30, 48), source), rng.choice([21, 32])
+    results = []
+    for place in (put, lambda data: tp.asarray(data, device="cpu")):
+        results.append(place(np.ones((3, 4, 30, width), result)))
+        tp.kernel(text)(place(host), results[-1])
+    assert_same(results[0], tp.to_numpy(results[1]), note=text)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_types_against_the_interpreter(device, put, seed):
+    if device == "cpu":
+        pytest.skip("the CPU is the reference")
+    check_against_interpreter(put, seed)

@@ -7,6 +7,8 @@
 
 // No axis of the domain has size 1, so 63 of them would already overflow.
 enum { MAX_AXES = 64, MAX_STEPS = 250, MAX_LEAVES = 32 };
+// Beside its leaves, a kernel may have two outputs, and a tensor that only gives sizes.
+enum { OTHER_TENSORS = 3 };
 
 // An element of some storage, for each point of the domain. Strides past `rank` are 0.
 typedef struct affine {

@@ -42,7 +42,7 @@ typedef struct launch {
     const plan *plan;
     const schedule *schedule;
     binding binding;
-    placement places[MAX_LEAVES + 3];
+    placement places[MAX_LEAVES + OTHER_TENSORS];
     int64_t strides[MAX_WORDS];
     int symbol, tensor, stride_count;
 } launch;

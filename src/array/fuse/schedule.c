@@ -168,7 +168,7 @@ static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
     }
     // A GPU loops along one long row faster than along several.
     bool lone_row = !is_cpu(p->device) && is_reduced(p, inner) && bits >= sizes->map &&
-                    p->extents[inner] > 1 << bits;
+                    covering(p, inner, 63) > bits;
     if (outer < 0 && bits < total && !lone_row) {
         // Rows of kept elements pile up along a reduced axis, which then needs fewer trips.
         outer = p->reduced && !is_reduced(p, inner) && p->extents[p->rank - 1] >= 4

@@ -164,7 +164,7 @@ static tp_status explain_failure(const workspace *w) {
     return status;
 }
 
-tp_status compile_c(UNUSED const char *architecture, const kernel_source *source,
+tp_status compile_c(UNUSED const device_facts *facts, const kernel_source *source,
                     compiled *result) {
     if (!have_compiler())
         return FAIL(

@@ -6,7 +6,7 @@
 
 // Describes the compiler and the instruction set; or gives "" if there is no compiler to use.
 void identify_compiler(char *identity, size_t size);
-tp_status compile_c(const char *architecture, const kernel_source *source, compiled *result);
+tp_status compile_c(const device_facts *facts, const kernel_source *source, compiled *result);
 // A shared object from its bytes, for dlclose; or NULL.
 void *load_shared_object(const char *code, size_t size);
 

@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 // A thread takes programs in pieces of about this cost, which is some tens of microseconds.
 enum { PIECE_COST = 1 << 18, HUGE_PAGE = 2 << 20, CACHE_LINE = 64 };
@@ -41,12 +40,12 @@ static void read_name(char *name, size_t size) {
 }
 
 static void example(device_facts *facts) {
-    *facts = (device_facts){.max_groups = {INT64_MAX, 1, 1}};
+    *facts = (device_facts){.max_tensors = MAX_BINDINGS, .max_groups = {INT64_MAX, 1, 1}};
 }
 
 static int enumerate(device_facts *facts, bool *has_hardware) {
     example(facts);
-    uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t bytes = host_memory();
     facts->info = (tp_device_info){.memory = bytes,
                                    .max_buffer = bytes,
                                    .unified_memory = true,
@@ -154,7 +153,7 @@ static tp_status submit(void *device, void *queue, const command *c) {
     return TP_OK;
 }
 
-static tp_status mark(UNUSED void *device, UNUSED void *queue, void **fence) {
+static tp_status mark(UNUSED void *device, UNUSED void *queue, UNUSED bool timed, void **fence) {
     double *when = *fence = allocate(sizeof *when);
     if (!when) return failure();
     *when = seconds_now();
@@ -171,6 +170,7 @@ static void free_fence(UNUSED void *device, void *fence) { free(fence); }
 const backend cpu_backend = {
     .name = "cpu",
     .survives_fork = true,
+    .shares_memory = true,
     .enumerate = enumerate,
     .example = example,
     .open = open_cpu,

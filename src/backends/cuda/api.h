@@ -10,7 +10,8 @@
     X(CUDA_ERROR_OUT_OF_MEMORY, 2) X(CUDA_ERROR_ECC_UNCORRECTABLE, 214)   \
     X(CUDA_ERROR_ILLEGAL_ADDRESS, 700) X(CUDA_ERROR_LAUNCH_TIMEOUT, 702)  \
     X(CUDA_ERROR_ASSERT, 710) X(CUDA_ERROR_HARDWARE_STACK_ERROR, 714)     \
-    X(CUDA_ERROR_LAUNCH_FAILED, 719)                                        \
+    X(CUDA_ERROR_LAUNCH_FAILED, 719) X(CUDA_ERROR_NOT_READY, 600)         \
+    X(CU_EVENT_DISABLE_TIMING, 2)                                         \
     X(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1)                       \
     X(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, 2)                             \
     X(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5)                              \
@@ -82,6 +83,7 @@ typedef void *CUcontext, *CUmodule, *CUfunction, *CUstream, *CUevent, *nvrtcProg
     X(cuGraphExecDestroy, (CUgraphExec))                                                     \
     X(cuEventCreate, (CUevent *, unsigned))                                                  \
     X(cuEventRecord, (CUevent, CUstream))                                                    \
+    X(cuEventQuery, (CUevent))                                                               \
     X(cuEventSynchronize, (CUevent))                                                         \
     X(cuEventElapsedTime, (float *, CUevent, CUevent))                                       \
     X(cuEventDestroy_v2, (CUevent))
@@ -112,10 +114,5 @@ typedef void *CUcontext, *CUmodule, *CUfunction, *CUstream, *CUevent, *nvrtcProg
        const void *, cudaDataType, int, long long, const void *, cudaDataType, int, long long, \
        const void *, void *, cudaDataType, int, long long, int, cublasComputeType_t, cublasGemmAlgo_t))
 // clang-format on
-
-// For a struct of a table's functions, and for filling one called `api` from `library`.
-#define API_MEMBER(symbol, parameters) int(*symbol) parameters;
-#define API_BIND(symbol, parameters) \
-    if (!library_bind(library, #symbol, &api.symbol)) missing = #symbol;
 
 #endif

@@ -96,7 +96,8 @@ static int attribute(CUdevice device, int which) {
 static void example(device_facts *facts) {
     *facts =
         (device_facts){.architecture = "sm_90a",
-                       .target = {&cuda_dialect, 5, 10, STATIC_SHARED_BYTES, HOPPER_SHARED_BYTES}};
+ .max_tensors = MAX_BINDINGS,
+ .target = {.dialect = &cuda_dialect, .lane_bits = 5, .thread_bits = 10, .shared_bytes = STATIC_SHARED_BYTES, .matrix_bytes = HOPPER_SHARED_BYTES, .has_f64 = true, .wide_atomics = true}};
 }
 
 static tp_status describe_device(int ordinal, device_facts *facts) {
@@ -296,9 +297,9 @@ static void free_baked(void *device, void *baked) {
     leave(device, before, 0, NULL);
 }
 
-static tp_status mark(void *device, void *queue, void **fence) {
+static tp_status mark(void *device, void *queue, bool timed, void **fence) {
     CUcontext before = enter(device);
-    CUresult result = api.cuEventCreate(fence, 0);
+    CUresult result = api.cuEventCreate(fence, timed ? 0 : CU_EVENT_DISABLE_TIMING);
     if (!result) {
         result = api.cuEventRecord(*fence, queue);
         if (result) api.cuEventDestroy_v2(*fence);
@@ -310,6 +311,13 @@ static tp_status mark(void *device, void *queue, void **fence) {
 static tp_status wait_for(void *device, void *fence) {
     CUcontext before = enter(device);
     return leave(device, before, api.cuEventSynchronize(fence), "finish its work");
+}
+
+static tp_status poll_fence(void *device, void *fence, bool *done) {
+    CUcontext before = enter(device);
+    CUresult result = api.cuEventQuery(fence);
+    *done = !result;
+    return leave(device, before, result == CUDA_ERROR_NOT_READY ? 0 : result, "finish its work");
 }
 
 static tp_status elapsed(void *device, void *first, void *last, double *seconds) {
@@ -329,6 +337,7 @@ static void free_fence(void *device, void *fence) {
 const backend cuda_backend = {
     .name = "cuda",
     .language = "cuda",
+    .shares_memory = true,
     .enumerate = enumerate,
     .example = example,
     .open = open_gpu,
@@ -343,6 +352,7 @@ const backend cuda_backend = {
     .free_baked = free_baked,
     .mark = mark,
     .wait = wait_for,
+    .poll = poll_fence,
     .elapsed = elapsed,
     .free_fence = free_fence,
 };

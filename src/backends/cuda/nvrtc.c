@@ -101,6 +101,7 @@ static void run_compiler(arena *a, const job *j) {
     for (const char *const *name = j->source->defines; name && *name; name++) OPTION("-D%s", *name);
     for (const char *const *folder = j->source->include_dirs; folder && *folder; folder++)
         OPTION("-I%s", *folder);
+    for (const char *const *flag = j->source->flags; flag && *flag; flag++) OPTION("%s", *flag);
     if (include_option[0]) OPTION("%s", include_option);
     int status = api.nvrtcCompileProgram(j->program, count, options);
     if (!status) return;
@@ -108,7 +109,7 @@ static void run_compiler(arena *a, const job *j) {
     require(a, api.nvrtcGetProgramLogSize(j->program, &size));
     char *log = arena_alloc(a, size + 1);
     require(a, api.nvrtcGetProgramLog(j->program, log));
-    set_error(status == NVRTC_ERROR_COMPILATION ? TP_ERROR_COMPILE : TP_ERROR_DEVICE, "%s",
+    set_error(status == NVRTC_ERROR_COMPILATION || j->source->flags ? TP_ERROR_COMPILE : TP_ERROR_DEVICE, "%s",
               *log ? log : "NVRTC failed");
     arena_escape(a);
 }
@@ -154,7 +155,7 @@ static void describe_kernel(arena *a, const job *j, const char *probe, text *des
     text_add(description, "%s\n", symbol);
     while ((codes = strstr(codes, "Lj"))) {
         unsigned long code = strtoul(codes += 2, NULL, 10);
-        text_add(description, "%c%lu", "vrw"[code % 4], code / 4);
+        text_add(description, "%c%lu\n", "vrw"[code % 4], code / 4);
     }
 }
 
@@ -180,15 +181,13 @@ static void compile_job(arena *a, void *context) {
     size_t size = 0;
     code = listing ? "" : fetch_code(a, j, j->architecture[0] == 'c', &size);
     text_append(&out, code, size);
-    *j->result = (compiled){allocate(out.length), out.length};
-    if (!j->result->bytes) arena_escape(a);
-    memcpy(j->result->bytes, out.chars, out.length);
+    keep_compiled(&out, j->result);
 }
 
-tp_status nvrtc_compile(const char *architecture, const kernel_source *source, compiled *result) {
+tp_status nvrtc_compile(const device_facts *facts, const kernel_source *source, compiled *result) {
     TRY(require_nvrtc());
     arena a = {0};
-    job j = {architecture, source, result, NULL};
+    job j = {facts->architecture, source, result, NULL};
     tp_status status = arena_run(&a, compile_job, &j);
     if (j.program) api.nvrtcDestroyProgram(&j.program);
     arena_free(&a);

@@ -11,6 +11,6 @@ int cuda_driver_major(void);
 
 // Fills in the architecture and the compiler for a device of this compute capability, such as 90.
 tp_status nvrtc_describe(int capability, device_facts *facts);
-tp_status nvrtc_compile(const char *architecture, const kernel_source *source, compiled *result);
+tp_status nvrtc_compile(const device_facts *facts, const kernel_source *source, compiled *result);
 
 #endif

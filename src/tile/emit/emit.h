@@ -6,15 +6,25 @@
 
 #define TILE_ENTRY "tile_main"
 
-// What tells one GPU language of the C family from another.
+// What tells one GPU language of the C family from another. Its preludes define GLOBAL and SHARED,
+// which qualify pointers to the two memories.
 typedef struct gpu_dialect {
-    const char *prelude;
-    const char *entry;           // a pattern for the start of the kernel, given its threads
-    const char *global, *shared; // qualifiers of the two memories
-    const char *thread_id, *group_id, *barrier;
+    const char *name;
+    const char *preludes[6];
+    const char *entry;             // a pattern for the start of the kernel, given its threads
+    const char *parameter, *words; // the kernel's last parameter, and the array in it
+    const char *shared_array;      // what declares one
+    const char *thread_id, *group_id;
+    const char *barrier, *tensor_barrier; // for shared memory, and for tensors too
+    const char *dot_step; // the f32 multiply-add for `dot`, if there is a faster one than fma's
+    int access_bits;                      // the widest access moves 2^this bytes
+    int shared_grain;                     // the fewest bytes that an element takes in shared memory
+    bool takes_offsets; // pointers are to whole buffers, and a word for each follows the others
+    // Turns the finished C into another language; or NULL.
+    const char *(*translate)(arena *a, const char *code);
 } gpu_dialect;
 
-extern const gpu_dialect cuda_dialect;
+extern const gpu_dialect cuda_dialect, opencl_dialect, wgsl_dialect;
 
 typedef struct tile_target {
     const gpu_dialect *dialect; // NULL for the CPU
@@ -22,6 +32,12 @@ typedef struct tile_target {
     int thread_bits;            // of the largest group
     int shared_bytes;
     int matrix_bytes; // all that a group may share, if it has Hopper's tensor cores; or 0
+    bool has_f64;
+    bool wide_atomics; // on 64-bit types
+    // For drivers that imitate a GPU, and take many seconds or too much stack over unrolled code.
+    bool rolls_loops;
+    int most_trips; // of all of one thread's loops, after which they end silently; 0 for no limit
+    bool rejoins; // each block of a kernel with tiles must end in a barrier
 } tile_target;
 
 typedef struct tile_code {
@@ -31,6 +47,10 @@ typedef struct tile_code {
     int local_bytes;        // GPU: shared memory that the launch must ask for
     size_t scratch;         // CPU: bytes that each thread needs
 } tile_code;
+
+static inline int launch_words(const ir_kernel *k, const tile_target *target) {
+    return k->word_count + (target->dialect && target->dialect->takes_offsets ? k->tensor_count : 0);
+}
 
 // The CPU's entry is a cpu_kernel. A GPU's takes a pointer for each tensor, then a struct of the
 // words, and numbers its groups along the first two axes of the launch.

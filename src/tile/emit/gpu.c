@@ -4,16 +4,6 @@
 
 enum { THREADS_WITHOUT_TILES = 256, LONGEST_UNROLLED = 256 };
 
-const gpu_dialect cuda_dialect = {
-    .prelude = embedded_cuda_h,
-    .entry = "extern \"C\" __global__ void __launch_bounds__(%d)",
-    .global = "",
-    .shared = "__shared__",
-    .thread_id = "threadIdx.x",
-    .group_id = "(blockIdx.x + (u64)blockIdx.y * gridDim.x)",
-    .barrier = "__syncthreads()",
-};
-
 // ---- Bits ----
 
 const char *apply_bits(gpu *g, const char *variable, bit_map map) {
@@ -82,22 +72,35 @@ void declare_registers(gpu *g, int v, layout at) {
         register_of(g, v, at, STR(g, "%d", register_count(g, v, at))));
 }
 
+// Where trips are limited, these loops get a quarter of them.
+static bool stays_rolled(gpu *g, int count) {
+    int most = g->target->most_trips;
+    if (count > LONGEST_UNROLLED) return true;
+    if (!g->target->rolls_loops || !most) return g->target->rolls_loops;
+    if (count < 4 || !g->repeats || g->trips + count * g->repeats > most / 4) return false;
+    g->trips += count * g->repeats;
+    return true;
+}
+
 void open_registers(gpu *g, int count, uint32_t skip) {
-    OUT(g, "#pragma unroll%s", count > LONGEST_UNROLLED ? " 1" : "");
+    OUT(g, "#pragma unroll%s", stays_rolled(g, count) ? " 1" : "");
     OUT(g, "for (int r = 0; r < %d; r++) {", count);
     if (skip) OUT(g, "if (r & %u) continue;", skip);
 }
 
 void barrier(gpu *g) { OUT(g, "%s;", g->target->dialect->barrier); }
 
+static bool is_in_loop(const ir_kernel *k, int v) {
+    for (int block = k->code[v].block; block >= 0; block = k->code[block].block)
+        if (ir_is_loop(k->code[block].op)) return true;
+    return false;
+}
+
 void claim_shared(gpu *g, int v, const char *type, int bytes) {
-    bool repeats = false;
-    for (int block = g->k->code[v].block; block >= 0; block = g->k->code[block].block)
-        repeats |= ir_is_loop(g->k->code[block].op);
-    if (g->shared_in_use || repeats) barrier(g);
+    if (g->shared_in_use || is_in_loop(g->k, v)) barrier(g);
     g->shared_in_use = true;
     g->shared_bytes = (int)max64(g->shared_bytes, bytes);
-    OUT(g, "%s *const room = (%s *)shared_bytes;", type, type);
+    OUT(g, "SHARED %s *const room = (SHARED %s *)shared_bytes;", type, type);
 }
 
 // ---- Work within a thread ----
@@ -143,6 +146,7 @@ void emit_instances(gpu *g, int v) {
     ir_op op = g->k->code[v].op;
     EACH_INSTANCE (i, &g->plan, v) {
         if (!i->converted && g->plan.matrices.facts[v].on_cores) continue;
+        g->repeats = !is_in_loop(g->k, v);
         if (!i->converted && !ir_is_access(op) && (op < IR_REDUCE || op > IR_DOT)) {
             emit_local(g, v, i->layout);
             continue;
@@ -180,23 +184,44 @@ static void emit_header(gpu *g, int threads) {
     text parameters = {.arena = g->k->arena};
     for (int i = 0; i < g->k->tensor_count; i++) {
         const ir_tensor *t = &g->k->tensors[i];
-        text_add(&parameters, t->written ? "%s%s *t%d, " : "%sconst %s *__restrict t%d, ",
-                 dialect->global, c_type(t->dtype), i);
+        text_add(&parameters, t->written ? "GLOBAL %s *%s%d, " : "GLOBAL const %s *__restrict %s%d, ",
+                 c_type(t->dtype), dialect->takes_offsets ? "buffer" : "t", i);
     }
-    OUT(g, "typedef struct { i64 words[%d]; } launch;", g->k->word_count);
+    OUT(g, "typedef struct { i64 words[%d]; } launch;", launch_words(g->k, g->target));
     OUT(g, dialect->entry, threads);
-    OUT(g, TILE_ENTRY "(%sconst launch arguments) {", text_chars(&parameters));
+    OUT(g, TILE_ENTRY "(%s%s) {", text_chars(&parameters), dialect->parameter);
     if (g->plan.matrices.shared_bytes) {
-        OUT(g, "extern %s ALIGNED(1024) char slot_bytes[];", dialect->shared);
+        OUT(g, "extern __shared__ ALIGNED(1024) char slot_bytes[];");
         OUT(g, "const u32 slots = (u32)__cvta_generic_to_shared(slot_bytes);");
         OUT(g, "char *const shared_bytes = slot_bytes + %d;", g->plan.matrices.shared_bytes);
     } else if (g->shared_bytes)
-        OUT(g, "%s ALIGNED(16) char shared_bytes[%d];", dialect->shared, g->shared_bytes);
-    print_words(&g->printer, "arguments.words");
+        OUT(g, "%s char shared_bytes[%d];", dialect->shared_array, g->shared_bytes);
+    print_words(&g->printer, dialect->words);
+    for (int i = 0; dialect->takes_offsets && i < g->k->tensor_count; i++)
+        OUT(g, "GLOBAL %s%s *const t%d = buffer%d + %s[%d];", g->k->tensors[i].written ? "" : "const ",
+            c_type(g->k->tensors[i].dtype), i, i, dialect->words, g->k->word_count + i);
     emit_program_ids(g, threads);
 }
 
+static void rejoin(gpu *g) {
+    if (g->target->rejoins && g->plan.thread_bits) barrier(g);
+}
+
+static void check_types(const ir_kernel *k, const tile_target *target) {
+    for (const ir_instr *in = k->code; in < k->code + k->count; in++) {
+        if (in->dtype == TP_F64 && !target->has_f64)
+            set_error(TP_ERROR_TYPE, "this device has no f64; use f32, or run on the CPU");
+        else if (in->op == IR_ATOMIC && dtype_bytes(in->dtype) == 8 && !target->wide_atomics)
+            set_error(TP_ERROR_TYPE, "this device has no atomics on %s; use i32, u32 or f32",
+                      tp_dtype_name(in->dtype));
+        else
+            continue;
+        arena_escape(k->arena);
+    }
+}
+
 tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
+    check_types(k, target);
     gpu gpu = {.k = k, .target = target, .plan = plan_gpu(k, target)}, *g = &gpu;
     printer_init(&g->printer, k);
     g->printer.body.depth = 1;
@@ -209,19 +234,22 @@ tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
         if (k->code[v].op == IR_VAR && !ir_bits(k, v))
             OUT(g, "%s v%d = 0;", held_type(&g->printer, v), v);
     }
-    for (int v = 0; v < k->count; v++)
+    for (int v = 0; v < k->count; v++) {
+        if (k->code[v].op == IR_ELSE || k->code[v].op == IR_END) rejoin(g);
         if (k->code[v].op != IR_VAR && !emit_for_matrices(g, v) && !print_control(&g->printer, v))
             emit_instances(g, v);
+    }
+    rejoin(g);
 
     // The header comes last, since it declares the shared memory that the body has claimed.
     text body = g->printer.body;
     g->printer.body = (text){.arena = k->arena};
-    int threads = g->plan.thread_bits ? 1 << g->plan.thread_bits : THREADS_WITHOUT_TILES;
+    int threads = g->plan.thread_bits ? 1 << g->plan.thread_bits : (int)min64(THREADS_WITHOUT_TILES, 1 << target->thread_bits);
     emit_header(g, threads);
     text_add(&g->printer.body, "%s}\n", text_chars(&body));
-    return (tile_code){.text = printer_finish(&g->printer, target->dialect->prelude,
-                                              STR(g, "%s%s", embedded_gpu_h,
-                                                  slot_bytes ? embedded_cuda_matrix_h : "")),
+    const gpu_dialect *dialect = target->dialect;
+    const char *code = printer_finish(&g->printer, dialect->preludes, STR(g, "%s%s", embedded_gpu_h, slot_bytes ? embedded_cuda_matrix_h : ""));
+    return (tile_code){.text = dialect->translate ? dialect->translate(k->arena, code) : code,
                        .local_bytes = slot_bytes ? slot_bytes + g->shared_bytes : 0,
                        .threads = threads,
                        .programs_per_group = g->plan.thread_bits ? 1 : threads};

@@ -6,9 +6,12 @@ enum { BANK_BITS = 5, MOST_BITS_GATHERED = 5, ROW_PADDING = 4 };
 
 static int floor_log2(int n) { return (int)max64(ceil_log2((uint64_t)n + 1) - 1, 0); }
 
-static int bytes_of(const gpu *g, int v) { return dtype_bytes(held_dtype(g->k, v)); }
+static int bytes_of(const gpu *g, int v) {
+    return (int)max64(dtype_bytes(held_dtype(g->k, v)), g->target->dialect->shared_grain);
+}
 
 static void open_rounds(gpu *g, int rounds) {
+    if (g->repeats) g->repeats = rounds;
     if (rounds == 1) {
         OUT(g, "{");
         OUT(g, "const int round = 0;");
@@ -94,14 +97,13 @@ static int open_exchange(gpu *g, int v, exchange x) {
     OUT(g, "}");
     barrier(g);
     open_registers(g, x.registers, x.skip);
-    OUT(g, "if (r / %d != round) continue;", fit);
-    OUT(g, "const %s *const others = %s;", type, first);
+    OUT(g, "if (r / %d == round) {", fit);
+    OUT(g, "SHARED const %s *const others = %s;", type, first);
     return step;
 }
 
 static void close_exchange(gpu *g) {
-    OUT(g, "}");
-    OUT(g, "}");
+    for (int i = 0; i < 3; i++) OUT(g, "}");
 }
 
 static const char *tree(gpu *g, const char *fn, int first, int count, int step) {
@@ -144,7 +146,8 @@ void emit_reduce(gpu *g, int v, layout at) {
     uint32_t kept = ((1u << g->plan.thread_bits) - 1) & ~copy_bits(&g->plan, at);
     for (across &= -(1u << g->target->lane_bits); across;) {
         uint32_t later = across;
-        for (int i = 0; i < MOST_BITS_GATHERED; i++) later &= later - 1;
+        int stages = (int)ceil_div64(count_bits(across), MOST_BITS_GATHERED);
+        for (int i = 0; i < ceil_div64(count_bits(across), stages); i++) later &= later - 1;
         OUT(g, "{");
         int step = open_exchange(g, v, (exchange){after, 0, across ^ later, kept | across, result});
         OUT(g, "%s = %s;", result, tree(g, fn, 0, 1 << count_bits(across ^ later), step));
@@ -238,12 +241,14 @@ void emit_dot(gpu *g, int v, layout at) {
     stage(g, v, at, 0, depth, "room", a_length);
     stage(g, v, at, 1, depth, b, b_length);
     barrier(g);
-    OUT(g, "#pragma unroll %d", (int)min64(depth, 8));
+    OUT(g, "#pragma unroll %d", g->target->rolls_loops ? 1 : (int)min64(depth, 8));
     OUT(g, "for (int k = 0; k < %d; k++) {", depth);
+    g->repeats = 0;
     open_registers(g, registers, 0);
     const char *from_a = STR(g, "room[%s * %d + k]", coordinate(g, at, in->shape, 0), a_length);
     const char *from_b = STR(g, "%s[k * %d + %s]", b, b_length, coordinate(g, at, in->shape, 1));
-    OUT(g, "%s = %s(%s, %s, %s);", result, function_name(&g->printer, FN_fma, in->dtype), from_a,
+    const char *step = in->dtype == TP_F32 ? g->target->dialect->dot_step : NULL;
+    OUT(g, "%s = %s(%s, %s, %s);", result, step ? step : function_name(&g->printer, FN_fma, in->dtype), from_a,
         from_b, result);
     for (int i = 0; i < 3; i++) OUT(g, "}");
 }

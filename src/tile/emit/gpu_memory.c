@@ -73,20 +73,39 @@ static void emit_gather_or_scatter(const access *a) {
     }
 }
 
-// Moves 2^bits elements at once, from index bit `low` up.
+// Moves 2^bits elements at once, from index bit `low` up, as one integer.
+static void emit_packed(const access *a, const char *inside, const char *place, int low, int bits) {
+    gpu *g = a->g;
+    int width = 8 * dtype_bytes(a->in->dtype), step = (int)register_mask(a->at, low);
+    text parts = {.arena = g->k->arena};
+    for (int e = 0; e < 1 << bits; e++)
+        text_add(&parts, "%s(u32)(u%d)%s << %d", e ? " | " : "", width,
+                 operand_of(g, a->v, a->at, 0, STR(g, "r + %d", e * step)), e * width);
+    if (a->in->op == IR_STORE) {
+        OUT(g, "if (%s%s) *(GLOBAL u%d *)&%s = %s;", a->owner, inside, width << bits, place,
+            text_chars(&parts));
+        return;
+    }
+    OUT(g, "const u32 moved = %s ? *(GLOBAL const u%d *)&%s : %s;", inside, width << bits, place,
+        text_chars(&parts));
+    for (int e = 0; e < 1 << bits; e++)
+        OUT(g, "%s = (%s)(moved >> %d);", register_of(g, a->v, a->at, STR(g, "r + %d", e * step)),
+            a->type, e * width);
+}
+
+// Likewise, for more than a word.
 static void emit_vector(const access *a, const char *inside, const char *place, int low, int bits) {
     gpu *g = a->g;
-    const char *r = STR(g, "r + e * %u", register_mask(a->at, low)),
-               *global = g->target->dialect->global;
+    const char *r = STR(g, "r + e * %u", register_mask(a->at, low));
     const char *each = STR(g, "_Pragma(\"unroll\") for (int e = 0; e < %d; e++)", 1 << bits);
     OUT(g, "typedef struct ALIGNED(%d) { %s at[%d]; } vector;", dtype_bytes(a->in->dtype) << bits,
         a->type, 1 << bits);
     OUT(g, "vector moved;");
     OUT(g, "%s moved.at[e] = %s;", each, operand_of(g, a->v, a->at, 0, r));
     if (a->in->op == IR_STORE) {
-        OUT(g, "if (%s%s) *(%svector *)&%s = moved;", a->owner, inside, global, place);
+        OUT(g, "if (%s%s) *(GLOBAL vector *)&%s = moved;", a->owner, inside, place);
     } else {
-        OUT(g, "if (%s) moved = *(%sconst vector *)&%s;", inside, global, place);
+        OUT(g, "if (%s) moved = *(GLOBAL const vector *)&%s;", inside, place);
         OUT(g, "%s %s = moved.at[e];", each, register_of(g, a->v, a->at, r));
     }
 }
@@ -110,7 +129,7 @@ static void emit_span_loop(const access *a, int low, int bits) {
     if (a->target)
         OUT(g, "if (%s1) start_copy(%s, &%s, %s);", a->owner, a->target, place, inside.chars);
     else if (bits)
-        emit_vector(a, inside.chars, place, low, bits);
+        (dtype_bytes(a->in->dtype) << bits <= 4 ? emit_packed : emit_vector)(a, inside.chars, place, low, bits);
     else
         emit_element(a, inside.chars, place);
     OUT(g, "}");
@@ -121,7 +140,7 @@ static void emit_span(const access *a) {
     gpu *g = a->g;
     const ir_tensor *tensor = &g->k->tensors[a->in->imm];
     const char *const *starts = subscripts_of(a);
-    OUT(g, "%s%s%s *const corner = t%d + %s;", g->target->dialect->global,
+    OUT(g, "GLOBAL %s%s *const corner = t%d + %s;",
         tensor->written ? "" : "const ", a->type, (int)a->in->imm,
         print_offset(&g->printer, a->in, starts));
     OUT(g, "const bool inside = %s;", print_inside(&g->printer, a->in, starts));
@@ -131,7 +150,7 @@ static void emit_span(const access *a) {
             OUT(g, "const int begin%d = span_begin(%s, %d), end%d = span_end(%s, %d, w%d);", axis,
                 starts[axis], size, axis, starts[axis], size, tensor->extents[axis]);
     }
-    int low, most = vector_bits(g->k, a->in, &low), bits = 0;
+    int low, most = vector_bits(g->k, g->target->dialect, a->in, &low), bits = 0;
     while (bits < most && register_mask(a->at, low + bits)) bits++;
     bool ragged = bits && !tensor->traits.whole;
     if (ragged) OUT(g, "if (end%d %% %d == 0) {", tensor->traits.unit_axis, 1 << bits);
@@ -157,6 +176,6 @@ void emit_copy(gpu *g, int v, layout at, const char *target) {
 
 void emit_access(gpu *g, int v, layout at) {
     access a = describe(g, v, at, NULL);
-    if (needs_barrier(g, v)) barrier(g);
+    if (needs_barrier(g, v)) OUT(g, "%s;", g->target->dialect->tensor_barrier);
     (a.in->spans ? emit_span : emit_gather_or_scatter)(&a);
 }

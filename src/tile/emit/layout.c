@@ -13,6 +13,7 @@ enum { SECTOR_BITS = 5, NEIGHBOUR_BITS = 5 };
 
 typedef struct planner {
     gpu_plan plan;
+    const gpu_dialect *dialect;
     claim *claims;
     int vector_bits; // that the kernel's accesses share, so that their layouts agree
 } planner;
@@ -43,14 +44,14 @@ static int unit_axis(const ir_kernel *k, const ir_instr *access) {
     return count_bits(access->spans & ((1u << axis) - 1));
 }
 
-int vector_bits(const ir_kernel *k, const ir_instr *access, int *low) {
+int vector_bits(const ir_kernel *k, const gpu_dialect *dialect, const ir_instr *access, int *low) {
     ir_traits traits = k->tensors[access->imm].traits;
     int axis = unit_axis(k, access);
     *low = axis < 0 ? 0 : shape_low(access->shape, axis);
     if (axis < 0 || !traits.aligned) return 0;
     int most =
-        (int)min64(4 - ceil_log2((uint64_t)dtype_bytes(access->dtype)), access->shape.bits[axis]);
-    return (int)min64(most, k->code[access->args[traits.unit_axis + 1]].zeros);
+        (int)min64(dialect->access_bits - ceil_log2((uint64_t)dtype_bytes(access->dtype)), access->shape.bits[axis]);
+    return (int)min64(max64(most, 0), k->code[access->args[traits.unit_axis + 1]].zeros);
 }
 
 // Gives threads up to `until` the free bits of an axis, from its bit `skip` on.
@@ -117,7 +118,7 @@ layout layout_for_copy(const gpu_plan *plan, ir_shape shape, int fast_axis) {
 static bool is_coalesced(const planner *p, const ir_instr *access, layout at) {
     int axis = unit_axis(p->plan.k, access), low;
     if (axis < 0 || copy_bits(&p->plan, at)) return true;
-    int vector = vector_bits(p->plan.k, access, &low);
+    int vector = vector_bits(p->plan.k, p->dialect, access, &low);
     uint32_t near = register_bits(at, IR_MAX_BITS) & ((1u << vector) - 1) << low;
     for (int i = 0; i < NEIGHBOUR_BITS; i++)
         if (at.thread[i] != NO_BIT) near |= 1u << at.thread[i];
@@ -289,12 +290,12 @@ static int choose_thread_bits(const ir_kernel *k, const tile_target *target) {
 
 // The widest type decides. Where a largest tile must be read an element at a time, threads that
 // held vectors would stride through it.
-static int choose_vector_bits(const ir_kernel *k) {
+static int choose_vector_bits(const ir_kernel *k, const tile_target *target) {
     int bits = 4, low;
     bool any = false;
     for (const ir_instr *in = k->code; in < k->code + k->count; in++) {
         if (!in->spans || shape_bits(in->shape) + 2 < k->max_bits || unit_axis(k, in) < 0) continue;
-        bits = (int)min64(bits, vector_bits(k, in, &low));
+        bits = (int)min64(bits, vector_bits(k, target->dialect, in, &low));
         any = true;
     }
     return any ? bits : 0;
@@ -307,7 +308,8 @@ gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target) {
                  matrices, ARENA_NEW(k->arena, layout, k->count),
                  ARENA_NEW(k->arena, instance *, k->count)},
         .claims = ARENA_NEW(k->arena, claim, k->count),
-        .vector_bits = choose_vector_bits(k)};
+        .dialect = target->dialect,
+.vector_bits = choose_vector_bits(k, target)};
     find_preferences(&p);
     for (int v = k->count - 1; v >= 0; v--) settle(&p, v);
     return p.plan;

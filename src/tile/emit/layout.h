@@ -50,6 +50,6 @@ uint32_t copy_bits(const gpu_plan *plan, layout at);
 
 // How many low bits of a span's unit axis one aligned access can cover, going by memory alone; and
 // where that axis starts in the tile's index.
-int vector_bits(const ir_kernel *k, const ir_instr *access, int *low);
+int vector_bits(const ir_kernel *k, const gpu_dialect *dialect, const ir_instr *access, int *low);
 
 #endif

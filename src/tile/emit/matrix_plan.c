@@ -42,7 +42,7 @@ static bool copies_directly(const ir_kernel *k, int v) {
     if (in->op != IR_LOAD || !in->spans) return false;
     const ir_tensor *tensor = &k->tensors[in->imm];
     const ir_instr *fill = &k->code[in->args[0]];
-    return !tensor->written && tensor->traits.whole && vector_bits(k, in, &low) == 3 &&
+    return !tensor->written && tensor->traits.whole && vector_bits(k, &cuda_dialect, in, &low) == 3 &&
            fill->op == IR_CONST && !fill->imm;
 }
 
@@ -66,7 +66,7 @@ static void stage_load(planner *p, int v) {
     const ir_instr *in = &p->k->code[v];
     matrix_fact *fact = &p->plan.facts[v];
     int low, loop = in->block;
-    vector_bits(p->k, in, &low);
+    vector_bits(p->k, &cuda_dialect, in, &low);
     fact->staging = (staging){.bytes = slot_bytes(p->k, v), .fast_axis = !low};
     if (loop >= 0 && p->k->code[loop].op == IR_FOR &&
         mark_subscripts(p->k, v, loop, ARENA_NEW(p->k->arena, bool, v)))

@@ -8,9 +8,13 @@ void printer_init(printer *p, const ir_kernel *k) {
     *p = (printer){.arena = k->arena, .k = k, .helpers.arena = k->arena, .body.arena = k->arena};
 }
 
-const char *printer_finish(printer *p, const char *target_prelude, const char *extra) {
-    return TEXT(p, "%s\n%s\n%s\n%s\n%s\n%s", embedded_types_h, target_prelude, embedded_portable_h,
-                extra, text_chars(&p->helpers), text_chars(&p->body));
+const char *printer_finish(printer *p, const char *const *preludes, const char *extra) {
+    text all = {.arena = p->arena};
+    text_add(&all, "%s\n", embedded_types_h);
+    while (*preludes) text_add(&all, "%s\n", *preludes++);
+    text_add(&all, "%s\n%s\n%s\n%s", embedded_portable_h, extra, text_chars(&p->helpers),
+             text_chars(&p->body));
+    return all.chars;
 }
 
 const char *c_type(tp_dtype dtype) { return dtype == TP_BOOL ? "b8" : tp_dtype_name(dtype); }
@@ -63,12 +67,12 @@ static const char *print_cast(printer *p, tp_dtype to, tp_dtype from, const char
         from = TP_F32;
     }
     if (to == TP_BOOL) return TEXT(p, "(b8)(%s != 0)", x);
-    if (is_half(to))
-        return TEXT(p, from == TP_F32 ? "round_%s(%s)" : "round_%s(round_to_odd((f64)%s))",
-                    c_type(to), x);
+    if (is_half(to) && from != TP_F32 && dtype_bytes(from) >= 4)
+        x = TEXT(p, "round_%s_to_odd(%s)", c_type(from >= TP_U64 ? from : TP_I64), x);
+    if (is_half(to)) return TEXT(p, "round_%s(%s)", c_type(to), x);
     if (is_float(to) || !is_float(from)) return TEXT(p, "(%s)%s", c_type(to), x);
     const char *high =
-        TEXT(p, "%" PRIu64 "%s", (uint64_t)dtype_max(to), is_signed(to) ? "ll" : "ull");
+        TEXT(p, "%" PRIu64 "%s", (uint64_t)dtype_max(to), is_signed(to) ? "l" : "ul");
     return TEXT(p, "SATURATE(%s, %s, %s, %s, %s)", c_type(to), c_type(from), x,
                 is_signed(to) ? TEXT(p, "-%s - 1", high) : "0", high);
 }
@@ -77,7 +81,7 @@ const char *print_operation(printer *p, int v, const char *const *operands) {
     const ir_instr *in = &p->k->code[v];
     tp_dtype dtype = held_dtype(p->k, v), from = in->count ? p->k->code[in->args[0]].dtype : dtype;
     switch (in->op) {
-    case IR_CONST: return from_bits(p, dtype, TEXT(p, "0x%" PRIx64 "ull", in->imm));
+    case IR_CONST: return from_bits(p, dtype, TEXT(p, "0x%" PRIx64 "ul", in->imm));
     case IR_PARAM: return from_bits(p, dtype, TEXT(p, "w%d", (int)in->imm));
     case IR_PROGRAM_ID: return TEXT(p, "(%s)p%d", c_type(dtype), (int)in->imm);
     case IR_CAST: return print_cast(p, dtype, from, operands[0]);

@@ -16,8 +16,8 @@ typedef struct printer {
 #define TEXT(p, ...) format((p)->arena, __VA_ARGS__)
 
 void printer_init(printer *p, const ir_kernel *k);
-// The preludes, the helpers that were used, and the body.
-const char *printer_finish(printer *p, const char *target_prelude, const char *extra);
+// The preludes, the helpers that were used, and the body. The target's own preludes end in NULL.
+const char *printer_finish(printer *p, const char *const *preludes, const char *extra);
 
 const char *c_type(tp_dtype dtype);
 // How a value is held: as i32 if it is narrow.

@@ -1,6 +1,8 @@
 // CUDA's own helpers. It includes no header, which would triple NVRTC's time.
 
 #define INLINE static __device__ __forceinline__
+#define GLOBAL
+#define SHARED
 #define LIBM_f32(name) name##f
 #define LIBM_f64(name) name
 
@@ -21,18 +23,6 @@ INLINE f16 round_f16(f32 x) {
     return y;
 }
 
-#define PICK(T, c, a, b) ((c) ? (T)(a) : (T)(b))
-
-#define DEFINE_MATHS(T)                                           \
-    INLINE T pick_##T(b8 c, T a, T b) { return c ? a : b; }       \
-    INLINE T inverse_root_##T(T x) { return LIBM_##T(rsqrt)(x); } \
-    INLINE T exponential_##T(T x) { return LIBM_##T(exp)(x); }    \
-    INLINE T error_function_##T(T x) { return LIBM_##T(erf)(x); } \
-    INLINE T logarithm_##T(T x) { return LIBM_##T(log)(x); }      \
-    INLINE T hyperbolic_tangent_##T(T x) { return LIBM_##T(tanh)(x); }
-DEFINE_MATHS(f32)
-DEFINE_MATHS(f64)
-
 #if __CUDA_ARCH__ >= 800
 #define HAS_F32_EXTREMES
 #define DEFINE_EXTREME(name, instruction)                   \
@@ -47,6 +37,9 @@ DEFINE_EXTREME(smaller_f32, "min.NaN.f32")
 // The value of x in the lane whose number differs from this one's by the bits of `mask`.
 #define SHUFFLE(x, mask) __shfl_xor_sync(0xffffffffu, x, mask)
 
+#define PEEK(BITS, place) (*(volatile BITS *)(place))
+#define SWAP_IF(BITS, place, expected, wanted) atomicCAS((BITS *)(place), expected, wanted)
+
 #define DEFINE_NATIVE_ATOMICS(T, ADD_AS)                                                 \
     INLINE void atomic_add_##T(T *place, T x) { atomicAdd((ADD_AS *)place, (ADD_AS)x); } \
     INLINE void atomic_minimum_##T(T *place, T x) { atomicMin(place, x); }               \
@@ -56,19 +49,8 @@ DEFINE_NATIVE_ATOMICS(u32, u32)
 DEFINE_NATIVE_ATOMICS(i64, u64)
 DEFINE_NATIVE_ATOMICS(u64, u64)
 
-// Stores x for as long as it beats what is there. NaN beats every number.
-#define DEFINE_FLOAT_EXTREME(name, T, BITS, BEATS)                     \
-    INLINE void name(T *place, T x) {                                  \
-        for (BITS seen = *(volatile BITS *)place, expected;;) {        \
-            T old = from_bits_##T(expected = seen);                    \
-            if (old != old || old BEATS x) return;                     \
-            seen = atomicCAS((BITS *)place, expected, to_bits_##T(x)); \
-            if (seen == expected) return;                              \
-        }                                                              \
-    }
-#define DEFINE_FLOAT_ATOMICS(T, BITS)                                  \
+#define DEFINE_FLOAT_ATOMICS(T, BITS) \
     INLINE void atomic_add_##T(T *place, T x) { atomicAdd(place, x); } \
-    DEFINE_FLOAT_EXTREME(atomic_minimum_##T, T, BITS, <=)              \
-    DEFINE_FLOAT_EXTREME(atomic_maximum_##T, T, BITS, >=)
+    DEFINE_SWAPPED_EXTREMES(T, BITS)
 DEFINE_FLOAT_ATOMICS(f32, u32)
 DEFINE_FLOAT_ATOMICS(f64, u64)

@@ -12,8 +12,8 @@ INLINE u64 wrapping_power(u64 base, u64 exponent) {
 
 // Sets every bit below the highest one that is set.
 INLINE u64 smear_bits(u64 x) {
-    for (int shift = 1; shift < 64; shift *= 2) x |= x >> shift;
-    return x;
+    x |= x >> 1, x |= x >> 2, x |= x >> 4, x |= x >> 8, x |= x >> 16;
+    return x | x >> 32;
 }
 
 // NaN wins.
@@ -23,7 +23,11 @@ INLINE u64 smear_bits(u64 x) {
 #ifndef HAS_F32_EXTREMES
 DEFINE_EXTREMES(f32)
 #endif
-DEFINE_EXTREMES(f64)
+
+#define DEFINE_CLASSES(T, BITS, INFINITE) \
+    INLINE b8 is_infinite_##T(T x) { return (BITS)(to_bits_##T(x) << 1) == INFINITE; } \
+    INLINE b8 is_finite_##T(T x) { return (BITS)(to_bits_##T(x) << 1) < INFINITE; }
+DEFINE_CLASSES(f32, u32, 0xff000000u)
 
 // Python's % and //. The quotient starts from an exact remainder, so it is off by rounding alone.
 #define DEFINE_DIVISION(T, F)                                               \
@@ -37,10 +41,9 @@ DEFINE_EXTREMES(f64)
         T rest = F(fmod)(a, b);                                             \
         T whole = (a - rest) / b - (T)(rest != 0 && (rest < 0) != (b < 0)); \
         if (whole == 0) return F(copysign)((T)0, a / b);                    \
-        return F(floor)(whole) + (T)(whole - F(floor)(whole) > (T)0.5);     \
+        return F(floor)(whole) + (T)(whole - F(floor)(whole) > (T)0.5f);     \
     }
 DEFINE_DIVISION(f32, LIBM_f32)
-DEFINE_DIVISION(f64, LIBM_f64)
 
 // Converts the float a, of type FROM, to an integer type whose range is [low, high].
 #define SATURATE(TO, FROM, a, low, high) \
@@ -56,10 +59,26 @@ INLINE bf16 round_bf16(f32 x) {
     return (bf16)((x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
-// Rounds towards the neighbour with an odd last bit, after which rounding to f16 or bf16 gives
+// These round towards the neighbour with an odd last bit, after which rounding to f16 or bf16 gives
 // what a single rounding would have.
-INLINE f32 round_to_odd(f64 x) {
+INLINE f32 round_u64_to_odd(u64 x) {
+    u64 lost = smear_bits(x) >> 24;
+    return (f32)((x & ~lost) | (x & lost ? lost + 1 : 0));
+}
+
+INLINE f32 round_i64_to_odd(i64 x) {
+    f32 size = round_u64_to_odd(x < 0 ? 0 - (u64)x : (u64)x);
+    return x < 0 ? -size : size;
+}
+
+#ifdef HAS_F64
+INLINE f32 round_f64_to_odd(f64 x) {
     f32 nearest = (f32)x;
     u32 bits = to_bits_f32(nearest) - (LIBM_f64(fabs)((f64)nearest) > LIBM_f64(fabs)(x));
     return from_bits_f32(bits | ((f64)nearest != x));
 }
+
+DEFINE_EXTREMES(f64)
+DEFINE_CLASSES(f64, u64, 0xffe0000000000000ul)
+DEFINE_DIVISION(f64, LIBM_f64)
+#endif

@@ -4,12 +4,25 @@ typedef unsigned char b8;
 typedef signed char i8;
 typedef short i16;
 typedef int i32;
-typedef long long i64;
 typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned int u32;
-typedef unsigned long long u64;
 typedef unsigned short f16;
 typedef unsigned short bf16;
 typedef float f32;
+
+#ifdef __OPENCL_VERSION__
+typedef long i64;
+typedef unsigned long u64;
+#else
+typedef long long i64;
+typedef unsigned long long u64;
+#endif
+
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#if defined(cl_khr_fp64) || !defined(__OPENCL_VERSION__)
+#define HAS_F64
 typedef double f64;
+#endif

@@ -1,0 +1,209 @@
+// Compiling OpenCL C with a device's own compiler, and learning its kernels' parameters.
+#include "backends/opencl/opencl.h"
+
+#include <stdlib.h>
+
+// The second program is a probe of the first one's types.
+typedef struct job {
+    arena *arena;
+    const opencl_device *device;
+    const kernel_source *source;
+    compiled *result;
+    const char *code, *options;
+    cl_program programs[2];
+    cl_kernel kernels[2];
+} job;
+
+static void require(const job *j, int status) {
+    if (opencl_check(status, "compile a kernel")) arena_escape(j->arena);
+}
+
+// Asks twice, for a string's length and then for the string.
+#define READ_STRING(j, result, function, ...) \
+    do { \
+        size_t length = 0; \
+        require(j, cl.function(__VA_ARGS__, 0, NULL, &length)); \
+        (result) = arena_alloc((j)->arena, length + 1); \
+        if (length) require(j, cl.function(__VA_ARGS__, length, result, NULL)); \
+    } while (0)
+
+// Options are split at spaces, so defines go in the source.
+static const char *with_defines(arena *a, const kernel_source *source) {
+    text code = {.arena = a};
+    for (const char *const *define = source->defines; define && *define; define++) {
+        int length = (int)strcspn(*define, "=");
+        text_add(&code, "#define %.*s %s\n", length, *define, (*define)[length] ? *define + length + 1 : "1");
+    }
+    text_add(&code, "#line 1 \"");
+    for (const char *c = source->file; *c; c++)
+        text_add(&code, strchr("\"\\\r\n", *c) ? "\\%03o" : "%c", *c);
+    text_add(&code, "\"\n%s\n", source->text);
+    return code.chars;
+}
+
+static const char *options_for(const job *j) {
+    const kernel_source *source = j->source;
+    if (source->generated)
+        return j->device->rounds_division ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
+    text options = {.arena = j->arena};
+    text_add(&options, "-w -cl-kernel-arg-info");
+    for (const char *const *folder = source->include_dirs; folder && *folder; folder++) {
+        if (strchr(*folder, '"')) {
+            set_error(TP_ERROR_VALUE, "OpenCL cannot search a folder with a quotation mark in its name: %s", *folder);
+            arena_escape(j->arena);
+        }
+        text_add(&options, strpbrk(*folder, " \t") ? " -I \"%s\"" : " -I %s", *folder);
+    }
+    for (const char *const *flag = source->flags; flag && *flag; flag++) text_add(&options, " %s", *flag);
+    return options.chars;
+}
+
+// NVIDIA's compiler passes over the #line, and counts the lines before it.
+static const char *with_own_lines(const job *j, const char *log) {
+    static const char name[] = "<kernel>:";
+    long added = 1;
+    for (const char *const *define = j->source->defines; define && *define; define++) added++;
+    text out = {.arena = j->arena};
+    for (char *at; (at = strstr(log, name)); log = at) {
+        text_append(&out, log, (size_t)(at - log));
+        long line = strtol(at + strlen(name), &at, 10);
+        text_add(&out, "%s:%ld", j->source->file, line - added);
+    }
+    text_add(&out, "%s", log);
+    return out.chars;
+}
+
+static void build(job *j, int which, const char *code) {
+    int status;
+    cl_program program = j->programs[which] =
+        cl.clCreateProgramWithSource(j->device->context, 1, &code, NULL, &status);
+    require(j, status);
+    status = cl.clBuildProgram(program, 1, &j->device->id, j->options, NULL, NULL);
+    if (status != CL_BUILD_PROGRAM_FAILURE && status != CL_INVALID_BUILD_OPTIONS) {
+        require(j, status);
+        return;
+    }
+    char *log;
+    READ_STRING(j, log, clGetProgramBuildInfo, program, j->device->id, CL_PROGRAM_BUILD_LOG);
+    if (status == CL_INVALID_BUILD_OPTIONS)
+        set_error(TP_ERROR_COMPILE, "OpenCL's compiler refused the options %s\n%s", j->options, log);
+    else
+        set_error(TP_ERROR_COMPILE, "%s", *log ? with_own_lines(j, log) : "OpenCL's compiler failed, and gave no reason");
+    arena_escape(j->arena);
+}
+
+// Returns the group size that its source requires, in `group`.
+static cl_kernel open_kernel(job *j, int which, const char *name, size_t group[3]) {
+    int status;
+    if (j->kernels[which]) cl.clReleaseKernel(j->kernels[which]);
+    cl_kernel kernel = j->kernels[which] = cl.clCreateKernel(j->programs[which], name, &status);
+    require(j, status);
+    require(j, cl.clGetKernelWorkGroupInfo(kernel, j->device->id, CL_KERNEL_COMPILE_WORK_GROUP_SIZE,
+                                           3 * sizeof *group, group, NULL));
+    return kernel;
+}
+
+// 0 unless the whole name is one of the language's own scalars or vectors.
+static size_t size_of_builtin(const char *type) {
+    static const struct { const char *name; size_t size; } scalars[] = {
+        {"char", 1}, {"short", 2}, {"int", 4}, {"long", 8}, {"half", 2}, {"float", 4}, {"double", 8}};
+    static const char *const widths[] = {"", "2", "3", "4", "8", "16"};
+    static const size_t lanes[] = {1, 2, 4, 4, 8, 16};
+    for (int i = 0; i < COUNT(scalars); i++) {
+        const char *name = type + (i < 4 && *type == 'u');
+        size_t length = strlen(scalars[i].name);
+        for (int w = 0; w < COUNT(widths) && !strncmp(name, scalars[i].name, length); w++)
+            if (!strcmp(name + length, widths[w])) return scalars[i].size * lanes[w];
+    }
+    return 0;
+}
+
+// OpenCL does not give a parameter's size, and not every driver checks it. It does give back a
+// required group size, so a kernel is added that requires the type's size, in two digits.
+static size_t size_of(job *j, const char *type) {
+    size_t size = size_of_builtin(type), digits[3];
+    if (size) return size;
+    if (j->programs[1]) cl.clReleaseProgram(j->programs[1]);
+    j->programs[1] = NULL;
+    build(j, 1,
+          format(j->arena,
+                 "%s__kernel __attribute__((reqd_work_group_size(1 + sizeof(%s) %% 64, 1 + sizeof(%s) / 64, 1)))"
+                 " void tinplate_probe(__global int *unused) {}\n", j->code, type, type));
+    open_kernel(j, 1, "tinplate_probe", digits);
+    return digits[0] - 1 + (digits[1] - 1) * 64;
+}
+
+static void describe_parameter(job *j, cl_kernel kernel, uint32_t i, text *out) {
+    uint32_t space, access;
+    uint64_t qualifiers;
+    char *type, *name;
+    require(j, cl.clGetKernelArgInfo(kernel, i, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space, NULL));
+    require(j, cl.clGetKernelArgInfo(kernel, i, CL_KERNEL_ARG_ACCESS_QUALIFIER, sizeof access, &access, NULL));
+    require(j, cl.clGetKernelArgInfo(kernel, i, CL_KERNEL_ARG_TYPE_QUALIFIER, sizeof qualifiers, &qualifiers, NULL));
+    READ_STRING(j, type, clGetKernelArgInfo, kernel, i, CL_KERNEL_ARG_TYPE_NAME);
+    READ_STRING(j, name, clGetKernelArgInfo, kernel, i, CL_KERNEL_ARG_NAME);
+    if (access != CL_KERNEL_ARG_ACCESS_NONE || !strcmp(type, "sampler_t") || !strcmp(type, "queue_t")) {
+        set_error(TP_ERROR_COMPILE, "%s: `%s` has the type %s, but only buffers, values and local memory can be passed",
+                  j->source->entry, name, type);
+        arena_escape(j->arena);
+    }
+    bool reads = space == CL_KERNEL_ARG_ADDRESS_CONSTANT || qualifiers & CL_KERNEL_ARG_TYPE_CONST;
+    if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE)
+        text_add(out, "v%zu %s\n", size_of(j, type), name);
+    else
+        text_add(out, "%c8 %s\n", space == CL_KERNEL_ARG_ADDRESS_LOCAL ? 'l' : reads ? 'r' : 'w', name);
+}
+
+static void describe_kernel(job *j, text *out) {
+    size_t group[3];
+    uint32_t count;
+    cl_kernel kernel = open_kernel(j, 0, j->source->entry, group);
+    require(j, cl.clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL));
+    text_add(out, "%s %zu %zu %zu\n", j->source->entry, group[0], group[1], group[2]);
+    for (uint32_t i = 0; i < count; i++) describe_parameter(j, kernel, i, out);
+}
+
+static void list_kernels(const job *j, text *out) {
+    char *names;
+    READ_STRING(j, names, clGetProgramInfo, j->programs[0], CL_PROGRAM_KERNEL_NAMES);
+    for (size_t length; *names; names += length + (names[length] == ';')) {
+        length = strcspn(names, ";");
+        if (length) text_add(out, "%.*s\n", (int)length, names);
+    }
+}
+
+static void add_binary(const job *j, text *out) {
+    size_t size;
+    require(j, cl.clGetProgramInfo(j->programs[0], CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+    char *binary = arena_alloc(j->arena, size);
+    require(j, cl.clGetProgramInfo(j->programs[0], CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL));
+    text_append(out, binary, size);
+}
+
+static void compile_job(arena *a, void *context) {
+    job *j = context;
+    j->code = with_defines(a, j->source);
+    j->options = options_for(j);
+    build(j, 0, j->code);
+    text out = {.arena = a};
+    bool listing = !j->source->entry && !j->source->generated;
+    if (j->source->entry) describe_kernel(j, &out);
+    if (listing) list_kernels(j, &out);
+    text_append(&out, "", 1);
+    if (!listing) add_binary(j, &out);
+    keep_compiled(&out, j->result);
+}
+
+tp_status opencl_compile(const device_facts *facts, const kernel_source *source, compiled *result) {
+    void *device;
+    TRY(opencl_open(facts->ordinal, &device));
+    arena a = {0};
+    job j = {.arena = &a, .device = device, .source = source, .result = result};
+    tp_status status = arena_run(&a, compile_job, &j);
+    for (int i = 0; i < 2; i++) {
+        if (j.kernels[i]) cl.clReleaseKernel(j.kernels[i]);
+        if (j.programs[i]) cl.clReleaseProgram(j.programs[i]);
+    }
+    arena_free(&a);
+    return status;
+}

@@ -1,0 +1,38 @@
+// The OpenCL back end's parts. devices.c finds and opens devices, build.c compiles, and opencl.c
+// has memory and queues.
+#ifndef TP_BACKENDS_OPENCL_OPENCL_H
+#define TP_BACKENDS_OPENCL_OPENCL_H
+
+#include "backends/backend.h"
+#include "backends/opencl/api.h"
+#include "base/library.h"
+
+#define MAKER_MEMBER(symbol, result, parameters) result(*symbol) parameters;
+typedef struct opencl_api {
+    OPENCL_ACTIONS(API_MEMBER)
+    OPENCL_MAKERS(MAKER_MEMBER)
+} opencl_api;
+
+// Filled in once a device has been found.
+extern opencl_api cl;
+
+typedef struct opencl_device {
+    cl_platform_id platform;
+    cl_device_id id;
+    bool rounds_division; // it can be asked to round quotients and roots correctly
+    device_facts facts;
+    cl_context context;
+    cl_command_queue service; // for allocating, apart from the users' work
+} opencl_device;
+
+// Records an error if `status` is one.
+tp_status opencl_check(int status, const char *action);
+
+int opencl_enumerate(device_facts *facts, bool *has_hardware);
+void opencl_example(device_facts *facts);
+// It may be called again, and before any device has been listed.
+tp_status opencl_open(int ordinal, void **device);
+
+tp_status opencl_compile(const device_facts *facts, const kernel_source *source, compiled *result);
+
+#endif

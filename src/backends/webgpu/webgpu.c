@@ -1,0 +1,52 @@
+// WebGPU devices, through wgpu-native. Only this file is built when its headers are missing.
+#include "backends/backend.h"
+
+// What every WebGPU device has at least.
+static void example(device_facts *facts) {
+    *facts = (device_facts){.target = {.dialect = &wgsl_dialect, .thread_bits = 8, .shared_bytes = 16 << 10}};
+}
+
+// A driver keeps its own cache of shaders, and WebGPU gives out no machine code.
+static tp_status compile(UNUSED const device_facts *facts, const kernel_source *source, compiled *result) {
+    size_t size = strlen(source->text) + 2;
+    *result = (compiled){allocate_zeroed(size), size};
+    if (!result->bytes) return failure();
+    memcpy(result->bytes + 1, source->text, size - 2);
+    return TP_OK;
+}
+
+#ifdef HAS_WEBGPU
+#include "backends/webgpu/device.h"
+
+static tp_status open_queue(UNUSED void *device, void **queue) {
+    *queue = NULL;
+    return TP_OK;
+}
+
+const backend webgpu_backend = {
+    .name = "webgpu",
+    .enumerate = webgpu_enumerate,
+    .example = example,
+    .open = webgpu_open,
+    .alloc = webgpu_alloc,
+    .free = webgpu_free,
+    .compile = compile,
+    .load = webgpu_load,
+    .unload = webgpu_unload,
+    .open_queue = open_queue,
+    .submit = webgpu_submit,
+    .mark = webgpu_mark,
+    .wait = webgpu_wait,
+    .poll = webgpu_poll,
+    .elapsed = webgpu_elapsed,
+    .free_fence = webgpu_free_fence,
+};
+#else
+static int enumerate(UNUSED device_facts *facts, UNUSED bool *has_hardware) {
+    set_error(TP_ERROR_DEVICE, "this tinplate was built without wgpu-native's headers; build it "
+                               "again, with TINPLATE_WGPU_DIR naming their folder");
+    return 0;
+}
+
+const backend webgpu_backend = {.name = "webgpu", .enumerate = enumerate, .example = example, .compile = compile};
+#endif

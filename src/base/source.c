@@ -1,0 +1,29 @@
+#include "base/source.h"
+
+#include <string.h>
+
+enum { SHOWN_BYTES = 160 }; // of a line, on each side of the caret
+
+
+const char *source_start(const source *s) {
+    return s->text + (strncmp(s->text, "\xef\xbb\xbf", 3) ? 0 : 3);
+}
+
+void source_error(arena *a, const source *s, const char *at, const char *message) {
+    int line = 1, column = 1;
+    const char *start = source_start(s);
+    for (const char *c = start; c < at; c++) {
+        column += !continues_character(*c);
+        if (ends_line(c)) line++, column = 1, start = c + 1;
+    }
+    const char *end = at + min64((int64_t)strcspn(at, "\r\n"), SHOWN_BYTES);
+    if (at - start > SHOWN_BYTES) start = at - SHOWN_BYTES;
+    while (start < at && continues_character(*start)) start++;
+    while (end > at && continues_character(*end)) end--;
+    text caret = {.arena = a};
+    for (const char *c = start; c < at; c++)
+        if (!continues_character(*c)) text_append(&caret, *c == '\t' ? c : " ", 1);
+    set_error(TP_ERROR_COMPILE, "%s:%d:%d: %s\n%.*s\n%s^", s->file, line, column, message,
+              (int)(end - start), start, text_chars(&caret));
+    arena_escape(a);
+}

@@ -1,0 +1,25 @@
+// A source file's text, and errors that point into it.
+#ifndef TP_BASE_SOURCE_H
+#define TP_BASE_SOURCE_H
+
+#include "base/text.h"
+
+enum { MAX_SOURCE_BYTES = 4 << 20 };
+
+typedef struct source {
+    const char *file, *text;
+} source;
+
+// Records a compile error with the file, line, column, the line itself and a caret under `at`,
+// and ends the arena's job.
+_Noreturn void source_error(arena *a, const source *s, const char *at, const char *message);
+
+// Where tokens start: after any byte-order mark.
+const char *source_start(const source *s);
+
+static inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+static inline bool is_letter(char c) { return ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_'; }
+static inline bool continues_character(char c) { return (c & 0xc0) == 0x80; }
+static inline bool ends_line(const char *c) { return *c == '\n' || (*c == '\r' && c[1] != '\n'); }
+
+#endif

@@ -1,0 +1,135 @@
+// C's tokens.
+#include "cpp/cpp.h"
+
+typedef struct splitter {
+    arena *arena;
+    const source *source;
+    const char *at;
+    int line;
+} splitter;
+
+// A backslash at the end of a line joins it to the next, even inside a token.
+static const char *past_joins(const char *c) {
+    while (*c == '\\') {
+        const char *end = c + 1 + strspn(c + 1, " \t");
+        end += end[0] == '\r' && end[1] == '\n';
+        if (!ends_line(end)) break;
+        c = end + 1;
+    }
+    return c;
+}
+
+static const char *after(const char *c) { return past_joins(c + 1); }
+
+static void move_to(splitter *s, const char *to) {
+    for (; s->at < to; s->at++) s->line += ends_line(s->at);
+}
+
+static const char *past_comment(const splitter *s, const char *start) {
+    const char *c = after(after(start));
+    if (*after(start) == '/') {
+        while (*c && !ends_line(c)) c = after(c);
+        return c;
+    }
+    for (; *c; c = after(c))
+        if (*c == '*' && *after(c) == '/') return after(after(c));
+    source_error(s->arena, s->source, start, "this comment is never closed");
+}
+
+static void skip_blanks(splitter *s, cpp_token *t) {
+    for (const char *c = past_joins(s->at);; t->spaced = true) {
+        t->starts_line |= ends_line(c);
+        if (*c && strchr(" \t\r\n\f\v", *c)) {
+            c = after(c);
+        } else if (*c == '/' && (*after(c) == '/' || *after(c) == '*')) {
+            c = past_comment(s, c);
+        } else {
+            move_to(s, c);
+            return;
+        }
+    }
+}
+
+static bool continues_name(char c) { return is_letter(c) || is_digit(c) || c == '$' || c & 0x80; }
+
+static const char *past_number(const char *c) {
+    for (char previous = 0;; previous = *c, c = after(c)) {
+        bool signs = (*c == '+' || *c == '-') && ((previous | 32) == 'e' || (previous | 32) == 'p');
+        if (!signs && *c != '.' && !continues_name(*c) && !(*c == '\'' && continues_name(*after(c)))) return c;
+    }
+}
+
+// NULL if the line ends first, which is no mistake in text that an #if leaves out.
+static const char *past_quotes(const char *start) {
+    for (const char *c = after(start); *c && !ends_line(c); c = after(c)) {
+        if (*c == *start) return after(c);
+        if (*c == '\\' && *after(c)) c = after(c);
+    }
+    return NULL;
+}
+
+static const char *past_mark(const char *start) {
+    static const char marks[][4] = {"<<=", ">>=", "...", "->*", "##", "::", "->", "++", "--", "<<", ">>", "<=", ">=", "==",
+                                    "!=",  "&&",  "||",  "+=",  "-=", "*=", "/=", "%=", "&=", "|=", "^=", ".*"};
+    for (int i = 0; i < COUNT(marks); i++) {
+        const char *c = start, *wanted = marks[i];
+        for (; *wanted && *c == *wanted; wanted++) c = after(c);
+        if (!*wanted) return c;
+    }
+    return after(start);
+}
+
+static const char *classify(const char *c, cpp_kind *kind) {
+    *kind = CPP_END;
+    if (!*c) return c;
+    *kind = CPP_NUMBER;
+    if (is_digit(*c) || (*c == '.' && is_digit(*after(c)))) return past_number(c);
+    *kind = *c == '"' ? CPP_STRING : CPP_CHARACTER;
+    const char *end = *c == '"' || *c == '\'' ? past_quotes(c) : NULL;
+    if (end) return end;
+    *kind = continues_name(*c) ? CPP_NAME : CPP_MARK;
+    if (*kind == CPP_MARK) return past_mark(c);
+    while (continues_name(*c)) c = after(c);
+    return c;
+}
+
+cpp_token *cpp_split(arena *a, const source *file) {
+    splitter s = {a, file, source_start(file), 1};
+    cpp_token *first = NULL;
+    for (cpp_token **link = &first;; link = &(*link)->next) {
+        cpp_token *t = *link = ARENA_NEW(a, cpp_token, 1);
+        t->starts_line = t == first;
+        skip_blanks(&s, t);
+        const char *end = classify(s.at, &t->kind);
+        char *chars = arena_alloc(a, (size_t)(end - s.at) + 1);
+        t->text = chars;
+        t->source = file;
+        t->at = s.at;
+        t->line = s.line;
+        for (const char *c = s.at; c < end; c = after(c)) *chars++ = *c;
+        move_to(&s, end);
+        if (t->kind == CPP_END) return first;
+    }
+}
+
+int binary_precedence(const cpp_token *t) {
+    static const char *const levels[][5] = {{"||"}, {"&&"}, {"|"}, {"^"}, {"&"}, {"==", "!="},
+                                            {"<", ">", "<=", ">="}, {"<<", ">>"}, {"+", "-"}, {"*", "/", "%"}};
+    for (int level = 0; t->kind == CPP_MARK && level < COUNT(levels); level++)
+        for (const char *const *mark = levels[level]; *mark; mark++)
+            if (token_is(t, *mark)) return level + 1;
+    return 0;
+}
+
+uint64_t integer_value(const char *text, const char **suffix) {
+    int base = text[0] != '0' ? 10 : (text[1] | 32) == 'x' ? 16 : (text[1] | 32) == 'b' ? 2 : 8;
+    uint64_t value = 0;
+    for (text += base == 16 || base == 2 ? 2 : 0;; text++) {
+        if (*text == '\'') continue;
+        int digit = is_digit(*text) ? *text - '0' : is_letter(*text) ? (*text | 32) - 'a' + 10 : base;
+        if (digit >= base) break;
+        value = value * (uint64_t)base + (uint64_t)digit;
+    }
+    *suffix = text;
+    return value;
+}

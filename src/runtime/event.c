@@ -1,0 +1,104 @@
+// Events: points on a queue that can be waited for, polled and timed.
+#include "base/threads.h"
+#include "runtime/runtime.h"
+
+#include <stdlib.h>
+
+struct tp_event {
+    object object;
+    point point;
+    void *start, *end; // fences; `start` may be NULL
+};
+
+static tp_device *device_of_event(const tp_event *event) { return event->point.queue->device; }
+
+static void destroy(void *handle) {
+    tp_event *event = handle;
+    tp_device *device = device_of_event(event);
+    if (!device->inherited) {
+        pthread_mutex_lock(&device->lock);
+        if (event->start) device->backend->free_fence(device->native, event->start);
+        if (event->end) device->backend->free_fence(device->native, event->end);
+        device_unlock(device);
+    }
+    free(event);
+}
+
+tp_event *event_new(tp_queue *queue) {
+    tp_event *event = object_new(sizeof *event, destroy);
+    if (event) event->point.queue = queue;
+    return event;
+}
+
+tp_status event_mark_locked(tp_event *event, bool end, bool timed) {
+    const tp_queue *queue = event->point.queue;
+    event->point.serial = queue->submitted;
+    return queue->device->backend->mark(queue->device->native, queue->native, timed,
+                                        end ? &event->end : &event->start);
+}
+
+tp_event *mark_queue(tp_queue *queue, bool timed) {
+    tp_event *event = queue ? event_new(queue) : failure_null();
+    tp_status status = event ? device_lock(queue->device) : failure();
+    if (!status) {
+        status = event_mark_locked(event, true, timed);
+        device_unlock(queue->device);
+    }
+    if (status) tp_release(event);
+    return status ? NULL : event;
+}
+
+tp_event *tp_queue_mark(tp_queue *queue) { return mark_queue(queue, true); }
+
+static tp_status note_completed(const tp_event *event) {
+    TRY(device_lock(device_of_event(event)));
+    note_completed_locked(event->point);
+    device_unlock(device_of_event(event));
+    return TP_OK;
+}
+
+tp_status tp_event_wait(tp_event *event) {
+    if (!event) return failure();
+    tp_device *device = device_of_event(event);
+    if (device->backend->wait && !device->inherited)
+        TRY(device->backend->wait(device->native, event->end));
+    return note_completed(event);
+}
+
+tp_status tp_event_poll(tp_event *event, bool *done) {
+    if (!event || !done) return failure();
+    tp_device *device = device_of_event(event);
+    if (device->inherited) return device_lock(device);
+    *done = !device->backend->poll;
+    return *done ? TP_OK : device->backend->poll(device->native, event->end, done);
+}
+
+tp_status check_time_limit(double seconds) {
+    return seconds >= 0 ? TP_OK : FAIL(TP_ERROR_VALUE, "a time limit must be 0 seconds or more");
+}
+
+tp_status tp_event_wait_for(tp_event *event, double seconds) {
+    TRY(check_time_limit(seconds));
+    if (seconds == TP_FOREVER) return tp_event_wait(event);
+    for (double start = seconds_now();;) {
+        bool done;
+        TRY(tp_event_poll(event, &done));
+        if (done) return TP_OK;
+        double waited = seconds_now() - start;
+        if (waited >= seconds)
+            return FAIL(TP_ERROR_TIMEOUT, "the work on %s did not end within the time limit",
+                        device_of_event(event)->id);
+        pause_briefly(waited);
+    }
+}
+
+tp_status tp_event_seconds(tp_event *first, tp_event *last, double *seconds) {
+    if (!first || !last || !seconds) return failure();
+    const tp_device *device = device_of_event(first);
+    if (device_of_event(last) != device)
+        return FAIL(TP_ERROR_VALUE, "the two events are on different devices");
+    TRY(tp_event_wait(first));
+    TRY(tp_event_wait(last));
+    return device->backend->elapsed(device->native, first->start ? first->start : first->end,
+                                    last->end, seconds);
+}

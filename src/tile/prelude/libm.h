@@ -1,0 +1,15 @@
+// For languages whose own maths functions are accurate.
+
+#define PICK(T, c, a, b) ((c) ? (T)(a) : (T)(b))
+
+#define DEFINE_MATHS(T)                                           \
+    INLINE T pick_##T(b8 c, T a, T b) { return c ? a : b; }       \
+    INLINE T inverse_root_##T(T x) { return LIBM_##T(rsqrt)(x); } \
+    INLINE T exponential_##T(T x) { return LIBM_##T(exp)(x); }    \
+    INLINE T error_function_##T(T x) { return LIBM_##T(erf)(x); } \
+    INLINE T logarithm_##T(T x) { return LIBM_##T(log)(x); }      \
+    INLINE T hyperbolic_tangent_##T(T x) { return LIBM_##T(tanh)(x); }
+DEFINE_MATHS(f32)
+#ifdef HAS_F64
+DEFINE_MATHS(f64)
+#endif

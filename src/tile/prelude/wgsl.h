@@ -1,0 +1,36 @@
+// The helpers of code that is to become WGSL. A function with no body is WGSL's own, or is in
+// support.wgsl. One for f64 is never printed, since no kernel may call it.
+
+#define INLINE
+#define GLOBAL
+#define SHARED
+#define UNROLLED _Pragma("unroll")
+#define LIBM_f32(name) float_##name
+#define LIBM_f64(name) name
+
+u32 thread_number(void);
+u32 group_number(void);
+void workgroupBarrier(void);
+void storageBarrier(void);
+
+u32 to_bits_f32(f32 x);
+f32 from_bits_f32(u32 x);
+
+#define PICK(T, c, a, b) ((c) ? (T)(a) : (T)(b))
+INLINE f32 pick_f32(b8 c, f32 a, f32 b) { return c ? a : b; }
+
+// These three are printed for the binding that they reach.
+u32 atomic_read(u32 *place);
+u32 atomic_sum(u32 *place, u32 x);
+u32 atomic_swap(u32 *place, u32 expected, u32 wanted);
+#define PEEK(BITS, place) atomic_read(place)
+#define SWAP_IF(BITS, place, expected, wanted) atomic_swap(place, expected, wanted)
+
+#define DEFINE_INTEGER_ATOMICS(T) \
+    DEFINE_INTEGER_BITS(T, u32) \
+    INLINE void atomic_add_##T(T *place, T x) { atomic_sum(place, x); } \
+    DEFINE_SWAPPED_EXTREMES(T, u32)
+DEFINE_INTEGER_ATOMICS(i32)
+DEFINE_INTEGER_ATOMICS(u32)
+DEFINE_SWAPPED_ADD(f32, u32)
+DEFINE_SWAPPED_EXTREMES(f32, u32)

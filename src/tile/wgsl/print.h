@@ -1,0 +1,74 @@
+// What the parts of the WGSL printer share.
+#ifndef TP_TILE_WGSL_PRINT_H
+#define TP_TILE_WGSL_PRINT_H
+
+#include "tile/wgsl/syntax.h"
+
+// What a pointer can point into. Each is an array of words, which are 64-bit only in the buffer of
+// a 64-bit tensor. In shared memory, smaller elements take a word each.
+typedef struct space {
+    enum { IN_BUFFER, IN_SHARED, IN_UNIFORM } kind;
+    int number;
+    bool is_wide, is_atomic;
+    int bytes; // of shared memory
+} space;
+
+// Integers of under 32 bits are held in an i32.
+typedef struct value {
+    tp_dtype dtype;
+    const char *code;
+    bool is_known; // an integer or a bool, which is `number`
+    int128 number;
+    const char *low; // of a 64-bit integer: its low half as a u32, if that is cheaper than `code`
+    // A pointer to `dtype`. The rest is then its index, as a u32 that counts such elements.
+    space *space;
+    int length; // of an array of registers, whose name is `code`
+} value;
+
+typedef struct variable {
+    const struct variable *outer;
+    const char *name;
+    value value;
+} variable;
+
+typedef struct wgsl {
+    arena *arena;
+    table functions, printed;
+    text finished, *out;
+    const variable *scope;
+    const c_node *function;
+    int names;
+    space **spaces;
+    int space_count;
+} wgsl;
+
+#define CODE(w, ...) format((w)->arena, __VA_ARGS__)
+#define SAY(w, ...) text_line((w)->out, __VA_ARGS__)
+
+// ---- values.c ----
+
+const char *wgsl_type(tp_dtype dtype);
+value known(wgsl *w, tp_dtype dtype, int128 number);
+value convert(wgsl *w, value v, tp_dtype to);
+// Applies one of C's binary operators.
+value operate(wgsl *w, const char *op, value a, value b);
+value evaluate_c(wgsl *w, const c_node *n);
+// An element of an array of registers, or what a pointer points to.
+value place_of_c(wgsl *w, const c_node *n);
+
+// ---- memory.c ----
+
+space *new_space(wgsl *w, space s);
+value pointer_to(wgsl *w, space *s, tp_dtype dtype, value index);
+value index_of(value pointer);
+value cast_pointer(wgsl *w, value pointer, tp_dtype to);
+value load_from(wgsl *w, value pointer);
+void store_to(wgsl *w, value pointer, value v);
+// The bindings and the functions that reach them.
+void declare_spaces(wgsl *w, text *out);
+
+// ---- print.c ----
+
+value call_c(wgsl *w, const c_node *n);
+
+#endif

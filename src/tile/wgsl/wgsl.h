@@ -1,0 +1,16 @@
+// WGSL is printed from the C that the GPU lowering gives, so that the lowering, the elementwise
+// functions and the preludes are each written once. parse.c reads that C, which uses little of the
+// language; values.c prints expressions, memory.c accesses, and print.c statements and functions.
+//
+// Printing spells out C's conversions, and does what WGSL has no way to ask for. It unrolls loops
+// and folds constants, so that tiles stay in registers; and it turns each pointer into an index
+// within one binding.
+#ifndef TP_TILE_WGSL_WGSL_H
+#define TP_TILE_WGSL_WGSL_H
+
+#include "base/arena.h"
+
+// Binding i is the kernel's parameter i. The last one is a uniform, and the others are storage.
+const char *translate_to_wgsl(arena *a, const char *code);
+
+#endif

@@ -1,0 +1,39 @@
+"""Every known way in which a back end or its driver falls short. docs/backends.md explains them.
+
+A test may expect less of a device only through this table.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import tinplate as tp
+
+
+@dataclass(frozen=True)
+class Limits:
+    f64: bool = True
+    wide_atomics: bool = True  # on 64-bit types
+    subnormals: bool = True  # in f32 and bf16; if not, they may count as zero
+    ulps: int = 6  # the most error of a function that is not exact
+    slow: bool = False  # it imitates a GPU, and compiles for seconds
+
+
+def limits(device) -> Limits:
+    found = tp.device(device)
+    everything = tp.devices()
+    slow = everything.index(found) > everything.index(tp.device("cpu"))
+    if found.backend == "webgpu":
+        return Limits(f64=False, wide_atomics=False, subnormals=False, ulps=8, slow=slow)
+    if found.backend == "opencl":
+        return Limits(f64=np.float64 in found.dtypes, ulps=16, slow=slow)
+    return Limits()
+
+
+def default_float(device):
+    return np.float64 if limits(device).f64 else np.float32
+
+
+def as_default(device, host):
+    """NumPy's result, with f64 as the type that the device would have chosen."""
+    host = np.asarray(host)
+    return host.astype(default_float(device)) if host.dtype == np.float64 else host
