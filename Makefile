@@ -5,7 +5,10 @@ WERROR := $(if $(CI),ON,OFF)
 VENV := build/venv
 BIN := $(CURDIR)/$(VENV)/bin
 C_FILES = $(shell find include src python examples tests bench -name '*.[ch]' -o -name '*.inc')
-TESTING := export TINPLATE_CACHE_DIR="$(CURDIR)/build/cache" PATH="$(BIN):$$PATH";
+WGPU = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/wgpu/resources
+# On Linux, the drivers that stand in for GPUs must come up.
+TESTING = export TINPLATE_CACHE_DIR="$(CURDIR)/build/cache" POCL_CACHE_DIR="$(CURDIR)/build/pocl" \
+    TINPLATE_WGPU_DIR="$(WGPU)" TINPLATE_TEST_DRIVERS=$(filter Linux,$(shell uname)) PATH="$(BIN):$$PATH";
 
 .PHONY: demo test test-c test-python lint format bench package packages clean
 
@@ -16,16 +19,17 @@ demo:
 
 test: test-c test-python
 
-# $(call c_tests,folder,options)
+# $(call c_tests,folder,options,one test or nothing)
 define c_tests
-	cmake -S . -B build/$(1) -DTINPLATE_TESTS=ON -DTINPLATE_WERROR=$(WERROR) $(2)
-	cmake --build build/$(1) -j $(JOBS)
-	$(TESTING) ctest --test-dir build/$(1) --output-on-failure -j $(JOBS)
+	$(TESTING) cmake -S . -B build/$(1) -DTINPLATE_TESTS=ON -DTINPLATE_WERROR=$(WERROR) $(2)
+	cmake --build build/$(1) -j $(JOBS) $(addprefix -t ,$(3))
+	$(TESTING) ctest --test-dir build/$(1) --output-on-failure -j $(JOBS) $(addprefix -R ,$(3))
 endef
 
-test-c: packages
+test-c: $(VENV)/ready
 	$(call c_tests,tests,)
 	$(call c_tests,sanitized,-DCMAKE_BUILD_TYPE=Debug -DTINPLATE_SANITIZE='address;undefined')
+	$(call c_tests,threads,-DCMAKE_BUILD_TYPE=Debug -DTINPLATE_SANITIZE=thread,test_streams)
 
 test-python: package test-c
 	$(TESTING) TINPLATE_BUILD="$(CURDIR)/build/tests" pytest -q -rs -n $(JOBS) --maxprocesses 8
@@ -33,8 +37,8 @@ test-python: package test-c
 lint: package test-c
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -n 1 -P $(JOBS) sh -c \
-	    'clang-tidy --quiet "$$@" -- -std=gnu11 -D_GNU_SOURCE -DKERNELS=\"\" -Iinclude -Isrc -Ibuild/tests/generated \
-	     -isystem "$$0" -isystem /usr/local/cuda/include' \
+	    'clang-tidy --quiet "$$@" -- -std=gnu11 -D_GNU_SOURCE -DHAS_WEBGPU -DKERNELS=\"\" -Iinclude -Isrc -Ibuild/tests/generated \
+	     -isystem "$$0" -isystem "$(WGPU)" -isystem /usr/local/cuda/include' \
 	    "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -58,7 +62,8 @@ $(VENV)/ready: tests/requirements.txt | packages
 	touch $@
 
 # Elsewhere than Debian and its kin, install the like of these yourself.
-DEBIAN := cmake pkg-config libcmocka-dev python3-dev python3-venv clang-format clang-tidy
+DEBIAN := cmake pkg-config libcmocka-dev python3-dev python3-venv clang-format clang-tidy \
+    opencl-c-headers ocl-icd-libopencl1 pocl-opencl-icd oclgrind libvulkan1 mesa-vulkan-drivers
 packages:
 	@if command -v dpkg >/dev/null && ! dpkg -s $(DEBIAN) >/dev/null 2>&1; then \
 	    sudo=$$(test "$$(id -u)" = 0 || echo sudo); \

@@ -24,7 +24,9 @@ def race(case, devices, pool) -> list[float]:
     want, *others = (tp.to_numpy(work(arrays).ravel()[-100_000:]) for arrays in placed.values())
     if not all(np.linalg.norm(got - want) <= 1e-3 * np.linalg.norm(want) for got in others):
         raise SystemExit(f"{case.name}: the back ends disagree")
-    jobs = {device: lambda arrays=arrays: tp.eval(work(arrays)) for device, arrays in placed.items()}
+    jobs = {
+        device: lambda arrays=arrays: tp.eval(work(arrays)) for device, arrays in placed.items()
+    }
     return list(median_seconds(jobs, 20, lambda: [tp.synchronize(d) for d in devices]).values())
 
 
@@ -44,7 +46,9 @@ def main() -> None:
     print("|---|" + "--:|" * len(devices))
     for case in chosen:
         base, *times = race(case, devices, pool)
-        print(f"| {case.name} | {base * 1e3:.3g} |", *(f"{base / t:.2f} |" for t in times), flush=True)
+        print(
+            f"| {case.name} | {base * 1e3:.3g} |", *(f"{base / t:.2f} |" for t in times), flush=True
+        )
 
 
 if __name__ == "__main__":

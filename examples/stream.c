@@ -85,6 +85,7 @@ int main(void) {
     tp_scope_close(scope);
 
     printf("%s: %d writes of %d values from %d threads, and %d wrong results: %s\n",
-           tp_device_get_info(device)->id, WRITERS * ROUNDS, COUNT, WRITERS, wrong, wrong ? "FAIL" : "PASS");
+           tp_device_get_info(device)->id, WRITERS * ROUNDS, COUNT, WRITERS, wrong,
+           wrong ? "FAIL" : "PASS");
     return wrong != 0;
 }

@@ -60,7 +60,8 @@ TP_API tp_array *tp_from_host(tp_device *device, tp_dtype dtype, int rank, const
 TP_API tp_array *tp_from_buffer(tp_buffer *buffer, size_t offset, tp_dtype dtype, int rank,
                                 const int64_t *shape);
 // The buffer of a row-major array that can be written, and the offset of its first byte. The array
-// owns it. From then on, work that reads the array runs at once, since the buffer can change unseen.
+// owns it. From then on, work that reads the array runs at once, since the buffer can change
+// unseen.
 TP_API tp_buffer *tp_array_buffer(tp_array *x, size_t *offset);
 // Copies the elements to the host in row-major order. `size` must be their size in bytes.
 TP_API tp_status tp_to_host(tp_array *x, void *data, size_t size);

@@ -98,8 +98,9 @@ typedef struct tp_call_options {
 TP_API tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs,
                          const tp_call_options *options);
 
-// A kernel's code for a target: "ir", "c", "cuda", "opencl" or "wgsl". The arguments give types, consts and
-// dimensions by name; a type left out is f32, a dimension 1024, and tensors are row-major.
+// A kernel's code for a target: "ir", "c", "cuda", "opencl" or "wgsl". The arguments give types,
+// consts and dimensions by name; a type left out is f32, a dimension 1024, and tensors are
+// row-major.
 TP_API tp_text *tp_kernel_emit(tp_kernel *kernel, const char *target, const tp_arg *args,
                                int count);
 // Builds that code with a back end's compiler. Only OpenCL's needs a device.
@@ -114,7 +115,7 @@ typedef struct tp_compile_options {
     const char *file;                // what error messages call the source
     const char *const *defines;      // "NAME" or "NAME=VALUE", ending in NULL
     const char *const *include_dirs; // ending in NULL
-    const char *const *flags; // for the compiler, such as "-cl-std=CL2.0", ending in NULL
+    const char *const *flags;        // for the compiler, such as "-cl-std=CL2.0", ending in NULL
     uint64_t reserved[7];
 } tp_compile_options;
 
@@ -144,7 +145,8 @@ typedef struct tp_launch_options {
 } tp_launch_options;
 
 // Launches a native kernel, after checking the count, kinds and sizes of its arguments. Arrays
-// must be row-major. In OpenCL C, arguments may go by name. A pointer that is not const counts as written.
+// must be row-major. In OpenCL C, arguments may go by name. A pointer that is not const counts as
+// written.
 TP_API tp_status tp_launch(tp_native_kernel *kernel, const tp_arg *args, int count,
                            const tp_launch_options *options);
 
@@ -153,7 +155,8 @@ TP_API tp_status tp_launch(tp_native_kernel *kernel, const tp_arg *args, int cou
 // Changes some arguments of a recorded launch, for later submissions. Commands are numbered from 0.
 // The arguments are given and checked as at first; those left out, or of no kind, stay as they are.
 // A failure changes nothing.
-TP_API tp_status tp_commands_update(tp_commands *commands, int index, const tp_arg *args, int count);
+TP_API tp_status tp_commands_update(tp_commands *commands, int index, const tp_arg *args,
+                                    int count);
 
 TP_END_C
 

@@ -159,9 +159,10 @@ METHOD(launch) {
     PyObject *values, *names;
     tp_launch_options o = {0};
     arguments a;
-    if (!PyArg_ParseTuple(args, "O&OO(KKK)(KKK)(III)O&", to_native, &kernel, &values, &names, o.threads,
-                          o.threads + 1, o.threads + 2, o.groups, o.groups + 1, o.groups + 2,
-                          o.group, o.group + 1, o.group + 2, to_commands, &o.commands) ||
+    if (!PyArg_ParseTuple(args, "O&OO(KKK)(KKK)(III)O&", to_native, &kernel, &values, &names,
+                          o.threads, o.threads + 1, o.threads + 2, o.groups, o.groups + 1,
+                          o.groups + 2, o.group, o.group + 1, o.group + 2, to_commands,
+                          &o.commands) ||
         !read_arguments(values, names, &a))
         return NULL;
     RETURN_STATUS(tp_launch(kernel, a.at, a.count, &o));
@@ -179,6 +180,6 @@ METHOD(commands_update) {
 }
 
 PyMethodDef kernel_functions[] = {
-    ENTRY(kernel_new),    ENTRY(kernel_name), ENTRY(kernel_call),
-    ENTRY(kernel_emit),   ENTRY(module_new),  ENTRY(module_kernel_name),
-    ENTRY(module_kernel), ENTRY(launch), ENTRY(commands_update),     {NULL, NULL, 0, NULL}};
+    ENTRY(kernel_new),      ENTRY(kernel_name),        ENTRY(kernel_call),   ENTRY(kernel_emit),
+    ENTRY(module_new),      ENTRY(module_kernel_name), ENTRY(module_kernel), ENTRY(launch),
+    ENTRY(commands_update), {NULL, NULL, 0, NULL}};

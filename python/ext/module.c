@@ -17,7 +17,7 @@ PyObject *raise_error(void) {
                                [TP_ERROR_COMPILE] = compile_error,
                                [TP_ERROR_DEVICE] = device_error,
                                [TP_ERROR_FILE] = PyExc_OSError,
-[TP_ERROR_TIMEOUT] = PyExc_TimeoutError};
+                               [TP_ERROR_TIMEOUT] = PyExc_TimeoutError};
     tp_status status = tp_last_status();
     PyObject *value =
         PyUnicode_DecodeUTF8(tp_last_error(), (Py_ssize_t)strlen(tp_last_error()), "replace");
@@ -96,7 +96,8 @@ static int fill_module(PyObject *module) {
                       "A device, its driver or its compiler is missing or has failed.", base);
     return !device_error || PyModule_AddStringConstant(module, "version", tp_version()) ||
            add_array_type(module) || PyModule_AddFunctions(module, array_functions) ||
-           PyModule_AddFunctions(module, kernel_functions) || PyModule_AddFunctions(module, stream_functions);
+           PyModule_AddFunctions(module, kernel_functions) ||
+           PyModule_AddFunctions(module, stream_functions);
 }
 
 PyMODINIT_FUNC PyInit__core(void) {

@@ -152,9 +152,10 @@ METHOD(host_op) {
     return none_or_error(status);
 }
 
-PyMethodDef runtime_functions[] = {
-    ENTRY(configure),     ENTRY(stats),        ENTRY(device_list), ENTRY(backend_list),
-    ENTRY(device_open),   ENTRY(device_info),  ENTRY(device_trim), ENTRY(device_queue),
-    ENTRY(synchronize),   ENTRY(eval_pending), ENTRY(queue_new),   ENTRY(queue_wait),
-    ENTRY(queue_mark),    ENTRY(commands_new), ENTRY(submit),      ENTRY(event_wait),
-    ENTRY(event_poll), ENTRY(event_seconds), ENTRY(host_memory),  ENTRY(host_op),     {NULL, NULL, 0, NULL}};
+PyMethodDef runtime_functions[] = {ENTRY(configure),    ENTRY(stats),        ENTRY(device_list),
+                                   ENTRY(backend_list), ENTRY(device_open),  ENTRY(device_info),
+                                   ENTRY(device_trim),  ENTRY(device_queue), ENTRY(synchronize),
+                                   ENTRY(eval_pending), ENTRY(queue_new),    ENTRY(queue_wait),
+                                   ENTRY(queue_mark),   ENTRY(commands_new), ENTRY(submit),
+                                   ENTRY(event_wait),   ENTRY(event_poll),   ENTRY(event_seconds),
+                                   ENTRY(host_memory),  ENTRY(host_op),      {NULL, NULL, 0, NULL}};

@@ -51,5 +51,5 @@ METHOD(turn_end) {
     Py_RETURN_NONE;
 }
 
-PyMethodDef stream_functions[] = {ENTRY(channel_new), ENTRY(reserve), ENTRY(turn_wait), ENTRY(turn_flush),
-                                  ENTRY(turn_end), {NULL, NULL, 0, NULL}};
+PyMethodDef stream_functions[] = {ENTRY(channel_new), ENTRY(reserve),  ENTRY(turn_wait),
+                                  ENTRY(turn_flush),  ENTRY(turn_end), {NULL, NULL, 0, NULL}};

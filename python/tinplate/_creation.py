@@ -84,7 +84,10 @@ def arange(
         count, natural = -((start - int(stop)) // step), to_code(np.int64)
     else:
         start, step = float(start), float(step)
-        count, natural = math.ceil((stop - start) / step), to_code(device_named(device)._default_float)
+        count, natural = (
+            math.ceil((stop - start) / step),
+            to_code(device_named(device)._default_float),
+        )
     wanted, count = to_code(dtype) or natural, max(count, 0)
     if (start, step) == (0, 1):
         return _core.arange(handle_of(device), wanted, count)

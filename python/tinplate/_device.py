@@ -49,7 +49,9 @@ class Device:
 
     @cached_property
     def _default_float(self) -> np.dtype[Any]:
-        return np.dtype(np.float64 if self._dtype_mask >> _dtypes.to_code(np.float64) & 1 else np.float32)
+        return np.dtype(
+            np.float64 if self._dtype_mask >> _dtypes.to_code(np.float64) & 1 else np.float32
+        )
 
     @cached_property
     def _handle(self) -> object:

@@ -82,7 +82,9 @@ class NativeKernel:
             raise ValueError("a group needs at least one thread")
         grid = _three("threads", threads, 2**63), _three("groups", groups, 2**63)
         values = [native_argument(value) for value in (*args, *named.values())]
-        _core.launch(self._handle, values, list(named), *grid, _three("group", group, 2**32), commands)
+        _core.launch(
+            self._handle, values, list(named), *grid, _three("group", group, 2**32), commands
+        )
 
 
 class Module:

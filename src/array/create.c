@@ -8,9 +8,9 @@
 tp_array *array_over(tp_buffer *buffer, tp_dtype dtype, int rank, const int64_t *shape) {
     tp_array view;
     if (buffer && check_dtype_on(buffer->device, dtype)) {
- tp_release(buffer);
- return NULL;
- }
+        tp_release(buffer);
+        return NULL;
+    }
     view_whole(&view, storage_over(buffer, dtype), rank, shape);
     return view.storage ? array_adopting(&view) : NULL;
 }
@@ -47,7 +47,8 @@ tp_array *tp_float(double value) {
 }
 
 static tp_dtype or_float(const tp_device *device, tp_dtype dtype) {
- return dtype || !device ? dtype : default_on(device, TP_F64); }
+    return dtype || !device ? dtype : default_on(device, TP_F64);
+}
 
 tp_array *tp_empty(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape) {
     if (!device || check_shape(dtype = or_float(device, dtype), rank, shape)) return failure_null();
@@ -115,7 +116,8 @@ tp_array *tp_from_buffer(tp_buffer *buffer, size_t offset, tp_dtype dtype, int r
 tp_buffer *tp_array_buffer(tp_array *x, size_t *offset) {
     if (!x || !offset || check_writable(x)) return failure_null();
     if (!is_row_major(x))
-        return FAIL_NULL(TP_ERROR_TYPE, "this array is strided, so its elements are no range of a buffer");
+        return FAIL_NULL(TP_ERROR_TYPE,
+                         "this array is strided, so its elements are no range of a buffer");
     guard g;
     if (graph_enter(&g, device_of(x), 1, &x)) return NULL;
     tp_status status = prepare_write(x->storage, NULL);

@@ -120,11 +120,14 @@ tp_array *tp_where(tp_array *condition, tp_array *x, tp_array *y) {
 
 tp_array *tp_astype(tp_array *x, tp_dtype dtype) {
     if (!x || check_shape(dtype, x->rank, x->shape)) return failure_null();
-    return record_as("astype", (node_recipe){.kind = NODE_MAP,
-                                          .fn = FN_positive,
-                                          .work = dtype,
-                                          .dtype = dtype,
-                                          .count = 1, .operands = {x}}, true);
+    return record_as("astype",
+                     (node_recipe){.kind = NODE_MAP,
+                                   .fn = FN_positive,
+                                   .work = dtype,
+                                   .dtype = dtype,
+                                   .count = 1,
+                                   .operands = {x}},
+                     true);
 }
 
 tp_array *tp_copy(tp_array *x) { return x ? tp_astype(x, dtype_of(x)) : failure_null(); }

@@ -203,7 +203,8 @@ static bool must_run_now(storage *node) {
 
 tp_array *record_node(tp_device *device, const node_recipe *recipe) {
     guard g;
-    if (check_shape(recipe->dtype, recipe->kept, recipe->shape) || check_dtype_on(device, recipe->dtype) || check_dtype_on(device, recipe->work) ||
+    if (check_shape(recipe->dtype, recipe->kept, recipe->shape) ||
+        check_dtype_on(device, recipe->dtype) || check_dtype_on(device, recipe->work) ||
         graph_enter(&g, device, recipe->count, recipe->operands))
         return NULL;
     storage *node = new_node(device, recipe);

@@ -65,8 +65,11 @@ static bool is_too_long(const tp_device *device, int64_t inner) {
 static tp_array *in_halves(tp_array *a, tp_array *b, tp_dtype dtype) {
     int64_t inner = a->shape[a->rank - 1], half = (int64_t)round_up((size_t)inner / 2, 64);
     tp_array *wide_a = as_dtype(a, dtype_wide(dtype)), *wide_b = as_dtype(b, dtype_wide(dtype));
-    return as_dtype(tp_add(tp_matmul(tp_slice(wide_a, -1, 0, half, 1), tp_slice(wide_b, -2, 0, half, 1)),
-                           tp_matmul(tp_slice(wide_a, -1, half, inner, 1), tp_slice(wide_b, -2, half, inner, 1))), dtype);
+    return as_dtype(
+        tp_add(
+            tp_matmul(tp_slice(wide_a, -1, 0, half, 1), tp_slice(wide_b, -2, 0, half, 1)),
+            tp_matmul(tp_slice(wide_a, -1, half, inner, 1), tp_slice(wide_b, -2, half, inner, 1))),
+        dtype);
 }
 
 static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int batch_rank,
@@ -75,8 +78,7 @@ static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int 
     int64_t m = a->shape[a->rank - 2], n = b->shape[b->rank - 1];
     if (m <= 1 || n <= 1 || m <= FEW_RESULTS / n || !a->size || !b->size)
         return as_sum(a, b, dtype);
-    if (is_too_long(device_of(a), a->shape[a->rank - 1]))
- return in_halves(a, b, dtype);
+    if (is_too_long(device_of(a), a->shape[a->rank - 1])) return in_halves(a, b, dtype);
     a = as_batch(as_dtype(a, dtype), batch_rank, shape);
     b = as_batch(as_dtype(b, dtype), batch_rank, shape);
     if (!a || !b) return NULL;

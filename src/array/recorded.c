@@ -52,7 +52,8 @@ tp_status keep_call(tp_commands *list, int index, tp_commands *single, tp_kernel
     r->kernel = retain(kernel);
     for (int i = 0; i < r->count; i++) {
         const symbol *s = &kernel->routine->symbols[i];
-        if (is_tensor(s) && !by_symbol[i]) r->args[i] = tp_arg_array(NULL, retain(tensors[s->tensor]));
+        if (is_tensor(s) && !by_symbol[i])
+            r->args[i] = tp_arg_array(NULL, retain(tensors[s->tensor]));
     }
     tp_status status = commands_adopt(list, index, single, r);
     tp_release(r);
@@ -63,7 +64,9 @@ tp_status record_launch(tp_native_kernel *kernel, const tp_arg *const *args, int
                         const tp_launch_options *options, int index) {
     tp_launch_options alone = *options;
     alone.commands = tp_commands_new(commands_device(options->commands));
-    recipe *r = alone.commands && !launch_ordered(kernel, args, count, &alone) ? recipe_new(args, count) : NULL;
+    recipe *r = alone.commands && !launch_ordered(kernel, args, count, &alone)
+                    ? recipe_new(args, count)
+                    : NULL;
     if (r) {
         r->native = retain(kernel);
         r->grid = *options;
@@ -74,17 +77,20 @@ tp_status record_launch(tp_native_kernel *kernel, const tp_arg *const *args, int
     return status;
 }
 
-static tp_status update(const recipe *r, tp_commands *list, int index, const tp_arg *args, int count) {
+static tp_status update(const recipe *r, tp_commands *list, int index, const tp_arg *args,
+                        int count) {
     const tp_arg *ordered[MAX_SYMBOLS];
-    _Static_assert((int)MAX_SYMBOLS >= (int)MAX_BINDINGS, "one list holds either kind of arguments");
+    _Static_assert((int)MAX_SYMBOLS >= (int)MAX_BINDINGS,
+                   "one list holds either kind of arguments");
     int given = r->count;
     TRY(r->kernel ? match_arguments(r->kernel, args, count, ordered)
                   : order_native_arguments(r->native, args, count, ordered, &given));
     for (int i = 0; i < r->count; i++)
         if (i >= given || !ordered[i] || ordered[i]->kind == TP_ARG_NONE)
             ordered[i] = r->kernel && r->args[i].kind == TP_ARG_NONE ? NULL : &r->args[i];
-    return r->kernel ? record_call_again(r->kernel, ordered, list, index)
-                     : record_launch(r->native, ordered, (int)max64(given, r->count), &r->grid, index);
+    return r->kernel
+               ? record_call_again(r->kernel, ordered, list, index)
+               : record_launch(r->native, ordered, (int)max64(given, r->count), &r->grid, index);
 }
 
 tp_status tp_commands_update(tp_commands *commands, int index, const tp_arg *args, int count) {

@@ -98,7 +98,9 @@ tp_array *tp_prod(tp_array *x, const tp_reduce_options *options) {
 tp_array *tp_mean(tp_array *x, const tp_reduce_options *options) {
     if (!x) return failure_null();
     tp_reduce_options wide = options ? *options : (tp_reduce_options){0};
-    tp_dtype dtype = wide.dtype ? wide.dtype : is_float(dtype_of(x)) ? dtype_of(x) : default_on(device_of(x), TP_F64);
+    tp_dtype dtype = wide.dtype              ? wide.dtype
+                     : is_float(dtype_of(x)) ? dtype_of(x)
+                                             : default_on(device_of(x), TP_F64);
     wide.dtype = is_half(dtype) ? TP_F32 : dtype;
     tp_scope scope = tp_scope_open();
     tp_array *sum = accumulate("mean", FN_add, x, &wide);

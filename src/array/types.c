@@ -26,7 +26,9 @@ tp_dtype default_on(const tp_device *device, tp_dtype dtype) {
 
 tp_status check_dtype_on(const tp_device *device, tp_dtype dtype) {
     if (!is_dtype(dtype) || device_has(device, dtype)) return TP_OK;
-    return FAIL(TP_ERROR_TYPE, "%s has no f64 (float64); convert the data to f32 (float32), or use the CPU", device->id);
+    return FAIL(TP_ERROR_TYPE,
+                "%s has no f64 (float64); convert the data to f32 (float32), or use the CPU",
+                device->id);
 }
 
 tp_dtype common_dtype(int count, tp_array *const *arrays) {

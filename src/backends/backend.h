@@ -14,12 +14,12 @@ enum { MAX_DEVICES_EACH = 32, MAX_BINDINGS = 128 };
 typedef struct device_facts {
     tp_device_info info; // the runtime sets its strings
     char name[128];
-    int ordinal;      // within its back end, set by the runtime; 0 for an example
-    bool is_software; // it only imitates a GPU, so it is never the default
+    int ordinal;           // within its back end, set by the runtime; 0 for an example
+    bool is_software;      // it only imitates a GPU, so it is never the default
     char architecture[32]; // for `compile`
     char compiler[320];    // all that compiled code depends on besides its source; "" for none
     tile_target target;
-    int max_tensors; // that one kernel can be given
+    int max_tensors;          // that one kernel can be given
     size_t pointer_alignment; // of a native kernel's offsets; 0 for any
     uint64_t max_groups[3];
     uint32_t max_group[3];
@@ -34,12 +34,13 @@ typedef struct kernel_source {
     const char *text, *file;
     bool generated;    // by the tile compiler, so arithmetic must be exactly as written
     const char *entry; // of a native kernel to describe; or NULL to list them
-    const char *const *defines, *const *include_dirs, *const *flags; // each ends in NULL, or is NULL
+    const char *const *defines, *const *include_dirs,
+                                    *const *flags; // each ends in NULL, or is NULL
 } kernel_source;
 
 // One allocation: text, a NUL, then machine code. The text of a listing is a name on each line.
-// That of an entry starts with a line of its symbol, and any group size that it requires: "k 8 8 1".
-// Each parameter follows on a line, as a letter, a size and any name: "r8 x".
+// That of an entry starts with a line of its symbol, and any group size that it requires: "k 8 8
+// 1". Each parameter follows on a line, as a letter, a size and any name: "r8 x".
 typedef struct compiled {
     char *bytes;
     size_t size;
@@ -47,7 +48,7 @@ typedef struct compiled {
 
 typedef struct parameter {
     enum { READ_POINTER = 'r', WRITTEN_POINTER = 'w', PLAIN_VALUE = 'v', LOCAL_MEMORY = 'l' } kind;
-    uint32_t size; // local memory is passed as its size, in 8 bytes
+    uint32_t size;    // local memory is passed as its size, in 8 bytes
     const char *name; // or NULL
 } parameter;
 
@@ -96,11 +97,11 @@ typedef struct command {
 
 typedef struct backend {
     const char *name;
-    const char *language; // of its native kernels, or NULL
+    const char *language;  // of its native kernels, or NULL
     bool local_parameters; // those have a parameter for each piece of local memory
     bool survives_fork;
-    // Kernels can use memory that the host reaches. If not, `alloc` is asked for such memory only to
-    // stage transfers, and it is only ever one side of a copy.
+    // Kernels can use memory that the host reaches. If not, `alloc` is asked for such memory only
+    // to stage transfers, and it is only ever one side of a copy.
     bool shares_memory;
 
     // Returns how many devices it has described. If none, it has recorded why.

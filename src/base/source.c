@@ -4,7 +4,6 @@
 
 enum { SHOWN_BYTES = 160 }; // of a line, on each side of the caret
 
-
 const char *source_start(const source *s) {
     return s->text + (strncmp(s->text, "\xef\xbb\xbf", 3) ? 0 : 3);
 }

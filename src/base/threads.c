@@ -188,7 +188,9 @@ void pause_briefly(double waited) {
     if (waited < 2e-3)
         sched_yield();
     else
-        nanosleep(&(struct timespec){.tv_nsec = waited < 64e-3 ? (long)(waited * 1e9 / 64) : 1000000}, NULL);
+        nanosleep(
+            &(struct timespec){.tv_nsec = waited < 64e-3 ? (long)(waited * 1e9 / 64) : 1000000},
+            NULL);
 }
 
 uint64_t host_memory(void) {

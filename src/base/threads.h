@@ -23,7 +23,8 @@ int usable_cores(void);
 // The bytes of memory that the machine has.
 uint64_t host_memory(void);
 
-// Starts a detached thread that takes no signals, so that the application's handlers run on its own.
+// Starts a detached thread that takes no signals, so that the application's handlers run on its
+// own.
 bool start_thread(void *(*body)(void *), void *context);
 
 // A pause between two polls, which grows with the seconds that have been waited already.

@@ -26,7 +26,8 @@ static number choice(reader *r);
 
 // Of the __has_ tests, only that for a file can be true.
 static number named(reader *r, const cpp_token *name) {
-    if (strncmp(name->text, "__has_", 6) != 0 || !accept(r, "(")) return (number){token_is(name, "true"), false};
+    if (strncmp(name->text, "__has_", 6) != 0 || !accept(r, "("))
+        return (number){token_is(name, "true"), false};
     const char *file;
     bool found = token_is(name, "__has_include") && find_include(r->p, &r->at, &file);
     while (r->at->kind != CPP_END && !token_is(r->at, ")")) r->at = r->at->next;
@@ -49,7 +50,8 @@ static number literal(const reader *r, const cpp_token *t) {
 
 static number operand(reader *r) {
     const cpp_token *t = r->at;
-    if (++r->depth > MAX_NESTING) CPP_ERROR(r->p, t, "this condition nests more than %d deep", MAX_NESTING);
+    if (++r->depth > MAX_NESTING)
+        CPP_ERROR(r->p, t, "this condition nests more than %d deep", MAX_NESTING);
     if (t->next) r->at = t->next;
     number n;
     if (token_is(t, "(")) {
@@ -69,8 +71,10 @@ static number operand(reader *r) {
 static number combine(const reader *r, const cpp_token *op, number a, number b) {
     bool shifts = token_is(op, "<<") || token_is(op, ">>");
     bool is_unsigned = a.is_unsigned || (b.is_unsigned && !shifts);
-    int128 x = is_unsigned ? (int128)a.bits : (int64_t)a.bits, y = is_unsigned ? (int128)b.bits : (int64_t)b.bits, result;
-    if (!y && !r->unused && (token_is(op, "/") || token_is(op, "%"))) CPP_ERROR(r->p, op, "this divides by zero");
+    int128 x = is_unsigned ? (int128)a.bits : (int64_t)a.bits,
+           y = is_unsigned ? (int128)b.bits : (int64_t)b.bits, result;
+    if (!y && !r->unused && (token_is(op, "/") || token_is(op, "%")))
+        CPP_ERROR(r->p, op, "this divides by zero");
     bool is_truth = fold_operator(op->text, x, y, &result);
     return (number){(uint64_t)result, is_unsigned && !is_truth};
 }

@@ -25,7 +25,7 @@ typedef struct cpp_token {
     int line;
     cpp_kind kind;
     bool spaced, starts_line;
-    bool painted;        // a macro's name that was met inside its own expansion, and stays as it is
+    bool painted; // a macro's name that was met inside its own expansion, and stays as it is
     struct macro *leaves; // for an end that marks the end of this macro's expansion
 } cpp_token;
 

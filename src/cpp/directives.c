@@ -38,7 +38,9 @@ const source *find_include(preprocessor *p, const cpp_token **at, const char **n
     }
     *at = t->next;
     *name = text_chars(&chars);
-    return p->options->find ? p->options->find(p->options->context, *name, t != first, first->source) : NULL;
+    return p->options->find
+               ? p->options->find(p->options->context, *name, t != first, first->source)
+               : NULL;
 }
 
 static void include(preprocessor *p, cpp_token *line) {
@@ -145,14 +147,16 @@ cpp_token *read_token(preprocessor *p) {
 static void define_option(preprocessor *p, const char *define) {
     int length = (int)strcspn(define, "=");
     source *s = ARENA_NEW(p->arena, source, 1);
-    *s = (source){"<defines>", format(p->arena, "%.*s %s", length, define, define[length] ? define + length + 1 : "1")};
+    *s = (source){"<defines>", format(p->arena, "%.*s %s", length, define,
+                                      define[length] ? define + length + 1 : "1")};
     define_macro(p, cpp_split(p->arena, s));
 }
 
 cpp_token *preprocess(arena *a, const source *main, const cpp_options *options) {
     preprocessor p = {.arena = a, .options = options, .input = ARENA_NEW(a, cpp_token, 1)};
     *p.input = (cpp_token){.text = "", .source = main, .at = main->text + strlen(main->text)};
-    for (const char *const *define = options->defines; define && *define; define++) define_option(&p, *define);
+    for (const char *const *define = options->defines; define && *define; define++)
+        define_option(&p, *define);
     enter_file(&p, main);
     return expand_list(&p, p.input);
 }

@@ -4,7 +4,8 @@
 
 cpp_token *copy_token(preprocessor *p, const cpp_token *t) {
     if (++p->tokens_made > MAX_TOKENS)
-        CPP_ERROR(p, t, "the source has more than %d tokens once its macros are expanded", MAX_TOKENS);
+        CPP_ERROR(p, t, "the source has more than %d tokens once its macros are expanded",
+                  MAX_TOKENS);
     cpp_token *copy = ARENA_NEW(p->arena, cpp_token, 1);
     *copy = *t;
     copy->next = NULL;
@@ -12,7 +13,8 @@ cpp_token *copy_token(preprocessor *p, const cpp_token *t) {
     return copy;
 }
 
-static cpp_token *token_at(preprocessor *p, const cpp_token *place, cpp_kind kind, const char *text) {
+static cpp_token *token_at(preprocessor *p, const cpp_token *place, cpp_kind kind,
+                           const char *text) {
     cpp_token *t = copy_token(p, place);
     t->kind = kind;
     t->text = text;
@@ -43,7 +45,8 @@ static const cpp_token *read_parameters(preprocessor *p, macro *m, const cpp_tok
         t = t->next;
         bool named = t->kind == CPP_NAME;
         if (!named && !token_is(t, "...")) CPP_ERROR(p, t, "expected a parameter's name");
-        *ARENA_PUSH(p->arena, const char *, m->parameters, m->parameter_count) = named ? t->text : "__VA_ARGS__";
+        *ARENA_PUSH(p->arena, const char *, m->parameters, m->parameter_count) =
+            named ? t->text : "__VA_ARGS__";
         if (named) t = t->next;
         m->is_variadic = token_is(t, "...");
         if (m->is_variadic) t = t->next;
@@ -79,7 +82,8 @@ static void read_arguments(preprocessor *p, use *u) {
     token_list argument = {0};
     for (int depth = 1; depth;) {
         cpp_token *t = read_token(p);
-        if (t->kind == CPP_END) CPP_ERROR(p, u->name, "the arguments of `%s` never end", u->name->text);
+        if (t->kind == CPP_END)
+            CPP_ERROR(p, u->name, "the arguments of `%s` never end", u->name->text);
         depth += token_is(t, "(") - token_is(t, ")");
         bool in_rest = m->is_variadic && count + 1 >= m->parameter_count;
         if (depth > 1 || (depth && (in_rest || !token_is(t, ",")))) {
@@ -92,8 +96,10 @@ static void read_arguments(preprocessor *p, use *u) {
     }
     if (m->is_variadic && count + 1 == m->parameter_count)
         *ARENA_PUSH(p->arena, cpp_token *, u->raw, count) = token_at(p, u->name, CPP_END, "");
-    if (count != m->parameter_count && (m->parameter_count || count > 1 || u->raw[0]->kind != CPP_END))
-        CPP_ERROR(p, u->name, "the macro `%s` takes %d arguments, but has %d", u->name->text, m->parameter_count, count);
+    if (count != m->parameter_count &&
+        (m->parameter_count || count > 1 || u->raw[0]->kind != CPP_END))
+        CPP_ERROR(p, u->name, "the macro `%s` takes %d arguments, but has %d", u->name->text,
+                  m->parameter_count, count);
     u->expanded = ARENA_NEW(p->arena, cpp_token *, count);
 }
 
@@ -118,7 +124,8 @@ static void add(preprocessor *p, use *u, cpp_token *t) {
         return;
     }
     source both = {"", format(p->arena, "%s%s", left->text, t->text)};
-    const cpp_token *joined = both.text[0] == '/' && both.text[1] != '=' ? NULL : cpp_split(p->arena, &both);
+    const cpp_token *joined =
+        both.text[0] == '/' && both.text[1] != '=' ? NULL : cpp_split(p->arena, &both);
     if (!joined || joined->next->kind != CPP_END)
         CPP_ERROR(p, u->name, "joining `%s` and `%s` gives no single token", left->text, t->text);
     left->kind = joined->kind;
@@ -158,9 +165,11 @@ static void substitute(preprocessor *p, use *u) {
         if (token_is(t, "##")) {
             u->pastes = true;
         } else if (token_is(t, "#") && parameter_of(m, t->next) >= 0) {
-            add(p, u, token_at(p, u->name, CPP_STRING, spell(p, u->raw[parameter_of(m, t->next)], true)));
+            add(p, u,
+                token_at(p, u->name, CPP_STRING, spell(p, u->raw[parameter_of(m, t->next)], true)));
             t = t->next;
-        } else if (token_is(t, ",") && token_is(t->next, "##") && parameter_of(m, t->next->next) == rest) {
+        } else if (token_is(t, ",") && token_is(t->next, "##") &&
+                   parameter_of(m, t->next->next) == rest) {
             // The comma goes if nothing would follow it.
             if (u->raw[rest]->kind != CPP_END) add(p, u, token_at(p, u->name, CPP_MARK, ","));
             t = t->next;
@@ -249,7 +258,8 @@ static cpp_token *read_expanded(preprocessor *p) {
 }
 
 cpp_token *expand_list(preprocessor *p, cpp_token *list) {
-    if (++p->nesting > MAX_NESTING) CPP_ERROR(p, list, "macros' arguments nest more than %d deep", MAX_NESTING);
+    if (++p->nesting > MAX_NESTING)
+        CPP_ERROR(p, list, "macros' arguments nest more than %d deep", MAX_NESTING);
     cpp_token *outer = p->input;
     p->input = list;
     token_list result = {0};

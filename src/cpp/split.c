@@ -55,7 +55,9 @@ static bool continues_name(char c) { return is_letter(c) || is_digit(c) || c == 
 static const char *past_number(const char *c) {
     for (char previous = 0;; previous = *c, c = after(c)) {
         bool signs = (*c == '+' || *c == '-') && ((previous | 32) == 'e' || (previous | 32) == 'p');
-        if (!signs && *c != '.' && !continues_name(*c) && !(*c == '\'' && continues_name(*after(c)))) return c;
+        if (!signs && *c != '.' && !continues_name(*c) &&
+            !(*c == '\'' && continues_name(*after(c))))
+            return c;
     }
 }
 
@@ -69,8 +71,9 @@ static const char *past_quotes(const char *start) {
 }
 
 static const char *past_mark(const char *start) {
-    static const char marks[][4] = {"<<=", ">>=", "...", "->*", "##", "::", "->", "++", "--", "<<", ">>", "<=", ">=", "==",
-                                    "!=",  "&&",  "||",  "+=",  "-=", "*=", "/=", "%=", "&=", "|=", "^=", ".*"};
+    static const char marks[][4] = {"<<=", ">>=", "...", "->*", "##", "::", "->", "++", "--",
+                                    "<<",  ">>",  "<=",  ">=",  "==", "!=", "&&", "||", "+=",
+                                    "-=",  "*=",  "/=",  "%=",  "&=", "|=", "^=", ".*"};
     for (int i = 0; i < COUNT(marks); i++) {
         const char *c = start, *wanted = marks[i];
         for (; *wanted && *c == *wanted; wanted++) c = after(c);
@@ -113,8 +116,16 @@ cpp_token *cpp_split(arena *a, const source *file) {
 }
 
 int binary_precedence(const cpp_token *t) {
-    static const char *const levels[][5] = {{"||"}, {"&&"}, {"|"}, {"^"}, {"&"}, {"==", "!="},
-                                            {"<", ">", "<=", ">="}, {"<<", ">>"}, {"+", "-"}, {"*", "/", "%"}};
+    static const char *const levels[][5] = {{"||"},
+                                            {"&&"},
+                                            {"|"},
+                                            {"^"},
+                                            {"&"},
+                                            {"==", "!="},
+                                            {"<", ">", "<=", ">="},
+                                            {"<<", ">>"},
+                                            {"+", "-"},
+                                            {"*", "/", "%"}};
     for (int level = 0; t->kind == CPP_MARK && level < COUNT(levels); level++)
         for (const char *const *mark = levels[level]; *mark; mark++)
             if (token_is(t, *mark)) return level + 1;
@@ -126,7 +137,9 @@ uint64_t integer_value(const char *text, const char **suffix) {
     uint64_t value = 0;
     for (text += base == 16 || base == 2 ? 2 : 0;; text++) {
         if (*text == '\'') continue;
-        int digit = is_digit(*text) ? *text - '0' : is_letter(*text) ? (*text | 32) - 'a' + 10 : base;
+        int digit = is_digit(*text)    ? *text - '0'
+                    : is_letter(*text) ? (*text | 32) - 'a' + 10
+                                       : base;
         if (digit >= base) break;
         value = value * (uint64_t)base + (uint64_t)digit;
     }

@@ -68,8 +68,10 @@ static baked *bake_run(const tp_device *device, entry *const *run, int count) {
 static void bake_locked(tp_commands *list) {
     for (int first = 0, end; first < list->count; first = end + 1) {
         entry **entries = list->entries;
-        for (end = first; end < list->count && !entries[end]->changes && !entries[end]->is_empty;) end++;
-        if (end - first > 1) entries[first]->baked = bake_run(list->device, entries + first, end - first);
+        for (end = first; end < list->count && !entries[end]->changes && !entries[end]->is_empty;)
+            end++;
+        if (end - first > 1)
+            entries[first]->baked = bake_run(list->device, entries + first, end - first);
     }
 }
 
@@ -179,8 +181,11 @@ void *commands_recipe(tp_commands *list, int index) {
     void *recipe = index >= 0 && index < count ? tp_retain(list->entries[index]->recipe) : NULL;
     device_unlock(list->device);
     if (index < 0 || index >= count)
-        return FAIL_NULL(TP_ERROR_INDEX, "a list of %d commands has none numbered %d", count, index);
-    return recipe ? recipe : FAIL_NULL(TP_ERROR_VALUE, "command %d is a copy or a fill, not a launch", index);
+        return FAIL_NULL(TP_ERROR_INDEX, "a list of %d commands has none numbered %d", count,
+                         index);
+    return recipe
+               ? recipe
+               : FAIL_NULL(TP_ERROR_VALUE, "command %d is a copy or a fill, not a launch", index);
 }
 
 tp_status tp_record_copy(tp_commands *commands, tp_buffer *to, size_t to_offset, tp_buffer *from,
@@ -199,7 +204,8 @@ tp_status tp_record_fill(tp_commands *commands, tp_buffer *buffer, size_t offset
     if (!commands) return failure();
     TRY(check_range(buffer, offset, size));
     const use written = {buffer, offset, true};
-    return record(commands, &(work){{.kind = COMMAND_FILL, .size = size, .value = value}, &written, 1, NULL});
+    return record(commands,
+                  &(work){{.kind = COMMAND_FILL, .size = size, .value = value}, &written, 1, NULL});
 }
 
 // ---- Submitting ----

@@ -18,7 +18,10 @@ typedef struct driver {
 struct counters counters;
 
 // Best first.
-static driver drivers[BACKEND_COUNT] = {{.backend = &cuda_backend}, {.backend = &opencl_backend}, {.backend = &webgpu_backend}, {.backend = &cpu_backend}};
+static driver drivers[BACKEND_COUNT] = {{.backend = &cuda_backend},
+                                        {.backend = &opencl_backend},
+                                        {.backend = &webgpu_backend},
+                                        {.backend = &cpu_backend}};
 static pthread_mutex_t registry = PTHREAD_MUTEX_INITIALIZER;
 
 tp_stats tp_get_stats(void) {
@@ -180,7 +183,8 @@ tp_device *tp_device_open(const char *id) {
         return id ? NULL : FAIL_NULL(TP_ERROR_MEMORY, "out of memory while listing devices");
     pthread_mutex_lock(&registry);
     tp_status status = device->inherited ? refuse_inherited(device) : TP_OK;
-    if (!status && !device->queue) status = device->backend->open(device->facts.ordinal, &device->native);
+    if (!status && !device->queue)
+        status = device->backend->open(device->facts.ordinal, &device->native);
     if (!status && !device->queue) device->queue = tp_queue_new(device);
     bool ready = !status && device->queue;
     pthread_mutex_unlock(&registry);

@@ -204,7 +204,8 @@ tp_text *tp_kernel_emit(tp_kernel *kernel, const char *target, const tp_arg *arg
             return emit_for(kernel, &facts.target, as_ir, args, count);
     }
     return FAIL_NULL(TP_ERROR_VALUE,
-                     "there is no target \"%.64s\"; the targets are ir, c, cuda, opencl and wgsl", target);
+                     "there is no target \"%.64s\"; the targets are ir, c, cuda, opencl and wgsl",
+                     target);
 }
 
 tp_status tp_kernel_check(tp_kernel *kernel, const char *name, const tp_arg *args, int count) {
@@ -215,8 +216,7 @@ tp_status tp_kernel_check(tp_kernel *kernel, const char *name, const tp_arg *arg
     compiled result = {0};
     counters.compiles++;
     tp_status status = b->compile(
-        &facts,
-        &(kernel_source){.text = code->chars, .file = "tile", .generated = true}, &result);
+        &facts, &(kernel_source){.text = code->chars, .file = "tile", .generated = true}, &result);
     free(result.bytes);
     tp_release(code);
     return status;

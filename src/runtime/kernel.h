@@ -54,8 +54,8 @@ struct tp_native_kernel {
     uint32_t group[3]; // the size that its source requires, or zeros
 };
 
-// Puts arguments in the order of the kernel's parameters, with NULL for one that is not given. Local
-// memory that fills no parameter follows, up to `*ordered_count`.
+// Puts arguments in the order of the kernel's parameters, with NULL for one that is not given.
+// Local memory that fills no parameter follows, up to `*ordered_count`.
 tp_status order_native_arguments(const tp_native_kernel *kernel, const tp_arg *args, int count,
                                  const tp_arg *ordered[MAX_BINDINGS], int *ordered_count);
 tp_status check_none_missing(const tp_native_kernel *kernel, const tp_arg *const *ordered);

@@ -34,16 +34,19 @@ tp_status order_native_arguments(const tp_native_kernel *k, const tp_arg *args, 
     for (int i = 0; i < k->parameter_count; i++) ordered[i] = NULL;
     int next = 0;
     for (const tp_arg *arg = args; arg < args + count; arg++) {
-        if (arg->kind == TP_ARG_LOCAL && !arg->name && !k->device->backend->local_parameters && *ordered_count < MAX_BINDINGS) {
+        if (arg->kind == TP_ARG_LOCAL && !arg->name && !k->device->backend->local_parameters &&
+            *ordered_count < MAX_BINDINGS) {
             ordered[(*ordered_count)++] = arg;
             continue;
         }
         int index = arg->name ? parameter_named(k, arg->name) : next++;
         if (index < 0)
             return FAIL(TP_ERROR_TYPE, "%s has no parameter called `%.64s`%s", k->name, arg->name,
-                        k->parameter_count && !k->parameters->name ? "; it takes them by position" : "");
+                        k->parameter_count && !k->parameters->name ? "; it takes them by position"
+                                                                   : "");
         if (index >= k->parameter_count)
-            return FAIL(TP_ERROR_TYPE, "%s takes %d arguments, but has more", k->name, k->parameter_count);
+            return FAIL(TP_ERROR_TYPE, "%s takes %d arguments, but has more", k->name,
+                        k->parameter_count);
         if (ordered[index])
             return FAIL(TP_ERROR_TYPE, "%s: %s is given twice", k->name, label_of(k, index).chars);
         ordered[index] = arg;
@@ -68,7 +71,8 @@ typedef struct packed {
 static tp_status pack_bytes(const tp_native_kernel *k, const void *bytes, size_t size, packed *p) {
     size_t *used = &p->work.command.scalar_size;
     if (size > SCALAR_BYTES - *used)
-        return FAIL(TP_ERROR_VALUE, "%s: its values take more than %d bytes", k->name, SCALAR_BYTES);
+        return FAIL(TP_ERROR_VALUE, "%s: its values take more than %d bytes", k->name,
+                    SCALAR_BYTES);
     memcpy(p->scalars + *used, bytes, size);
     *used += round_up(size, 8);
     return TP_OK;
@@ -94,16 +98,18 @@ static tp_status pack_pointer(const tp_native_kernel *k, int index, const tp_arg
     if (given) TRY(check_range(arg->as.buffer, arg->size, 0));
     size_t alignment = k->device->facts.pointer_alignment;
     if (given && alignment && arg->size % alignment)
-        return FAIL(TP_ERROR_VALUE,
-                    "%s: %s starts %zu bytes into its buffer, but %s needs a multiple of %zu; pass a copy",
-                    k->name, label_of(k, index).chars, arg->size, k->device->id, alignment);
+        return FAIL(
+            TP_ERROR_VALUE,
+            "%s: %s starts %zu bytes into its buffer, but %s needs a multiple of %zu; pass a copy",
+            k->name, label_of(k, index).chars, arg->size, k->device->id, alignment);
     p->uses[p->work.use_count++] = (use){given ? arg->as.buffer : NULL, given ? arg->size : 0,
                                          k->parameters[index].kind == WRITTEN_POINTER};
     return TP_OK;
 }
 
 static tp_status pack_local(const tp_native_kernel *k, int index, const tp_arg *arg, packed *p) {
-    uint32_t *used = &p->work.command.local_bytes, most = (uint32_t)k->device->facts.info.local_memory;
+    uint32_t *used = &p->work.command.local_bytes,
+             most = (uint32_t)k->device->facts.info.local_memory;
     if (arg->kind != TP_ARG_LOCAL)
         return FAIL(TP_ERROR_TYPE, "%s: %s is local memory, so pass its size (in Python, as Local)",
                     k->name, label_of(k, index).chars);

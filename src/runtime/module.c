@@ -29,7 +29,8 @@ static tp_status describe_source(const backend *b, const char *text,
     *source = (kernel_source){.text = text,
                               .file = o.file ? o.file : "source",
                               .defines = o.defines,
-                              .include_dirs = o.include_dirs, .flags = o.flags};
+                              .include_dirs = o.include_dirs,
+                              .flags = o.flags};
     return TP_OK;
 }
 
@@ -124,7 +125,8 @@ static void build_kernel(arena *a, void *context) {
     if (compile_cached(k->device, &source, &b->code)) arena_escape(a);
     size_t length = strcspn(b->code.bytes, " \n");
     char *at = b->code.bytes + length;
-    for (int axis = 0; axis < 3 && *at == ' '; axis++) k->group[axis] = (uint32_t)strtoul(at, &at, 10);
+    for (int axis = 0; axis < 3 && *at == ' '; axis++)
+        k->group[axis] = (uint32_t)strtoul(at, &at, 10);
     for (; at[0] && at[1]; at += strcspn(at, "\n")) {
         parameter *p = ARENA_PUSH(a, parameter, k->parameters, k->parameter_count);
         p->kind = (unsigned char)at[1];
@@ -148,9 +150,8 @@ tp_native_kernel *tp_module_kernel(tp_module *module, const char *name,
                                    UNUSED const tp_arg *constants, int count) {
     if (!module || !name) return failure_null();
     if (count)
-        return FAIL_NULL(
-            TP_ERROR_VALUE,
-            "the language %s has no function constants; use defines", module->device->backend->language);
+        return FAIL_NULL(TP_ERROR_VALUE, "the language %s has no function constants; use defines",
+                         module->device->backend->language);
     tp_native_kernel *k = object_new(sizeof *k, destroy_kernel);
     if (!k) return NULL;
     k->device = module->device;

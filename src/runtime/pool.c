@@ -105,7 +105,8 @@ static tp_buffer *new_block_locked(tp_device *device, size_t size, tp_memory kin
     pool *p = pool_of(device, kind);
     size_t capacity = class_size(size), limit = memory_limit_of(device);
     if (capacity > limit - p->live) return out_of_memory(device, p, size);
-    size_t real = capacity < device->facts.info.max_buffer ? capacity : device->facts.info.max_buffer;
+    size_t real =
+        capacity < device->facts.info.max_buffer ? capacity : device->facts.info.max_buffer;
     trim_locked(p, limit - p->live - capacity);
     tp_buffer *b = allocate_zeroed(sizeof *b);
     if (!b) return NULL;

@@ -86,8 +86,10 @@ static void specialise(arena *a, void *context) {
     program *p = r->program;
     const ir_kernel *k = p->ir = tile_specialise(a, r->binding, r->traits, r->extent_bits);
     for (int i = 0; i < k->tensor_count; i++)
-        p->parameters[i] = (parameter){.kind = k->tensors[i].written ? WRITTEN_POINTER : READ_POINTER, .size = 8};
-    p->parameters[k->tensor_count] = (parameter){.kind = PLAIN_VALUE, .size = 8 * (uint32_t)launch_words(k, &p->device->facts.target)};
+        p->parameters[i] =
+            (parameter){.kind = k->tensors[i].written ? WRITTEN_POINTER : READ_POINTER, .size = 8};
+    p->parameters[k->tensor_count] = (parameter){
+        .kind = PLAIN_VALUE, .size = 8 * (uint32_t)launch_words(k, &p->device->facts.target)};
     if (!is_cpu(p->device)) return;
     p->interpreter = interpreter_new(k);
     p->interpreted.code.programs_per_group = 1;
@@ -213,7 +215,8 @@ tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel 
     if (r->tensor_count > device->facts.max_tensors)
         return FAIL(TP_ERROR_VALUE, "%s has %d tensors, but a kernel on %s may have %d", r->name,
                     r->tensor_count, device->id, device->facts.max_tensors);
-    bool takes_offsets = device->facts.target.dialect && device->facts.target.dialect->takes_offsets;
+    bool takes_offsets =
+        device->facts.target.dialect && device->facts.target.dialect->takes_offsets;
     ir_traits traits[MAX_TENSORS];
     use uses[MAX_TENSORS];
     int64_t most_elements = 0, programs = b->words[0] * b->words[1] * b->words[2];

@@ -137,7 +137,9 @@ command bound_command(const work *w, binding_place *bindings) {
     c.bindings = bindings;
     c.binding_count = c.kind == COMMAND_REPLAY ? 0 : w->use_count;
     for (const use *u = w->uses; u < w->uses + c.binding_count; u++)
-        *bindings++ = u->buffer ? (binding_place){u->buffer->memory.handle, u->offset, u->buffer->memory.host} : (binding_place){0};
+        *bindings++ =
+            u->buffer ? (binding_place){u->buffer->memory.handle, u->offset, u->buffer->memory.host}
+                      : (binding_place){0};
     return c;
 }
 

@@ -102,7 +102,8 @@ tp_buffer *buffer_borrow(tp_device *cpu, void *bytes, size_t size);
 // ---- buffer.c ----
 
 tp_status check_range(const tp_buffer *buffer, size_t offset, size_t size);
-// Waits for a map or a claim to end, with the lock let go; or fails if the map is this thread's own.
+// Waits for a map or a claim to end, with the lock let go; or fails if the map is this thread's
+// own.
 tp_status await_unmap_locked(const tp_buffer *buffer);
 // Has a buffer to itself, as a map does.
 tp_status reserve_buffer(tp_buffer *buffer);

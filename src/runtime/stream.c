@@ -71,7 +71,8 @@ tp_stream *tp_stream_new(tp_queue *queue, tp_buffer *buffer, size_t offset, size
 // The buffer is reserved so that the copy cannot fall between the pieces of a read or a write.
 static tp_status start_copy(channel *c, bool up) {
     TRY(reserve_buffer(c->far.buffer));
-    tp_status status = submit_copy(c->queue, up ? c->far : c->region, up ? c->region : c->far, c->size);
+    tp_status status =
+        submit_copy(c->queue, up ? c->far : c->region, up ? c->region : c->far, c->size);
     unreserve_buffer(c->far.buffer);
     tp_release(c->copy);
     c->copy = status ? NULL : mark_queue(c->queue, up);
@@ -149,7 +150,8 @@ static tp_status come_first_locked(tp_turn *t, double deadline) {
             pthread_equal(c->first->user, pthread_self()))
             return FAIL(TP_ERROR_VALUE, "this thread has an earlier turn open; end that one first");
         double left = seconds_until(deadline);
-        if (left == 0) return FAIL(TP_ERROR_TIMEOUT, "an earlier turn did not end within the time limit");
+        if (left == 0)
+            return FAIL(TP_ERROR_TIMEOUT, "an earlier turn did not end within the time limit");
         wait_for_change_locked(t, left);
     }
     return t->state == ENDED ? FAIL(TP_ERROR_VALUE, "this turn has ended; reserve another") : TP_OK;
@@ -188,13 +190,18 @@ tp_event *tp_turn_flush(tp_turn *turn, tp_commands *then) {
     if (state == OPEN) turn->state = BUSY;
     pthread_mutex_unlock(&c->lock);
     if (state != OPEN)
-        return FAIL_NULL(TP_ERROR_VALUE, "%s", state == ENDED ? "this turn has ended; reserve another"
-                                                        : "wait for a turn before flushing it");
-    tp_event *event = start_copy(c, true) ? NULL : then ? tp_submit(c->queue, then) : retain(c->copy);
+        return FAIL_NULL(TP_ERROR_VALUE, "%s",
+                         state == ENDED ? "this turn has ended; reserve another"
+                                        : "wait for a turn before flushing it");
+    tp_event *event = start_copy(c, true) ? NULL
+                      : then              ? tp_submit(c->queue, then)
+                                          : retain(c->copy);
     if (!event && c->copy) tp_event_wait(c->copy); // the region goes back to its writer
     pthread_mutex_lock(&c->lock);
-    if (event) end_locked(turn);
-    else turn->state = OPEN;
+    if (event)
+        end_locked(turn);
+    else
+        turn->state = OPEN;
     pthread_cond_broadcast(&turn->changed);
     pthread_mutex_unlock(&c->lock);
     return event;

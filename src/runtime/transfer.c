@@ -39,7 +39,8 @@ static tp_status start_piece(transfer *t, size_t i) {
         memcpy(slot->memory.host, t->data + i * PIECE, piece_size(t, i));
     }
     use far = {.buffer = t->buffer, .offset = t->offset + i * PIECE}, near = {.buffer = slot};
-    TRY(submit_copy(device->queue, t->uploading ? far : near, t->uploading ? near : far, piece_size(t, i)));
+    TRY(submit_copy(device->queue, t->uploading ? far : near, t->uploading ? near : far,
+                    piece_size(t, i)));
     tp_release(t->travelled[i % RING]);
     t->travelled[i % RING] = mark_queue(device->queue, false);
     return t->travelled[i % RING] ? TP_OK : failure();

@@ -13,8 +13,8 @@ enum { MAX_SYMBOLS = MAX_WORDS + MAX_TENSORS + MAX_STATICS };
 typedef struct binding {
     const routine *kernel;
     bool given[MAX_SYMBOLS];
-    int64_t statics[MAX_STATICS];  // types and consts
-    uint16_t choices[MAX_STATICS]; // which candidate a const takes, if it is not given
+    int64_t statics[MAX_STATICS];           // types and consts
+    uint16_t choices[MAX_STATICS];          // which candidate a const takes, if it is not given
     int64_t words[MAX_WORDS + MAX_TENSORS]; // as ir_kernel lays them out, then any offsets
     tp_dtype dtypes[MAX_TENSORS];
 } binding;

@@ -60,8 +60,8 @@ static void read_piece(piece *p, int count, tp_dtype from, const void *in) {
             WRITE(TP_U16, u16, TO_INTEGER(u16, FROM, a, 0, UINT16_MAX))           \
             WRITE(TP_U32, u32, TO_INTEGER(u32, FROM, a, 0, UINT32_MAX))           \
             WRITE(TP_U64, u64, TO_INTEGER(u64, FROM, a, 0, UINT64_MAX))           \
-            WRITE(TP_F16, f16, round_f16(round_##FROM##_to_odd(a)))                   \
-            WRITE(TP_BF16, bf16, round_bf16(round_##FROM##_to_odd(a)))                \
+            WRITE(TP_F16, f16, round_f16(round_##FROM##_to_odd(a)))               \
+            WRITE(TP_BF16, bf16, round_bf16(round_##FROM##_to_odd(a)))            \
             WRITE(TP_F32, f32, a)                                                 \
             WRITE(TP_F64, f64, a)                                                 \
         }                                                                         \

@@ -20,5 +20,8 @@ add_test(NAME demo COMMAND demo)
 add_test(NAME stream COMMAND stream)
 
 # CUDA's driver needs the addresses that AddressSanitizer would otherwise guard.
+set(sanitizer_options
+    ASAN_OPTIONS=protect_shadow_gap=0
+    LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/driver_leaks.txt)
 get_property(all DIRECTORY PROPERTY TESTS)
-set_tests_properties(${all} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT ASAN_OPTIONS=protect_shadow_gap=0)
+set_tests_properties(${all} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${sanitizer_options}")

@@ -45,7 +45,8 @@ static void damaged_kernels_compile_or_are_refused(UNUSED void **state) {
         assert_true(source && emits(source));
         for (int round = 0; source && round < 600; round++) {
             mutate(source, damaged, sizeof damaged, &seed);
-            if (!emits(damaged) && (strstr(tp_last_error(), "a fault in tinplate") || strstr(tp_last_error(), "<generated>")))
+            if (!emits(damaged) && (strstr(tp_last_error(), "a fault in tinplate") ||
+                                    strstr(tp_last_error(), "<generated>")))
                 fail_msg("%s\n%s", damaged, tp_last_error());
         }
         free(source);

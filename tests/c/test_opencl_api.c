@@ -14,8 +14,9 @@ int main(void) {
     int mismatches = 0;
 #define CONSTANT(name, value) \
     if ((name) != (value)) mismatches += mismatch(#name);
-#define MAKER(name, result, parameters) \
-    if (!__builtin_types_compatible_p(__typeof__(name), result parameters)) mismatches += mismatch(#name);
+#define MAKER(name, result, parameters)                                     \
+    if (!__builtin_types_compatible_p(__typeof__(name), result parameters)) \
+        mismatches += mismatch(#name);
 #define ACTION(name, parameters) MAKER(name, int, parameters)
     OPENCL_CONSTANTS(CONSTANT)
     OPENCL_ACTIONS(ACTION)

@@ -16,7 +16,9 @@ typedef struct line {
     atomic_int started, faults, flushed, notified;
 } line;
 
-static bool is_uniform(const uint8_t *bytes) { return bytes && !memcmp(bytes, bytes + 1, SIZE - 1); }
+static bool is_uniform(const uint8_t *bytes) {
+    return bytes && !memcmp(bytes, bytes + 1, SIZE - 1);
+}
 
 static void count_notice(void *context, tp_status status) {
     line *l = context;
@@ -115,13 +117,15 @@ static void next_link(void *context, tp_status status) {
 }
 
 static void a_callback_may_change_and_submit_a_batch(void **state) {
-    tp_kernel *add = tp_kernel_new("kernel k(by: i32, inout y: i32[]) grid(1) { atomic_add(y[], by); }", NULL);
+    tp_kernel *add =
+        tp_kernel_new("kernel k(by: i32, inout y: i32[]) grid(1) { atomic_add(y[], by); }", NULL);
     tp_array *total = tp_zeros(*state, TP_I32, 0, NULL);
     chain c = {.queue = tp_queue_new(*state), .commands = tp_commands_new(*state)};
     size_t offset;
     OK(tp_record_fill(c.commands, tp_array_buffer(total, &offset), 0, 0, 0));
     const tp_arg args[] = {tp_arg_int(NULL, 1000), tp_arg_array(NULL, total)};
-    for (int i = 0; i < 3; i++) OK(tp_call(add, args, 2, NULL, &(tp_call_options){.commands = c.commands}));
+    for (int i = 0; i < 3; i++)
+        OK(tp_call(add, args, 2, NULL, &(tp_call_options){.commands = c.commands}));
     assert_int_equal(tp_commands_count(c.commands), 4);
     FAILS(tp_commands_update(c.commands, 0, args, 1), TP_ERROR_VALUE, "not a launch");
     FAILS(tp_commands_update(c.commands, 4, args, 1), TP_ERROR_INDEX, "none numbered 4");
@@ -134,5 +138,6 @@ static void a_callback_may_change_and_submit_a_batch(void **state) {
     for (int i = 0; i < 4; i++) tp_release(handles[i]);
 }
 
-RUN_ON_EVERY_DEVICE(TEST(many_threads_share_a_sink_and_a_stream), TEST(a_turn_outlives_its_sink_and_its_time_limit),
+RUN_ON_EVERY_DEVICE(TEST(many_threads_share_a_sink_and_a_stream),
+                    TEST(a_turn_outlives_its_sink_and_its_time_limit),
                     TEST(a_callback_may_change_and_submit_a_batch))

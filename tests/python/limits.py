@@ -14,6 +14,7 @@ class Limits:
     f64: bool = True
     wide_atomics: bool = True  # on 64-bit types
     subnormals: bool = True  # in f32 and bf16; if not, they may count as zero
+    exact_roots: bool = True  # and quotients; if not, one that is nearly a tie may round wrongly
     ulps: int = 6  # the most error of a function that is not exact
     slow: bool = False  # it imitates a GPU, and compiles for seconds
 
@@ -23,7 +24,9 @@ def limits(device) -> Limits:
     everything = tp.devices()
     slow = everything.index(found) > everything.index(tp.device("cpu"))
     if found.backend == "webgpu":
-        return Limits(f64=False, wide_atomics=False, subnormals=False, ulps=8, slow=slow)
+        return Limits(
+            f64=False, wide_atomics=False, subnormals=False, exact_roots=False, ulps=8, slow=slow
+        )
     if found.backend == "opencl":
         return Limits(f64=np.float64 in found.dtypes, ulps=16, slow=slow)
     return Limits()

@@ -92,7 +92,9 @@ def test_a_device_with_no_f64_never_narrows_unasked(device):
     if limits(device).f64:
         pytest.skip("the device has f64")
     x = tp.asarray([0.5, 2], device=device)
-    assert x.dtype == tp.zeros(1, device=device).dtype == tp.arange(0.5, 2, device=device).dtype == f32
+    assert (
+        x.dtype == tp.zeros(1, device=device).dtype == tp.arange(0.5, 2, device=device).dtype == f32
+    )
     for action in (
         lambda: tp.asarray(np.ones(2), device=device),
         lambda: tp.asarray([np.ones(2)], device=device),
@@ -101,7 +103,9 @@ def test_a_device_with_no_f64_never_narrows_unasked(device):
         lambda: x.astype(f64),
         lambda: x.sum(dtype=f64),
         lambda: x + np.ones(2),
-        lambda: tp.kernel("kernel k(inout y: f32[2]) grid(1) { store(y[0], f32(f64(load(y[1])))); }")(x),
+        lambda: tp.kernel(
+            "kernel k(inout y: f32[2]) grid(1) { store(y[0], f32(f64(load(y[1])))); }"
+        )(x),
     ):
         with pytest.raises(TypeError, match=r"no f64.* f32"):
             action()

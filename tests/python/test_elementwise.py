@@ -82,14 +82,17 @@ def is_subnormal(x):
 
 def compare(name, got, operands):
     want, dtype = expected(name, operands), operands[0].dtype.type
+    flushed = 0
     if dtype in (f32, bfloat16) and not limits(got.device).subnormals:
+        flushed = float(finfo(f32).tiny)
         kept = ~np.any([is_subnormal(x) for x in (want, *operands)], axis=0)
         got, want = tp.asarray(tp.to_numpy(got)[kept], device=got.device), want[kept]
     if name in ROUNDED:
-        least = 4 * float(finfo(dtype).smallest_subnormal)
+        least = max(4 * float(finfo(dtype).smallest_subnormal), flushed)
         assert_same(got, want, rtol=limits(got.device).ulps * EPSILON[dtype], atol=least, note=name)
         return
-    assert_same(got, want, note=name)
+    rough = name in ("sqrt", "divide", "reciprocal") and not limits(got.device).exact_roots
+    assert_same(got, want, rtol=rough * EPSILON[f32], note=name)
     if want.dtype.type in FLOATS and name not in ("maximum", "minimum", "nextafter"):
         zeros = want == 0
         assert_array_equal(np.signbit(tp.to_numpy(got)[zeros]), np.signbit(want[zeros]), name)

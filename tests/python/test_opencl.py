@@ -30,7 +30,9 @@ PARAMS, THREE = struct.pack("b15x4f", 2, 0, 0, 0, 0.5), struct.pack("4I", 0, 0, 
 
 @pytest.fixture
 def module(opencl):
-    return tp.compile(SOURCE, "opencl", opencl, defines={"VALUE": "(1 + 1)"}, flags=["-DEXTRA=0.5f"])
+    return tp.compile(
+        SOURCE, "opencl", opencl, defines={"VALUE": "(1 + 1)"}, flags=["-DEXTRA=0.5f"]
+    )
 
 
 def test_an_exact_grid_writes_a_view_after_earlier_reads(opencl, module):
@@ -86,7 +88,9 @@ def test_arguments_are_checked(opencl, module):
 
 def test_mistakes_in_the_source_and_its_options(opencl):
     with pytest.raises(tp.CompileError, match=r"source:2:.*nope"):
-        tp.compile("__kernel void k(__global int *y) {\n  *y = nope;\n}", "opencl", opencl, {"A": 1})
+        tp.compile(
+            "__kernel void k(__global int *y) {\n  *y = nope;\n}", "opencl", opencl, {"A": 1}
+        )
     with pytest.raises(tp.CompileError, match="-no-such-flag"):
         tp.compile("__kernel void k() {}", "opencl", opencl, flags=["-no-such-flag"])
 

@@ -24,7 +24,11 @@ def test_small_reductions(device, put, rng, data, shape, name, keepdims):
     one = st.integers(-len(shape), len(shape) - 1) if shape else st.none()
     axis = data.draw(st.none() | (one if "arg" in name else hnp.valid_tuple_axes(len(shape))))
     want = getattr(np, name)(host, axis=axis, keepdims=keepdims)
-    assert_same(getattr(tp, name)(put(host), axis=axis, keepdims=keepdims), want, rtol=2 * EPSILON[default_float(device)])
+    assert_same(
+        getattr(tp, name)(put(host), axis=axis, keepdims=keepdims),
+        want,
+        rtol=2 * EPSILON[default_float(device)],
+    )
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,9 @@ BOUNDS = tp.kernel("""kernel k(x: i32[n], inout seen: i32[2]) grid(ceil_div(n, 1
 def test_turns_run_in_the_order_reserved(device, put):
     x, log = put(np.zeros(3), i32), put(np.zeros(1), i32)
     sink, then = tp.Sink(x), tp.Commands(device)
-    text = "kernel k(x: i32[3], inout y: i32[1]) grid(1) { store(y[0], load(y[0]) * 7 + load(x[2])); }"
+    text = (
+        "kernel k(x: i32[3], inout y: i32[1]) grid(1) { store(y[0], load(y[0]) * 7 + load(x[2])); }"
+    )
     then.call(tp.kernel(text), x, log)
 
     def write(turn, number):

@@ -54,7 +54,8 @@ static int add_leaf(plan *p, const storage *s, const affine *at) {
             return block_on(p, p->root);
         return add_step(p, (step){.kind = STEP_LOAD_OUTPUT, .dtype = (uint8_t)s->dtype});
     }
-    if (p->leaf_count == min64(MAX_LEAVES, p->device->facts.max_tensors - OTHER_TENSORS)) return overflow(p);
+    if (p->leaf_count == min64(MAX_LEAVES, p->device->facts.max_tensors - OTHER_TENSORS))
+        return overflow(p);
     leaf *l = &p->leaves[p->leaf_count];
     l->buffer = s->buffer;
     l->dtype = s->dtype;

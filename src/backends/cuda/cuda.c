@@ -94,10 +94,15 @@ static int attribute(CUdevice device, int which) {
 }
 
 static void example(device_facts *facts) {
-    *facts =
-        (device_facts){.architecture = "sm_90a",
- .max_tensors = MAX_BINDINGS,
- .target = {.dialect = &cuda_dialect, .lane_bits = 5, .thread_bits = 10, .shared_bytes = STATIC_SHARED_BYTES, .matrix_bytes = HOPPER_SHARED_BYTES, .has_f64 = true, .wide_atomics = true}};
+    *facts = (device_facts){.architecture = "sm_90a",
+                            .max_tensors = MAX_BINDINGS,
+                            .target = {.dialect = &cuda_dialect,
+                                       .lane_bits = 5,
+                                       .thread_bits = 10,
+                                       .shared_bytes = STATIC_SHARED_BYTES,
+                                       .matrix_bytes = HOPPER_SHARED_BYTES,
+                                       .has_f64 = true,
+                                       .wide_atomics = true}};
 }
 
 static tp_status describe_device(int ordinal, device_facts *facts) {

@@ -109,8 +109,9 @@ static void run_compiler(arena *a, const job *j) {
     require(a, api.nvrtcGetProgramLogSize(j->program, &size));
     char *log = arena_alloc(a, size + 1);
     require(a, api.nvrtcGetProgramLog(j->program, log));
-    set_error(status == NVRTC_ERROR_COMPILATION || j->source->flags ? TP_ERROR_COMPILE : TP_ERROR_DEVICE, "%s",
-              *log ? log : "NVRTC failed");
+    set_error(status == NVRTC_ERROR_COMPILATION || j->source->flags ? TP_ERROR_COMPILE
+                                                                    : TP_ERROR_DEVICE,
+              "%s", *log ? log : "NVRTC failed");
     arena_escape(a);
 }
 

@@ -19,11 +19,11 @@ static void require(const job *j, int status) {
 }
 
 // Asks twice, for a string's length and then for the string.
-#define READ_STRING(j, result, function, ...) \
-    do { \
-        size_t length = 0; \
-        require(j, cl.function(__VA_ARGS__, 0, NULL, &length)); \
-        (result) = arena_alloc((j)->arena, length + 1); \
+#define READ_STRING(j, result, function, ...)                                   \
+    do {                                                                        \
+        size_t length = 0;                                                      \
+        require(j, cl.function(__VA_ARGS__, 0, NULL, &length));                 \
+        (result) = arena_alloc((j)->arena, length + 1);                         \
         if (length) require(j, cl.function(__VA_ARGS__, length, result, NULL)); \
     } while (0)
 
@@ -32,7 +32,8 @@ static const char *with_defines(arena *a, const kernel_source *source) {
     text code = {.arena = a};
     for (const char *const *define = source->defines; define && *define; define++) {
         int length = (int)strcspn(*define, "=");
-        text_add(&code, "#define %.*s %s\n", length, *define, (*define)[length] ? *define + length + 1 : "1");
+        text_add(&code, "#define %.*s %s\n", length, *define,
+                 (*define)[length] ? *define + length + 1 : "1");
     }
     text_add(&code, "#line 1 \"");
     for (const char *c = source->file; *c; c++)
@@ -49,12 +50,15 @@ static const char *options_for(const job *j) {
     text_add(&options, "-w -cl-kernel-arg-info");
     for (const char *const *folder = source->include_dirs; folder && *folder; folder++) {
         if (strchr(*folder, '"')) {
-            set_error(TP_ERROR_VALUE, "OpenCL cannot search a folder with a quotation mark in its name: %s", *folder);
+            set_error(TP_ERROR_VALUE,
+                      "OpenCL cannot search a folder with a quotation mark in its name: %s",
+                      *folder);
             arena_escape(j->arena);
         }
         text_add(&options, strpbrk(*folder, " \t") ? " -I \"%s\"" : " -I %s", *folder);
     }
-    for (const char *const *flag = source->flags; flag && *flag; flag++) text_add(&options, " %s", *flag);
+    for (const char *const *flag = source->flags; flag && *flag; flag++)
+        text_add(&options, " %s", *flag);
     return options.chars;
 }
 
@@ -86,9 +90,11 @@ static void build(job *j, int which, const char *code) {
     char *log;
     READ_STRING(j, log, clGetProgramBuildInfo, program, j->device->id, CL_PROGRAM_BUILD_LOG);
     if (status == CL_INVALID_BUILD_OPTIONS)
-        set_error(TP_ERROR_COMPILE, "OpenCL's compiler refused the options %s\n%s", j->options, log);
+        set_error(TP_ERROR_COMPILE, "OpenCL's compiler refused the options %s\n%s", j->options,
+                  log);
     else
-        set_error(TP_ERROR_COMPILE, "%s", *log ? with_own_lines(j, log) : "OpenCL's compiler failed, and gave no reason");
+        set_error(TP_ERROR_COMPILE, "%s",
+                  *log ? with_own_lines(j, log) : "OpenCL's compiler failed, and gave no reason");
     arena_escape(j->arena);
 }
 
@@ -105,8 +111,11 @@ static cl_kernel open_kernel(job *j, int which, const char *name, size_t group[3
 
 // 0 unless the whole name is one of the language's own scalars or vectors.
 static size_t size_of_builtin(const char *type) {
-    static const struct { const char *name; size_t size; } scalars[] = {
-        {"char", 1}, {"short", 2}, {"int", 4}, {"long", 8}, {"half", 2}, {"float", 4}, {"double", 8}};
+    static const struct {
+        const char *name;
+        size_t size;
+    } scalars[] = {{"char", 1}, {"short", 2}, {"int", 4},   {"long", 8},
+                   {"half", 2}, {"float", 4}, {"double", 8}};
     static const char *const widths[] = {"", "2", "3", "4", "8", "16"};
     static const size_t lanes[] = {1, 2, 4, 4, 8, 16};
     for (int i = 0; i < COUNT(scalars); i++) {
@@ -127,8 +136,10 @@ static size_t size_of(job *j, const char *type) {
     j->programs[1] = NULL;
     build(j, 1,
           format(j->arena,
-                 "%s__kernel __attribute__((reqd_work_group_size(1 + sizeof(%s) %% 64, 1 + sizeof(%s) / 64, 1)))"
-                 " void tinplate_probe(__global int *unused) {}\n", j->code, type, type));
+                 "%s__kernel __attribute__((reqd_work_group_size(1 + sizeof(%s) %% 64, 1 + "
+                 "sizeof(%s) / 64, 1)))"
+                 " void tinplate_probe(__global int *unused) {}\n",
+                 j->code, type, type));
     open_kernel(j, 1, "tinplate_probe", digits);
     return digits[0] - 1 + (digits[1] - 1) * 64;
 }
@@ -137,21 +148,31 @@ static void describe_parameter(job *j, cl_kernel kernel, uint32_t i, text *out) 
     uint32_t space, access;
     uint64_t qualifiers;
     char *type, *name;
-    require(j, cl.clGetKernelArgInfo(kernel, i, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space, NULL));
-    require(j, cl.clGetKernelArgInfo(kernel, i, CL_KERNEL_ARG_ACCESS_QUALIFIER, sizeof access, &access, NULL));
-    require(j, cl.clGetKernelArgInfo(kernel, i, CL_KERNEL_ARG_TYPE_QUALIFIER, sizeof qualifiers, &qualifiers, NULL));
+    require(j, cl.clGetKernelArgInfo(kernel, i, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space,
+                                     &space, NULL));
+    require(j, cl.clGetKernelArgInfo(kernel, i, CL_KERNEL_ARG_ACCESS_QUALIFIER, sizeof access,
+                                     &access, NULL));
+    require(j, cl.clGetKernelArgInfo(kernel, i, CL_KERNEL_ARG_TYPE_QUALIFIER, sizeof qualifiers,
+                                     &qualifiers, NULL));
     READ_STRING(j, type, clGetKernelArgInfo, kernel, i, CL_KERNEL_ARG_TYPE_NAME);
     READ_STRING(j, name, clGetKernelArgInfo, kernel, i, CL_KERNEL_ARG_NAME);
-    if (access != CL_KERNEL_ARG_ACCESS_NONE || !strcmp(type, "sampler_t") || !strcmp(type, "queue_t")) {
-        set_error(TP_ERROR_COMPILE, "%s: `%s` has the type %s, but only buffers, values and local memory can be passed",
-                  j->source->entry, name, type);
+    if (access != CL_KERNEL_ARG_ACCESS_NONE || !strcmp(type, "sampler_t") ||
+        !strcmp(type, "queue_t")) {
+        set_error(
+            TP_ERROR_COMPILE,
+            "%s: `%s` has the type %s, but only buffers, values and local memory can be passed",
+            j->source->entry, name, type);
         arena_escape(j->arena);
     }
     bool reads = space == CL_KERNEL_ARG_ADDRESS_CONSTANT || qualifiers & CL_KERNEL_ARG_TYPE_CONST;
     if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE)
         text_add(out, "v%zu %s\n", size_of(j, type), name);
     else
-        text_add(out, "%c8 %s\n", space == CL_KERNEL_ARG_ADDRESS_LOCAL ? 'l' : reads ? 'r' : 'w', name);
+        text_add(out, "%c8 %s\n",
+                 space == CL_KERNEL_ARG_ADDRESS_LOCAL ? 'l'
+                 : reads                              ? 'r'
+                                                      : 'w',
+                 name);
 }
 
 static void describe_kernel(job *j, text *out) {
@@ -174,9 +195,11 @@ static void list_kernels(const job *j, text *out) {
 
 static void add_binary(const job *j, text *out) {
     size_t size;
-    require(j, cl.clGetProgramInfo(j->programs[0], CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+    require(j,
+            cl.clGetProgramInfo(j->programs[0], CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
     char *binary = arena_alloc(j->arena, size);
-    require(j, cl.clGetProgramInfo(j->programs[0], CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL));
+    require(j,
+            cl.clGetProgramInfo(j->programs[0], CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL));
     text_append(out, binary, size);
 }
 

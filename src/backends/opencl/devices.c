@@ -25,19 +25,24 @@ tp_status opencl_check(int status, const char *action) {
     switch (status) {
     case 0: return TP_OK;
     case CL_MEM_OBJECT_ALLOCATION_FAILURE:
-    case CL_OUT_OF_HOST_MEMORY: return FAIL(TP_ERROR_MEMORY, "OpenCL could not %s: out of memory", action);
+    case CL_OUT_OF_HOST_MEMORY:
+        return FAIL(TP_ERROR_MEMORY, "OpenCL could not %s: out of memory", action);
     case CL_INVALID_WORK_GROUP_SIZE:
         return FAIL(TP_ERROR_VALUE, "OpenCL could not %s: its groups are too large for it", action);
     case CL_OUT_OF_RESOURCES:
         return FAIL(TP_ERROR_DEVICE,
-                    "OpenCL could not %s: a kernel faulted, or needs more than the device has", action);
+                    "OpenCL could not %s: a kernel faulted, or needs more than the device has",
+                    action);
     default: return FAIL(TP_ERROR_DEVICE, "OpenCL could not %s: error %d", action, status);
     }
 }
 
 // Every such fact is an unsigned number of 4 or 8 bytes. It is 0 if the driver does not say.
 static uint64_t number(cl_device_id id, uint32_t which) {
-    union { uint64_t wide; uint32_t narrow; } value = {0};
+    union {
+        uint64_t wide;
+        uint32_t narrow;
+    } value = {0};
     size_t size = 0;
     cl.clGetDeviceInfo(id, which, sizeof value, &value, &size);
     return size == sizeof value.narrow ? value.narrow : value.wide;
@@ -58,13 +63,17 @@ static bool has_extension(cl_device_id id, const char *name) {
 }
 
 static const char *obstacle(cl_device_id id) {
-    if (strcmp(words_of(id, CL_DEVICE_VERSION).chars, "OpenCL 1.2") < 0) return "is older than OpenCL 1.2";
+    if (strcmp(words_of(id, CL_DEVICE_VERSION).chars, "OpenCL 1.2") < 0)
+        return "is older than OpenCL 1.2";
     if (!number(id, CL_DEVICE_AVAILABLE)) return "is not available";
     if (!number(id, CL_DEVICE_COMPILER_AVAILABLE)) return "has no compiler";
     if (!number(id, CL_DEVICE_ENDIAN_LITTLE)) return "is big-endian";
-    if (strstr(words_of(id, CL_DEVICE_PROFILE).chars, "EMBEDDED") && !has_extension(id, "cles_khr_int64"))
+    if (strstr(words_of(id, CL_DEVICE_PROFILE).chars, "EMBEDDED") &&
+        !has_extension(id, "cles_khr_int64"))
         return "has no 64-bit integers";
-    return number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE) < LEAST_GROUP ? "has groups of under 32 threads" : NULL;
+    return number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE) < LEAST_GROUP
+               ? "has groups of under 32 threads"
+               : NULL;
 }
 
 void opencl_example(device_facts *facts) {
@@ -100,17 +109,20 @@ static void describe(opencl_device *d) {
     }
     uint64_t threads = (uint64_t)min64(facts->info.max_group_size, facts->max_group[0]);
     target->thread_bits = (int)min64(ceil_log2(threads + 1) - 1, MOST_THREAD_BITS);
-    target->shared_bytes = (int)min64(facts->info.local_memory, MOST_SHARED_BYTES) - KEPT_SHARED_BYTES;
+    target->shared_bytes =
+        (int)min64(facts->info.local_memory, MOST_SHARED_BYTES) - KEPT_SHARED_BYTES;
     facts->max_tensors = (int)(number(id, CL_DEVICE_MAX_PARAMETER_SIZE) / PARAMETER_BYTES_A_TENSOR);
     facts->pointer_alignment = number(id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8;
     facts->is_software = number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU;
     if (facts->is_software && !(number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU)) {
         target->thread_bits = (int)min64(target->thread_bits, CPU_THREAD_BITS);
         target->rolls_loops = true;
-        // Where a block with a barrier ends in a branch, PoCL 3 sends every thread the first one's way.
+        // Where a block with a barrier ends in a branch, PoCL 3 sends every thread the first one's
+        // way.
         target->rejoins = true;
     }
-    d->rounds_division = number(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+    d->rounds_division =
+        number(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     char platform[512] = "";
     cl.clGetPlatformInfo(d->platform, CL_PLATFORM_VERSION, sizeof platform - 1, platform, NULL);
     snprintf(facts->name, sizeof facts->name, "%.127s", words_of(id, CL_DEVICE_NAME).chars);
@@ -128,7 +140,8 @@ static void add_devices(cl_platform_id platform, bool software) {
         found_hardware |= !software;
         const char *why = obstacle(ids[i]);
         if (why) {
-            snprintf(problem, sizeof problem, "%.128s %s", words_of(ids[i], CL_DEVICE_NAME).chars, why);
+            snprintf(problem, sizeof problem, "%.128s %s", words_of(ids[i], CL_DEVICE_NAME).chars,
+                     why);
             continue;
         }
         devices[device_count] = (opencl_device){.platform = platform, .id = ids[i]};
@@ -137,7 +150,8 @@ static void add_devices(cl_platform_id platform, bool software) {
 }
 
 static void search(void) {
-    const char *names[] = {"libOpenCL.so.1", "/System/Library/Frameworks/OpenCL.framework/OpenCL", NULL};
+    const char *names[] = {"libOpenCL.so.1", "/System/Library/Frameworks/OpenCL.framework/OpenCL",
+                           NULL};
     void *library = library_open(&(library_search){.names = names});
     const char *missing = NULL;
     opencl_api api;
@@ -148,16 +162,19 @@ static void search(void) {
     OPENCL_ACTIONS(API_BIND)
     OPENCL_MAKERS(API_BIND)
     if (missing) {
-        snprintf(problem, sizeof problem, "OpenCL's loader is older than 1.2: it has no %s", missing);
+        snprintf(problem, sizeof problem, "OpenCL's loader is older than 1.2: it has no %s",
+                 missing);
         return;
     }
     cl = api;
     cl_platform_id platforms[MAX_PLATFORMS];
     uint32_t count = 0;
     if (cl.clGetPlatformIDs(COUNT(platforms), platforms, &count)) count = 0;
-    snprintf(problem, sizeof problem, count ? "no OpenCL driver reports a device" : "no OpenCL driver is installed");
+    snprintf(problem, sizeof problem,
+             count ? "no OpenCL driver reports a device" : "no OpenCL driver is installed");
     for (int software = 0; software < 2; software++)
-        for (int i = 0; i < min64(count, COUNT(platforms)); i++) add_devices(platforms[i], software);
+        for (int i = 0; i < min64(count, COUNT(platforms)); i++)
+            add_devices(platforms[i], software);
 }
 
 static tp_status require_devices(void) {

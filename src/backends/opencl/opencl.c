@@ -17,7 +17,8 @@ typedef struct opencl_function {
 
 static void free_memory(void *device, memory block, UNUSED size_t size) {
     const opencl_device *d = device;
-    if (block.host && !cl.clEnqueueUnmapMemObject(d->service, block.handle, block.host, 0, NULL, NULL))
+    if (block.host &&
+        !cl.clEnqueueUnmapMemObject(d->service, block.handle, block.host, 0, NULL, NULL))
         cl.clFinish(d->service);
     cl.clReleaseMemObject(block.handle);
 }
@@ -27,17 +28,21 @@ static tp_status alloc(void *device, size_t size, tp_memory kind, memory *block)
     const opencl_device *d = device;
     bool staging = kind != TP_MEMORY_DEVICE;
     int status;
-    *block = (memory){cl.clCreateBuffer(d->context, CL_MEM_READ_WRITE | (staging ? CL_MEM_ALLOC_HOST_PTR : 0),
-                                        size, NULL, &status), NULL};
+    *block = (memory){cl.clCreateBuffer(d->context,
+                                        CL_MEM_READ_WRITE | (staging ? CL_MEM_ALLOC_HOST_PTR : 0),
+                                        size, NULL, &status),
+                      NULL};
     if (!status && staging)
-        block->host = cl.clEnqueueMapBuffer(d->service, block->handle, true, CL_MAP_READ | CL_MAP_WRITE, 0,
-                                            size, 0, NULL, NULL, &status);
+        block->host =
+            cl.clEnqueueMapBuffer(d->service, block->handle, true, CL_MAP_READ | CL_MAP_WRITE, 0,
+                                  size, 0, NULL, NULL, &status);
     if (!status && !staging)
-        status = cl.clEnqueueMigrateMemObjects(d->service, 1, &block->handle,
-                                               CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
+        status = cl.clEnqueueMigrateMemObjects(
+            d->service, 1, &block->handle, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
     if (!status) status = cl.clFinish(d->service);
     if (status && block->handle) free_memory(device, *block, size);
-    return opencl_check(status == CL_OUT_OF_RESOURCES ? CL_OUT_OF_HOST_MEMORY : status, "allocate memory");
+    return opencl_check(status == CL_OUT_OF_RESOURCES ? CL_OUT_OF_HOST_MEMORY : status,
+                        "allocate memory");
 }
 
 static void unload(UNUSED void *device, void *function) {
@@ -51,10 +56,12 @@ static tp_status load(void *device, const loadable *kernel, void **function) {
     const opencl_device *d = device;
     opencl_function *f = allocate(sizeof *f);
     if (!f) return failure();
-    *f = (opencl_function){.parameters = kernel->parameters, .parameter_count = kernel->parameter_count};
+    *f = (opencl_function){.parameters = kernel->parameters,
+                           .parameter_count = kernel->parameter_count};
     const unsigned char *binary = (const unsigned char *)kernel->code;
     int status;
-    f->program = cl.clCreateProgramWithBinary(d->context, 1, &d->id, &kernel->code_size, &binary, NULL, &status);
+    f->program = cl.clCreateProgramWithBinary(d->context, 1, &d->id, &kernel->code_size, &binary,
+                                              NULL, &status);
     if (!status) status = cl.clBuildProgram(f->program, 1, &d->id, "", NULL, NULL);
     if (!status) f->kernel = cl.clCreateKernel(f->program, kernel->symbol, &status);
     if (status) unload(device, f);
@@ -95,8 +102,9 @@ static int launch(cl_command_queue queue, const command *c) {
             bound++;
             continue;
         }
-        status = p->kind == PLAIN_VALUE ? cl.clSetKernelArg(f->kernel, i, p->size, scalar)
-                                        : cl.clSetKernelArg(f->kernel, i, *(const uint64_t *)scalar, NULL);
+        status = p->kind == PLAIN_VALUE
+                     ? cl.clSetKernelArg(f->kernel, i, p->size, scalar)
+                     : cl.clSetKernelArg(f->kernel, i, *(const uint64_t *)scalar, NULL);
         scalar += round_up(p->size, 8);
     }
     size_t threads[3], group[3];
@@ -106,28 +114,36 @@ static int launch(cl_command_queue queue, const command *c) {
         threads[axis] = c->groups[axis] * group[axis];
         if (threads[axis] > 1) rank = axis + 1;
     }
-    if (!status) status = cl.clEnqueueNDRangeKernel(queue, f->kernel, rank, NULL, threads, group, 0, NULL, NULL);
+    if (!status)
+        status =
+            cl.clEnqueueNDRangeKernel(queue, f->kernel, rank, NULL, threads, group, 0, NULL, NULL);
     while (bound--)
         if (parts[bound]) cl.clReleaseMemObject(parts[bound]);
     return status;
 }
 
-static int copy(cl_command_queue queue, const binding_place *to, const binding_place *from, size_t size) {
+static int copy(cl_command_queue queue, const binding_place *to, const binding_place *from,
+                size_t size) {
     if (to->host)
-        return cl.clEnqueueReadBuffer(queue, from->handle, false, from->offset, size, to->host + to->offset, 0, NULL, NULL);
+        return cl.clEnqueueReadBuffer(queue, from->handle, false, from->offset, size,
+                                      to->host + to->offset, 0, NULL, NULL);
     if (from->host)
-        return cl.clEnqueueWriteBuffer(queue, to->handle, false, to->offset, size, from->host + from->offset, 0, NULL, NULL);
-    return cl.clEnqueueCopyBuffer(queue, from->handle, to->handle, from->offset, to->offset, size, 0, NULL, NULL);
+        return cl.clEnqueueWriteBuffer(queue, to->handle, false, to->offset, size,
+                                       from->host + from->offset, 0, NULL, NULL);
+    return cl.clEnqueueCopyBuffer(queue, from->handle, to->handle, from->offset, to->offset, size,
+                                  0, NULL, NULL);
 }
 
 static void free_bytes(UNUSED cl_event event, UNUSED int status, void *bytes) { free(bytes); }
 
 // A blocking write would wait for the whole queue, so the driver reads from a copy.
-static int write_bytes(cl_command_queue queue, const binding_place *to, const void *data, size_t size) {
+static int write_bytes(cl_command_queue queue, const binding_place *to, const void *data,
+                       size_t size) {
     void *bytes = malloc(size);
     if (!bytes) return CL_OUT_OF_HOST_MEMORY;
     cl_event event = NULL;
-    int status = cl.clEnqueueWriteBuffer(queue, to->handle, false, to->offset, size, memcpy(bytes, data, size), 0, NULL, &event);
+    int status = cl.clEnqueueWriteBuffer(queue, to->handle, false, to->offset, size,
+                                         memcpy(bytes, data, size), 0, NULL, &event);
     if (status || cl.clSetEventCallback(event, CL_COMPLETE, free_bytes, bytes)) {
         if (!status) status = cl.clWaitForEvents(1, &event);
         free(bytes);
@@ -143,7 +159,8 @@ static tp_status submit(UNUSED void *device, void *queue, const command *c) {
     case COMMAND_LAUNCH: status = launch(queue, c); break;
     case COMMAND_COPY: status = copy(queue, to, &c->bindings[1], c->size); break;
     case COMMAND_FILL:
-        status = cl.clEnqueueFillBuffer(queue, to->handle, &c->value, 1, to->offset, c->size, 0, NULL, NULL);
+        status = cl.clEnqueueFillBuffer(queue, to->handle, &c->value, 1, to->offset, c->size, 0,
+                                        NULL, NULL);
         break;
     case COMMAND_WRITE: status = write_bytes(queue, to, c->scalars, c->scalar_size); break;
     case COMMAND_WAIT: status = cl.clEnqueueBarrierWithWaitList(queue, 1, &c->fence, NULL); break;
@@ -164,7 +181,8 @@ static tp_status mark(UNUSED void *device, void *queue, UNUSED bool timed, void 
 }
 
 static tp_status poll_fence(UNUSED void *device, void *fence, bool *done) {
-    int state = 0, status = cl.clGetEventInfo(fence, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
+    int state = 0, status = cl.clGetEventInfo(fence, CL_EVENT_COMMAND_EXECUTION_STATUS,
+                                              sizeof state, &state, NULL);
     *done = !status && state == CL_COMPLETE;
     return opencl_check(state < 0 ? state : status, "finish its work");
 }
@@ -179,8 +197,10 @@ static tp_status wait_for(void *device, void *fence) {
 
 static tp_status elapsed(UNUSED void *device, void *first, void *last, double *seconds) {
     uint64_t start = 0, end = 0;
-    int status = cl.clGetEventProfilingInfo(first, CL_PROFILING_COMMAND_END, sizeof start, &start, NULL);
-    if (!status) status = cl.clGetEventProfilingInfo(last, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
+    int status =
+        cl.clGetEventProfilingInfo(first, CL_PROFILING_COMMAND_END, sizeof start, &start, NULL);
+    if (!status)
+        status = cl.clGetEventProfilingInfo(last, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
     *seconds = 1e-9 * (double)(int64_t)(end - start);
     return opencl_check(status, "read its clock");
 }

@@ -20,14 +20,16 @@ static _Thread_local struct {
 } caught;
 
 static int length_of(WGPUStringView string) {
-    return !string.data ? 0 : (int)(string.length == WGPU_STRLEN ? strlen(string.data) : string.length);
+    return !string.data ? 0
+                        : (int)(string.length == WGPU_STRLEN ? strlen(string.data) : string.length);
 }
 
 static void catch_error(UNUSED const WGPUDevice *device, WGPUErrorType type, WGPUStringView message,
                         UNUSED void *first, UNUSED void *second) {
     if (caught.type) return;
     caught.type = type;
-    snprintf(caught.message, sizeof caught.message, "%.*s", length_of(message), message.data ? message.data : "");
+    snprintf(caught.message, sizeof caught.message, "%.*s", length_of(message),
+             message.data ? message.data : "");
 }
 
 static void catch_loss(UNUSED const WGPUDevice *device, UNUSED WGPUDeviceLostReason reason,
@@ -38,7 +40,9 @@ static void catch_loss(UNUSED const WGPUDevice *device, UNUSED WGPUDeviceLostRea
 tp_status webgpu_check(const webgpu_device *d, const char *action) {
     WGPUErrorType type = caught.type;
     caught.type = 0;
-    if (d->lost) return FAIL(TP_ERROR_DEVICE, "WebGPU has lost the device, and this process can no longer use it");
+    if (d->lost)
+        return FAIL(TP_ERROR_DEVICE,
+                    "WebGPU has lost the device, and this process can no longer use it");
     if (!type) return TP_OK;
     return FAIL(type == WGPUErrorType_OutOfMemory ? TP_ERROR_MEMORY : TP_ERROR_DEVICE,
                 "WebGPU could not %s: %s", action, caught.message);
@@ -49,17 +53,20 @@ tp_status webgpu_check(const webgpu_device *d, const char *action) {
 static tp_status load_library(void) {
     const char *names[] = {"libwgpu_native-release.so", "libwgpu_native.so",
                            "libwgpu_native-release.dylib", "libwgpu_native.dylib", NULL};
-    void *library = library_open(&(library_search){.names = names,
-                                                   .packages = (const char *[]){"wgpu/resources", NULL},
-                                                   .folders = (const char *[]){environment("TINPLATE_WGPU_DIR"), NULL}});
+    void *library = library_open(
+        &(library_search){.names = names,
+                          .packages = (const char *[]){"wgpu/resources", NULL},
+                          .folders = (const char *[]){environment("TINPLATE_WGPU_DIR"), NULL}});
     uint32_t (*version)(void);
     if (!library || !library_bind(library, "wgpuGetVersion", &version))
         return FAIL(TP_ERROR_DEVICE, "wgpu-native was not found; install the Python package "
                                      "tinplate[webgpu], or set TINPLATE_WGPU_DIR to its folder");
     if (version() >> 24 != WGPU_MAJOR_VERSION)
-        return FAIL(TP_ERROR_DEVICE, "wgpu-native has version %u, but %d is needed", version() >> 24, WGPU_MAJOR_VERSION);
+        return FAIL(TP_ERROR_DEVICE, "wgpu-native has version %u, but %d is needed",
+                    version() >> 24, WGPU_MAJOR_VERSION);
     const char *missing = NULL;
-#define X(name) if (!library_bind(library, "wgpu" #name, &wgpu.name)) missing = #name;
+#define X(name) \
+    if (!library_bind(library, "wgpu" #name, &wgpu.name)) missing = #name;
     WEBGPU_FUNCTIONS(X)
     return missing ? FAIL(TP_ERROR_DEVICE, "this wgpu-native has no wgpu%s", missing) : TP_OK;
 }
@@ -69,21 +76,26 @@ static void describe(webgpu_device *d, const WGPUAdapterInfo *info) {
     const WGPULimits *limits = &d->limits;
     bool discrete = info->adapterType == WGPUAdapterType_DiscreteGPU;
     uint64_t largest = limits->maxStorageBufferBindingSize < limits->maxBufferSize
-                           ? limits->maxStorageBufferBindingSize : limits->maxBufferSize;
+                           ? limits->maxStorageBufferBindingSize
+                           : limits->maxBufferSize;
     // A device's memory is not told either. Its driver refuses what does not fit.
-    facts->info = (tp_device_info){.memory = host_memory(),
-                                   .max_buffer = (uint64_t)min64((int64_t)largest, INT32_MAX) / 8 * 8,
-                                   .unified_memory = !discrete,
-                                   .compute_units = discrete ? DISCRETE_UNITS : OTHER_UNITS,
-                                   .max_group_size = (int)limits->maxComputeInvocationsPerWorkgroup,
-                                   .local_memory = (int)limits->maxComputeWorkgroupStorageSize,
-                                   .dtypes = ALL_DTYPES & ~(1u << TP_F64)};
-    uint64_t threads = (uint64_t)min64(facts->info.max_group_size, limits->maxComputeWorkgroupSizeX);
-    facts->target = (tile_target){.dialect = &wgsl_dialect,
-                                  .thread_bits = (int)min64(ceil_log2(threads + 1) - 1, MOST_THREAD_BITS),
-                                  .shared_bytes = (int)min64(facts->info.local_memory, MOST_SHARED_BYTES)};
+    facts->info =
+        (tp_device_info){.memory = host_memory(),
+                         .max_buffer = (uint64_t)min64((int64_t)largest, INT32_MAX) / 8 * 8,
+                         .unified_memory = !discrete,
+                         .compute_units = discrete ? DISCRETE_UNITS : OTHER_UNITS,
+                         .max_group_size = (int)limits->maxComputeInvocationsPerWorkgroup,
+                         .local_memory = (int)limits->maxComputeWorkgroupStorageSize,
+                         .dtypes = ALL_DTYPES & ~(1u << TP_F64)};
+    uint64_t threads =
+        (uint64_t)min64(facts->info.max_group_size, limits->maxComputeWorkgroupSizeX);
+    facts->target =
+        (tile_target){.dialect = &wgsl_dialect,
+                      .thread_bits = (int)min64(ceil_log2(threads + 1) - 1, MOST_THREAD_BITS),
+                      .shared_bytes = (int)min64(facts->info.local_memory, MOST_SHARED_BYTES)};
     facts->max_tensors = (int)min64(limits->maxStorageBuffersPerShaderStage, MAX_BINDINGS - 1);
-    for (int axis = 0; axis < 3; axis++) facts->max_groups[axis] = limits->maxComputeWorkgroupsPerDimension;
+    for (int axis = 0; axis < 3; axis++)
+        facts->max_groups[axis] = limits->maxComputeWorkgroupsPerDimension;
     facts->is_software = facts->target.rolls_loops = info->adapterType == WGPUAdapterType_CPU;
     facts->target.most_trips = facts->is_software ? LAVAPIPE_TRIPS : 0;
     snprintf(facts->compiler, sizeof facts->compiler, "wgsl");
@@ -91,7 +103,8 @@ static void describe(webgpu_device *d, const WGPUAdapterInfo *info) {
 
 static bool consider(WGPUAdapter adapter, const WGPUAdapterInfo *info, webgpu_device *d) {
     *d = (webgpu_device){.adapter = adapter, .lock = PTHREAD_MUTEX_INITIALIZER};
-    snprintf(d->facts.name, sizeof d->facts.name, "%.*s", length_of(info->device), info->device.data);
+    snprintf(d->facts.name, sizeof d->facts.name, "%.*s", length_of(info->device),
+             info->device.data);
     if (!wgpu.AdapterHasFeature(adapter, (WGPUFeatureName)WGPUNativeFeature_ShaderInt64) ||
         wgpu.AdapterGetLimits(adapter, &d->limits) != WGPUStatus_Success) {
         set_error(TP_ERROR_DEVICE, "%s has no 64-bit integers", d->facts.name);
@@ -110,12 +123,16 @@ int webgpu_enumerate(device_facts *facts, bool *has_hardware) {
     WGPUInstanceExtras extras = {.chain.sType = (WGPUSType)WGPUSType_InstanceExtras,
                                  .backends = WGPUInstanceBackend_Vulkan | WGPUInstanceBackend_Metal,
                                  .flags = WGPUInstanceFlag_DiscardHalLabels};
-    WGPUInstance instance = wgpu.CreateInstance(&(WGPUInstanceDescriptor){.nextInChain = &extras.chain});
+    WGPUInstance instance =
+        wgpu.CreateInstance(&(WGPUInstanceDescriptor){.nextInChain = &extras.chain});
     WGPUAdapter adapters[MAX_DEVICES_EACH];
     size_t found = instance ? wgpu.InstanceEnumerateAdapters(instance, NULL, NULL) : 0;
-    found = found && found <= MAX_DEVICES_EACH ? wgpu.InstanceEnumerateAdapters(instance, NULL, adapters) : 0;
+    found = found && found <= MAX_DEVICES_EACH
+                ? wgpu.InstanceEnumerateAdapters(instance, NULL, adapters)
+                : 0;
     set_error(TP_ERROR_DEVICE, "no Vulkan or Metal driver reports a device");
-    static const WGPUAdapterType best_first[] = {WGPUAdapterType_DiscreteGPU, WGPUAdapterType_IntegratedGPU,
+    static const WGPUAdapterType best_first[] = {WGPUAdapterType_DiscreteGPU,
+                                                 WGPUAdapterType_IntegratedGPU,
                                                  WGPUAdapterType_Unknown, WGPUAdapterType_CPU};
     int count = 0;
     for (int rank = 0; rank < COUNT(best_first); rank++) {
@@ -123,7 +140,8 @@ int webgpu_enumerate(device_facts *facts, bool *has_hardware) {
             WGPUAdapterInfo info = {0};
             if (wgpu.AdapterGetInfo(adapters[i], &info) != WGPUStatus_Success) continue;
             *has_hardware |= info.adapterType != WGPUAdapterType_CPU;
-            if (info.adapterType == best_first[rank] && consider(adapters[i], &info, &devices[count])) {
+            if (info.adapterType == best_first[rank] &&
+                consider(adapters[i], &info, &devices[count])) {
                 facts[count] = devices[count].facts;
                 count++;
             }
@@ -135,8 +153,8 @@ int webgpu_enumerate(device_facts *facts, bool *has_hardware) {
 
 // ---- Opening ----
 
-static void receive_device(WGPURequestDeviceStatus status, WGPUDevice device, WGPUStringView message,
-                           void *own, UNUSED void *second) {
+static void receive_device(WGPURequestDeviceStatus status, WGPUDevice device,
+                           WGPUStringView message, void *own, UNUSED void *second) {
     if (status == WGPURequestDeviceStatus_Success)
         ((webgpu_device *)own)->device = device;
     else
@@ -145,21 +163,27 @@ static void receive_device(WGPURequestDeviceStatus status, WGPUDevice device, WG
 
 tp_status webgpu_open(int ordinal, void **device) {
     webgpu_device *d = *device = &devices[ordinal];
-    const WGPUFeatureName features[] = {(WGPUFeatureName)WGPUNativeFeature_ShaderInt64, WGPUFeatureName_TimestampQuery};
+    const WGPUFeatureName features[] = {(WGPUFeatureName)WGPUNativeFeature_ShaderInt64,
+                                        WGPUFeatureName_TimestampQuery};
     const WGPUDeviceDescriptor wanted = {
         .requiredFeatureCount = 1 + d->has_clock,
         .requiredFeatures = features,
         .requiredLimits = &d->limits,
-        .deviceLostCallbackInfo = {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = catch_loss, .userdata1 = d},
+        .deviceLostCallbackInfo = {.mode = WGPUCallbackMode_AllowSpontaneous,
+                                   .callback = catch_loss,
+                                   .userdata1 = d},
         .uncapturedErrorCallbackInfo = {.callback = catch_error}};
     // wgpu answers before it returns.
     if (!d->device)
-        wgpu.AdapterRequestDevice(d->adapter, &wanted,
-                                  (WGPURequestDeviceCallbackInfo){.mode = WGPUCallbackMode_AllowSpontaneous,
-                                                                  .callback = receive_device, .userdata1 = d});
+        wgpu.AdapterRequestDevice(
+            d->adapter, &wanted,
+            (WGPURequestDeviceCallbackInfo){.mode = WGPUCallbackMode_AllowSpontaneous,
+                                            .callback = receive_device,
+                                            .userdata1 = d});
     TRY(webgpu_check(d, "open the device"));
     if (!d->queue) d->queue = wgpu.DeviceGetQueue(d->device);
-    if (!d->words) d->words = new_buffer(d, WORD_BYTES, WGPUBufferUsage_Uniform | WGPUBufferUsage_CopyDst);
+    if (!d->words)
+        d->words = new_buffer(d, WORD_BYTES, WGPUBufferUsage_Uniform | WGPUBufferUsage_CopyDst);
     if (!d->spare) d->spare = new_buffer(d, 16, WGPUBufferUsage_Storage | WGPUBufferUsage_CopyDst);
     return d->words && d->spare ? TP_OK : failure();
 }

@@ -17,7 +17,8 @@ typedef struct download {
 } download;
 
 WGPUBuffer new_buffer(const webgpu_device *d, size_t size, WGPUBufferUsage usage) {
-    WGPUBuffer buffer = wgpu.DeviceCreateBuffer(d->device, &(WGPUBufferDescriptor){.usage = usage, .size = round_up(size, WORD)});
+    WGPUBuffer buffer = wgpu.DeviceCreateBuffer(
+        d->device, &(WGPUBufferDescriptor){.usage = usage, .size = round_up(size, WORD)});
     if (!webgpu_check(d, "allocate memory")) return buffer;
     if (buffer) wgpu.BufferRelease(buffer);
     return NULL;
@@ -26,7 +27,9 @@ WGPUBuffer new_buffer(const webgpu_device *d, size_t size, WGPUBufferUsage usage
 tp_status webgpu_alloc(void *device, size_t size, tp_memory kind, memory *block) {
     *block = (memory){0};
     if (kind == TP_MEMORY_DEVICE)
-        block->handle = new_buffer(device, size, WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst);
+        block->handle =
+            new_buffer(device, size,
+                       WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst);
     else
         block->host = allocate(size);
     return block->handle || block->host ? TP_OK : failure();
@@ -39,10 +42,12 @@ void webgpu_free(UNUSED void *device, memory block, UNUSED size_t size) {
 
 // ---- To the host ----
 
-static void finish_download(WGPUMapAsyncStatus status, UNUSED WGPUStringView message, void *device, void *own) {
+static void finish_download(WGPUMapAsyncStatus status, UNUSED WGPUStringView message, void *device,
+                            void *own) {
     download *w = own;
     if (status == WGPUMapAsyncStatus_Success) {
-        const char *bytes = wgpu.BufferGetConstMappedRange(w->buffer, 0, round_up(w->skipped + w->size, WORD));
+        const char *bytes =
+            wgpu.BufferGetConstMappedRange(w->buffer, 0, round_up(w->skipped + w->size, WORD));
         memcpy(w->to, bytes + w->skipped, w->size);
         wgpu.BufferUnmap(w->buffer);
     } else {
@@ -57,7 +62,8 @@ static void finish_download(WGPUMapAsyncStatus status, UNUSED WGPUStringView mes
 tp_status download_locked(webgpu_device *d, void *to, WGPUBuffer from, size_t offset, size_t size) {
     size_t skipped = offset % WORD, covered = round_up(skipped + size, WORD);
     download *w = allocate(sizeof *w);
-    WGPUBuffer buffer = w ? new_buffer(d, covered, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst) : NULL;
+    WGPUBuffer buffer =
+        w ? new_buffer(d, covered, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst) : NULL;
     tp_status status = buffer ? TP_OK : failure();
     if (buffer) {
         WGPUCommandEncoder encoder = wgpu.DeviceCreateCommandEncoder(d->device, NULL);
@@ -74,7 +80,9 @@ tp_status download_locked(webgpu_device *d, void *to, WGPUBuffer from, size_t of
     d->downloads = w;
     wgpu.BufferMapAsync(buffer, WGPUMapMode_Read, 0, covered,
                         (WGPUBufferMapCallbackInfo){.mode = WGPUCallbackMode_AllowProcessEvents,
-                                                    .callback = finish_download, .userdata1 = d, .userdata2 = w});
+                                                    .callback = finish_download,
+                                                    .userdata1 = d,
+                                                    .userdata2 = w});
     return webgpu_check(d, "copy to the host");
 }
 
@@ -87,14 +95,20 @@ bool downloading_locked(const webgpu_device *d, uint64_t fence) {
 // ---- On the device ----
 
 // With no source, it fills.
-static tp_status move_bytes_locked(webgpu_device *d, binding_place to, binding_place from, size_t size, uint8_t value) {
+static tp_status move_bytes_locked(webgpu_device *d, binding_place to, binding_place from,
+                                   size_t size, uint8_t value) {
     if (!d->move_bytes) {
         void *function;
-        TRY(webgpu_load(d, &(loadable){.code = embedded_move_bytes_wgsl, .symbol = "main", .parameter_count = 3}, &function));
+        TRY(webgpu_load(
+            d,
+            &(loadable){.code = embedded_move_bytes_wgsl, .symbol = "main", .parameter_count = 3},
+            &function));
         d->move_bytes = function;
     }
-    const uint32_t range[] = {(uint32_t)to.offset, (uint32_t)from.offset, (uint32_t)size, !from.handle, value};
-    uint64_t groups = (size / WORD + 1) / MOVING_THREADS + 1, rows = (groups - 1) / d->facts.max_groups[0] + 1;
+    const uint32_t range[] = {(uint32_t)to.offset, (uint32_t)from.offset, (uint32_t)size,
+                              !from.handle, value};
+    uint64_t groups = (size / WORD + 1) / MOVING_THREADS + 1,
+             rows = (groups - 1) / d->facts.max_groups[0] + 1;
     return launch_locked(d, &(command){.function = d->move_bytes,
                                        .bindings = (const binding_place[]){to, from},
                                        .binding_count = 2,
@@ -107,14 +121,16 @@ static tp_status copy_locked(webgpu_device *d, binding_place to, binding_place f
     if ((to.offset | from.offset | size) % WORD || to.handle == from.handle)
         return move_bytes_locked(d, to, from, size, 0);
     WGPUCommandEncoder encoder = wgpu.DeviceCreateCommandEncoder(d->device, NULL);
-    wgpu.CommandEncoderCopyBufferToBuffer(encoder, from.handle, from.offset, to.handle, to.offset, size);
+    wgpu.CommandEncoderCopyBufferToBuffer(encoder, from.handle, from.offset, to.handle, to.offset,
+                                          size);
     return submit_encoded_locked(d, encoder, "copy a buffer");
 }
 
 // ---- From the host ----
 
 // Fewer bytes than a word, by way of the spare buffer.
-static tp_status write_edge_locked(webgpu_device *d, binding_place to, const char *bytes, size_t size) {
+static tp_status write_edge_locked(webgpu_device *d, binding_place to, const char *bytes,
+                                   size_t size) {
     if (!size) return TP_OK;
     uint32_t word = 0;
     wgpu.QueueWriteBuffer(d->queue, d->spare, 0, memcpy(&word, bytes, size), WORD);
@@ -122,11 +138,13 @@ static tp_status write_edge_locked(webgpu_device *d, binding_place to, const cha
 }
 
 static tp_status write_locked(webgpu_device *d, binding_place to, const char *bytes, size_t size) {
-    size_t head = (size_t)min64((int64_t)(-to.offset % WORD), (int64_t)size), body = (size - head) / WORD * WORD;
+    size_t head = (size_t)min64((int64_t)(-to.offset % WORD), (int64_t)size),
+           body = (size - head) / WORD * WORD;
     TRY(write_edge_locked(d, to, bytes, head));
     if (body) {
         wgpu.QueueWriteBuffer(d->queue, to.handle, to.offset + head, bytes + head, body);
-        TRY(submit_encoded_locked(d, wgpu.DeviceCreateCommandEncoder(d->device, NULL), "copy from the host"));
+        TRY(submit_encoded_locked(d, wgpu.DeviceCreateCommandEncoder(d->device, NULL),
+                                  "copy from the host"));
     }
     to.offset += head + body;
     return write_edge_locked(d, to, bytes + head + body, size - head - body);
@@ -135,8 +153,10 @@ static tp_status write_locked(webgpu_device *d, binding_place to, const char *by
 tp_status move_locked(webgpu_device *d, const command *c) {
     binding_place to = c->bindings[0];
     if (c->kind == COMMAND_WRITE) return write_locked(d, to, c->scalars, c->scalar_size);
-    if (c->kind == COMMAND_FILL) return move_bytes_locked(d, to, (binding_place){0}, c->size, c->value);
+    if (c->kind == COMMAND_FILL)
+        return move_bytes_locked(d, to, (binding_place){0}, c->size, c->value);
     binding_place from = c->bindings[1];
     if (to.host) return download_locked(d, to.host + to.offset, from.handle, from.offset, c->size);
-    return from.host ? write_locked(d, to, from.host + from.offset, c->size) : copy_locked(d, to, from, c->size);
+    return from.host ? write_locked(d, to, from.host + from.offset, c->size)
+                     : copy_locked(d, to, from, c->size);
 }

@@ -39,17 +39,20 @@ static void count_fence(UNUSED WGPUQueueWorkDoneStatus status, void *device, UNU
 }
 
 static uint64_t mark_locked(webgpu_device *d) {
-    wgpu.QueueOnSubmittedWorkDone(d->queue, (WGPUQueueWorkDoneCallbackInfo){.mode = WGPUCallbackMode_AllowProcessEvents,
-                                                                            .callback = count_fence, .userdata1 = d});
+    wgpu.QueueOnSubmittedWorkDone(
+        d->queue, (WGPUQueueWorkDoneCallbackInfo){.mode = WGPUCallbackMode_AllowProcessEvents,
+                                                  .callback = count_fence,
+                                                  .userdata1 = d});
     return ++d->marked;
 }
 
 static tp_status stamp_locked(webgpu_device *d, fence *f) {
-    f->timestamp = wgpu.DeviceCreateQuerySet(d->device, &(WGPUQuerySetDescriptor){.type = WGPUQueryType_Timestamp, .count = 1});
+    f->timestamp = wgpu.DeviceCreateQuerySet(
+        d->device, &(WGPUQuerySetDescriptor){.type = WGPUQueryType_Timestamp, .count = 1});
     WGPUComputePassTimestampWrites writes = {f->timestamp, WGPU_QUERY_SET_INDEX_UNDEFINED, 0};
     WGPUCommandEncoder encoder = wgpu.DeviceCreateCommandEncoder(d->device, NULL);
-    WGPUComputePassEncoder pass =
-        wgpu.CommandEncoderBeginComputePass(encoder, &(WGPUComputePassDescriptor){.timestampWrites = &writes});
+    WGPUComputePassEncoder pass = wgpu.CommandEncoderBeginComputePass(
+        encoder, &(WGPUComputePassDescriptor){.timestampWrites = &writes});
     wgpu.ComputePassEncoderEnd(pass);
     wgpu.ComputePassEncoderRelease(pass);
     return submit_encoded_locked(d, encoder, "record an event");
@@ -66,7 +69,8 @@ tp_status webgpu_mark(void *device, UNUSED void *queue, bool timed, void **own) 
     fence *f = *own = allocate_zeroed(sizeof *f);
     if (!f) return failure();
     pthread_mutex_lock(&d->lock);
-    tp_status status = timed && d->has_clock ? stamp_locked(d, f) : webgpu_check(d, "record an event");
+    tp_status status =
+        timed && d->has_clock ? stamp_locked(d, f) : webgpu_check(d, "record an event");
     if (!status) f->number = mark_locked(d);
     pthread_mutex_unlock(&d->lock);
     if (!status && timed && !d->has_clock) status = webgpu_wait(d, f);
@@ -94,7 +98,8 @@ tp_status webgpu_wait(void *device, void *own) {
 }
 
 static tp_status read_clock(webgpu_device *d, const fence *f, uint64_t *ticks) {
-    WGPUBuffer buffer = new_buffer(d, sizeof *ticks, WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc);
+    WGPUBuffer buffer =
+        new_buffer(d, sizeof *ticks, WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc);
     if (!buffer) return failure();
     pthread_mutex_lock(&d->lock);
     WGPUCommandEncoder encoder = wgpu.DeviceCreateCommandEncoder(d->device, NULL);

@@ -3,11 +3,13 @@
 
 // What every WebGPU device has at least.
 static void example(device_facts *facts) {
-    *facts = (device_facts){.target = {.dialect = &wgsl_dialect, .thread_bits = 8, .shared_bytes = 16 << 10}};
+    *facts = (device_facts){
+        .target = {.dialect = &wgsl_dialect, .thread_bits = 8, .shared_bytes = 16 << 10}};
 }
 
 // A driver keeps its own cache of shaders, and WebGPU gives out no machine code.
-static tp_status compile(UNUSED const device_facts *facts, const kernel_source *source, compiled *result) {
+static tp_status compile(UNUSED const device_facts *facts, const kernel_source *source,
+                         compiled *result) {
     size_t size = strlen(source->text) + 2;
     *result = (compiled){allocate_zeroed(size), size};
     if (!result->bytes) return failure();
@@ -48,5 +50,6 @@ static int enumerate(UNUSED device_facts *facts, UNUSED bool *has_hardware) {
     return 0;
 }
 
-const backend webgpu_backend = {.name = "webgpu", .enumerate = enumerate, .example = example, .compile = compile};
+const backend webgpu_backend = {
+    .name = "webgpu", .enumerate = enumerate, .example = example, .compile = compile};
 #endif

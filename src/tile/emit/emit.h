@@ -17,9 +17,9 @@ typedef struct gpu_dialect {
     const char *thread_id, *group_id;
     const char *barrier, *tensor_barrier; // for shared memory, and for tensors too
     const char *dot_step; // the f32 multiply-add for `dot`, if there is a faster one than fma's
-    int access_bits;                      // the widest access moves 2^this bytes
-    int shared_grain;                     // the fewest bytes that an element takes in shared memory
-    bool takes_offsets; // pointers are to whole buffers, and a word for each follows the others
+    int access_bits;      // the widest access moves 2^this bytes
+    int shared_grain;     // the fewest bytes that an element takes in shared memory
+    bool takes_offsets;   // pointers are to whole buffers, and a word for each follows the others
     // Turns the finished C into another language; or NULL.
     const char *(*translate)(arena *a, const char *code);
 } gpu_dialect;
@@ -37,7 +37,7 @@ typedef struct tile_target {
     // For drivers that imitate a GPU, and take many seconds or too much stack over unrolled code.
     bool rolls_loops;
     int most_trips; // of all of one thread's loops, after which they end silently; 0 for no limit
-    bool rejoins; // each block of a kernel with tiles must end in a barrier
+    bool rejoins;   // each block of a kernel with tiles must end in a barrier
 } tile_target;
 
 typedef struct tile_code {
@@ -49,7 +49,8 @@ typedef struct tile_code {
 } tile_code;
 
 static inline int launch_words(const ir_kernel *k, const tile_target *target) {
-    return k->word_count + (target->dialect && target->dialect->takes_offsets ? k->tensor_count : 0);
+    return k->word_count +
+           (target->dialect && target->dialect->takes_offsets ? k->tensor_count : 0);
 }
 
 // The CPU's entry is a cpu_kernel. A GPU's takes a pointer for each tensor, then a struct of the

@@ -184,7 +184,8 @@ static void emit_header(gpu *g, int threads) {
     text parameters = {.arena = g->k->arena};
     for (int i = 0; i < g->k->tensor_count; i++) {
         const ir_tensor *t = &g->k->tensors[i];
-        text_add(&parameters, t->written ? "GLOBAL %s *%s%d, " : "GLOBAL const %s *__restrict %s%d, ",
+        text_add(&parameters,
+                 t->written ? "GLOBAL %s *%s%d, " : "GLOBAL const %s *__restrict %s%d, ",
                  c_type(t->dtype), dialect->takes_offsets ? "buffer" : "t", i);
     }
     OUT(g, "typedef struct { i64 words[%d]; } launch;", launch_words(g->k, g->target));
@@ -198,8 +199,9 @@ static void emit_header(gpu *g, int threads) {
         OUT(g, "%s char shared_bytes[%d];", dialect->shared_array, g->shared_bytes);
     print_words(&g->printer, dialect->words);
     for (int i = 0; dialect->takes_offsets && i < g->k->tensor_count; i++)
-        OUT(g, "GLOBAL %s%s *const t%d = buffer%d + %s[%d];", g->k->tensors[i].written ? "" : "const ",
-            c_type(g->k->tensors[i].dtype), i, i, dialect->words, g->k->word_count + i);
+        OUT(g, "GLOBAL %s%s *const t%d = buffer%d + %s[%d];",
+            g->k->tensors[i].written ? "" : "const ", c_type(g->k->tensors[i].dtype), i, i,
+            dialect->words, g->k->word_count + i);
     emit_program_ids(g, threads);
 }
 
@@ -244,11 +246,14 @@ tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
     // The header comes last, since it declares the shared memory that the body has claimed.
     text body = g->printer.body;
     g->printer.body = (text){.arena = k->arena};
-    int threads = g->plan.thread_bits ? 1 << g->plan.thread_bits : (int)min64(THREADS_WITHOUT_TILES, 1 << target->thread_bits);
+    int threads = g->plan.thread_bits ? 1 << g->plan.thread_bits
+                                      : (int)min64(THREADS_WITHOUT_TILES, 1 << target->thread_bits);
     emit_header(g, threads);
     text_add(&g->printer.body, "%s}\n", text_chars(&body));
     const gpu_dialect *dialect = target->dialect;
-    const char *code = printer_finish(&g->printer, dialect->preludes, STR(g, "%s%s", embedded_gpu_h, slot_bytes ? embedded_cuda_matrix_h : ""));
+    const char *code =
+        printer_finish(&g->printer, dialect->preludes,
+                       STR(g, "%s%s", embedded_gpu_h, slot_bytes ? embedded_cuda_matrix_h : ""));
     return (tile_code){.text = dialect->translate ? dialect->translate(k->arena, code) : code,
                        .local_bytes = slot_bytes ? slot_bytes + g->shared_bytes : 0,
                        .threads = threads,

@@ -17,8 +17,8 @@ typedef struct gpu {
     int shared_bytes; // the most that any step has used
     int shared_limit;
     bool shared_in_use;
-    int repeats; // at most, of what is being printed; 0 if that is not known
-    int trips;   // of the register loops that have been left rolled
+    int repeats;    // at most, of what is being printed; 0 if that is not known
+    int trips;      // of the register loops that have been left rolled
     int first_busy; // the first product that the tensor cores may still be at work on, or 0
     int unfilled;   // 1 + the loop whose coming loads this trip has yet to start, or 0
 } gpu;

@@ -248,7 +248,7 @@ void emit_dot(gpu *g, int v, layout at) {
     const char *from_a = STR(g, "room[%s * %d + k]", coordinate(g, at, in->shape, 0), a_length);
     const char *from_b = STR(g, "%s[k * %d + %s]", b, b_length, coordinate(g, at, in->shape, 1));
     const char *step = in->dtype == TP_F32 ? g->target->dialect->dot_step : NULL;
-    OUT(g, "%s = %s(%s, %s, %s);", result, step ? step : function_name(&g->printer, FN_fma, in->dtype), from_a,
-        from_b, result);
+    OUT(g, "%s = %s(%s, %s, %s);", result,
+        step ? step : function_name(&g->printer, FN_fma, in->dtype), from_a, from_b, result);
     for (int i = 0; i < 3; i++) OUT(g, "}");
 }

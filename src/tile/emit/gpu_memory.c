@@ -129,7 +129,8 @@ static void emit_span_loop(const access *a, int low, int bits) {
     if (a->target)
         OUT(g, "if (%s1) start_copy(%s, &%s, %s);", a->owner, a->target, place, inside.chars);
     else if (bits)
-        (dtype_bytes(a->in->dtype) << bits <= 4 ? emit_packed : emit_vector)(a, inside.chars, place, low, bits);
+        (dtype_bytes(a->in->dtype) << bits <= 4 ? emit_packed : emit_vector)(a, inside.chars, place,
+                                                                             low, bits);
     else
         emit_element(a, inside.chars, place);
     OUT(g, "}");
@@ -140,9 +141,8 @@ static void emit_span(const access *a) {
     gpu *g = a->g;
     const ir_tensor *tensor = &g->k->tensors[a->in->imm];
     const char *const *starts = subscripts_of(a);
-    OUT(g, "GLOBAL %s%s *const corner = t%d + %s;",
-        tensor->written ? "" : "const ", a->type, (int)a->in->imm,
-        print_offset(&g->printer, a->in, starts));
+    OUT(g, "GLOBAL %s%s *const corner = t%d + %s;", tensor->written ? "" : "const ", a->type,
+        (int)a->in->imm, print_offset(&g->printer, a->in, starts));
     OUT(g, "const bool inside = %s;", print_inside(&g->printer, a->in, starts));
     for (int axis = 0; axis < tensor->rank; axis++) {
         int size = ir_span_size(a->in, axis);

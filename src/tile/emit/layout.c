@@ -49,8 +49,8 @@ int vector_bits(const ir_kernel *k, const gpu_dialect *dialect, const ir_instr *
     int axis = unit_axis(k, access);
     *low = axis < 0 ? 0 : shape_low(access->shape, axis);
     if (axis < 0 || !traits.aligned) return 0;
-    int most =
-        (int)min64(dialect->access_bits - ceil_log2((uint64_t)dtype_bytes(access->dtype)), access->shape.bits[axis]);
+    int most = (int)min64(dialect->access_bits - ceil_log2((uint64_t)dtype_bytes(access->dtype)),
+                          access->shape.bits[axis]);
     return (int)min64(max64(most, 0), k->code[access->args[traits.unit_axis + 1]].zeros);
 }
 
@@ -309,7 +309,7 @@ gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target) {
                  ARENA_NEW(k->arena, instance *, k->count)},
         .claims = ARENA_NEW(k->arena, claim, k->count),
         .dialect = target->dialect,
-.vector_bits = choose_vector_bits(k, target)};
+        .vector_bits = choose_vector_bits(k, target)};
     find_preferences(&p);
     for (int v = k->count - 1; v >= 0; v--) settle(&p, v);
     return p.plan;

@@ -42,8 +42,8 @@ static bool copies_directly(const ir_kernel *k, int v) {
     if (in->op != IR_LOAD || !in->spans) return false;
     const ir_tensor *tensor = &k->tensors[in->imm];
     const ir_instr *fill = &k->code[in->args[0]];
-    return !tensor->written && tensor->traits.whole && vector_bits(k, &cuda_dialect, in, &low) == 3 &&
-           fill->op == IR_CONST && !fill->imm;
+    return !tensor->written && tensor->traits.whole &&
+           vector_bits(k, &cuda_dialect, in, &low) == 3 && fill->op == IR_CONST && !fill->imm;
 }
 
 bool mark_subscripts(const ir_kernel *k, int load, int loop, bool *marks) {

@@ -1,25 +1,25 @@
 // Atomics for what a GPU can only compare and swap. Its prelude gives GLOBAL, PEEK and SWAP_IF.
 
 // Replaces the value `old` at a place with `wanted`, in one step, unless it is to be `kept`.
-#define DEFINE_SWAPPED(name, T, BITS, kept, wanted) \
-    INLINE void atomic_##name##_##T(GLOBAL T *place, T x) { \
-        BITS seen = PEEK(BITS, place); \
-        for (;;) { \
-            const BITS expected = seen; \
-            const T old = from_bits_##T(expected); \
-            if (kept) return; \
+#define DEFINE_SWAPPED(name, T, BITS, kept, wanted)                     \
+    INLINE void atomic_##name##_##T(GLOBAL T *place, T x) {             \
+        BITS seen = PEEK(BITS, place);                                  \
+        for (;;) {                                                      \
+            const BITS expected = seen;                                 \
+            const T old = from_bits_##T(expected);                      \
+            if (kept) return;                                           \
             seen = SWAP_IF(BITS, place, expected, to_bits_##T(wanted)); \
-            if (seen == expected) return; \
-        } \
+            if (seen == expected) return;                               \
+        }                                                               \
     }
 
 #define DEFINE_SWAPPED_ADD(T, BITS) DEFINE_SWAPPED(add, T, BITS, 0, old + x)
 
 // NaN beats every number.
-#define DEFINE_SWAPPED_EXTREMES(T, BITS) \
+#define DEFINE_SWAPPED_EXTREMES(T, BITS)                        \
     DEFINE_SWAPPED(minimum, T, BITS, old != old || old <= x, x) \
     DEFINE_SWAPPED(maximum, T, BITS, old != old || old >= x, x)
 
-#define DEFINE_INTEGER_BITS(T, BITS) \
+#define DEFINE_INTEGER_BITS(T, BITS)                 \
     INLINE BITS to_bits_##T(T x) { return (BITS)x; } \
     INLINE T from_bits_##T(BITS x) { return (T)x; }

@@ -49,7 +49,7 @@ DEFINE_NATIVE_ATOMICS(u32, u32)
 DEFINE_NATIVE_ATOMICS(i64, u64)
 DEFINE_NATIVE_ATOMICS(u64, u64)
 
-#define DEFINE_FLOAT_ATOMICS(T, BITS) \
+#define DEFINE_FLOAT_ATOMICS(T, BITS)                                  \
     INLINE void atomic_add_##T(T *place, T x) { atomicAdd(place, x); } \
     DEFINE_SWAPPED_EXTREMES(T, BITS)
 DEFINE_FLOAT_ATOMICS(f32, u32)

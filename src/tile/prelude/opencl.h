@@ -30,8 +30,8 @@ INLINE f16 round_f16(f32 x) {
 #define SWAP_IF_u32 atomic_cmpxchg
 #define SWAP_IF_u64 atom_cmpxchg
 
-#define DEFINE_NATIVE_ATOMICS(T) \
-    INLINE void atomic_add_##T(GLOBAL T *place, T x) { atomic_add(place, x); } \
+#define DEFINE_NATIVE_ATOMICS(T)                                                   \
+    INLINE void atomic_add_##T(GLOBAL T *place, T x) { atomic_add(place, x); }     \
     INLINE void atomic_minimum_##T(GLOBAL T *place, T x) { atomic_min(place, x); } \
     INLINE void atomic_maximum_##T(GLOBAL T *place, T x) { atomic_max(place, x); }
 DEFINE_NATIVE_ATOMICS(i32)
@@ -41,8 +41,8 @@ DEFINE_SWAPPED_EXTREMES(f32, u32)
 
 #ifdef cl_khr_int64_base_atomics
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
-#define DEFINE_WIDE_ATOMICS(T) \
-    DEFINE_INTEGER_BITS(T, u64) \
+#define DEFINE_WIDE_ATOMICS(T)                                               \
+    DEFINE_INTEGER_BITS(T, u64)                                              \
     INLINE void atomic_add_##T(GLOBAL T *place, T x) { atom_add(place, x); } \
     DEFINE_SWAPPED_EXTREMES(T, u64)
 DEFINE_WIDE_ATOMICS(i64)

@@ -24,7 +24,7 @@ INLINE u64 smear_bits(u64 x) {
 DEFINE_EXTREMES(f32)
 #endif
 
-#define DEFINE_CLASSES(T, BITS, INFINITE) \
+#define DEFINE_CLASSES(T, BITS, INFINITE)                                              \
     INLINE b8 is_infinite_##T(T x) { return (BITS)(to_bits_##T(x) << 1) == INFINITE; } \
     INLINE b8 is_finite_##T(T x) { return (BITS)(to_bits_##T(x) << 1) < INFINITE; }
 DEFINE_CLASSES(f32, u32, 0xff000000u)
@@ -41,7 +41,7 @@ DEFINE_CLASSES(f32, u32, 0xff000000u)
         T rest = F(fmod)(a, b);                                             \
         T whole = (a - rest) / b - (T)(rest != 0 && (rest < 0) != (b < 0)); \
         if (whole == 0) return F(copysign)((T)0, a / b);                    \
-        return F(floor)(whole) + (T)(whole - F(floor)(whole) > (T)0.5f);     \
+        return F(floor)(whole) + (T)(whole - F(floor)(whole) > (T)0.5f);    \
     }
 DEFINE_DIVISION(f32, LIBM_f32)
 

@@ -19,13 +19,13 @@ INLINE f16 round_f16(f32 x) {
 
 // Polynomials, highest power first. The first two are Chebyshev fits of (e^r - 1 - r) / r^2 for
 // |r| <= ln(2)/2. The others are the series of (2 atanh(s)/s - 2) / z, for z = s^2.
-#define DEFINE_POLYNOMIAL(name, T, ...) \
-    INLINE T name##_##T(T x) { \
-        const T terms[] = {__VA_ARGS__}; \
-        const int count = sizeof terms / sizeof(T); \
-        T y = terms[0]; \
+#define DEFINE_POLYNOMIAL(name, T, ...)                                             \
+    INLINE T name##_##T(T x) {                                                      \
+        const T terms[] = {__VA_ARGS__};                                            \
+        const int count = sizeof terms / sizeof(T);                                 \
+        T y = terms[0];                                                             \
         UNROLLED for (int i = 1; i < count; i++) y = LIBM_##T(fma)(y, x, terms[i]); \
-        return y; \
+        return y;                                                                   \
     }
 DEFINE_POLYNOMIAL(exp_tail, f32, 0x1.6d10fcp-10f, 0x1.120b62p-7f, 0x1.55551ap-5f, 0x1.5554dep-3f,
                   0x1.000000p-1f)
@@ -40,48 +40,51 @@ DEFINE_POLYNOMIAL(log_tail, f64, 2. / 21, 2. / 19, 2. / 17, 2. / 15, 2. / 13, 2.
 // POINT is the width of the fraction and BIAS the exponent's bias. ln(2) = LN2_HIGH + LN2_LOW,
 // where the first has so few bits that its multiples are exact. e^x is 0 or infinite beyond
 // +-REACH. Adding the rounder leaves the nearest integer in a float's low bits.
-#define DEFINE_MATHS(T, BITS, POINT, BIAS, LN2_HIGH, LN2_LOW, REACH)                              \
-    INLINE T inverse_root_##T(T x) { return 1 / LIBM_##T(sqrt)(x); }                              \
-    /* x = n ln(2) + r. These give n in a float's low bits, n itself, and e^r - 1. */ \
-    INLINE T rounder_##T(void) { return (T)((BITS)3 << (POINT - 1)); } \
-    INLINE T split_exponent_##T(T x) { return LIBM_##T(fma)(x, (T)1.4426950408889634, rounder_##T()); } \
+#define DEFINE_MATHS(T, BITS, POINT, BIAS, LN2_HIGH, LN2_LOW, REACH)                               \
+    INLINE T inverse_root_##T(T x) { return 1 / LIBM_##T(sqrt)(x); }                               \
+    /* x = n ln(2) + r. These give n in a float's low bits, n itself, and e^r - 1. */              \
+    INLINE T rounder_##T(void) { return (T)((BITS)3 << (POINT - 1)); }                             \
+    INLINE T split_exponent_##T(T x) {                                                             \
+        return LIBM_##T(fma)(x, (T)1.4426950408889634, rounder_##T());                             \
+    }                                                                                              \
     INLINE BITS doublings_##T(T split) { return to_bits_##T(split) - to_bits_##T(rounder_##T()); } \
-    INLINE T growth_##T(T x, T split) { \
-        T whole = split - rounder_##T(); \
-        T r = LIBM_##T(fma)(whole, (T)-LN2_LOW, LIBM_##T(fma)(whole, (T)-LN2_HIGH, x)); \
-        return LIBM_##T(fma)(r * r, exp_tail_##T(r), r); \
-    } \
-    INLINE T exponential_##T(T x) { \
-        T within = pick_##T(x < -REACH, 0, pick_##T(x > REACH, REACH, x)); \
-        T split = split_exponent_##T(within), part = growth_##T(within, split); \
-        /* Two factors reach the subnormals and infinity, where one could not. */ \
-        BITS both = doublings_##T(split) + 2 * BIAS, first = both >> 1; \
-        T scale = from_bits_##T(first << POINT); \
-        T y = LIBM_##T(fma)(part, scale, scale) * from_bits_##T((both - first) << POINT); \
-        return pick_##T(x < -REACH, 0, y); \
-    } \
-    /* e^x - 1, for x between -40 and 40. */ \
-    INLINE T grown_##T(T x) { \
-        T split = split_exponent_##T(x); \
-        T scale = from_bits_##T((doublings_##T(split) + BIAS) << POINT); \
-        return LIBM_##T(fma)(growth_##T(x, split), scale, scale - 1); \
-    } \
-    INLINE T hyperbolic_tangent_##T(T x) { \
-        T size = LIBM_##T(fabs)(x), grown = grown_##T(pick_##T(size > 20, 40, 2 * size)); \
-        return LIBM_##T(copysign)(grown / (grown + 2), x); \
-    } \
-    INLINE T logarithm_##T(T x) {                                                                 \
-        const BITS unit = (BITS)1 << POINT, root = to_bits_##T((T)0.7071067811865476);            \
-        const T infinity = from_bits_##T((2 * BIAS + 1) * unit), undefined = from_bits_##T((4 * BIAS + 3) * (unit / 2));                                                    \
-        T scale = pick_##T(x < from_bits_##T(unit), (T)unit, 1);                                  \
-        /* x = 2^n (1 + f), with 1 + f between the roots of 1/2 and 2. */                         \
-        BITS bits = to_bits_##T(x * scale) + (to_bits_##T(1) - root);                             \
-        T n = from_bits_##T(bits >> POINT | to_bits_##T((T)unit)) - (T)unit -                     \
-              pick_##T(scale == 1, BIAS, BIAS + POINT);                                           \
-        T f = from_bits_##T((bits & (unit - 1)) + root) - 1, s = f / (2 + f), z = s * s;          \
-        T y = n * (T)LN2_HIGH + (f - (s * (f - z * log_tail_##T(z)) - n * (T)LN2_LOW));           \
-        T special = pick_##T(x == 0, -infinity, pick_##T(x < 0, undefined, x));        \
-        return pick_##T((x > 0) & (x < infinity), y, special);                                    \
+    INLINE T growth_##T(T x, T split) {                                                            \
+        T whole = split - rounder_##T();                                                           \
+        T r = LIBM_##T(fma)(whole, (T)-LN2_LOW, LIBM_##T(fma)(whole, (T)-LN2_HIGH, x));            \
+        return LIBM_##T(fma)(r * r, exp_tail_##T(r), r);                                           \
+    }                                                                                              \
+    INLINE T exponential_##T(T x) {                                                                \
+        T within = pick_##T(x < -REACH, 0, pick_##T(x > REACH, REACH, x));                         \
+        T split = split_exponent_##T(within), part = growth_##T(within, split);                    \
+        /* Two factors reach the subnormals and infinity, where one could not. */                  \
+        BITS both = doublings_##T(split) + 2 * BIAS, first = both >> 1;                            \
+        T scale = from_bits_##T(first << POINT);                                                   \
+        T y = LIBM_##T(fma)(part, scale, scale) * from_bits_##T((both - first) << POINT);          \
+        return pick_##T(x < -REACH, 0, y);                                                         \
+    }                                                                                              \
+    /* e^x - 1, for x between -40 and 40. */                                                       \
+    INLINE T grown_##T(T x) {                                                                      \
+        T split = split_exponent_##T(x);                                                           \
+        T scale = from_bits_##T((doublings_##T(split) + BIAS) << POINT);                           \
+        return LIBM_##T(fma)(growth_##T(x, split), scale, scale - 1);                              \
+    }                                                                                              \
+    INLINE T hyperbolic_tangent_##T(T x) {                                                         \
+        T size = LIBM_##T(fabs)(x), grown = grown_##T(pick_##T(size > 20, 40, 2 * size));          \
+        return LIBM_##T(copysign)(grown / (grown + 2), x);                                         \
+    }                                                                                              \
+    INLINE T logarithm_##T(T x) {                                                                  \
+        const BITS unit = (BITS)1 << POINT, root = to_bits_##T((T)0.7071067811865476);             \
+        const T infinity = from_bits_##T((2 * BIAS + 1) * unit),                                   \
+                undefined = from_bits_##T((4 * BIAS + 3) * (unit / 2));                            \
+        T scale = pick_##T(x < from_bits_##T(unit), (T)unit, 1);                                   \
+        /* x = 2^n (1 + f), with 1 + f between the roots of 1/2 and 2. */                          \
+        BITS bits = to_bits_##T(x * scale) + (to_bits_##T(1) - root);                              \
+        T n = from_bits_##T(bits >> POINT | to_bits_##T((T)unit)) - (T)unit -                      \
+              pick_##T(scale == 1, BIAS, BIAS + POINT);                                            \
+        T f = from_bits_##T((bits & (unit - 1)) + root) - 1, s = f / (2 + f), z = s * s;           \
+        T y = n * (T)LN2_HIGH + (f - (s * (f - z * log_tail_##T(z)) - n * (T)LN2_LOW));            \
+        T special = pick_##T(x == 0, -infinity, pick_##T(x < 0, undefined, x));                    \
+        return pick_##T((x > 0) & (x < infinity), y, special);                                     \
     }
 DEFINE_MATHS(f32, u32, 23, 127, 0x1.62e4p-1, 1.4286068203094173e-6, 104)
 DEFINE_MATHS(f64, u64, 52, 1023, 0x1.62e42feep-1, 1.9082149292705877e-10, 746)

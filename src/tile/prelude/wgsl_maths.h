@@ -73,7 +73,8 @@ INLINE f32 float_expm1(f32 x) {
 // The rounding of 1 + x is made up for.
 INLINE f32 float_log1p(f32 x) {
     f32 whole = 1 + x;
-    return pick_f32(whole == 1 || is_infinite_f32(x) > has_sign(x), x, logarithm_f32(whole) * (x / (whole - 1)));
+    return pick_f32(whole == 1 || is_infinite_f32(x) > has_sign(x), x,
+                    logarithm_f32(whole) * (x / (whole - 1)));
 }
 
 // A positive x is 2^n m, with m between the roots of 1/2 and 2.
@@ -97,10 +98,12 @@ INLINE f32 positive_power(f32 x, f32 y) {
     f32 n = (f32)nearest_doublings(x), f = near_one(x) - 1, d = 2 + f, s = f / d, z = s * s;
     f32 s_low = (f - s * d - product_error(s, d, s * d) - s * (f - (d - 2))) / d;
     f32 whole = n * 0x1.62e4p-1f, rough = whole + 2 * s;
-    f32 rest = whole - rough + 2 * s + (2 * s_low * (1 + z) + s * z * log_tail_f32(z) + n * 1.4286068203094173e-6f);
+    f32 rest = whole - rough + 2 * s +
+               (2 * s_low * (1 + z) + s * z * log_tail_f32(z) + n * 1.4286068203094173e-6f);
     f32 high = rough + rest, low = rest - (high - rough), power = exponential_f32(y * high);
     f32 mend = product_error(y, high, y * high) + y * low;
-    return pick_f32(is_finite_f32(power) && is_finite_f32(mend) && power != 0, fma(power, mend, power), power);
+    return pick_f32(is_finite_f32(power) && is_finite_f32(mend) && power != 0,
+                    fma(power, mend, power), power);
 }
 
 INLINE f32 float_pow(f32 x, f32 y) {
@@ -108,7 +111,8 @@ INLINE f32 float_pow(f32 x, f32 y) {
     if (y == 0 || x == 1 || (size == 1 && is_infinite_f32(y))) return 1;
     if (y == 1) return x;
     if (x != x || y != y || (x < 0 && is_finite_f32(x) && floor(y) != y)) return UNDEFINED;
-    f32 power = size == 0 || is_infinite_f32(x) ? ((size == 0) == has_sign(y) ? INFINITE : 0) : positive_power(size, y);
+    f32 power = size == 0 || is_infinite_f32(x) ? ((size == 0) == has_sign(y) ? INFINITE : 0)
+                                                : positive_power(size, y);
     return has_sign(x) && floor(y) == y && floor(y * 0.5f) * 2 != y ? -power : power;
 }
 
@@ -122,7 +126,8 @@ INLINE f32 half_exponential(f32 x) {
 
 INLINE f32 float_sinh(f32 x) {
     f32 size = float_fabs(x), grown = float_expm1(size);
-    return float_copysign(size > 20 ? half_exponential(size) : (grown + grown / (grown + 1)) * 0.5f, x);
+    return float_copysign(size > 20 ? half_exponential(size) : (grown + grown / (grown + 1)) * 0.5f,
+                          x);
 }
 
 INLINE f32 float_cosh(f32 x) {
@@ -132,12 +137,16 @@ INLINE f32 float_cosh(f32 x) {
 
 INLINE f32 float_asinh(f32 x) {
     f32 size = float_fabs(x), square = size * size;
-    return float_copysign(size > 4096 ? logarithm_f32(size) + LN2 : float_log1p(size + square / (1 + root(1 + square))), x);
+    return float_copysign(size > 4096 ? logarithm_f32(size) + LN2
+                                      : float_log1p(size + square / (1 + root(1 + square))),
+                          x);
 }
 
 INLINE f32 float_acosh(f32 x) {
     f32 past = x - 1;
-    return x < 1 ? UNDEFINED : x > 4096 ? logarithm_f32(x) + LN2 : float_log1p(past + root(past * (2 + past)));
+    return x < 1      ? UNDEFINED
+           : x > 4096 ? logarithm_f32(x) + LN2
+                      : float_log1p(past + root(past * (2 + past)));
 }
 
 INLINE f32 float_atanh(f32 x) {
@@ -149,14 +158,21 @@ INLINE f32 float_atanh(f32 x) {
 
 // The series of (sin(x)/x - 1), (cos(x) - 1) and (atan(x)/x - 1), each over x^2 and in x^2.
 DEFINE_POLYNOMIAL(sin_tail, f32, 2.75573192e-6f, -1.98412698e-4f, 8.33333333e-3f, -0.166666667f)
-DEFINE_POLYNOMIAL(cos_tail, f32, -2.75573192e-7f, 2.48015873e-5f, -1.38888889e-3f, 4.16666667e-2f, -0.5f)
+DEFINE_POLYNOMIAL(cos_tail, f32, -2.75573192e-7f, 2.48015873e-5f, -1.38888889e-3f, 4.16666667e-2f,
+                  -0.5f)
 DEFINE_POLYNOMIAL(atan_tail, f32, 0.0588235294f, -0.0666666667f, 0.0769230769f, -0.0909090909f,
                   0.111111111f, -0.142857143f, 0.2f, -0.333333333f)
 
 // Word i of 2/pi, where word 1 is the first after the point.
 INLINE u64 word_of_two_over_pi(i32 i) {
-    return i < 4 ? (i < 1 ? 0 : i < 2 ? 0xa2f9836e : i < 3 ? 0x4e441529 : 0xfc2757d1)
-                 : (i < 5 ? 0xf534ddc0 : i < 6 ? 0xdb629599 : i < 7 ? 0x3c439041 : 0xfe5163ab);
+    return i < 4 ? (i < 1   ? 0
+                    : i < 2 ? 0xa2f9836e
+                    : i < 3 ? 0x4e441529
+                            : 0xfc2757d1)
+                 : (i < 5   ? 0xf534ddc0
+                    : i < 6 ? 0xdb629599
+                    : i < 7 ? 0x3c439041
+                            : 0xfe5163ab);
 }
 
 // Its 32 bits that end `last` places after the point.

@@ -27,7 +27,9 @@ value index_of(value pointer) {
     return pointer;
 }
 
-static value with(wgsl *w, value v, const char *op, int number) { return operate(w, op, v, known(w, TP_U32, number)); }
+static value with(wgsl *w, value v, const char *op, int number) {
+    return operate(w, op, v, known(w, TP_U32, number));
+}
 
 // The code only ever casts to a type at least as large.
 value cast_pointer(wgsl *w, value pointer, tp_dtype to) {
@@ -35,12 +37,19 @@ value cast_pointer(wgsl *w, value pointer, tp_dtype to) {
     return pointer_to(w, pointer.space, to, with(w, index_of(pointer), ">>", shift));
 }
 
-static bool is_packed(value pointer) { return pointer.space->kind == IN_BUFFER && dtype_bytes(pointer.dtype) < 4; }
-static bool is_split(value pointer) { return !pointer.space->is_wide && dtype_bytes(pointer.dtype) == 8; }
-static tp_dtype word_type(value pointer) { return dtype_bytes(pointer.dtype) == 8 ? TP_U64 : TP_U32; }
+static bool is_packed(value pointer) {
+    return pointer.space->kind == IN_BUFFER && dtype_bytes(pointer.dtype) < 4;
+}
+static bool is_split(value pointer) {
+    return !pointer.space->is_wide && dtype_bytes(pointer.dtype) == 8;
+}
+static tp_dtype word_type(value pointer) {
+    return dtype_bytes(pointer.dtype) == 8 ? TP_U64 : TP_U32;
+}
 
 static const char *word_of(wgsl *w, value pointer) {
-    return with(w, index_of(pointer), "/", is_packed(pointer) ? 4 / dtype_bytes(pointer.dtype) : 1).code;
+    return with(w, index_of(pointer), "/", is_packed(pointer) ? 4 / dtype_bytes(pointer.dtype) : 1)
+        .code;
 }
 
 static value shift_of(wgsl *w, value pointer) {
@@ -50,22 +59,31 @@ static value shift_of(wgsl *w, value pointer) {
 
 value load_from(wgsl *w, value pointer) {
     int n = pointer.space->number;
-    value word = {word_type(pointer), CODE(w, "read%s%d(%s)", is_split(pointer) ? "_pair" : "", n, word_of(w, pointer)), .low = NULL};
+    value word = {word_type(pointer),
+                  CODE(w, "read%s%d(%s)", is_split(pointer) ? "_pair" : "", n, word_of(w, pointer)),
+                  .low = NULL};
     if (pointer.space->kind == IN_UNIFORM)
-        return (value){TP_I64, CODE(w, "words[%d][%d]", (int)pointer.number / 2, (int)pointer.number % 2), .low = NULL};
-    if (is_float(pointer.dtype)) return (value){TP_F32, CODE(w, "bitcast<f32>(%s)", word.code), .low = NULL};
-    return convert(w, is_packed(pointer) ? operate(w, ">>", word, shift_of(w, pointer)) : word, pointer.dtype);
+        return (value){TP_I64,
+                       CODE(w, "words[%d][%d]", (int)pointer.number / 2, (int)pointer.number % 2),
+                       .low = NULL};
+    if (is_float(pointer.dtype))
+        return (value){TP_F32, CODE(w, "bitcast<f32>(%s)", word.code), .low = NULL};
+    return convert(w, is_packed(pointer) ? operate(w, ">>", word, shift_of(w, pointer)) : word,
+                   pointer.dtype);
 }
 
 void store_to(wgsl *w, value pointer, value v) {
     int n = pointer.space->number;
     v = convert(w, v, pointer.dtype);
-    const char *bits = is_float(v.dtype) ? CODE(w, "bitcast<u32>(%s)", v.code) : convert(w, v, word_type(pointer)).code;
+    const char *bits = is_float(v.dtype) ? CODE(w, "bitcast<u32>(%s)", v.code)
+                                         : convert(w, v, word_type(pointer)).code;
     pointer.space->is_atomic |= is_packed(pointer);
     if (is_packed(pointer))
-        SAY(w, "write_part%d(%s, %s, %du, %s);", n, word_of(w, pointer), shift_of(w, pointer).code, 8 * dtype_bytes(v.dtype), bits);
+        SAY(w, "write_part%d(%s, %s, %du, %s);", n, word_of(w, pointer), shift_of(w, pointer).code,
+            8 * dtype_bytes(v.dtype), bits);
     else
-        SAY(w, "write%s%d(%s, %s);", is_split(pointer) ? "_pair" : "", n, word_of(w, pointer), bits);
+        SAY(w, "write%s%d(%s, %s);", is_split(pointer) ? "_pair" : "", n, word_of(w, pointer),
+            bits);
 }
 
 // Adds a pattern with each # replaced by the number of a space, and each $ by its type of word.
@@ -88,8 +106,12 @@ void declare_spaces(wgsl *w, text *out) {
         if (s->kind == IN_SHARED)
             text_add(out, "var<workgroup> memory%d: array<u32, %d>;\n", i, (s->bytes + 3) / 4);
         else
-            add_for(out, s->is_atomic ? "@group(0) @binding(#) var<storage, read_write> memory#: array<atomic<u32>>;\n"
-                                      : "@group(0) @binding(#) var<storage, read_write> memory#: array<$>;\n", s);
+            add_for(out,
+                    s->is_atomic
+                        ? "@group(0) @binding(#) var<storage, read_write> memory#: "
+                          "array<atomic<u32>>;\n"
+                        : "@group(0) @binding(#) var<storage, read_write> memory#: array<$>;\n",
+                    s);
         add_for(out, s->is_atomic ? embedded_atomic_memory_wgsl : embedded_memory_wgsl, s);
         if (s->kind == IN_SHARED) add_for(out, embedded_paired_memory_wgsl, s);
     }

@@ -33,8 +33,8 @@ static c_node *node(parser *p, c_node value) {
 static const struct {
     const char *word;
     tp_dtype dtype;
-} type_words[] = {{"void", TP_NO_DTYPE}, {"bool", TP_BOOL},  {"char", TP_I8},   {"short", TP_I16},
-                  {"int", TP_I32},       {"long", TP_I64},   {"float", TP_F32}, {"double", TP_F64},
+} type_words[] = {{"void", TP_NO_DTYPE}, {"bool", TP_BOOL},   {"char", TP_I8},   {"short", TP_I16},
+                  {"int", TP_I32},       {"long", TP_I64},    {"float", TP_F32}, {"double", TP_F64},
                   {"signed", TP_I32},    {"unsigned", TP_I32}};
 
 // Says whether there was a type, or the start of one.
@@ -142,9 +142,12 @@ static c_node *assignment_or_call(parser *p) {
     c_node *target = expression(p);
     if (target->kind == C_CALL) return target;
     const cpp_token *op = take(p);
-    c_node *value = token_is(op, "++") ? node(p, (c_node){C_NUMBER, respelled(p, op, "1", 1), .a = NULL}) : expression(p);
+    c_node *value = token_is(op, "++")
+                        ? node(p, (c_node){C_NUMBER, respelled(p, op, "1", 1), .a = NULL})
+                        : expression(p);
     if (!token_is(op, "="))
-        value = node(p, (c_node){C_BINARY, respelled(p, op, op->text, strlen(op->text) - 1), .a = target, .b = value});
+        value = node(p, (c_node){C_BINARY, respelled(p, op, op->text, strlen(op->text) - 1),
+                                 .a = target, .b = value});
     for (c_node *parameter = p->function->list; parameter; parameter = parameter->next)
         if (target->kind == C_NAME && token_is(target->token, parameter->token->text))
             parameter->type.is_const = false;

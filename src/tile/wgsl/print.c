@@ -5,7 +5,9 @@
 #include "tile/emit/emit.h"
 #include "tile/wgsl/wgsl.h"
 
-static const char *new_name(wgsl *w, const c_node *n) { return CODE(w, "%s_%d", n->token->text, ++w->names); }
+static const char *new_name(wgsl *w, const c_node *n) {
+    return CODE(w, "%s_%d", n->token->text, ++w->names);
+}
 
 static void bind(wgsl *w, const c_node *n, value v) {
     variable *bound = ARENA_NEW(w->arena, variable, 1);
@@ -24,7 +26,8 @@ static void declare_with(wgsl *w, const c_node *n, value v) {
 }
 
 static void declare_array(wgsl *w, const c_node *n) {
-    value array = {n->type.dtype, new_name(w, n), .length = n->a ? (int)evaluate_c(w, n->a).number : 0};
+    value array = {n->type.dtype, new_name(w, n),
+                   .length = n->a ? (int)evaluate_c(w, n->a).number : 0};
     if (n->type.is_shared) {
         space *shared = new_space(w, (space){.kind = IN_SHARED, .bytes = array.length});
         bind(w, n, pointer_to(w, shared, array.dtype, known(w, TP_U32, 0)));
@@ -32,8 +35,10 @@ static void declare_array(wgsl *w, const c_node *n) {
     }
     text items = {.arena = w->arena};
     for (const c_node *item = n->list; item; item = item->next, array.length++)
-        text_add(&items, "%s%s", items.length ? ", " : "", convert(w, evaluate_c(w, item), array.dtype).code);
-    SAY(w, "%s %s = array<%s, %d>(%s);", n->list ? "let" : "var", array.code, wgsl_type(array.dtype), array.length, text_chars(&items));
+        text_add(&items, "%s%s", items.length ? ", " : "",
+                 convert(w, evaluate_c(w, item), array.dtype).code);
+    SAY(w, "%s %s = array<%s, %d>(%s);", n->list ? "let" : "var", array.code,
+        wgsl_type(array.dtype), array.length, text_chars(&items));
     bind(w, n, array);
 }
 
@@ -61,7 +66,8 @@ static void print_jump(wgsl *w, const c_node *jump) {
 
 static const c_node *print_if(wgsl *w, const c_node *n) {
     value test = convert(w, evaluate_c(w, n->a), TP_BOOL);
-    if (test.is_known) return test.number ? print_scoped(w, n->b) : n->c ? print_scoped(w, n->c) : NULL;
+    if (test.is_known)
+        return test.number ? print_scoped(w, n->b) : n->c ? print_scoped(w, n->c) : NULL;
     SAY(w, "if %s {", test.code);
     print_jump(w, print_scoped(w, n->b));
     if (n->c) {
@@ -80,7 +86,8 @@ static void print_unrolled(wgsl *w, const c_node *n) {
     bool repeats = together < end.number - first.number;
     if (repeats) {
         const char *name = new_name(w, counter);
-        SAY(w, "for (var %s = %s; %s != %s; %s += %d) {", name, first.code, name, end.code, name, together);
+        SAY(w, "for (var %s = %s; %s != %s; %s += %d) {", name, first.code, name, end.code, name,
+            together);
         first = (value){TP_I32, name, .low = NULL};
     }
     for (int trip = 0; trip < together; trip++) {
@@ -112,7 +119,8 @@ static const c_node *print_statement(wgsl *w, const c_node *n) {
     switch (n->kind) {
     case C_LIST:
     case C_BLOCK:
-        for (const c_node *item = n->list; item && !jump; item = item->next) jump = print_statement(w, item);
+        for (const c_node *item = n->list; item && !jump; item = item->next)
+            jump = print_statement(w, item);
         if (n->kind == C_BLOCK) w->scope = outer;
         break;
     case C_DECLARE:
@@ -126,7 +134,8 @@ static const c_node *print_statement(wgsl *w, const c_node *n) {
     case C_FOR: (n->unroll > 1 ? print_unrolled : print_loop)(w, n); break;
     case C_JUMP: return n;
     case C_RETURN:
-        SAY(w, "return%s%s;", n->a ? " " : "", n->a ? convert(w, evaluate_c(w, n->a), w->function->type.dtype).code : "");
+        SAY(w, "return%s%s;", n->a ? " " : "",
+            n->a ? convert(w, evaluate_c(w, n->a), w->function->type.dtype).code : "");
         break;
     default: v = evaluate_c(w, n); SAY(w, "%s%s;", v.dtype ? "_ = " : "", v.code);
     }
@@ -145,7 +154,8 @@ static void print_function(wgsl *w, const c_node *f, const char *name, const val
     w->function = f;
     for (const c_node *p = f->list; p; p = p->next, given++) {
         value v = {p->type.dtype, new_name(w, p), .space = given->space};
-        text_add(&head, "%s%s: %s", head.length ? ", " : "", v.code, wgsl_type(v.space ? TP_U32 : v.dtype));
+        text_add(&head, "%s%s: %s", head.length ? ", " : "", v.code,
+                 wgsl_type(v.space ? TP_U32 : v.dtype));
         (p->type.is_const ? bind : declare_with)(w, p, v);
     }
     print_statement(w, f->a);
@@ -165,8 +175,10 @@ value call_c(wgsl *w, const c_node *n) {
     value given[MOST_ARGUMENTS] = {{0}}, *v = given;
     const char *name = CODE(w, f->a ? "%s_" : "%s", f->token->text);
     text list = {.arena = w->arena};
-    for (const c_node *p = f->list, *argument = n->list; p && argument; p = p->next, argument = argument->next, v++) {
-        *v = (p->type.is_pointer ? cast_pointer : convert)(w, evaluate_c(w, argument), p->type.dtype);
+    for (const c_node *p = f->list, *argument = n->list; p && argument;
+         p = p->next, argument = argument->next, v++) {
+        *v = (p->type.is_pointer ? cast_pointer : convert)(w, evaluate_c(w, argument),
+                                                           p->type.dtype);
         if (v->space) name = CODE(w, "%s%d", name, v->space->number);
         if (v->space && !f->a) v->space->is_atomic = true;
         text_add(&list, ", %s", v->code);
@@ -175,21 +187,27 @@ value call_c(wgsl *w, const c_node *n) {
         table_set(w->arena, &w->printed, name, w);
         print_function(w, f, name, given);
     }
-    return (value){f->type.dtype, CODE(w, "%s(%s)", name, list.length ? list.chars + 2 : ""), .low = NULL};
+    return (value){f->type.dtype, CODE(w, "%s(%s)", name, list.length ? list.chars + 2 : ""),
+                   .low = NULL};
 }
 
 const char *translate_to_wgsl(arena *a, const char *code) {
     const source file = {"<generated>", code};
     text body = {.arena = a, .depth = 1}, all = {.arena = a};
-    wgsl printer = {.arena = a, .functions = parse_c(a, preprocess(a, &file, &(cpp_options){0})), .finished.arena = a, .out = &body}, *w = &printer;
+    wgsl printer = {.arena = a,
+                    .functions = parse_c(a, preprocess(a, &file, &(cpp_options){0})),
+                    .finished.arena = a,
+                    .out = &body},
+         *w = &printer;
     w->function = table_get(&w->functions, TILE_ENTRY);
     for (const c_node *p = w->function->list; p; p = p->next) {
-        space *s = new_space(w, (space){.kind = p->next ? IN_BUFFER : IN_UNIFORM, .is_wide = dtype_bytes(p->type.dtype) == 8});
+        space *s = new_space(w, (space){.kind = p->next ? IN_BUFFER : IN_UNIFORM,
+                                        .is_wide = dtype_bytes(p->type.dtype) == 8});
         bind(w, p, pointer_to(w, s, p->type.dtype, known(w, TP_U32, 0)));
     }
     print_statement(w, w->function->a);
     declare_spaces(w, &all);
-    text_add(&all, "const THREADS = %d;\n%s\n%sfn program() {\n%s}\n", w->function->threads, embedded_support_wgsl,
-             text_chars(&w->finished), text_chars(&body));
+    text_add(&all, "const THREADS = %d;\n%s\n%sfn program() {\n%s}\n", w->function->threads,
+             embedded_support_wgsl, text_chars(&w->finished), text_chars(&body));
     return all.chars;
 }

@@ -15,20 +15,20 @@ typedef struct c_type {
 typedef enum c_kind {
     C_NUMBER,
     C_NAME,
-    C_CALL,   // of the token, with a list
-    C_INDEX,  // a[b]
-    C_UNARY,  // the token is the operator, which may be sizeof
+    C_CALL,  // of the token, with a list
+    C_INDEX, // a[b]
+    C_UNARY, // the token is the operator, which may be sizeof
     C_BINARY,
-    C_CHOICE, // a ? b : c
-    C_CAST,   // a may be missing, for the size of a type
-    C_ASSIGN, // a = b
+    C_CHOICE,  // a ? b : c
+    C_CAST,    // a may be missing, for the size of a type
+    C_ASSIGN,  // a = b
     C_DECLARE, // the token, with a length a, and a value b or a list of them
-    C_LIST,   // of statements, in the scope that it is in
+    C_LIST,    // of statements, in the scope that it is in
     C_BLOCK,
     C_IF,  // a, then b, else c
     C_FOR, // (a; b; c) d
     C_RETURN,
-    C_JUMP, // break or continue
+    C_JUMP,    // break or continue
     C_FUNCTION // with a list of parameters, and any body a
 } c_kind;
 

@@ -4,21 +4,28 @@
 #include <inttypes.h>
 
 // The type that C does arithmetic in, which is also how a value is held.
-static tp_dtype promoted(tp_dtype t) { return t == TP_F64 ? TP_F32 : dtype_bytes(t) < 4 ? TP_I32 : t; }
+static tp_dtype promoted(tp_dtype t) {
+    return t == TP_F64 ? TP_F32 : dtype_bytes(t) < 4 ? TP_I32 : t;
+}
 
-const char *wgsl_type(tp_dtype dtype) { return dtype == TP_BOOL ? "bool" : tp_dtype_name(promoted(dtype)); }
+const char *wgsl_type(tp_dtype dtype) {
+    return dtype == TP_BOOL ? "bool" : tp_dtype_name(promoted(dtype));
+}
 
 value known(wgsl *w, tp_dtype dtype, int128 number) {
-    if (dtype == TP_BOOL) return (value){dtype, number ? "true" : "false", true, number != 0, .low = NULL};
+    if (dtype == TP_BOOL)
+        return (value){dtype, number ? "true" : "false", true, number != 0, .low = NULL};
     int spare = 64 - 8 * dtype_bytes(dtype);
     uint64_t bits = (uint64_t)number << spare;
-    value v = {dtype, .is_known = true, .number = is_signed(dtype) ? (int128)((int64_t)bits >> spare) : bits >> spare};
+    value v = {dtype, .is_known = true,
+               .number = is_signed(dtype) ? (int128)((int64_t)bits >> spare) : bits >> spare};
     const char *width = spare ? "" : "l";
     // A minus sign is an operator, so the least number cannot be written with one.
     if (v.number < 0)
         v.code = CODE(w, "(~%" PRIu64 "%si)", (uint64_t)~v.number, width);
     else
-        v.code = CODE(w, "%" PRIu64 "%s%c", (uint64_t)v.number, width, is_signed(promoted(dtype)) ? 'i' : 'u');
+        v.code = CODE(w, "%" PRIu64 "%s%c", (uint64_t)v.number, width,
+                      is_signed(promoted(dtype)) ? 'i' : 'u');
     return v;
 }
 
@@ -31,18 +38,26 @@ static value convert_integer(wgsl *w, value v, tp_dtype to) {
     int bits = 8 * dtype_bytes(to);
     const char *code = v.code, *type = wgsl_type(to);
     if (dtype_min(v.dtype) >= dtype_min(to) && dtype_max(v.dtype) <= dtype_max(to) && bits <= 32)
-        return (value){to, promoted(v.dtype) == promoted(to) && v.dtype != TP_BOOL ? code : CODE(w, "%s(%s)", type, code), .low = NULL};
+        return (value){to,
+                       promoted(v.dtype) == promoted(to) && v.dtype != TP_BOOL
+                           ? code
+                           : CODE(w, "%s(%s)", type, code),
+                       .low = NULL};
     if (bits == 64) {
         // wgpu extends by the sign of the new type, so width and sign change in two steps.
         tp_dtype wider = is_signed(promoted(v.dtype)) ? TP_I64 : TP_U64;
         if (v.dtype == TP_BOOL) code = CODE(w, "i32(%s)", code);
-        if (dtype_bytes(v.dtype) < 8) code = CODE(w, wider == TP_I64 ? "widened(%s)" : "u64(%s)", code);
-        return (value){to, wider == to ? code : CODE(w, "%s(%s)", type, code), .low = low_half(w, v)};
+        if (dtype_bytes(v.dtype) < 8)
+            code = CODE(w, wider == TP_I64 ? "widened(%s)" : "u64(%s)", code);
+        return (value){to, wider == to ? code : CODE(w, "%s(%s)", type, code),
+                       .low = low_half(w, v)};
     }
     code = low_half(w, v);
     if (bits == 32) return (value){to, to == TP_U32 ? code : CODE(w, "i32(%s)", code), .low = NULL};
-    return (value){to, is_signed(to) ? CODE(w, "(i32(%s << %du) >> %du)", code, 32 - bits, 32 - bits)
-                                     : CODE(w, "i32(%s & %du)", code, (1 << bits) - 1), .low = NULL};
+    return (value){to,
+                   is_signed(to) ? CODE(w, "(i32(%s << %du) >> %du)", code, 32 - bits, 32 - bits)
+                                 : CODE(w, "i32(%s & %du)", code, (1 << bits) - 1),
+                   .low = NULL};
 }
 
 value convert(wgsl *w, value v, tp_dtype to) {
@@ -51,8 +66,12 @@ value convert(wgsl *w, value v, tp_dtype to) {
     if (to == TP_BOOL) return operate(w, "!=", v, known(w, TP_I32, 0));
     if (v.is_known && !is_float(to)) return known(w, to, v.number);
     if (v.is_known)
-        return (value){to, CODE(w, "(%s%" PRIu64 ".0f)", v.number < 0 ? "-" : "", (uint64_t)(v.number < 0 ? -v.number : v.number)), .low = NULL};
-    if (is_float(to) || is_float(v.dtype)) return (value){to, CODE(w, "%s(%s)", wgsl_type(to), v.code), .low = NULL};
+        return (value){to,
+                       CODE(w, "(%s%" PRIu64 ".0f)", v.number < 0 ? "-" : "",
+                            (uint64_t)(v.number < 0 ? -v.number : v.number)),
+                       .low = NULL};
+    if (is_float(to) || is_float(v.dtype))
+        return (value){to, CODE(w, "%s(%s)", wgsl_type(to), v.code), .low = NULL};
     return convert_integer(w, v, to);
 }
 
@@ -61,7 +80,9 @@ value convert(wgsl *w, value v, tp_dtype to) {
 static tp_dtype common_type(value a, value b) {
     tp_dtype x = promoted(a.dtype), y = promoted(b.dtype);
     if (is_float(x) || is_float(y)) return TP_F32;
-    return dtype_bytes(x) != dtype_bytes(y) ? (dtype_bytes(x) > dtype_bytes(y) ? x : y) : x > y ? x : y;
+    return dtype_bytes(x) != dtype_bytes(y) ? (dtype_bytes(x) > dtype_bytes(y) ? x : y)
+           : x > y                          ? x
+                                            : y;
 }
 
 static bool is_one_of(const char *op, const char *marks) {
@@ -75,11 +96,20 @@ static bool is_one_of(const char *op, const char *marks) {
 // Drivers rearrange arithmetic, and turn a choice into a `min` that drops NaN. See support.wgsl.
 static value operate_on_floats(wgsl *w, const char *op, const char *a, const char *b) {
     if (is_one_of(op, "== !=")) {
-        const char *equal = strcmp(a, b) ? CODE(w, "(%s == %s)", a, b) : CODE(w, "is_number(%s)", a);
+        const char *equal =
+            strcmp(a, b) ? CODE(w, "(%s == %s)", a, b) : CODE(w, "is_number(%s)", a);
         return (value){TP_BOOL, *op == '=' ? equal : CODE(w, "(!%s)", equal), .low = NULL};
     }
-    if (strchr("<>", *op)) return (value){TP_BOOL, CODE(w, "(hidden(%s) %s %s)", a, op, b), .low = NULL};
-    return (value){TP_F32, CODE(w, "%s(%s, %s)", *op == '+' ? "sum" : *op == '-' ? "difference" : *op == '*' ? "product" : "quotient", a, b), .low = NULL};
+    if (strchr("<>", *op))
+        return (value){TP_BOOL, CODE(w, "(hidden(%s) %s %s)", a, op, b), .low = NULL};
+    return (value){TP_F32,
+                   CODE(w, "%s(%s, %s)",
+                        *op == '+'   ? "sum"
+                        : *op == '-' ? "difference"
+                        : *op == '*' ? "product"
+                                     : "quotient",
+                        a, b),
+                   .low = NULL};
 }
 
 // Operands have no effects, so both can be evaluated, with no branch.
@@ -90,8 +120,10 @@ static value operate_on_truths(wgsl *w, char op, value a, value b) {
 }
 
 value operate(wgsl *w, const char *op, value a, value b) {
-    if (a.space) return pointer_to(w, a.space, a.dtype, operate(w, op, index_of(a), convert(w, b, TP_U32)));
-    if (is_one_of(op, "&& ||") || (is_one_of(op, "& |") && a.dtype == TP_BOOL && b.dtype == TP_BOOL))
+    if (a.space)
+        return pointer_to(w, a.space, a.dtype, operate(w, op, index_of(a), convert(w, b, TP_U32)));
+    if (is_one_of(op, "&& ||") ||
+        (is_one_of(op, "& |") && a.dtype == TP_BOOL && b.dtype == TP_BOOL))
         return operate_on_truths(w, *op, convert(w, a, TP_BOOL), convert(w, b, TP_BOOL));
     bool shifts = is_one_of(op, "<< >>");
     tp_dtype type = shifts ? promoted(a.dtype) : common_type(a, b);
@@ -101,19 +133,25 @@ value operate(wgsl *w, const char *op, value a, value b) {
     int128 folded;
     bool is_truth = fold_operator(op, a.number, b.number, &folded);
     if (a.is_known && b.is_known) return known(w, is_truth ? TP_BOOL : type, folded);
-    if (b.is_known && (b.number ? b.number == 1 && is_one_of(op, "* /") : is_one_of(op, "+ - | ^ << >>"))) return a;
+    if (b.is_known &&
+        (b.number ? b.number == 1 && is_one_of(op, "* /") : is_one_of(op, "+ - | ^ << >>")))
+        return a;
     if (a.is_known && !a.number && is_one_of(op, "+ | ^ *")) return *op == '*' ? a : b;
     // Vulkan leaves the remainder of negative numbers undefined.
-    if (*op == '%' && is_signed(type)) return operate(w, "-", a, operate(w, "*", operate(w, "/", a, b), b));
+    if (*op == '%' && is_signed(type))
+        return operate(w, "-", a, operate(w, "*", operate(w, "/", a, b), b));
     // Without brackets, `a < b` could start a template's arguments.
-    value result = {is_truth ? TP_BOOL : type, CODE(w, *op == '<' ? "((%s) %s %s)" : "(%s %s %s)", a.code, op, b.code), .low = NULL};
+    value result = {is_truth ? TP_BOOL : type,
+                    CODE(w, *op == '<' ? "((%s) %s %s)" : "(%s %s %s)", a.code, op, b.code),
+                    .low = NULL};
     if (dtype_bytes(type) == 8 && is_one_of(op, "+ - *"))
         result.low = CODE(w, "(%s %s %s)", low_half(w, a), op, low_half(w, b));
     return result;
 }
 
 static value choose(wgsl *w, const c_node *n) {
-    value test = convert(w, evaluate_c(w, n->a), TP_BOOL), yes = evaluate_c(w, n->b), no = evaluate_c(w, n->c);
+    value test = convert(w, evaluate_c(w, n->a), TP_BOOL), yes = evaluate_c(w, n->b),
+          no = evaluate_c(w, n->c);
     tp_dtype type = yes.dtype == no.dtype ? yes.dtype : common_type(yes, no);
     yes = convert(w, yes, type);
     no = convert(w, no, type);
@@ -131,7 +169,13 @@ static value unary(wgsl *w, const c_node *n) {
     v = convert(w, v, op == '!' ? TP_BOOL : promoted(v.dtype));
     if (op == '-' && !is_float(v.dtype)) return operate(w, "-", known(w, v.dtype, 0), v);
     if (v.is_known) return known(w, v.dtype, op == '!' ? !v.number : ~v.number);
-    return (value){v.dtype, CODE(w, op == '-' ? "negated(%s)" : op == '!' ? "(!%s)" : "(~%s)", v.code), .low = NULL};
+    return (value){v.dtype,
+                   CODE(w,
+                        op == '-'   ? "negated(%s)"
+                        : op == '!' ? "(!%s)"
+                                    : "(~%s)",
+                        v.code),
+                   .low = NULL};
 }
 
 // ---- Operands ----
@@ -141,7 +185,8 @@ static value literal(wgsl *w, const char *text) {
     uint64_t number = integer_value(text, &suffix);
     if (suffix[strspn(suffix, "ul")]) {
         int length = (int)strlen(text);
-        return (value){TP_F32, CODE(w, "%.*sf", length - (text[length - 1] == 'f'), text), .low = NULL};
+        return (value){TP_F32, CODE(w, "%.*sf", length - (text[length - 1] == 'f'), text),
+                       .low = NULL};
     }
     bool may_be_unsigned = strchr(suffix, 'u') || text[0] == '0';
     bool wide = strchr(suffix, 'l') || number > (may_be_unsigned ? UINT32_MAX : INT32_MAX);
@@ -154,7 +199,8 @@ value place_of_c(wgsl *w, const c_node *n) {
     if (n->kind != C_INDEX) return evaluate_c(w, n);
     value whole = evaluate_c(w, n->a), index = evaluate_c(w, n->b);
     if (whole.space) return operate(w, "+", whole, index);
-    return (value){whole.dtype, CODE(w, "%s[%s]", whole.code, convert(w, index, TP_I32).code), .low = NULL};
+    return (value){whole.dtype, CODE(w, "%s[%s]", whole.code, convert(w, index, TP_I32).code),
+                   .low = NULL};
 }
 
 value evaluate_c(wgsl *w, const c_node *n) {
@@ -164,9 +210,12 @@ value evaluate_c(wgsl *w, const c_node *n) {
     case C_CALL: return call_c(w, n);
     case C_UNARY: return unary(w, n);
     case C_CHOICE: return choose(w, n);
-    case C_BINARY: v = evaluate_c(w, n->a); return operate(w, n->token->text, v, evaluate_c(w, n->b));
+    case C_BINARY:
+        v = evaluate_c(w, n->a);
+        return operate(w, n->token->text, v, evaluate_c(w, n->b));
     case C_INDEX: v = place_of_c(w, n); return v.space ? load_from(w, v) : v;
-    case C_CAST: return (n->type.is_pointer ? cast_pointer : convert)(w, evaluate_c(w, n->a), n->type.dtype);
+    case C_CAST:
+        return (n->type.is_pointer ? cast_pointer : convert)(w, evaluate_c(w, n->a), n->type.dtype);
     default:
         for (const variable *in = w->scope; in; in = in->outer)
             if (token_is(n->token, in->name)) return in->value;
