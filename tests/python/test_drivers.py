@@ -80,7 +80,8 @@ def test_more_groups_than_one_axis_of_a_grid_allows(device):
 
 def test_a_kernel_with_many_tensors_runs_or_is_refused(put):
     names = [f"x{i}" for i in range(60)]
-    kernel = tp.kernel(f"""kernel k({", ".join(f"{x}: i32[]" for x in names)}, out y: i32[]) grid(1) {{
+    inputs = ", ".join(f"{x}: i32[]" for x in names)
+    kernel = tp.kernel(f"""kernel k({inputs}, out y: i32[]) grid(1) {{
         store(y[], {" + ".join(f"load({x}[])" for x in names)}); }}""")
     try:
         assert int(kernel(*(put(i, i32) for i in range(60)))) == 1770

@@ -99,7 +99,8 @@ def test_the_command_runs_a_file_with_a_header(opencl, tmp_path):
     (tmp_path / "my headers").mkdir()
     (tmp_path / "my headers" / "by.h").write_text("#define BY 3\n")
     (tmp_path / "k.cl").write_text("""#include "by.h"
-        __kernel void k(__global int *y, __local int *room, int n) { *room = n; y[1] = *room * BY; }""")
+        __kernel void k(__global int *y, __local int *room, int n) {
+            *room = n; y[1] = *room * BY; }""")
     words = ["run", "k.cl", "-I", "my headers", "--threads", "1", "n=5", "room=local:4", "y=i32[2]"]
     shown = subprocess.run(
         ["tinplate", *words, "--device", opencl], cwd=tmp_path, capture_output=True, text=True

@@ -153,7 +153,8 @@ def typed_program(rng):
     lines += [
         f"store(y[program_id(0), {i}, 0 +: R, 0 +: C], {result}(v{i + 5}));" for i in range(4)
     ]
-    header = f"kernel k<const R = {rows}, const C = {cols}>(x: {source}[m, n], inout y: {result}[3, 4, r, c])"
+    header = f"kernel k<const R = {rows}, const C = {cols}>"
+    header += f"(x: {source}[m, n], inout y: {result}[3, 4, r, c])"
     return "\n".join([header + " grid(3) {", *lines, "}"]), TYPES[source], TYPES[result]
 
 

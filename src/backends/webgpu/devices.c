@@ -12,6 +12,7 @@ enum { DISCRETE_UNITS = 128, OTHER_UNITS = 16 };
 enum { MOST_THREAD_BITS = 10, MOST_SHARED_BYTES = 48 << 10, LAVAPIPE_TRIPS = 65535 };
 
 webgpu_api wgpu;
+static WGPUInstance instance;
 static webgpu_device devices[MAX_DEVICES_EACH];
 
 static _Thread_local struct {
@@ -123,8 +124,7 @@ int webgpu_enumerate(device_facts *facts, bool *has_hardware) {
     WGPUInstanceExtras extras = {.chain.sType = (WGPUSType)WGPUSType_InstanceExtras,
                                  .backends = WGPUInstanceBackend_Vulkan | WGPUInstanceBackend_Metal,
                                  .flags = WGPUInstanceFlag_DiscardHalLabels};
-    WGPUInstance instance =
-        wgpu.CreateInstance(&(WGPUInstanceDescriptor){.nextInChain = &extras.chain});
+    instance = wgpu.CreateInstance(&(WGPUInstanceDescriptor){.nextInChain = &extras.chain});
     WGPUAdapter adapters[MAX_DEVICES_EACH];
     size_t found = instance ? wgpu.InstanceEnumerateAdapters(instance, NULL, NULL) : 0;
     found = found && found <= MAX_DEVICES_EACH
