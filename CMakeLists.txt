@@ -27,7 +27,7 @@ set(system_libraries m ${CMAKE_DL_LIBS} -pthread)
 
 # Preludes and kernels are files of their own, which the library carries as strings.
 file(GLOB embedded CONFIGURE_DEPENDS src/tile/prelude/* src/array/kernels/* src/backends/*/*.cuh
-     src/backends/*/*.wgsl)
+     src/backends/*/*.wgsl src/msl/stdlib/*)
 string(REPLACE ";" "|" embedded_list "${embedded}")
 set(generated ${PROJECT_BINARY_DIR}/generated)
 add_custom_command(
@@ -39,7 +39,7 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     src/base/*.c src/cpp/*.c src/tile/*.c src/backends/*.c src/runtime/*.c src/array/*.c)
+     src/base/*.c src/cpp/*.c src/msl/*.c src/tile/*.c src/backends/*.c src/runtime/*.c src/array/*.c)
 include(cmake/find_wgpu.cmake)
 if(NOT TINPLATE_WGPU_INCLUDE)
   list(FILTER sources EXCLUDE REGEX "backends/webgpu/[^/]*$")
@@ -99,7 +99,7 @@ endforeach()
 target_link_libraries(tinplate_cli PRIVATE tinplate_static)
 include(cmake/install.cmake)
 
-foreach(example demo vecadd digits stream)
+foreach(example demo vecadd vecadd_metal digits stream)
   add_executable(${example} examples/${example}.c)
   target_link_libraries(${example} PRIVATE tinplate m -pthread)
 endforeach()

@@ -4,7 +4,7 @@ JOBS := $(shell getconf _NPROCESSORS_ONLN)
 WERROR := $(if $(CI),ON,OFF)
 VENV := build/venv
 BIN := $(CURDIR)/$(VENV)/bin
-C_FILES = $(shell find include src python examples tests bench -name '*.[ch]' -o -name '*.inc')
+C_FILES = $(shell find include src python examples tests bench -name '*.[ch]' -o -name '*.inc' -o -name '*.hpp')
 WGPU = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/wgpu/resources
 # On Linux, the drivers that stand in for GPUs must come up.
 TESTING = export TINPLATE_CACHE_DIR="$(CURDIR)/build/cache" POCL_CACHE_DIR="$(CURDIR)/build/pocl" \
@@ -62,7 +62,7 @@ $(VENV)/ready: tests/requirements.txt | packages
 	touch $@
 
 # Elsewhere than Debian and its kin, install the like of these yourself.
-DEBIAN := cmake pkg-config libcmocka-dev python3-dev python3-venv clang-format clang-tidy \
+DEBIAN := cmake g++ pkg-config libcmocka-dev python3-dev python3-venv clang-format clang-tidy \
     opencl-c-headers ocl-icd-libopencl1 pocl-opencl-icd oclgrind libvulkan1 mesa-vulkan-drivers
 packages:
 	@if command -v dpkg >/dev/null && ! dpkg -s $(DEBIAN) >/dev/null 2>&1; then \

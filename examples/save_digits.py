@@ -19,4 +19,4 @@ folder.mkdir(parents=True, exist_ok=True)
 parts = train_test_split(*load_digits(return_X_y=True), test_size=0.25, random_state=0)
 names = ["train_images", "test_images", "train_labels", "test_labels"]
 for name, part in zip(names, parts, strict=True):
-    np.save(folder / f"{name}.npy", part)
+    np.save(folder / f"{name}.npy", part.astype(np.float32) if "images" in name else part)

@@ -111,7 +111,7 @@ TP_API tp_status tp_kernel_check(tp_kernel *kernel, const char *backend, const t
 // These are not memory-safe: a stray access can spoil other arrays or lose the device.
 
 typedef struct tp_compile_options {
-    const char *language;            // "cuda" or "opencl"; default: the device's own
+    const char *language;            // "msl", "cuda" or "opencl"; default: the device's own, or MSL
     const char *file;                // what error messages call the source
     const char *const *defines;      // "NAME" or "NAME=VALUE", ending in NULL
     const char *const *include_dirs; // ending in NULL
@@ -125,10 +125,17 @@ TP_API tp_module *tp_compile(tp_device *device, const char *source,
 TP_API tp_status tp_compile_check(const char *backend, const char *source,
                                   const tp_compile_options *options);
 
+// The C++ that a kernel in MSL becomes, for the target "c" or "cuda". `kernel` may be NULL if there
+// is only one.
+TP_API tp_text *tp_translate(const char *target, const char *source, const char *kernel,
+                             const tp_arg *constants, int count, const tp_compile_options *options);
+
 // The module's kernels; NULL past the last one. Templates are not listed.
 TP_API const char *tp_module_kernel_name(const tp_module *module, int index);
+// Its function constants, likewise.
+TP_API const char *tp_module_constant_name(const tp_module *module, int index);
 // A kernel by name, which in CUDA C may be a template's instance such as "scale<float>".
-// `constants` are named function constants, for languages that have them.
+// `constants` are MSL's function constants, as numbers. A name may be an index, in digits.
 TP_API tp_native_kernel *tp_module_kernel(tp_module *module, const char *name,
                                           const tp_arg *constants, int count);
 
@@ -145,8 +152,9 @@ typedef struct tp_launch_options {
 } tp_launch_options;
 
 // Launches a native kernel, after checking the count, kinds and sizes of its arguments. Arrays
-// must be row-major. In OpenCL C, arguments may go by name. A pointer that is not const counts as
-// written.
+// must be row-major. In OpenCL C, arguments may go by name. In MSL they may too;
+// otherwise argument i is buffer(i), and local memory fills the threadgroup slots in order. A
+// pointer that is not const counts as written.
 TP_API tp_status tp_launch(tp_native_kernel *kernel, const tp_arg *args, int count,
                            const tp_launch_options *options);
 

@@ -4,6 +4,7 @@ import operator
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -62,8 +63,8 @@ class NativeKernel:
     ) -> None:
         """Starts exactly `threads` threads, or `groups` whole groups, with `group` threads in each.
 
-        Arrays must be row-major. Bytes and NumPy scalars are passed by value. In OpenCL C,
-        arguments may go by name.
+        Arrays must be row-major. Bytes and NumPy scalars are passed by value. In MSL and
+        OpenCL C, arguments may go by name.
         """
         self._launch(None, args, named, threads, groups, group)
 
@@ -100,11 +101,16 @@ class Module:
         """Its kernels, apart from templates."""
         return list(listed(lambda index: _core.module_kernel_name(self._handle, index)))
 
-    def kernel(self, name: str, constants: Mapping[str, object] | None = None) -> NativeKernel:
-        """A kernel by name, which in CUDA C may be a template's instance: "scale<float>"."""
+    def kernel(self, name: str, constants: Mapping[Any, object] | None = None) -> NativeKernel:
+        """A kernel by name, which in CUDA C may be a template's instance: "scale<float>".
+
+        `constants` are MSL's function constants, by name or by index.
+        """
         constants = constants or {}
         values = [argument(value) for value in constants.values()]
-        return NativeKernel(_core.module_kernel(self._handle, name, values, list(constants)))
+        return NativeKernel(
+            _core.module_kernel(self._handle, name, values, [str(key) for key in constants])
+        )
 
 
 def compile(
@@ -115,7 +121,7 @@ def compile(
     include_dirs: Iterable[str | os.PathLike[str]] = (),
     flags: Iterable[str] = (),
 ) -> Module:
-    """Compiles native kernels: "cuda" for a CUDA device, or "opencl" for an OpenCL one.
+    """Compiles native kernels: "msl" for CUDA or the CPU, or a device's own "cuda" or "opencl".
 
     `flags` go to the compiler, as in `["-cl-fast-relaxed-math"]`.
     """

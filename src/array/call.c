@@ -212,7 +212,6 @@ tp_status launch_ordered(tp_native_kernel *kernel, const tp_arg *const *args, in
                          const tp_launch_options *options) {
     touched t = {.device = kernel->device};
     tp_buffer *buffers[MAX_BINDINGS];
-    TRY(check_none_missing(kernel, args));
     TRY(gather_arrays(kernel, args, count, &t, buffers));
     TRY(claim_buffers(t.device, buffers, count));
     tp_status status = launch_on_buffers(kernel, args, count, &t, options);
@@ -227,6 +226,7 @@ tp_status tp_launch(tp_native_kernel *kernel, const tp_arg *args, int count,
         return FAIL(TP_ERROR_VALUE, "a launch needs options that give its threads or groups");
     const tp_arg *ordered[MAX_BINDINGS];
     TRY(order_native_arguments(kernel, args, count, ordered, &count));
+    TRY(check_none_missing(kernel, ordered));
     return options->commands ? record_launch(kernel, ordered, count, options, -1)
                              : launch_ordered(kernel, ordered, count, options);
 }

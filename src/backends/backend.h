@@ -33,6 +33,8 @@ typedef struct memory {
 typedef struct kernel_source {
     const char *text, *file;
     bool generated;    // by the tile compiler, so arithmetic must be exactly as written
+    bool translated;   // from MSL, so it is C++ that includes nothing
+    bool is_trial;     // only mistakes are wanted, and no code
     const char *entry; // of a native kernel to describe; or NULL to list them
     const char *const *defines, *const *include_dirs,
                                     *const *flags; // each ends in NULL, or is NULL
@@ -50,6 +52,7 @@ typedef struct parameter {
     enum { READ_POINTER = 'r', WRITTEN_POINTER = 'w', PLAIN_VALUE = 'v', LOCAL_MEMORY = 'l' } kind;
     uint32_t size;    // local memory is passed as its size, in 8 bytes
     const char *name; // or NULL
+    bool is_optional;
 } parameter;
 
 typedef struct loadable {
@@ -97,7 +100,8 @@ typedef struct command {
 
 typedef struct backend {
     const char *name;
-    const char *language;  // of its native kernels, or NULL
+    const char *language; // of its native kernels, or NULL
+    bool translates_msl;
     bool local_parameters; // those have a parameter for each piece of local memory
     bool survives_fork;
     // Kernels can use memory that the host reaches. If not, `alloc` is asked for such memory only

@@ -11,14 +11,14 @@ typedef struct arena_block {
 } arena_block;
 
 tp_status arena_run(arena *a, void (*job)(arena *, void *), void *context) {
-    jmp_buf escape;
+    jmp_buf escape, *const outer = a->escape;
     a->escape = &escape;
     if (setjmp(escape)) {
-        a->escape = NULL;
+        a->escape = outer;
         return failure();
     }
     job(a, context);
-    a->escape = NULL;
+    a->escape = outer;
     return TP_OK;
 }
 

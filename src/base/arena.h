@@ -13,7 +13,7 @@ typedef struct arena {
 } arena;
 
 // Runs `job`, which alone may allocate from the arena. The job ends early when memory runs out or
-// it calls arena_escape, so it must own nothing else. A zeroed arena is empty.
+// it calls arena_escape, so it must own nothing else. Jobs may nest. A zeroed arena is empty.
 tp_status arena_run(arena *a, void (*job)(arena *a, void *context), void *context);
 // Ends the job with the error that has been recorded.
 _Noreturn void arena_escape(arena *a);

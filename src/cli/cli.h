@@ -57,6 +57,7 @@ typedef struct job {
 
 void open_job(job *j, const options *o);
 void close_job(job *j);
+tp_arg function_constant(assignment a);
 void parse_kernel(job *j, const char *name);
 const tp_param_info *find_parameter(const tp_kernel *kernel, const char *name);
 // The arguments that need no device. Those that the kernel lacks are errors unless `lenient`.

@@ -100,10 +100,18 @@ void emit_kernel(const options *o) {
     static job j;
     if (!o->target) wrong_usage("emit needs --target");
     open_job(&j, o);
-    if (j.native.language) wrong_usage("emit takes a tile kernel, and %s is a native one", o->file);
-    parse_kernel(&j, o->kernel);
-    bind_constants(&j, false);
-    tp_text *code = tp_kernel_emit(j.kernel, o->target, j.args, j.count);
+    tp_text *code;
+    if (j.native.language) {
+        if (strcmp(j.native.language, "msl") != 0)
+            wrong_usage("emit takes a tile kernel or MSL, and %s is neither", o->file);
+        for (; j.count < o->value_count; j.count++)
+            j.args[j.count] = function_constant(o->values[j.count]);
+        code = tp_translate(o->target, j.source, o->kernel, j.args, j.count, &j.native);
+    } else {
+        parse_kernel(&j, o->kernel);
+        bind_constants(&j, false);
+        code = tp_kernel_emit(j.kernel, o->target, j.args, j.count);
+    }
     if (!code && !strncmp(tp_last_error(), "there is no target", 18))
         wrong_usage("%s", tp_last_error());
     fputs(tp_text_get(checked(code)), stdout);
@@ -136,7 +144,10 @@ void check_kernels(const options *o) {
     static job j;
     open_job(&j, o);
     if (j.native.language) {
-        check(tp_compile_check(o->backend ? o->backend : j.native.language, j.source, &j.native));
+        check(tp_compile_check(o->backend                         ? o->backend
+                               : strcmp(j.native.language, "msl") ? j.native.language
+                                                                  : "cpu",
+                               j.source, &j.native));
         printf("%s is fine\n", o->file);
     } else if (o->kernel) {
         check_one(&j, o->kernel, false);

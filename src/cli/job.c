@@ -147,6 +147,18 @@ static tp_arg native_argument(job *j, const char *word) {
     return tp_arg_bytes(NULL, &j->bytes[j->count], tp_dtype_size(dtype));
 }
 
+tp_arg function_constant(assignment a) {
+    tp_arg number = read_number(a.name, a.value);
+    if (!number.kind) wrong_usage("`%s` must be a number, not `%s`", a.name, a.value);
+    return number;
+}
+
+static bool is_constant(const tp_module *module, const char *name) {
+    for (int i = 0; tp_module_constant_name(module, i); i++)
+        if (!strcmp(tp_module_constant_name(module, i), name)) return true;
+    return false;
+}
+
 // ---- Launching ----
 
 // NULL for the default device.
@@ -171,14 +183,20 @@ void prepare_job(job *j) {
     tp_module *module = checked(tp_compile(j->device, j->source, &j->native));
     if (!o->kernel && (!tp_module_kernel_name(module, 0) || tp_module_kernel_name(module, 1)))
         wrong_usage("%s does not have exactly one kernel, so name one with --kernel", o->file);
+    int constants = 0;
+    for (int i = 0; i < o->value_count; i++)
+        if (is_constant(module, o->values[i].name))
+            j->args[constants++] = function_constant(o->values[i]);
     j->native_kernel = checked(tp_module_kernel(
-        module, o->kernel ? o->kernel : tp_module_kernel_name(module, 0), NULL, 0));
-    tp_release(module);
-    const char *first = tp_native_parameter_name(j->native_kernel, 0);
+        module, o->kernel ? o->kernel : tp_module_kernel_name(module, 0), j->args, constants));
     for (int i = 0; i < o->value_count; i++) {
-        add_argument(j, o->values[i].name, native_argument(j, o->values[i].value));
-        if (first && *first) j->args[i].name = o->values[i].name;
+        if (is_constant(module, o->values[i].name)) continue;
+        tp_arg arg = native_argument(j, o->values[i].value);
+        bool fills_slot = arg.kind == TP_ARG_LOCAL && !strcmp(j->native.language, "msl");
+        if (strcmp(j->native.language, "cuda") != 0 && !fills_slot) arg.name = o->values[i].name;
+        add_argument(j, o->values[i].name, arg);
     }
+    tp_release(module);
 }
 
 static bool has_argument(const job *j, const char *label) {

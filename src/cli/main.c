@@ -13,9 +13,9 @@ static const char usage[] =
     "       tinplate bench [FILE [--kernel K] [--flops N] NAME=VALUE...] [--device D] [--json]\n"
     "\n"
     "A VALUE is a number, a type such as f32, a .npy file, or a new array such as f32[64,64].\n"
-    "FILE is a tile kernel; or CUDA C if it ends in .cu, and OpenCL C if in .cl. Those take their\n"
-    "arguments in order, or in OpenCL C by name, with scalars such as n=u32:1000 and local memory\n"
-    "such as room=local:256. They need --threads X,Y,Z, or --groups and --group.\n";
+    "FILE is a tile kernel; or MSL (.metal), OpenCL C (.cl) or CUDA C (.cu). Those take arguments\n"
+    "by name, or in CUDA C in order, with scalars such as n=u32:1000 and local memory such as\n"
+    "room=local:256. They need --threads X,Y,Z, or --groups and --group.\n";
 
 #define LAUNCH_OPTIONS " --kernel --device --threads --groups --group -I -D "
 
@@ -25,7 +25,7 @@ static const struct {
 } commands[] = {
     {"devices", " --json ", list_devices},
     {"run", LAUNCH_OPTIONS "--out ", run_kernel},
-    {"emit", " --kernel --target ", emit_kernel},
+    {"emit", " --kernel --target -I -D ", emit_kernel},
     {"check", " --kernel --backend -I -D ", check_kernels},
     {"bench", LAUNCH_OPTIONS "--flops --json ", run_benchmarks},
 };

@@ -106,6 +106,11 @@ static number choice(reader *r) {
     return (number){sides[!test.bits].bits, sides[0].is_unsigned || sides[1].is_unsigned};
 }
 
+int64_t constant_value(arena *a, const cpp_token *tokens) {
+    reader r = {.p = &(preprocessor){.arena = a}, .at = tokens};
+    return (int64_t)choice(&r).bits;
+}
+
 bool evaluate_condition(preprocessor *p, cpp_token *line) {
     p->in_condition = true;
     reader r = {.p = p, .at = expand_list(p, line)};

@@ -31,6 +31,7 @@ typedef struct cpp_token {
 
 typedef struct cpp_options {
     const char *const *defines; // "NAME" or "NAME=VALUE", ending in NULL; or NULL
+    const source *first;        // to read before the main file, or NULL
     // The file for an #include, or NULL. One file always gives the same pointer.
     const source *(*find)(void *context, const char *name, bool angled, const source *from);
     void *context;
@@ -38,6 +39,9 @@ typedef struct cpp_options {
 
 // The list ends in a CPP_END. A mistake ends the arena's job.
 cpp_token *preprocess(arena *a, const source *main, const cpp_options *options);
+
+// The value of tokens, up to a CPP_END, that are integers and operators alone.
+int64_t constant_value(arena *a, const cpp_token *tokens);
 
 // Splits text into tokens, and no more.
 cpp_token *cpp_split(arena *a, const source *s);

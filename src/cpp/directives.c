@@ -158,5 +158,6 @@ cpp_token *preprocess(arena *a, const source *main, const cpp_options *options) 
     for (const char *const *define = options->defines; define && *define; define++)
         define_option(&p, *define);
     enter_file(&p, main);
+    if (options->first) enter_file(&p, options->first);
     return expand_list(&p, p.input);
 }

@@ -112,7 +112,9 @@ static int parameter_of(const macro *m, const cpp_token *t) {
 static const cpp_token *expanded_argument(preprocessor *p, use *u, int i) {
     if (u->expanded[i]) return u->expanded[i];
     token_list copy = {0};
-    for (const cpp_token *t = u->raw[i]; t; t = t->next) list_add(&copy, copy_token(p, t));
+    const cpp_token *t = u->raw[i];
+    do list_add(&copy, copy_token(p, t));
+    while ((t = t->next));
     return u->expanded[i] = expand_list(p, copy.first);
 }
 
@@ -188,7 +190,7 @@ static void substitute(preprocessor *p, use *u) {
 
 // Says whether it has. A macro with parameters is only a name unless a bracket follows.
 static bool expand(preprocessor *p, const cpp_token *name, macro *m) {
-    use u = {.macro = m, .name = name};
+    use u = {.macro = m, .name = name, .raw = ARENA_NEW(p->arena, cpp_token *, 1)};
     if (m->takes_arguments) {
         cpp_token *next = read_token(p);
         if (!token_is(next, "(")) {

@@ -153,8 +153,8 @@ static void store(arena *a, const entry *e, compiled code) {
 
 tp_status compile_cached(const tp_device *device, const kernel_source *source, compiled *result) {
     // The key cannot tell when a header has changed.
-    bool cacheable =
-        settings()->cache_dir && (source->generated || !strstr(source->text, "include"));
+    bool cacheable = settings()->cache_dir &&
+                     (source->generated || source->translated || !strstr(source->text, "include"));
     for (const char *const *flag = source->flags; flag && *flag; flag++)
         cacheable &= !strstr(*flag, "include");
     arena a = {0};

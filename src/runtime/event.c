@@ -81,7 +81,7 @@ tp_status tp_event_wait_for(tp_event *event, double seconds) {
     TRY(check_time_limit(seconds));
     if (seconds == TP_FOREVER) return tp_event_wait(event);
     for (double start = seconds_now();;) {
-        bool done;
+        bool done = false;
         TRY(tp_event_poll(event, &done));
         if (done) return TP_OK;
         double waited = seconds_now() - start;

@@ -2,6 +2,7 @@
 #ifndef TP_RUNTIME_KERNEL_H
 #define TP_RUNTIME_KERNEL_H
 
+#include "msl/msl.h"
 #include "runtime/runtime.h"
 #include "tile/bind.h"
 
@@ -52,15 +53,27 @@ struct tp_native_kernel {
     parameter *parameters;
     int parameter_count;
     uint32_t group[3]; // the size that its source requires, or zeros
+    // If it was translated from MSL. Its parameters are then by buffer index, and may have gaps.
+    const msl_code *msl;
 };
 
 // Puts arguments in the order of the kernel's parameters, with NULL for one that is not given.
 // Local memory that fills no parameter follows, up to `*ordered_count`.
 tp_status order_native_arguments(const tp_native_kernel *kernel, const tp_arg *args, int count,
                                  const tp_arg *ordered[MAX_BINDINGS], int *ordered_count);
-tp_status check_none_missing(const tp_native_kernel *kernel, const tp_arg *const *ordered);
+// Those that may be left out become arguments of no kind.
+tp_status check_none_missing(const tp_native_kernel *kernel, const tp_arg **ordered);
 // The arguments are in that order, and arrays have been replaced by their buffers.
 tp_status launch_native(tp_native_kernel *kernel, const tp_arg *args, int count,
                         const tp_launch_options *options);
+
+// ---- translated.c: MSL on CUDA and the CPU. The first two are parts of an arena's job. ----
+
+void build_translated(arena *a, tp_native_kernel *k, const msl_source *source,
+                      const tp_arg *constants, int count);
+void check_translated(arena *a, const backend *b, const device_facts *facts,
+                      const msl_source *source);
+tp_status launch_translated(tp_native_kernel *k, const tp_arg *args, int count,
+                            const tp_launch_options *options);
 
 #endif

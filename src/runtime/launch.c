@@ -54,11 +54,14 @@ tp_status order_native_arguments(const tp_native_kernel *k, const tp_arg *args, 
     return TP_OK;
 }
 
-tp_status check_none_missing(const tp_native_kernel *k, const tp_arg *const *ordered) {
-    for (int i = 0; i < k->parameter_count; i++)
+tp_status check_none_missing(const tp_native_kernel *k, const tp_arg **ordered) {
+    static const tp_arg none = {0};
+    for (int i = 0; i < k->parameter_count; i++) {
+        if (!ordered[i] && k->parameters[i].is_optional) ordered[i] = &none;
         if (!ordered[i])
             return FAIL(TP_ERROR_TYPE, "%s takes %d arguments, but has none for %s", k->name,
                         k->parameter_count, label_of(k, i).chars);
+    }
     return TP_OK;
 }
 
@@ -123,7 +126,7 @@ static tp_status pack_local(const tp_native_kernel *k, int index, const tp_arg *
 
 static tp_status pack(const tp_native_kernel *k, const tp_arg *args, int count, packed *p) {
     for (int i = 0; i < count; i++) {
-        int kind = i < k->parameter_count ? k->parameters[i].kind : LOCAL_MEMORY;
+        unsigned kind = i < k->parameter_count ? k->parameters[i].kind : LOCAL_MEMORY;
         TRY((kind == LOCAL_MEMORY  ? pack_local
              : kind == PLAIN_VALUE ? pack_value
                                    : pack_pointer)(k, i, &args[i], p));
@@ -173,6 +176,7 @@ static tp_status shape_grid(const tp_native_kernel *k, const tp_launch_options *
 
 tp_status launch_native(tp_native_kernel *kernel, const tp_arg *args, int count,
                         const tp_launch_options *options) {
+    if (kernel->msl) return launch_translated(kernel, args, count, options);
     packed p;
     p.work = (work){{.kind = COMMAND_LAUNCH, .function = kernel->function, .scalars = p.scalars},
                     p.uses,

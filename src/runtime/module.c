@@ -10,21 +10,32 @@ struct tp_module {
     arena arena;
     tp_device *device;
     kernel_source source;
-    const char **names;
-    int name_count;
+    bool is_msl;
+    const char **names, **constants;
+    int name_count, constant_count;
 };
 
 // ---- Modules ----
+
+static bool is_msl(const backend *b, const tp_compile_options *options) {
+    return b->translates_msl &&
+           (options && options->language ? !strcmp(options->language, "msl") : !b->language);
+}
+
+static msl_source as_msl(const kernel_source *s) {
+    return (msl_source){s->text, s->file, s->defines, s->include_dirs};
+}
 
 static tp_status describe_source(const backend *b, const char *text,
                                  const tp_compile_options *options, kernel_source *source) {
     if (!text) return failure();
     tp_compile_options o = options ? *options : (tp_compile_options){0};
-    if (!b->language || (o.language && strcmp(o.language, b->language) != 0))
+    if (!is_msl(b, options) &&
+        (!b->language || (o.language && strcmp(o.language, b->language) != 0)))
         return FAIL(TP_ERROR_VALUE,
-                    "the %s back end cannot run %.64s kernels; it takes tile kernels%s%s", b->name,
-                    o.language ? o.language : "native", b->language ? " and the language " : "",
-                    b->language ? b->language : "");
+                    "the %s back end cannot run %.64s kernels; it takes tile kernels%s%s%s",
+                    b->name, o.language ? o.language : "native", b->translates_msl ? ", msl" : "",
+                    b->language ? ", " : "", b->language ? b->language : "");
     if (!strncmp(text, "\xef\xbb\xbf", 3)) text += 3;
     *source = (kernel_source){.text = text,
                               .file = o.file ? o.file : "source",
@@ -46,7 +57,31 @@ typedef struct building {
     tp_module *module;
     tp_native_kernel *kernel;
     compiled code;
+    const tp_arg *constants;
+    int constant_count;
 } building;
+
+// As a back end's listing, with a tab before each function constant.
+static void list_msl_kernels(arena *a, void *context) {
+    building *b = context;
+    const msl_source source = as_msl(&b->module->source);
+    const msl_unit *unit = msl_read(a, &source);
+    text names = {.arena = a};
+    for (int i = 0; msl_kernel_name(unit, i); i++)
+        text_add(&names, "%s\n", msl_kernel_name(unit, i));
+    for (int i = 0; msl_constant_name(unit, i); i++)
+        text_add(&names, "\t%s\n", msl_constant_name(unit, i));
+    text_append(&names, "", 1);
+    keep_compiled(&names, &b->code);
+}
+
+// What the translator makes is large, and is not kept.
+static tp_status run_briefly(void (*job)(arena *, void *), void *context) {
+    arena brief = {0};
+    tp_status status = arena_run(&brief, job, context);
+    arena_free(&brief);
+    return status;
+}
 
 static void build_module(arena *a, void *context) {
     building *b = context;
@@ -56,10 +91,16 @@ static void build_module(arena *a, void *context) {
     m->source.defines = copy_list(a, m->source.defines);
     m->source.include_dirs = copy_list(a, m->source.include_dirs);
     m->source.flags = m->source.flags && *m->source.flags ? copy_list(a, m->source.flags) : NULL;
-    if (compile_cached(m->device, &m->source, &b->code)) arena_escape(a);
+    if (m->is_msl ? run_briefly(list_msl_kernels, b)
+                  : compile_cached(m->device, &m->source, &b->code))
+        arena_escape(a);
     for (const char *name = b->code.bytes, *end; (end = strchr(name, '\n')); name = end + 1)
-        *ARENA_PUSH(a, const char *, m->names, m->name_count) =
-            arena_string(a, name, (size_t)(end - name));
+        if (*name == '\t')
+            *ARENA_PUSH(a, const char *, m->constants, m->constant_count) =
+                arena_string(a, name + 1, (size_t)(end - name - 1));
+        else
+            *ARENA_PUSH(a, const char *, m->names, m->name_count) =
+                arena_string(a, name, (size_t)(end - name));
 }
 
 static void destroy_module(void *handle) {
@@ -77,9 +118,21 @@ tp_module *tp_compile(tp_device *device, const char *source, const tp_compile_op
     tp_module *m = device ? object_new(sizeof *m, destroy_module) : failure_null();
     if (!m) return NULL;
     m->device = device;
+    m->is_msl = is_msl(device->backend, options);
     building b = {.module = m};
     tp_status status = describe_source(device->backend, source, options, &m->source);
     return finish(m, &b, status ? status : arena_run(&m->arena, build_module, &b));
+}
+
+typedef struct trial {
+    const backend *backend;
+    const device_facts *facts;
+    msl_source source;
+} trial;
+
+static void try_msl(arena *a, void *context) {
+    const trial *t = context;
+    check_translated(a, t->backend, t->facts, &t->source);
 }
 
 tp_status tp_compile_check(const char *name, const char *text, const tp_compile_options *options) {
@@ -90,6 +143,7 @@ tp_status tp_compile_check(const char *name, const char *text, const tp_compile_
     TRY(describe_source(b, text, options, &source));
     compiled code = {0};
     counters.compiles++;
+    if (is_msl(b, options)) return run_briefly(try_msl, &(trial){b, &facts, as_msl(&source)});
     tp_status status = b->compile(&facts, &source, &code);
     free(code.bytes);
     return status;
@@ -99,13 +153,50 @@ const char *tp_module_kernel_name(const tp_module *module, int index) {
     return module && index >= 0 && index < module->name_count ? module->names[index] : NULL;
 }
 
+const char *tp_module_constant_name(const tp_module *module, int index) {
+    return module && index >= 0 && index < module->constant_count ? module->constants[index] : NULL;
+}
+
+typedef struct emission {
+    msl_source source;
+    msl_target target;
+    const char *kernel;
+    const tp_arg *constants;
+    int count;
+    tp_text *result;
+} emission;
+
+static void emit_msl(arena *a, void *context) {
+    emission *e = context;
+    msl_unit *unit = msl_read(a, &e->source);
+    const char *code =
+        msl_translate(unit, msl_find_kernel(unit, e->kernel), e->constants, e->count, e->target)
+            .text;
+    e->result = text_handle(code, strlen(code));
+}
+
+tp_text *tp_translate(const char *target, const char *text, const char *kernel,
+                      const tp_arg *constants, int count, const tp_compile_options *options) {
+    kernel_source source;
+    if (!target || (count && !constants) || describe_source(&cpu_backend, text, options, &source))
+        return failure_null();
+    if (strcmp(target, "c") != 0 && strcmp(target, "cuda") != 0)
+        return FAIL_NULL(TP_ERROR_VALUE,
+                         "there is no target \"%.64s\" for MSL; the targets are c and cuda",
+                         target);
+    emission e = {
+        as_msl(&source), target[1] ? MSL_FOR_CUDA : MSL_FOR_CPU, kernel, constants, count, NULL};
+    run_briefly(emit_msl, &e);
+    return e.result;
+}
+
 // ---- Kernels ----
 
 // A name goes into the source, so it must be a listed one, or a template with plain arguments.
 static void check_name(arena *a, const tp_module *m, const char *name) {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_:<>, -";
-    if (strchr(name, '<') && !name[strspn(name, plain)]) return;
+    if (m->is_msl || (strchr(name, '<') && !name[strspn(name, plain)])) return;
     text known = {.arena = a};
     for (int i = 0; i < m->name_count; i++) {
         if (!strcmp(m->names[i], name)) return;
@@ -116,13 +207,22 @@ static void check_name(arena *a, const tp_module *m, const char *name) {
     arena_escape(a);
 }
 
+static void translate_kernel(arena *a, void *context) {
+    building *b = context;
+    const msl_source source = as_msl(&b->module->source);
+    build_translated(a, b->kernel, &source, b->constants, b->constant_count);
+}
+
 static void build_kernel(arena *a, void *context) {
     building *b = context;
     tp_native_kernel *k = b->kernel;
     kernel_source source = b->module->source;
     check_name(a, b->module, k->name);
     source.entry = k->name = format(a, "%s", k->name);
-    if (compile_cached(k->device, &source, &b->code)) arena_escape(a);
+    if (b->module->is_msl ? run_briefly(translate_kernel, b)
+                          : compile_cached(k->device, &source, &b->code))
+        arena_escape(a);
+    if (b->module->is_msl) return;
     size_t length = strcspn(b->code.bytes, " \n");
     char *at = b->code.bytes + length;
     for (int axis = 0; axis < 3 && *at == ' '; axis++)
@@ -146,17 +246,17 @@ static void destroy_kernel(void *handle) {
     free(k);
 }
 
-tp_native_kernel *tp_module_kernel(tp_module *module, const char *name,
-                                   UNUSED const tp_arg *constants, int count) {
-    if (!module || !name) return failure_null();
-    if (count)
+tp_native_kernel *tp_module_kernel(tp_module *module, const char *name, const tp_arg *constants,
+                                   int count) {
+    if (!module || !name || (count && !constants)) return failure_null();
+    if (count && !module->is_msl)
         return FAIL_NULL(TP_ERROR_VALUE, "the language %s has no function constants; use defines",
                          module->device->backend->language);
     tp_native_kernel *k = object_new(sizeof *k, destroy_kernel);
     if (!k) return NULL;
     k->device = module->device;
     k->name = name;
-    building b = {.module = module, .kernel = k};
+    building b = {.module = module, .kernel = k, .constants = constants, .constant_count = count};
     return finish(k, &b, arena_run(&k->arena, build_kernel, &b));
 }
 

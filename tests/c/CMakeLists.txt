@@ -16,6 +16,7 @@ if(CUDA_INCLUDE)
 endif()
 
 add_test(NAME vecadd COMMAND vecadd)
+add_test(NAME vecadd_metal COMMAND vecadd_metal)
 add_test(NAME demo COMMAND demo)
 add_test(NAME stream COMMAND stream)
 

@@ -51,8 +51,33 @@ def test_run_a_native_kernel(cli, cuda, tmp_path):
     assert np.load(tmp_path / "y.npy").tolist() == [2.5 * i for i in range(100)]
 
 
+def test_run_and_emit_metal(cli, tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(200, dtype=f32).reshape(2, 100))
+    words = [
+        "width=u32:100",
+        "x=x.npy",
+        "sums=f32[2]",
+        "squares=false",
+        "--groups",
+        2,
+        "--group",
+        70,
+    ]
+    assert cli("run", KERNELS / "row_sums.metal", "--device", "cpu", *words).endswith(
+        "4950 14950\n"
+    )
+    assert "__global__" in cli("emit", KERNELS / "row_sums.metal", "--target", "cuda", "squares=1")
+
+
 @pytest.mark.parametrize(
-    "target,words", [("ir", "reduce maximum"), ("c", "i0 < 64"), ("cuda", "__global__")]
+    "target,words",
+    [
+        ("ir", "reduce maximum"),
+        ("c", "i0 < 64"),
+        ("cuda", "__global__"),
+        ("opencl", "__kernel"),
+        ("wgsl", "@compute"),
+    ],
 )
 def test_emit(cli, target, words):
     assert words in cli("emit", KERNELS / "softmax.tile", "--target", target, "T=f16", "cols=50")

@@ -154,9 +154,7 @@ static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
     int total = p->reduced ? sizes->reduce - (widest == 8) : sizes->map + (widest < 4), bits;
     if (outer >= 0) {
         total = 2 * sizes->square - (widest == 8);
-        // A GPU gains more from long runs of stores than of loads, once those fill a line.
-        int across = sizes->square - (!is_cpu(p->device) && widest >= 4);
-        bits = covering(p, inner, total - covering(p, outer, across));
+        bits = covering(p, inner, total - covering(p, outer, sizes->square));
     } else if (is_reduced(p, inner) && has_phases(p, c)) {
         bits = covering(p, inner, 63) <= sizes->resident - (widest == 8) ? covering(p, inner, 63)
                                                                          : total;

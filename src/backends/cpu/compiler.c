@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/settings.h"
+#include "msl/msl.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -120,11 +121,21 @@ static bool save(const char *path, const char *bytes, size_t size) {
 }
 
 // The object's presence tells of success: an application that reaps all children hides the status.
-static char *build(const workspace *w, const char *text, size_t *size) {
+static char *build(const workspace *w, const kernel_source *source, size_t *size) {
+    const char *text = source->text;
+    bool plus = source->translated;
     const char *arguments[] = {compiler,
-                               "-O3",
+                               source->is_trial ? "-O0"
+                               : plus           ? "-O2"
+                                                : "-O3",
+                               plus ? "-xc++" : "-xc",
+                               plus ? "-std=gnu++17" : "-std=gnu11",
+                               "-ftree-vectorize",
+                               "-fsigned-char",
+                               "-fno-exceptions",
+                               "-Wno-narrowing",
+                               "-fno-diagnostics-color",
                                HOST_FLAGS,
-                               "-std=gnu11",
                                "-w",
                                "-ffp-contract=off",
                                "-fno-math-errno",
@@ -152,12 +163,19 @@ static char *build(const workspace *w, const char *text, size_t *size) {
     return failed || status ? NULL : read_file(w->object, size);
 }
 
-static tp_status explain_failure(const workspace *w) {
+static tp_status explain_failure(const workspace *w, const kernel_source *source) {
     size_t size;
-    char *log = read_file(w->log, &size), *trivial = build(w, "int trivial;\n", &size);
+    char *log = read_file(w->log, &size),
+         *trivial =
+             build(w, &(kernel_source){.text = "int trivial;\n", .translated = source->translated},
+                   &size);
+    if (log && trivial && source->translated) msl_shorten_log(log);
     tp_status status = trivial ? TP_ERROR_COMPILE : TP_ERROR_DEVICE;
     set_error(status,
-              trivial ? "%s rejected a kernel:\n%s" : "the C compiler %s does not work:\n%s",
+              trivial ? "%s rejected a kernel:\n%s"
+              : source->translated
+                  ? "MSL needs a C++ compiler on the CPU, and %s does not work as one:\n%s"
+                  : "the C compiler %s does not work:\n%s",
               compiler, log ? log : "");
     free(log);
     free(trivial);
@@ -174,8 +192,8 @@ tp_status compile_c(UNUSED const device_facts *facts, const kernel_source *sourc
     if (!open_workspace(&w, temporary_folder()) && !open_workspace(&w, settings()->cache_dir))
         return FAIL(TP_ERROR_DEVICE, "cannot make a folder in %s for the C compiler",
                     temporary_folder());
-    result->bytes = build(&w, source->text, &result->size);
-    tp_status status = result->bytes ? TP_OK : explain_failure(&w);
+    result->bytes = build(&w, source, &result->size);
+    tp_status status = result->bytes ? TP_OK : explain_failure(&w, source);
     close_workspace(&w);
     if (result->bytes) {
         memmove(result->bytes + 1, result->bytes,

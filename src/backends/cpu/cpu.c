@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "base/strided.h"
 #include "base/threads.h"
+#include "msl/msl.h"
 #include "tile/interpret.h"
 
 #include <dlfcn.h>
@@ -50,7 +51,8 @@ static int enumerate(device_facts *facts, bool *has_hardware) {
                                    .max_buffer = bytes,
                                    .unified_memory = true,
                                    .compute_units = settings()->threads,
-                                   .max_group_size = 1,
+                                   .max_group_size = MSL_MAX_GROUP,
+                                   .local_memory = MSL_LOCAL_BYTES,
                                    .dtypes = ALL_DTYPES};
     read_name(facts->name, sizeof facts->name);
     identify_compiler(facts->compiler, sizeof facts->compiler);
@@ -140,7 +142,8 @@ static tp_status submit(void *device, void *queue, const command *c) {
     char *addresses[MAX_BINDINGS];
     addresses[0] = addresses[1] = NULL;
     for (int i = 0; i < c->binding_count; i++)
-        addresses[i] = (char *)c->bindings[i].handle + c->bindings[i].offset;
+        addresses[i] =
+            c->bindings[i].handle ? (char *)c->bindings[i].handle + c->bindings[i].offset : NULL;
     switch (c->kind) {
     case COMMAND_LAUNCH: return run_launch(device, c, addresses);
     case COMMAND_CALL: return c->call(queue, (void *const *)addresses, c->scalars);
@@ -169,6 +172,7 @@ static void free_fence(UNUSED void *device, void *fence) { free(fence); }
 
 const backend cpu_backend = {
     .name = "cpu",
+    .translates_msl = true,
     .survives_fork = true,
     .shares_memory = true,
     .enumerate = enumerate,

@@ -342,6 +342,7 @@ static void free_fence(void *device, void *fence) {
 const backend cuda_backend = {
     .name = "cuda",
     .language = "cuda",
+    .translates_msl = true,
     .shares_memory = true,
     .enumerate = enumerate,
     .example = example,

@@ -4,6 +4,7 @@
 #include "base/library.h"
 #include "base/settings.h"
 #include "embedded.h"
+#include "msl/msl.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -97,6 +98,7 @@ static void run_compiler(arena *a, const job *j) {
     OPTION("--std=c++17");
     OPTION("%s", j->source->generated ? "--fmad=false" : "--device-as-default-execution-space");
     OPTION("--disable-warnings");
+    if (j->source->translated) OPTION("--device-int128");
     if (version >= 1209) OPTION("--no-cache"); // it would keep a second copy, whatever the settings
     for (const char *const *name = j->source->defines; name && *name; name++) OPTION("-D%s", *name);
     for (const char *const *folder = j->source->include_dirs; folder && *folder; folder++)
@@ -109,6 +111,7 @@ static void run_compiler(arena *a, const job *j) {
     require(a, api.nvrtcGetProgramLogSize(j->program, &size));
     char *log = arena_alloc(a, size + 1);
     require(a, api.nvrtcGetProgramLog(j->program, log));
+    if (j->source->translated) msl_shorten_log(log);
     set_error(status == NVRTC_ERROR_COMPILATION || j->source->flags ? TP_ERROR_COMPILE
                                                                     : TP_ERROR_DEVICE,
               "%s", *log ? log : "NVRTC failed");
@@ -175,7 +178,7 @@ static void compile_job(arena *a, void *context) {
     }
     run_compiler(a, j);
     text out = {.arena = a};
-    bool listing = !probe && !source->generated;
+    bool listing = !probe && !source->generated && !source->translated;
     if (probe) describe_kernel(a, j, probe, &out);
     if (listing) list_kernels(a, j, &out);
     text_append(&out, "", 1);

@@ -1,7 +1,9 @@
 // Compiling OpenCL C with a device's own compiler, and learning its kernels' parameters.
 #include "backends/opencl/opencl.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 // The second program is a probe of the first one's types.
 typedef struct job {
@@ -12,6 +14,7 @@ typedef struct job {
     const char *code, *options;
     cl_program programs[2];
     cl_kernel kernels[2];
+    int *folders, folder_count;
 } job;
 
 static void require(const job *j, int status) {
@@ -42,21 +45,26 @@ static const char *with_defines(arena *a, const kernel_source *source) {
     return code.chars;
 }
 
-static const char *options_for(const job *j) {
+// Drivers split options at spaces, and not all heed quotation marks. Linux can name an open folder.
+static const char *plain_path(job *j, const char *folder) {
+    if (!strpbrk(folder, " \t\"'\\")) return folder;
+#ifdef __linux__
+    int *opened = ARENA_PUSH(j->arena, int, j->folders, j->folder_count);
+    *opened = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return format(j->arena, "/proc/%d/fd/%d", getpid(), *opened);
+#else
+    return format(j->arena, "\"%s\"", folder);
+#endif
+}
+
+static const char *options_for(job *j) {
     const kernel_source *source = j->source;
     if (source->generated)
         return j->device->rounds_division ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
     text options = {.arena = j->arena};
     text_add(&options, "-w -cl-kernel-arg-info");
-    for (const char *const *folder = source->include_dirs; folder && *folder; folder++) {
-        if (strchr(*folder, '"')) {
-            set_error(TP_ERROR_VALUE,
-                      "OpenCL cannot search a folder with a quotation mark in its name: %s",
-                      *folder);
-            arena_escape(j->arena);
-        }
-        text_add(&options, strpbrk(*folder, " \t") ? " -I \"%s\"" : " -I %s", *folder);
-    }
+    for (const char *const *folder = source->include_dirs; folder && *folder; folder++)
+        text_add(&options, " -I %s", plain_path(j, *folder));
     for (const char *const *flag = source->flags; flag && *flag; flag++)
         text_add(&options, " %s", *flag);
     return options.chars;
@@ -227,6 +235,8 @@ tp_status opencl_compile(const device_facts *facts, const kernel_source *source,
         if (j.kernels[i]) cl.clReleaseKernel(j.kernels[i]);
         if (j.programs[i]) cl.clReleaseProgram(j.programs[i]);
     }
+    for (int i = 0; i < j.folder_count; i++)
+        if (j.folders[i] >= 0) close(j.folders[i]);
     arena_free(&a);
     return status;
 }

@@ -1,0 +1,70 @@
+// Translating Metal's kernels into C++ for CUDA or the CPU: text in, text out.
+//
+// MSL is C++ with attributes and address spaces. So its tokens are rewritten, and compiled against
+// our own standard library in stdlib/. Only what a kernel reaches is kept. A mistake ends the job.
+#ifndef TP_MSL_MSL_H
+#define TP_MSL_MSL_H
+
+#include "base/text.h"
+#include "msl/stdlib/metal_launch.h"
+
+#include <tinplate/kernel.h>
+
+#define MSL_ENTRY "msl_main"
+
+enum { MSL_MAX_BUFFERS = 31, MSL_MAX_GROUP = 1024 };
+// On the CPU. A stack's size is no power of two, so that stacks share no set of the cache.
+enum { MSL_LOCAL_BYTES = 64 << 10, MSL_STACK_BYTES = (64 << 10) + 320 };
+
+typedef enum msl_target { MSL_FOR_CUDA, MSL_FOR_CPU } msl_target;
+
+typedef struct msl_source {
+    const char *text, *file;
+    const char *const *defines, *const *include_dirs; // each ends in NULL, or is NULL
+} msl_source;
+
+typedef struct msl_unit msl_unit;
+
+// Preprocesses the source, and finds its declarations.
+msl_unit *msl_read(arena *a, const msl_source *source);
+// The name by which the host asks for a kernel; NULL past the last one.
+const char *msl_kernel_name(const msl_unit *u, int index);
+
+// Likewise, for function constants.
+const char *msl_constant_name(const msl_unit *u, int index);
+
+// A buffer or threadgroup parameter.
+typedef struct msl_slot {
+    const char *name;
+    enum { MSL_WRITTEN, MSL_READ, MSL_GROUP_MEMORY } kind;
+    int index;
+    size_t size;      // of what it refers to, if it is a reference
+    bool is_optional; // it depends on a function constant
+} msl_slot;
+
+// The entry takes a pointer for each slot, and then an msl_launch with room for inline bytes.
+typedef struct msl_code {
+    const char *text;
+    msl_slot *slots;
+    int slot_count;
+    size_t scratch; // on the CPU, for each thread
+    bool waits;     // its threads wait for each other
+} msl_code;
+
+// The kernel's number, by its name; or with NULL, if it is the only one.
+int msl_find_kernel(const msl_unit *u, const char *name);
+
+// Each of these uses the unit up. A constant's name may be its index, in digits.
+msl_code msl_translate(msl_unit *u, int kernel, const tp_arg *constants, int count,
+                       msl_target target);
+// Code that instantiates every kernel, with each function constant as 1, and has no entry.
+const char *msl_translate_all(msl_unit *u, msl_target target);
+
+// Fills in what only the C++ compiler can know of the slots, from what it has made.
+void msl_read_signature(msl_unit *u, msl_code *code, const char *compiled, size_t size);
+// Shortens a compiler's log in place, to what explains its errors.
+void msl_shorten_log(char *log);
+// Replaces the compiler's latest error with one in terms of the user's own files.
+_Noreturn void msl_explain_error(msl_unit *u);
+
+#endif

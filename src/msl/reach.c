@@ -1,0 +1,111 @@
+// What kernels reach, going by names; whether any of it is refused; and where lanes meet.
+#include "msl/unit.h"
+
+typedef struct namesake {
+    declaration *declaration;
+    struct namesake *next;
+} namesake;
+
+typedef struct search {
+    msl_unit *u;
+    table by_name;
+    declaration **found;
+    int count;
+} search;
+
+static void reach(search *s, declaration *d) {
+    if (!d->is_reached) *ARENA_PUSH(s->u->arena, declaration *, s->found, s->count) = d;
+    d->is_reached = true;
+}
+
+static const char *refusal(const msl_unit *u, int i) {
+    const char *name = text_at(u, i);
+    if ((!strncmp(name, "texture", 7) || !strncmp(name, "depth2d", 7) ||
+         !strncmp(name, "depthcube", 9)) &&
+        is(u, i + 1, "<") && u->words[i + 1].match > 0)
+        return "textures";
+    if (is(u, i, "sampler") && kind_at(u, i + 1) == CPP_NAME) return "textures";
+    if ((is(u, i, "mpp") && is_any(u, i + 1, " :: ; ")) ||
+        (is_any(u, i, " tensor cooperative_tensor dextents ") && is(u, i + 1, "<")))
+        return "Apple's tensor headers";
+    if (is(u, i, "id") && is_attribute(u, i - 2)) return "argument buffers";
+    if (is(u, i, "stage_in") && is_attribute(u, i - 2)) return "graphics stages";
+    if (is(u, i, "raytracing") && is(u, i + 1, "::")) return "ray tracing";
+    return is_any(u, i, " thread_scope_system __METAL_MEMORY_SCOPE_SYSTEM__ ") ? "system fences"
+                                                                               : NULL;
+}
+
+static void follow(search *s, const declaration *d) {
+    msl_unit *u = s->u;
+    for (int i = d->first; i <= d->last; i++) {
+        if (kind_at(u, i) != CPP_NAME || is_any(u, i - 1, " . -> ")) continue;
+        const namesake *n = table_get(&s->by_name, text_at(u, i));
+        const char *refused = n ? NULL : refusal(u, i);
+        if (refused)
+            WORD_ERROR(u, i, "`%s` cannot be translated: %s work only on Metal", text_at(u, i),
+                       refused);
+        for (; n; n = n->next) reach(s, n->declaration);
+    }
+}
+
+// A namespace that we lack can be named, as long as nothing in it is used.
+static bool names_missing_namespace(const msl_unit *u, const declaration *d) {
+    return is(u, d->first + 1, "namespace") &&
+           find_word(u, d->first, d->last, " mpp raytracing ") >= 0;
+}
+
+// ---- Lanes ----
+
+static bool is_simd_function(const msl_unit *u, int i) {
+    static const char *const starts[] = {"simd_", "quad_", "simdgroup_", "__metal_simd",
+                                         "__metal_get_thread"};
+    const char *name = text_at(u, i);
+    for (int s = 0; kind_at(u, i) == CPP_NAME && s < COUNT(starts); s++)
+        if (*name == *starts[s] && !strncmp(name, starts[s], strlen(starts[s])))
+            return is_any(u, i + 1, " ( < ") || strstr(name, "8x8");
+    return false;
+}
+
+bool is_collective(const msl_unit *u, int first, int last) {
+    for (int i = first; i <= last; i++)
+        if (is_simd_function(u, i) ||
+            (kind_at(u, i) == CPP_NAME && table_get(&u->collective, text_at(u, i))))
+            return true;
+    return false;
+}
+
+// Says whether it has found a new one.
+static bool note_collective(msl_unit *u, declaration *list, bool are_members) {
+    bool found = false;
+    EACH_DECLARATION (d, list) {
+        if (!are_members && !d->is_reached) continue;
+        found |= note_collective(u, d->members, true);
+        if (d->kind != DECLARES_FUNCTION || d->body < 0 ||
+            table_get(&u->collective, text_at(u, d->name)) || !is_collective(u, d->body, d->last))
+            continue;
+        table_set(u->arena, &u->collective, text_at(u, d->name), d);
+        found = true;
+    }
+    return found;
+}
+
+void reach_from(msl_unit *u, const msl_kernel *kernels, int count) {
+    search s = {.u = u};
+    EACH_DECLARATION (d, u->declarations) {
+        if (!d->name_count && d->kind != DECLARES_INSTANCE && !names_missing_namespace(u, d))
+            reach(&s, d);
+        for (int i = 0; i < d->name_count; i++) {
+            namesake *n = ARENA_NEW(u->arena, namesake, 1);
+            *n = (namesake){d, table_get(&s.by_name, d->names[i])};
+            table_set(u->arena, &s.by_name, d->names[i], n);
+        }
+    }
+    for (int i = 0; i < count; i++) reach(&s, kernels[i].entry);
+    for (int i = 0; i < s.count; i++) {
+        const declaration *d = s.found[i];
+        if (d->kind != DECLARES_SCOPE) follow(&s, d);
+        for (int at = d->first; at <= d->last && !u->waits; at++)
+            u->waits = is(u, at, "threadgroup_barrier") || is_simd_function(u, at);
+    }
+    while (note_collective(u, u->declarations, false)) continue;
+}

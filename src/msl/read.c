@@ -1,0 +1,207 @@
+// From a source to words whose brackets are matched.
+#include "base/files.h"
+#include "embedded.h"
+#include "msl/unit.h"
+
+#include <stdlib.h>
+
+// ---- Files ----
+
+typedef struct reader {
+    msl_unit *unit;
+    table files; // by their real paths
+} reader;
+
+static const source *add_file(msl_unit *u, const char *name, const char *text) {
+    source *s = ARENA_NEW(u->arena, source, 1);
+    *s = (source){name, text};
+    return *ARENA_PUSH(u->arena, const source *, u->files, u->file_count) = s;
+}
+
+typedef struct copying {
+    char *bytes, *copy;
+    size_t size;
+} copying;
+
+static void copy_text(arena *a, void *context) {
+    copying *c = context;
+    c->copy = arena_string(a, c->bytes, c->size);
+}
+
+static const source *open_file(reader *r, const char *folder, int length, const char *name) {
+    msl_unit *u = r->unit;
+    const char *path = name[0] == '/' || !length ? name : SPELL(u, "%.*s/%s", length, folder, name);
+    char real[PATH_MAX];
+    if (!realpath(path, real)) return NULL;
+    const source *file = table_get(&r->files, real);
+    if (file) return file;
+    copying c = {0};
+    c.bytes = read_file(real, &c.size);
+    if (!c.bytes) return NULL;
+    tp_status status =
+        c.size > MAX_SOURCE_BYTES
+            ? FAIL(TP_ERROR_COMPILE, "%s has more than %d bytes", path, MAX_SOURCE_BYTES)
+        : strlen(c.bytes) != c.size
+            ? FAIL(TP_ERROR_COMPILE, "%s is UTF-16, or is not text; save it as UTF-8", path)
+            : arena_run(u->arena, copy_text, &c);
+    free(c.bytes);
+    if (status) arena_escape(u->arena);
+    file = add_file(u, path, c.copy);
+    table_set(u->arena, &r->files, SPELL(u, "%s", real), (void *)file);
+    return file;
+}
+
+// Our standard library is always there, so its headers are empty.
+static bool is_standard(const char *name) {
+    static const char *const starts[] = {
+        "metal_",   "simd/",     "Metal",    "cstdint",
+        "stdint.h", "stdbool.h", "stddef.h", "TargetConditionals.h"};
+    for (int i = 0; i < COUNT(starts); i++)
+        if (!strncmp(name, starts[i], strlen(starts[i]))) return true;
+    return false;
+}
+
+static const source *find_file(void *context, const char *name, bool angled, const source *from) {
+    static const source nothing = {"<metal_stdlib>", ""};
+    reader *r = context;
+    if (angled && is_standard(name)) return &nothing;
+    const char *slash = strrchr(from->file, '/');
+    const source *file =
+        angled ? NULL
+               : open_file(r, from->file, slash ? (int)max64(slash - from->file, 1) : 0, name);
+    for (const char *const *folder = r->unit->source->include_dirs; folder && *folder && !file;
+         folder++)
+        file = open_file(r, *folder, (int)strlen(*folder), name);
+    return file ? file : is_standard(name) ? &nothing : NULL;
+}
+
+// ---- Brackets ----
+
+bool is_any(const msl_unit *u, int i, const char *texts) {
+    const char *text = text_at(u, i);
+    size_t length = kind_at(u, i) == CPP_PRAGMA ? 0 : strlen(text);
+    for (const char *at = texts; length && (at = strchr(at + 1, *text));)
+        if (at[-1] == ' ' && !strncmp(at, text, length) && at[length] == ' ') return true;
+    return false;
+}
+
+static const char known_templates[] = " template static_cast reinterpret_cast const_cast as_type "
+                                      "vec packed_vec matrix array atomic _atomic uniform"
+                                      " simdgroup_matrix make_filled_simdgroup_matrix "
+                                      "numeric_limits integral_constant bool_constant conditional"
+                                      " conditional_t enable_if enable_if_t is_same is_same_v "
+                                      "is_convertible is_convertible_v is_constructible_v"
+                                      " conjunction disjunction _conjunction _disjunction ";
+
+// C++ tells an angle from a comparison by whether a template's name comes before it.
+typedef struct matcher {
+    msl_unit *u;
+    table templates;
+    int *open, depth;
+    int naming; // the depth at which a template's name is still to come, or -1
+} matcher;
+
+static bool opens_angle(const matcher *m, int i) {
+    const char *name = text_at(m->u, i - 1);
+    if (kind_at(m->u, i - 1) != CPP_NAME) return false;
+    static const char *const starts[] = {"is_", "__is_", "remove_", "make_", "texture", "depth2d"};
+    size_t length = strlen(name);
+    for (int s = 0; s < COUNT(starts); s++)
+        if (!strncmp(name, starts[s], strlen(starts[s])) && kind_at(m->u, i + 1) == CPP_NAME &&
+            (s > 3 || (length > 2 && name[length - 2] == '_') || is(m->u, i + 2, ">")))
+            return true;
+    return table_get(&m->templates, name) || is_any(m->u, i - 1, known_templates) ||
+           is(m->u, i - 2, "template");
+}
+
+static void note_name(matcher *m, int i) {
+    const msl_unit *u = m->u;
+    if (m->depth != m->naming || kind_at(u, i) != CPP_NAME ||
+        is_any(u, i, " decltype __attribute__ alignas "))
+        return;
+    if (!is_any(u, i + 1, " ( = ; { : , > ") && !is(u, i, "operator")) return;
+    table_set(u->arena, &m->templates, text_at(u, i), m);
+    m->naming = -1;
+}
+
+static void close_bracket(matcher *m, int i) {
+    int first = m->open[--m->depth];
+    m->u->words[first].match = i;
+    m->u->words[i].match = first;
+    if (is(m->u, first - 1, "template") && first + 1 < i) m->naming = m->depth;
+}
+
+static bool in_angle(const matcher *m) { return m->depth && is(m->u, m->open[m->depth - 1], "<"); }
+
+static void match_brackets(msl_unit *u) {
+    matcher m = {u, .open = ARENA_NEW(u->arena, int, u->count), .naming = -1};
+    for (int i = 0; i < u->count; i++) {
+        note_name(&m, i);
+        if (kind_at(u, i) != CPP_MARK) continue;
+        if (is_any(u, i, " ( [ { ") || (is(u, i, "<") && opens_angle(&m, i))) m.open[m.depth++] = i;
+        for (int n = is(u, i, ">") + 2 * is(u, i, ">>"); n && in_angle(&m); n--)
+            close_bracket(&m, i);
+        if (!is_any(u, i, " ) ] } ; ")) continue;
+        while (in_angle(&m)) m.depth--;
+        if (is(u, i, ";")) continue;
+        if (!m.depth || !is(u, m.open[m.depth - 1],
+                            is(u, i, ")")   ? "("
+                            : is(u, i, "]") ? "["
+                                            : "{"))
+            WORD_ERROR(u, i, "this `%s` closes nothing", text_at(u, i));
+        close_bracket(&m, i);
+    }
+    while (in_angle(&m)) m.depth--;
+    if (m.depth)
+        WORD_ERROR(u, m.open[m.depth - 1], "this `%s` is never closed",
+                   text_at(u, m.open[m.depth - 1]));
+}
+
+static void find_parents(msl_unit *u) {
+    enum { DEEPEST = 256 };
+    for (int i = 0, parent = -1, depth = 0; i < u->count; i++) {
+        for (; parent >= 0 && u->words[parent].match == i; depth--)
+            parent = u->words[parent].parent;
+        u->words[i].parent = parent;
+        if (u->words[i].match <= i) continue;
+        parent = i;
+        if (++depth > DEEPEST) WORD_ERROR(u, i, "brackets nest more than %d deep", DEEPEST);
+    }
+}
+
+int find_word(const msl_unit *u, int first, int end, const char *texts) {
+    for (int i = first; i < end; i = skip(u, i))
+        if (is_any(u, i, texts)) return i;
+    return -1;
+}
+
+int find_attribute(const msl_unit *u, int first, int end, const char *name) {
+    for (int i = first; i < end; i = skip(u, i))
+        for (int at = i + 2; is_attribute(u, i) && at < u->words[i].match; at = skip(u, at))
+            if (is(u, at, name)) return at;
+    return -1;
+}
+
+msl_unit *msl_read(arena *a, const msl_source *given) {
+    static const source macros = {"<metal_stdlib>", embedded_metal_macros_h};
+    msl_unit *u = ARENA_NEW(a, msl_unit, 1);
+    u->arena = a;
+    u->source = given;
+    if (strlen(given->text) > MAX_SOURCE_BYTES) {
+        set_error(TP_ERROR_COMPILE, "%s has more than %d bytes", given->file, MAX_SOURCE_BYTES);
+        arena_escape(a);
+    }
+    reader r = {.unit = u};
+    const cpp_token *tokens = preprocess(
+        a, add_file(u, given->file, given->text),
+        &(cpp_options){
+            .defines = given->defines, .first = &macros, .find = find_file, .context = &r});
+    for (const cpp_token *t = tokens; t; t = t->next) u->count++;
+    word *w = u->words = ARENA_NEW(a, word, u->count);
+    for (const cpp_token *t = tokens; t; t = t->next) *w++ = (word){t, "", t->text, "", -1, -1};
+    match_brackets(u);
+    find_parents(u);
+    u->declarations = split_declarations(u);
+    find_kernels(u);
+    return u;
+}

@@ -1,0 +1,78 @@
+// What the library needs of CUDA.
+
+#define TP_INLINE inline __attribute__((always_inline))
+#define TP_SHARED __shared__
+#define TP_UNROLL _Pragma("unroll")
+#define TP_LIBM(name) ::name##f
+#define TP_AT(position)
+#define TP_NEST
+#define TP_THEN(position)
+#define TP_TRIP
+
+namespace tp {
+
+TP_INLINE float widen_half(unsigned short bits) {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+}
+
+TP_INLINE unsigned short round_half(float x) {
+    unsigned short bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    return bits;
+}
+#define TP_CONVERTS_HALF
+
+TP_INLINE int leading_zeros(unsigned long x) { return __clzll((long long)x); }
+TP_INLINE int count_ones(unsigned long x) { return __popcll(x); }
+TP_INLINE float inverse_root(float x) { return ::rsqrtf(x); }
+
+// ---- Threads ----
+
+TP_INLINE unsigned own_lane() {
+    unsigned lane;
+    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+    return lane;
+}
+
+TP_INLINE void wait_for_group() { __syncthreads(); }
+TP_INLINE void wait_for_lanes() { __syncwarp(__activemask()); }
+TP_INLINE void fence() { __threadfence(); }
+
+// A value in each active lane. All of those lanes call `in` together.
+template <class T> struct lanes {
+    static constexpr bool are_cheap = true; // so algorithms exchange in several steps
+    T own;
+    unsigned mask;
+
+    TP_INLINE lanes(T value) : own(value), mask(__activemask()) {}
+    TP_INLINE lanes(T value, unsigned active) : own(value), mask(active) {}
+    TP_INLINE T in(unsigned lane) const {
+        unsigned words[(sizeof(T) + 3) / 4] = {};
+        T other;
+        memcpy(words, &own, sizeof own);
+        TP_UNROLL for (unsigned &word : words) word = __shfl_sync(mask, word, lane);
+        memcpy(&other, words, sizeof other);
+        return other;
+    }
+};
+
+TP_INLINE unsigned lanes_where(bool vote) { return __ballot_sync(__activemask(), vote); }
+
+// ---- Atomics, on unsigned words of 32 or 64 bits ----
+
+template <class W> TP_INLINE W peek(const volatile W *place) { return *place; }
+template <class W> TP_INLINE void poke(volatile W *place, W x) { *place = x; }
+template <class W> TP_INLINE W swap_if(volatile W *place, W expected, W wanted) {
+    return atomicCAS((W *)place, expected, wanted);
+}
+template <class W> TP_INLINE W fetch_add(volatile W *place, W x) {
+    return atomicAdd((W *)place, x);
+}
+TP_INLINE float fetch_add_float(volatile unsigned *place, float x) {
+    return atomicAdd((float *)place, x);
+}
+#define TP_ADDS_FLOATS
+
+} // namespace tp

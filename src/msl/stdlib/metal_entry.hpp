@@ -1,0 +1,173 @@
+// Calling a kernel. The translator gives each parameter a role, from its attributes, and the types
+// come from the function itself.
+
+namespace tp {
+
+// Memory for a threadgroup variable, whose type may have a constructor.
+template <class T> struct alignas(T) alignas(sizeof(T) % 16 ? 1 : 16) storage {
+    char bytes[sizeof(T)];
+    TP_INLINE T &get() { return *(T *)bytes; }
+};
+
+template <class T> TP_INLINE void assign(T &to, const undeduced<T> &from) {
+    struct alignas(T) bytes {
+        char all[sizeof(T)];
+    };
+    *(bytes *)&to = *(const bytes *)&from;
+}
+
+struct place {
+    uint3 group, size, in_group; // the size is less than was asked for in a partial group
+    uint index;
+};
+
+struct context {
+    const msl_launch &launch;
+    char *const *buffers;
+    char *locals;
+    place at;
+};
+
+TP_INLINE uint3 three(const unsigned *n) { return {n[0], n[1], n[2]}; }
+TP_INLINE uint product(uint3 n) { return n.x * n.y * n.z; }
+template <class N> TP_INLINE uint3 position_of(N n, uint3 size) {
+    return {n % size.x, n / size.x % size.y, n / size.x / size.y};
+}
+
+TP_INLINE uint3 size_of_group(const msl_launch &launch, uint3 group) {
+    return metal::min(three(launch.threads) - group * three(launch.group), three(launch.group));
+}
+
+// ---- Roles ----
+
+enum kind { WRITTEN_BUFFER, READ_BUFFER, GROUP_MEMORY, BUILT_IN };
+
+#define TP_BUILT_IN(name, ...)                                                                  \
+    struct name {                                                                               \
+        static constexpr int index = -1;                                                        \
+        template <class P> static constexpr kind kind_for = BUILT_IN;                           \
+        template <class P, int, int> static TP_INLINE remove_cvref_t<P> get(const context &c) { \
+            typedef remove_cvref_t<P> T;                                                        \
+            uint3 all(__VA_ARGS__);                                                             \
+            if constexpr (size_of<T> == 2)                                                      \
+                return T(all.x, all.y);                                                         \
+            else if constexpr (size_of<T> == 3)                                                 \
+                return T(all);                                                                  \
+            else                                                                                \
+                return T(all.x);                                                                \
+        }                                                                                       \
+    };
+namespace role {
+TP_BUILT_IN(thread_position_in_grid, c.at.group *three(c.launch.group) + c.at.in_group)
+TP_BUILT_IN(thread_position_in_threadgroup, c.at.in_group)
+TP_BUILT_IN(threadgroup_position_in_grid, c.at.group)
+TP_BUILT_IN(threads_per_grid, three(c.launch.threads))
+TP_BUILT_IN(threadgroups_per_grid, three(c.launch.groups))
+TP_BUILT_IN(threads_per_threadgroup, c.at.size)
+TP_BUILT_IN(dispatch_threads_per_threadgroup, three(c.launch.group))
+TP_BUILT_IN(thread_index_in_threadgroup, c.at.index)
+TP_BUILT_IN(thread_index_in_simdgroup, c.at.index % 32)
+TP_BUILT_IN(thread_index_in_quadgroup, c.at.index % 4)
+TP_BUILT_IN(simdgroup_index_in_threadgroup, c.at.index / 32)
+TP_BUILT_IN(quadgroup_index_in_threadgroup, c.at.index / 4)
+TP_BUILT_IN(simdgroups_per_threadgroup, (product(c.at.size) + 31) / 32)
+TP_BUILT_IN(quadgroups_per_threadgroup, (product(c.at.size) + 3) / 4)
+TP_BUILT_IN(dispatch_simdgroups_per_threadgroup, (product(three(c.launch.group)) + 31) / 32)
+TP_BUILT_IN(dispatch_quadgroups_per_threadgroup, (product(three(c.launch.group)) + 3) / 4)
+TP_BUILT_IN(threads_per_simdgroup, 32u)
+TP_BUILT_IN(thread_execution_width, 32u)
+
+template <class P>
+using target =
+    conditional_t<is_address<P>, metal::remove_pointer_t<P>, metal::remove_reference_t<P>>;
+
+template <class P> TP_INLINE P at_address(const char *address) {
+    if constexpr (is_address<P>)
+        return (P)address;
+    else
+        return *(target<P> *)address;
+}
+
+// An index of -1 is the first that is free. A constant number is read once, if nothing takes its
+// address.
+template <int given, bool may_copy> struct buffer {
+    static constexpr int index = given;
+    template <class P>
+    static constexpr kind kind_for = metal::is_const_v<target<P>> ? READ_BUFFER : WRITTEN_BUFFER;
+    template <class P, int slot, int inline_at>
+    static TP_INLINE decltype(auto) get(const context &c) {
+        const char *bytes = (const char *)(&c.launch + 1) + inline_at;
+        if constexpr (inline_at < 0) {
+            return at_address<P>(c.buffers[slot]);
+        } else if constexpr (may_copy && metal::is_arithmetic_v<remove_cvref_t<P>>) {
+            remove_cvref_t<P> copy = at_address<P>(bytes);
+            if (!c.launch.places[slot]) copy = at_address<P>(c.buffers[slot]);
+            return copy;
+        } else {
+            return at_address<P>(c.launch.places[slot] ? bytes : c.buffers[slot]);
+        }
+    }
+};
+
+template <int given> struct threadgroup {
+    static constexpr int index = given;
+    template <class P> static constexpr kind kind_for = GROUP_MEMORY;
+    template <class P, int slot, int> static TP_INLINE P get(const context &c) {
+        return at_address<P>(c.locals + 16 * c.launch.places[slot]);
+    }
+};
+} // namespace role
+
+// ---- Kernels ----
+
+template <class P> constexpr ulong size_referred_to() {
+    if constexpr (metal::is_reference_v<P>) return sizeof(P);
+    return 0;
+}
+
+// The runtime reads these numbers from the name of a function that is a template of them. Each
+// describes a parameter.
+template <ulong... codes> struct signature {};
+
+template <auto function, class Type, class... Roles> struct kernel_of;
+template <auto function, class... Ps, class... Roles>
+struct kernel_of<function, void (*)(Ps...), Roles...> {
+    static_assert(sizeof...(Ps) == sizeof...(Roles),
+                  "this kernel's parameters differ from its template's");
+
+    // Buffers and threadgroup memory come first among the slots, in the order of their parameters.
+    static constexpr int slot_of(int parameter) {
+        const kind kinds[] = {Roles::template kind_for<Ps>..., BUILT_IN};
+        int slot = 0;
+        for (int i = 0; i < parameter; i++) slot += kinds[i] != BUILT_IN;
+        return slot;
+    }
+
+    // Where a parameter's inline bytes start; or if it must have some and has none, -1.
+    static constexpr int inline_start(int parameter, bool must_fit) {
+        const ulong sizes[] = {
+            (Roles::template kind_for<Ps> == READ_BUFFER) * size_referred_to<Ps>()..., 0};
+        ulong start = 0;
+        for (int i = 0; i < parameter; i++)
+            if (start + sizes[i] <= MSL_MOST_INLINE) start += (sizes[i] + 15) / 16 * 16;
+        return must_fit && (!sizes[parameter] || start + sizes[parameter] > MSL_MOST_INLINE)
+                   ? -1
+                   : (int)start;
+    }
+
+    struct launch_block {
+        msl_launch launch;
+        char bytes[inline_start(sizeof...(Ps), false) + 16];
+    };
+
+    using codes = signature<(ulong)Roles::template kind_for<Ps> | (ulong)(Roles::index + 1) << 2 |
+                            size_referred_to<Ps>() << 16 ...>;
+
+    template <int... I> static TP_INLINE void call(const context &c, letters<I...>) {
+        function(Roles::template get<Ps, slot_of(I), inline_start(I, true)>(c)...);
+    }
+};
+template <auto function, class... Roles>
+using kernel = kernel_of<function, decltype(function), Roles...>;
+
+} // namespace tp

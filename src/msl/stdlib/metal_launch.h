@@ -1,0 +1,12 @@
+// What a launch tells a translated kernel. Room for inline bytes follows it: for each reference to
+// const in turn, while they fit, its size rounded up to 16 bytes.
+enum { MSL_MOST_INLINE = 3072 };
+
+typedef struct __attribute__((aligned(16))) msl_launch {
+    unsigned threads[3], group[3], groups[3];
+    unsigned is_folded;  // its groups, and their threads, were started along one axis
+    unsigned is_unusual; // it is folded, or has partial groups
+    // For each buffer or threadgroup parameter in turn: whether its bytes are inline, or where its
+    // threadgroup memory starts, in units of 16 bytes.
+    unsigned short places[66];
+} msl_launch;

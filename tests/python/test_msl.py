@@ -1,0 +1,422 @@
+"""Metal's language on CUDA and the CPU: kernels, their arguments, grids, lanes and mistakes."""
+
+import struct
+
+import numpy as np
+import pytest
+import tinplate as tp
+from conftest import DEVICES
+from ml_dtypes import bfloat16
+from support import KERNELS, assert_same, f16, f32, i32, u32
+
+HEADER = "#include <metal_stdlib>\nusing namespace metal;\n"
+
+
+@pytest.fixture(params=[d for d in DEVICES if d.startswith(("cpu", "cuda"))])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def build(device):
+    return lambda text, name="k", **constants: tp.compile(HEADER + text, "msl", device).kernel(
+        name, constants
+    )
+
+
+@pytest.fixture
+def lanes(build, put):
+    """Runs statements on each thread of one group, and gives the ints that each one `show`s."""
+
+    def run(body, threads, before=""):
+        y = put(np.full((threads, body.count("show(")), -1), i32)
+        body = (
+            "".join(
+                f"{part}y[i * {y.shape[1]} + {n}] = ("
+                for n, part in enumerate(body.split("show(")[:-1])
+            )
+            + body.split("show(")[-1]
+        )
+        head = "kernel void k(device int *y, uint i [[thread_index_in_threadgroup]])"
+        build(f"{before} {head} {{ {body} }}").launch(y, groups=1, group=threads)
+        return tp.to_numpy(y).T.tolist()
+
+    return run
+
+
+# ---- The language. Each check is a line that must be true. ----
+
+DECLARATIONS = """
+typedef struct { union { struct { half d; half m; }; half2 both; }; } block;
+struct Named { int xy, rgb[2]; float2 v; };
+struct Pair {
+    int n;
+    Pair() thread = default;
+    Pair() threadgroup = default;
+    Pair(int x) thread : n(x) {}
+    Pair(int x) device : n(x) {}
+    int get() const constant { return n; }
+    int get() const thread { return n; }
+    template <class T> int kind(T) { return 1; }
+    template <> int kind(half) { return 2; }
+};
+struct Boxed { template <class T> Boxed(T) {} };
+struct Flag { operator bool() const { return true; } };
+int pick(float) { return 1; }
+int pick(Boxed) { return 2; }
+int first(device int *p) { return *p; }
+int first(thread int *p) { return *p; }
+float dot(float a, float b) { return a * b + 1; }
+namespace metal { namespace fast { bfloat exp(bfloat) { return 7.0bf; } } }
+template <> struct numeric_limits<Pair> { static constexpr int max() { return 9; } };
+template <class T> struct element {};
+template <class T> struct element<device T *> { typedef T type; };
+template <class T> struct element<thread T *> { typedef T type; };
+constant float TABLE[] = {0.5, 1.5, 2.5}, TWICE = 2 * TABLE[1];
+constant int3 STEPS = {1, 2, 3};
+constant float2x2 TURN = float2x2(0, 1, -1, 0);
+constant half SMALL = 0.1h;
+namespace outer::inner { constant int DEEP = 5; }
+texture2d<float> never_used(texture2d<float> t) { return t; }
+"""
+CHECKS = {
+    "literals": """
+        sizeof(1.5) == 4 && sizeof(1.5h) == 2 && sizeof(1e3bf) == 2 && 0x1p-2 == 0.25f && 0x1f == 31
+        HALF_MAX == 65504 && half(70000) == INFINITY && float(SMALL) == 0.0999755859375
+        TABLE[two] == 2.5 && TWICE == 3 && STEPS[two] == 3 && ::outer::inner::DEEP == 5
+        numeric_limits<short>::min() == -32768 && numeric_limits<Pair>::max() == 9
+        numeric_limits<half>::epsilon() == 0x1p-10 && numeric_limits<bfloat>::max() == 0x1.fep127
+        as_type<ushort>(half(two)) == 0x4000 && as_type<uchar4>(0x04030201).z == 3""",
+    "halves": """
+        half(2048) + half(two / 2) == 2048 && half(2048) + 1.0 == 2049 && bfloat(257) == 256
+        sizeof(h * 2) == 2 && sizeof(h * 2.0) == 4 && sizeof(max(h, h)) == 2 && sizeof(-h) == 2
+        (two ? h : 0) == 1.5 && sizeof(two ? 0 : h) == 2 && (two ? 0.1 : h) == 0.1f
+        (two < 1 ? &h : 0) == nullptr && (two == 1 ? 5 : two == 2 ? h : 7.5) == 1.5
+        (b.d = 3, b.m = h, b.both.y == 1.5 && b.d * b.m == 4.5 && (&b.d)[1] == h)
+        pick(h) == 1 && Pair(0).kind(h) == 2 && Pair(0).kind(1) == 1 && (h = Flag()) == 1
+        fast::exp(0.0h) == 1 && fast::exp(0.0bf) == 7 && precise::exp(0.0) == 1""",
+    "vectors": """
+        sizeof(float3) == 16 && sizeof(packed_float3) == 12 && alignof(packed_half4) == 2
+        all(float4(v.zw, 7, h) == float4(3, 4, 7, 1.5)) && all(v.bgr == float3(3, 2, 1))
+        (v.xy = v.yx, v.zw += 1, v.wz.x = 9, v.zyx.xy *= 2, all(v == float4(2, 2, 8, 9)))
+        (n.xy = 4, n.rgb[1] = 5, n.v.yx = v.zw, n.xy + n.rgb[1] == 9 && n.v.x == 9)
+        all(uint4{1, 2, 3} == uint4(1, 2, 3, 0)) && ((int2){5, 6}).y == 6
+        all((int2(7, -8) >> 1) % 3 == int2(0, -1)) && !any(half2(v.xy) > 2) && (2 - v).w == -7
+        all(select(int2(1), int2(5), bool2(false, true)) == int2(1, 5))
+        packed_int2(STEPS.zy)[0] == 3
+        all(cross(float3(1, 0, 0), float3(0, 1, 0)) == float3(0, 0, 1)) && length(float2(3, 4)) == 5
+        dot(v.xy, v.xy) == 8 && dot(2.0, 3.0) == 7 && distance(half2(0), half2(6, 8)) == 10""",
+    "matrices": """
+        all(TURN * float2(1, 2) == float2(-2, 1)) && all(float2(1, 2) * TURN == float2(2, -1))
+        (TURN * TURN)[1][1] == -1 && transpose(TURN)[0].y == -1 && half2x2(TURN)[0][1] == 1
+        determinant(float3x3(float3(2, 1, 0), float3(0, 3, 1), float3(1, 0, 4))) == 25
+        sizeof(float3x3) == 48 && (float4x4(2) * 3)[two][two] == 6""",
+    "functions": """
+        clamp(v, 2, 3).w == 3 && mix(2.0, 4.0, 0.25) == 2.5 && smoothstep(0.0, 4.0, 2.0) == 0.5
+        fmax(NAN, 1.0) == 1 && max(NAN, 1.0) == 1 && sign(-3.0) == -1 && fract(-0.25) == 0.75
+        sinpi(1e6 + 0.5) == 1 && cospi(3.0) == -1 && round(2.5) == 3 && rint(2.5) == 2
+        frexp(24.0, two) == 0.75 && two == 5 && ldexp(v, 2).x == 4 && (two = 2)
+        clz(ushort(two)) == 14 && ctz(8u) == 3 && popcount(char(-1)) == 8
+        reverse_bits(uchar(1)) == 128
+        extract_bits(0xf0, 4, 4) == -1 && insert_bits(0u, 7u, 4, 2) == 48
+        rotate(0x80000001u, 1u) == 3
+        mulhi(1ul << 63, 4ul) == 2 && addsat(uchar(200), uchar(99)) == 255 && absdiff(-3, 4) == 7
+        pack_float_to_unorm4x8(float4(0, 1, 0.5, 2)) == 0xff80ff00
+        unpack_snorm2x16_to_float(0x8000).x == -1
+        nextafter(1.0h, 2.0h) == 1 + HALF_EPSILON && median3(5, 1, 3) == 3
+        abs(int2(-2)).y == 2""",
+    "spaces": """
+        first(&two) == 2 && Pair(3).get() == 3 && sizeof(element<device short *>::type) == 2
+        range[0] == 3 && range[2] == 3 && shared_value == 6 && (shared_pair.n = 4) == 4
+        is_same_v<make_unsigned_t<int2>, uint2> && !is_convertible_v<float, bfloat>
+        is_signed_v<half>""",
+}
+
+
+@pytest.mark.parametrize("topic", CHECKS)
+def test_the_language(build, put, topic):
+    lines = [line.strip() for line in CHECKS[topic].strip().splitlines()]
+    checks = "\n".join(f"y[{i}] = {line};" for i, line in enumerate(lines))
+    y = put(np.full(len(lines), 2), i32)
+    build(f"""{DECLARATIONS} kernel void k(device int *y) {{
+        int two = *y; half h = 1.5; float4 v = {{1, 2, 3, 4}}; block b; Named n;
+        float range[3] = {{[0 ... 2] = 3.0}};
+        threadgroup int shared_value = 6;
+        threadgroup Pair shared_pair, more[2];
+        {checks}
+    }}""").launch(y, threads=1)
+    assert [line for line, held in zip(lines, y.tolist(), strict=True) if held != 1] == []
+
+
+@pytest.mark.parametrize("name,dtype", [("half", f16), ("bfloat", bfloat16)])
+def test_small_floats_round_as_numpys(build, put, rng, name, dtype):
+    host = (rng.standard_normal((2, 5000)) * np.exp2(rng.integers(-20, 8, (2, 5000)))).astype(f32)
+    y = put(np.zeros(5000), dtype)
+    build(f"""kernel void k(device const float *x, device {name} *y,
+                            uint i [[thread_position_in_grid]]) {{
+        y[i] = {name}(x[i]); y[i] *= {name}(x[i + 5000]); }}""").launch(put(host), y, threads=5000)
+    assert_same(y, host[0].astype(dtype) * host[1].astype(dtype))
+
+
+# ---- Kernels and their arguments ----
+
+TEMPLATES = r"""
+#define INSTANCE(T, N) template [[host_name("times_" #T "_" #N)]] \
+    [[kernel]] decltype(times<T, N>) times<T, N>;
+constant float offset [[function_constant(1 + 2)]];
+constant bool has_extra = is_function_constant_defined(offset);
+namespace maths {
+template <class T, int N> [[kernel, max_total_threads_per_threadgroup(N * 32)]] void times(
+    device T *y [[buffer(2)]], constant T &by,
+    const device T *extra [[buffer(4), function_constant(has_extra)]],
+    ushort i [[thread_position_in_grid]]) {
+    y[i] = y[i] * by * N + (has_extra ? *extra + offset : 0);
+}
+INSTANCE(int, 2) INSTANCE(half, 3)
+template [[host_name("deduced")]] kernel void times<float, 1>(
+    device float *, constant float &, const device float *, ushort);
+}
+kernel void transpose() {}
+"""
+
+
+def test_templates_indices_and_function_constants(device, put):
+    module = tp.compile(HEADER + TEMPLATES, device=device)
+    assert module.kernel_names == ["times_int_2", "times_half_3", "deduced", "transpose"]
+    y, z = put([1, 2], i32), put([1, 2], f16)
+    module.kernel("times_int_2").launch(i32(5), None, y, threads=2)
+    module.kernel("times_half_3", {3: 0.5}).launch(y=z, by=z[:1] * 2, extra=f16(10), threads=2)
+    module.kernel("transpose").launch(threads=1)
+    assert (y.tolist(), z.tolist()) == ([10, 20], [16.5, 22.5])
+
+
+def test_includes_defines_and_a_changed_header(device, put, tmp_path):
+    text = '#include "a b/n.h"\n#include <a b/n.h>\nkernel void k(device int *y) { *y = n + M; }'
+    (tmp_path / "a b").mkdir()
+    for n in (1, 2):
+        (tmp_path / "a b" / "n.h").write_bytes(
+            b"\xef\xbb\xbf#pragma once\r\nconstant int n = %d;" % n
+        )
+        y = put([0], i32)
+        tp.compile(text, "msl", device, {"M": 10}, [tmp_path]).kernel("k").launch(y, threads=1)
+        assert int(y) == 10 + n
+
+
+def test_inline_bytes_local_memory_and_a_changed_batch(build, device, put):
+    kernel = build("""struct P { float4 v; int n[9]; };
+        kernel void k(device float *y, constant P &p, constant short *more,
+                      threadgroup float *b [[threadgroup(3)]],
+                      threadgroup int *a [[threadgroup(1)]], uint i [[thread_position_in_grid]]) {
+        a[i] = p.n[i]; b[i] = p.v.w + more[900 + i];
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        y[i] += a[8 - i] + b[8 - i] + ((threadgroup char *)b - (threadgroup char *)a); }""")
+    y, commands = put(np.zeros(9), f32), tp.Commands(device)
+    first, second = (struct.pack("4f9i12x", 0, 0, 0, w, *range(9)) for w in (0.5, 100))
+    commands.launch(
+        kernel,
+        y,
+        first,
+        np.arange(1000, dtype=np.int16).tobytes(),
+        tp.Local(36),
+        tp.Local(36),
+        threads=9,
+    )
+    tp.Queue(device).submit(commands)
+    commands.update(0, p=second)
+    tp.Queue(device).submit(commands)
+    assert y.tolist() == [2 * (2 * (8 - i) + 948) + 100.5 for i in range(9)]
+
+
+@pytest.mark.parametrize(
+    "waits", ["", "threadgroup_barrier(mem_flags::mem_none);"], ids=["plain", "barrier"]
+)
+def test_exact_grids_and_thread_attributes(build, put, waits):
+    kernel = build(f"""kernel void k(device uint4 *y, uint3 at [[thread_position_in_grid]],
+        uint3 all [[threads_per_grid]],
+        ushort3 size [[threads_per_threadgroup]], uint3 own [[thread_position_in_threadgroup]],
+        uint index [[thread_index_in_threadgroup]], uint3 group [[threadgroup_position_in_grid]],
+        uint3 asked [[dispatch_threads_per_threadgroup]], uint2 groups [[threadgroups_per_grid]],
+        uint lane [[thread_index_in_simdgroup]], uint simd [[simdgroup_index_in_threadgroup]]) {{
+        {waits}
+        bool agree = metal::all(group * asked + own == at) &&
+            index == (own.z * size.y + own.y) * size.x + own.x;
+        y[(at.z * all.y + at.y) * all.x + at.x] +=
+            uint4(agree && index == simd * 32 + lane, size.x * size.y * size.z, groups); }}""")
+    for threads, group in [
+        ((13, 7, 5), (4, 4, 4)),
+        ((1, 70_001, 2), (1, 1, 1)),
+        ((2, 1, 100), (1, 1, 70)),
+    ]:
+        y = put(np.zeros((*threads[::-1], 4)), u32)
+        kernel.launch(y, threads=threads, group=group)
+        sides = [
+            np.minimum(g, n - np.arange(n) // g * g) for n, g in zip(threads, group, strict=True)
+        ]
+        counts = [-(-n // g) for n, g in zip(threads, group, strict=True)]
+        want = np.broadcast_arrays(1, np.einsum("x,y,z->zyx", *sides), *counts[:2])
+        assert_same(y, np.stack(want, -1).astype(u32))
+
+
+def test_arguments_are_checked(build, put):
+    kernel = build(
+        "kernel void k(device int *y, constant float4 &v, constant int &n, threadgroup int *t) {}"
+    )
+    y, v, n, t = put(np.zeros(4), i32), bytes(16), i32(1), tp.Local(4)
+    for args, words in [
+        ((y, v), "none for `n`"),
+        ((y, v, n, y, t), "takes 3 arguments"),
+        ((n, v, n, t), "`y` can be written"),
+        ((y, v[:8], n, t), "`v` has 16 bytes"),
+        ((y, y[1:], n, t), "`v` has 16 bytes"),
+        ((y, v, np.int64(1), t), "`n` has 4 bytes"),
+        ((y, v, n), "`t` is threadgroup memory"),
+        ((y, v, n, t, t), "1 pieces"),
+    ]:
+        with pytest.raises(TypeError, match=words):
+            kernel.launch(*args, threads=1)
+    with pytest.raises(ValueError, match="1024 threads"):
+        kernel.launch(y, v, n, t, groups=1, group=(64, 32))
+
+
+# ---- Lanes ----
+
+
+def test_simd_functions_in_a_partial_simdgroup(lanes):
+    got = lanes(
+        """show(simd_sum(int2(i, 1)).x); show(simd_prefix_exclusive_sum(2));
+        show(simd_max(half(i)));
+        show(simd_shuffle_xor(i, 1)); show(simd_shuffle_up(long(i), 3)); show(quad_sum(i));
+        show(simd_shuffle_and_fill_up(i, i + 100, 1, 4)); show(popcount((ulong)simd_ballot(i % 2)));
+        show(simd_all(i < 35) + 2 * simd_is_first()); show(quad_broadcast(i, 2));""",
+        40,
+    )
+    for i, row in enumerate(zip(*got, strict=True)):
+        lane, team = i % 32, range(32) if i < 32 else range(32, 40)
+        assert row == (
+            *(sum(team), 2 * lane, team[-1], i ^ 1, i - 3 * (lane >= 3), i // 4 * 16 + 6),
+            *(
+                i - 1 if i % 4 else i + 103,
+                len(team) // 2,
+                (i < 32) + 2 * (lane == 0),
+                i // 4 * 4 + 2,
+            ),
+        )
+
+
+def test_lanes_part_and_meet_again(lanes):
+    got = lanes(
+        """int a = 0, b = 0, c = 0;
+        if (i < 5) a = simd_sum(1); else if (i % 2) { a = count(); } else a = -simd_sum(1);
+        show(a); show(simd_sum(1));
+        for (uint trip = 0; trip < 4; trip++) { if (i % 4 != trip) continue; b += simd_sum(1); }
+        show(b);
+        uint left = i % 3;
+        while (left--) c = c * 100 + count();
+        show(c); show(some(i < 10)); show(simd_sum(1));
+        switch (i / 16) { case 0: a = simd_min(i); break; default: a = simd_max(i); }
+        show(a);
+        if (i >= 20) return;
+        show(count());""",
+        32,
+        "int count() { return simd_sum(1); }"
+        "int some(bool in) { if (!in) return 0; return count(); }",
+    )
+    for i, row in enumerate(zip(*got, strict=True)):
+        branch, loop = 5 if i < 5 else 14 if i % 2 else -13, [0, 21, 2110][i % 3]
+        assert row == (branch, 32, 8, loop, 10 * (i < 10), 32, 31 * (i >= 16), 20 if i < 20 else -1)
+
+
+@pytest.mark.parametrize("name,dtype", [("float", f32), ("half", f16)])
+def test_simdgroup_matrices(build, put, rng, name, dtype):
+    x, y = rng.integers(-4, 5, (16, 24)).astype(dtype), put(np.zeros((3, 8, 8)), f32)
+    build(f"""kernel void k(device const {name} *x, device float *y,
+                            uint i [[thread_index_in_simdgroup]]) {{
+        simdgroup_matrix<{name}, 8, 8> a, b;
+        simdgroup_float8x8 c(2);
+        simdgroup_load(a, x, 24, ulong2(16, 8));
+        simdgroup_load(b, x, 24, 0, true);
+        simdgroup_multiply_accumulate(c, a, b, c);
+        simdgroup_store(c, y);
+        simdgroup_store(c * make_filled_simdgroup_matrix<float, 8>(1), y + 64, 8, 0, true);
+        c.thread_elements() = float2(i, i);
+        simdgroup_store(c, y + 128); }}""").launch(put(x), y, threads=32)
+    want = x[8:, 16:].astype(f32) @ x[:8, :8].T + 2 * np.eye(8, dtype=f32)
+    assert_same(y[:2], np.stack([want, np.tile(want.sum(1), (8, 1))]))
+    assert y[2, ::7].tolist() == [[0, 0, 1, 1, 8, 8, 9, 9], [22, 22, 23, 23, 30, 30, 31, 31]]
+
+
+def test_atomics(build, put):
+    y, total = put([0, 0, 999, 0, 0], i32), put([0], f32)
+    build("""kernel void k(device atomic_int *y, device atomic_float *total,
+                           int i [[thread_position_in_grid]]) {
+        threadgroup atomic_uint arrived;
+        if (i % 100 == 0) atomic_store_explicit(&arrived, 0, memory_order_relaxed);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        uint turn = atomic_fetch_add_explicit(&arrived, 1, memory_order_relaxed);
+        atomic_fetch_add_explicit(y, turn, memory_order_relaxed);
+        atomic_fetch_max_explicit(y + 1, i, memory_order_relaxed);
+        atomic_fetch_min_explicit(y + 2, -i, memory_order_relaxed);
+        atomic_fetch_or_explicit(y + 3, 1 << i % 9, memory_order_relaxed);
+        int seen = atomic_load_explicit(y + 4, memory_order_relaxed);
+        while (!atomic_compare_exchange_weak_explicit(y + 4, &seen, seen + 2, memory_order_relaxed,
+                                                      memory_order_relaxed));
+        atomic_fetch_sub_explicit(total, 0.5, memory_order_relaxed); }""").launch(
+        y, total, threads=3000, group=100
+    )
+    assert (y.tolist(), float(total)) == ([30 * 4950, 2999, -2999, 511, 6000], -1500)
+
+
+def test_the_example(device, put, rng):
+    x, sums = rng.integers(0, 9, (50, 3001)).astype(f32), put(np.zeros(50), f32)
+    module = tp.compile((KERNELS / "row_sums.metal").read_text(), device=device)
+    module.kernel("row_sums", {"squares": True}).launch(
+        put(x), sums, u32(3001), groups=50, group=1000
+    )
+    assert_same(sums, (x * x).sum(1))
+
+
+# ---- Mistakes. The header takes two lines. ----
+
+
+@pytest.mark.parametrize(
+    "text,words",
+    [
+        (
+            "kernel void k(device int *y) {\n  *y = nope;\n}",
+            r"(?s)source:4: .*nope.*\n  \*y = nope;",
+        ),
+        ("kernel void k(device float2 *y) {\n\n *y = y->xz; }", "source:5: .*the vector lacks"),
+        ("kernel void k(device float4 *y) { y->xy[0] = 1; }", "source:3: "),
+        ("kernel void k(constant int *y) { *y = 1; }", "source:3: "),
+        ("kernel void k(device int *y) { (; }", "source:3:.*closes nothing"),
+        ("kernel void k(int n) {}", "source:3:15: a kernel's parameter must"),
+        ("kernel void k(device int *y [[buffer(31)]]) {}", "the last is 30"),
+        ("kernel void k(texture2d<float> t) {}", "`texture2d` .* textures work only on Metal"),
+        (
+            "struct A { device int *p [[id(0)]]; }; kernel void k(constant A &a) {}",
+            "argument buffers",
+        ),
+        ("#include <metal_tensor>\nkernel void k() { mpp::f(); }", "tensor headers"),
+        ("vertex float4 k() { return 0; }", "graphics stages"),
+        (
+            "int f(device int *) { return 1; } int f(thread int *) { return 2; }"
+            "kernel void k(device int *y) { f(y); }",
+            "source:3: ",
+        ),
+    ],
+)
+def test_mistakes_are_placed(build, text, words):
+    with pytest.raises(tp.CompileError, match=words) as raised:
+        build(text)
+    assert "tp_" not in str(raised.value)
+
+
+def test_mistakes_with_function_constants(build):
+    text = "constant int n [[function_constant(0)]]; kernel void k(device int *y) { *y = n; }"
+    for constants, error, words in [
+        ({}, ValueError, "needs a value for the function constant `n`"),
+        ({"m": 1}, ValueError, "no function constant `m`"),
+        ({"n": 0.5}, TypeError, "takes an integer"),
+    ]:
+        with pytest.raises(error, match=words):
+            build(text, **constants)
