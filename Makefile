@@ -9,8 +9,9 @@ WGPU = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("pla
 # On Linux, the drivers that stand in for GPUs must come up.
 TESTING = export TINPLATE_CACHE_DIR="$(CURDIR)/build/cache" POCL_CACHE_DIR="$(CURDIR)/build/pocl" \
     TINPLATE_WGPU_DIR="$(WGPU)" TINPLATE_TEST_DRIVERS=$(filter Linux,$(shell uname)) PATH="$(BIN):$$PATH";
+STAND_IN = $(addprefix TINPLATE_METAL_LIBRARY=$(CURDIR)/,$(wildcard build/tests/tests/c/libmetal_stand_in.so))
 
-.PHONY: demo test test-c test-python lint format bench package packages clean
+.PHONY: demo test test-c test-python test-cross lint format bench package packages clean
 
 demo:
 	cmake -S . -B build/release
@@ -31,8 +32,20 @@ test-c: $(VENV)/ready
 	$(call c_tests,sanitized,-DCMAKE_BUILD_TYPE=Debug -DTINPLATE_SANITIZE='address;undefined')
 	$(call c_tests,threads,-DCMAKE_BUILD_TYPE=Debug -DTINPLATE_SANITIZE=thread,test_streams)
 
-test-python: package test-c
-	$(TESTING) TINPLATE_BUILD="$(CURDIR)/build/tests" pytest -q -rs -n $(JOBS) --maxprocesses 8
+test-python: package test-c build/metal_cpp
+	$(TESTING) $(STAND_IN) TINPLATE_BUILD="$(CURDIR)/build/tests" TINPLATE_METAL_CPP="$(CURDIR)/build/metal_cpp" \
+	    pytest -q -rs -n $(JOBS) --maxprocesses 8
+
+test-cross: DEBIAN += qemu-user g++-aarch64-linux-gnu
+test-cross: packages $(VENV)/ready
+	$(BIN)/pip install -q ziglang
+	$(TESTING) bash tests/cross.sh
+
+# Apple's own bindings for Metal, which its MLX ships.
+build/metal_cpp: | $(VENV)/ready
+	$(BIN)/pip install -q --no-deps --platform macosx_14_0_arm64 --target build/mlx mlx-metal==0.32.5
+	mv build/mlx/mlx/include/metal_cpp $@
+	rm -rf build/mlx
 
 lint: package test-c
 	@clang-format --dry-run --Werror $(C_FILES)

@@ -1,4 +1,4 @@
-// vecadd.c with a kernel in Metal's language, which runs unchanged on CUDA and on the CPU.
+// vecadd.c with a kernel in Metal's language, which runs unchanged on Metal, CUDA and the CPU.
 #include <tinplate/tinplate.h>
 
 #include <stdio.h>

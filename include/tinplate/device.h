@@ -17,7 +17,7 @@ typedef struct tp_event tp_event;
 // Facts about a device. The library owns them, for the life of the process.
 typedef struct tp_device_info {
     const char *id;      // what opens it: "cpu", "cuda:0"
-    const char *backend; // "cpu", "cuda", "opencl", "webgpu"
+    const char *backend; // "cpu", "cuda", "metal", "opencl", "webgpu"
     const char *name;    // the maker's name for it
     uint64_t memory;     // bytes in all
     uint64_t max_buffer; // bytes in the largest buffer

@@ -98,12 +98,12 @@ typedef struct tp_call_options {
 TP_API tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs,
                          const tp_call_options *options);
 
-// A kernel's code for a target: "ir", "c", "cuda", "opencl" or "wgsl". The arguments give types,
-// consts and dimensions by name; a type left out is f32, a dimension 1024, and tensors are
+// A kernel's code for a target: "ir", "c", "cuda", "opencl", "msl" or "wgsl". The arguments give
+// types, consts and dimensions by name; a type left out is f32, a dimension 1024, and tensors are
 // row-major.
 TP_API tp_text *tp_kernel_emit(tp_kernel *kernel, const char *target, const tp_arg *args,
                                int count);
-// Builds that code with a back end's compiler. Only OpenCL's needs a device.
+// Builds that code with a back end's compiler. Only OpenCL's and Metal's need a device.
 TP_API tp_status tp_kernel_check(tp_kernel *kernel, const char *backend, const tp_arg *args,
                                  int count);
 
@@ -121,7 +121,9 @@ typedef struct tp_compile_options {
 
 TP_API tp_module *tp_compile(tp_device *device, const char *source,
                              const tp_compile_options *options);
-// Builds the source with a back end's compiler. Only OpenCL's needs a device.
+// A module from a .metallib file, for a Metal device.
+TP_API tp_module *tp_load_module(tp_device *device, const char *path);
+// Builds the source with a back end's compiler. Only OpenCL's and Metal's need a device.
 TP_API tp_status tp_compile_check(const char *backend, const char *source,
                                   const tp_compile_options *options);
 

@@ -135,6 +135,13 @@ METHOD(module_new) {
     return PyErr_Occurred() ? NULL : wrap_handle(module, "module");
 }
 
+METHOD(module_load) {
+    tp_device *device;
+    const char *path;
+    if (!PyArg_ParseTuple(args, "O&y", to_device, &device, &path)) return NULL;
+    RETURN_HANDLE("module", tp_load_module(device, path));
+}
+
 METHOD(module_kernel_name) {
     tp_module *module;
     int index;
@@ -180,6 +187,6 @@ METHOD(commands_update) {
 }
 
 PyMethodDef kernel_functions[] = {
-    ENTRY(kernel_new),      ENTRY(kernel_name),        ENTRY(kernel_call),   ENTRY(kernel_emit),
-    ENTRY(module_new),      ENTRY(module_kernel_name), ENTRY(module_kernel), ENTRY(launch),
-    ENTRY(commands_update), {NULL, NULL, 0, NULL}};
+    ENTRY(kernel_new), ENTRY(kernel_name),     ENTRY(kernel_call),        ENTRY(kernel_emit),
+    ENTRY(module_new), ENTRY(module_load),     ENTRY(module_kernel_name), ENTRY(module_kernel),
+    ENTRY(launch),     ENTRY(commands_update), {NULL, NULL, 0, NULL}};

@@ -130,7 +130,7 @@ from ._functions import (
     transpose,
 )
 from ._kernel import Kernel, kernel
-from ._native import Local, Module, NativeKernel, compile
+from ._native import Local, Module, NativeKernel, compile, load_module
 from ._queue import Commands, Event, Queue, Timer
 from ._stream import Sink, Stream, Turn
 
@@ -232,6 +232,7 @@ __all__ = [
     "less",
     "less_equal",
     "load",
+    "load_module",
     "log",
     "log1p",
     "log2",

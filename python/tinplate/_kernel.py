@@ -48,7 +48,7 @@ class Kernel:
         return Kernel(self._handle, device(where))
 
     def emit(self, target: str, /, **named: object) -> str:
-        """Its code as "ir", "c", "cuda", "opencl" or "wgsl", for these types, consts and sizes."""
+        """Its code as "ir", "c", "cuda", "opencl", "msl" or "wgsl", for these consts and sizes."""
         values = [argument(value) for value in named.values()]
         return _core.kernel_emit(self._handle, target, values, list(named))
 

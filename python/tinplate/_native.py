@@ -121,7 +121,7 @@ def compile(
     include_dirs: Iterable[str | os.PathLike[str]] = (),
     flags: Iterable[str] = (),
 ) -> Module:
-    """Compiles native kernels: "msl" for CUDA or the CPU, or a device's own "cuda" or "opencl".
+    """Compiles native kernels: "msl" for Metal, CUDA or the CPU; "cuda"; or "opencl".
 
     `flags` go to the compiler, as in `["-cl-fast-relaxed-math"]`.
     """
@@ -136,3 +136,8 @@ def compile(
     folders = [os.fsencode(folder) for folder in include_dirs]
     words = [flag.encode() for flag in flags]
     return Module(_core.module_new(handle_of(device), text, language, macros, folders, words))
+
+
+def load_module(path: str | os.PathLike[str], device: DeviceLike = None) -> Module:
+    """Loads a .metallib file, for a Metal device."""
+    return Module(_core.module_load(handle_of(device), os.fsencode(path)))

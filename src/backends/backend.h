@@ -1,9 +1,11 @@
 // What a back end provides. The runtime has checked every argument, keeps memory and kernels alive
 // while work uses them, and calls one device from one thread at a time, apart from `compile`,
-// `load`, `wait`, `poll` and `elapsed`. A failure records an error. `device` is what `open` gave.
+// `load`, `wait`, `poll`, `elapsed` and those for modules. A failure records an error. `device` is
+// what `open` gave.
 #ifndef TP_BACKENDS_BACKEND_H
 #define TP_BACKENDS_BACKEND_H
 
+#include "msl/msl.h"
 #include "tile/emit/emit.h"
 
 #include <string.h>
@@ -40,9 +42,10 @@ typedef struct kernel_source {
                                     *const *flags; // each ends in NULL, or is NULL
 } kernel_source;
 
-// One allocation: text, a NUL, then machine code. The text of a listing is a name on each line.
-// That of an entry starts with a line of its symbol, and any group size that it requires: "k 8 8
-// 1". Each parameter follows on a line, as a letter, a size and any name: "r8 x".
+// One allocation: text, a NUL, then machine code. The text of a listing is a name on each line,
+// with a tab before a function constant's. That of an entry starts with a line of its symbol, and
+// any group size that it requires: "k 8 8 1". Each parameter follows on a line, as a letter, a size
+// and any name: "r8 x".
 typedef struct compiled {
     char *bytes;
     size_t size;
@@ -122,11 +125,19 @@ typedef struct backend {
     tp_status (*load)(void *device, const loadable *kernel, void **function);
     void (*unload)(void *device, void *function);
 
+    // Optional: where the driver builds a whole module of MSL, and describes its kernels itself.
+    // With no text, the file is compiled already. A description lasts as long as its function.
+    tp_status (*open_module)(void *device, const kernel_source *source, void **module,
+                             compiled *listing);
+    tp_status (*make_kernel)(void *module, const char *name, const tp_arg *constants, int count,
+                             void **function, const msl_code **description);
+    void (*close_module)(void *module);
+
     tp_status (*open_queue)(void *device, void **queue);
     tp_status (*submit)(void *device, void *queue, const command *work);
 
     // Optional: turns launches, copies and fills into one thing that is cheaper to submit. What is
-    // baked may be freed while it runs.
+    // baked may be freed while it runs. The commands' scalars outlast it, but not their bindings.
     tp_status (*bake)(void *device, const command *commands, int count, void **baked);
     void (*free_baked)(void *device, void *baked);
 
@@ -139,13 +150,22 @@ typedef struct backend {
     void (*free_fence)(void *device, void *fence);
 } backend;
 
-extern const backend cpu_backend, cuda_backend, opencl_backend, webgpu_backend;
+extern const backend cpu_backend, cuda_backend, metal_backend, opencl_backend, webgpu_backend;
 
 // Gives a compiler's result its own copy of what has been put together in an arena.
 static inline void keep_compiled(const text *all, compiled *result) {
     *result = (compiled){allocate(all->length), all->length};
     if (!result->bytes) arena_escape(all->arena);
     memcpy(result->bytes, all->chars, all->length);
+}
+
+// The result where a driver gives out no machine code, and `load` builds the source.
+static inline tp_status keep_source(const kernel_source *source, compiled *result) {
+    size_t size = strlen(source->text) + 2;
+    *result = (compiled){allocate_zeroed(size), size};
+    if (!result->bytes) return failure();
+    memcpy(result->bytes + 1, source->text, size - 2);
+    return TP_OK;
 }
 
 #endif

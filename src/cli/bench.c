@@ -101,7 +101,7 @@ void run_benchmarks(const options *o) {
     trial trials[8] = {{0}};
     int count = 2;
     if (o->file) {
-        open_job(&j, o);
+        open_job(&j, o, true);
         j.varied = true;
         prepare_job(&j);
         tp_commands *commands = checked(tp_commands_new(j.device));

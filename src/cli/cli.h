@@ -43,7 +43,7 @@ void parse_options(options *o, int count, char **words, const char *allowed);
 // A kernel file with its arguments.
 typedef struct job {
     const options *options;
-    char *source;
+    char *source;              // NULL for a compiled library
     tp_compile_options native; // its language is NULL for a tile kernel
     tp_device *device;
     tp_kernel *kernel;
@@ -55,7 +55,7 @@ typedef struct job {
     bool varied; // arrays given only by their shape get varied values, not zeros
 } job;
 
-void open_job(job *j, const options *o);
+void open_job(job *j, const options *o, bool launches);
 void close_job(job *j);
 tp_arg function_constant(assignment a);
 void parse_kernel(job *j, const char *name);

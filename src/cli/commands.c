@@ -75,7 +75,7 @@ static tp_array *array_labelled(const job *j, const char *label) {
 // With no --out, it shows the start of each tensor that the kernel may have written.
 void run_kernel(const options *o) {
     static job j;
-    open_job(&j, o);
+    open_job(&j, o, true);
     prepare_job(&j);
     for (const assignment *out = o->outputs; out < o->outputs + o->output_count; out++) {
         const tp_param_info *p = find_parameter(j.kernel, out->name);
@@ -99,7 +99,7 @@ void run_kernel(const options *o) {
 void emit_kernel(const options *o) {
     static job j;
     if (!o->target) wrong_usage("emit needs --target");
-    open_job(&j, o);
+    open_job(&j, o, false);
     tp_text *code;
     if (j.native.language) {
         if (strcmp(j.native.language, "msl") != 0)
@@ -142,7 +142,7 @@ static void check_all(job *j) {
 
 void check_kernels(const options *o) {
     static job j;
-    open_job(&j, o);
+    open_job(&j, o, false);
     if (j.native.language) {
         check(tp_compile_check(o->backend                         ? o->backend
                                : strcmp(j.native.language, "msl") ? j.native.language

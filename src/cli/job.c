@@ -20,16 +20,20 @@ static char *read_source(const char *path) {
 }
 
 static const char *language_of(const char *path) {
-    static const char *const endings[][2] = {{".cu", "cuda"}, {".cl", "opencl"}, {".metal", "msl"}};
+    static const char *const endings[][2] = {
+        {".cu", "cuda"}, {".cl", "opencl"}, {".metal", "msl"}, {".metallib", "msl"}};
     const char *ending = strrchr(path, '.');
     for (size_t i = 0; ending && i < sizeof endings / sizeof *endings; i++)
         if (!strcmp(ending, endings[i][0])) return endings[i][1];
     return NULL;
 }
 
-void open_job(job *j, const options *o) {
+void open_job(job *j, const options *o, bool launches) {
     if (!o->file) wrong_usage("give a kernel file");
-    *j = (job){.options = o, .source = read_source(o->file)};
+    const char *ending = strrchr(o->file, '.');
+    bool is_compiled = ending && !strcmp(ending, ".metallib");
+    if (is_compiled && !launches) wrong_usage("%s is compiled already", o->file);
+    *j = (job){.options = o, .source = is_compiled ? NULL : read_source(o->file)};
     j->native = (tp_compile_options){.language = language_of(o->file),
                                      .file = o->file,
                                      .defines = o->defines,
@@ -180,7 +184,8 @@ void prepare_job(job *j) {
         bind_constants(j, false);
         return;
     }
-    tp_module *module = checked(tp_compile(j->device, j->source, &j->native));
+    tp_module *module = checked(j->source ? tp_compile(j->device, j->source, &j->native)
+                                          : tp_load_module(j->device, o->file));
     if (!o->kernel && (!tp_module_kernel_name(module, 0) || tp_module_kernel_name(module, 1)))
         wrong_usage("%s does not have exactly one kernel, so name one with --kernel", o->file);
     int constants = 0;

@@ -8,14 +8,15 @@
 static const char usage[] =
     "usage: tinplate devices [--json]\n"
     "       tinplate run FILE [--kernel K] [--device D] [NAME=VALUE...] [--out NAME=FILE...]\n"
-    "       tinplate emit FILE --target ir|c|cuda|opencl|wgsl [--kernel K] [NAME=VALUE...]\n"
+    "       tinplate emit FILE --target ir|c|cuda|opencl|msl|wgsl [--kernel K] [NAME=VALUE...]\n"
     "       tinplate check FILE [--backend B] [--kernel K] [-I DIR] [-D X=Y] [NAME=VALUE]\n"
     "       tinplate bench [FILE [--kernel K] [--flops N] NAME=VALUE...] [--device D] [--json]\n"
     "\n"
     "A VALUE is a number, a type such as f32, a .npy file, or a new array such as f32[64,64].\n"
-    "FILE is a tile kernel; or MSL (.metal), OpenCL C (.cl) or CUDA C (.cu). Those take arguments\n"
-    "by name, or in CUDA C in order, with scalars such as n=u32:1000 and local memory such as\n"
-    "room=local:256. They need --threads X,Y,Z, or --groups and --group.\n";
+    "FILE is a tile kernel; or MSL (.metal, .metallib), OpenCL C (.cl) or CUDA C (.cu). Those "
+    "take\n"
+    "arguments by name, or in CUDA C in order, with scalars such as n=u32:1000 and local memory\n"
+    "such as room=local:256. They need --threads X,Y,Z, or --groups and --group.\n";
 
 #define LAUNCH_OPTIONS " --kernel --device --threads --groups --group -I -D "
 

@@ -12,7 +12,7 @@
 
 #define MSL_ENTRY "msl_main"
 
-enum { MSL_MAX_BUFFERS = 31, MSL_MAX_GROUP = 1024 };
+enum { MSL_MAX_BUFFERS = 31, MSL_MAX_GROUP = 1024, MSL_UNIT = 16 };
 // On the CPU. A stack's size is no power of two, so that stacks share no set of the cache.
 enum { MSL_LOCAL_BYTES = 64 << 10, MSL_STACK_BYTES = (64 << 10) + 320 };
 
@@ -27,6 +27,9 @@ typedef struct msl_unit msl_unit;
 
 // Preprocesses the source, and finds its declarations.
 msl_unit *msl_read(arena *a, const msl_source *source);
+// For Apple's compiler: the source as one text, with its defines and includes. The unit is good
+// only for msl_explain_error.
+const char *msl_join(arena *a, const msl_source *source, msl_unit **unit);
 // The name by which the host asks for a kernel; NULL past the last one.
 const char *msl_kernel_name(const msl_unit *u, int index);
 
@@ -38,9 +41,22 @@ typedef struct msl_slot {
     const char *name;
     enum { MSL_WRITTEN, MSL_READ, MSL_GROUP_MEMORY } kind;
     int index;
-    size_t size;      // of what it refers to, if it is a reference
-    bool is_optional; // it depends on a function constant
+    size_t size;         // of what it refers to, if it is a reference
+    bool is_optional;    // it depends on a function constant
+    bool may_be_pointer; // to several of that size: Metal does not tell the two apart
 } msl_slot;
+
+// The room that a slot has for inline bytes, after so many have been taken. See metal_launch.h.
+static inline size_t msl_room_of(const msl_slot *s, size_t taken) {
+    return s->kind == MSL_READ && taken + s->size <= MSL_MOST_INLINE ? round_up(s->size, MSL_UNIT)
+                                                                     : 0;
+}
+
+static inline size_t msl_block_size(const msl_slot *slots, int count) {
+    size_t taken = 0;
+    for (int i = 0; i < count; i++) taken += msl_room_of(&slots[i], taken);
+    return sizeof(msl_launch) + taken + MSL_UNIT;
+}
 
 // The entry takes a pointer for each slot, and then an msl_launch with room for inline bytes.
 typedef struct msl_code {

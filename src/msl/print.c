@@ -2,12 +2,6 @@
 #include "embedded.h"
 #include "msl/unit.h"
 
-static int file_number(const msl_unit *u, const source *file) {
-    int number = 0;
-    while (number + 1 < u->file_count && u->files[number] != file) number++;
-    return number;
-}
-
 const char *line_marker(msl_unit *u, int i) {
     const cpp_token *t = u->words[i].token;
     return SPELL(u, "\n#line %d \"tp_file_%d\"\n", t->line, file_number(u, t->source));

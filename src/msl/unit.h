@@ -54,7 +54,8 @@ struct msl_unit {
     const msl_source *source;
     const source **files;
     int file_count;
-    word *words; // the last is the end
+    table by_path; // the files, by their real paths
+    word *words;   // the last is the end
     int count;
     declaration *declarations;
     msl_kernel *kernels;
@@ -101,6 +102,13 @@ void erase(msl_unit *u, int first, int last);
 void add_before(msl_unit *u, int i, const char *text);
 void add_after(msl_unit *u, int i, const char *text);
 const char *render(const msl_unit *u, int first, int last);
+
+// ---- Files ----
+
+msl_unit *open_unit(arena *a, const msl_source *given);
+// The file for an #include, or NULL. Metal's own headers are empty, and have the number -1.
+const source *find_file(void *unit, const char *name, bool angled, const source *from);
+int file_number(const msl_unit *u, const source *file);
 
 // ---- Passes ----
 

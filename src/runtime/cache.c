@@ -192,8 +192,7 @@ void remember_number(const tp_device *device, const void *key, size_t size, int6
 }
 
 tp_status load_compiled(tp_device *device, compiled code, loadable kernel, void **function) {
-    TRY(device_lock(device));
-    device_unlock(device);
+    TRY(check_usable(device));
     kernel.code = code.bytes + strlen(code.bytes) + 1;
     kernel.code_size = code.size - (size_t)(kernel.code - code.bytes);
     return device->backend->load(device->native, &kernel, function);

@@ -19,6 +19,7 @@ struct counters counters;
 
 // Best first.
 static driver drivers[BACKEND_COUNT] = {{.backend = &cuda_backend},
+                                        {.backend = &metal_backend},
                                         {.backend = &opencl_backend},
                                         {.backend = &webgpu_backend},
                                         {.backend = &cpu_backend}};
@@ -62,7 +63,8 @@ static void after_fork_in_child(void) {
 
 static void watch_forks(void) { pthread_atfork(before_fork, after_fork, after_fork_in_child); }
 
-static tp_status refuse_inherited(const tp_device *device) {
+tp_status check_usable(const tp_device *device) {
+    if (!device->inherited) return TP_OK;
     return FAIL(TP_ERROR_DEVICE,
                 "%s cannot be used after a fork; start the child as a new program (in Python, with "
                 "multiprocessing's \"spawn\"), or fork before using the GPU",
@@ -70,7 +72,7 @@ static tp_status refuse_inherited(const tp_device *device) {
 }
 
 tp_status device_lock(tp_device *device) {
-    if (device->inherited) return refuse_inherited(device);
+    TRY(check_usable(device));
     hold(device);
     return TP_OK;
 }
@@ -182,7 +184,7 @@ tp_device *tp_device_open(const char *id) {
     if (!device)
         return id ? NULL : FAIL_NULL(TP_ERROR_MEMORY, "out of memory while listing devices");
     pthread_mutex_lock(&registry);
-    tp_status status = device->inherited ? refuse_inherited(device) : TP_OK;
+    tp_status status = check_usable(device);
     if (!status && !device->queue)
         status = device->backend->open(device->facts.ordinal, &device->native);
     if (!status && !device->queue) device->queue = tp_queue_new(device);

@@ -68,7 +68,7 @@ tp_status tp_event_wait(tp_event *event) {
 tp_status tp_event_poll(tp_event *event, bool *done) {
     if (!event || !done) return failure();
     tp_device *device = device_of_event(event);
-    if (device->inherited) return device_lock(device);
+    TRY(check_usable(device));
     *done = !device->backend->poll;
     return *done ? TP_OK : device->backend->poll(device->native, event->end, done);
 }

@@ -203,9 +203,9 @@ tp_text *tp_kernel_emit(tp_kernel *kernel, const char *target, const tp_arg *arg
         if (!strcmp(dialect ? dialect->name : as_ir ? "ir" : "c", target))
             return emit_for(kernel, &facts.target, as_ir, args, count);
     }
-    return FAIL_NULL(TP_ERROR_VALUE,
-                     "there is no target \"%.64s\"; the targets are ir, c, cuda, opencl and wgsl",
-                     target);
+    return FAIL_NULL(
+        TP_ERROR_VALUE,
+        "there is no target \"%.64s\"; the targets are ir, c, cuda, opencl, msl and wgsl", target);
 }
 
 tp_status tp_kernel_check(tp_kernel *kernel, const char *name, const tp_arg *args, int count) {

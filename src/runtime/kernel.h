@@ -53,7 +53,7 @@ struct tp_native_kernel {
     parameter *parameters;
     int parameter_count;
     uint32_t group[3]; // the size that its source requires, or zeros
-    // If it was translated from MSL. Its parameters are then by buffer index, and may have gaps.
+    // If it is in MSL. Its parameters are then by buffer index, and may have gaps.
     const msl_code *msl;
 };
 
@@ -67,13 +67,15 @@ tp_status check_none_missing(const tp_native_kernel *kernel, const tp_arg **orde
 tp_status launch_native(tp_native_kernel *kernel, const tp_arg *args, int count,
                         const tp_launch_options *options);
 
-// ---- translated.c: MSL on CUDA and the CPU. The first two are parts of an arena's job. ----
+// ---- MSL. All but the last are parts of an arena's job. ----
 
 void build_translated(arena *a, tp_native_kernel *k, const msl_source *source,
                       const tp_arg *constants, int count);
 void check_translated(arena *a, const backend *b, const device_facts *facts,
                       const msl_source *source);
-tp_status launch_translated(tp_native_kernel *k, const tp_arg *args, int count,
-                            const tp_launch_options *options);
+// Sets a kernel's parameters from its slots.
+void list_msl_buffers(arena *a, tp_native_kernel *k);
+tp_status launch_msl(tp_native_kernel *k, const tp_arg *args, int count,
+                     const tp_launch_options *options);
 
 #endif

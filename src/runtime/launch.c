@@ -176,7 +176,7 @@ static tp_status shape_grid(const tp_native_kernel *k, const tp_launch_options *
 
 tp_status launch_native(tp_native_kernel *kernel, const tp_arg *args, int count,
                         const tp_launch_options *options) {
-    if (kernel->msl) return launch_translated(kernel, args, count, options);
+    if (kernel->msl) return launch_msl(kernel, args, count, options);
     packed p;
     p.work = (work){{.kind = COMMAND_LAUNCH, .function = kernel->function, .scalars = p.scalars},
                     p.uses,

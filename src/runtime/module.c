@@ -10,14 +10,15 @@ struct tp_module {
     arena arena;
     tp_device *device;
     kernel_source source;
-    bool is_msl;
+    bool is_translated;
+    void *native; // if the back end keeps modules
     const char **names, **constants;
     int name_count, constant_count;
 };
 
 // ---- Modules ----
 
-static bool is_msl(const backend *b, const tp_compile_options *options) {
+static bool is_translated(const backend *b, const tp_compile_options *options) {
     return b->translates_msl &&
            (options && options->language ? !strcmp(options->language, "msl") : !b->language);
 }
@@ -30,7 +31,7 @@ static tp_status describe_source(const backend *b, const char *text,
                                  const tp_compile_options *options, kernel_source *source) {
     if (!text) return failure();
     tp_compile_options o = options ? *options : (tp_compile_options){0};
-    if (!is_msl(b, options) &&
+    if (!is_translated(b, options) &&
         (!b->language || (o.language && strcmp(o.language, b->language) != 0)))
         return FAIL(TP_ERROR_VALUE,
                     "the %s back end cannot run %.64s kernels; it takes tile kernels%s%s%s",
@@ -61,7 +62,7 @@ typedef struct building {
     int constant_count;
 } building;
 
-// As a back end's listing, with a tab before each function constant.
+// As a back end's listing.
 static void list_msl_kernels(arena *a, void *context) {
     building *b = context;
     const msl_source source = as_msl(&b->module->source);
@@ -83,17 +84,24 @@ static tp_status run_briefly(void (*job)(arena *, void *), void *context) {
     return status;
 }
 
+static tp_status list_kernels(building *b) {
+    tp_module *m = b->module;
+    if (m->is_translated) return run_briefly(list_msl_kernels, b);
+    if (!m->device->backend->open_module) return compile_cached(m->device, &m->source, &b->code);
+    TRY(check_usable(m->device));
+    counters.compiles += m->source.text != NULL;
+    return m->device->backend->open_module(m->device->native, &m->source, &m->native, &b->code);
+}
+
 static void build_module(arena *a, void *context) {
     building *b = context;
     tp_module *m = b->module;
-    m->source.text = format(a, "%s", m->source.text);
+    if (m->source.text) m->source.text = format(a, "%s", m->source.text);
     m->source.file = format(a, "%s", m->source.file);
     m->source.defines = copy_list(a, m->source.defines);
     m->source.include_dirs = copy_list(a, m->source.include_dirs);
     m->source.flags = m->source.flags && *m->source.flags ? copy_list(a, m->source.flags) : NULL;
-    if (m->is_msl ? run_briefly(list_msl_kernels, b)
-                  : compile_cached(m->device, &m->source, &b->code))
-        arena_escape(a);
+    if (list_kernels(b)) arena_escape(a);
     for (const char *name = b->code.bytes, *end; (end = strchr(name, '\n')); name = end + 1)
         if (*name == '\t')
             *ARENA_PUSH(a, const char *, m->constants, m->constant_count) =
@@ -104,8 +112,10 @@ static void build_module(arena *a, void *context) {
 }
 
 static void destroy_module(void *handle) {
-    arena_free(&((tp_module *)handle)->arena);
-    free(handle);
+    tp_module *m = handle;
+    if (m->native && !m->device->inherited) m->device->backend->close_module(m->native);
+    arena_free(&m->arena);
+    free(m);
 }
 
 static void *finish(void *handle, building *b, tp_status status) {
@@ -118,10 +128,23 @@ tp_module *tp_compile(tp_device *device, const char *source, const tp_compile_op
     tp_module *m = device ? object_new(sizeof *m, destroy_module) : failure_null();
     if (!m) return NULL;
     m->device = device;
-    m->is_msl = is_msl(device->backend, options);
+    m->is_translated = is_translated(device->backend, options);
     building b = {.module = m};
     tp_status status = describe_source(device->backend, source, options, &m->source);
     return finish(m, &b, status ? status : arena_run(&m->arena, build_module, &b));
+}
+
+tp_module *tp_load_module(tp_device *device, const char *path) {
+    if (!device || !path) return failure_null();
+    if (!device->backend->open_module)
+        return FAIL_NULL(TP_ERROR_VALUE, "only Metal loads a compiled library; give %s its source",
+                         device->id);
+    tp_module *m = object_new(sizeof *m, destroy_module);
+    if (!m) return NULL;
+    m->device = device;
+    m->source.file = path;
+    building b = {.module = m};
+    return finish(m, &b, arena_run(&m->arena, build_module, &b));
 }
 
 typedef struct trial {
@@ -143,7 +166,8 @@ tp_status tp_compile_check(const char *name, const char *text, const tp_compile_
     TRY(describe_source(b, text, options, &source));
     compiled code = {0};
     counters.compiles++;
-    if (is_msl(b, options)) return run_briefly(try_msl, &(trial){b, &facts, as_msl(&source)});
+    if (is_translated(b, options))
+        return run_briefly(try_msl, &(trial){b, &facts, as_msl(&source)});
     tp_status status = b->compile(&facts, &source, &code);
     free(code.bytes);
     return status;
@@ -196,7 +220,7 @@ tp_text *tp_translate(const char *target, const char *text, const char *kernel,
 static void check_name(arena *a, const tp_module *m, const char *name) {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_:<>, -";
-    if (m->is_msl || (strchr(name, '<') && !name[strspn(name, plain)])) return;
+    if (m->is_translated || (!m->native && strchr(name, '<') && !name[strspn(name, plain)])) return;
     text known = {.arena = a};
     for (int i = 0; i < m->name_count; i++) {
         if (!strcmp(m->names[i], name)) return;
@@ -213,16 +237,11 @@ static void translate_kernel(arena *a, void *context) {
     build_translated(a, b->kernel, &source, b->constants, b->constant_count);
 }
 
-static void build_kernel(arena *a, void *context) {
-    building *b = context;
+static void load_described(arena *a, building *b) {
     tp_native_kernel *k = b->kernel;
     kernel_source source = b->module->source;
-    check_name(a, b->module, k->name);
-    source.entry = k->name = format(a, "%s", k->name);
-    if (b->module->is_msl ? run_briefly(translate_kernel, b)
-                          : compile_cached(k->device, &source, &b->code))
-        arena_escape(a);
-    if (b->module->is_msl) return;
+    source.entry = k->name;
+    if (compile_cached(k->device, &source, &b->code)) arena_escape(a);
     size_t length = strcspn(b->code.bytes, " \n");
     char *at = b->code.bytes + length;
     for (int axis = 0; axis < 3 && *at == ' '; axis++)
@@ -239,6 +258,25 @@ static void build_kernel(arena *a, void *context) {
     if (load_compiled(k->device, b->code, kernel, &k->function)) arena_escape(a);
 }
 
+static void build_kernel(arena *a, void *context) {
+    building *b = context;
+    const tp_module *m = b->module;
+    tp_native_kernel *k = b->kernel;
+    check_name(a, m, k->name);
+    k->name = format(a, "%s", k->name);
+    if (m->is_translated) {
+        if (run_briefly(translate_kernel, b)) arena_escape(a);
+    } else if (m->native) {
+        if (check_usable(k->device) ||
+            k->device->backend->make_kernel(m->native, k->name, b->constants, b->constant_count,
+                                            &k->function, &k->msl))
+            arena_escape(a);
+        list_msl_buffers(a, k);
+    } else {
+        load_described(a, b);
+    }
+}
+
 static void destroy_kernel(void *handle) {
     tp_native_kernel *k = handle;
     unload_when_idle(k->device, k->function);
@@ -249,7 +287,7 @@ static void destroy_kernel(void *handle) {
 tp_native_kernel *tp_module_kernel(tp_module *module, const char *name, const tp_arg *constants,
                                    int count) {
     if (!module || !name || (count && !constants)) return failure_null();
-    if (count && !module->is_msl)
+    if (count && !module->is_translated && !module->native)
         return FAIL_NULL(TP_ERROR_VALUE, "the language %s has no function constants; use defines",
                          module->device->backend->language);
     tp_native_kernel *k = object_new(sizeof *k, destroy_kernel);

@@ -11,7 +11,7 @@
 
 #include <pthread.h>
 
-enum { BACKEND_COUNT = 4, MAX_DEVICES = BACKEND_COUNT * MAX_DEVICES_EACH };
+enum { BACKEND_COUNT = 5, MAX_DEVICES = BACKEND_COUNT * MAX_DEVICES_EACH };
 enum { SIZE_CLASSES = 512, TRACKED_READERS = 3, REMEMBERED_QUEUES = 8 };
 
 // A command that has been submitted: the serial counts from 1 on its queue.
@@ -79,7 +79,8 @@ extern struct counters { atomic_ullong compiles, launches, bytes_live, bytes_cac
 
 // ---- device.c ----
 
-// Fails, and does not lock, if the device cannot be used in this process.
+// These fail if the device cannot be used in this process.
+tp_status check_usable(const tp_device *device);
 tp_status device_lock(tp_device *device);
 static inline void device_unlock(tp_device *device) { pthread_mutex_unlock(&device->lock); }
 static inline bool is_cpu(const tp_device *device) { return device->backend == &cpu_backend; }

@@ -2,6 +2,15 @@ find_path(CMOCKA_INCLUDE cmocka.h REQUIRED)
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 find_path(CUDA_INCLUDE nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 
+# Its copy of the library must not meet the one under test.
+if(NOT APPLE)
+  file(GLOB stand_in CONFIGURE_DEPENDS ../metal/*.c)
+  add_library(metal_stand_in MODULE ${stand_in})
+  target_link_libraries(metal_stand_in PRIVATE tinplate_objects)
+  target_link_options(metal_stand_in PRIVATE LINKER:-Bsymbolic)
+  set(metal TINPLATE_METAL_LIBRARY=${CMAKE_CURRENT_BINARY_DIR}/libmetal_stand_in.so)
+endif()
+
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(file IN LISTS tests)
   get_filename_component(name ${file} NAME_WE)
@@ -21,8 +30,8 @@ add_test(NAME demo COMMAND demo)
 add_test(NAME stream COMMAND stream)
 
 # CUDA's driver needs the addresses that AddressSanitizer would otherwise guard.
-set(sanitizer_options
+set(environment ${metal}
     ASAN_OPTIONS=protect_shadow_gap=0
     LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/driver_leaks.txt)
 get_property(all DIRECTORY PROPERTY TESTS)
-set_tests_properties(${all} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${sanitizer_options}")
+set_tests_properties(${all} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")

@@ -24,7 +24,7 @@ static void mutate(const char *text, char *result, size_t size, unsigned *seed) 
 
 // The first `count` targets. The last ones are slow, and share most of their code with CUDA.
 static bool emits(const char *source, int count) {
-    static const char *const targets[] = {"ir", "c", "cuda", "opencl", "wgsl"};
+    static const char *const targets[] = {"ir", "c", "cuda", "opencl", "msl", "wgsl"};
     tp_kernel *kernel = tp_kernel_new(source, NULL);
     bool worked = kernel;
     for (int i = 0; i < count && worked; i++) {
@@ -43,10 +43,10 @@ static void damaged_kernels_compile_or_are_refused(UNUSED void **state) {
     for (int i = 0; i < COUNT(files); i++) {
         size_t size;
         char *source = read_file(files[i], &size), damaged[4096];
-        assert_true(source && emits(source, 5));
+        assert_true(source && emits(source, 6));
         for (int round = 0; source && round < 600; round++) {
             mutate(source, damaged, sizeof damaged, &seed);
-            if (!emits(damaged, round % 8 ? 3 : 5) &&
+            if (!emits(damaged, round % 8 ? 3 : 6) &&
                 (strstr(tp_last_error(), "a fault in tinplate") ||
                  strstr(tp_last_error(), "<generated>")))
                 fail_msg("%s\n%s", damaged, tp_last_error());

@@ -27,6 +27,8 @@ def limits(device) -> Limits:
         return Limits(
             f64=False, wide_atomics=False, subnormals=False, exact_roots=False, ulps=8, slow=slow
         )
+    if found.backend == "metal":
+        return Limits(f64=False, wide_atomics=False, subnormals=False, ulps=8, slow=slow)
     if found.backend == "opencl":
         return Limits(f64=np.float64 in found.dtypes, ulps=16, slow=slow)
     return Limits()

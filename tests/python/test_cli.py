@@ -76,6 +76,7 @@ def test_run_and_emit_metal(cli, tmp_path):
         ("c", "i0 < 64"),
         ("cuda", "__global__"),
         ("opencl", "__kernel"),
+        ("msl", "kernel void"),
         ("wgsl", "@compute"),
     ],
 )

@@ -17,7 +17,7 @@ OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 
 @pytest.mark.skipif(not REQUIRED, reason="$TINPLATE_TEST_DRIVERS is not set")
 def test_the_stand_in_drivers_come_up_and_are_never_the_default():
-    assert {"opencl", "webgpu"} <= {d.backend for d in tp.devices() if limits(d).slow}
+    assert {"metal", "opencl", "webgpu"} <= {d.backend for d in tp.devices() if limits(d).slow}
     assert not limits(tp.devices()[0]).slow
 
 

@@ -1,4 +1,4 @@
-"""Metal's language on CUDA and the CPU: kernels, their arguments, grids, lanes and mistakes."""
+"""Metal's language: kernels, their arguments, grids, lanes and mistakes."""
 
 import struct
 
@@ -12,9 +12,16 @@ from support import KERNELS, assert_same, f16, f32, i32, u32
 HEADER = "#include <metal_stdlib>\nusing namespace metal;\n"
 
 
-@pytest.fixture(params=[d for d in DEVICES if d.startswith(("cpu", "cuda"))])
+@pytest.fixture(params=[d for d in DEVICES if d.startswith(("cpu", "cuda", "metal"))])
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def translated(device):
+    """For a test of what the translator does, where Apple's compiler does otherwise."""
+    if device.startswith("metal"):
+        pytest.skip("Metal compiles MSL itself")
 
 
 @pytest.fixture
@@ -76,6 +83,7 @@ constant float TABLE[] = {0.5, 1.5, 2.5}, TWICE = 2 * TABLE[1];
 constant int3 STEPS = {1, 2, 3};
 constant float2x2 TURN = float2x2(0, 1, -1, 0);
 constant half SMALL = 0.1h;
+constant os_log LOG("tests", "language");
 namespace outer::inner { constant int DEEP = 5; }
 texture2d<float> never_used(texture2d<float> t) { return t; }
 """
@@ -126,6 +134,7 @@ CHECKS = {
         nextafter(1.0h, 2.0h) == 1 + HALF_EPSILON && median3(5, 1, 3) == 3
         abs(int2(-2)).y == 2""",
     "spaces": """
+        (LOG.log_error("%d", two), os_log_default.log("none"), true)
         first(&two) == 2 && Pair(3).get() == 3 && sizeof(element<device short *>::type) == 2
         range[0] == 3 && range[2] == 3 && shared_value == 6 && (shared_pair.n = 4) == 4
         is_same_v<make_unsigned_t<int2>, uint2> && !is_convertible_v<float, bfloat>
@@ -134,7 +143,7 @@ CHECKS = {
 
 
 @pytest.mark.parametrize("topic", CHECKS)
-def test_the_language(build, put, topic):
+def test_the_language(translated, build, put, topic):
     lines = [line.strip() for line in CHECKS[topic].strip().splitlines()]
     checks = "\n".join(f"y[{i}] = {line};" for i, line in enumerate(lines))
     y = put(np.full(len(lines), 2), i32)
@@ -257,7 +266,7 @@ def test_exact_grids_and_thread_attributes(build, put, waits):
         assert_same(y, np.stack(want, -1).astype(u32))
 
 
-def test_arguments_are_checked(build, put):
+def test_arguments_are_checked(translated, build, put):
     kernel = build(
         "kernel void k(device int *y, constant float4 &v, constant int &n, threadgroup int *t) {}"
     )
@@ -345,6 +354,15 @@ def test_simdgroup_matrices(build, put, rng, name, dtype):
     assert y[2, ::7].tolist() == [[0, 0, 1, 1, 8, 8, 9, 9], [22, 22, 23, 23, 30, 30, 31, 31]]
 
 
+def test_kernels_of_one_name_have_their_own_threadgroup_memory(lanes):
+    for size in (1, 4000):
+        body = f"""threadgroup int room[{size}];
+            for (int at = i; at < {size}; at += 8) room[at] = at + 1;
+            threadgroup_barrier(mem_flags::mem_threadgroup);
+            show(room[{size - 1}]);"""
+        assert lanes(body, 8) == [[size] * 8]
+
+
 def test_atomics(build, put):
     y, total = put([0, 0, 999, 0, 0], i32), put([0], f32)
     build("""kernel void k(device atomic_int *y, device atomic_float *total,
@@ -405,7 +423,7 @@ def test_the_example(device, put, rng):
         ),
     ],
 )
-def test_mistakes_are_placed(build, text, words):
+def test_mistakes_are_placed(translated, build, text, words):
     with pytest.raises(tp.CompileError, match=words) as raised:
         build(text)
     assert "tp_" not in str(raised.value)

@@ -10,11 +10,7 @@ static void example(device_facts *facts) {
 // A driver keeps its own cache of shaders, and WebGPU gives out no machine code.
 static tp_status compile(UNUSED const device_facts *facts, const kernel_source *source,
                          compiled *result) {
-    size_t size = strlen(source->text) + 2;
-    *result = (compiled){allocate_zeroed(size), size};
-    if (!result->bytes) return failure();
-    memcpy(result->bytes + 1, source->text, size - 2);
-    return TP_OK;
+    return keep_source(source, result);
 }
 
 #ifdef HAS_WEBGPU

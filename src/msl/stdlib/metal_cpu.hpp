@@ -5,6 +5,9 @@
 // together, which is how a GPU's lanes part and meet again. A lane's place is its path: a position
 // in each function that it is in, and a trip of each loop. The translator marks both.
 
+// Or else the loader gives kernels of one name the same threadgroup variables.
+#pragma GCC visibility push(hidden)
+
 #define TP_INLINE inline __attribute__((always_inline))
 #define TP_SHARED static __thread
 #define TP_UNROLL

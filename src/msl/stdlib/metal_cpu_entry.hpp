@@ -1,6 +1,8 @@
 // The entry on the CPU, which runs the groups [first, last). Its scratch memory holds the
 // threadgroup memory, and then a fiber and a stack for each thread.
 
+#pragma GCC visibility pop
+
 template <class Signature> void tinplate_signature() {}
 template void tinplate_signature<tp_msl::tp_codes>();
 
@@ -50,7 +52,8 @@ static TP_INLINE void run_group(context c) {
 }
 #endif
 
-extern "C" void msl_main(const cpu_call *call, long first, long last, char *scratch) {
+extern "C" __attribute__((visibility("default"))) void msl_main(const cpu_call *call, long first,
+                                                                long last, char *scratch) {
     tp_launch block; // aligned, and known not to change
     char *buffers[TP_SLOTS + 1];
     __builtin_memcpy(&block, call->block, sizeof block);

@@ -33,11 +33,30 @@ const gpu_dialect opencl_dialect = {
     .takes_offsets = true,
 };
 
+const gpu_dialect msl_dialect = {
+    .name = "msl",
+    .preludes = {embedded_atomics_h, embedded_msl_h, embedded_series_h, embedded_float_maths_h},
+    .entry = "[[max_total_threads_per_threadgroup(%d)]] kernel void",
+    .parameter = "constant launch &arguments, uint3 in_group [[thread_position_in_threadgroup]], "
+                 "uint3 group [[threadgroup_position_in_grid]], "
+                 "uint3 groups [[threadgroups_per_grid]]",
+    .words = "arguments.words",
+    .shared_array = "threadgroup ALIGNED(16)",
+    .thread_id = "(int)in_group.x",
+    .group_id = "(group.x + (u64)group.y * groups.x)",
+    .barrier = "metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup)",
+    .tensor_barrier = "metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup | "
+                      "metal::mem_flags::mem_device)",
+    .access_bits = 4,
+    .shared_grain = 1,
+    .takes_offsets = true,
+};
+
 // A binding has one type, so nothing is wider than a word. Threads that each move a word, side by
 // side, still use whole lines of memory.
 const gpu_dialect wgsl_dialect = {
     .name = "wgsl",
-    .preludes = {embedded_atomics_h, embedded_wgsl_h, embedded_series_h, embedded_wgsl_maths_h},
+    .preludes = {embedded_atomics_h, embedded_wgsl_h, embedded_series_h, embedded_float_maths_h},
     .entry = "KERNEL(%d) void",
     .parameter = "const i64 *words",
     .words = "words",

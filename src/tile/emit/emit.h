@@ -12,7 +12,7 @@ typedef struct gpu_dialect {
     const char *name;
     const char *preludes[6];
     const char *entry;             // a pattern for the start of the kernel, given its threads
-    const char *parameter, *words; // the kernel's last parameter, and the array in it
+    const char *parameter, *words; // what follows the tensors, and the array in it
     const char *shared_array;      // what declares one
     const char *thread_id, *group_id;
     const char *barrier, *tensor_barrier; // for shared memory, and for tensors too
@@ -24,7 +24,7 @@ typedef struct gpu_dialect {
     const char *(*translate)(arena *a, const char *code);
 } gpu_dialect;
 
-extern const gpu_dialect cuda_dialect, opencl_dialect, wgsl_dialect;
+extern const gpu_dialect cuda_dialect, opencl_dialect, msl_dialect, wgsl_dialect;
 
 typedef struct tile_target {
     const gpu_dialect *dialect; // NULL for the CPU

@@ -39,7 +39,7 @@ const char *index_through(gpu *g, layout at, int bits, bit_map map, const char *
         if (at.thread[i] != NO_BIT) threads.masks[i] = map.masks[at.thread[i]];
     for (int bit = 0, r = 0; bit < bits; bit++)
         if (register_mask(at, bit)) registers.masks[r++] = map.masks[bit];
-    const char *own = apply_bits(g, "thread", threads);
+    const char *own = apply_bits(g, "tid", threads);
     return STR(g, "(%s %s %s)", own, join, apply_bits(g, "r", registers));
 }
 
@@ -172,9 +172,9 @@ static void emit_program_ids(gpu *g, int threads) {
     static const char *const ids[] = {
         "p0 = program", "p1 = program / w0, p0 = program - p1 * w0",
         "row = program / w0, p0 = program - row * w0, p2 = row / w1, p1 = row - p2 * w1"};
-    OUT(g, "const int thread = %s;", dialect->thread_id);
+    OUT(g, "const int tid = %s;", dialect->thread_id);
     OUT(g, "const u64 program = %s%s;", dialect->group_id,
-        g->plan.thread_bits ? "" : STR(g, " * %d + thread", threads));
+        g->plan.thread_bits ? "" : STR(g, " * %d + tid", threads));
     OUT(g, "if (program >= (u64)(%s)) return;", totals[g->k->grid_rank - 1]);
     OUT(g, "const u64 %s;", ids[g->k->grid_rank - 1]);
 }

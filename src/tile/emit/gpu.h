@@ -2,7 +2,8 @@
 // loads and stores, gpu_group.c the work that passes between threads, and matrix.c the tensor
 // cores.
 //
-// A tile is an array of registers, which loops index with `r`, and the compiler unrolls.
+// A tile is an array of registers, which loops index with `r`, and the compiler unrolls. A thread's
+// number in its group is `tid`.
 #ifndef TP_TILE_EMIT_GPU_H
 #define TP_TILE_EMIT_GPU_H
 

@@ -23,7 +23,7 @@ static void open_rounds(gpu *g, int rounds) {
 }
 
 static const char *only_one_copy(gpu *g, uint32_t copies) {
-    return copies ? STR(g, "!(thread & %u)", copies) : "1";
+    return copies ? STR(g, "!(tid & %u)", copies) : "1";
 }
 
 // ---- Changing layout ----
@@ -87,13 +87,13 @@ static int open_exchange(gpu *g, int v, exchange x) {
     fit = (int)min64(fit, x.registers);
     const char *type = held_type(&g->printer, v);
     const char *first =
-        STR(g, "room + r %% %d * %d + %s", fit, slots, apply_bits(g, "thread", pack_bits(apart)));
+        STR(g, "room + r %% %d * %d + %s", fit, slots, apply_bits(g, "tid", pack_bits(apart)));
     claim_shared(g, v, type, fit * slots * bytes_of(g, v));
     open_rounds(g, x.registers / fit);
     open_registers(g, x.registers, x.skip);
     OUT(g, "if (r / %d == round && %s) (%s)[%s * %d] = %s;", fit,
         only_one_copy(g, ((1u << g->plan.thread_bits) - 1) & ~x.distinct), first,
-        apply_bits(g, "thread", pack_bits(x.across)), step, x.value);
+        apply_bits(g, "tid", pack_bits(x.across)), step, x.value);
     OUT(g, "}");
     barrier(g);
     open_registers(g, x.registers, x.skip);
@@ -170,7 +170,7 @@ static void fetch_other_totals(gpu *g, int v, layout at, uint32_t done, int thre
     OUT(g, "{");
     int step = open_exchange(
         g, v, (exchange){registers, done, mask, (1u << g->plan.thread_bits) - 1, "total[r]"});
-    OUT(g, "other[r] = others[thread & %u ? 0 : %d];", mask, step);
+    OUT(g, "other[r] = others[tid & %u ? 0 : %d];", mask, step);
     close_exchange(g);
     OUT(g, "}");
 }
@@ -194,7 +194,7 @@ void emit_scan(gpu *g, int v, layout at) {
         if (!mask) fetch_other_totals(g, v, at, done, thread_bit);
         done |= mask;
         open_registers(g, registers, 0);
-        OUT(g, "if (%s & %u) %s = %s(%s[r & ~%u], %s);", mask ? "r" : "thread",
+        OUT(g, "if (%s & %u) %s = %s(%s[r & ~%u], %s);", mask ? "r" : "tid",
             mask ? mask : 1u << thread_bit, result, add, mask ? "total" : "other", done, result);
         OUT(g, "}");
         open_registers(g, registers, done);

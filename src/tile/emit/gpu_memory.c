@@ -67,7 +67,7 @@ static void emit_gather_or_scatter(const access *a) {
     if (a->in->op == IR_LOAD && !ir_bits(g->k, a->v) && g->plan.thread_bits &&
         g->k->tensors[a->in->imm].written) {
         claim_shared(g, a->v, a->type, 8);
-        OUT(g, "if (thread == 0) *room = v%d;", a->v);
+        OUT(g, "if (tid == 0) *room = v%d;", a->v);
         barrier(g);
         OUT(g, "v%d = *room;", a->v);
     }
@@ -165,8 +165,7 @@ static access describe(gpu *g, int v, layout at, const char *target) {
     const ir_instr *in = &g->k->code[v];
     uint32_t copies = copy_bits(&g->plan, at);
     return (access){
-        g,     v, in, at, c_type(in->dtype), copies ? STR(g, "!(thread & %u) && ", copies) : "",
-        target};
+        g, v, in, at, c_type(in->dtype), copies ? STR(g, "!(tid & %u) && ", copies) : "", target};
 }
 
 void emit_copy(gpu *g, int v, layout at, const char *target) {

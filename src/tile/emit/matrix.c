@@ -187,7 +187,7 @@ static void prepare_a(gpu *g, product *p) {
     p->a = matrix_in(g, source, source);
     p->a_depth_axis = !fact->turned[0];
     if (reads_slot(&g->plan, p->v, 0)) {
-        OUT(g, "const u32 a%d = %s + (thread >> 7) * %d;", p->v, start_of(g, source, NULL),
+        OUT(g, "const u32 a%d = %s + (tid >> 7) * %d;", p->v, start_of(g, source, NULL),
             offset_of(p->a, !p->a_depth_axis, TEAM_ROWS));
         return;
     }
@@ -211,7 +211,7 @@ static void prepare_b(gpu *g, product *p) {
     layout from = operand_layout(&g->plan, p->v, p->at, 1);
     barrier(g);
     open_registers(g, register_count(g, source, from), 0);
-    OUT(g, "if (!(thread & %u)) *(u16 *)(slot_bytes + %d + %s) = %s;", copy_bits(&g->plan, from),
+    OUT(g, "if (!(tid & %u)) *(u16 *)(slot_bytes + %d + %s) = %s;", copy_bits(&g->plan, from),
         fact->staging.offset,
         index_through(g, from, shape_bits(p->b.shape), byte_offsets(p->b), "^"),
         operand_of(g, p->v, p->at, 1, "r"));

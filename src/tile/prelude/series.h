@@ -1,6 +1,7 @@
 // Conversions and functions for targets whose own are missing, inexact or not vectorised. They have
 // no branches, and each rounding is written out, so every CPU gives the same bits.
 
+#ifndef HAS_F16_CONVERSIONS
 INLINE f32 widen_f16(f16 x) {
     u32 size = x & 0x7fffu, moved = size << 13;
     u32 normal = moved + (size >= 0x7c00 ? 224u << 23 : 112u << 23);
@@ -16,9 +17,10 @@ INLINE f16 round_f16(f32 x) {
     u32 finite = size < 113u << 23 ? subnormal : normal < 0x7c00 ? normal : 0x7c00;
     return (f16)((size > 0x7f800000 ? 0x7e00 : finite) | (bits >> 16 & 0x8000));
 }
+#endif
 
-// Polynomials, highest power first. The first two are Chebyshev fits of (e^r - 1 - r) / r^2 for
-// |r| <= ln(2)/2. The others are the series of (2 atanh(s)/s - 2) / z, for z = s^2.
+// Polynomials, highest power first. The first is a Chebyshev fit of (e^r - 1 - r) / r^2 for
+// |r| <= ln(2)/2. The other is the series of (2 atanh(s)/s - 2) / z, for z = s^2.
 #define DEFINE_POLYNOMIAL(name, T, ...)                                             \
     INLINE T name##_##T(T x) {                                                      \
         const T terms[] = {__VA_ARGS__};                                            \
@@ -29,13 +31,7 @@ INLINE f16 round_f16(f32 x) {
     }
 DEFINE_POLYNOMIAL(exp_tail, f32, 0x1.6d10fcp-10f, 0x1.120b62p-7f, 0x1.55551ap-5f, 0x1.5554dep-3f,
                   0x1.000000p-1f)
-DEFINE_POLYNOMIAL(exp_tail, f64, 0x1.af389ecfc4b9cp-26, 0x1.28917c89a43a7p-22,
-                  0x1.71de0db2f6b19p-19, 0x1.a019b9149a41cp-16, 0x1.a01a01a7c2efep-13,
-                  0x1.6c16c17889ef1p-10, 0x1.11111111109b5p-7, 0x1.5555555553d68p-5,
-                  0x1.5555555555556p-3, 0x1.0000000000001p-1)
 DEFINE_POLYNOMIAL(log_tail, f32, 2.f / 9, 2.f / 7, 2.f / 5, 2.f / 3)
-DEFINE_POLYNOMIAL(log_tail, f64, 2. / 21, 2. / 19, 2. / 17, 2. / 15, 2. / 13, 2. / 11, 2. / 9,
-                  2. / 7, 2. / 5, 2. / 3)
 
 // POINT is the width of the fraction and BIAS the exponent's bias. ln(2) = LN2_HIGH + LN2_LOW,
 // where the first has so few bits that its multiples are exact. e^x is 0 or infinite beyond
@@ -87,7 +83,6 @@ DEFINE_POLYNOMIAL(log_tail, f64, 2. / 21, 2. / 19, 2. / 17, 2. / 15, 2. / 13, 2.
         return pick_##T((x > 0) & (x < infinity), y, special);                                     \
     }
 DEFINE_MATHS(f32, u32, 23, 127, 0x1.62e4p-1, 1.4286068203094173e-6, 104)
-DEFINE_MATHS(f64, u64, 52, 1023, 0x1.62e42feep-1, 1.9082149292705877e-10, 746)
 
 // Chebyshev fits of erf(x)/x - 1 in x^2, below 1; and of ln(1 - erf(x)) in x - 1, up to 4.
 DEFINE_POLYNOMIAL(erf_near, f32, 0x1.4a5690p-14f, -0x1.a45088p-11f, 0x1.541270p-8f, -0x1.b7fabap-6f,
@@ -102,4 +97,15 @@ INLINE f32 error_function_f32(f32 x) {
     return LIBM_f32(copysign)(pick_f32(size < 1, near, 1 - exponential_f32(erf_far_f32(past))), x);
 }
 
+#ifdef HAS_F64
+// Likewise.
+DEFINE_POLYNOMIAL(exp_tail, f64, 0x1.af389ecfc4b9cp-26, 0x1.28917c89a43a7p-22,
+                  0x1.71de0db2f6b19p-19, 0x1.a019b9149a41cp-16, 0x1.a01a01a7c2efep-13,
+                  0x1.6c16c17889ef1p-10, 0x1.11111111109b5p-7, 0x1.5555555553d68p-5,
+                  0x1.5555555555556p-3, 0x1.0000000000001p-1)
+DEFINE_POLYNOMIAL(log_tail, f64, 2. / 21, 2. / 19, 2. / 17, 2. / 15, 2. / 13, 2. / 11, 2. / 9,
+                  2. / 7, 2. / 5, 2. / 3)
+DEFINE_MATHS(f64, u64, 52, 1023, 0x1.62e42feep-1, 1.9082149292705877e-10, 746)
+
 INLINE f64 error_function_f64(f64 x) { return LIBM_f64(erf)(x); }
+#endif

@@ -11,7 +11,7 @@ typedef unsigned short f16;
 typedef unsigned short bf16;
 typedef float f32;
 
-#ifdef __OPENCL_VERSION__
+#if defined(__OPENCL_VERSION__) || defined(__METAL_VERSION__)
 typedef long i64;
 typedef unsigned long u64;
 #else
@@ -22,7 +22,7 @@ typedef unsigned long long u64;
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
-#if defined(cl_khr_fp64) || !defined(__OPENCL_VERSION__)
+#if defined(cl_khr_fp64) || !(defined(__OPENCL_VERSION__) || defined(__METAL_VERSION__))
 #define HAS_F64
 typedef double f64;
 #endif

@@ -15,6 +15,11 @@ void storageBarrier(void);
 
 u32 to_bits_f32(f32 x);
 f32 from_bits_f32(u32 x);
+f32 floor(f32 x);
+f32 round(f32 x);
+f32 root(f32 x);
+f32 hidden(f32 x);
+f32 fma(f32 a, f32 b, f32 c);
 
 #define PICK(T, c, a, b) ((c) ? (T)(a) : (T)(b))
 INLINE f32 pick_f32(b8 c, f32 a, f32 b) { return c ? a : b; }

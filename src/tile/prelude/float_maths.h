@@ -1,11 +1,11 @@
-// The C library's functions of f32. WGSL lacks many, and promises little of the rest: its sine may
-// be wrong in the fourth digit. These are within a few units in the last place.
+// The C library's functions of f32, within a few units in the last place. WGSL and MSL lack many,
+// and WGSL's sine may be wrong in the fourth digit. A prelude gives floor, round, fma, root, and
+// `hidden`, which keeps a value from being rearranged.
 
-f32 floor(f32 x);
-f32 round(f32 x);
-f32 root(f32 x);
-f32 hidden(f32 x);
-f32 fma(f32 a, f32 b, f32 c);
+INLINE f32 larger_f32(f32 a, f32 b);
+INLINE f32 smaller_f32(f32 a, f32 b);
+INLINE b8 is_infinite_f32(f32 x);
+INLINE b8 is_finite_f32(f32 x);
 
 #define PI 3.14159265358979f
 #define LN2 0.693147180559945f

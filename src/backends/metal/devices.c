@@ -1,0 +1,155 @@
+// Finding Metal's devices. One counts only once it has run a small kernel correctly.
+#include "backends/metal/metal.h"
+#include "base/library.h"
+#include "base/settings.h"
+#include "embedded.h"
+
+#include <stdio.h>
+
+// Metal does not report a device's cores.
+enum { ASSUMED_UNITS = 32, MOST_IN_FLIGHT = 256, SPARE_BYTES = 4096, TEST_THREADS = 64 };
+
+metal_api mtl;
+static metal_device devices[MAX_DEVICES_EACH];
+static int device_count;
+static bool found_hardware;
+static char problem[512];
+
+void metal_example(device_facts *facts) {
+    *facts = (device_facts){.target = {.dialect = &msl_dialect,
+                                       .lane_bits = 5,
+                                       .thread_bits = 10,
+                                       .shared_bytes = 32 << 10},
+                            .max_tensors = MSL_MAX_BUFFERS - 1,
+                            .max_groups = {UINT32_MAX, UINT32_MAX, UINT32_MAX},
+                            .max_group = {MSL_MAX_GROUP, MSL_MAX_GROUP, MSL_MAX_GROUP}};
+}
+
+static void describe(metal_device *d) {
+    device_facts *facts = &d->facts;
+    metal_example(facts);
+    // Other makers' GPUs choose a simdgroup's width for each kernel.
+    bool has_lanes = SEND(d->device, supports, MTLGPUFamilyApple7);
+    facts->info = (tp_device_info){.memory = SEND(d->device, working_set),
+                                   .max_buffer = SEND(d->device, most_buffer),
+                                   .unified_memory = SEND(d->device, is_unified),
+                                   .compute_units = ASSUMED_UNITS,
+                                   .max_group_size = MSL_MAX_GROUP,
+                                   .local_memory = (int)SEND(d->device, most_local),
+                                   .lanes = has_lanes ? 32 : 0,
+                                   .dtypes = ALL_DTYPES & ~(1u << TP_F64)};
+    facts->target.lane_bits = has_lanes ? 5 : 0;
+    facts->target.shared_bytes = facts->info.local_memory;
+    facts->is_software = environment("TINPLATE_METAL_LIBRARY");
+    snprintf(facts->name, sizeof facts->name, "%s", to_chars(SEND(d->device, device_name)));
+    snprintf(facts->compiler, sizeof facts->compiler, "metal on %s", facts->name);
+}
+
+static tp_status self_test(metal_device *d, metal_function *test) {
+    const uint64_t factor = 0x123456789;
+    const command launch = {.kind = COMMAND_LAUNCH,
+                            .function = test,
+                            .bindings = &(binding_place){.handle = d->spare},
+                            .binding_count = 1,
+                            .scalars = &factor,
+                            .scalar_size = sizeof factor,
+                            .groups = {1, 1, 1},
+                            .group = {TEST_THREADS, 1, 1}};
+    void *fence;
+    TRY(run_commands(d, &launch, 1));
+    TRY(metal_mark(d, NULL, false, &fence));
+    tp_status status = metal_wait(d, fence);
+    metal_free_fence(d, fence);
+    const uint64_t *results = SEND(d->spare, contents);
+    for (uint64_t i = 0; i < TEST_THREADS && !status; i++)
+        if (results[i] != (TEST_THREADS - 1 - i) * factor ||
+            (d->facts.info.lanes && results[TEST_THREADS + i] != (i ^ 31)))
+            status = FAIL(TP_ERROR_DEVICE, "it gave wrong results in a self-test");
+    return status;
+}
+
+static tp_status start(metal_device *d) {
+    static const char *const names[] = {"copy_bytes", "fill_bytes", "self_test"};
+    if (!SEND(d->device, supports, MTLGPUFamilyMetal3))
+        return FAIL(TP_ERROR_DEVICE, "it lacks Metal 3, which needs macOS 13");
+    d->queue = SEND(d->device, new_queue, MOST_IN_FLIGHT);
+    d->spare = SEND(d->device, new_buffer, SPARE_BYTES, MTLResourceStorageModeShared);
+    if (!d->queue || !d->spare) return FAIL(TP_ERROR_DEVICE, "it cannot make a queue and a buffer");
+    metal_function *functions[COUNT(names)];
+    TRY(open_gaps(d));
+    TRY(build_functions(d, embedded_helpers_metal, names, COUNT(names), functions));
+    d->copy_bytes = functions[0];
+    d->fill_bytes = functions[1];
+    tp_status status = self_test(d, functions[2]);
+    metal_unload(d, functions[2]);
+    return status;
+}
+
+static void add_device(id device) {
+    metal_device *d = &devices[device_count];
+    *d = (metal_device){.device = SEND(device, retain)};
+    pthread_mutex_init(&d->lock, NULL);
+    describe(d);
+    found_hardware |= !d->facts.is_software;
+    if (!start(d)) {
+        device_count++;
+        return;
+    }
+    snprintf(problem, sizeof problem, "%s cannot be used: %.300s", d->facts.name, tp_last_error());
+    if (d->copy_bytes) metal_unload(d, d->copy_bytes);
+    if (d->fill_bytes) metal_unload(d, d->fill_bytes);
+    if (d->oldest) metal_free_fence(d, d->oldest);
+    SEND(d->spare, release);
+    SEND(d->queue, release);
+    SEND(d->device, release);
+}
+
+// The runtime's functions are found through Metal, which links to it.
+static bool bind(void) {
+    const char *chosen = environment("TINPLATE_METAL_LIBRARY");
+    const char *names[] = {chosen ? chosen : "/System/Library/Frameworks/Metal.framework/Metal",
+                           NULL};
+    void *library = library_open(&(library_search){.names = names});
+    if (!library) {
+        snprintf(problem, sizeof problem,
+                 chosen ? "%.400s cannot be loaded" : "Metal is only on macOS", chosen);
+        return false;
+    }
+    const char *missing = NULL;
+    metal_api api;
+    METAL_FUNCTIONS(API_BIND)
+#define BIND_METHOD(name, class, words, ...)                                              \
+    if (!library_bind(library, "objc_msgSend", &api.name.send)) missing = "objc_msgSend"; \
+    api.name.selector = missing ? NULL : api.sel_registerName(words);
+    METAL_METHODS(BIND_METHOD)
+    if (missing) snprintf(problem, sizeof problem, "Metal's library has no %s", missing);
+    if (!missing) mtl = api;
+    return !missing;
+}
+
+// The list needs no display, as the default device does. Frugal GPUs come last.
+static void search(void) {
+    if (!bind()) return;
+    WITH_POOL;
+    snprintf(problem, sizeof problem, "Metal reports no device");
+    id all = mtl.MTLCopyAllDevices();
+    for (int frugal = 0; frugal < 2; frugal++)
+        for (NSUInteger i = 0; i < SEND(all, count) && device_count < MAX_DEVICES_EACH; i++)
+            if (!SEND(SEND(all, item, i), is_low_power) == !frugal) add_device(SEND(all, item, i));
+    SEND(all, release);
+}
+
+tp_status metal_open(int ordinal, void **device) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, search);
+    *device = &devices[ordinal];
+    return device_count ? TP_OK : FAIL(TP_ERROR_DEVICE, "%s", problem);
+}
+
+int metal_enumerate(device_facts *facts, bool *has_hardware) {
+    void *first;
+    metal_open(0, &first);
+    *has_hardware = found_hardware;
+    for (int i = 0; i < device_count; i++) facts[i] = devices[i].facts;
+    return device_count;
+}

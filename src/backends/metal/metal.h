@@ -1,0 +1,98 @@
+// The Metal back end's parts. devices.c finds devices, kernels.c builds kernels, encode.c turns
+// commands into Metal's, queue.c follows them to their end, and metal.c has memory and the table.
+#ifndef TP_BACKENDS_METAL_METAL_H
+#define TP_BACKENDS_METAL_METAL_H
+
+#include "backends/backend.h"
+#include "backends/metal/api.h"
+
+#include <pthread.h>
+
+#define METAL_CONSTANT(name, value) name = (value),
+enum { METAL_CONSTANTS(METAL_CONSTANT) };
+
+// Each `send` is objc_msgSend, with its method's true prototype.
+#define METAL_METHOD(name, class, words, result, ...) \
+    struct {                                          \
+        result (*send)(id, SEL, ##__VA_ARGS__);       \
+        SEL selector;                                 \
+    } name;
+#define METAL_FUNCTION(symbol, result, parameters) result(*symbol) parameters;
+typedef struct metal_api {
+    METAL_METHODS(METAL_METHOD)
+    METAL_FUNCTIONS(METAL_FUNCTION)
+} metal_api;
+
+// Filled in once a device has been found.
+extern metal_api mtl;
+
+// A message to nil does nothing, and gives zero.
+#define SEND(receiver, method, ...) \
+    mtl.method.send(receiver, mtl.method.selector __VA_OPT__(, ) __VA_ARGS__)
+
+static inline void drain_pool(void **pool) { mtl.objc_autoreleasePoolPop(*pool); }
+// Objects that we do not own last until the end of the block that starts with this.
+#define WITH_POOL \
+    UNUSED __attribute__((cleanup(drain_pool))) void *pool = mtl.objc_autoreleasePoolPush()
+
+static inline id new_object(const char *class) {
+    return SEND(SEND(mtl.objc_getClass(class), alloc), init);
+}
+
+// Nil if it is not UTF-8.
+static inline id to_string(const char *chars) {
+    return SEND(mtl.objc_getClass("NSString"), string, chars, NSUTF8StringEncoding);
+}
+
+static inline const char *to_chars(id string) { return string ? SEND(string, chars) : ""; }
+
+typedef struct metal_function {
+    id pipeline;
+    NSUInteger most_threads, own_local;
+    bool is_native;
+    msl_code description; // the rest is for a native kernel
+    msl_slot slots[2 * MSL_MAX_BUFFERS];
+    NSUInteger alignments[2 * MSL_MAX_BUFFERS];
+} metal_function;
+
+// All queues of a device are one of Metal's, which overlaps work that shares no buffer.
+typedef struct metal_device {
+    id device, queue;
+    id spare; // a buffer for a tensor that has none
+    metal_function *copy_bytes, *fill_bytes;
+    device_facts facts;
+
+    pthread_mutex_t lock;
+    struct gap *oldest, *newest;
+    char fault[256]; // the first, after which no result can be trusted
+} metal_device;
+
+int metal_enumerate(device_facts *facts, bool *has_hardware);
+void metal_example(device_facts *facts);
+// It may be called again, and before any device has been listed.
+tp_status metal_open(int ordinal, void **device);
+
+tp_status metal_compile(const device_facts *facts, const kernel_source *source, compiled *result);
+tp_status metal_load(void *device, const loadable *kernel, void **function);
+void metal_unload(void *device, void *function);
+tp_status metal_open_module(void *device, const kernel_source *source, void **module,
+                            compiled *listing);
+tp_status metal_make_kernel(void *module, const char *name, const tp_arg *constants, int count,
+                            void **function, const msl_code **description);
+void metal_close_module(void *module);
+// Builds each of these kernels from one source. They are launched as tile kernels are.
+tp_status build_functions(metal_device *d, const char *source, const char *const *names, int count,
+                          metal_function **functions);
+
+// Puts commands in a command buffer. After a failure, that is not to be committed.
+tp_status encode_commands(const metal_device *d, id buffer, const command *commands, int count);
+
+tp_status open_gaps(metal_device *d);
+tp_status run_commands(metal_device *d, const command *commands, int count);
+tp_status metal_mark(void *device, void *queue, bool timed, void **fence);
+tp_status metal_wait(void *device, void *fence);
+tp_status metal_poll(void *device, void *fence, bool *done);
+tp_status metal_elapsed(void *device, void *first, void *last, double *seconds);
+void metal_free_fence(void *device, void *fence);
+
+#endif

@@ -1,0 +1,84 @@
+// A source and the files that it includes.
+#include "base/files.h"
+#include "msl/unit.h"
+
+#include <stdlib.h>
+
+static const source *add_file(msl_unit *u, const char *name, const char *text) {
+    source *s = ARENA_NEW(u->arena, source, 1);
+    *s = (source){name, text};
+    return *ARENA_PUSH(u->arena, const source *, u->files, u->file_count) = s;
+}
+
+typedef struct copying {
+    char *bytes, *copy;
+    size_t size;
+} copying;
+
+static void copy_text(arena *a, void *context) {
+    copying *c = context;
+    c->copy = arena_string(a, c->bytes, c->size);
+}
+
+static const source *open_file(msl_unit *u, const char *folder, int length, const char *name) {
+    const char *path = name[0] == '/' || !length ? name : SPELL(u, "%.*s/%s", length, folder, name);
+    char real[PATH_MAX];
+    if (!realpath(path, real)) return NULL;
+    const source *file = table_get(&u->by_path, real);
+    if (file) return file;
+    copying c = {0};
+    c.bytes = read_file(real, &c.size);
+    if (!c.bytes) return NULL;
+    tp_status status =
+        c.size > MAX_SOURCE_BYTES
+            ? FAIL(TP_ERROR_COMPILE, "%s has more than %d bytes", path, MAX_SOURCE_BYTES)
+        : strlen(c.bytes) != c.size
+            ? FAIL(TP_ERROR_COMPILE, "%s is UTF-16, or is not text; save it as UTF-8", path)
+            : arena_run(u->arena, copy_text, &c);
+    free(c.bytes);
+    if (status) arena_escape(u->arena);
+    file = add_file(u, path, c.copy);
+    table_set(u->arena, &u->by_path, SPELL(u, "%s", real), (void *)file);
+    return file;
+}
+
+// Our standard library is always there, so its headers are empty.
+static bool is_standard(const char *name) {
+    static const char *const starts[] = {
+        "metal_",   "simd/",     "Metal",    "cstdint",
+        "stdint.h", "stdbool.h", "stddef.h", "TargetConditionals.h"};
+    for (int i = 0; i < COUNT(starts); i++)
+        if (!strncmp(name, starts[i], strlen(starts[i]))) return true;
+    return false;
+}
+
+const source *find_file(void *unit, const char *name, bool angled, const source *from) {
+    static const source nothing = {"<metal_stdlib>", ""};
+    msl_unit *u = unit;
+    if (angled && is_standard(name)) return &nothing;
+    const char *slash = strrchr(from->file, '/');
+    const source *file =
+        angled ? NULL
+               : open_file(u, from->file, slash ? (int)max64(slash - from->file, 1) : 0, name);
+    for (const char *const *folder = u->source->include_dirs; folder && *folder && !file; folder++)
+        file = open_file(u, *folder, (int)strlen(*folder), name);
+    return file ? file : is_standard(name) ? &nothing : NULL;
+}
+
+int file_number(const msl_unit *u, const source *file) {
+    int number = 0;
+    while (number < u->file_count && u->files[number] != file) number++;
+    return number < u->file_count ? number : -1;
+}
+
+msl_unit *open_unit(arena *a, const msl_source *given) {
+    if (strlen(given->text) > MAX_SOURCE_BYTES) {
+        set_error(TP_ERROR_COMPILE, "%s has more than %d bytes", given->file, MAX_SOURCE_BYTES);
+        arena_escape(a);
+    }
+    msl_unit *u = ARENA_NEW(a, msl_unit, 1);
+    u->arena = a;
+    u->source = given;
+    add_file(u, given->file, given->text);
+    return u;
+}

@@ -1,0 +1,68 @@
+// Devices and buffers.
+#include "stand_in.h"
+
+enum { LARGEST_BUFFER = 1 << 30, PRIVATE = 2 << 4 };
+
+static void destroy_buffer(void *self) { tp_release(((buffer *)self)->memory); }
+
+static void *contents(SELF(buffer)) {
+    REQUIRE(!self->is_private, "the host cannot reach a private buffer");
+    return self->memory->memory.host;
+}
+
+KIND(buffer, "MTLBuffer", destroy_buffer, true, METHOD("contents", contents));
+
+static void *new_buffer(SELF(device), unsigned long length, unsigned long mode) {
+    REQUIRE(length && length <= LARGEST_BUFFER, "a buffer cannot have %lu bytes", length);
+    REQUIRE(mode == 0 || mode == PRIVATE, "unknown options for a buffer");
+    tp_buffer *bytes = tp_buffer_new(tp_device_open("cpu"), length, TP_MEMORY_DEVICE);
+    if (!bytes) return NULL;
+    buffer *b = MAKE(buffer);
+    b->device = self;
+    b->memory = bytes;
+    b->is_private = mode;
+    return b;
+}
+
+static void *new_buffer_of(SELF(device), const void *bytes, unsigned long length,
+                           unsigned long mode) {
+    buffer *b = new_buffer(self, selector, length, mode);
+    if (b) memcpy(contents(b, selector), bytes, length);
+    return b;
+}
+
+static void *name_of(SELF(device)) {
+    return new_string(&string_kind, self->is_apples ? "Stand-in for Apple's GPUs"
+                                                    : "Stand-in for a graphics card");
+}
+
+static bool supports(SELF(device), long family) {
+    return family == 5001 || (self->is_apples && family > 1000 && family <= 1008);
+}
+static bool is_unified(SELF(device)) { return self->is_apples; }
+static bool is_low_power(void) { return false; }
+static uint64_t working_set(void) { return 4ul * LARGEST_BUFFER; }
+static unsigned long most_buffer(void) { return LARGEST_BUFFER; }
+static unsigned long most_local(void) { return MOST_LOCAL_BYTES; }
+
+KIND(device, "MTLDevice", NULL, true, METHOD("name", name_of), METHOD("supportsFamily:", supports),
+     METHOD("hasUnifiedMemory", is_unified), METHOD("isLowPower", is_low_power),
+     METHOD("recommendedMaxWorkingSetSize", working_set), METHOD("maxBufferLength", most_buffer),
+     METHOD("maxThreadgroupMemoryLength", most_local),
+     METHOD("newCommandQueueWithMaxCommandBufferCount:", new_queue),
+     METHOD("newBufferWithLength:options:", new_buffer),
+     METHOD("newBufferWithBytes:length:options:", new_buffer_of),
+     METHOD("newLibraryWithSource:options:error:", library_from_source),
+     METHOD("newLibraryWithURL:error:", library_from_url),
+     METHOD("newComputePipelineStateWithFunction:options:reflection:error:", new_pipeline));
+
+TP_API void *MTLCopyAllDevices(void) {
+    list *all = MAKE(list);
+    for (int i = 0; i < 2; i++) {
+        device *d = MAKE(device);
+        d->is_apples = !i;
+        append(all, d);
+        let_go(d);
+    }
+    return all;
+}

@@ -1,0 +1,152 @@
+"""What only the Metal back end has. Off the Mac, it runs against the stand-in in tests/metal."""
+
+import ctypes
+import gc
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tinplate as tp
+from conftest import DEVICES
+from support import KERNELS, i32
+
+STAND_IN = os.environ.get("TINPLATE_METAL_LIBRARY")
+needs_stand_in = pytest.mark.skipif(not STAND_IN, reason="it needs Metal's stand-in")
+ADD = "kernel void add(device int *y, constant int *x) { *y += x[0] + x[2]; }"
+
+
+@pytest.fixture
+def metal():
+    found = [d for d in DEVICES if d.startswith("metal")]
+    return found[-1] if found else pytest.skip("there is no Metal device")
+
+
+def test_files_are_joined_and_mistakes_are_placed(metal, tmp_path):
+    (tmp_path / "once.h").write_text('#pragma once\n#include "once.h"\nconstant int one = 1;')
+    (tmp_path / "bad.h").write_text("\n#include <once.h> // again\n\nint bad() { return nope; }")
+    text = """#if 0
+#include "once.h"
+#include "missing.h"
+#else
+#include "once.h"
+#endif
+#include "bad.h"
+kernel void k(device int *y) { *y = one + VALUE; }"""
+    y = tp.zeros(1, i32, device=metal)
+    with pytest.raises(tp.CompileError, match=r"(?s)bad\.h:4: .*nope.*\nint bad"):
+        tp.compile(text, "msl", metal, {"VALUE": "bad()"}, [tmp_path])
+    (tmp_path / "bad.h").write_text("#include <once.h>\nint good() { return 4; }")
+    with pytest.raises(tp.CompileError, match=r"source:8: .*bad"):
+        tp.compile(text, "msl", metal, {"VALUE": "bad()"}, [tmp_path])
+    tp.compile(text, "msl", metal, {"VALUE": "good()"}, [tmp_path]).kernel("k").launch(y, threads=1)
+    assert int(y) == 5
+
+
+def test_a_compiled_library(metal, tmp_path):
+    source, library = tmp_path / "add.metal", tmp_path / "add.metallib"
+    source.write_text(ADD)
+    if STAND_IN:
+        library.write_text("MTLB" + ADD)
+    else:
+        subprocess.run(["xcrun", "metal", source, "-o", library], check=True)
+    module, y = tp.load_module(library, metal), tp.ones(1, i32, device=metal)
+    assert module.kernel_names == ["add"]
+    module.kernel("add").launch(y, np.array([2, 0, 4], i32).tobytes(), threads=1)
+    assert int(y) == 7
+    command = [os.path.join(os.path.dirname(sys.executable), "tinplate"), "run", library]
+    words = ["--device", metal, "y=i32[1]", "x=i32[3]", "--threads", "1"]
+    assert "y: i32[1] = 0" in subprocess.check_output([*command, *words], text=True)
+    for path, device, error, words in [
+        (source, metal, tp.CompileError, "could not load"),
+        (tmp_path / "none", metal, FileNotFoundError, "none"),
+        (library, "cpu", ValueError, "only Metal"),
+    ]:
+        with pytest.raises(error, match=words):
+            tp.load_module(path, device)
+
+
+def test_what_would_end_the_process_is_an_error(metal):
+    kernel = tp.compile(
+        """[[max_total_threads_per_threadgroup(64)]]
+        kernel void k(device int &y, threadgroup int *room) { y = 3; }""",
+        device=metal,
+    ).kernel("k")
+    y, room = tp.zeros(8, np.uint8, device=metal), tp.Local(16)
+    for args, group, error, words in [
+        ((y, room), 65, ValueError, "64 threads"),
+        ((y[1:], room), 1, ValueError, "multiple of 4"),
+        ((y, tp.Local(1 << 20)), 1, ValueError, "local memory"),
+        ((y,), 1, TypeError, "threadgroup memory"),
+    ]:
+        with pytest.raises(error, match=words):
+            kernel.launch(*args, groups=1, group=group)
+    with pytest.raises(ValueError, match="no flag but"):
+        tp.compile(ADD, device=metal, flags=["-O9"])
+    kernel.launch(y[4:], room, threads=1)
+    assert y.tolist() == [0, 0, 0, 0, 3, 0, 0, 0]
+
+
+@needs_stand_in
+def test_a_fault_is_reported_from_then_on(metal, fresh):
+    script = f"""
+y = tp.asarray([1], device={metal!r})
+module = tp.compile("kernel void page_fault(device long *y) {{}}", device=y.device)
+module.kernel("page_fault").launch(y, threads=1)
+for _ in range(2):
+    try: y.tolist()
+    except tp.DeviceError as error: print(error)"""
+    assert fresh(script).count("Address Fault") == 2
+
+
+@needs_stand_in
+def test_nothing_is_left_behind(metal):
+    def counts():
+        gc.collect()
+        tp.synchronize(metal)
+        tp.device(metal).trim()
+        names = b"Buffer Library ComputePipelineState Function".split()
+        return [ctypes.CDLL(STAND_IN).stand_in_count(b"MTL" + name) for name in names]
+
+    before = counts()
+    module = tp.compile((KERNELS / "row_sums.metal").read_text(), device=metal)
+    x, sums = (tp.asarray(np.ones(n, np.float32), device=metal) for n in (9000, 3))
+    kernel, commands = module.kernel("row_sums", {"squares": True}), tp.Commands(metal)
+    for _ in range(2):
+        commands.launch(kernel, x, sums, np.uint32(3000), groups=3, group=64)
+    for _ in range(3):
+        tp.Queue(metal).submit(commands)
+    assert sums.tolist() == [3000] * 3
+    assert counts() != before
+    del module, x, sums, kernel, commands
+    assert counts() == before
+
+
+@needs_stand_in
+@pytest.mark.parametrize(
+    "calls,words",
+    [
+        ('send(new(b"MTLCompileOptions"), b"setSpeed:")', "does not know the selector"),
+        ('new(b"MTLCompileOptions")', "has leaked"),
+        ('o = new(b"MTLCompileOptions"); send(o, b"release"); send(o, b"release")', "after its"),
+        (
+            'device = send(lib.MTLCopyAllDevices(), b"objectAtIndex:")\n'
+            'queue = send(device, b"newCommandQueueWithMaxCommandBufferCount:", 4)\n'
+            'work = send(queue, b"commandBuffer"); send(work, b"blitCommandEncoder")\n'
+            'send(work, b"commit")',
+            "during encoding",
+        ),
+    ],
+)
+def test_the_stand_in_is_strict(calls, words):
+    script = f"""
+from ctypes import *
+lib = CDLL({STAND_IN!r})
+lib.objc_msgSend.restype = lib.objc_getClass.restype = lib.MTLCopyAllDevices.restype = c_void_p
+send = lambda to, selector, n=0: lib.objc_msgSend(c_void_p(to), selector, c_ulong(n))
+new = lambda name: send(lib.objc_getClass(name), b"alloc")
+lib.objc_autoreleasePoolPush()
+{calls}"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode and words in done.stderr
