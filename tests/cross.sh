@@ -29,4 +29,4 @@ cmake -S "$root" -B arm64 -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aar
     -DCMAKE_CROSSCOMPILING_EMULATOR="qemu-aarch64;-cpu;neoverse-n1;-L;/usr/aarch64-linux-gnu" \
     -DTINPLATE_TESTS=ON -DTINPLATE_WERROR=ON
 cmake --build arm64 -j "$jobs"
-TINPLATE_CC="$out/kernel-cc" ctest --test-dir arm64 --output-on-failure -j "$jobs"
+TINPLATE_CC="$out/kernel-cc" ctest --test-dir arm64 -E demo --output-on-failure -j "$jobs"

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { MOST_RUNS = 50, FEWEST_RUNS = 5 };
 static const double ENOUGH_SECONDS = 0.3;
@@ -13,7 +14,7 @@ typedef struct trial {
     tp_commands *commands; // or else the function, which makes an array from a and b
     tp_array *(*work)(tp_array *a, tp_array *b);
     tp_array *a, *b;
-    double seconds;
+    double seconds, before; // the second is from a saved run, or 0
 } trial;
 
 static double run_once(tp_device *device, const trial *t) {
@@ -34,13 +35,24 @@ static int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+// On a terminal, one line says what is going on. NULL clears it.
+static void show_progress(const char *action, const char *name, size_t runs) {
+    if (!isatty(STDERR_FILENO)) return;
+    fputs("\r\033[K", stderr);
+    if (action) fprintf(stderr, runs ? "%s %.50s: run %zu" : "%s %.50s", action, name, runs);
+}
+
 // The median, after a run that compiles and warms up.
 static void measure(tp_device *device, trial *t) {
     double times[MOST_RUNS], total = 0;
     size_t runs = 0;
+    show_progress("warming up", t->name, 0);
     run_once(device, t);
-    while (runs < FEWEST_RUNS || (runs < MOST_RUNS && total < ENOUGH_SECONDS))
+    while (runs < FEWEST_RUNS || (runs < MOST_RUNS && total < ENOUGH_SECONDS)) {
+        show_progress("timing", t->name, runs + 1);
         total += times[runs++] = run_once(device, t);
+    }
+    show_progress(NULL, NULL, 0);
     qsort(times, runs, sizeof *times, ascending);
     t->seconds = times[runs / 2] > 1e-9 ? times[runs / 2] : 1e-9;
 }
@@ -84,13 +96,17 @@ static void report(const options *o, const tp_device_info *device, const trial *
         if (o->json) {
             printf("%s{\"name\": ", t > trials + 2 ? ", " : "");
             print_json_string(t->name);
-            printf(", \"seconds\": %.6g, \"bytes_per_second\": %.6g, \"flops_per_second\": %.6g}",
+            printf(", \"seconds\": %.6g, \"bytes_per_second\": %.6g, \"flops_per_second\": %.6g",
                    t->seconds, speed, work);
+            if (t->before > 0) printf(", \"speedup\": %.6g", t->before / t->seconds);
+            putchar('}');
             continue;
         }
         printf("%-12s %10.4f ms %9.1f GB/s (%3.0f%%)", t->name, t->seconds * 1e3, speed / 1e9,
                100 * speed / bandwidth);
         if (t->flops > 0) printf(" %10.1f GFLOP/s (%3.0f%%)", work / 1e9, 100 * work / rate);
+        if (t->before > 0) printf("  %.2fx the saved run's speed", t->before / t->seconds);
+        if (o->compare && !(t->before > 0)) printf("  not in the saved run");
         putchar('\n');
     }
     if (o->json) puts("]}");
@@ -100,6 +116,8 @@ void run_benchmarks(const options *o) {
     static job j;
     trial trials[8] = {{0}};
     int count = 2;
+    static char *saved;
+    if (o->compare) saved = read_report(o->compare);
     if (o->file) {
         open_job(&j, o, true);
         j.varied = true;
@@ -118,9 +136,12 @@ void run_benchmarks(const options *o) {
     tp_array *a = varied_array(device, TP_F32, 2, (int64_t[]){rows, 4096}),
              *square = varied_array(device, TP_F32, 2, (int64_t[]){side, side});
     double size = (double)tp_array_size(a);
-    trials[0] = (trial){.bytes = 8 * size, .work = copy, .a = a};
-    trials[1] = (trial){
-        .flops = 2 * (double)(side * side * side), .work = tp_matmul, .a = square, .b = square};
+    trials[0] = (trial){.name = "a copy", .bytes = 8 * size, .work = copy, .a = a};
+    trials[1] = (trial){.name = "a product",
+                        .flops = 2 * (double)(side * side * side),
+                        .work = tp_matmul,
+                        .a = square,
+                        .b = square};
     if (!o->file) {
         trials[count++] = (trial){.name = "add",
                                   .bytes = 12 * size,
@@ -136,6 +157,9 @@ void run_benchmarks(const options *o) {
         trials[count++] = (trial){.name = "softmax", .bytes = 8 * size, .work = softmax, .a = a};
     }
     for (int i = 0; i < count; i++) measure(device, &trials[i]);
+    for (int i = 2; saved && i < count; i++)
+        trials[i].before = saved_seconds(saved, trials[i].name);
+    free(saved);
     report(o, info, trials, count);
     tp_release(trials[2].commands);
     close_job(&j);

@@ -14,7 +14,7 @@ typedef struct assignment {
 } assignment;
 
 typedef struct options {
-    const char *file, *kernel, *device, *target, *backend;
+    const char *file, *kernel, *device, *target, *backend, *compare;
     bool json;
     double flops;
     tp_launch_options grid;
@@ -67,6 +67,13 @@ void prepare_job(job *j);
 // Launches or records it. Outputs that it allocates join the arguments.
 void launch_job(job *j, tp_commands *commands);
 tp_array *varied_array(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape);
+
+// ---- saved.c ----
+
+// The text of a report that `bench --json` printed. The caller frees it.
+char *read_report(const char *path);
+// The time of one of its results, or 0 if it has none of that name.
+double saved_seconds(const char *report, const char *name);
 
 // ---- The commands ----
 

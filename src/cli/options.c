@@ -38,6 +38,7 @@ static void set_option(options *o, const char *flag, char *value) {
     if (IS("--device")) o->device = value;
     if (IS("--target")) o->target = value;
     if (IS("--backend")) o->backend = value;
+    if (IS("--compare")) o->compare = value;
     if (IS("--out")) o->outputs[o->output_count++] = split(value);
     if (IS("-D")) append(o->defines, value);
     if (IS("-I")) append(o->include_dirs, value);

@@ -154,7 +154,30 @@ static void rewrite_choice(msl_unit *u, int question) {
     }
 }
 
+// Only some lanes reach what follows `&&`, `||` or a side of `?:`, so its simd functions are apart.
+static void mark_part(msl_unit *u, const declaration *d, int first, int last) {
+    if (last < first || !is_collective(u, first, last)) return;
+    add_before(u, first, SPELL(u, "TP_PART(%d,", first - d->first));
+    add_after(u, last, ")");
+}
+
+static void mark_parts(msl_unit *u, const declaration *d, int i) {
+    int end = end_of_side(u, i + 1);
+    if (!is(u, i, "?")) {
+        int looser = find_word(u, i + 1, end, " && || ? = { ");
+        mark_part(u, d, i + 1, (looser < 0 ? end : looser) - 1);
+    } else if (is(u, end, ":")) {
+        mark_part(u, d, i + 1, end - 1);
+        mark_part(u, d, end + 1, end_of_side(u, end + 1) - 1);
+    }
+}
+
 void rewrite_choices(msl_unit *u, const declaration *d) {
-    for (int i = d->last; i > d->first; i--)
-        if (is(u, i, "?") && *u->words[i].text) rewrite_choice(u, i);
+    bool lanes_meet = is_collective(u, d->first, d->last);
+    for (int i = d->last; i > d->first; i--) {
+        if (!*u->words[i].text) continue;
+        if (lanes_meet && is_any(u, i, " ? && || ") && !is(u, u->words[i].parent, "<"))
+            mark_parts(u, d, i);
+        if (is(u, i, "?")) rewrite_choice(u, i);
+    }
 }

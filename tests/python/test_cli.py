@@ -91,11 +91,14 @@ def test_every_example_builds_for_every_back_end(cli, file):
         assert "is fine" in cli("check", file, "--backend", backend, *sizes)
 
 
-def test_bench(cli, device):
-    words = ["a=f32[128,64]", "b=f32[64,128]", "--flops", 2**21, "--device", device, "--json"]
-    report = json.loads(cli("bench", KERNELS / "matmul.tile", *words))
+def test_bench(cli, tmp_path):
+    words = [KERNELS / "matmul.tile", "a=f32[128,64]", "b=f32[64,128]", "--flops", 2**21]
+    saved = [{"seconds": 7, "name": "mat"}, {"seconds": 3, "name": "matmul"}]
+    (tmp_path / "saved.json").write_text(json.dumps({"results": saved}, indent=2))
+    report = json.loads(cli("bench", *words, "--json", "--compare", tmp_path / "saved.json"))
     (result,) = report["results"]
     assert result["flops_per_second"] * result["seconds"] == pytest.approx(2**21, rel=1e-4)
+    assert result["speedup"] * result["seconds"] == pytest.approx(3, rel=1e-4)
     assert report["ceilings"]["bytes_per_second"] > 0
 
 
@@ -110,6 +113,7 @@ def test_failures_exit_with_1_and_wrong_usage_with_2(cli, tmp_path):
         (1, ["run", axpy, "x=missing.npy"], "missing.npy"),
         (1, ["run", axpy, "x=f32[2]", "y=f32[2]"], "`alpha` is missing"),
         (1, ["run", axpy, "--device", "cuda:99"], "cuda:99"),
+        (1, ["bench", "--compare", "bad.tile"], "bad.tile is not what"),
         (2, [], "give a command"),
         (2, ["fly"], "fly"),
         (2, ["run"], "kernel file"),

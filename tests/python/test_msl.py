@@ -335,6 +335,18 @@ def test_lanes_part_and_meet_again(lanes):
         assert row == (branch, 32, 8, loop, 10 * (i < 10), 32, 31 * (i >= 16), 20 if i < 20 else -1)
 
 
+def test_lanes_part_within_an_expression(lanes):
+    got = lanes(
+        """show(i < 5 ? simd_sum(1) : i % 2 ? count() : -simd_sum(1));
+        show(simd_sum(i < 3 ? simd_sum(10) : 1));
+        show(i < 7 && simd_sum(1) == 7); show((i < 7 || count() == 25) + count());""",
+        32,
+        "int count() { return simd_sum(1); }",
+    )
+    for i, row in enumerate(zip(*got, strict=True)):
+        assert row == (5 if i < 5 else 14 if i % 2 else -13, 119, i < 7, 33)
+
+
 @pytest.mark.parametrize("name,dtype", [("float", f32), ("half", f16)])
 def test_simdgroup_matrices(build, put, rng, name, dtype):
     x, y = rng.integers(-4, 5, (16, 24)).astype(dtype), put(np.zeros((3, 8, 8)), f32)

@@ -14,6 +14,7 @@
 #define TP_LIBM(name) __builtin_##name##f
 #define TP_AT(position) tp::reach(position);
 #define TP_NEST tp::nest tp_nest;
+#define TP_PART(position, ...) tp::rejoin((tp::part(position), (__VA_ARGS__)))
 #define TP_THEN(position)             \
     if (tp::reach(position), false) { \
     } else
@@ -106,6 +107,9 @@ TP_INLINE unsigned long &step() {
 }
 
 TP_INLINE void reach(unsigned position) { step() = (unsigned long)position << 32; }
+
+TP_INLINE void part(unsigned position) { worker.current->depth++, reach(position); }
+template <class T> TP_INLINE T rejoin(T value) { return worker.current->depth--, value; }
 
 struct nest {
     TP_INLINE nest() { worker.current->depth++, step() = 0; }

@@ -6,6 +6,7 @@
 #define TP_LIBM(name) ::name##f
 #define TP_AT(position)
 #define TP_NEST
+#define TP_PART(position, ...) (__VA_ARGS__)
 #define TP_THEN(position)
 #define TP_TRIP
 
