@@ -173,14 +173,15 @@ static const char *device_for(const char *language) {
 
 void prepare_job(job *j) {
     const options *o = j->options;
-    if (j->native.language && !o->grid.threads[0] == !o->grid.groups[0])
+    const char *language = j->native.language;
+    if (language && !o->grid.threads[0] == !o->grid.groups[0])
         wrong_usage("a native kernel needs either --threads or --groups");
-    if (!j->native.language && (o->grid.threads[0] || o->grid.groups[0] || o->grid.group[0]))
+    if (!language && (o->grid.threads[0] || o->grid.groups[0] || o->grid.group[0]))
         wrong_usage(
             "a tile kernel has its own grid, so it takes no --threads, --groups or --group");
-    if (!j->native.language) parse_kernel(j, o->kernel);
-    j->device = checked(tp_device_open(o->device ? o->device : device_for(j->native.language)));
-    if (j->kernel) {
+    if (!language) parse_kernel(j, o->kernel);
+    j->device = checked(tp_device_open(o->device ? o->device : device_for(language)));
+    if (!language) {
         bind_constants(j, false);
         return;
     }
@@ -197,8 +198,8 @@ void prepare_job(job *j) {
     for (int i = 0; i < o->value_count; i++) {
         if (is_constant(module, o->values[i].name)) continue;
         tp_arg arg = native_argument(j, o->values[i].value);
-        bool fills_slot = arg.kind == TP_ARG_LOCAL && !strcmp(j->native.language, "msl");
-        if (strcmp(j->native.language, "cuda") != 0 && !fills_slot) arg.name = o->values[i].name;
+        bool fills_slot = arg.kind == TP_ARG_LOCAL && !strcmp(language, "msl");
+        if (strcmp(language, "cuda") != 0 && !fills_slot) arg.name = o->values[i].name;
         add_argument(j, o->values[i].name, arg);
     }
     tp_release(module);

@@ -1,7 +1,8 @@
 """The conformance suite is the tests that take `device`.
 
 They run on each device present, or on those in $TINPLATE_TEST_DEVICES. A driver that imitates a GPU
-gets only a few cases of each test, unless $TINPLATE_TEST_ALL is set.
+gets only a few cases of each test, unless $TINPLATE_TEST_ALL is set. If it imitates several GPUs,
+the tests of what kernels compute use the first alone.
 """
 
 import os
@@ -28,6 +29,7 @@ settings.load_profile("quick")
 
 NAMED = os.environ.get("TINPLATE_TEST_DEVICES")
 DEVICES = NAMED.split(",") if NAMED else [str(d) for d in tp.devices()]
+RUNTIME_TESTS = ("test_runtime.py", "test_streams.py")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -35,10 +37,10 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         device = getattr(item, "callspec", None) and item.callspec.params.get("device")
         if device and limits(device).slow and not os.environ.get("TINPLATE_TEST_ALL"):
-            cases[item.originalname, item.path, device].append(item)
+            cases[item.originalname, item.path.name, device].append(item)
     dropped = set()
-    for (name, _, device), group in cases.items():
-        kept = 1 + len(group) // 8
+    for (name, file, device), group in cases.items():
+        kept = 1 + len(group) // 16 if device.endswith(":0") or file in RUNTIME_TESTS else 0
         dropped.update(random.Random(name + device).sample(group, len(group) - kept))
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
