@@ -28,8 +28,8 @@ static void require(bool worked) {
 }
 
 static double number(tp_array *x) {
-    double value;
-    require(tp_to_host(tp_astype(x, TP_F64), &value, sizeof value) == TP_OK);
+    float value;
+    require(tp_to_host(tp_astype(x, TP_F32), &value, sizeof value) == TP_OK);
     return value;
 }
 
@@ -51,8 +51,8 @@ static examples load(tp_device *device, const char *folder, const char *part) {
 
 // The weights start at scattered values, scaled so that a layer keeps the size of its input.
 static layer new_layer(tp_device *device, int64_t inputs, int64_t outputs) {
-    tp_array *steps = tp_arange(device, TP_F64, inputs * outputs);
-    tp_array *scattered = tp_astype(tp_sin(tp_square(steps)), TP_F32);
+    tp_array *steps = tp_arange(device, TP_F32, inputs * outputs);
+    tp_array *scattered = tp_sin(tp_square(steps));
     tp_array *weights = tp_multiply(scattered, tp_float(sqrt(2 / (double)inputs)));
     return (layer){tp_reshape(weights, 2, (int64_t[]){inputs, outputs}),
                    tp_zeros(device, TP_F32, 1, &outputs)};

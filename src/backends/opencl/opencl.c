@@ -11,6 +11,7 @@ typedef struct opencl_function {
     cl_kernel kernel;
     const parameter *parameters;
     int parameter_count;
+    size_t last_threads, last_group; // of its latest launch
 } opencl_function;
 
 // ---- Memory and kernels ----
@@ -89,8 +90,18 @@ static int set_pointer(cl_kernel kernel, uint32_t index, const binding_place *pl
     return status ? status : cl.clSetKernelArg(kernel, index, sizeof(cl_mem), part);
 }
 
-static int launch(cl_command_queue queue, const command *c) {
-    const opencl_function *f = c->function;
+// PoCL compiles a kernel again for a launch of a new shape, on a thread that crashes if the process
+// exits meanwhile. So such a launch is waited for.
+static int await_compiling(cl_command_queue queue, opencl_function *f, size_t threads,
+                           size_t group) {
+    if (threads == f->last_threads && group == f->last_group) return 0;
+    f->last_threads = threads;
+    f->last_group = group;
+    return cl.clFinish(queue);
+}
+
+static int launch(const opencl_device *d, cl_command_queue queue, const command *c) {
+    opencl_function *f = c->function;
     cl_mem parts[MAX_BINDINGS];
     const char *scalar = c->scalars;
     int status = 0, bound = 0;
@@ -117,6 +128,8 @@ static int launch(cl_command_queue queue, const command *c) {
     if (!status)
         status =
             cl.clEnqueueNDRangeKernel(queue, f->kernel, rank, NULL, threads, group, 0, NULL, NULL);
+    if (!status && d->facts.is_software)
+        status = await_compiling(queue, f, threads[0] * threads[1] * threads[2], group[0]);
     while (bound--)
         if (parts[bound]) cl.clReleaseMemObject(parts[bound]);
     return status;
@@ -152,11 +165,11 @@ static int write_bytes(cl_command_queue queue, const binding_place *to, const vo
     return status;
 }
 
-static tp_status submit(UNUSED void *device, void *queue, const command *c) {
+static tp_status submit(void *device, void *queue, const command *c) {
     const binding_place *to = c->bindings;
     int status = 0;
     switch (c->kind) {
-    case COMMAND_LAUNCH: status = launch(queue, c); break;
+    case COMMAND_LAUNCH: status = launch(device, queue, c); break;
     case COMMAND_COPY: status = copy(queue, to, &c->bindings[1], c->size); break;
     case COMMAND_FILL:
         status = cl.clEnqueueFillBuffer(queue, to->handle, &c->value, 1, to->offset, c->size, 0,
