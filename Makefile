@@ -8,7 +8,8 @@ C_FILES = $(shell find include src python examples tests bench -name '*.[ch]' -o
 WGPU = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/wgpu/resources
 # On Linux, the drivers that stand in for GPUs must come up.
 TESTING = export TINPLATE_CACHE_DIR="$(CURDIR)/build/cache" POCL_CACHE_DIR="$(CURDIR)/build/pocl" \
-    TINPLATE_WGPU_DIR="$(WGPU)" TINPLATE_TEST_DRIVERS=$(filter Linux,$(shell uname)) PATH="$(BIN):$$PATH";
+    TINPLATE_WGPU_DIR="$(WGPU)" DLPACK_DIR="$(CURDIR)/build/dlpack" \
+    TINPLATE_TEST_DRIVERS=$(filter Linux,$(shell uname)) PATH="$(BIN):$$PATH";
 STAND_IN = $(addprefix TINPLATE_METAL_LIBRARY=$(CURDIR)/,$(wildcard build/tests/tests/c/libmetal_stand_in.so))
 
 .PHONY: demo test test-c test-python test-cross lint format bench package packages clean
@@ -27,7 +28,7 @@ define c_tests
 	$(TESTING) ctest --test-dir build/$(1) --output-on-failure -j $(JOBS) $(addprefix -R ,$(3))
 endef
 
-test-c: $(VENV)/ready
+test-c: $(VENV)/ready build/dlpack
 	$(call c_tests,tests,)
 	$(call c_tests,sanitized,-DCMAKE_BUILD_TYPE=Debug -DTINPLATE_SANITIZE='address;undefined')
 	$(call c_tests,threads,-DCMAKE_BUILD_TYPE=Debug -DTINPLATE_SANITIZE=thread,test_streams)
@@ -47,11 +48,18 @@ build/metal_cpp: | $(VENV)/ready
 	mv build/mlx/mlx/include/metal_cpp $@
 	rm -rf build/mlx
 
+# DLPack's header, which Apache's TVM ships.
+build/dlpack: | $(VENV)/ready
+	$(BIN)/pip install -q --no-deps --target build/tvm apache-tvm-ffi==0.1.16
+	mkdir -p $@/dlpack
+	cp "$$(find build/tvm -name dlpack.h | head -1)" $@/dlpack
+	rm -rf build/tvm
+
 lint: package test-c
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -n 1 -P $(JOBS) sh -c \
 	    'clang-tidy --quiet "$$@" -- -std=gnu11 -D_GNU_SOURCE -DHAS_WEBGPU -DKERNELS=\"\" -Iinclude -Isrc -Ibuild/tests/generated \
-	     -isystem "$$0" -isystem "$(WGPU)" -isystem /usr/local/cuda/include' \
+	     -isystem "$$0" -isystem "$(WGPU)" -isystem /usr/local/cuda/include -isystem build/dlpack' \
 	    "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

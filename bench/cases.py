@@ -17,6 +17,8 @@ class Case:
     dtype: type = np.float32
     fusable: bool = False  # so torch.compile is a peer too
     tile: str = ""  # a kernel's source, which tinplate runs in place of `work`
+    prepare: Callable | None = None  # turns the last input into what `work` needs, on the host
+    is_random: bool = False  # so that libraries agree only in mean and deviation
     calls: int = 0  # in each timing, if the usual number is too few
 
 
@@ -46,6 +48,27 @@ def product(xp, a, b):
     return a @ b
 
 
+def scattered(x):
+    return np.random.default_rng(0).integers(0, x.size, x.size)
+
+
+def sort(xp, x):
+    return xp.sort(x)[0] if xp.__name__ == "torch" else xp.sort(x)
+
+
+def draw(kind: str, size: int):
+    generators = {}
+
+    def work(xp):
+        if xp.__name__ == "torch":
+            return (xp.rand if kind == "random" else xp.randn)(size, device="cuda")
+        if xp not in generators:
+            generators[xp] = xp.random.default_rng(0)
+        return getattr(generators[xp], kind)(size, np.float32)
+
+    return work
+
+
 def source(name: str) -> str:
     return (KERNELS / f"{name}.tile").read_text()
 
@@ -56,6 +79,7 @@ def cases(gpu: bool, shrink: int) -> list[Case]:
     square, flat, rows = (side, side), (side * side,), (side * side // 4096, 4096 - shrink)
     tuned = source("matmul").replace("BK = 32", "BK in (64, 128)")
     tuned = tuned.replace("BM = 64", "BM in (128, 256)").replace("BN = 64", "BN in (128, 256)")
+    quarter = (side * side // 4,)
     pair = [(inner, inner)] * 2
     return [
         Case("add", lambda xp, a, b: a + b, [flat, flat]),
@@ -72,5 +96,13 @@ def cases(gpu: bool, shrink: int) -> list[Case]:
         Case("matmul", product, pair),
         Case("softmax.tile", softmax, [rows], fusable=True, tile=source("softmax")),
         Case("matmul.tile", product, pair, np.float16 if gpu else np.float32, tile=tuned),
+        Case("cumsum", lambda xp, x: xp.cumsum(x, 0), [flat], prepare=np.sign),
+        Case("gather", lambda xp, x, at: x[at], [flat, quarter], prepare=scattered),
+        Case("row gather", lambda xp, x, at: x[at], [square, (side,)], prepare=scattered),
+        Case("mask", lambda xp, x, keep: x[keep], [flat, flat], prepare=lambda x: x > 0),
+        Case("concat", lambda xp, a, b: xp.concatenate([a, b]), [flat, flat]),
+        Case("uniform", draw("random", *flat), [], is_random=True),
+        Case("normal", draw("standard_normal", *flat), [], is_random=True),
+        Case("sort", sort, [quarter]),
         Case("add of 1,000", lambda xp, x: x + x, [(1000,)], calls=5000),
     ]

@@ -4,6 +4,7 @@ Each time is the median of seven rounds, taken in turns, by the wall clock, up t
 """
 
 import argparse
+import os
 import statistics
 import time
 
@@ -52,6 +53,8 @@ def race(case: Case, device: tp.Device, pool) -> dict[str, float]:
         pool[i, :n].reshape(case.shapes[i]).astype(case.dtype, copy=False)
         for i, n in enumerate(sizes)
     ]
+    if case.prepare:
+        hosts[-1] = case.prepare(hosts[-1])
     arrays = [tp.asarray(host, device=device) for host in hosts]
     kernel = tp.kernel(case.tile) if case.tile else lambda *args: case.work(tp, *args)
     peers, wait = (
@@ -61,7 +64,9 @@ def race(case: Case, device: tp.Device, pool) -> dict[str, float]:
     want = next(iter(peers.values()))()
     want = np.asarray(want.cpu() if gpu else want).ravel()[-100_000:].astype(float)
     got = tp.to_numpy(kernel(*arrays).ravel()[-100_000:])
-    if not np.linalg.norm(got - want) <= 1e-2 * np.linalg.norm(want):
+    if case.is_random:
+        got, want = (np.array([x.mean(), x.std()]) for x in (got, want))
+    if not np.linalg.norm(got - want) <= (3e-2 if case.is_random else 1e-2) * np.linalg.norm(want):
         raise SystemExit(f"{case.name}: tinplate and its peer disagree")
 
     jobs = {"tinplate": lambda: tp.eval(kernel(*arrays)), **peers}
@@ -95,17 +100,18 @@ def draw(results: dict[str, dict[str, float]], title: str, path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", help="default: the best")
-    parser.add_argument("--only", default="", help="the cases with this in their name")
+    parser.add_argument("--only", default="", help="the cases with these in their names: a,b")
     parser.add_argument("--shrink", type=int, default=0, help="take this from every side")
     parser.add_argument("--chart", help="a picture to draw, such as speed.png")
     options = parser.parse_args()
     device = tp.device(options.device)
+    os.environ["TINPLATE_DEVICE"] = device.id  # for the cases that make their own arrays
     chosen = [
         case
         for case in cases(device.backend == "cuda", options.shrink)
-        if options.only in case.name
+        if any(part in case.name for part in options.only.split(","))
     ]
-    longest = max(int(np.prod(shape)) for case in chosen for shape in case.shapes)
+    longest = max((int(np.prod(shape)) for case in chosen for shape in case.shapes), default=0)
     pool = np.random.default_rng(0).standard_normal((2, longest), np.float32)
 
     results = {}

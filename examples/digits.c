@@ -49,12 +49,11 @@ static examples load(tp_device *device, const char *folder, const char *part) {
     return loaded;
 }
 
-// The weights start at scattered values, scaled so that a layer keeps the size of its input.
+// The weights start at random, scaled so that a layer keeps the size of its input.
 static layer new_layer(tp_device *device, int64_t inputs, int64_t outputs) {
-    tp_array *steps = tp_arange(device, TP_F32, inputs * outputs);
-    tp_array *scattered = tp_sin(tp_square(steps));
-    tp_array *weights = tp_multiply(scattered, tp_float(sqrt(2 / (double)inputs)));
-    return (layer){tp_reshape(weights, 2, (int64_t[]){inputs, outputs}),
+    static tp_generator generator = {.seed = 1};
+    tp_array *drawn = tp_random_normal(&generator, device, TP_F32, 2, (int64_t[]){inputs, outputs});
+    return (layer){tp_multiply(drawn, tp_float(sqrt(1 / (double)inputs))),
                    tp_zeros(device, TP_F32, 1, &outputs)};
 }
 

@@ -3,6 +3,7 @@
 // Elementwise work and reductions are recorded, and run as fused kernels when a value is needed.
 // Mistakes in shapes and types are reported at the call. Each function that returns an array
 // returns a new reference, which the thread's innermost open scope owns, or else you do.
+// compute.h has the arithmetic.
 #ifndef TINPLATE_ARRAY_H
 #define TINPLATE_ARRAY_H
 
@@ -35,16 +36,22 @@ TP_API int64_t tp_array_size(const tp_array *x);
 TP_API const int64_t *tp_array_shape(const tp_array *x);
 TP_API const int64_t *tp_array_strides(const tp_array *x); // in elements
 
+// The type that arithmetic on these arrays gives; TP_NO_DTYPE on failure.
+TP_API tp_dtype tp_result_type(int count, tp_array *const *arrays);
+// Whether two arrays have an element in common. If finding out would take too long, it says yes.
+TP_API bool tp_shares_memory(const tp_array *x, const tp_array *y);
+
 // ---- Making arrays ----
 
 // Numbers that take their type and device from the arrays that they meet, as Python's numbers do
-// in NumPy. Alone they are bool, i64, u64 and f64 arrays of rank 0 on the CPU.
+// in NumPy. Alone they are bool, i64, u64, f64 and c128 arrays of rank 0 on the CPU.
 TP_API tp_array *tp_bool(bool value);
 TP_API tp_array *tp_int(int64_t value);
 TP_API tp_array *tp_uint(uint64_t value);
 TP_API tp_array *tp_float(double value);
+TP_API tp_array *tp_complex(double real, double imaginary);
 
-// TP_NO_DTYPE means f64, or for tp_full the type of `value`, which is one of the numbers above.
+// TP_NO_DTYPE means f64, or for tp_full the type of `value`, which is broadcast.
 TP_API tp_array *tp_empty(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape);
 TP_API tp_array *tp_zeros(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape);
 TP_API tp_array *tp_ones(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape);
@@ -52,6 +59,11 @@ TP_API tp_array *tp_full(tp_device *device, tp_dtype dtype, int rank, const int6
                          tp_array *value);
 // 0, 1, ..., count - 1. TP_NO_DTYPE means i64.
 TP_API tp_array *tp_arange(tp_device *device, tp_dtype dtype, int64_t count);
+// Evenly spaced values from one number to another. TP_NO_DTYPE means f64, or c128.
+TP_API tp_array *tp_linspace(tp_device *device, tp_dtype dtype, tp_array *start, tp_array *stop,
+                             int64_t count, bool endpoint);
+// Ones on diagonal k, which is above the main one if k is positive.
+TP_API tp_array *tp_eye(tp_device *device, tp_dtype dtype, int64_t rows, int64_t cols, int64_t k);
 
 // A copy of row-major host data.
 TP_API tp_array *tp_from_host(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape,
@@ -90,6 +102,18 @@ TP_API tp_array *tp_select(tp_array *x, int axis, int64_t index);
 TP_API tp_array *tp_expand_dims(tp_array *x, int axis);
 // Axis i of the result is axes[i] of x.
 TP_API tp_array *tp_permute_dims(tp_array *x, int count, const int *axes);
+// Axis from[i] goes to to[i], and the others keep their order.
+TP_API tp_array *tp_moveaxis(tp_array *x, int count, const int *from, const int *to);
+// These drop axes of size 1, and reverse axes. NULL means all.
+TP_API tp_array *tp_squeeze(tp_array *x, int count, const int *axes);
+TP_API tp_array *tp_flip(tp_array *x, int count, const int *axes);
+// Drops two axes, and adds their diagonal k as the last.
+TP_API tp_array *tp_diagonal(tp_array *x, int64_t k, int first_axis, int second_axis);
+// Each run of `size` elements on an axis, along a new last axis. It cannot be written to.
+TP_API tp_array *tp_sliding_window(tp_array *x, int axis, int64_t size);
+// The parts of complex numbers. A real array's imaginary part is zeros, which cannot be written to.
+TP_API tp_array *tp_real(tp_array *x);
+TP_API tp_array *tp_imag(tp_array *x);
 // Swaps the last two axes.
 TP_API tp_array *tp_matrix_transpose(tp_array *x);
 // The result cannot be written to.
@@ -99,7 +123,8 @@ TP_API tp_array *tp_reshape(tp_array *x, int rank, const int64_t *shape);
 
 // ---- Copies and writes ----
 
-// A row-major copy of x, as another type, or on another device.
+// A row-major copy of x, as another type, or on another device. Complex numbers cannot be cast to
+// real ones, apart from bool.
 TP_API tp_array *tp_copy(tp_array *x);
 TP_API tp_array *tp_astype(tp_array *x, tp_dtype dtype);
 TP_API tp_array *tp_to_device(tp_array *x, tp_device *device);
@@ -112,72 +137,72 @@ TP_API tp_status tp_assign(tp_array *x, tp_array *value);
 TP_API tp_status tp_update(tp_array *x, tp_array *(*operation)(tp_array *, tp_array *),
                            tp_array *value);
 
-// ---- Elementwise functions ----
-// Each is tp_NAME, and is the Array API standard's function of that name. The lists are macros so
-// that bindings to other languages can be generated from them.
+// ---- Indexing ----
 
+typedef enum tp_key_kind {
+    TP_KEY_SLICE,    // as tp_slice
+    TP_KEY_INTEGER,  // as tp_select, at `start`
+    TP_KEY_ARRAY,    // integers that give positions on one axis, or bools that mask their own axes
+    TP_KEY_NEW_AXIS, // of size 1
+    TP_KEY_ELLIPSIS, // all of as many axes as the other keys leave
+} tp_key_kind;
+
+typedef struct tp_key {
+    tp_key_kind kind;
+    int64_t start, stop, step;
+    tp_array *array;
+} tp_key;
+
+// NumPy's x[2, 1:9:2, :, rows] is
+// tp_get(x, TP_KEYS(TP_AT(2), TP_RANGE(1, 9, 2), TP_ALL, TP_BY(rows))).
 // clang-format off
-#define TP_UNARY_FUNCTIONS(X)                                                                     \
-    X(abs) X(acos) X(acosh) X(asin) X(asinh) X(atan) X(atanh) X(bitwise_invert) X(ceil) X(cos)    \
-    X(cosh) X(erf) X(exp) X(expm1) X(floor) X(isfinite) X(isinf) X(isnan) X(log) X(log10)         \
-    X(log1p) X(log2) X(logical_not) X(negative) X(positive) X(reciprocal) X(round) X(sign)        \
-    X(signbit) X(sin) X(sinh) X(sqrt) X(square) X(tan) X(tanh) X(trunc)
-#define TP_BINARY_FUNCTIONS(X)                                                                    \
-    X(add) X(atan2) X(bitwise_and) X(bitwise_left_shift) X(bitwise_or) X(bitwise_right_shift)     \
-    X(bitwise_xor) X(copysign) X(divide) X(equal) X(floor_divide) X(greater) X(greater_equal)     \
-    X(hypot) X(less) X(less_equal) X(logaddexp) X(logical_and) X(logical_or) X(logical_xor)       \
-    X(maximum) X(minimum) X(multiply) X(nextafter) X(not_equal) X(pow) X(remainder) X(subtract)
+#define TP_AT(index) {TP_KEY_INTEGER, (index), 0, 0, NULL}
+#define TP_RANGE(start, stop, step) {TP_KEY_SLICE, (start), (stop), (step), NULL}
+#define TP_ALL TP_RANGE(0, INT64_MAX, 1)
+#define TP_BY(array) {TP_KEY_ARRAY, 0, 0, 0, (array)}
+#define TP_NEW_AXIS {TP_KEY_NEW_AXIS, 0, 0, 0, NULL}
+#define TP_ELLIPSIS {TP_KEY_ELLIPSIS, 0, 0, 0, NULL}
+#define TP_KEYS(...) (int)(sizeof((tp_key[]){__VA_ARGS__}) / sizeof(tp_key)), (tp_key[]){__VA_ARGS__}
 // clang-format on
 
-#define TP_DECLARE(name) TP_API tp_array *tp_##name(tp_array *x);
-TP_UNARY_FUNCTIONS(TP_DECLARE)
-#undef TP_DECLARE
-#define TP_DECLARE(name) TP_API tp_array *tp_##name(tp_array *x, tp_array *y);
-TP_BINARY_FUNCTIONS(TP_DECLARE)
-#undef TP_DECLARE
+// x[keys], by NumPy's rules. It is a copy if a key is an array, or if integers pick one element,
+// and otherwise a view. A position that is out of range in an array is an error once a value that
+// depends on it is read, written into an array, or given to a kernel.
+TP_API tp_array *tp_get(tp_array *x, int count, const tp_key *keys);
+// x[keys] = value. Where a position is repeated, the last value stays. A failure changes nothing.
+TP_API tp_status tp_set(tp_array *x, int count, const tp_key *keys, tp_array *value);
+// x[keys] += value, once for each time that a position occurs. It needs atomics on x's type.
+TP_API tp_status tp_add_at(tp_array *x, int count, const tp_key *keys, tp_array *value);
 
-TP_API tp_array *tp_where(tp_array *condition, tp_array *x, tp_array *y);
+TP_API tp_array *tp_take(tp_array *x, tp_array *indices, int axis);
+// The indices have x's rank, and broadcast with it on the other axes.
+TP_API tp_array *tp_take_along_axis(tp_array *x, tp_array *indices, int axis);
+TP_API tp_status tp_put_along_axis(tp_array *x, tp_array *indices, tp_array *value, int axis);
 
-// ---- Reductions and products ----
+// ---- Joining and rearranging ----
+// Each gives a new array, as NumPy's function of that name does.
 
-// Which axes a reduction removes. NULL, like a zeroed struct, means all of them.
-typedef struct tp_reduce_options {
-    const int *axes; // NULL for all; with a count of 0, none
-    int count;
-    bool keepdims;  // leave each reduced axis in place, with size 1
-    tp_dtype dtype; // tp_sum, tp_prod and tp_mean cast to this type first
-    uint64_t reserved[4];
-} tp_reduce_options;
+TP_API tp_array *tp_concat(int count, tp_array *const *arrays, int axis);
+TP_API tp_array *tp_stack(int count, tp_array *const *arrays, int axis);
+TP_API tp_array *tp_roll(tp_array *x, int64_t shift, int axis);
+// `repeats` is one number, or one for each position on the axis.
+TP_API tp_array *tp_repeat(tp_array *x, tp_array *repeats, int axis);
+TP_API tp_array *tp_tile(tp_array *x, int count, const int64_t *repetitions);
+// Zeros above, or below, diagonal k of the last two axes.
+TP_API tp_array *tp_tril(tp_array *x, int64_t k);
+TP_API tp_array *tp_triu(tp_array *x, int64_t k);
 
-// In C, tp_sum(x, TP_AXIS(1)) reduces one axis, and tp_sum(x, TP_KEEP_AXIS(1)) leaves it as size 1.
-#define TP_AXIS(axis) (&(tp_reduce_options){.axes = (int[]){(axis)}, .count = 1})
-#define TP_KEEP_AXIS(axis) \
-    (&(tp_reduce_options){.axes = (int[]){(axis)}, .count = 1, .keepdims = true})
+typedef enum tp_pad_mode {
+    TP_PAD_CONSTANT,
+    TP_PAD_EDGE,      // a a | a b c | c c
+    TP_PAD_REFLECT,   // c b | a b c | b a
+    TP_PAD_SYMMETRIC, // b a | a b c | c b
+    TP_PAD_WRAP,      // b c | a b c | a b
+} tp_pad_mode;
 
-// Each is tp_NAME. argmax and argmin give the first position, as an i64 that counts through the
-// reduced axes in row-major order. They, max and min treat NaN as the extreme value.
-#define TP_REDUCTIONS(X) X(sum) X(prod) X(mean) X(max) X(min) X(argmax) X(argmin) X(any) X(all)
-
-#define TP_DECLARE(name) TP_API tp_array *tp_##name(tp_array *x, const tp_reduce_options *options);
-TP_REDUCTIONS(TP_DECLARE)
-#undef TP_DECLARE
-
-// NumPy's matmul: vectors, matrices, and batches of matrices that broadcast.
-TP_API tp_array *tp_matmul(tp_array *x, tp_array *y);
-
-// How a product of f32 matrices may be computed. docs/numerics.md gives the errors.
-typedef enum tp_precision {
-    TP_PRECISION_DEFAULT, // as accurate as the next, but it may keep only 22 bits of an element
-    TP_PRECISION_FLOAT32, // plain float32 arithmetic
-    TP_PRECISION_TF32,    // it may keep only 11 bits of an element, where that is faster
-} tp_precision;
-
-typedef struct tp_matmul_options {
-    tp_precision precision;
-    uint64_t reserved[4];
-} tp_matmul_options;
-
-TP_API tp_array *tp_matmul_with(tp_array *x, tp_array *y, const tp_matmul_options *options);
+// Axis i gains before[i] and after[i] elements. Only TP_PAD_CONSTANT reads `value`.
+TP_API tp_array *tp_pad(tp_array *x, const int64_t *before, const int64_t *after, tp_pad_mode mode,
+                        tp_array *value);
 
 TP_END_C
 

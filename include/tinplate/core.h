@@ -69,9 +69,11 @@ typedef enum tp_dtype {
     TP_BF16,
     TP_F32,
     TP_F64,
+    TP_C64, // complex: a real and an imaginary f32. Arrays have these two, and tile kernels do not
+    TP_C128,
 } tp_dtype;
 
-// The tile language's name for a type, such as "f32"; NULL for a value that is no type.
+// The short name of a type, such as "f32"; NULL for a value that is no type.
 TP_API const char *tp_dtype_name(tp_dtype dtype);
 // Bytes in one element; 0 for a value that is no type.
 TP_API size_t tp_dtype_size(tp_dtype dtype);

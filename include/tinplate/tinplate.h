@@ -3,10 +3,13 @@
 #define TINPLATE_H
 
 #include <tinplate/array.h>
+#include <tinplate/compute.h>
 #include <tinplate/core.h>
 #include <tinplate/device.h>
+#include <tinplate/exchange.h>
 #include <tinplate/kernel.h>
 #include <tinplate/ops.h>
+#include <tinplate/random.h>
 #include <tinplate/stream.h>
 
 #endif

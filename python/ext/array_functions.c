@@ -1,70 +1,142 @@
-// The functions of array.h.
-#include "ext.h"
+// The functions of array.h, compute.h and random.h, a row each.
+#include "arguments.h"
 
-// ---- Elementwise: each operand may be an array or a number ----
+// Argument n, as the library takes it.
+#define X(n) a.at[n].array
+#define DEVICE(n) a.at[n].device
+#define INT(n) ((int)a.at[n].integer)
+#define LONG(n) a.at[n].integer
+#define DTYPE(n) ((tp_dtype)a.at[n].integer)
+#define REAL(n) a.at[n].real
+#define BYTES(n) a.at[n].bytes.buf
+#define SIZES(n) a.at[n].count, a.at[n].wide.at
+#define AXES(n) a.at[n].count, a.at[n].axes
+#define ARRAYS(n) a.at[n].count, a.at[n].arrays
+#define NEW_ARRAY(n) DEVICE(n), DTYPE(n + 1), SIZES(n + 2)
 
-typedef struct operands {
-    tp_array *at[3];
-} operands;
+#define REDUCING "aSpidp?"
+#define REDUCE_OPTIONS                                                                        \
+    &(tp_reduce_options) {                                                                    \
+        .axes = a.at[1].axes, .count = a.at[1].count, .keepdims = LONG(2), .dtype = DTYPE(3), \
+        .correction = REAL(4), .skip_nan = LONG(5), .where = X(6)                             \
+    }
+#define SCAN_OPTIONS \
+    &(tp_scan_options) { .dtype = DTYPE(2), .include_initial = LONG(3) }
 
-static void release_operands(operands *o) {
-    for (int i = 0; i < 3; i++) tp_release(o->at[i]);
+// ROW(tp_NAME's name, its result, its arguments' kinds in Python, its arguments in C). The package
+// checks that sequences which must match in length do.
+// clang-format off
+#define FUNCTIONS(ROW)                                                                             \
+    ROW(empty, ARRAY, "DiS", NEW_ARRAY(0))                                                         \
+    ROW(full, ARRAY, "DiSo", NEW_ARRAY(0), X(3))                                                   \
+    ROW(arange, ARRAY, "Dil", DEVICE(0), DTYPE(1), LONG(2))                                        \
+    ROW(linspace, ARRAY, "Dioolp", DEVICE(0), DTYPE(1), X(2), X(3), LONG(4), LONG(5))              \
+    ROW(eye, ARRAY, "Dilll", DEVICE(0), DTYPE(1), LONG(2), LONG(3), LONG(4))                       \
+    ROW(from_host, ARRAY, "DiSy", NEW_ARRAY(0), BYTES(3))                                          \
+    ROW(to_host, STATUS, "xw", X(0), BYTES(1), (size_t)a.at[1].bytes.len)                          \
+    ROW(to_device, ARRAY, "xD", X(0), DEVICE(1))                                                   \
+    ROW(result_type, CODE, "L", ARRAYS(0))                                                         \
+    ROW(shares_memory, TRUTH, "aa", X(0), X(1))                                                    \
+    ROW(expand_dims, ARRAY, "ai", X(0), INT(1))                                                    \
+    ROW(permute_dims, ARRAY, "aS", X(0), AXES(1))                                                  \
+    ROW(moveaxis, ARRAY, "aSS", X(0), AXES(1), a.at[2].axes)                                       \
+    ROW(squeeze, ARRAY, "aS", X(0), AXES(1))                                                       \
+    ROW(flip, ARRAY, "aS", X(0), AXES(1))                                                          \
+    ROW(diagonal, ARRAY, "alii", X(0), LONG(1), INT(2), INT(3))                                    \
+    ROW(sliding_window, ARRAY, "ail", X(0), INT(1), LONG(2))                                       \
+    ROW(real, ARRAY, "a", X(0))                                                                    \
+    ROW(imag, ARRAY, "a", X(0))                                                                    \
+    ROW(matrix_transpose, ARRAY, "a", X(0))                                                        \
+    ROW(broadcast_to, ARRAY, "aS", X(0), SIZES(1))                                                 \
+    ROW(reshape, ARRAY, "aS", X(0), SIZES(1))                                                      \
+    ROW(copy, ARRAY, "a", X(0))                                                                    \
+    ROW(astype, ARRAY, "ai", X(0), DTYPE(1))                                                       \
+    ROW(ascontiguousarray, ARRAY, "a", X(0))                                                       \
+    ROW(take, ARRAY, "aoi", X(0), X(1), INT(2))                                                    \
+    ROW(take_along_axis, ARRAY, "aai", X(0), X(1), INT(2))                                         \
+    ROW(put_along_axis, STATUS, "xaoi", X(0), X(1), X(2), INT(3))                                  \
+    ROW(concat, ARRAY, "Li", ARRAYS(0), INT(1))                                                    \
+    ROW(stack, ARRAY, "Li", ARRAYS(0), INT(1))                                                     \
+    ROW(roll, ARRAY, "ali", X(0), LONG(1), INT(2))                                                 \
+    ROW(repeat, ARRAY, "aoi", X(0), X(1), INT(2))                                                  \
+    ROW(tile, ARRAY, "aS", X(0), SIZES(1))                                                         \
+    ROW(tril, ARRAY, "al", X(0), LONG(1))                                                          \
+    ROW(triu, ARRAY, "al", X(0), LONG(1))                                                          \
+    ROW(pad, ARRAY, "aSSio", X(0), a.at[1].wide.at, a.at[2].wide.at, (tp_pad_mode)INT(3), X(4))    \
+    ROW(where, ARRAY, "ooo", X(0), X(1), X(2))                                                     \
+    ROW(clip, ARRAY, "aoo", X(0), X(1), X(2))                                                      \
+    ROW(conj, ARRAY, "a", X(0))                                                                    \
+    ROW(isclose, ARRAY, "ooddp", X(0), X(1), REAL(2), REAL(3), LONG(4))                            \
+    ROW(nan_to_num, ARRAY, "addd", X(0), REAL(1), REAL(2), REAL(3))                                \
+    ROW(quantile, ARRAY, REDUCING "y", X(0), (int)(a.at[7].bytes.len / 8), BYTES(7), REDUCE_OPTIONS) \
+    ROW(cumulative_sum, ARRAY, "aiip", X(0), INT(1), SCAN_OPTIONS)                                 \
+    ROW(cumulative_prod, ARRAY, "aiip", X(0), INT(1), SCAN_OPTIONS)                                \
+    ROW(diff, ARRAY, "ail", X(0), INT(1), LONG(2))                                                 \
+    ROW(sort, ARRAY, "aip", X(0), INT(1), LONG(2))                                                 \
+    ROW(argsort, ARRAY, "aip", X(0), INT(1), LONG(2))                                              \
+    ROW(searchsorted, ARRAY, "aop", X(0), X(1), LONG(2))                                           \
+    ROW(nonzero, ARRAY, "a", X(0))                                                                 \
+    ROW(isin, ARRAY, "oo", X(0), X(1))                                                             \
+    ROW(bincount, ARRAY, "aol", X(0), X(1), LONG(2))                                               \
+    ROW(matmul_with, ARRAY, "aai", X(0), X(1), &(tp_matmul_options){.precision = INT(2)})          \
+    ROW(einsum, ARRAY, "sL", a.at[0].text, ARRAYS(1))                                              \
+    ROW(tensordot, ARRAY, "aaSS", X(0), X(1), AXES(2), a.at[3].axes)                               \
+    ROW(vecdot, ARRAY, "aai", X(0), X(1), INT(2))                                                  \
+    ROW(random_uniform, ARRAY, "wDiS", BYTES(0), NEW_ARRAY(1))                                     \
+    ROW(random_normal, ARRAY, "wDiS", BYTES(0), NEW_ARRAY(1))                                      \
+    ROW(random_integers, ARRAY, "wDiSoo", BYTES(0), NEW_ARRAY(1), X(4), X(5))                      \
+    ROW(random_permutation, ARRAY, "wDl", BYTES(0), DEVICE(1), LONG(2))
+// clang-format on
+
+typedef tp_array *ARRAY_result;
+typedef tp_status STATUS_result;
+typedef tp_dtype CODE_result;
+typedef bool TRUTH_result;
+#define ARRAY_object wrap_array
+#define STATUS_object none_or_error
+#define CODE_object(code) ((code) ? PyLong_FromLong(code) : raise_error())
+#define TRUTH_object PyBool_FromLong
+
+#define DEFINE(name, RESULT, kinds, ...)                                                           \
+    static PyObject *call_##name(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t count) { \
+        arguments a;                                                                               \
+        RESULT##_result result;                                                                    \
+        if (!read_arguments(&a, #name, kinds, args, count)) return NULL;                           \
+        WITHOUT_GIL(result = tp_##name(__VA_ARGS__));                                              \
+        PyObject *object = RESULT##_object(result);                                                \
+        release_arguments(&a);                                                                     \
+        return object;                                                                             \
+    }
+FUNCTIONS(DEFINE)
+
+#define DEFINE_REDUCTION(name) DEFINE(name, ARRAY, REDUCING, X(0), REDUCE_OPTIONS)
+TP_REDUCTIONS(DEFINE_REDUCTION)
+
+// ---- Elementwise functions, which users call with no Python in between ----
+
+static PyObject *call_with_options(const char *name, int arity, PyObject *const *args,
+                                   Py_ssize_t count, PyObject *keywords) {
+    count += keywords ? PyTuple_Size(keywords) : 0;
+    PyObject *values = PyTuple_New(count);
+    for (Py_ssize_t i = 0; values && i < count; i++) PyTuple_SetItem(values, i, Py_NewRef(args[i]));
+    return PyObject_CallFunction(helpers.with_options, "siNO", name, arity, values,
+                                 keywords ? keywords : Py_None);
 }
 
-static bool read_operands(const char *name, PyObject *const *args, Py_ssize_t count, int wanted,
-                          operands *o) {
-    *o = (operands){{NULL}};
-    if (count != wanted)
-        PyErr_Format(PyExc_TypeError, "%s takes %d arguments, but has %zd", name, wanted, count);
-    PyObject *partner = NULL;
-    for (int i = 0; i < count; i++)
-        if (array_in(args[i])) partner = args[i];
-    for (int i = 0; i < count && !PyErr_Occurred(); i++) {
-        o->at[i] = operand_from(args[i], partner);
-        if (!o->at[i] && !PyErr_Occurred()) to_array(args[i], &o->at[i]);
+#define DEFINE_ELEMENTWISE(name, kinds, ...)                                                      \
+    DEFINE(name, ARRAY, kinds, __VA_ARGS__)                                                       \
+    static PyObject *apply_##name(PyObject *self, PyObject *const *args, Py_ssize_t count,        \
+                                  PyObject *keywords) {                                           \
+        const int arity = sizeof(kinds) - 1;                                                      \
+        return keywords || count > arity ? call_with_options(#name, arity, args, count, keywords) \
+                                         : call_##name(self, args, count);                        \
     }
-    if (PyErr_Occurred()) release_operands(o);
-    return !PyErr_Occurred();
-}
-
-#define DEFINE(name, arity, ...)                                                \
-    static PyObject *apply_##name(UNUSED PyObject *self, PyObject *const *args, \
-                                  Py_ssize_t count) {                           \
-        operands o;                                                             \
-        tp_array *result;                                                       \
-        if (!read_operands(#name, args, count, arity, &o)) return NULL;         \
-        WITHOUT_GIL(result = tp_##name(__VA_ARGS__); release_operands(&o));     \
-        return wrap_array(result);                                              \
-    }
-#define DEFINE_UNARY(name) DEFINE(name, 1, o.at[0])
-#define DEFINE_BINARY(name) DEFINE(name, 2, o.at[0], o.at[1])
+#define DEFINE_UNARY(name) DEFINE_ELEMENTWISE(name, "o", X(0))
+#define DEFINE_BINARY(name) DEFINE_ELEMENTWISE(name, "oo", X(0), X(1))
 TP_UNARY_FUNCTIONS(DEFINE_UNARY)
 TP_BINARY_FUNCTIONS(DEFINE_BINARY)
 
-DEFINE_UNARY(copy)
-DEFINE_UNARY(ascontiguousarray)
-DEFINE_UNARY(matrix_transpose)
-DEFINE(where, 3, o.at[0], o.at[1], o.at[2])
-
-static PyObject *assign(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t count) {
-    operands o;
-    tp_status status;
-    if (!read_operands("assign", args, count, 2, &o)) return NULL;
-    WITHOUT_GIL(status = tp_assign(o.at[0], o.at[1]); release_operands(&o));
-    return none_or_error(status);
-}
-
-METHOD(matmul) {
-    PyObject *pair[2];
-    tp_matmul_options options = {0};
-    operands o;
-    tp_array *result;
-    if (!PyArg_ParseTuple(args, "OOi", pair, pair + 1, &options.precision) ||
-        !read_operands("matmul", pair, 2, 2, &o))
-        return NULL;
-    WITHOUT_GIL(result = tp_matmul_with(o.at[0], o.at[1], &options); release_operands(&o));
-    return wrap_array(result);
-}
+// ---- The rest ----
 
 static PyObject *eval(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t count) {
     tp_status status = TP_OK;
@@ -76,97 +148,34 @@ static PyObject *eval(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t c
     return none_or_error(status);
 }
 
-// ---- Reductions ----
-
-static void narrow_axes(const sizes *wide, int *axes) {
-    for (int i = 0; i < wide->count; i++)
-        axes[i] = wide->at[i] == (int)wide->at[i] ? (int)wide->at[i] : INT_MAX;
-}
-
-static PyObject *reduce(tp_array *(*function)(tp_array *, const tp_reduce_options *),
-                        PyObject *args) {
-    tp_array *x;
-    PyObject *chosen;
-    sizes wide = {0};
-    int keepdims, axes[TP_MAX_RANK];
-    tp_dtype dtype;
-    if (!PyArg_ParseTuple(args, "O&Opi", to_array, &x, &chosen, &keepdims, &dtype) ||
-        (chosen != Py_None && !to_sizes(chosen, &wide)))
+METHOD(unique) {
+    tp_array *x, *found[4] = {NULL};
+    int wanted[3], equal_nan;
+    if (!PyArg_ParseTuple(args, "O&pppp", to_array, &x, wanted, wanted + 1, wanted + 2, &equal_nan))
         return NULL;
-    narrow_axes(&wide, axes);
-    tp_reduce_options options = {.axes = chosen == Py_None ? NULL : axes,
-                                 .count = wide.count,
-                                 .keepdims = keepdims,
-                                 .dtype = dtype};
-    RETURN_ARRAY(function(x, &options));
+    tp_unique_options options = {.indices = wanted[0] ? found + 1 : NULL,
+                                 .inverse = wanted[1] ? found + 2 : NULL,
+                                 .counts = wanted[2] ? found + 3 : NULL,
+                                 .equal_nan = equal_nan};
+    WITHOUT_GIL(*found = tp_unique(x, &options));
+    PyObject *list = *found ? PyList_New(0) : raise_error();
+    for (int i = 0; i < 4; i++) {
+        PyObject *item = found[i] ? wrap_array(found[i]) : NULL;
+        if (list && found[i] && (!item || PyList_Append(list, item))) Py_CLEAR(list);
+        Py_XDECREF(item);
+    }
+    return list;
 }
 
-#define DEFINE_REDUCTION(name) \
-    METHOD(reduce_##name) { return reduce(tp_##name, args); }
-TP_REDUCTIONS(DEFINE_REDUCTION)
-
-// ---- Making and moving ----
-
-METHOD(empty) {
-    tp_device *device;
+METHOD(view_bytes) {
+    tp_array *x;
     tp_dtype dtype;
     sizes shape;
-    if (!PyArg_ParseTuple(args, "O&iO&", to_device, &device, &dtype, to_sizes, &shape)) return NULL;
-    RETURN_ARRAY(tp_empty(device, dtype, shape.count, shape.at));
-}
-
-METHOD(full) {
-    tp_device *device;
-    tp_dtype dtype;
-    sizes shape;
-    PyObject *value;
-    operands o;
-    tp_array *result;
-    if (!PyArg_ParseTuple(args, "O&iO&O", to_device, &device, &dtype, to_sizes, &shape, &value) ||
-        !read_operands("full", &value, 1, 1, &o))
-        return NULL;
-    WITHOUT_GIL(result = tp_full(device, dtype, shape.count, shape.at, o.at[0]);
-                release_operands(&o));
-    return wrap_array(result);
-}
-
-METHOD(arange) {
-    tp_device *device;
-    tp_dtype dtype;
-    long long count;
-    if (!PyArg_ParseTuple(args, "O&iL", to_device, &device, &dtype, &count)) return NULL;
-    RETURN_ARRAY(tp_arange(device, dtype, count));
-}
-
-// The package passes the bytes of a row-major array of this type and shape.
-METHOD(from_host) {
-    tp_device *device;
-    tp_dtype dtype;
-    sizes shape;
-    Py_buffer data;
-    tp_array *result;
-    if (!PyArg_ParseTuple(args, "O&iO&y*", to_device, &device, &dtype, to_sizes, &shape, &data))
-        return NULL;
-    WITHOUT_GIL(result = tp_from_host(device, dtype, shape.count, shape.at, data.buf));
-    PyBuffer_Release(&data);
-    return wrap_array(result);
-}
-
-METHOD(to_host) {
-    tp_array *x;
-    Py_buffer data;
-    tp_status status;
-    if (!PyArg_ParseTuple(args, "O&w*", to_array, &x, &data)) return NULL;
-    WITHOUT_GIL(status = tp_to_host(x, data.buf, (size_t)data.len));
-    PyBuffer_Release(&data);
-    return none_or_error(status);
-}
-
-METHOD(move) {
-    tp_array *x;
-    tp_device *device;
-    if (!PyArg_ParseTuple(args, "O&O&", to_array, &x, to_device, &device)) return NULL;
-    RETURN_ARRAY(tp_to_device(x, device));
+    size_t offset = 0;
+    tp_buffer *buffer;
+    if (!PyArg_ParseTuple(args, "O&iO&", to_array, &x, &dtype, to_sizes, &shape)) return NULL;
+    WITHOUT_GIL(buffer = tp_array_buffer(x, &offset));
+    RETURN_ARRAY(tp_from_buffer(buffer, offset, dtype, shape.count, shape.at));
 }
 
 METHOD(load) {
@@ -183,76 +192,21 @@ METHOD(save) {
     RETURN_STATUS(tp_save(path, x));
 }
 
-// ---- Views and casts ----
-
-METHOD(slice) {
-    tp_array *x;
-    int axis;
-    long long start, stop, step;
-    if (!PyArg_ParseTuple(args, "O&iLLL", to_array, &x, &axis, &start, &stop, &step)) return NULL;
-    RETURN_ARRAY(tp_slice(x, axis, start, stop, step));
-}
-
-METHOD(pick) {
-    tp_array *x;
-    int axis;
-    PyObject *position;
-    if (!PyArg_ParseTuple(args, "O&iO", to_array, &x, &axis, &position)) return NULL;
-    Py_ssize_t index = PyNumber_AsSsize_t(position, PyExc_IndexError);
-    if (PyErr_Occurred()) return NULL;
-    RETURN_ARRAY(tp_select(x, axis, index));
-}
-
-#define WITH_INT(name)                                                          \
-    METHOD(name) {                                                              \
-        tp_array *x;                                                            \
-        int number;                                                             \
-        if (!PyArg_ParseTuple(args, "O&i", to_array, &x, &number)) return NULL; \
-        RETURN_ARRAY(tp_##name(x, number));                                     \
-    }
-WITH_INT(expand_dims)
-WITH_INT(astype)
-
-#define WITH_SHAPE(name)                                                                  \
-    METHOD(name) {                                                                        \
-        tp_array *x;                                                                      \
-        sizes shape;                                                                      \
-        if (!PyArg_ParseTuple(args, "O&O&", to_array, &x, to_sizes, &shape)) return NULL; \
-        RETURN_ARRAY(tp_##name(x, shape.count, shape.at));                                \
-    }
-WITH_SHAPE(reshape)
-WITH_SHAPE(broadcast_to)
-
-METHOD(permute_dims) {
-    tp_array *x;
-    sizes wide;
-    int axes[TP_MAX_RANK];
-    if (!PyArg_ParseTuple(args, "O&O&", to_array, &x, to_sizes, &wide)) return NULL;
-    narrow_axes(&wide, axes);
-    RETURN_ARRAY(tp_permute_dims(x, wide.count, axes));
-}
-
-#define FAST(name, function, doc) \
-    {#name, (PyCFunction)(void (*)(void))function, METH_FASTCALL, #name doc},
-#define UNARY(name) \
-    FAST(name, apply_##name, "(x, /)\n--\n\nNumPy's function of this name, for each element.")
-#define BINARY(name)         \
-    FAST(name, apply_##name, \
-         "(x1, x2, /)\n--\n\nNumPy's function of this name, for each pair of elements.")
-#define REDUCTION(name) ENTRY(reduce_##name),
+#define FAST(name, function, flags, doc) \
+    {#name, (PyCFunction)(void (*)(void))function, METH_FASTCALL | (flags), doc},
+#define ELEMENTWISE(name, operands)                                             \
+    FAST(name, apply_##name, METH_KEYWORDS,                                     \
+         #name "(" operands ", /, out=None, *, where=True, dtype=None)\n--\n\n" \
+               "NumPy's function of this name, for each element.")
+#define UNARY(name) ELEMENTWISE(name, "x")
+#define BINARY(name) ELEMENTWISE(name, "x1, x2")
+#define PLAIN(name) FAST(name, call_##name, 0, NULL)
+#define LISTED(name, ...) PLAIN(name)
 
 // clang-format off
 PyMethodDef array_functions[] = {
-    TP_UNARY_FUNCTIONS(UNARY) TP_BINARY_FUNCTIONS(BINARY) TP_REDUCTIONS(REDUCTION)
-    FAST(where, apply_where, "(condition, x1, x2, /)\n--\n\nx1 where the condition holds, and x2 elsewhere.")
-    FAST(copy, apply_copy, "(x, /)\n--\n\nA row-major copy.")
-    FAST(ascontiguousarray, apply_ascontiguousarray, "(x, /)\n--\n\nA view of x if it is row-major, or else a copy.")
-    FAST(matrix_transpose, apply_matrix_transpose, "(x, /)\n--\n\nA view with the last two axes swapped.")
-    FAST(eval, eval, "(*arrays)\n--\n\nStarts the work that gives these arrays their values.")
-    FAST(assign, assign, "")
-    ENTRY(empty), ENTRY(full), ENTRY(arange), ENTRY(from_host), ENTRY(to_host), ENTRY(move),
-    ENTRY(load), ENTRY(save), ENTRY(slice), ENTRY(pick), ENTRY(expand_dims), ENTRY(astype),
-    ENTRY(reshape), ENTRY(broadcast_to), ENTRY(permute_dims), ENTRY(matmul),
-    ENTRY(set_array_class),
-    {NULL, NULL, 0, NULL}};
+    TP_UNARY_FUNCTIONS(UNARY) TP_BINARY_FUNCTIONS(BINARY) TP_REDUCTIONS(PLAIN) FUNCTIONS(LISTED)
+    FAST(eval, eval, 0, "eval(*arrays)\n--\n\nStarts the work that gives these arrays their values.")
+    ENTRY(unique), ENTRY(view_bytes), ENTRY(load), ENTRY(save), ENTRY(add_at),
+    ENTRY(set_array_class), {NULL, NULL, 0, NULL}};
 // clang-format on

@@ -10,12 +10,13 @@ typedef struct array_object {
 typedef tp_array *binary_function(tp_array *, tp_array *);
 
 static PyTypeObject *base_type, *array_class;
-static PyObject *make_operand; // the package's function for NumPy's arrays and scalars
+struct helpers helpers;
 
 PyObject *set_array_class(UNUSED PyObject *self, PyObject *args) {
-    if (!PyArg_ParseTuple(args, "O!O", &PyType_Type, &array_class, &make_operand)) return NULL;
-    Py_INCREF((PyObject *)array_class);
-    Py_INCREF(make_operand);
+    if (!PyArg_ParseTuple(args, "O!OOO", &PyType_Type, &array_class, &helpers.operand, &helpers.key,
+                          &helpers.with_options))
+        return NULL;
+    Py_INCREF(args); // which keeps them all
     Py_RETURN_NONE;
 }
 
@@ -46,6 +47,8 @@ int to_array(PyObject *object, void *result) {
 static tp_array *number_from(PyObject *object, PyObject *partner) {
     if (PyBool_Check(object)) return tp_bool(object == Py_True);
     if (PyFloat_CheckExact(object)) return tp_float(PyFloat_AsDouble(object));
+    if (PyComplex_CheckExact(object))
+        return tp_complex(PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object));
     tp_arg n;
     if (read_integer(object, &n))
         return n.kind == TP_ARG_INT ? tp_int(n.as.integer) : tp_uint(n.as.natural);
@@ -55,18 +58,31 @@ static tp_array *number_from(PyObject *object, PyObject *partner) {
     return PyErr_Occurred() ? NULL : tp_float(real);
 }
 
+static tp_array *made_by_package(PyObject *object, PyObject *partner) {
+    PyObject *made =
+        PyObject_CallFunctionObjArgs(helpers.operand, object, partner ? partner : Py_None, NULL);
+    tp_array *x = made ? tp_retain(array_in(made)) : NULL;
+    Py_XDECREF(made);
+    return x;
+}
+
+bool is_number(PyObject *object) {
+    return PyLong_Check(object) || PyFloat_CheckExact(object) || PyComplex_CheckExact(object);
+}
+
 tp_array *operand_from(PyObject *object, PyObject *partner) {
     tp_array *x = array_in(object);
     if (x) return tp_retain(x);
-    if (PyLong_Check(object) || PyFloat_CheckExact(object)) {
-        x = number_from(object, partner);
-        if (!x && !PyErr_Occurred()) raise_error();
-        return x;
-    }
-    PyObject *made =
-        PyObject_CallFunctionObjArgs(make_operand, object, partner ? partner : Py_None, NULL);
-    x = made ? tp_retain(array_in(made)) : NULL;
-    Py_XDECREF(made);
+    if (!is_number(object)) return made_by_package(object, partner);
+    x = number_from(object, partner);
+    if (!x && !PyErr_Occurred()) raise_error();
+    return x;
+}
+
+tp_array *required_operand(PyObject *object, PyObject *partner, bool numbers) {
+    tp_array *x = numbers || array_in(object) ? operand_from(object, partner)
+                                              : made_by_package(object, partner);
+    if (!x && !PyErr_Occurred()) to_array(object, &x);
     return x;
 }
 
@@ -124,14 +140,24 @@ static PyObject *compare(PyObject *a, PyObject *b, int how) {
     return operate(functions[how], a, b, false);
 }
 
+static PyObject *tuple_of(int count, const int64_t *numbers, int64_t unit) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *number = PyLong_FromLongLong(numbers[i] * unit);
+        if (!number || PyTuple_SetItem(tuple, i, number)) Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
 static PyObject *get_shape(PyObject *self, UNUSED void *closure) {
     const tp_array *x = array_in(self);
-    PyObject *shape = PyTuple_New(tp_array_rank(x));
-    for (int axis = 0; shape && axis < tp_array_rank(x); axis++) {
-        PyObject *size = PyLong_FromLongLong(tp_array_shape(x)[axis]);
-        if (!size || PyTuple_SetItem(shape, axis, size)) Py_CLEAR(shape);
-    }
-    return shape;
+    return tuple_of(tp_array_rank(x), tp_array_shape(x), 1);
+}
+
+static PyObject *get_strides(PyObject *self, UNUSED void *closure) {
+    const tp_array *x = array_in(self);
+    return tuple_of(tp_array_rank(x), tp_array_strides(x),
+                    (int64_t)tp_dtype_size(tp_array_dtype(x)));
 }
 
 static PyObject *get_ndim(PyObject *self, UNUSED void *closure) {
@@ -162,18 +188,22 @@ static PyObject *refuse_construction(UNUSED PyTypeObject *type, UNUSED PyObject 
 }
 
 int add_array_type(PyObject *module) {
-    static PyGetSetDef properties[] = {{"shape", get_shape, NULL, "The size of each axis.", NULL},
-                                       {"ndim", get_ndim, NULL, "The number of axes.", NULL},
-                                       {"size", get_size, NULL, "The number of elements.", NULL},
-                                       {"_code", get_code, NULL, NULL, NULL},
-                                       {"_device_id", get_device_id, NULL, NULL, NULL},
-                                       {NULL, NULL, NULL, NULL, NULL}};
+    static PyGetSetDef properties[] = {
+        {"shape", get_shape, NULL, "The size of each axis.", NULL},
+        {"strides", get_strides, NULL, "The bytes in a step along each axis.", NULL},
+        {"ndim", get_ndim, NULL, "The number of axes.", NULL},
+        {"size", get_size, NULL, "The number of elements.", NULL},
+        {"_code", get_code, NULL, NULL, NULL},
+        {"_device_id", get_device_id, NULL, NULL, NULL},
+        {NULL, NULL, NULL, NULL, NULL}};
 #define ONE_SLOT(slot, function) {Py_nb_##slot, (void *)nb_##slot},
 #define TWO_SLOTS(slot, function) ONE_SLOT(slot, ) ONE_SLOT(inplace_##slot, )
     static PyType_Slot slots[] = {{Py_tp_dealloc, (void *)deallocate},
                                   {Py_tp_new, (void *)refuse_construction},
                                   {Py_tp_getset, properties},
                                   {Py_tp_richcompare, (void *)compare},
+                                  {Py_mp_subscript, (void *)get_item},
+                                  {Py_mp_ass_subscript, (void *)set_item},
                                   BINARY_OPERATORS(TWO_SLOTS) TWO_SLOTS(power, )
                                       UNARY_OPERATORS(ONE_SLOT){0, NULL}};
     static PyType_Spec spec = {"tinplate._core.ArrayBase", sizeof(array_object), 0,

@@ -5,6 +5,7 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <stdlib.h>
 #include <tinplate/tinplate.h>
 
 #define UNUSED __attribute__((unused))
@@ -62,14 +63,30 @@ int to_handle(PyObject *object, const char *kind, void *result);
 
 // The array inside an object, or NULL if it is no array. It raises nothing.
 tp_array *array_in(PyObject *object);
+// Whether it is one of Python's own numbers.
+bool is_number(PyObject *object);
 // Reads a Python int that fits an i64 or a u64.
 bool read_integer(PyObject *object, tp_arg *arg);
 // A new reference to an operand: an array, a number, or what the package can make an array beside
 // `partner`. It gives NULL with no exception for anything else.
 tp_array *operand_from(PyObject *object, PyObject *partner);
+// The same, with TypeError for anything else. Unless `numbers`, a number becomes an array too.
+tp_array *required_operand(PyObject *object, PyObject *partner, bool numbers);
+
+// Functions of the package's.
+extern struct helpers {
+    PyObject *operand;      // (object, partner): an array, or None
+    PyObject *key;          // (object, x): an int, or an array of indices
+    PyObject *with_options; // (name, arity, args, keywords): an elementwise call's result
+} helpers;
+
+PyObject *get_item(PyObject *self, PyObject *key);
+int set_item(PyObject *self, PyObject *key, PyObject *value);
+PyObject *add_at(PyObject *self, PyObject *args);
 
 int add_array_type(PyObject *module);
 PyObject *set_array_class(PyObject *self, PyObject *args);
-extern PyMethodDef array_functions[], kernel_functions[], runtime_functions[], stream_functions[];
+extern PyMethodDef array_functions[], exchange_functions[], kernel_functions[], runtime_functions[],
+    stream_functions[];
 
 #endif

@@ -94,8 +94,12 @@ static int fill_module(PyObject *module) {
         device_error =
             add_error(module, "tinplate.DeviceError",
                       "A device, its driver or its compiler is missing or has failed.", base);
-    return !device_error || PyModule_AddStringConstant(module, "version", tp_version()) ||
-           add_array_type(module) || PyModule_AddFunctions(module, array_functions) ||
+#define NAME(name) #name " "
+    static const char names[] = TP_UNARY_FUNCTIONS(NAME) TP_BINARY_FUNCTIONS(NAME);
+    return !device_error || PyModule_AddStringConstant(module, "elementwise_names", names) ||
+           PyModule_AddStringConstant(module, "version", tp_version()) || add_array_type(module) ||
+           PyModule_AddFunctions(module, array_functions) ||
+           PyModule_AddFunctions(module, exchange_functions) ||
            PyModule_AddFunctions(module, kernel_functions) ||
            PyModule_AddFunctions(module, stream_functions);
 }

@@ -1,27 +1,35 @@
-"""The array class, and its way to and from the host."""
+"""The array class."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator
+from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _core, _device, _dtypes, _host
+from . import (
+    _convert,
+    _core,
+    _device,
+    _dispatch,
+    _dtypes,
+    _elementwise,
+    _exchange,
+    _joining,
+    _products,
+    _reductions,
+    _searching,
+    _views,
+)
+from ._arguments import ArrayLike, Axes, Shape, as_tuple
+from ._convert import to_numpy
 from ._device import Device, DeviceLike
 
-Axes = int | Sequence[int] | None
-Shape = int | Sequence[int]
-
-
-def as_tuple(sizes: Shape) -> tuple[int, ...]:
-    return tuple(sizes) if np.iterable(sizes) else (operator.index(sizes),)
-
-
-def _axes(axis: Axes) -> tuple[int, ...] | None:
-    return None if axis is None else as_tuple(axis)
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
 def _spread(args: tuple[Any, ...]) -> tuple[int, ...]:
@@ -35,9 +43,8 @@ class Array(_core.ArrayBase):
     Work on it is recorded, and runs as fused kernels when a value is needed.
     """
 
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
     __module__ = "tinplate"
-    __array_ufunc__ = None  # so that NumPy's operators defer to ours
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -59,57 +66,73 @@ class Array(_core.ArrayBase):
 
     @property
     def T(self) -> Array:
-        return self.transpose()
+        return _views.transpose(self)
 
     @property
     def mT(self) -> Array:
         return _core.matrix_transpose(self)
 
+    @property
+    def real(self) -> Array:
+        return _core.real(self)
+
+    @real.setter
+    def real(self, value: ArrayLike) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Array:
+        return _core.imag(self)
+
+    @imag.setter
+    def imag(self, value: ArrayLike) -> None:
+        self.imag[...] = value
+
     def transpose(self, *axes: Axes) -> Array:
-        given = axes and axes[0] is not None
-        return _core.permute_dims(self, _spread(axes) if given else range(self.ndim)[::-1])
+        return _views.transpose(self, _spread(axes) if axes and axes[0] is not None else None)
 
-    def reshape(self, *shape: Shape) -> Array:
-        return _core.reshape(self, _spread(shape))
+    def reshape(self, *shape: Shape, order: str = "C", copy: bool | None = None) -> Array:
+        return _views.reshape(self, _spread(shape), order, copy=copy)
 
-    def ravel(self) -> Array:
-        return _core.ascontiguousarray(self).reshape(-1)
+    def flatten(self, order: str = "C") -> Array:
+        return _views.reshape(self, -1, order, copy=True)
 
-    def copy(self) -> Array:
-        return _core.copy(self)
-
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
+    def astype(
+        self,
+        dtype: DTypeLike,
+        order: str = "K",
+        casting: np._CastingKind = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Array:
         code = _dtypes.to_code(dtype)
+        if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
+            raise TypeError(f"{self.dtype} cannot be cast to {dtype} by the rule {casting!r}")
         return self if code == self._code and not copy else _core.astype(self, code)
 
-    def to_device(self, device: DeviceLike, /) -> Array:
+    def view(self, dtype: DTypeLike | None = None) -> Array:
+        """The same bytes. To see them as another type, the array must be row-major."""
+        code = _dtypes.to_code(dtype)
+        if code in (0, self._code):
+            return self[...]
+        size, shape = _dtypes.from_code(code).itemsize, self.shape
+        if size != self.itemsize:
+            if not shape or shape[-1] * self.itemsize % size:
+                raise ValueError(f"the last axis of {shape} holds no whole number of {dtype}")
+            shape = (*shape[:-1], shape[-1] * self.itemsize // size)
+        return _core.view_bytes(self, code, shape)
+
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Array:
         """The array on another device, or itself if it is there already."""
-        there = _device.device(device)
-        return self if there.id == self._device_id else _core.move(self, there._handle)
+        if stream is not None:
+            raise ValueError("a move keeps in order by itself, and takes no stream")
+        return _convert.asarray(self, device=_device.device(device))
 
-    def __getitem__(self, key: object) -> Array:
-        keys = key if isinstance(key, tuple) else (key,)
-        used = sum(k is not None and k is not Ellipsis for k in keys)
-        if used > self.ndim:
-            raise IndexError(f"too many indices: {used} for an array of shape {self.shape}")
-        if sum(k is Ellipsis for k in keys) > 1:
-            raise IndexError("an index can have only one ellipsis")
-        view, axis = self, 0
-        for k in keys:
-            if k is Ellipsis:
-                axis += self.ndim - used
-            elif k is None:
-                view, axis = _core.expand_dims(view, axis), axis + 1
-            elif isinstance(k, slice):
-                view, axis = _sliced(view, axis, k), axis + 1
-            elif isinstance(k, int | np.integer) and not isinstance(k, bool):
-                view = _core.pick(view, axis, k)
-            else:
-                raise IndexError(f"an index may hold integers, slices, ... and None, not {type(k)}")
-        return view
+    def fill(self, value: ArrayLike) -> None:
+        self[...] = value
 
-    def __setitem__(self, key: object, value: object) -> None:
-        _core.assign(self[key], value)
+    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = True) -> None:
+        self[...] = _searching.sort(self, axis)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -119,56 +142,68 @@ class Array(_core.ArrayBase):
     def __iter__(self) -> Iterator[Array]:
         return (self[i] for i in range(len(self)))
 
+    def __contains__(self, value: ArrayLike) -> bool:
+        return bool((self == value).any())
+
+    def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return _elementwise.divmod(self, other)
+
+    def __rdivmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return _elementwise.divmod(other, self)
+
     def __copy__(self) -> Array:
-        return self.copy()
+        return _core.copy(self)
 
     def __deepcopy__(self, memo: object) -> Array:
-        return self.copy()
+        return _core.copy(self)
 
-    # Reductions
+    # Functions that are methods too
 
-    def sum(
-        self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
-    ) -> Array:
-        return _core.reduce_sum(self, _axes(axis), keepdims, _dtypes.to_code(dtype))
-
-    def prod(
-        self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
-    ) -> Array:
-        return _core.reduce_prod(self, _axes(axis), keepdims, _dtypes.to_code(dtype))
-
-    def mean(
-        self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
-    ) -> Array:
-        return _core.reduce_mean(self, _axes(axis), keepdims, _dtypes.to_code(dtype))
-
-    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return _core.reduce_max(self, _axes(axis), keepdims, 0)
-
-    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return _core.reduce_min(self, _axes(axis), keepdims, 0)
-
-    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return _core.reduce_any(self, _axes(axis), keepdims, 0)
-
-    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return _core.reduce_all(self, _axes(axis), keepdims, 0)
-
-    def argmax(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return _core.reduce_argmax(self, _axes(axis), keepdims, 0)
-
-    def argmin(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return _core.reduce_argmin(self, _axes(axis), keepdims, 0)
+    copy = _views.copy
+    diagonal = _views.diagonal
+    ravel = _views.ravel
+    squeeze = _views.squeeze
+    swapaxes = _views.swapaxes
+    clip = _elementwise.clip
+    conj = _elementwise.conj
+    conjugate = _elementwise.conjugate
+    round = _elementwise.round
+    all = _reductions.all
+    any = _reductions.any
+    argmax = _reductions.argmax
+    argmin = _reductions.argmin
+    cumprod = _reductions.cumprod
+    cumsum = _reductions.cumsum
+    max = _reductions.max
+    mean = _reductions.mean
+    min = _reductions.min
+    prod = _reductions.prod
+    std = _reductions.std
+    sum = _reductions.sum
+    var = _reductions.var
+    argsort = _searching.argsort
+    nonzero = _searching.nonzero
+    searchsorted = _searching.searchsorted
+    take = _searching.take
+    repeat = _joining.repeat
+    dot = _products.dot
+    trace = _products.trace
+    __round__ = _elementwise.round
 
     # Values on the host
 
-    def item(self) -> Any:
+    def item(self, *index: int) -> Any:
+        if index:
+            return (self if len(index) > 1 else self.reshape(-1))[index].item()
         if self.size != 1:
             raise ValueError(f"only an array of one element is a number, not one of {self.shape}")
         return to_numpy(self).item()
 
     def tolist(self) -> Any:
         return to_numpy(self).tolist()
+
+    def tobytes(self) -> bytes:
+        return to_numpy(self).tobytes()
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -179,93 +214,62 @@ class Array(_core.ArrayBase):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
             raise TypeError("only an integer array of rank 0 can be an index")
         return int(self)
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("a tinplate array reaches NumPy only as a copy")
-        return np.asarray(to_numpy(self), dtype)
+    def _text(self, separator: str, prefix: str) -> str:
+        """As NumPy prints it. Of a large array, only the edges that are shown are fetched."""
+        options, shown = np.get_printoptions(), self
+        edge, is_cut = options["edgeitems"], self.size > options["threshold"]
+        for axis, size in enumerate(self.shape):
+            if is_cut and size > 2 * edge:
+                shown = shown.take([*range(edge + 1), *range(size - edge, size)], axis)
+        threshold = 0 if is_cut else None
+        return np.array2string(
+            to_numpy(shown), separator=separator, prefix=prefix, threshold=threshold
+        )
 
     def __repr__(self) -> str:
-        values = np.array2string(to_numpy(self), separator=", ", prefix="Array(")
-        return f"Array({values}, dtype={self.dtype}, device='{self._device_id}')"
+        hides_shape = self.size > np.get_printoptions()["threshold"] or (
+            not self.size and self.ndim > 1
+        )
+        shape = f"shape={self.shape}, " if hides_shape else ""
+        values = self._text(", ", "Array(")
+        return f"Array({values}, {shape}dtype={self.dtype}, device='{self._device_id}')"
 
     def __str__(self) -> str:
-        return str(to_numpy(self))
+        return self._text(" ", "") if self.ndim else str(to_numpy(self))
 
     def __format__(self, spec: str) -> str:
-        return format(to_numpy(self), spec)
+        return format(to_numpy(self), spec) if spec else str(self)
+
+    # Protocols
+
+    __array_priority__ = 10.0  # above NumPy's arrays, and below those that wrap others, as Dask's
+    __array_ufunc__ = _dispatch.array_ufunc
+    __array_function__ = _dispatch.array_function
+    __dlpack__ = _exchange.to_dlpack
+    __dlpack_device__ = _exchange.dlpack_device
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a tinplate array reaches NumPy as a copy, or by numpy.from_dlpack")
+        return np.asarray(to_numpy(self), dtype)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *API_VERSIONS):
+            raise ValueError(f"the standard's versions are {API_VERSIONS}, not {api_version!r}")
+        return sys.modules["tinplate"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An array on the default device opens on the default device, and any other on its own."""
+        device = None if self.device == _device.device() else self._device_id
+        return partial(_convert.asarray, device=device), (to_numpy(self),)
 
 
-def _sliced(x: Array, axis: int, key: slice) -> Array:
-    size = x.shape[axis]
-    start, stop, step = key.indices(size)
-    if (start, stop, step) == (0, size, 1):
-        return x
-    # Here -1 means before the first element, but to the library it would mean the last.
-    start, stop = (-size - 1 if end < 0 else end for end in (start, stop))
-    return _core.slice(x, axis, start, stop, max(-size - 1, min(step, size + 1)))
-
-
-def to_numpy(x: Array, /) -> NDArray[Any]:
-    """A copy of an array, on the host. It waits for the array's value."""
-    if not isinstance(x, Array):
-        raise TypeError(f"expected a tinplate array, not {type(x)}")
-    result = _host.empty(x.shape, x.dtype)
-    _core.to_host(x, _host.bytes_of(result))
-    return result
-
-
-def asarray(
-    obj: object,
-    /,
-    dtype: DTypeLike | None = None,
-    *,
-    device: DeviceLike = None,
-    copy: bool | None = None,
-) -> Array:
-    """An array with the values of `obj`. Host data is always copied.
-
-    With no device, a tinplate array stays where it is, and anything else goes to the default one.
-    """
-    code = _dtypes.to_code(dtype)
-    if isinstance(obj, Array):
-        x = obj if device is None else obj.to_device(device)
-        if code not in (0, x._code) or (copy and x is obj):
-            x = _core.astype(x, code or x._code)
-        if copy is False and x is not obj:
-            raise ValueError("this array must be copied to change its type or device")
-        return x
-    if copy is False:
-        raise ValueError("host data must be copied to a device")
-    host = np.asarray(obj, _dtypes.from_code(code) if code else None)
-    if not code and host.dtype == np.float64 and not _has_dtype(obj):
-        host = host.astype(_device.device(device)._default_float, copy=False)
-    code = _dtypes.to_code(host.dtype)
-    if host.flags.f_contiguous and not host.flags.c_contiguous:
-        return asarray(host.T, device=device).T
-    data = _host.bytes_of(np.asarray(host, _dtypes.from_code(code), order="C"))
-    return _core.from_host(_device.handle_of(device), code, host.shape, data)
-
-
-def _has_dtype(obj: object) -> bool:
-    """Whether data states its own type, as Python's numbers do not."""
-    if isinstance(obj, list | tuple):
-        return bool(obj) and _has_dtype(obj[0])
-    return type(obj) not in (bool, int, float)
-
-
-def _operand(obj: object, partner: object) -> Array | None:
-    """An array for what meets `partner` in an operation, or None if it cannot be one."""
-    device = partner.device if isinstance(partner, Array) else None
-    if isinstance(obj, np.generic) and obj.dtype.kind in "biuf":
-        return _core.full(_device.handle_of(device), _dtypes.to_code(obj.dtype), (), obj.item())
-    if isinstance(obj, np.ndarray | np.generic | list | tuple):
-        return asarray(obj, device=device)
-    return None
-
-
-_core.set_array_class(Array, _operand)
+_core.set_array_class(Array, _convert.operand, _convert.key, _elementwise.with_options)

@@ -1,24 +1,30 @@
 """Making arrays, and reading and writing them as files."""
 
+from __future__ import annotations
+
 import math
 import os
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
-from ._array import Array, Shape, as_tuple, asarray
+from ._arguments import ArrayLike, Number, Shape, as_tuple, is_array, kind_of
+from ._convert import beside
 from ._device import DeviceLike, handle_of
 from ._device import device as device_named
 from ._dtypes import from_code, to_code
 
+if TYPE_CHECKING:
+    from ._array import Array
+
+__all__ = [
+    "arange", "empty", "empty_like", "eye", "full", "full_like", "identity", "linspace", "load",
+    "meshgrid", "ones", "ones_like", "save", "zeros", "zeros_like",
+]  # fmt: skip
+
 Path = str | bytes | os.PathLike[str]
-Number = bool | int | float | np.generic
-
-
-def array(obj: object, /, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
-    """As `asarray`, but always a copy."""
-    return asarray(obj, dtype, device=device, copy=True)
 
 
 def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
@@ -27,11 +33,23 @@ def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: DeviceLike = 
 
 
 def full(
-    shape: Shape, fill_value: Number, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+    shape: Shape,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike = None,
 ) -> Array:
     """An array of one value. It takes no memory until it is written to or evaluated."""
     if isinstance(fill_value, np.generic):
         dtype, fill_value = fill_value.dtype if dtype is None else dtype, fill_value.item()
+    if is_array(fill_value):
+        device = device or fill_value.device
+    elif (
+        isinstance(fill_value, int)
+        and dtype is not None
+        and kind_of(from_code(to_code(dtype))) in "fc"
+    ):
+        fill_value = float(fill_value) if abs(fill_value) >> 63 else fill_value
     return _core.full(handle_of(device), to_code(dtype), as_tuple(shape), fill_value)
 
 
@@ -45,26 +63,90 @@ def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: DeviceLike = N
     return full(shape, 1.0, dtype, device=device)
 
 
-def empty_like(x: Array, /, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
-    """As `empty`, with x's shape, and by default its type and device."""
-    return empty(x.shape, x.dtype if dtype is None else dtype, device=device or x.device)
+def _like(
+    x: ArrayLike, shape: Shape | None, dtype: DTypeLike | None, device: DeviceLike
+) -> tuple[Shape, DTypeLike, DeviceLike]:
+    x = beside(x)
+    return (
+        x.shape if shape is None else shape,
+        x.dtype if dtype is None else dtype,
+        device or x.device,
+    )
+
+
+def empty_like(
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: Shape | None = None,
+    device: DeviceLike = None,
+) -> Array:
+    """As `empty`, by default with x's shape, type and device."""
+    shape, dtype, device = _like(x, shape, dtype, device)
+    return empty(shape, dtype, device=device)
 
 
 def full_like(
-    x: Array, /, fill_value: Number, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+    x: ArrayLike,
+    /,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: Shape | None = None,
+    device: DeviceLike = None,
 ) -> Array:
-    """As `full`, with x's shape, and by default its type and device."""
-    return full(x.shape, fill_value, x.dtype if dtype is None else dtype, device=device or x.device)
+    """As `full`, by default with x's shape, type and device."""
+    shape, dtype, device = _like(x, shape, dtype, device)
+    return full(shape, fill_value, dtype, device=device)
 
 
-def zeros_like(x: Array, /, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
-    """As `zeros`, with x's shape, and by default its type and device."""
-    return full_like(x, 0, dtype, device=device)
+def zeros_like(
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: Shape | None = None,
+    device: DeviceLike = None,
+) -> Array:
+    """As `zeros`, by default with x's shape, type and device."""
+    return full_like(x, 0, dtype, shape=shape, device=device)
 
 
-def ones_like(x: Array, /, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
-    """As `ones`, with x's shape, and by default its type and device."""
-    return full_like(x, 1, dtype, device=device)
+def ones_like(
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: Shape | None = None,
+    device: DeviceLike = None,
+) -> Array:
+    """As `ones`, by default with x's shape, type and device."""
+    return full_like(x, 1, dtype, shape=shape, device=device)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """A matrix with ones on diagonal k, which is above the main one if k is positive."""
+    return _core.eye(
+        handle_of(device), to_code(dtype), n_rows, n_rows if n_cols is None else n_cols, k
+    )
+
+
+def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
+    """A square `eye`."""
+    return eye(n, dtype=dtype, device=device)
+
+
+def _plain(number: Number | Array) -> Any:
+    return number.item() if is_array(number) or isinstance(number, np.generic) else number
 
 
 def arange(
@@ -77,22 +159,57 @@ def arange(
     device: DeviceLike = None,
 ) -> Array:
     """start, start + step, ... before stop; or with one argument, from 0."""
-    if stop is None:
-        start, stop = 0, start
-    if all(isinstance(n, int | np.integer) for n in (start, stop, step)):
-        start, step = int(start), int(step)
-        count, natural = -((start - int(stop)) // step), to_code(np.int64)
-    else:
-        start, step = float(start), float(step)
-        count, natural = (
-            math.ceil((stop - start) / step),
-            to_code(device_named(device)._default_float),
+    start, stop, step = map(_plain, (0, start, step) if stop is None else (start, stop, step))
+    there, wanted = device_named(device), to_code(dtype)
+    if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
+        count, wanted = max(-((start - stop) // step), 0), wanted or to_code(np.int64)
+        work: DTypeLike = (
+            np.int64 if max(abs(start), abs(stop), abs(step)) < 2**62 else there._default_float
         )
-    wanted, count = to_code(dtype) or natural, max(count, 0)
+        if from_code(wanted).kind in "iu":  # which wrap, so that any range is exact
+            work, start, step = np.uint64, start % 2**64, step % 2**64
+    else:
+        count, work = max(math.ceil((stop - start) / step), 0), there._default_float
     if (start, step) == (0, 1):
-        return _core.arange(handle_of(device), wanted, count)
-    values = _core.arange(handle_of(device), natural, count) * step + start
-    return values.astype(from_code(wanted), copy=False)
+        return _core.arange(there._handle, wanted or to_code(work), count)
+    values = _core.arange(there._handle, to_code(work), count) * step + start
+    return _core.astype(values, wanted) if wanted else values
+
+
+def linspace(
+    start: Number | Array,
+    stop: Number | Array,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike = None,
+) -> Array:
+    """`num` evenly spaced values from one number to another."""
+    device = device or next((end.device for end in (start, stop) if is_array(end)), None)
+    first, last = (
+        _plain(end) * 1.0 if isinstance(end, int) else _plain(end) for end in (start, stop)
+    )
+    return _core.linspace(handle_of(device), to_code(dtype), first, last, num, endpoint)
+
+
+def meshgrid(
+    *arrays: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[Array, ...]:
+    """The coordinates of a grid's points. With "xy", the first two axes are swapped."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    lines = [
+        _core.reshape(x, [-1 if i == axis else 1 for i in range(len(axes))])
+        for x, axis in zip(arrays, axes, strict=True)
+    ]
+    if not sparse:
+        lines = [_core.broadcast_to(x, [lines[axis].size for axis in axes]) for x in lines]
+    return tuple(map(_core.copy, lines) if copy else lines)
 
 
 def load(path: Path, device: DeviceLike = None) -> Array:

@@ -47,11 +47,25 @@ class Device:
         """Gives its cached memory back to the driver."""
         _core.device_trim(self._handle)
 
+    @property
+    def native(self) -> int:
+        """The driver's handle: a CUcontext, a cl_context or an id<MTLDevice>."""
+        return _core.device_native(self._handle)
+
+    @property
+    def native_queue(self) -> int:
+        """The driver's handle for the queue on which its arrays are computed."""
+        return _core.queue_native(_core.device_queue(self._handle))
+
     @cached_property
     def _default_float(self) -> np.dtype[Any]:
         return np.dtype(
             np.float64 if self._dtype_mask >> _dtypes.to_code(np.float64) & 1 else np.float32
         )
+
+    @cached_property
+    def _default_complex(self) -> np.dtype[Any]:
+        return np.promote_types(self._default_float, np.complex64)
 
     @cached_property
     def _handle(self) -> object:

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 # In the order of tp_dtype, from 1.
 _NAMES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-    *("float16", "bfloat16", "float32", "float64"),
+    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
 )
 
 
@@ -32,9 +32,11 @@ def _code_of(dtype: np.dtype[Any]) -> int:
 
 def to_code(dtype: DTypeLike | None) -> int:
     """The library's number for a type; 0, its default, for None."""
+    if dtype is None:
+        return 0
     if isinstance(dtype, str) and dtype == "bfloat16":
         return _NAMES.index(dtype) + 1
-    return 0 if dtype is None else _code_of(np.dtype(dtype))
+    return _code_of(np.dtype(dtype))
 
 
 def in_mask(mask: int) -> tuple[np.dtype[Any], ...]:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._array import Array, Shape, as_tuple
+from ._arguments import Shape, as_tuple
+from ._array import Array
 from ._device import DeviceLike, handle_of, listed
 from ._kernel import argument
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _core
-from ._array import Shape
+from ._arguments import Shape
 from ._device import DeviceLike, handle_of
 from ._kernel import Kernel, argument
 from ._native import NativeKernel, native_argument
@@ -109,12 +109,23 @@ class Commands:
 
 
 class Queue:
-    """Runs its work in order. Work on two queues is ordered wherever it shares an array."""
+    """Runs its work in order. Work on two queues is ordered wherever it shares an array.
+
+    Given `native`, a CUstream or a cl_command_queue that outlasts it, it submits to that.
+    """
 
     __module__ = "tinplate"
 
-    def __init__(self, device: DeviceLike = None) -> None:
-        self._handle = _core.queue_new(handle_of(device))
+    def __init__(self, device: DeviceLike = None, *, native: int | None = None) -> None:
+        there = handle_of(device)
+        self._handle = (
+            _core.queue_new(there) if native is None else _core.queue_from_native(there, native)
+        )
+
+    @property
+    def native(self) -> int:
+        """The driver's handle: a CUstream, a cl_command_queue or an id<MTLCommandQueue>."""
+        return _core.queue_native(self._handle)
 
     @cached_property
     def _caller(self) -> "Executor":

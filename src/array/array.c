@@ -49,9 +49,11 @@ tp_array *scope_return(tp_scope scope, tp_array *x) {
 }
 
 tp_status check_shape(tp_dtype dtype, int rank, const int64_t *shape) {
-    if (!is_dtype(dtype)) return FAIL(TP_ERROR_TYPE, "%d is no element type", dtype);
-    if (rank < 0 || rank > TP_MAX_RANK)
-        return FAIL(TP_ERROR_VALUE, "an array may have %d axes at most, not %d", TP_MAX_RANK, rank);
+    if (!is_array_dtype(dtype)) return FAIL(TP_ERROR_TYPE, "%d is no element type", dtype);
+    int most = TP_MAX_RANK - is_complex(dtype);
+    if (rank < 0 || rank > most)
+        return FAIL(TP_ERROR_VALUE, "an array of %s may have %d axes at most, not %d",
+                    tp_dtype_name(dtype), most, rank);
     if (rank && !shape) return FAIL(TP_ERROR_VALUE, "the shape is NULL");
     int64_t bytes = dtype_bytes(dtype);
     for (int axis = 0; axis < rank; axis++) {
@@ -71,7 +73,7 @@ void view_whole(tp_array *view, storage *s, int rank, const int64_t *shape) {
     view->offset = 0;
     view->size = 1;
     view->rank = rank;
-    view->read_only = view->weak = false;
+    view->read_only = view->paired = view->weak = false;
     for (int64_t axis = rank - 1, step = 1; axis >= 0; step *= max64(shape[axis--], 1)) {
         view->size *= view->shape[axis] = shape[axis];
         view->strides[axis] = step;

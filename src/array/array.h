@@ -3,7 +3,10 @@
 #ifndef TP_ARRAY_ARRAY_H
 #define TP_ARRAY_ARRAY_H
 
+#include "array/doubt.h"
 #include "runtime/kernel.h"
+
+#include <tinplate/compute.h>
 
 typedef struct storage storage;
 
@@ -14,19 +17,28 @@ struct tp_array {
     int64_t offset, size;
     int rank;
     bool read_only;
-    bool weak;     // a number that takes its type from what it meets
-    uint64_t bits; // its value
+    bool paired; // complex: each element, and unit of the offset, is two of the storage's
+    bool weak;   // a number that takes its type from what it meets
+    uint64_t bits, imaginary; // its value
     int64_t shape[TP_MAX_RANK], strides[TP_MAX_RANK];
 };
 
 typedef enum node_kind {
     NODE_STORED,
     NODE_CONSTANT,
+    NODE_INDEX, // element i is i, so a view of it is any affine function of position
     NODE_MAP,
     NODE_WHERE,
+    NODE_BITCAST,
+    NODE_REAL_OF, // a part of a complex function; the operands are the parts of its arguments
+    NODE_IMAG_OF,
+    NODE_CHECK,  // a user's index, counted from 0; the second operand is the size of its axis
+    NODE_GATHER, // the first operand counts elements from the start of the second's storage
     NODE_REDUCE,
     NODE_ARG_REDUCE, // a second operand, if it has one, gives the positions
 } node_kind;
+
+enum { MAX_OPERANDS = 4 };
 
 // A view with the shape of the node that reads it, or a number.
 typedef struct operand {
@@ -44,12 +56,13 @@ struct storage {
     atomic_bool exposed; // its buffer can change unseen, so whatever reads it runs at once
     long references;
     tp_buffer *buffer;
+    doubts doubts; // about its buffer
     operand *readers;
 
     node_kind kind;
     function fn;
     tp_dtype work; // what the operands are cast to; the result is then cast to `dtype`
-    operand operands[3];
+    operand operands[MAX_OPERANDS];
     int count;
     int rank, kept; // a reduction's shape is its operand's, with the axes that it keeps first
     int64_t *shape;
@@ -60,7 +73,9 @@ struct storage {
     storage *older, *newer; // among the device's pending nodes
 };
 
-static inline tp_dtype dtype_of(const tp_array *x) { return x->storage->dtype; }
+static inline tp_dtype dtype_of(const tp_array *x) {
+    return x->paired ? complex_of_dtype(x->storage->dtype) : x->storage->dtype;
+}
 static inline tp_device *device_of(const tp_array *x) { return x->storage->device; }
 static inline shape_text shape_text_of(const tp_array *x) {
     return describe_shape(x->rank, x->shape);
@@ -88,16 +103,57 @@ tp_array *scope_adopt(tp_array *x);
 // Closes a scope, and returns one of its arrays as a new reference.
 tp_array *scope_return(tp_scope scope, tp_array *x);
 
+// Returns an array, and releases the others that making it has made.
+#define RETURN_SCOPED(array)                   \
+    do {                                       \
+        tp_scope opened_ = tp_scope_open();    \
+        return scope_return(opened_, (array)); \
+    } while (0)
+
 static inline tp_status scope_finish(tp_scope scope, tp_status status) {
     tp_scope_close(scope);
     return status;
 }
 
+// A new reference to the same handle.
+static inline tp_array *itself(tp_array *x) { return x ? scope_adopt(retain(x)) : failure_null(); }
+
+// ---- graph.c ----
+
+// Evaluates x, and fails if its value came from a bad index.
+tp_status make_sure(tp_array *x);
+// Does that, and treats x's memory from then on as able to change unseen.
+tp_status expose(tp_array *x);
+
 // ---- write.c ----
 
 tp_status check_writable(const tp_array *x);
+// Within a scope. A value that is about to be dropped need not keep x's old elements, so it can be
+// computed straight into x.
+tp_status store(tp_array *x, tp_array *value, bool dropped);
+// A value that is to be written to `x`, as a view of this shape on x's device.
+tp_array *value_for(const tp_array *x, tp_array *value, int rank, const int64_t *shape);
 
 // ---- views.c, overlap.c ----
+
+// A passing view that is the same as x; and a handle for it, once its shape has been changed.
+tp_array view_of(const tp_array *x);
+tp_array *finish_view(tp_array *view);
+// These change a passing view, at an axis that has been normalised.
+tp_status slice_view(tp_array *view, int axis, int64_t start, int64_t stop, int64_t step);
+tp_status select_view(tp_array *view, int axis, int64_t index);
+tp_status insert_axis(tp_array *view, int axis, int64_t size, int64_t stride);
+void drop_axis(tp_array *view, int axis);
+
+// Complex numbers as reals, along a last axis of size 2; a real array is returned as it is.
+tp_array *as_reals(tp_array *x);
+// The reverse, for a view whose pairs are aligned.
+tp_array *as_complex(tp_array *reals);
+
+static inline tp_array *flattened(tp_array *x) { return tp_reshape(x, 1, (int64_t[]){-1}); }
+static inline tp_array *move_axis(tp_array *x, int from, int to) {
+    return tp_moveaxis(x, 1, &from, &to);
+}
 
 bool is_row_major(const tp_array *x);
 // Returns false if the shapes do not fit. The result's shape may be the first.
@@ -106,33 +162,44 @@ bool broadcast_shapes_into(int *rank, int64_t *shape, int other_rank, const int6
 void broadcast_strides(const tp_array *x, int rank, const int64_t *shape, int64_t *strides);
 // Fails, naming the operation, unless the axis is within [-rank, rank); makes it count from 0.
 tp_status normalise_axis(const char *operation, int *axis, int rank);
+// A bit for each of some different axes, or if they are NULL, for every axis.
+tp_status axis_mask(const char *operation, int rank, int count, const int *axes, uint32_t *mask);
 // Whether two arrays may have an element in common. It is exact unless that takes too long.
 bool arrays_overlap(const tp_array *a, const tp_array *b);
 
 // ---- types.c ----
 
-// For a type that was inferred, not asked for: f64 becomes f32 on a device that lacks it.
+// For a type that was inferred, not asked for: doubles become floats on a device that lacks them.
 tp_dtype default_on(const tp_device *device, tp_dtype dtype);
+static inline tp_dtype or_float(const tp_device *device, tp_dtype dtype) {
+    return dtype || !device ? dtype : default_on(device, TP_F64);
+}
 tp_status check_dtype_on(const tp_device *device, tp_dtype dtype);
 tp_dtype promote(tp_dtype a, tp_dtype b);
 // The type of an operation on these arrays, where weak numbers count only for their kind.
 tp_dtype common_dtype(int count, tp_array *const *arrays);
 // A weak number's value as another type, or an error if it is an integer that does not fit.
 tp_status weak_bits(const tp_array *number, tp_dtype dtype, uint64_t *bits);
+// A weak number, or its real part.
+double weak_value(const tp_array *number);
 bool weak_fits(const tp_array *number, tp_dtype dtype);
-// Whether a cast stays within a kind, or goes up from bool to unsigned, signed and float.
+// Whether a cast stays within a kind, or goes up from bool to unsigned, signed, float and complex.
 bool same_kind_cast(tp_dtype from, tp_dtype to);
 
 // ---- create.c ----
 
 // A row-major array over a buffer. It takes over the reference, which may be NULL for a failure.
 tp_array *array_over(tp_buffer *buffer, tp_dtype dtype, int rank, const int64_t *shape);
+tp_array *weak_number(tp_dtype dtype, uint64_t bits);
+// For a complex type, the bits are the real part's.
 tp_array *constant_array(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape,
                          uint64_t bits);
 
-// ---- call.c ----
-
-// One of the library's own kernels, parsed on first use and kept in `*slot`.
-tp_kernel *library_kernel(_Atomic(tp_kernel *) *slot, const char *source, const char *name);
+// The array of i64 whose element at a position is `offset` plus each coordinate times its stride.
+// No element may be negative. It takes no memory, unless it is evaluated.
+tp_array *affine_array(tp_device *device, int rank, const int64_t *shape, const int64_t *strides,
+                       int64_t offset);
+// The integer in an array of one element. It waits for the device.
+tp_status read_integer_in(tp_array *x, int64_t *value);
 
 #endif

@@ -3,15 +3,6 @@
 
 #include "array/graph.h"
 
-tp_kernel *library_kernel(_Atomic(tp_kernel *) *slot, const char *source, const char *name) {
-    if (*slot) return *slot;
-    tp_kernel *none = NULL,
-              *kernel =
-                  tp_kernel_new(source, &(tp_kernel_options){.name = name, .file = "<library>"});
-    if (!atomic_compare_exchange_strong(slot, &none, kernel)) tp_release(kernel);
-    return *slot;
-}
-
 // The arrays that one launch touches.
 typedef struct touched {
     tp_device *device;
@@ -32,7 +23,8 @@ static tp_status admit(touched *t, const char *kernel, const tp_array *x, bool w
 static tp_status prepare(const touched *t, bool recording) {
     for (int i = 0; i < t->count; i++) {
         storage *s = t->arrays[i]->storage;
-        TRY(t->written[i] || recording ? prepare_write(s, NULL) : evaluate(s));
+        TRY(evaluate_surely(s));
+        if (t->written[i] || recording) TRY(prepare_write(s, NULL));
         if (recording) s->exposed = true;
     }
     return TP_OK;
@@ -49,6 +41,9 @@ static tp_status bind_all(binding *b, touched *t, const tp_arg *const *by_symbol
             by_symbol[i] && by_symbol[i]->kind == TP_ARG_ARRAY ? by_symbol[i]->as.array : NULL;
         t->written[s->tensor] = s->info.kind != TP_PARAM_IN;
         if (!x) continue;
+        if (x->paired)
+            return FAIL(TP_ERROR_TYPE, "%s: `%s` is complex; pass its real and imaginary parts",
+                        r->name, s->info.name);
         TRY(admit(t, r->name, x, t->written[s->tensor]));
         TRY(bind_tensor(b, i, dtype_of(x), x->rank, x->shape));
     }

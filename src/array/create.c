@@ -1,9 +1,5 @@
 // Making arrays, and moving them between the host and devices.
 #include "array/graph.h"
-#include "embedded.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 tp_array *array_over(tp_buffer *buffer, tp_dtype dtype, int rank, const int64_t *shape) {
     tp_array view;
@@ -11,13 +7,18 @@ tp_array *array_over(tp_buffer *buffer, tp_dtype dtype, int rank, const int64_t 
         tp_release(buffer);
         return NULL;
     }
-    view_whole(&view, storage_over(buffer, dtype), rank, shape);
+    view_whole(&view, storage_over(buffer, real_of_dtype(dtype)), rank, shape);
+    view.paired = is_complex(dtype);
     return view.storage ? array_adopting(&view) : NULL;
 }
 
 tp_array *constant_array(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape,
                          uint64_t bits) {
     if (!device) return failure_null();
+    if (is_complex(dtype) && check_shape(dtype, rank, shape)) return NULL;
+    if (is_complex(dtype))
+        RETURN_SCOPED(tp_make_complex(
+            constant_array(device, real_of_dtype(dtype), rank, shape, bits), tp_bool(false)));
     return record_node(device, &(node_recipe){.kind = NODE_CONSTANT,
                                               .dtype = dtype,
                                               .bits = {bits},
@@ -26,28 +27,32 @@ tp_array *constant_array(tp_device *device, tp_dtype dtype, int rank, const int6
                                               .shape = shape});
 }
 
-static tp_array *number(tp_dtype dtype, uint64_t bits) {
+static tp_device *the_cpu(void) {
     static _Atomic(tp_device *) cpu;
     if (!cpu) cpu = tp_device_open("cpu");
-    tp_array *x = constant_array(cpu, dtype, 0, NULL, bits);
+    return cpu;
+}
+
+static tp_array *made_weak(tp_array *x, uint64_t bits, uint64_t imaginary) {
     if (!x) return NULL;
     x->weak = x->read_only = true;
     x->bits = bits;
+    x->imaginary = imaginary;
     return x;
 }
 
-tp_array *tp_bool(bool value) { return number(TP_BOOL, value); }
-tp_array *tp_int(int64_t value) { return number(TP_I64, (uint64_t)value); }
-tp_array *tp_uint(uint64_t value) { return number(TP_U64, value); }
-
-tp_array *tp_float(double value) {
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return number(TP_F64, bits);
+tp_array *weak_number(tp_dtype dtype, uint64_t bits) {
+    return made_weak(constant_array(the_cpu(), dtype, 0, NULL, bits), bits, 0);
 }
 
-static tp_dtype or_float(const tp_device *device, tp_dtype dtype) {
-    return dtype || !device ? dtype : default_on(device, TP_F64);
+tp_array *tp_bool(bool value) { return weak_number(TP_BOOL, value); }
+tp_array *tp_int(int64_t value) { return weak_number(TP_I64, (uint64_t)value); }
+tp_array *tp_uint(uint64_t value) { return weak_number(TP_U64, value); }
+tp_array *tp_float(double value) { return weak_number(TP_F64, bits_of_double(TP_F64, value)); }
+
+tp_array *tp_complex(double real, double imaginary) {
+    RETURN_SCOPED(made_weak(tp_make_complex(tp_float(real), tp_float(imaginary)),
+                            bits_of_double(TP_F64, real), bits_of_double(TP_F64, imaginary)));
 }
 
 tp_array *tp_empty(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape) {
@@ -62,29 +67,28 @@ tp_array *tp_zeros(tp_device *device, tp_dtype dtype, int rank, const int64_t *s
 
 tp_array *tp_ones(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape) {
     if (!device || check_shape(dtype = or_float(device, dtype), rank, shape)) return failure_null();
-    return constant_array(device, dtype, rank, shape, cast_bits(dtype, TP_BOOL, 1));
+    return constant_array(device, dtype, rank, shape, cast_bits(real_of_dtype(dtype), TP_BOOL, 1));
+}
+
+static tp_array *filled(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape,
+                        tp_array *value) {
+    if (!value->weak || (value->paired && !is_complex(dtype))) {
+        if (device_of(value) != device) value = tp_to_device(tp_astype(value, dtype), device);
+        return tp_astype(tp_broadcast_to(value, rank, shape), dtype);
+    }
+    return tp_make_complex(tp_full(device, real_of_dtype(dtype), rank, shape, tp_real(value)),
+                           tp_imag(value));
 }
 
 tp_array *tp_full(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape,
                   tp_array *value) {
     if (!device || !value) return failure_null();
-    if (!value->weak)
-        return FAIL_NULL(TP_ERROR_TYPE,
-                         "full: the value must be a number; to repeat an array, use broadcast_to");
+    if (!dtype) dtype = value->weak ? default_on(device, dtype_of(value)) : dtype_of(value);
+    if (check_shape(dtype, rank, shape)) return NULL;
+    if (!value->weak || value->paired || is_complex(dtype))
+        RETURN_SCOPED(filled(device, dtype, rank, shape, value));
     uint64_t bits;
-    if (!dtype) dtype = default_on(device, dtype_of(value));
-    if (check_shape(dtype, rank, shape) || weak_bits(value, dtype, &bits)) return NULL;
-    return constant_array(device, dtype, rank, shape, bits);
-}
-
-tp_array *tp_arange(tp_device *device, tp_dtype dtype, int64_t count) {
-    static _Atomic(tp_kernel *) kernel;
-    tp_scope scope = tp_scope_open();
-    tp_arg y = tp_arg_array(NULL, tp_empty(device, dtype ? dtype : TP_I64, 1, &count));
-    return scope_return(
-        scope, tp_call(library_kernel(&kernel, embedded_arange_tile, NULL), &y, 1, NULL, NULL)
-                   ? NULL
-                   : y.as.array);
+    return weak_bits(value, dtype, &bits) ? NULL : constant_array(device, dtype, rank, shape, bits);
 }
 
 tp_array *tp_from_host(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape,
@@ -118,12 +122,8 @@ tp_buffer *tp_array_buffer(tp_array *x, size_t *offset) {
     if (!is_row_major(x))
         return FAIL_NULL(TP_ERROR_TYPE,
                          "this array is strided, so its elements are no range of a buffer");
-    guard g;
-    if (graph_enter(&g, device_of(x), 1, &x)) return NULL;
-    tp_status status = prepare_write(x->storage, NULL);
-    if (!status) x->storage->exposed = true;
     *offset = x->size ? (size_t)x->offset * tp_dtype_size(dtype_of(x)) : 0;
-    return graph_leave(&g, status) ? NULL : x->storage->buffer;
+    return expose(x) ? NULL : x->storage->buffer;
 }
 
 tp_status tp_to_host(tp_array *x, void *data, size_t size) {
@@ -135,18 +135,24 @@ tp_status tp_to_host(tp_array *x, void *data, size_t size) {
                     size);
     tp_scope scope = tp_scope_open();
     tp_array *flat = tp_ascontiguousarray(x);
-    tp_status status = tp_eval(flat);
+    tp_status status = make_sure(flat);
     if (!status)
         status = tp_buffer_read(flat->storage->buffer, (size_t)flat->offset * element, data, size);
     tp_scope_close(scope);
     return status;
 }
 
+tp_status read_integer_in(tp_array *x, int64_t *value) {
+    tp_scope scope = tp_scope_open();
+    if (x && dtype_of(x) != TP_I64) x = tp_astype(x, TP_I64);
+    return scope_finish(scope, tp_to_host(x, value, sizeof *value));
+}
+
 tp_array *tp_to_device(tp_array *x, tp_device *device) {
     if (!x || !device) return failure_null();
     if (device == device_of(x)) return tp_copy(x);
     size_t bytes = bytes_in(dtype_of(x), x->rank, x->shape);
-    tp_buffer *host = tp_buffer_new(tp_device_open("cpu"), bytes, TP_MEMORY_DEVICE);
+    tp_buffer *host = tp_buffer_new(the_cpu(), bytes, TP_MEMORY_DEVICE);
     tp_array *result = NULL;
     if (host && !tp_to_host(x, host->memory.host, bytes))
         result = is_cpu(device)

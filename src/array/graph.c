@@ -93,6 +93,7 @@ static void free_storage(storage *first) {
         storage *s = dead;
         dead = s->older;
         for (int i = 0; i < s->count; i++) bury(detach(&s->operands[i]), &dead);
+        doubts_clear(&s->doubts);
         tp_release(s->buffer);
         free(s);
     }
@@ -109,11 +110,15 @@ void storage_retain(storage *s) {
     pthread_mutex_unlock(&g->lock);
 }
 
+// Borrowed memory goes back to its owner with no lock held. Having no pending readers, it is always
+// a handle that lets go of it last.
 void storage_release(storage *s) {
     graph *g = graph_of(s->device);
+    tp_buffer *shared = s->exposed ? retain(s->buffer) : NULL;
     pthread_mutex_lock(&g->lock);
     release_locked(s);
     pthread_mutex_unlock(&g->lock);
+    tp_release(shared);
 }
 
 void set_operand(storage *node, int i, const tp_array *view) {
@@ -145,7 +150,7 @@ void mark_stored(storage *node, tp_buffer *buffer) {
 // The sums over operands count shared nodes twice. This counts each once.
 static void weigh_exactly(storage *node) {
     uint64_t walk = ++graphs[node->device->index].clock;
-    storage *found[3 * MAX_WEIGHT + 1] = {node};
+    storage *found[MAX_OPERANDS * MAX_WEIGHT + 1] = {node};
     int count = 1;
     node->held = 0;
     for (int i = 0; i < count; i++) {
@@ -165,7 +170,7 @@ static bool is_too_heavy(const storage *node) {
 }
 
 static storage *new_node(tp_device *device, const node_recipe *r) {
-    storage *node = allocate(sizeof *node + sizeof(int64_t) * 4 * (size_t)r->rank);
+    storage *node = allocate(sizeof *node + sizeof(int64_t) * (1 + MAX_OPERANDS) * (size_t)r->rank);
     if (!node) return NULL;
     graph *g = &graphs[device->index];
     *node = (storage){.device = device,
@@ -218,6 +223,11 @@ tp_array *record_node(tp_device *device, const node_recipe *recipe) {
 
 // ---- Running ----
 
+tp_status evaluate_surely(storage *s) {
+    TRY(evaluate(s));
+    return s->doubts.count ? doubts_settle(&s->doubts) : TP_OK;
+}
+
 tp_status prepare_write(storage *s, const storage *spared) {
     TRY(evaluate(s));
     for (const operand *o = s->readers; o;) {
@@ -236,6 +246,22 @@ tp_status tp_eval(tp_array *x) {
     guard g;
     TRY(graph_enter(&g, device_of(x), 0, NULL));
     return graph_leave(&g, evaluate(x->storage));
+}
+
+tp_status make_sure(tp_array *x) {
+    if (!x) return failure();
+    guard g;
+    TRY(graph_enter(&g, device_of(x), 0, NULL));
+    return graph_leave(&g, evaluate_surely(x->storage));
+}
+
+tp_status expose(tp_array *x) {
+    TRY(make_sure(x));
+    guard g;
+    TRY(graph_enter(&g, device_of(x), 1, &x));
+    tp_status status = prepare_write(x->storage, NULL);
+    if (!status) x->storage->exposed = true;
+    return graph_leave(&g, status);
 }
 
 // The newest node has no reader, so a user holds it. Nodes that only it holds go when it has run.

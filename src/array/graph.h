@@ -34,14 +34,14 @@ void storage_release(storage *s);
 // Takes over the buffer's reference, which may be NULL for a failure.
 storage *storage_over(tp_buffer *buffer, tp_dtype dtype);
 
-// What a new node computes. Its operands broadcast to its shape.
+// What a new node computes. Its operands are real, and broadcast to its shape.
 typedef struct node_recipe {
     node_kind kind;
     function fn;
     tp_dtype work, dtype;
     int count;
-    tp_array *operands[3]; // NULL where `bits` gives a number
-    uint64_t bits[3];
+    tp_array *operands[MAX_OPERANDS]; // NULL where `bits` gives a number
+    uint64_t bits[MAX_OPERANDS];
     int rank, kept;
     const int64_t *shape;
 } node_recipe;
@@ -58,6 +58,8 @@ void release_locked(storage *s);
 void mark_stored(storage *node, tp_buffer *buffer);
 
 tp_status evaluate(storage *s);
+// The same, for anything but a fused kernel, which alone can pass doubts on.
+tp_status evaluate_surely(storage *s);
 // Makes storage safe to write: gives it a buffer, and evaluates its readers other than `spared`.
 tp_status prepare_write(storage *s, const storage *spared);
 // Computes one view into another of the same shape, which is ready to be written. If the source is

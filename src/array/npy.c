@@ -62,7 +62,7 @@ static tp_status check_length(int file, const npy_header *h) {
 }
 
 static void make_native(const npy_header *h, unsigned char *bytes, size_t size) {
-    size_t element = tp_dtype_size(h->dtype);
+    size_t element = tp_dtype_size(real_of_dtype(h->dtype));
     for (size_t i = 0; h->dtype == TP_BOOL && i < size; i++) bytes[i] = bytes[i] != 0;
     for (size_t at = 0; h->big_endian && at < size; at += element) {
         for (size_t low = at, high = at + element - 1; low < high; low++, high--) {
@@ -160,7 +160,7 @@ tp_status tp_save(const char *path, tp_array *x) {
     if (!path || !x) return failure();
     tp_scope scope = tp_scope_open();
     x = tp_ascontiguousarray(x);
-    tp_status status = tp_eval(x);
+    tp_status status = make_sure(x);
     if (!status) status = in_file(replace(path, x), "save", path);
     int reason = errno;
     tp_scope_close(scope);

@@ -47,15 +47,25 @@ static bool reaches(search *s, int at, int64_t distance) {
     return false;
 }
 
+// Where a buffer's handle is an address, two buffers that another library owns may meet.
+static int64_t bytes_apart(const storage *p, const storage *q, bool *comparable) {
+    bool shared = p->exposed && q->exposed && p->device == q->device;
+    *comparable = p == q || (shared && (p->buffer->memory.handle == q->buffer->memory.handle ||
+                                        p->device->backend->handles_are_addresses));
+    if (!shared || !*comparable) return 0;
+    return (intptr_t)q->buffer->memory.handle - (intptr_t)p->buffer->memory.handle;
+}
+
 bool arrays_overlap(const tp_array *a, const tp_array *b) {
-    const storage *p = a->storage, *q = b->storage;
-    if (!a->size || !b->size || (p != q && !(p->exposed && q->exposed && p->buffer == q->buffer)))
-        return false;
+    bool comparable;
+    int64_t apart = bytes_apart(a->storage, b->storage, &comparable);
+    if (!a->size || !b->size || !comparable) return false;
     search s = {.count = 0};
-    int64_t distance = add_view(&s, b, true) - add_view(&s, a, false);
+    int64_t distance = apart + add_view(&s, b, true) - add_view(&s, a, false);
     // Elements of one size are aligned alike, so their first bytes are enough to compare.
-    int spare = dtype_bytes(p->dtype) + dtype_bytes(q->dtype) - 2;
-    if (dtype_bytes(p->dtype) == dtype_bytes(q->dtype))
+    int first = dtype_bytes(dtype_of(a)), second = dtype_bytes(dtype_of(b)),
+        spare = first + second - 2;
+    if (first == second && apart % first == 0)
         distance -= spare / 2;
     else
         add_term(&s, 1, spare);
@@ -65,4 +75,8 @@ bool arrays_overlap(const tp_array *a, const tp_array *b) {
         s.terms[i].divisor = common_divisor(next->stride, next->divisor);
     }
     return distance >= 0 && reaches(&s, 0, distance);
+}
+
+bool tp_shares_memory(const tp_array *x, const tp_array *y) {
+    return x && y && arrays_overlap(x, y);
 }

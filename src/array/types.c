@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 
-static int kind_of(tp_dtype t) { return t == TP_BOOL ? 0 : is_float(t) ? 2 : 1; }
+static int kind_of(tp_dtype t) {
+    return t == TP_BOOL ? 0 : is_integer(t) ? 1 : is_float(t) ? 2 : 3;
+}
 
 static tp_dtype float_of_size(int64_t bytes) {
     return bytes <= 2 ? TP_F16 : bytes == 4 ? TP_F32 : TP_F64;
@@ -12,6 +14,7 @@ static tp_dtype float_of_size(int64_t bytes) {
 tp_dtype promote(tp_dtype a, tp_dtype b) {
     if (a > b) return promote(b, a);
     if (a == b || a <= TP_BOOL) return b;
+    if (is_complex(b)) return complex_of_dtype(promote(real_of_dtype(a), real_of_dtype(b)));
     if (is_float(a)) return b == TP_BF16 ? TP_F32 : b;
     if (is_float(b))
         return dtype_bytes(b) > dtype_bytes(a) ? b : float_of_size(2 * (int64_t)dtype_bytes(a));
@@ -21,13 +24,15 @@ tp_dtype promote(tp_dtype a, tp_dtype b) {
 }
 
 tp_dtype default_on(const tp_device *device, tp_dtype dtype) {
-    return dtype == TP_F64 && !device_has(device, dtype) ? TP_F32 : dtype;
+    if (real_of_dtype(dtype) != TP_F64 || device_has(device, dtype)) return dtype;
+    return dtype == TP_F64 ? TP_F32 : TP_C64;
 }
 
 tp_status check_dtype_on(const tp_device *device, tp_dtype dtype) {
-    if (!is_dtype(dtype) || device_has(device, dtype)) return TP_OK;
+    if (!is_array_dtype(dtype) || device_has(device, dtype)) return TP_OK;
     return FAIL(TP_ERROR_TYPE,
-                "%s has no f64 (float64); convert the data to f32 (float32), or use the CPU",
+                "%s has no f64 (float64); convert the data to f32 (float32) or c64 (complex64), or "
+                "use the CPU",
                 device->id);
 }
 
@@ -40,7 +45,22 @@ tp_dtype common_dtype(int count, tp_array *const *arrays) {
         else if (t > weak)
             weak = t;
     }
+    if (is_complex(weak) && is_float(strong)) return complex_of_dtype(strong);
     return !weak || (strong && kind_of(weak) <= kind_of(strong)) ? strong : weak;
+}
+
+tp_dtype tp_result_type(int count, tp_array *const *arrays) {
+    if (count < 1 || !arrays) set_error(TP_ERROR_VALUE, "result_type needs at least one array");
+    for (int i = 0; arrays && i < count; i++)
+        if (!arrays[i]) arrays = failure_null();
+    return arrays ? common_dtype(count, arrays) : TP_NO_DTYPE;
+}
+
+double weak_value(const tp_array *number) {
+    uint64_t bits = cast_bits(TP_F64, number->storage->dtype, number->bits);
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
 }
 
 bool weak_fits(const tp_array *number, tp_dtype dtype) {

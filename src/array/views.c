@@ -1,8 +1,6 @@
 // Arrays that share their storage with another.
 #include "array/array.h"
 
-#include <inttypes.h>
-
 bool is_row_major(const tp_array *x) {
     for (int64_t axis = x->rank - 1, step = 1; axis >= 0 && x->size; step *= x->shape[axis--])
         if (x->shape[axis] != 1 && x->strides[axis] != step) return false;
@@ -34,10 +32,25 @@ tp_status normalise_axis(const char *operation, int *axis, int rank) {
     return TP_OK;
 }
 
+tp_status axis_mask(const char *operation, int rank, int count, const int *axes, uint32_t *mask) {
+    *mask = axes ? 0 : (uint32_t)(((uint64_t)1 << rank) - 1);
+    for (int i = 0; axes && i < count; i++) {
+        int axis = axes[i];
+        TRY(normalise_axis(operation, &axis, rank));
+        if (*mask >> axis & 1)
+            return FAIL(TP_ERROR_VALUE, "%s: axis %d is repeated", operation, axis);
+        *mask |= 1u << axis;
+    }
+    return TP_OK;
+}
+
 // The count in a handle changes under other threads, so it is not copied.
-static tp_array view_of(const tp_array *x) {
-    tp_array view = {
-        .storage = x->storage, .offset = x->offset, .rank = x->rank, .read_only = x->read_only};
+tp_array view_of(const tp_array *x) {
+    tp_array view = {.storage = x->storage,
+                     .offset = x->offset,
+                     .rank = x->rank,
+                     .read_only = x->read_only,
+                     .paired = x->paired};
     for (int axis = 0; axis < x->rank; axis++) {
         view.shape[axis] = x->shape[axis];
         view.strides[axis] = x->strides[axis];
@@ -45,7 +58,8 @@ static tp_array view_of(const tp_array *x) {
     return view;
 }
 
-static tp_array *finish(tp_array *view) {
+tp_array *finish_view(tp_array *view) {
+    if (view->paired && check_shape(dtype_of(view), view->rank, view->shape)) return NULL;
     view->size = product(view->rank, view->shape);
     if (!view->size) view->offset = 0;
     return array_sharing(view);
@@ -56,47 +70,60 @@ static int64_t clip_index(int64_t index, int64_t size, bool backwards) {
     return max64(-backwards, min64(index, size - backwards));
 }
 
+tp_status slice_view(tp_array *view, int axis, int64_t start, int64_t stop, int64_t step) {
+    if (!step) return FAIL(TP_ERROR_VALUE, "slice: the step cannot be zero");
+    start = clip_index(start, view->shape[axis], step < 0);
+    stop = clip_index(stop, view->shape[axis], step < 0);
+    int64_t distance = step < 0 ? start - stop : stop - start;
+    view->shape[axis] = distance > 0 ? ceil_div64(distance, abs64(max64(step, -INT64_MAX))) : 0;
+    if (view->shape[axis]) view->offset += start * view->strides[axis];
+    if (view->shape[axis] > 1) view->strides[axis] *= step;
+    return TP_OK;
+}
+
+void drop_axis(tp_array *view, int axis) {
+    for (view->rank--; axis < view->rank; axis++) {
+        view->shape[axis] = view->shape[axis + 1];
+        view->strides[axis] = view->strides[axis + 1];
+    }
+}
+
+tp_status select_view(tp_array *view, int axis, int64_t index) {
+    int64_t size = view->shape[axis];
+    if (index < -size || index >= size) return out_of_bounds(index, size);
+    view->offset += (index < 0 ? index + size : index) * view->strides[axis];
+    drop_axis(view, axis);
+    return TP_OK;
+}
+
+tp_status insert_axis(tp_array *view, int axis, int64_t size, int64_t stride) {
+    if (view->rank == TP_MAX_RANK)
+        return FAIL(TP_ERROR_VALUE, "an array may have %d axes at most", TP_MAX_RANK);
+    for (int later = view->rank++; later > axis; later--) {
+        view->shape[later] = view->shape[later - 1];
+        view->strides[later] = view->strides[later - 1];
+    }
+    view->shape[axis] = size;
+    view->strides[axis] = stride;
+    return TP_OK;
+}
+
 tp_array *tp_slice(tp_array *x, int axis, int64_t start, int64_t stop, int64_t step) {
     if (!x || normalise_axis("slice", &axis, x->rank)) return failure_null();
-    if (!step) return FAIL_NULL(TP_ERROR_VALUE, "slice: the step cannot be zero");
     tp_array view = view_of(x);
-    start = clip_index(start, x->shape[axis], step < 0);
-    stop = clip_index(stop, x->shape[axis], step < 0);
-    int64_t distance = step < 0 ? start - stop : stop - start;
-    view.shape[axis] = distance > 0 ? ceil_div64(distance, abs64(max64(step, -INT64_MAX))) : 0;
-    if (view.shape[axis]) view.offset += start * x->strides[axis];
-    if (view.shape[axis] > 1) view.strides[axis] *= step;
-    return finish(&view);
+    return slice_view(&view, axis, start, stop, step) ? NULL : finish_view(&view);
 }
 
 tp_array *tp_select(tp_array *x, int axis, int64_t index) {
     if (!x || normalise_axis("select", &axis, x->rank)) return failure_null();
-    int64_t size = x->shape[axis];
-    if (index < -size || index >= size)
-        return FAIL_NULL(TP_ERROR_INDEX,
-                         "index %" PRId64 " is out of bounds for an axis of size %" PRId64, index,
-                         size);
     tp_array view = view_of(x);
-    view.offset += (index < 0 ? index + size : index) * x->strides[axis];
-    for (view.rank--; axis < view.rank; axis++) {
-        view.shape[axis] = x->shape[axis + 1];
-        view.strides[axis] = x->strides[axis + 1];
-    }
-    return finish(&view);
+    return select_view(&view, axis, index) ? NULL : finish_view(&view);
 }
 
 tp_array *tp_expand_dims(tp_array *x, int axis) {
     if (!x || normalise_axis("expand_dims", &axis, x->rank + 1)) return failure_null();
-    if (x->rank == TP_MAX_RANK)
-        return FAIL_NULL(TP_ERROR_VALUE, "an array may have %d axes at most", TP_MAX_RANK);
     tp_array view = view_of(x);
-    view.shape[axis] = 1;
-    view.strides[axis] = 0;
-    for (view.rank++; axis < x->rank; axis++) {
-        view.shape[axis + 1] = x->shape[axis];
-        view.strides[axis + 1] = x->strides[axis];
-    }
-    return finish(&view);
+    return insert_axis(&view, axis, 1, 0) ? NULL : finish_view(&view);
 }
 
 tp_array *tp_permute_dims(tp_array *x, int count, const int *axes) {
@@ -105,17 +132,14 @@ tp_array *tp_permute_dims(tp_array *x, int count, const int *axes) {
         return FAIL_NULL(TP_ERROR_VALUE, "permute_dims: an array of shape %s needs %d axes, not %d",
                          shape_text_of(x).chars, x->rank, count);
     tp_array view = view_of(x);
-    uint32_t seen = 0;
+    uint32_t mask;
+    if (axis_mask("permute_dims", count, count, axes, &mask)) return NULL;
     for (int i = 0; i < count; i++) {
-        int axis = axes[i];
-        if (normalise_axis("permute_dims", &axis, count)) return NULL;
-        if (seen >> axis & 1)
-            return FAIL_NULL(TP_ERROR_VALUE, "permute_dims: axis %d is repeated", axis);
-        seen |= 1u << axis;
+        int axis = axes[i] < 0 ? axes[i] + count : axes[i];
         view.shape[i] = x->shape[axis];
         view.strides[i] = x->strides[axis];
     }
-    return finish(&view);
+    return finish_view(&view);
 }
 
 tp_array *tp_matrix_transpose(tp_array *x) {
@@ -136,10 +160,14 @@ tp_array *tp_broadcast_to(tp_array *x, int rank, const int64_t *shape) {
     if (!fits)
         return FAIL_NULL(TP_ERROR_VALUE, "cannot broadcast the shape %s to %s",
                          shape_text_of(x).chars, describe_shape(rank, shape).chars);
-    tp_array view = {.storage = x->storage, .offset = x->offset, .rank = rank, .read_only = true};
+    tp_array view = {.storage = x->storage,
+                     .offset = x->offset,
+                     .rank = rank,
+                     .read_only = true,
+                     .paired = x->paired};
     for (int axis = 0; axis < rank; axis++) view.shape[axis] = shape[axis];
     broadcast_strides(x, rank, shape, view.strides);
-    return finish(&view);
+    return finish_view(&view);
 }
 
 // Deals x's elements out to the view's axes, from the last. An axis may cross from one of x's to
@@ -185,7 +213,7 @@ tp_array *tp_reshape(tp_array *x, int rank, const int64_t *shape) {
     view_whole(&view, x->storage, rank, full);
     view.offset = x->offset;
     view.read_only = x->read_only;
-    if (!x->size || find_strides(x, &view)) return finish(&view);
-    tp_scope scope = tp_scope_open();
-    return scope_return(scope, tp_reshape(tp_copy(x), rank, full));
+    view.paired = x->paired;
+    if (!x->size || find_strides(x, &view)) return finish_view(&view);
+    RETURN_SCOPED(tp_reshape(tp_copy(x), rank, full));
 }

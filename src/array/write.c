@@ -2,37 +2,43 @@
 #include "array/graph.h"
 
 tp_status check_writable(const tp_array *x) {
-    return x->read_only ? FAIL(TP_ERROR_VALUE, "this array is read-only, since it is a broadcast "
-                                               "or a number; write to a copy")
+    return x->read_only ? FAIL(TP_ERROR_VALUE, "this array is read-only, as broadcasts, windows "
+                                               "and numbers are; write to a copy")
                         : TP_OK;
 }
 
 static bool same_view(const tp_array *a, const tp_array *b) {
-    bool same = a->storage == b->storage && a->offset == b->offset;
+    bool same = a->storage == b->storage && a->offset == b->offset && a->paired == b->paired;
     for (int axis = 0; same && axis < a->rank; axis++)
         same = a->shape[axis] == 1 || a->strides[axis] == b->strides[axis];
     return same;
 }
 
-// If the value is about to be dropped, it need not keep x's old elements, so it can be computed
-// straight into x.
-static tp_status store(tp_array *x, tp_array *value, bool dropped) {
+tp_array *value_for(const tp_array *x, tp_array *value, int rank, const int64_t *shape) {
+    if (!value) return failure_null();
     if (value->weak) {
         value = tp_full(device_of(x), dtype_of(x), 0, NULL, value);
     } else if (device_of(value) != device_of(x)) {
-        return FAIL(TP_ERROR_VALUE,
-                    "cannot write an array on %s to one on %s; move it with to_device",
-                    device_of(value)->id, device_of(x)->id);
+        return FAIL_NULL(TP_ERROR_VALUE,
+                         "cannot write an array on %s to one on %s; move it with to_device",
+                         device_of(value)->id, device_of(x)->id);
+    } else if (value->paired != x->paired) {
+        value = tp_astype(value, dtype_of(x));
     }
-    while (value && value->rank > x->rank && value->shape[0] == 1) value = tp_select(value, 0, 0);
-    if (!value) return failure();
-    tp_array *from = tp_broadcast_to(value, x->rank, x->shape);
+    while (value && value->rank > rank && value->shape[0] == 1) value = tp_select(value, 0, 0);
+    return tp_broadcast_to(value, rank, shape);
+}
+
+tp_status store(tp_array *x, tp_array *value, bool dropped) {
+    tp_array *from = x ? value_for(x, value, x->rank, x->shape) : NULL;
     if (from && same_view(x, from)) return TP_OK;
     if (from && arrays_overlap(x, from)) {
-        from = tp_broadcast_to(tp_copy(value), x->rank, x->shape);
+        from = value_for(x, tp_copy(value), x->rank, x->shape);
         TRY(tp_eval(from));
     }
-    if (!from) return failure();
+    from = as_reals(from);
+    x = as_reals(x);
+    if (!x || !from) return failure();
     guard g;
     TRY(graph_enter(&g, device_of(x), 2, (tp_array *[]){x, from}));
     dropped = dropped && value->object.references == 1 &&

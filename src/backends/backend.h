@@ -110,12 +110,17 @@ typedef struct backend {
     // Kernels can use memory that the host reaches. If not, `alloc` is asked for such memory only
     // to stage transfers, and it is only ever one side of a copy.
     bool shares_memory;
+    bool handles_are_addresses; // of memory
 
     // Returns how many devices it has described. If none, it has recorded why.
     int (*enumerate)(device_facts *facts, bool *has_hardware);
     // A typical device, for compiling with none at hand.
     void (*example)(device_facts *facts);
     tp_status (*open)(int ordinal, void **device);
+    // Optional: the driver's own handle, where users may share it. Queues and memory are then the
+    // driver's own too, unless `only_queue` gives the one that stands behind all of a device's.
+    void *(*native_device)(void *device);
+    void *(*only_queue)(void *device);
 
     tp_status (*alloc)(void *device, size_t size, tp_memory kind, memory *result);
     void (*free)(void *device, memory block, size_t size);

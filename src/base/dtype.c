@@ -2,11 +2,14 @@
 
 #include <string.h>
 
-static const char *const names[DTYPE_COUNT] = {NULL,  "bool", "i8",  "i16", "i32",  "i64", "u8",
-                                               "u16", "u32",  "u64", "f16", "bf16", "f32", "f64"};
+static const char *const names[ARRAY_DTYPE_COUNT] = {NULL,  "bool", "i8",  "i16", "i32", "i64",
+                                                     "u8",  "u16",  "u32", "u64", "f16", "bf16",
+                                                     "f32", "f64",  "c64", "c128"};
 
-const char *tp_dtype_name(tp_dtype dtype) { return is_dtype(dtype) ? names[dtype] : NULL; }
-size_t tp_dtype_size(tp_dtype dtype) { return is_dtype(dtype) ? (size_t)dtype_bytes(dtype) : 0; }
+const char *tp_dtype_name(tp_dtype dtype) { return is_array_dtype(dtype) ? names[dtype] : NULL; }
+size_t tp_dtype_size(tp_dtype dtype) {
+    return is_array_dtype(dtype) ? (size_t)dtype_bytes(dtype) : 0;
+}
 
 int128 dtype_max(tp_dtype t) {
     return t == TP_BOOL ? 1 : ((int128)1 << (8 * dtype_bytes(t) - is_signed(t))) - 1;

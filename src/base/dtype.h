@@ -4,7 +4,9 @@
 
 #include "base/common.h"
 
-enum { DTYPE_COUNT = TP_F64 + 1, ALL_DTYPES = (1 << DTYPE_COUNT) - 2 };
+// Kernels have the real types. Arrays have the complex ones too.
+enum { DTYPE_COUNT = TP_F64 + 1, ARRAY_DTYPE_COUNT = TP_C128 + 1 };
+enum { ALL_DTYPES = (1 << ARRAY_DTYPE_COUNT) - 2, DOUBLE_DTYPES = 1 << TP_F64 | 1 << TP_C128 };
 
 static inline bool is_dtype(tp_dtype t) { return t >= TP_BOOL && t <= TP_F64; }
 static inline bool is_signed(tp_dtype t) { return t >= TP_I8 && t <= TP_I64; }
@@ -12,9 +14,19 @@ static inline bool is_unsigned(tp_dtype t) { return t >= TP_U8 && t <= TP_U64; }
 static inline bool is_integer(tp_dtype t) { return t >= TP_I8 && t <= TP_U64; }
 static inline bool is_float(tp_dtype t) { return t >= TP_F16 && t <= TP_F64; }
 static inline bool is_half(tp_dtype t) { return t == TP_F16 || t == TP_BF16; }
+static inline bool is_complex(tp_dtype t) { return t == TP_C64 || t == TP_C128; }
+static inline bool is_array_dtype(tp_dtype t) { return is_dtype(t) || is_complex(t); }
+
+// The type of each part of a complex number; any other type is its own.
+static inline tp_dtype real_of_dtype(tp_dtype t) {
+    return t == TP_C64 ? TP_F32 : t == TP_C128 ? TP_F64 : t;
+}
+// For a float.
+static inline tp_dtype complex_of_dtype(tp_dtype t) { return t == TP_F64 ? TP_C128 : TP_C64; }
 
 static inline int dtype_bytes(tp_dtype t) {
-    static const uint8_t bytes[DTYPE_COUNT] = {1, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+    static const uint8_t bytes[ARRAY_DTYPE_COUNT] = {1, 1, 1, 2, 4, 8, 1, 2,
+                                                     4, 8, 2, 2, 4, 8, 8, 16};
     return bytes[t];
 }
 

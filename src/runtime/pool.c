@@ -159,12 +159,3 @@ tp_buffer *tp_buffer_new(tp_device *device, size_t size, tp_memory kind) {
 tp_buffer *staging_new(tp_device *device, size_t size) {
     return take_buffer(device, size, TP_MEMORY_PINNED);
 }
-
-tp_buffer *buffer_borrow(tp_device *cpu, void *bytes, size_t size) {
-    tp_buffer *b = object_new(sizeof *b, free);
-    if (!b) return NULL;
-    b->device = cpu;
-    b->memory = (memory){bytes, bytes};
-    b->size = size;
-    return b;
-}

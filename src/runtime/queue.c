@@ -64,38 +64,45 @@ void unload_when_idle(tp_device *device, void *function) {
 
 // ---- Queues ----
 
+// A borrowed queue's owner may destroy it next, so no point on it may be left to wait for.
 static void retire(void *handle) {
     tp_queue *queue = handle;
     if (queue->device->inherited) return;
     pthread_mutex_lock(&queue->device->lock);
+    if (queue->borrowed && wait_locked((point){queue, queue->submitted}, true))
+        queue->completed = queue->submitted;
     queue->in_use = false;
     device_unlock(queue->device);
 }
 
-static tp_queue *add_queue_locked(tp_device *device) {
+static tp_queue *add_queue_locked(tp_device *device, bool borrowed) {
     tp_queue *queue = allocate_zeroed(sizeof *queue);
-    if (!queue || device->backend->open_queue(device->native, &queue->native)) {
+    if (!queue || (!borrowed && device->backend->open_queue(device->native, &queue->native))) {
         free(queue);
         return NULL;
     }
     queue->device = device;
+    queue->borrowed = borrowed;
     queue->next = device->queues;
     queue->number = queue->next ? queue->next->number + 1 : 0;
     return device->queues = queue;
 }
 
-tp_queue *tp_queue_new(tp_device *device) {
+tp_queue *queue_borrow(tp_device *device, void *native) {
     if (!device || device_lock(device)) return failure_null();
     tp_queue *queue = device->queues;
-    while (queue && queue->in_use) queue = queue->next;
-    if (!queue) queue = add_queue_locked(device);
+    while (queue && (queue->in_use || queue->borrowed != (native != NULL))) queue = queue->next;
+    if (!queue) queue = add_queue_locked(device, native);
     if (queue) {
         object_init(&queue->object, queue->number ? retire : NULL);
         queue->in_use = true;
+        if (native) queue->native = native;
     }
     device_unlock(device);
     return queue;
 }
+
+tp_queue *tp_queue_new(tp_device *device) { return queue_borrow(device, NULL); }
 
 tp_queue *tp_device_queue(tp_device *device) { return device ? device->queue : failure_null(); }
 
@@ -130,6 +137,12 @@ static tp_status order(tp_queue *queue, const use *u) {
     if (!u->writes) return follow(queue, *reader_slot(u->buffer, queue));
     for (int i = 0; i < TRACKED_READERS; i++) TRY(follow(queue, u->buffer->read[i]));
     return TP_OK;
+}
+
+tp_status hand_over(tp_buffer *buffer, void *native_queue) {
+    tp_queue other = {.device = buffer->device, .native = native_queue};
+    TRY(device_lock(buffer->device));
+    return unlocking(buffer->device, order(&other, &(use){buffer, 0, true}));
 }
 
 command bound_command(const work *w, binding_place *bindings) {

@@ -48,7 +48,7 @@ struct tp_queue {
     tp_device *device;
     void *native;
     int number;
-    bool in_use;
+    bool in_use, borrowed;
     uint64_t submitted, completed;
     point follows[REMEMBERED_QUEUES]; // what it is known to come after, by the other's number
     tp_queue *next;
@@ -97,8 +97,12 @@ const backend *example_device(const char *name, device_facts *facts);
 size_t memory_limit_of(const tp_device *device);
 // Memory that the host reaches, for one side of a copy.
 tp_buffer *staging_new(tp_device *device, size_t size);
-// A buffer over host memory that the caller keeps alive, for the CPU device.
-tp_buffer *buffer_borrow(tp_device *cpu, void *bytes, size_t size);
+
+// ---- native.c ----
+
+// As tp_buffer_from_native, with no checks.
+tp_buffer *buffer_borrow(tp_device *device, void *native, size_t size, void (*finished)(void *),
+                         void *context);
 
 // ---- buffer.c ----
 
@@ -148,6 +152,10 @@ void settle_buffer_locked(tp_buffer *buffer);
 void unload_when_idle(tp_device *device, void *function);
 tp_status wait_for_device(tp_device *device);
 void note_completed_locked(point p);
+// A queue over a user's own, or if that is NULL, over a new one.
+tp_queue *queue_borrow(tp_device *device, void *native);
+// Makes a native queue wait for the work that conflicts with its writing of a buffer.
+tp_status hand_over(tp_buffer *buffer, void *native_queue);
 
 // ---- event.c ----
 

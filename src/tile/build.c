@@ -199,8 +199,8 @@ int ir_arg_reduce(ir_kernel *k, function fn, int v, int axis) {
     return ir_cast(k, TP_I64, ir_reduce(k, FN_minimum, place, axis));
 }
 
-int ir_scan(ir_kernel *k, int v, int axis) {
-    ir_instr instr = along(k, IR_SCAN, FN_add, v, axis);
+int ir_scan(ir_kernel *k, function fn, int v, int axis) {
+    ir_instr instr = along(k, IR_SCAN, fn, v, axis);
     return instr.width ? unary(k, instr, v) : v;
 }
 

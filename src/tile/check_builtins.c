@@ -139,7 +139,7 @@ static value check_reduction(checker *c, const expr *call, const builtin *self) 
     ir_kernel *k = c->ir;
     int v = argument(c, call, 0), axis = -1;
     ir_shape shape = shape_of(c, v), kept = {0};
-    bool keepdims = false, scans = !strcmp(self->name, "cumsum");
+    bool keepdims = false, scans = !strncmp(self->name, "cum", 3);
     for (int i = 1; i < call->count; i++) {
         const expr *option = call->args[i];
         if (!strcmp(option->keyword, "axis"))
@@ -151,7 +151,7 @@ static value check_reduction(checker *c, const expr *call, const builtin *self) 
     }
     if (self->fn == FN_add || self->fn == FN_multiply) v = ir_cast(k, dtype_wide(type_of(c, v)), v);
     if (scans && axis < 0) v = ir_reshape(k, v, (ir_shape){1, {(uint8_t)shape_bits(shape)}});
-    if (scans) return ir_value(ir_scan(k, v, axis), call->at);
+    if (scans) return ir_value(ir_scan(k, self->fn, v, axis), call->at);
     v = (strncmp(self->name, "arg", 3) ? ir_reduce : ir_arg_reduce)(k, self->fn, v, axis);
     for (int i = 0; i < shape.rank; i++)
         if (axis >= 0 && axis != i) kept.bits[kept.rank++] = shape.bits[i];
@@ -291,6 +291,7 @@ static const builtin builtins[] = {
     {"argmax", check_reduction, "tile, axis=..., keepdims=...", 1, 1, FN_maximum},
     {"argmin", check_reduction, "tile, axis=..., keepdims=...", 1, 1, FN_minimum},
     {"cumsum", check_reduction, "tile, axis=...", 1, 1, FN_add},
+    {"cumprod", check_reduction, "tile, axis=...", 1, 1, FN_multiply},
     {"dot", check_plain_dot, "a, b", 2, 2, 0},
     {"load", check_load, "x[...], fill", 1, 2, 0},
     {"store", check_store, "x[...], value", 2, 2, 0},

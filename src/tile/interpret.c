@@ -100,13 +100,13 @@ static void run_reduce(const machine *m, const ir_instr *in, char *out) {
 }
 
 static void run_scan(const machine *m, const ir_instr *in, char *out) {
-    elementwise_loop *add = loop_for(FN_add, in->dtype);
+    elementwise_loop *combine = loop_for(in->fn, in->dtype);
     int64_t bytes = dtype_bytes(in->dtype), inner = 1 << in->low, row = inner << in->width;
     spread(m, out, in->args[0], size_of(in));
     for (int64_t at = 0; at < size_of(in); at += inner)
         if (at % row)
-            add(inner, out + at * bytes,
-                (const void *[]){out + (at - inner) * bytes, out + at * bytes});
+            combine(inner, out + at * bytes,
+                    (const void *[]){out + (at - inner) * bytes, out + at * bytes});
 }
 
 static void run_dot(const machine *m, const ir_instr *in, void *out) {
@@ -248,6 +248,12 @@ static size_t room_for(const ir_kernel *k, const ir_instr *in) {
     return (size_t)dtype_bytes(in->dtype) << bits;
 }
 
+static int64_t trips_of(const ir_kernel *k, int loop) {
+    const ir_instr *count = k->code[loop].op == IR_FOR ? &k->code[k->code[loop].args[0]] : NULL;
+    if (!count || count->op != IR_CONST) return GUESSED_TRIPS;
+    return max64(1, min64((int64_t)count->imm, INT32_MAX));
+}
+
 static int64_t cost_of(const ir_kernel *k, const ir_instr *in) {
     int64_t cost = size_of(in);
     if (in->op == IR_DOT) cost <<= k->code[in->args[0]].shape.bits[1];
@@ -255,7 +261,7 @@ static int64_t cost_of(const ir_kernel *k, const ir_instr *in) {
     if (in->op == IR_SCAN || (ir_is_access(in->op) && !in->spans)) cost *= INSTRUCTION_COST;
     cost += INSTRUCTION_COST;
     for (int block = in->block; block >= 0; block = k->code[block].block)
-        if (ir_is_loop(k->code[block].op)) cost = min64(cost * GUESSED_TRIPS, INT32_MAX);
+        if (ir_is_loop(k->code[block].op)) cost = min64(cost * trips_of(k, block), INT32_MAX);
     return cost;
 }
 

@@ -39,7 +39,7 @@ typedef struct ir_shape {
     X(RESHAPE)                                                                      \
     X(TRANSPOSE) /* imm: the source's axis for each axis, four bits each */         \
     X(REDUCE)    /* by fn, as a tree, over index bits [low, low + width) */         \
-    X(SCAN)      /* running sums over those bits */                                 \
+    X(SCAN)      /* running sums or products, by fn, over those bits */             \
     X(DOT)       /* a[M, K], b[K, N], and the elementwise addend */                 \
     X(LOAD)      /* imm: the tensor. The fill, then a subscript for each axis */    \
     X(STORE)     /* likewise, with the value first. Its shape is the subscripts' */ \
@@ -162,7 +162,7 @@ int ir_transpose(ir_kernel *k, int v, const int *axes);
 // These take an axis, or -1 for the whole tile. Reductions leave what they reduce as size 1.
 int ir_reduce(ir_kernel *k, function fn, int v, int axis);
 int ir_arg_reduce(ir_kernel *k, function fn, int v, int axis);
-int ir_scan(ir_kernel *k, int v, int axis);
+int ir_scan(ir_kernel *k, function fn, int v, int axis);
 int ir_dot(ir_kernel *k, int a, int b, int addend);
 
 int ir_variable(ir_kernel *k, tp_dtype dtype, ir_shape shape);

@@ -1,6 +1,7 @@
 find_path(CMOCKA_INCLUDE cmocka.h REQUIRED)
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 find_path(CUDA_INCLUDE nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+find_path(DLPACK_INCLUDE dlpack/dlpack.h HINTS ENV DLPACK_DIR)
 
 # Its copy of the library must not meet the one under test.
 if(NOT APPLE)
@@ -20,6 +21,9 @@ foreach(file IN LISTS tests)
   target_compile_definitions(${name} PRIVATE KERNELS="${PROJECT_SOURCE_DIR}/examples/kernels/")
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+if(DLPACK_INCLUDE)
+  target_include_directories(test_dlpack SYSTEM PRIVATE ${DLPACK_INCLUDE})
+endif()
 if(CUDA_INCLUDE)
   target_include_directories(test_cuda_api SYSTEM PRIVATE ${CUDA_INCLUDE})
 endif()

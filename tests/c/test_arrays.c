@@ -10,6 +10,7 @@ static void scopes_nest_and_let_arrays_escape(void **state) {
     tp_array *kept = NULL;
     tp_scope_open(); // closed with the outer one
     for (int i = 0; i < 200; i++) kept = tp_arange(*state, TP_I32, 4);
+    OK(tp_eval(kept));
     tp_retain(kept);
     tp_scope_close(outer);
     assert_int_equal(tp_get_stats().bytes_live - before, kept->storage->buffer->capacity);

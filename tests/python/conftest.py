@@ -49,7 +49,8 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(params=DEVICES)
 def device(request):
     given = getattr(request.node, "callspec", None)
-    if not limits(request.param).f64 and any(v is np.float64 for v in given.params.values()):
+    doubles = any(v is np.float64 or v is np.complex128 for v in given.params.values())
+    if doubles and not limits(request.param).f64:
         pytest.skip("the device has no f64")
     return request.param
 

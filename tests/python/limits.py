@@ -41,4 +41,6 @@ def default_float(device):
 def as_default(device, host):
     """NumPy's result, with f64 as the type that the device would have chosen."""
     host = np.asarray(host)
-    return host.astype(default_float(device)) if host.dtype == np.float64 else host
+    if limits(device).f64 or host.dtype not in (np.float64, np.complex128):
+        return host
+    return host.astype(np.float32 if host.dtype == np.float64 else np.complex64)

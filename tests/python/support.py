@@ -13,6 +13,7 @@ KERNELS = ROOT / "examples" / "kernels"
 
 f16, f32, f64 = np.float16, np.float32, np.float64
 i8, i16, i32, i64 = np.int8, np.int16, np.int32, np.int64
+c64, c128 = np.complex64, np.complex128
 u8, u16, u32, u64 = np.uint8, np.uint16, np.uint32, np.uint64
 INTEGERS = [i8, i16, i32, i64, u8, u16, u32, u64]
 FLOATS = [f16, bfloat16, f32, f64]
@@ -26,6 +27,8 @@ def example(name):
 
 def sample(rng, shape, dtype):
     """Small values, so that sums and products of a few are exact in every type."""
+    if np.dtype(dtype).kind == "c":
+        return (sample(rng, shape, f64) + 1j * sample(rng, shape, f64)).astype(dtype)
     low = 0 if np.dtype(dtype).kind in "bu" else -4
     return rng.integers(low, 2 if dtype is np.bool else 5, shape).astype(dtype)
 
@@ -37,7 +40,8 @@ def assert_same(got, want, rtol=0.0, atol=0.0, note=""):
     if got.dtype.kind in "biu":
         assert_array_equal(got, want, err_msg=note)
     else:
-        assert_allclose(got.astype(f64), want.astype(f64), rtol, atol, err_msg=note)
+        wide = c128 if got.dtype.kind == "c" else f64
+        assert_allclose(got.astype(wide), want.astype(wide), rtol, atol, err_msg=note)
 
 
 def assert_product(got, a, b, tolerance):

@@ -281,5 +281,5 @@ def test_mistakes(put):
         put([2]) ** -1
     with pytest.raises(TypeError):
         put([1]) + "one"
-    with pytest.raises(TypeError, match="complex"):
-        put([1j])
+    with pytest.raises(TypeError, match="datetime"):
+        put(np.zeros(1, "M8[s]"))

@@ -119,13 +119,19 @@ def random_step(rng, arrays):
         lambda xp, xs: xp.sum(xs[i], axis=axis, keepdims=True) + xs[i][:1, :1],
         lambda xp, xs: xp.argmin(xs[i], axis=axis, keepdims=True) + xs[i],
         lambda xp, xs: xs[i] ^ xp.sum(xs[j]),
+        lambda xp, xs: xs[i][xs[j][0] % rows],
+        lambda xp, xs: xp.take_along_axis(xs[i], xp.argsort(xs[i], axis=axis, stable=True), axis),
+        lambda xp, xs: xp.cumsum(xs[i], axis=axis),
+        lambda xp, xs: xp.concat([xs[i][top:], xs[i][:top]]),
+        lambda xp, xs: xs[i].__setitem__(xs[i] > number, -number),
+        lambda xp, xs: xs[i].__setitem__(xs[j][0] % rows, xs[i][0].copy()),
         assign,
         update,
     ]
     return steps[rng.integers(len(steps))]
 
 
-@pytest.mark.parametrize("side,seed", [(9, seed) for seed in range(12)] + [(400, 20), (700, 21)])
+@pytest.mark.parametrize("side,seed", [(9, seed) for seed in range(20)] + [(400, 20), (700, 21)])
 def test_random_programs_of_views_writes_and_pending_reads(put, side, seed):
     rng = np.random.default_rng(seed)
     hosts = [rng.integers(-9, 10, rng.integers(side // 2, side, 2), i64) for _ in range(2)]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tinplate as tp
 from ml_dtypes import bfloat16
-from support import DTYPES, assert_same, f32, sample
+from support import DTYPES, assert_same, c64, c128, f32, sample
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def path(tmp_path):
     return tmp_path / "größe 'a' b.npy"
 
 
-@pytest.mark.parametrize("dtype", [t for t in DTYPES if t is not bfloat16])
+@pytest.mark.parametrize("dtype", [t for t in (*DTYPES, c64, c128) if t is not bfloat16])
 def test_both_ways(device, rng, path, dtype):
     for shape in [(), (0, 2), (5,), (3, 4, 2)]:
         host = np.asarray(sample(rng, shape, dtype))
@@ -32,6 +32,8 @@ def test_versions_byte_orders_and_fortran_order(device, rng, path, version):
     with open(path, "wb") as file:
         np.lib.format.write_array(file, np.asfortranarray(host.astype(">f4")), version)
     assert_same(tp.load(path, device), host)
+    np.save(path, (host + 2j).astype(">c8"))
+    assert_same(tp.load(path, device), host + 2j)
 
 
 def test_a_file_of_many_pieces(put, path):
@@ -63,7 +65,7 @@ GOOD = saved(np.ones((3, 4), f32))
             ValueError,
             "too big",
         ),
-        (saved(np.ones(2, complex)), TypeError, "complex"),
+        (saved(np.ones(2, np.clongdouble)), TypeError, "complex"),
         (saved(np.array(["a"])), TypeError, "text"),
         (saved(np.array([None])), TypeError, "objects"),
         (saved(np.zeros(1, "i4,f4")), TypeError, "structured"),

@@ -112,6 +112,7 @@ FOR_ALL = [
     "{T}({a} >= {b}) + min({a}, axis={axis}, keepdims=true)",
     "{T}(argmax({a}, axis={axis}, keepdims=true)) + {b}",
     "{T}(cumsum(i64({a}), axis={axis}) % 100)",
+    "{T}(cumprod(i64({a}) | 1, axis={axis}) % 100)",
     "{T}(dot(i8({a}), i8(load(x[0 +: C, 1 +: C]))) % 50)",
     "transpose(reshape({a}, C, R)) + {b}",
     "{a} + {T}(load(x[i32({b}) % 9, program_id(0) + arange(C) - 2], 1))",

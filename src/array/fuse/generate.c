@@ -1,20 +1,23 @@
 // Writes a plan in the tile language. Axis n has size `nn` and is at position `an`; step n is `vn`.
 #include "array/fuse/plan.h"
+#include "embedded.h"
 
 typedef struct writer {
     text *out;
     const shape_class *c;
     const step *steps;
-    bool varies[MAX_STEPS];       // along the reduced axes
-    bool zero_outside[MAX_STEPS]; // those axes, so that a sum needs no mask
+    uint64_t axes[MAX_STEPS];     // along which it varies
+    bool zero_outside[MAX_STEPS]; // the reduced axes, so that a sum needs no mask
     int phase[MAX_STEPS];         // how many reductions, one after another, it waits for
     const char *tile;             // the sizes of a whole tile, each after a comma
+    bool is_complex;
 } writer;
 
 #define LINE(w, ...) text_line((w)->out, __VA_ARGS__)
 #define TEXT(w, ...) format((w)->out->arena, __VA_ARGS__)
 
 static const char *type_of(const writer *w, int v) { return tp_dtype_name(w->steps[v].dtype); }
+static bool varies(const writer *w, int v) { return w->axes[v] >> w->c->kept; } // while reducing
 static bool is_tiled(const writer *w, int axis) {
     return axis >= 0 && (axis == w->c->inner || axis == w->c->outer);
 }
@@ -67,42 +70,71 @@ static const char *offsets_along(const writer *w, int axis) {
                                : TEXT(w, "arange(%d)", size);
 }
 
+static const char *coordinate(const writer *w, int axis) {
+    return is_tiled(w, axis) ? TEXT(w, "(a%d + %s)", axis, offsets_along(w, axis))
+                             : TEXT(w, "a%d", axis);
+}
+
+// Which elements of the tile are within some axes.
+static const char *within(const writer *w, uint64_t axes) {
+    text t = {.arena = w->out->arena};
+    for (int axis = 0; axis < w->c->rank; axis++)
+        if (axes >> axis & 1 && is_tiled(w, axis))
+            text_add(&t, "%si32(%s) < i32(minimum(n%d - a%d, %d))", t.length ? " && " : "",
+                     offsets_along(w, axis), axis, axis, tile_size(w, axis));
+    return t.length ? t.chars : "true";
+}
+
 // Which elements of the tile are within the reduced axes, and how far along those axes each is.
 static void write_reduced_positions(const writer *w, const char *counter) {
     write_positions(w, counter, w->c->kept, w->c->rank);
-    text valid = {.arena = w->out->arena};
     const char *position = "0";
     for (int axis = w->c->kept; axis < w->c->rank; axis++) {
         position = TEXT(w, "(%s) * n%d + a%d", position, axis, axis);
-        if (!is_tiled(w, axis)) continue;
-        position = TEXT(w, "%s + %s", position, offsets_along(w, axis));
-        text_add(&valid, "%si32(%s) < i32(minimum(n%d - a%d, %d))", valid.length ? " && " : "",
-                 offsets_along(w, axis), axis, axis, tile_size(w, axis));
+        if (is_tiled(w, axis)) position = TEXT(w, "%s + %s", position, offsets_along(w, axis));
     }
-    LINE(w, "let valid = %s;", valid.length ? valid.chars : "true");
+    LINE(w, "let valid = %s;", within(w, UINT64_MAX << w->c->kept));
     LINE(w, "let position = %s;", position);
 }
 
 // ---- Steps ----
 
+static const char *index_at(const writer *w, int number) {
+    text t = {.arena = w->out->arena};
+    text_add(&t, "x%d", number);
+    for (int axis = 0; axis < w->c->rank; axis++)
+        if (w->c->axes[1 + number] >> axis & 1)
+            text_add(&t, " + x%d_%d * %s", number, axis, coordinate(w, axis));
+    return t.chars;
+}
+
+static const char *expression_of(const writer *w, int v) {
+    const step *s = &w->steps[v];
+    text args = {.arena = w->out->arena};
+    for (int i = 0; i < s->count; i++) text_add(&args, "%sv%d", i ? ", " : "", s->args[i]);
+    int first = s->args[0];
+    switch (s->kind) {
+    case STEP_LOAD: return TEXT(w, "load(x%d%s)", first, bracket(w, w->axes[v], false, true));
+    case STEP_LOAD_OUTPUT: return TEXT(w, "load(y%s)", bracket(w, w->axes[v], true, true));
+    case STEP_INDEX: return index_at(w, first);
+    case STEP_SCALAR: return TEXT(w, "s%d", first);
+    case STEP_CAST: return TEXT(w, "%s(v%d)", type_of(w, v), first);
+    case STEP_WHERE: return TEXT(w, "where(%s)", args.chars);
+    case STEP_BITCAST: return TEXT(w, "bitcast(%s, v%d)", type_of(w, v), first);
+    case STEP_REAL_OF: return TEXT(w, "%s_re(%s)", functions[s->fn].name, args.chars);
+    case STEP_IMAG_OF: return TEXT(w, "%s_im(%s)", functions[s->fn].name, args.chars);
+    case STEP_CHECK: return TEXT(w, "v%d + where(v%d < 0, v%d, 0)", first, first, s->args[1]);
+    case STEP_GATHER: return TEXT(w, "load(x%d[v%d])", s->args[1], first);
+    default: return TEXT(w, "%s(%s)", functions[s->fn].name, args.chars);
+    }
+}
+
 static void write_step(const writer *w, int v) {
     const step *s = &w->steps[v];
-    text t = {.arena = w->out->arena};
-    if (s->kind == STEP_LOAD)
-        text_add(&t, "load(x%d%s)", s->args[0],
-                 bracket(w, w->c->axes[1 + s->args[0]], false, true));
-    else if (s->kind == STEP_LOAD_OUTPUT)
-        text_add(&t, "load(y%s)", bracket(w, w->c->axes[0], true, true));
-    else if (s->kind == STEP_SCALAR)
-        text_add(&t, "s%d", s->args[0]);
-    else
-        text_add(&t, "%s(",
-                 s->kind == STEP_CAST    ? type_of(w, v)
-                 : s->kind == STEP_WHERE ? "where"
-                                         : functions[s->fn].name);
-    for (int i = 0; i < s->count; i++)
-        text_add(&t, "v%d%s", s->args[i], i + 1 < s->count ? ", " : ")");
-    LINE(w, "let v%d = %s;", v, text_chars(&t));
+    LINE(w, "let v%d = %s;", v, expression_of(w, v));
+    if (s->kind == STEP_CHECK)
+        LINE(w, "store(faults[where(u64(v%d) >= u64(v%d) && %s, %d, -1)], v%d);", v, s->args[1],
+             within(w, w->axes[v]), s->fn, s->args[0]);
 }
 
 static const char *identity_of(const writer *w, const step *s) {
@@ -151,17 +183,23 @@ static void finish_reduction(const writer *w, int v) {
                               v, v, v, v)));
 }
 
+// Along one axis, a search need only note the trip of each element's best, which is narrower.
+static bool counts_trips(const writer *w, const step *s) {
+    return s->kind == STEP_ARG_REDUCE && s->count == 1 && w->c->rank - w->c->kept == 1;
+}
+
 static void accumulate(const writer *w, int v) {
     const step *s = &w->steps[v];
     if (s->kind == STEP_REDUCE) {
         LINE(w, "part%d = %s(part%d, %s);", v, functions[s->fn].name, v, masked_operand(w, s));
         return;
     }
-    LINE(w, "let next = %s;", masked_operand(w, s));
-    LINE(w, "let better = !(next %s part%d || isnan(part%d));",
-         s->fn == FN_maximum ? "<=" : ">=", v, v);
-    LINE(w, "at%d = where(better, %s, at%d);", v, position_of(w, s), v);
-    LINE(w, "part%d = where(better, next, part%d);", v, v);
+    // The operand is written twice, so that on a CPU each line is one loop.
+    const char *next = masked_operand(w, s);
+    LINE(w, "at%d = where(%s %s part%d || isnan(part%d), at%d, %s);", v, next,
+         s->fn == FN_maximum ? "<=" : ">=", v, v, v,
+         counts_trips(w, s) ? "i32(trip)" : position_of(w, s));
+    LINE(w, "part%d = %s(part%d, %s);", v, functions[s->fn].name, v, next);
 }
 
 static void write_store(const writer *w) {
@@ -200,7 +238,7 @@ static void open_pass(const writer *w, int phase) {
         LINE(w, "for trip in range(%s) {", all);
     write_reduced_positions(w, w->c->splits ? "split * trips + trip" : "trip");
     for (int v = 0; v < w->c->step_count; v++)
-        if (w->varies[v] && w->phase[v] <= phase) write_step(w, v);
+        if (varies(w, v) && w->phase[v] <= phase) write_step(w, v);
 }
 
 static bool ends_phase(const writer *w, int v, int phase) {
@@ -213,14 +251,21 @@ static void write_reductions(const writer *w, int phase) {
         const step *s = &w->steps[v];
         LINE(w, "var part%d = full(%s, %s%s);", v, type_of(w, s->args[0]), identity_of(w, s),
              w->tile);
-        if (s->kind == STEP_ARG_REDUCE) LINE(w, "var at%d = zeros(i64%s);", v, w->tile);
+        if (s->kind == STEP_ARG_REDUCE)
+            LINE(w, "var at%d = zeros(%s%s);", v, counts_trips(w, s) ? "i32" : "i64", w->tile);
     }
     open_pass(w, phase);
     for (int v = 0; v < w->c->step_count; v++)
         if (ends_phase(w, v, phase)) accumulate(w, v);
     LINE(w, "}");
-    for (int v = 0; v < w->c->step_count; v++)
-        if (ends_phase(w, v, phase)) finish_reduction(w, v);
+    for (int v = 0, axis = w->c->kept; v < w->c->step_count; v++) {
+        if (!ends_phase(w, v, phase)) continue;
+        if (counts_trips(w, &w->steps[v]))
+            LINE(w, "let at%d = (%si64(at%d)) * %d + %s;", v,
+                 w->c->splits ? "split * trips + " : "", v, tile_size(w, axis),
+                 is_tiled(w, axis) ? offsets_along(w, axis) : "0");
+        finish_reduction(w, v);
+    }
 }
 
 // Each phase is a pass over memory, and computes again what it needs of the earlier ones.
@@ -229,7 +274,7 @@ static void write_looped(const writer *w) {
     int last = w->phase[c->result];
     for (int phase = 0; phase <= last; phase++) {
         for (int v = 0; v < c->step_count; v++)
-            if (!w->varies[v] && w->phase[v] == phase && w->steps[v].kind < STEP_REDUCE)
+            if (!varies(w, v) && w->phase[v] == phase && w->steps[v].kind < STEP_REDUCE)
                 write_step(w, v);
         if (phase < last) write_reductions(w, phase);
     }
@@ -239,14 +284,23 @@ static void write_looped(const writer *w) {
     if (spans_reduced) LINE(w, "}");
 }
 
+static void declare_leaf(const writer *w, int v) {
+    const step *s = &w->steps[v];
+    int first = s->args[0];
+    if (s->kind == STEP_LOAD)
+        LINE(w, "    x%d: %s%s,", first, type_of(w, v), bracket(w, w->axes[v], false, false));
+    if (s->kind == STEP_GATHER) LINE(w, "    x%d: %s[m%d],", s->args[1], type_of(w, v), s->args[1]);
+    if (s->kind != STEP_INDEX) return;
+    LINE(w, "    x%d: i64,", first);
+    for (int axis = 0; axis < w->c->rank; axis++)
+        if (w->axes[v] >> axis & 1) LINE(w, "    x%d_%d: i64,", first, axis);
+}
+
 static void write_signature(const writer *w) {
     const shape_class *c = w->c;
     const step *reduction = NULL;
     LINE(w, "kernel fused(");
-    for (const step *s = w->steps; s < w->steps + c->step_count; s++)
-        if (s->kind == STEP_LOAD)
-            LINE(w, "    x%d: %s%s,", s->args[0], tp_dtype_name(s->dtype),
-                 bracket(w, c->axes[1 + s->args[0]], false, false));
+    for (int v = 0; v < c->step_count; v++) declare_leaf(w, v);
     if (unbound_axes(c)) LINE(w, "    unread: bool%s,", bracket(w, unbound_axes(c), false, false));
     for (const step *s = w->steps; s < w->steps + c->step_count; s++) {
         if (s->kind == STEP_SCALAR) LINE(w, "    s%d: %s,", s->args[0], tp_dtype_name(s->dtype));
@@ -258,6 +312,7 @@ static void write_signature(const writer *w) {
          reduction ? type_of(w, reduction->args[0]) : tp_dtype_name(c->output_dtype), sizes);
     if (reduction && reduction->kind == STEP_ARG_REDUCE)
         LINE(w, "    inout positions: i64%s,", sizes);
+    if (c->check_count) LINE(w, "    inout faults: i64[%u],", c->check_count);
     LINE(w, ") grid(%s%s) {", tile_count(w, 0, c->kept), reduction ? ", splits" : "");
 }
 
@@ -272,13 +327,13 @@ static void study_steps(writer *w) {
     uint64_t reduced = ((uint64_t)1 << (c->rank - c->kept)) - 1;
     for (int v = 0; v < c->step_count; v++) {
         const step *s = &w->steps[v];
-        uint64_t axes = s->kind <= STEP_LOAD_OUTPUT
-                            ? c->axes[s->kind == STEP_LOAD ? 1 + s->args[0] : 0] >> c->kept
-                            : 0;
-        w->varies[v] = axes;
-        w->zero_outside[v] = axes == reduced || keeps_zero(s);
+        if (s->kind <= STEP_INDEX)
+            w->axes[v] = c->axes[s->kind == STEP_LOAD_OUTPUT ? 0 : 1 + s->args[0]];
+        w->zero_outside[v] =
+            (s->kind <= STEP_LOAD_OUTPUT && w->axes[v] >> c->kept == reduced) || keeps_zero(s);
+        w->is_complex |= s->kind == STEP_REAL_OF || s->kind == STEP_IMAG_OF;
         for (int i = 0; i < s->count; i++) {
-            w->varies[v] |= s->kind < STEP_REDUCE && w->varies[s->args[i]];
+            w->axes[v] |= w->axes[s->args[i]] & ~(s->kind < STEP_REDUCE ? 0 : reduced << c->kept);
             w->zero_outside[v] &= w->zero_outside[s->args[i]];
             w->phase[v] = (int)max64(w->phase[v], w->phase[s->args[i]] + (s->kind >= STEP_REDUCE));
         }
@@ -298,4 +353,5 @@ void generate(text *out, const shape_class *c, const step *steps) {
     else
         write_resident(&w);
     LINE(&w, "}");
+    if (w.is_complex) text_add(out, "%s", embedded_complex_tile);
 }

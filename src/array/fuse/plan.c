@@ -48,19 +48,36 @@ static bool same_affine(const plan *p, const affine *a, const affine *b) {
     return a->offset == b->offset;
 }
 
+// Returns its number. `at` is NULL for a table.
 static int add_leaf(plan *p, const storage *s, const affine *at) {
-    if (s->buffer == p->output.buffer && !p->root->buffer) {
-        if (s->dtype != p->output.dtype || !same_affine(p, at, &p->output.at))
-            return block_on(p, p->root);
-        return add_step(p, (step){.kind = STEP_LOAD_OUTPUT, .dtype = (uint8_t)s->dtype});
-    }
     if (p->leaf_count == min64(MAX_LEAVES, p->device->facts.max_tensors - OTHER_TENSORS))
         return overflow(p);
     leaf *l = &p->leaves[p->leaf_count];
+    l->storage = s;
+    l->is_table = !at;
     l->buffer = s->buffer;
     l->dtype = s->dtype;
-    copy_affine(&l->at, at);
-    return add_step(p, (step){STEP_LOAD, 0, (uint8_t)s->dtype, 0, {(uint8_t)p->leaf_count++}});
+    l->at.offset = l->at.rank = 0;
+    if (at) copy_affine(&l->at, at);
+    return p->leaf_count++;
+}
+
+static int add_leaf_step(plan *p, step_kind kind, tp_dtype dtype, const storage *s,
+                         const affine *at) {
+    int number = add_leaf(p, s, at);
+    if (number == BLOCKED) return BLOCKED;
+    return add_step(p, (step){(uint8_t)kind, 0, (uint8_t)dtype, 0, {(uint8_t)number}});
+}
+
+static bool is_output(const plan *p, const storage *s) {
+    return s->buffer == p->output.buffer && !p->root->buffer;
+}
+
+static int add_load(plan *p, const storage *s, const affine *at) {
+    if (!is_output(p, s)) return add_leaf_step(p, STEP_LOAD, s->dtype, s, at);
+    if (s->dtype != p->output.dtype || !same_affine(p, at, &p->output.at))
+        return block_on(p, p->root);
+    return add_step(p, (step){.kind = STEP_LOAD_OUTPUT, .dtype = (uint8_t)s->dtype});
 }
 
 // A run of a node's axes over which an operand's offset grows evenly.
@@ -183,16 +200,46 @@ static int visit_operand(plan *p, storage *node, int i, const affine *at) {
     return cast(p, visit(p, o->storage, &inner), dtype);
 }
 
+static int visit_gather(plan *p, storage *node, const affine *at) {
+    storage *table = node->operands[1].storage;
+    if (!table->buffer) return block_on(p, table);
+    if (is_output(p, table)) return block_on(p, p->root);
+    int offsets = visit_operand(p, node, 0, at);
+    int number = offsets == BLOCKED ? BLOCKED : add_leaf(p, table, NULL);
+    if (number == BLOCKED) return BLOCKED;
+    return add_step(
+        p, (step){STEP_GATHER, 0, (uint8_t)node->dtype, 1, {(uint8_t)offsets, (uint8_t)number}});
+}
+
+// Which operand a choice by position always takes here, or 0. It is how a view of one part of
+// pending complex numbers costs only that part.
+static int settled_choice(const plan *p, const storage *node, const affine *at) {
+    const operand *o = node->operands;
+    affine inner;
+    if (node->kind != NODE_WHERE || !o->storage || o->storage->kind != NODE_INDEX ||
+        o->storage->dtype != TP_I64 || !push_down(p, node, o, at, &inner))
+        return 0;
+    for (int axis = 0; axis < inner.rank; axis++)
+        if (inner.strides[axis]) return 0;
+    return inner.offset ? 1 : 2;
+}
+
 static int visit_node(plan *p, storage *node, const affine *at) {
     if (node->kind == NODE_CONSTANT) return add_scalar(p, node->dtype, node->operands[0].bits);
+    if (node->kind == NODE_INDEX)
+        return cast(p, add_leaf_step(p, STEP_INDEX, TP_I64, node, at), node->dtype);
     // Once is cheaper than storing it. A node that is wanted again is likely to be wanted often.
     if (node->fused && node->fused != p->evaluation && !(p->root_is_new && node == p->root))
         return block_on(p, node);
     if (node->kind >= NODE_REDUCE && !admit_reduction(p, node, at)) return block_on(p, node);
-    static const step_kind kinds[] = {[NODE_MAP] = STEP_MAP,
-                                      [NODE_WHERE] = STEP_WHERE,
-                                      [NODE_REDUCE] = STEP_REDUCE,
-                                      [NODE_ARG_REDUCE] = STEP_ARG_REDUCE};
+    if (node->kind == NODE_GATHER) return visit_gather(p, node, at);
+    int choice = settled_choice(p, node, at);
+    if (choice) return visit_operand(p, node, choice, at);
+    static const step_kind kinds[] = {
+        [NODE_MAP] = STEP_MAP,         [NODE_WHERE] = STEP_WHERE,
+        [NODE_BITCAST] = STEP_BITCAST, [NODE_REAL_OF] = STEP_REAL_OF,
+        [NODE_IMAG_OF] = STEP_IMAG_OF, [NODE_CHECK] = STEP_CHECK,
+        [NODE_REDUCE] = STEP_REDUCE,   [NODE_ARG_REDUCE] = STEP_ARG_REDUCE};
     step s = {(uint8_t)kinds[node->kind],
               (uint8_t)node->fn,
               (uint8_t)node->work,
@@ -204,7 +251,12 @@ static int visit_node(plan *p, storage *node, const affine *at) {
         s.args[i] = (uint8_t)arg;
     }
     if (node->kind == NODE_MAP && functions[node->fn].gives_bool) s.dtype = TP_BOOL;
-    if (node->kind == NODE_ARG_REDUCE) s.dtype = TP_I64;
+    if (node->kind == NODE_ARG_REDUCE || node->kind == NODE_BITCAST) s.dtype = (uint8_t)node->dtype;
+    if (node->kind == NODE_CHECK) {
+        if (p->check_count == MAX_CHECKS) return overflow(p);
+        s.fn = (uint8_t)p->check_count;
+        p->checked_sizes[p->check_count++] = (int64_t)node->operands[1].bits;
+    }
     int result = node->kind == NODE_MAP && node->fn == FN_positive ? s.args[0] : add_step(p, s);
     return cast(p, result, node->dtype);
 }
@@ -213,7 +265,7 @@ static int visit(plan *p, storage *s, const affine *at) {
     for (int i = 0; s->visit == p->walk && i < p->visit_count; i++)
         if (p->visits[i].storage == s && same_affine(p, &p->visits[i].at, at))
             return p->visits[i].step;
-    int result = s->buffer ? add_leaf(p, s, at) : visit_node(p, s, at);
+    int result = s->buffer ? add_load(p, s, at) : visit_node(p, s, at);
     if (result == BLOCKED) return BLOCKED;
     if (p->visit_count == MAX_STEPS) return overflow(p);
     struct visit *seen = &p->visits[p->visit_count++];
@@ -228,7 +280,7 @@ storage *make_plan(plan *p, const tp_array *to, const tp_array *from) {
     graph *g = graph_of(p->device = device_of(from));
     p->walk = ++g->clock;
     p->evaluation = g->evaluation;
-    p->rank = p->step_count = p->leaf_count = p->scalar_count = p->visit_count = 0;
+    p->rank = p->step_count = p->leaf_count = p->scalar_count = p->check_count = p->visit_count = 0;
     p->reduced = 0;
     p->may_split = false;
     p->root = from->storage;
@@ -248,7 +300,7 @@ storage *make_plan(plan *p, const tp_array *to, const tp_array *from) {
     p->output.at.offset = to->offset;
     p->result = cast(p, visit(p, from->storage, &at), p->output.dtype);
     int words =
-        IR_GRID_WORDS + 2 + p->rank + p->scalar_count + 2 * (p->leaf_count + 2) * (p->rank + 1);
+        IR_GRID_WORDS + 4 + p->rank + p->scalar_count + (p->leaf_count + 2) * (2 * p->rank + 3);
     if (p->result != BLOCKED && words > MAX_WORDS) overflow(p);
     return p->blocker;
 }

@@ -7,8 +7,9 @@
 
 // No axis of the domain has size 1, so 63 of them would already overflow.
 enum { MAX_AXES = 64, MAX_STEPS = 250, MAX_LEAVES = 32 };
-// Beside its leaves, a kernel may have two outputs, and a tensor that only gives sizes.
-enum { OTHER_TENSORS = 3 };
+// Beside its leaves, a kernel may have two outputs, a tensor that only gives sizes, and the words
+// of its checks.
+enum { OTHER_TENSORS = 4 };
 
 // An element of some storage, for each point of the domain. Strides past `rank` are 0.
 typedef struct affine {
@@ -24,19 +25,28 @@ static inline int64_t stride_on(const affine *a, int axis) {
 typedef enum step_kind {
     STEP_LOAD, // of leaf args[0]
     STEP_LOAD_OUTPUT,
+    STEP_INDEX,  // the position that leaf args[0] would be read at
     STEP_SCALAR, // number args[0]
     STEP_MAP,
     STEP_CAST,
     STEP_WHERE,
+    STEP_BITCAST,
+    STEP_REAL_OF,
+    STEP_IMAG_OF,
+    STEP_CHECK,  // `fn` numbers its word
+    STEP_GATHER, // from leaf args[1]
     STEP_REDUCE,
     STEP_ARG_REDUCE,
 } step_kind;
 
 typedef struct step {
-    uint8_t kind, fn, dtype, count, args[3];
+    uint8_t kind, fn, dtype, count, args[MAX_OPERANDS];
 } step;
 
+// A table, which a gather reads, is its whole buffer. An index has no buffer.
 typedef struct leaf {
+    const storage *storage;
+    bool is_table;
     tp_buffer *buffer;
     tp_dtype dtype;
     affine at;
@@ -56,6 +66,8 @@ typedef struct plan {
     int leaf_count;
     uint64_t scalars[MAX_STEPS];
     int scalar_count;
+    int64_t checked_sizes[MAX_CHECKS];
+    int check_count;
 
     struct visit {
         storage *storage;
@@ -79,7 +91,8 @@ typedef struct shape_class {
     uint8_t outer_bits, inner_bits;
     bool loops, splits; // over the reduced axes; and among programs, which store partial results
     uint8_t step_count, result, leaf_count, scalar_count;
-    uint32_t output_dtype;
+    uint32_t output_dtype, check_count;
+    uint32_t indices;              // a bit for each leaf that is one
     uint64_t axes[1 + MAX_LEAVES]; // those along which the output, then each leaf, moves
 } shape_class;
 
@@ -102,7 +115,8 @@ int tensor_axes(const shape_class *c, uint64_t axes, bool output, int *order);
 uint64_t unbound_axes(const shape_class *c);
 
 // The kernel's parameters are the leaves, any unbound axes, the scalars, the trips if it splits,
-// and the output. A split search has two outputs: the values, then their positions.
+// the output, and any checks' words. An index is its offset, then the strides that are not 0. A
+// split search has two outputs: the values, then their positions.
 void generate(text *out, const shape_class *c, const step *steps);
 
 #endif

@@ -64,9 +64,30 @@ static tp_status pass_tensor(launch *l, const leaf *t, uint64_t axes, bool outpu
     return bind_tensor(&l->binding, l->symbol++, t->dtype, rank, shape);
 }
 
-// `positions` is the second output of a split search.
-static tp_status launch_kernel(plan *p, const schedule *s, const tp_kernel *kernel,
-                               tp_buffer *positions, int64_t split_stride) {
+static tp_status pass_vector(launch *l, tp_buffer *buffer, tp_dtype dtype) {
+    static const int64_t stride = 1;
+    int64_t size = (int64_t)buffer->size / dtype_bytes(dtype);
+    l->places[l->tensor++] = (placement){buffer, 0, &stride};
+    return bind_tensor(&l->binding, l->symbol++, dtype, 1, &size);
+}
+
+static tp_status pass_leaf(launch *l, const leaf *t, uint64_t axes) {
+    if (t->is_table) return pass_vector(l, t->buffer, t->dtype);
+    if (t->buffer) return pass_tensor(l, t, axes, false, 0);
+    bind_bits(&l->binding, l->symbol++, (uint64_t)t->at.offset);
+    for (int axis = 0; axis < l->plan->rank; axis++)
+        if (axes >> axis & 1) bind_bits(&l->binding, l->symbol++, (uint64_t)t->at.strides[axis]);
+    return TP_OK;
+}
+
+// What a launch writes besides the plan's output.
+typedef struct extras {
+    tp_buffer *positions; // the second output of a split search
+    int64_t split_stride;
+    doubts *doubts; // the output's, if it is new
+} extras;
+
+static tp_status launch_kernel(plan *p, const schedule *s, const tp_kernel *kernel, extras more) {
     static const leaf unread = {.dtype = TP_BOOL};
     const shape_class *c = &s->shape;
     launch l;
@@ -74,26 +95,32 @@ static tp_status launch_kernel(plan *p, const schedule *s, const tp_kernel *kern
     l.schedule = s;
     l.symbol = l.tensor = l.stride_count = 0;
     bind_start(&l.binding, kernel->routine);
-    for (int i = 0; i < p->leaf_count; i++)
-        TRY(pass_tensor(&l, &p->leaves[i], c->axes[1 + i], false, 0));
+    for (int i = 0; i < p->leaf_count; i++) {
+        TRY(pass_leaf(&l, &p->leaves[i], c->axes[1 + i]));
+        const doubts *own = &p->leaves[i].storage->doubts;
+        if (own->count) TRY(doubts_inherit(more.doubts, own));
+    }
     if (unbound_axes(c)) TRY(pass_tensor(&l, &unread, unbound_axes(c), false, 0));
     for (int i = 0; i < p->scalar_count; i++) bind_bits(&l.binding, l.symbol++, p->scalars[i]);
     if (c->splits) bind_bits(&l.binding, l.symbol++, (uint64_t)s->trips);
-    TRY(pass_tensor(&l, &p->output, c->axes[0], true, split_stride));
-    if (positions) {
-        p->output.buffer = positions;
+    TRY(pass_tensor(&l, &p->output, c->axes[0], true, more.split_stride));
+    if (more.positions) {
+        p->output.buffer = more.positions;
         p->output.dtype = TP_I64;
-        TRY(pass_tensor(&l, &p->output, c->axes[0], true, split_stride));
+        TRY(pass_tensor(&l, &p->output, c->axes[0], true, more.split_stride));
+    }
+    if (p->check_count) {
+        tp_buffer *words = doubts_open(more.doubts, p->device, p->check_count, p->checked_sizes);
+        TRY(words ? pass_vector(&l, words, TP_I64) : failure());
     }
     TRY(bind_rest(&l.binding));
     return launch_tile(p->device, NULL, kernel, &l.binding, l.places);
 }
 
-static tp_status launch_plan(fuser *f, const schedule *s, tp_buffer *positions,
-                             int64_t split_stride) {
+static tp_status launch_plan(fuser *f, const schedule *s, extras more) {
     plan *p = &f->plan;
     tp_kernel *kernel = find_kernel(f, &s->shape);
-    tp_status status = kernel ? launch_kernel(p, s, kernel, positions, split_stride) : failure();
+    tp_status status = kernel ? launch_kernel(p, s, kernel, more) : failure();
     tp_release(kernel);
     for (int i = 0; i < p->visit_count && !status; i++) p->visits[i].storage->fused = p->evaluation;
     return status;
@@ -120,7 +147,8 @@ static tp_status run_partials(fuser *f, const schedule *s, storage *node) {
         p->output.buffer = parts[0]->buffer;
         p->output.dtype = node->work;
         for (int axis = 0; axis < p->rank; axis++) p->output.at.strides[axis] *= row_step;
-        status = launch_plan(f, s, parts[1] ? parts[1]->buffer : NULL, split_step);
+        status = launch_plan(
+            f, s, (extras){parts[1] ? parts[1]->buffer : NULL, split_step, &parts[0]->doubts});
     }
     for (int i = 0; i < count && !status; i++) {
         tp_array view;
@@ -148,7 +176,8 @@ static tp_status advance(fuser *f, storage *node, storage **blocker) {
     if (from.size && s.shape.splits) return run_partials(f, &s, node);
     tp_buffer *buffer = f->plan.output.buffer =
         tp_buffer_new(node->device, bytes_in(node->dtype, from.rank, from.shape), TP_MEMORY_DEVICE);
-    if (!buffer || (from.size && launch_plan(f, &s, NULL, 0))) {
+    if (!buffer || (from.size && launch_plan(f, &s, (extras){.doubts = &node->doubts}))) {
+        doubts_clear(&node->doubts);
         tp_release(buffer);
         return failure();
     }
@@ -173,12 +202,20 @@ tp_status evaluate(storage *s) {
     return TP_OK;
 }
 
+static bool is_in_doubt(const plan *p) {
+    for (int i = 0; i < p->leaf_count; i++)
+        if (p->leaves[i].storage->doubts.count) return true;
+    return p->check_count;
+}
+
+// A value that is in doubt is made sure of first, so that a bad index spoils no array that exists.
 tp_status store_into(const tp_array *to, const tp_array *from) {
     if (!to->size) return TP_OK;
     fuser *f = fuser_of(device_of(to));
     if (!f) return failure();
-    for (storage *blocker; (blocker = make_plan(&f->plan, to, from));) TRY(evaluate(blocker));
+    for (storage *blocker; (blocker = make_plan(&f->plan, to, from)) || is_in_doubt(&f->plan);)
+        TRY(blocker ? evaluate(blocker) : evaluate_surely(from->storage));
     schedule s;
     make_schedule(&f->plan, &s);
-    return launch_plan(f, &s, NULL, 0);
+    return launch_plan(f, &s, (extras){0});
 }

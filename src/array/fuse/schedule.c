@@ -35,6 +35,7 @@ bool fits_one_program(const tp_device *device, int64_t rows, int64_t length, boo
 static affine *map_of(plan *p, int tensor) {
     return tensor ? &p->leaves[tensor - 1].at : &p->output.at;
 }
+static bool is_stored(const plan *p, int tensor) { return !tensor || p->leaves[tensor - 1].buffer; }
 static bool is_reduced(const plan *p, int axis) { return axis >= 0 && p->reduced >> axis & 1; }
 
 static int64_t reach_of(const plan *p, const affine *at) {
@@ -50,7 +51,7 @@ static const affine *find_leader(plan *p) {
     for (int t = 0; t <= p->leaf_count; t++) {
         affine *at = map_of(p, t);
         for (; at->rank < p->rank; at->rank++) at->strides[at->rank] = 0;
-        if (p->reduced && reach_of(p, at) > reach_of(p, leader)) leader = at;
+        if (p->reduced && is_stored(p, t) && reach_of(p, at) > reach_of(p, leader)) leader = at;
     }
     return leader;
 }
@@ -122,7 +123,7 @@ static int crossing_axis(plan *p, int inner) {
     for (int t = 1; t <= p->leaf_count && p->rank > 1; t++) {
         const affine *at = map_of(p, t);
         int fast = fastest_axis(p, at, -1, 1);
-        if (fast != inner && at->strides[inner] &&
+        if (is_stored(p, t) && fast != inner && at->strides[inner] &&
             reach_of(p, at) >= product(p->rank, p->extents) / 4)
             return fast;
     }
@@ -149,7 +150,7 @@ static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
     const tiling *sizes = is_cpu(p->device) ? &cpu_tiling : &gpu_tiling;
     int widest = dtype_bytes(p->output.dtype);
     for (int i = 0; i < p->leaf_count; i++)
-        widest = (int)max64(widest, dtype_bytes(p->leaves[i].dtype));
+        if (p->leaves[i].buffer) widest = (int)max64(widest, dtype_bytes(p->leaves[i].dtype));
     int inner = fastest_axis(p, leader, -1, 1), outer = p->reduced ? -1 : crossing_axis(p, inner);
     int total = p->reduced ? sizes->reduce - (widest == 8) : sizes->map + (widest < 4), bits;
     if (outer >= 0) {
@@ -206,7 +207,9 @@ void make_schedule(plan *p, schedule *s) {
                        .result = (uint8_t)p->result,
                        .leaf_count = (uint8_t)p->leaf_count,
                        .scalar_count = (uint8_t)p->scalar_count,
-                       .output_dtype = p->output.dtype};
+                       .output_dtype = p->output.dtype,
+                       .check_count = (uint32_t)p->check_count};
+    for (int i = 0; i < p->leaf_count; i++) c->indices |= (uint32_t)!p->leaves[i].buffer << i;
     for (int t = 0; t <= p->leaf_count; t++)
         for (int axis = 0; axis < p->rank; axis++)
             c->axes[t] |= (uint64_t)(map_of(p, t)->strides[axis] != 0) << axis;
@@ -236,6 +239,7 @@ int tensor_axes(const shape_class *c, uint64_t axes, bool output, int *order) {
 
 uint64_t unbound_axes(const shape_class *c) {
     uint64_t unbound = ((uint64_t)1 << c->rank) - 1;
-    for (int t = 0; t <= c->leaf_count; t++) unbound &= ~c->axes[t];
+    for (int t = 0; t <= c->leaf_count; t++)
+        if (!t || !(c->indices >> (t - 1) & 1)) unbound &= ~c->axes[t];
     return unbound;
 }

@@ -1,16 +1,11 @@
 // Float32 products on tensor cores. kernels/split_matmul.tile explains the method.
+#include "array/library.h"
 #include "array/tuned/tuned.h"
-#include "embedded.h"
 
-typedef enum stage { MEASURE, SPLIT, MULTIPLY, REPAIR, STAGES } stage;
-
-static tp_status run(stage s, int count, tp_array *const *arrays, tp_array **outputs) {
-    static const char *const names[STAGES] = {"measure", "split", "multiply", "repair"};
-    static _Atomic(tp_kernel *) kernels[STAGES];
+static tp_status run(library_kernel which, int count, tp_array *const *arrays, tp_array **outputs) {
     tp_arg args[8];
     for (int i = 0; i < count; i++) args[i] = tp_arg_array(NULL, arrays[i]);
-    return tp_call(library_kernel(&kernels[s], embedded_split_matmul_tile, names[s]), args, count,
-                   outputs, NULL);
+    return call_library(which, args, count, outputs);
 }
 
 // Gives the high part, the low part and the facts of x[batch, rows, k].
@@ -18,16 +13,17 @@ static tp_status split(tp_array *x, tp_array *parts[3]) {
     if (!x) return failure();
     tp_array *facts = parts[2] =
         tp_zeros(device_of(x), TP_U32, 3, (int64_t[]){x->shape[0], 2, x->shape[1]});
-    TRY(run(MEASURE, 2, (tp_array *[]){x, facts}, NULL));
-    return run(SPLIT, 3, (tp_array *[]){x, tp_select(facts, 1, 0), tp_select(facts, 1, 1)}, parts);
+    TRY(run(KERNEL_measure, 2, (tp_array *[]){x, facts}, NULL));
+    return run(KERNEL_split, 3, (tp_array *[]){x, tp_select(facts, 1, 0), tp_select(facts, 1, 1)},
+               parts);
 }
 
 static tp_status multiply(tp_array *a, tp_array *b, tp_array *c) {
     tp_array *operands[7] = {[6] = c}, *results[2];
     TRY(split(a, operands));
     TRY(split(tp_matrix_transpose(b), operands + 3));
-    TRY(run(MULTIPLY, COUNT(operands), operands, results));
-    return run(REPAIR, 4, (tp_array *[]){a, b, results[1], c}, NULL);
+    TRY(run(KERNEL_multiply, COUNT(operands), operands, results));
+    return run(KERNEL_repair, 4, (tp_array *[]){a, b, results[1], c}, NULL);
 }
 
 // Splitting costs in proportion to the operands, and the launches a fixed time.

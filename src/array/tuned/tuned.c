@@ -41,7 +41,7 @@ static tp_status run_gemm(const gemm_library *library, tp_array *a, tp_array *b,
     use uses[3];
     tp_status status = TP_OK;
     for (int i = 0; i < 3 && !status; i++) {
-        status = evaluate(arrays[i]->storage);
+        status = evaluate_surely(arrays[i]->storage);
         uses[i] = (use){arrays[i]->storage->buffer,
                         (size_t)arrays[i]->offset * tp_dtype_size(g.dtype), i == 2};
     }

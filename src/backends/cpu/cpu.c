@@ -175,6 +175,7 @@ const backend cpu_backend = {
     .translates_msl = true,
     .survives_fork = true,
     .shares_memory = true,
+    .handles_are_addresses = true,
     .enumerate = enumerate,
     .example = example,
     .open = open_cpu,

@@ -174,6 +174,8 @@ static tp_status open_gpu(int ordinal, void **device) {
     return TP_OK;
 }
 
+static void *native_device(void *device) { return ((gpu *)device)->context; }
+
 // ---- Memory and kernels ----
 
 // Addressing is unified, so pinned memory has one address on both sides.
@@ -232,11 +234,14 @@ static tp_status load(void *device, const loadable *kernel, void **function) {
 
 // ---- Queues ----
 
-static tp_status open_queue(void *device, void **queue) {
-    CUcontext before = enter(device);
-    return leave(device, before, api.cuStreamCreate(queue, CU_STREAM_NON_BLOCKING),
-                 "make a stream");
+static tp_status open_stream(gpu *g, unsigned flags, CUstream *stream) {
+    CUcontext before = enter(g);
+    return leave(g, before, api.cuStreamCreate(stream, flags), "make a stream");
 }
+
+// A queue keeps in order with the default stream, on which other libraries use memory that they
+// share with us, and free it, without a word.
+static tp_status open_queue(void *device, void **queue) { return open_stream(device, 0, queue); }
 
 static CUresult launch(CUstream stream, const command *c, void **addresses) {
     const gpu_function *f = c->function;
@@ -282,7 +287,7 @@ static tp_status submit(void *device, void *queue, const command *c) {
 
 static tp_status bake(void *device, const command *commands, int count, void **baked) {
     gpu *g = device;
-    if (!g->recorder) TRY(open_queue(g, &g->recorder));
+    if (!g->recorder) TRY(open_stream(g, CU_STREAM_NON_BLOCKING, &g->recorder));
     CUcontext before = enter(g);
     CUgraph graph = NULL;
     tp_status status = TP_OK;
@@ -344,9 +349,11 @@ const backend cuda_backend = {
     .language = "cuda",
     .translates_msl = true,
     .shares_memory = true,
+    .handles_are_addresses = true,
     .enumerate = enumerate,
     .example = example,
     .open = open_gpu,
+    .native_device = native_device,
     .alloc = alloc,
     .free = free_memory,
     .compile = nvrtc_compile,

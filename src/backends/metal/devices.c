@@ -37,7 +37,7 @@ static void describe(metal_device *d) {
                                    .max_group_size = MSL_MAX_GROUP,
                                    .local_memory = (int)SEND(d->device, most_local),
                                    .lanes = has_lanes ? 32 : 0,
-                                   .dtypes = ALL_DTYPES & ~(1u << TP_F64)};
+                                   .dtypes = ALL_DTYPES & ~DOUBLE_DTYPES};
     facts->target.lane_bits = has_lanes ? 5 : 0;
     facts->target.shared_bytes = facts->info.local_memory;
     facts->is_software = environment("TINPLATE_METAL_LIBRARY");

@@ -55,6 +55,9 @@ static tp_status submit(void *device, UNUSED void *queue, const command *c) {
     return c->kind == COMMAND_WAIT ? TP_OK : run_commands(device, c, 1);
 }
 
+static void *native_device(void *device) { return ((metal_device *)device)->device; }
+static void *only_queue(void *device) { return ((metal_device *)device)->queue; }
+
 const backend metal_backend = {
     .name = "metal",
     .language = "msl",
@@ -62,6 +65,8 @@ const backend metal_backend = {
     .enumerate = metal_enumerate,
     .example = metal_example,
     .open = metal_open,
+    .native_device = native_device,
+    .only_queue = only_queue,
     .alloc = alloc,
     .free = free_memory,
     .compile = metal_compile,

@@ -98,7 +98,7 @@ static void describe(opencl_device *d) {
         .compute_units = (int)number(id, CL_DEVICE_MAX_COMPUTE_UNITS),
         .max_group_size = (int)number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
         .local_memory = (int)number(id, CL_DEVICE_LOCAL_MEM_SIZE),
-        .dtypes = ALL_DTYPES & ~((uint32_t)!target->has_f64 << TP_F64),
+        .dtypes = target->has_f64 ? ALL_DTYPES : ALL_DTYPES & ~DOUBLE_DTYPES,
     };
     size_t sides[8] = {0};
     cl.clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof sides, sides, NULL);

@@ -220,6 +220,8 @@ static tp_status elapsed(UNUSED void *device, void *first, void *last, double *s
 
 static void free_fence(UNUSED void *device, void *fence) { cl.clReleaseEvent(fence); }
 
+static void *native_device(void *device) { return ((opencl_device *)device)->context; }
+
 const backend opencl_backend = {
     .name = "opencl",
     .language = "opencl",
@@ -227,6 +229,7 @@ const backend opencl_backend = {
     .enumerate = opencl_enumerate,
     .example = opencl_example,
     .open = opencl_open,
+    .native_device = native_device,
     .alloc = alloc,
     .free = free_memory,
     .compile = opencl_compile,

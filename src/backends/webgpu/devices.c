@@ -87,7 +87,7 @@ static void describe(webgpu_device *d, const WGPUAdapterInfo *info) {
                          .compute_units = discrete ? DISCRETE_UNITS : OTHER_UNITS,
                          .max_group_size = (int)limits->maxComputeInvocationsPerWorkgroup,
                          .local_memory = (int)limits->maxComputeWorkgroupStorageSize,
-                         .dtypes = ALL_DTYPES & ~(1u << TP_F64)};
+                         .dtypes = ALL_DTYPES & ~DOUBLE_DTYPES};
     uint64_t threads =
         (uint64_t)min64(facts->info.max_group_size, limits->maxComputeWorkgroupSizeX);
     facts->target =

@@ -311,7 +311,7 @@ static void emit_scan(emitter *e, int v) {
     OUT(e, "for (int row = 0; row < %d; row += %d) {", 1 << shape_bits(in->shape), row);
     OUT(e, "for (int i = row; i < row + %d; i++) v%d[i] = v%d[i];", inner, v, source);
     OUT(e, "for (int i = row + %d; i < row + %d; i++) v%d[i] = %s(v%d[i - %d], v%d[i]);", inner,
-        row, v, function_name(&e->printer, FN_add, in->dtype), v, inner, source);
+        row, v, function_name(&e->printer, in->fn, in->dtype), v, inner, source);
     OUT(e, "}");
 }
 

@@ -175,10 +175,10 @@ static void fetch_other_totals(gpu *g, int v, layout at, uint32_t done, int thre
     OUT(g, "}");
 }
 
-// Blocks double, a bit at a time. The upper half of each adds the lower half's total.
+// Blocks double, a bit at a time. The upper half of each takes in the lower half's total.
 void emit_scan(gpu *g, int v, layout at) {
     const ir_instr *in = &g->k->code[v];
-    const char *add = function_name(&g->printer, FN_add, in->dtype),
+    const char *fn = function_name(&g->printer, in->fn, in->dtype),
                *result = register_of(g, v, at, "r");
     int registers = register_count(g, v, at);
     copy_operand(g, v, at, "total", registers);
@@ -195,10 +195,10 @@ void emit_scan(gpu *g, int v, layout at) {
         done |= mask;
         open_registers(g, registers, 0);
         OUT(g, "if (%s & %u) %s = %s(%s[r & ~%u], %s);", mask ? "r" : "tid",
-            mask ? mask : 1u << thread_bit, result, add, mask ? "total" : "other", done, result);
+            mask ? mask : 1u << thread_bit, result, fn, mask ? "total" : "other", done, result);
         OUT(g, "}");
         open_registers(g, registers, done);
-        OUT(g, "total[r] = %s(total[r], %s[r + %u]);", add, mask ? "total" : "other", mask);
+        OUT(g, "total[r] = %s(total[r], %s[r + %u]);", fn, mask ? "total" : "other", mask);
         OUT(g, "}");
     }
 }

@@ -1,15 +1,11 @@
 // Matrix products.
-#include "array/graph.h"
+#include "array/families/families.h"
+#include "array/library.h"
 #include "array/tuned/tuned.h"
-#include "embedded.h"
 
 // With so few results, or with a vector, a product is bound by memory. It is then an ordinary sum,
 // which fuses with its neighbours and can split a long inner axis among programs.
 enum { FEW_RESULTS = 64 };
-
-static tp_array *as_dtype(tp_array *x, tp_dtype dtype) {
-    return x && dtype_of(x) != dtype ? tp_astype(x, dtype) : x;
-}
 
 static tp_array *as_sum(tp_array *a, tp_array *b, tp_dtype dtype) {
     tp_dtype wide = dtype_wide(dtype);
@@ -38,7 +34,6 @@ static int64_t tile_side(int64_t extent, int64_t large) {
 // The sizes are the fastest of those timed on a Zen 4 and an H100. A GPU whose kernels cannot load
 // vectors needs a larger tile to keep its arithmetic busy.
 static tp_status multiply_tiles(tp_array *a, tp_array *b, tp_array *c) {
-    static _Atomic(tp_kernel *) kernel;
     const device_facts *facts = &device_of(c)->facts;
     int64_t side = 64, depth = dtype_bytes(dtype_of(c)) == 8 ? 16 : 32;
     if (is_cpu(device_of(c)))
@@ -47,14 +42,9 @@ static tp_status multiply_tiles(tp_array *a, tp_array *b, tp_array *c) {
         side = 128, depth = 64;
     else if (facts->target.dialect->access_bits < 4 && !facts->is_software && depth == 32)
         side = 128;
-    const tp_arg args[] = {tp_arg_array(NULL, a),
-                           tp_arg_array(NULL, b),
-                           tp_arg_array(NULL, c),
-                           tp_arg_int("BM", tile_side(c->shape[1], side)),
-                           tp_arg_int("BN", tile_side(c->shape[2], side)),
-                           tp_arg_int("BK", depth)};
-    return tp_call(library_kernel(&kernel, embedded_matmul_tile, NULL), args, COUNT(args), NULL,
-                   NULL);
+    return LAUNCH(matmul, NULL, TENSOR(a), TENSOR(b), TENSOR(c),
+                  NAMED(BM, tile_side(c->shape[1], side)), NAMED(BN, tile_side(c->shape[2], side)),
+                  NAMED(BK, depth));
 }
 
 // A product's loops take a little over one trip for each step of its inner axis.
@@ -72,10 +62,24 @@ static tp_array *in_halves(tp_array *a, tp_array *b, tp_dtype dtype) {
         dtype);
 }
 
+static tp_array *by_parts(tp_array *a, tp_array *b, tp_dtype real, tp_precision precision) {
+    const tp_matmul_options *o = &(tp_matmul_options){.precision = precision};
+    tp_array *re = tp_astype(tp_real(a), real), *other_re = tp_astype(tp_real(b), real);
+    tp_array *im = tp_astype(tp_imag(a), real), *other_im = tp_astype(tp_imag(b), real);
+    if (!a->paired)
+        return tp_make_complex(tp_matmul_with(re, other_re, o), tp_matmul_with(re, other_im, o));
+    if (!b->paired)
+        return tp_make_complex(tp_matmul_with(re, other_re, o), tp_matmul_with(im, other_re, o));
+    return tp_make_complex(
+        tp_subtract(tp_matmul_with(re, other_re, o), tp_matmul_with(im, other_im, o)),
+        tp_add(tp_matmul_with(re, other_im, o), tp_matmul_with(im, other_re, o)));
+}
+
 static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int batch_rank,
                           int64_t *shape) {
     tp_dtype dtype = default_on(device_of(a), promote(dtype_of(a), dtype_of(b)));
     int64_t m = a->shape[a->rank - 2], n = b->shape[b->rank - 1];
+    if (is_complex(dtype)) return by_parts(a, b, real_of_dtype(dtype), precision);
     if (m <= 1 || n <= 1 || m <= FEW_RESULTS / n || !a->size || !b->size)
         return as_sum(a, b, dtype);
     if (is_too_long(device_of(a), a->shape[a->rank - 1])) return in_halves(a, b, dtype);
@@ -97,10 +101,7 @@ tp_array *tp_matmul_with(tp_array *x, tp_array *y, const tp_matmul_options *opti
     tp_precision precision = options ? options->precision : TP_PRECISION_DEFAULT;
     if (precision < TP_PRECISION_DEFAULT || precision > TP_PRECISION_TF32)
         return FAIL_NULL(TP_ERROR_VALUE, "matmul: %d is no precision", precision);
-    if (device_of(x) != device_of(y) && x->rank && y->rank)
-        return FAIL_NULL(TP_ERROR_VALUE,
-                         "matmul: one array is on %s and the other on %s; move one with to_device",
-                         device_of(x)->id, device_of(y)->id);
+    if (x->rank && check_on("matmul", device_of(x), y)) return NULL;
     int batch_rank = 0;
     int64_t shape[TP_MAX_RANK];
     const char *problem =
@@ -121,3 +122,11 @@ tp_array *tp_matmul_with(tp_array *x, tp_array *y, const tp_matmul_options *opti
     if (y->rank == 1) c = tp_select(c, -1, 0);
     return scope_return(scope, c);
 }
+
+static tp_array *vecdot(tp_array *x, tp_array *y, int axis) {
+    tp_array *rows = tp_expand_dims(move_axis(x && x->paired ? tp_conj(x) : x, axis, -1), -2);
+    tp_array *products = tp_matmul(rows, tp_expand_dims(move_axis(y, axis, -1), -1));
+    return tp_squeeze(products, 2, (int[]){-2, -1});
+}
+
+tp_array *tp_vecdot(tp_array *x, tp_array *y, int axis) { RETURN_SCOPED(vecdot(x, y, axis)); }

@@ -1,0 +1,51 @@
+// Sharing memory and queues with other libraries, and with code that calls a driver itself.
+#ifndef TINPLATE_EXCHANGE_H
+#define TINPLATE_EXCHANGE_H
+
+#include <tinplate/array.h>
+
+TP_BEGIN_C
+
+// ---- Native handles ----
+//
+//             device           queue                  buffer
+//     cpu     none             none                   its address
+//     cuda    CUcontext        CUstream               CUdeviceptr
+//     opencl  cl_context       cl_command_queue       cl_mem
+//     metal   id<MTLDevice>    id<MTLCommandQueue>    id<MTLBuffer>
+//
+// WebGPU shares none. tinplate keeps owning what it gives out. Work that you put on a queue's
+// native handle runs in order with tinplate's. CUDA's default stream is ordered with every queue.
+
+TP_API void *tp_device_native(tp_device *device);
+TP_API void *tp_queue_native(tp_queue *queue);
+TP_API void *tp_buffer_native(tp_buffer *buffer);
+
+// A queue that submits to one of yours, which must run in order, and must last until you have
+// released this. The release waits for its work. Metal takes only the device's own queue.
+TP_API tp_queue *tp_queue_from_native(tp_device *device, void *native);
+
+// A buffer over `size` bytes of yours. An address must be a multiple of 16. When it has been
+// released and its work has ended, `finished` is called, unless it is NULL or this fails.
+TP_API tp_buffer *tp_buffer_from_native(tp_device *device, void *native, size_t size,
+                                        void (*finished)(void *context), void *context);
+
+// ---- DLPack ----
+
+struct DLManagedTensorVersioned; // of dlpack.h, version 1
+
+// A tensor over x's own memory, for a consumer that calls its deleter once, from any thread. On
+// CUDA, `consumer` is a stream that is made to wait for x's value, or NULL for none. Elsewhere the
+// value is ready on return. From then on, work that reads x runs at once.
+TP_API struct DLManagedTensorVersioned *tp_to_dlpack(tp_array *x, void *consumer);
+
+// An array over a tensor's memory, which must be ready for the device's own queue. On success it
+// owns the tensor. It takes tinplate's own from any device, and others' from the CPU and CUDA.
+TP_API tp_array *tp_from_dlpack(struct DLManagedTensorVersioned *tensor);
+
+// A device as DLPack names it: a DLDeviceType, and a number among that type.
+TP_API tp_status tp_dlpack_device(const tp_device *device, int *type, int *number);
+
+TP_END_C
+
+#endif

@@ -1,0 +1,77 @@
+// x[key], for reading and writing.
+#include "ext.h"
+
+// Each key but an ellipsis takes an axis or adds one.
+enum { MOST_KEYS = 2 * TP_MAX_RANK + 1 };
+
+typedef struct keys {
+    int count;
+    tp_key at[MOST_KEYS];
+} keys;
+
+static void release_keys(keys *k) {
+    while (k->count) tp_release(k->at[--k->count].array);
+}
+
+static bool read_key(PyObject *x, PyObject *object, tp_key *key) {
+    if (object == Py_None || object == Py_Ellipsis) {
+        *key = object == Py_None ? (tp_key)TP_NEW_AXIS : (tp_key)TP_ELLIPSIS;
+    } else if (PySlice_Check(object)) {
+        Py_ssize_t start, stop, step;
+        if (PySlice_Unpack(object, &start, &stop, &step)) return false;
+        *key = (tp_key)TP_RANGE(start, stop, step);
+    } else if (array_in(object) || PyBool_Check(object)) {
+        *key = (tp_key)TP_BY(operand_from(object, x));
+    } else if (PyLong_Check(object)) {
+        *key = (tp_key)TP_AT(PyNumber_AsSsize_t(object, PyExc_IndexError));
+    } else {
+        PyObject *plain = PyObject_CallFunctionObjArgs(helpers.key, object, x, NULL);
+        if (plain) read_key(x, plain, key);
+        Py_XDECREF(plain);
+    }
+    return !PyErr_Occurred();
+}
+
+static bool read_keys(PyObject *x, PyObject *object, keys *k) {
+    bool many = PyTuple_Check(object);
+    Py_ssize_t count = many ? PyTuple_Size(object) : 1;
+    if (count > MOST_KEYS) PyErr_Format(PyExc_IndexError, "too many indices: %zd", count);
+    for (k->count = 0; k->count < count && count <= MOST_KEYS; k->count++)
+        if (!read_key(x, many ? PyTuple_GetItem(object, k->count) : object, &k->at[k->count]))
+            break;
+    if (k->count == count) return true;
+    release_keys(k);
+    return false;
+}
+
+PyObject *get_item(PyObject *self, PyObject *key) {
+    keys k;
+    if (!read_keys(self, key, &k)) return NULL;
+    tp_array *x = array_in(self), *result;
+    WITHOUT_GIL(result = tp_get(x, k.count, k.at); release_keys(&k));
+    return wrap_array(result);
+}
+
+static bool write_items(tp_status (*write)(tp_array *, int, const tp_key *, tp_array *),
+                        PyObject *self, PyObject *key, PyObject *object) {
+    keys k;
+    tp_array *x, *value = to_array(self, &x) ? required_operand(object, self, true) : NULL;
+    tp_status status = TP_OK;
+    if (value && read_keys(self, key, &k))
+        WITHOUT_GIL(status = write(x, k.count, k.at, value); release_keys(&k));
+    tp_release(value);
+    if (status) raise_error();
+    return !PyErr_Occurred();
+}
+
+int set_item(PyObject *self, PyObject *key, PyObject *value) {
+    if (!value) PyErr_SetString(PyExc_ValueError, "an array's elements cannot be deleted");
+    return value && write_items(tp_set, self, key, value) ? 0 : -1;
+}
+
+PyObject *add_at(UNUSED PyObject *self, PyObject *args) {
+    PyObject *x, *key, *value;
+    if (!PyArg_ParseTuple(args, "OOO", &x, &key, &value) || !write_items(tp_add_at, x, key, value))
+        return NULL;
+    Py_RETURN_NONE;
+}

@@ -1,0 +1,184 @@
+"""Arrays made of copies of others."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _core
+from ._arguments import ArrayLike, Axes, Shape, as_tuple, delivered, is_array
+from ._convert import beside
+from ._creation import zeros_like
+
+if TYPE_CHECKING:
+    from ._array import Array
+
+__all__ = [
+    "append", "column_stack", "concat", "concatenate", "diag", "diff", "dstack", "fill_diagonal",
+    "hstack", "pad", "repeat", "roll", "stack", "tile", "tril", "triu", "vstack",
+]  # fmt: skip
+
+_PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")  # in the order of tp_pad_mode
+
+
+def _each(arrays: Sequence[ArrayLike], dtype: DTypeLike | None = None) -> list[Array]:
+    arrays = list(arrays)
+    partner = next(filter(is_array, arrays), None)
+    made = [beside(x, partner) for x in arrays]
+    return made if dtype is None else [x.astype(dtype, copy=False) for x in made]
+
+
+def concat(
+    arrays: Sequence[ArrayLike],
+    /,
+    axis: int | None = 0,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """Joins arrays along an axis; or with None, their elements."""
+    parts = _each(arrays, dtype)
+    if axis is None:
+        parts, axis = [x.reshape(-1) for x in parts], 0
+    return delivered(_core.concat(parts, axis), out)
+
+
+concatenate = concat
+
+
+def stack(
+    arrays: Sequence[ArrayLike],
+    /,
+    axis: int = 0,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """Joins arrays along a new axis."""
+    return delivered(_core.stack(_each(arrays, dtype), axis), out)
+
+
+def _matrix(x: Array) -> Array:
+    return x.reshape(1, -1) if x.ndim < 2 else x
+
+
+def hstack(arrays: Sequence[ArrayLike], /) -> Array:
+    """Joins along axis 1, or vectors end to end."""
+    parts = [x if x.ndim else x[None] for x in _each(arrays)]
+    return _core.concat(parts, int(bool(parts) and parts[0].ndim > 1))
+
+
+def vstack(arrays: Sequence[ArrayLike], /) -> Array:
+    """Joins along axis 0, with vectors as rows."""
+    return _core.concat([_matrix(x) for x in _each(arrays)], 0)
+
+
+def dstack(arrays: Sequence[ArrayLike], /) -> Array:
+    """Joins along axis 2."""
+    return _core.concat([_matrix(x)[..., None] if x.ndim < 3 else x for x in _each(arrays)], 2)
+
+
+def column_stack(arrays: Sequence[ArrayLike], /) -> Array:
+    """Joins along axis 1, with vectors as columns."""
+    return _core.concat([_matrix(x).T if x.ndim < 2 else x for x in _each(arrays)], 1)
+
+
+def append(x: ArrayLike, values: ArrayLike, /, axis: int | None = None) -> Array:
+    """As `concat`, for two arrays."""
+    return concat([x, values], axis)
+
+
+def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Array:
+    """Shifts elements along axes, and those that leave one end come in at the other."""
+    x = beside(x)
+    if axis is None:
+        return roll(x.reshape(-1), shift, 0).reshape(x.shape)
+    result = x.copy()
+    for by, along in np.broadcast(as_tuple(shift), as_tuple(axis)):
+        result = _core.roll(result, by, along)
+    return result
+
+
+def repeat(x: ArrayLike, repeats: ArrayLike, /, axis: int | None = None) -> Array:
+    """Each element so many times, along an axis or flattened."""
+    counts = int(repeats) if isinstance(repeats, np.integer) else repeats
+    return _core.repeat(_core.reshape(x, (-1,)) if axis is None else x, counts, axis or 0)
+
+
+def tile(x: ArrayLike, repetitions: Shape, /) -> Array:
+    """The whole array so many times along each axis."""
+    return _core.tile(x, as_tuple(repetitions))
+
+
+def _pairs(values: Any, rank: int) -> list[list[Any]]:
+    """Two values for each axis."""
+    pairs: list[list[Any]] = np.broadcast_to(np.asarray(values, object), (rank, 2)).tolist()
+    return pairs
+
+
+def pad(
+    x: ArrayLike, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0
+) -> Array:
+    """Extends each axis by a constant, or "edge", "reflect", "symmetric" or "wrap"."""
+    if mode not in _PAD_MODES:
+        raise ValueError(f"the mode must be one of {_PAD_MODES}, not {mode!r}")
+    x = beside(x)
+    before, after = ([pair[end] for pair in _pairs(pad_width, x.ndim)] for end in (0, 1))
+    one_value = is_array(constant_values) or not np.ndim(constant_values)
+    result = _core.pad(
+        x, before, after, _PAD_MODES.index(mode), constant_values if one_value else 0
+    )
+    if mode == "constant" and not one_value:
+        for axis, (first, last) in enumerate(_pairs(constant_values, x.ndim)):
+            lines = result.swapaxes(0, axis)
+            lines[: before[axis]], lines[len(lines) - after[axis] :] = first, last
+    return result
+
+
+def tril(x: ArrayLike, /, k: int = 0) -> Array:
+    """With zeros above diagonal k of the last two axes."""
+    return _core.tril(x, k)
+
+
+def triu(x: ArrayLike, /, k: int = 0) -> Array:
+    """With zeros below diagonal k of the last two axes."""
+    return _core.triu(x, k)
+
+
+def diag(x: ArrayLike, /, k: int = 0) -> Array:
+    """Diagonal k of a matrix, or the matrix with a vector as that diagonal."""
+    x = beside(x)
+    if x.ndim not in (1, 2):
+        raise ValueError(f"diag takes a vector or a matrix, not the shape {x.shape}")
+    if x.ndim == 2:
+        return x.diagonal(k)
+    result = zeros_like(x, shape=(x.size + abs(k),) * 2)
+    result.diagonal(k)[...] = x
+    return result
+
+
+def fill_diagonal(x: Array, value: ArrayLike, /) -> None:
+    """Writes to a matrix's main diagonal."""
+    if x.ndim != 2:
+        raise ValueError(f"fill_diagonal takes a matrix, not the shape {x.shape}")
+    x.diagonal()[...] = value
+
+
+def diff(
+    x: ArrayLike,
+    /,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
+    """The differences of neighbours along an axis, taken n times."""
+    x = beside(x)
+    if n and (prepend is not None or append is not None):
+        edge = [1 if i in (axis, axis + x.ndim) else size for i, size in enumerate(x.shape)]
+        parts = [beside(part, x) for part in (prepend, x, append) if part is not None]
+        x = _core.concat([p if p.ndim else _core.broadcast_to(p, edge) for p in parts], axis)
+    return _core.diff(x, axis, n)

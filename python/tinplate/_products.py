@@ -1,0 +1,120 @@
+"""Products of vectors, matrices and tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from string import ascii_lowercase, ascii_uppercase
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import DTypeLike
+
+from . import _core
+from ._arguments import ArrayLike, Shape, as_tuple, delivered, is_array
+from ._convert import beside
+
+if TYPE_CHECKING:
+    from ._array import Array
+
+__all__ = [
+    "dot", "einsum", "inner", "kron", "matmul", "outer", "tensordot", "trace", "vdot", "vecdot",
+]  # fmt: skip
+
+_PRECISIONS = ("default", "float32", "tf32")  # in the order of tp_precision
+
+
+def matmul(
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, precision: str = "default"
+) -> Array:
+    """The product of vectors, matrices or batches of them.
+
+    For float32, `precision` may be "float32" for plain float32 arithmetic, or "tf32" to let a GPU
+    keep only 11 bits of each element. The default is as accurate as "float32", and can be faster.
+    """
+    if precision not in _PRECISIONS:
+        raise ValueError(f"precision must be one of {_PRECISIONS}, not {precision!r}")
+    return delivered(_core.matmul_with(x1, x2, _PRECISIONS.index(precision)), out)
+
+
+def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: int | Sequence[Shape] = 2) -> Array:
+    """Sums products over x1's last axes and x2's first, or over two lists of axes."""
+    if isinstance(axes, int):
+        axes = range(-axes, 0), range(axes)
+    first, second = map(as_tuple, axes)
+    if len(first) != len(second):
+        raise ValueError(f"tensordot: the axes {first} and {second} do not pair up")
+    return _core.tensordot(x1, x2, first, second)
+
+
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
+    """The sum of conj(x1) * x2 along an axis."""
+    return _core.vecdot(x1, x2, axis)
+
+
+def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
+    """`vecdot` of the flattened arrays."""
+    return vecdot(beside(a, b).reshape(-1), beside(b, a).reshape(-1))
+
+
+def dot(a: ArrayLike, b: ArrayLike, /, out: Array | None = None) -> Array:
+    """Sums products over a's last axis and b's second to last, or only, one."""
+    x, y = beside(a, b), beside(b, a)
+    if not (x.ndim and y.ndim):
+        return delivered(x * y, out)
+    return delivered(x @ y if y.ndim < 3 else tensordot(x, y, (-1, -2)), out)
+
+
+def inner(a: ArrayLike, b: ArrayLike, /) -> Array:
+    """Sums products over the last axis of each."""
+    x, y = beside(a, b), beside(b, a)
+    return tensordot(x, y, (-1, -1)) if x.ndim and y.ndim else x * y
+
+
+def outer(a: ArrayLike, b: ArrayLike, /, out: Array | None = None) -> Array:
+    """The matrix of the products of each element of a with each of b."""
+    return delivered(beside(a, b).reshape(-1, 1) * beside(b, a).reshape(-1), out)
+
+
+def kron(a: ArrayLike, b: ArrayLike, /) -> Array:
+    """The blocks that are b times each element of a."""
+    x, y = beside(a, b), beside(b, a)
+    rank = max(x.ndim, y.ndim)
+    outer, inner = ((1,) * (rank - z.ndim) + z.shape for z in (x, y))
+    blocks = x.reshape([n for m in outer for n in (m, 1)]) * y.reshape(
+        [n for m in inner for n in (1, m)]
+    )
+    return blocks.reshape([m * n for m, n in zip(outer, inner, strict=True)])
+
+
+def trace(
+    x: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
+) -> Array:
+    """The sum of a diagonal."""
+    return _core.diagonal(x, offset, axis1, axis2).sum(-1, dtype)
+
+
+def einsum(
+    subscripts: Any,
+    /,
+    *operands: Any,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    optimize: Any = False,
+) -> Array:
+    """Sums of products, as in "bij,bjk->bik"; or each operand followed by a list of numbers.
+
+    It always chooses its own order, whatever `optimize` is.
+    """
+    if not isinstance(subscripts, str):
+        items = (subscripts, *operands)
+        operands = items[:-1:2]
+        subscripts = ",".join(map(_letters, items[1::2]))
+        subscripts += "->" + _letters(items[-1]) if len(items) % 2 else ""
+    if dtype is not None:
+        partner = next(filter(is_array, operands), None)
+        operands = tuple(beside(x, partner).astype(dtype, copy=False) for x in operands)
+    return delivered(_core.einsum(subscripts, operands), out)
+
+
+def _letters(numbers: Sequence[Any]) -> str:
+    alphabet = ascii_uppercase + ascii_lowercase
+    return "".join("..." if n is Ellipsis else alphabet[n] for n in numbers)

@@ -1,0 +1,33 @@
+"""The library's table of elementwise functions, under the standard's names and NumPy's."""
+
+from typing import Any
+
+from . import _core
+
+# NumPy's names for some of them.
+_ALIASES = {
+    "absolute": "abs",
+    "fabs": "abs",
+    "arccos": "acos",
+    "arccosh": "acosh",
+    "arcsin": "asin",
+    "arcsinh": "asinh",
+    "arctan": "atan",
+    "arctan2": "atan2",
+    "arctanh": "atanh",
+    "bitwise_not": "bitwise_invert",
+    "invert": "bitwise_invert",
+    "left_shift": "bitwise_left_shift",
+    "right_shift": "bitwise_right_shift",
+    "mod": "remainder",
+    "power": "pow",
+    "true_divide": "divide",
+    "rint": "round",
+    "fix": "trunc",
+}
+
+_TABLE: dict[str, Any] = {name: getattr(_core, name) for name in _core.elementwise_names.split()}
+_TABLE |= {alias: _TABLE[name] for alias, name in _ALIASES.items()}
+del _TABLE["round"]  # which also takes decimals
+globals().update(_TABLE)
+__all__ = list(_TABLE)

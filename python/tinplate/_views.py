@@ -1,0 +1,246 @@
+"""Views, copies and casts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _core
+from ._arguments import ArrayLike, Axes, Shape, as_axes, as_tuple, axis_from_zero, is_array
+from ._convert import asarray, beside
+from ._device import DeviceLike
+
+if TYPE_CHECKING:
+    from ._array import Array
+
+__all__ = [
+    "array_split", "ascontiguousarray", "astype", "atleast_1d", "atleast_2d", "atleast_3d",
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "copy", "copyto", "diagonal",
+    "expand_dims", "flip", "fliplr", "flipud", "matrix_transpose", "may_share_memory", "moveaxis",
+    "ndim", "permute_dims", "ravel", "reshape", "rot90", "shape", "shares_memory", "size", "split",
+    "squeeze", "swapaxes", "transpose", "unstack",
+]  # fmt: skip
+
+
+def shape(x: ArrayLike, /) -> tuple[int, ...]:
+    """The size of each axis."""
+    return beside(x).shape
+
+
+def ndim(x: ArrayLike, /) -> int:
+    """The number of axes."""
+    return beside(x).ndim
+
+
+def size(x: ArrayLike, /, axis: int | None = None) -> int:
+    """The number of elements, in all or along an axis."""
+    return beside(x).size if axis is None else beside(x).shape[axis]
+
+
+def shares_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
+    """Whether two arrays have an element in common."""
+    return is_array(a) and is_array(b) and _core.shares_memory(a, b)
+
+
+may_share_memory = shares_memory
+
+
+def astype(
+    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None
+) -> Array:
+    """x as another type. A float that is cast to an integer saturates, and NaN gives 0."""
+    return asarray(beside(x), dtype, device=device, copy=copy or None)
+
+
+def copy(x: ArrayLike, /, order: str = "C") -> Array:
+    """A copy, which is row-major unless `order` is "F"."""
+    return _core.copy(transpose(x)).T if order == "F" else _core.copy(x)
+
+
+def copyto(dst: Array, src: ArrayLike, /, *, where: ArrayLike = True) -> None:
+    """Writes `src` to `dst`, where a mask is true."""
+    dst[...] = src if where is True else _core.where(where, src, dst)
+
+
+def ascontiguousarray(x: ArrayLike, /, dtype: DTypeLike | None = None) -> Array:
+    """x if it is row-major, or else a copy."""
+    return _core.ascontiguousarray(x if dtype is None else asarray(x, dtype))
+
+
+def reshape(x: ArrayLike, /, shape: Shape, order: str = "C", *, copy: bool | None = None) -> Array:
+    """A view with another shape, or a copy where the strides allow no view."""
+    if order == "F":
+        return reshape(transpose(x), as_tuple(shape)[::-1], copy=copy).T
+    if order != "C":
+        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+    result = _core.reshape(x, as_tuple(shape))
+    if copy is False and result.size and not shares_memory(x, result):
+        raise ValueError(f"these strides allow no view of shape {shape}")
+    return _core.copy(result) if copy else result
+
+
+def ravel(x: ArrayLike, /, order: str = "C") -> Array:
+    """The elements as a vector, which is a view if they lie in that order."""
+    return _core.ascontiguousarray(reshape(x, -1, order))
+
+
+def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
+    """A view whose axis i is x's axis `axes[i]`."""
+    return _core.permute_dims(x, axes)
+
+
+def transpose(x: ArrayLike, /, axes: Sequence[int] | None = None) -> Array:
+    """As `permute_dims`; by default the axes are reversed."""
+    x = beside(x)
+    return _core.permute_dims(x, range(x.ndim)[::-1] if axes is None else axes)
+
+
+def matrix_transpose(x: ArrayLike, /) -> Array:
+    """A view with the last two axes swapped."""
+    return _core.matrix_transpose(x)
+
+
+def moveaxis(x: ArrayLike, source: Shape, destination: Shape, /) -> Array:
+    """A view with some axes moved, and the others in their order."""
+    old, new = as_tuple(source), as_tuple(destination)
+    if len(old) != len(new):
+        raise ValueError(f"moveaxis: {len(old)} axes cannot go to {len(new)} places")
+    return _core.moveaxis(x, old, new)
+
+
+def swapaxes(x: ArrayLike, axis1: int, axis2: int, /) -> Array:
+    """A view with two axes swapped."""
+    x = beside(x)
+    pair = list({axis_from_zero(axis, x.ndim) for axis in (axis1, axis2)})
+    return _core.moveaxis(x, pair, pair[::-1])
+
+
+def expand_dims(x: ArrayLike, /, axis: Shape = 0) -> Array:
+    """A view with axes of size 1 at these places in the result."""
+    x, axes = beside(x), as_tuple(axis)
+    places = sorted(axis_from_zero(one, x.ndim + len(axes)) for one in axes)
+    if len(set(places)) < len(places):
+        raise ValueError(f"expand_dims: an axis of {axes} is repeated")
+    for place in places:
+        x = _core.expand_dims(x, place)
+    return x
+
+
+def squeeze(x: ArrayLike, /, axis: Axes = None) -> Array:
+    """A view without some axes of size 1, or without any."""
+    return _core.squeeze(x, as_axes(axis))
+
+
+def _at_least(arrays: tuple[ArrayLike, ...], rank: int) -> Array | tuple[Array, ...]:
+    def raised(x: Array) -> Array:
+        x = x[(None,) * (min(rank, 2) - x.ndim)] if x.ndim < min(rank, 2) else x
+        return x[..., None] if x.ndim < rank else x
+
+    results = tuple(raised(beside(x)) for x in arrays)
+    return results[0] if len(results) == 1 else results
+
+
+def atleast_1d(*arrays: ArrayLike) -> Array | tuple[Array, ...]:
+    """Views with one axis or more."""
+    return _at_least(arrays, 1)
+
+
+def atleast_2d(*arrays: ArrayLike) -> Array | tuple[Array, ...]:
+    """Views with two axes or more."""
+    return _at_least(arrays, 2)
+
+
+def atleast_3d(*arrays: ArrayLike) -> Array | tuple[Array, ...]:
+    """Views with three axes or more."""
+    return _at_least(arrays, 3)
+
+
+def flip(x: ArrayLike, /, axis: Axes = None) -> Array:
+    """A view with some axes reversed, or all."""
+    return _core.flip(x, as_axes(axis))
+
+
+def fliplr(x: ArrayLike, /) -> Array:
+    """A view with axis 1 reversed."""
+    return flip(x, 1)
+
+
+def flipud(x: ArrayLike, /) -> Array:
+    """A view with axis 0 reversed."""
+    return flip(x, 0)
+
+
+def rot90(x: ArrayLike, /, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
+    """A view turned k quarters, from the first of two axes towards the second."""
+    x = beside(x)
+    for _ in range(k % 4):
+        x = swapaxes(flip(x, axes[1]), *axes)
+    return x
+
+
+def diagonal(x: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """A view of a diagonal of two axes, along a new last axis."""
+    return _core.diagonal(x, offset, axis1, axis2)
+
+
+def broadcast_shapes(*shapes: Shape) -> tuple[int, ...]:
+    """The shape that these broadcast to."""
+    return np.broadcast_shapes(*shapes)
+
+
+def broadcast_to(x: ArrayLike, /, shape: Shape) -> Array:
+    """A read-only view that repeats x."""
+    return _core.broadcast_to(x, as_tuple(shape))
+
+
+def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
+    """Read-only views of one shape."""
+    partner = next(filter(is_array, arrays), None)
+    made = [beside(x, partner) for x in arrays]
+    common = broadcast_shapes(*(x.shape for x in made))
+    return tuple(_core.broadcast_to(x, common) for x in made)
+
+
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
+    """A view for each position on an axis."""
+    moved = moveaxis(x, axis, 0)
+    return tuple(moved[i, ...] for i in range(len(moved)))
+
+
+def array_split(
+    x: ArrayLike, indices_or_sections: int | Sequence[int], /, axis: int = 0
+) -> list[Array]:
+    """Views cut at some positions, or into so many nearly equal parts."""
+    x = beside(x)
+    axis = axis_from_zero(axis, x.ndim)
+    if np.iterable(indices_or_sections):
+        cuts = [None, *indices_or_sections, None]
+    elif (parts := as_tuple(indices_or_sections)[0]) < 1:
+        raise ValueError("the number of sections must be positive")
+    else:
+        each, longer = divmod(x.shape[axis], parts)
+        cuts = [i * each + min(i, longer) for i in range(parts + 1)]
+    return [x[(slice(None),) * axis + (slice(*ends),)] for ends in pairwise(cuts)]
+
+
+def split(x: ArrayLike, indices_or_sections: int | Sequence[int], /, axis: int = 0) -> list[Array]:
+    """As `array_split`, but sections must be equal."""
+    parts = array_split(x, indices_or_sections, axis)
+    if not np.iterable(indices_or_sections) and parts[0].shape[axis] != parts[-1].shape[axis]:
+        raise ValueError(f"the axis does not split into {indices_or_sections} equal parts")
+    return parts
+
+
+def sliding_window_view(x: ArrayLike, window_shape: Shape, axis: Axes = None) -> Array:
+    """A read-only view of each window, along new last axes."""
+    x, sizes = beside(x), as_tuple(window_shape)
+    axes = range(x.ndim) if axis is None else [axis_from_zero(i, x.ndim) for i in as_tuple(axis)]
+    if len(axes) != len(sizes):
+        raise ValueError(f"a window of shape {sizes} does not fit {len(axes)} axes")
+    for one, length in zip(axes, sizes, strict=True):
+        x = _core.sliding_window(x, one, length)
+    return x

@@ -1,0 +1,75 @@
+// What the families of operations share. These functions leave what they make to the caller's
+// scope, and may return their argument with no new reference.
+#ifndef TP_ARRAY_FAMILIES_FAMILIES_H
+#define TP_ARRAY_FAMILIES_FAMILIES_H
+
+#include "array/graph.h"
+
+static inline bool is_inexact(tp_dtype t) { return is_float(t) || is_complex(t); }
+
+static inline tp_array *as_dtype(tp_array *x, tp_dtype dtype) {
+    return x && dtype_of(x) != dtype ? tp_astype(x, dtype) : x;
+}
+
+// A number becomes an array of rank 0 on the device.
+static inline tp_array *as_dtype_on(tp_device *device, tp_array *x, tp_dtype dtype) {
+    return x && x->weak ? tp_full(device, dtype, 0, NULL, x) : as_dtype(x, dtype);
+}
+
+// Fails, naming the operation, unless x is a number or is on the device.
+tp_status check_on(const char *operation, const tp_device *device, const tp_array *x);
+
+// ---- elementwise.c, complex.c ----
+
+// Settles the shape and the device of a recipe, and turns its numbers into bits.
+tp_array *record_elementwise(const char *name, node_recipe recipe);
+tp_array *apply(function fn, tp_array *x, tp_array *y);
+tp_array *apply_complex(function fn, tp_array *x, tp_array *y);
+tp_array *cast_complex(tp_array *x, tp_dtype dtype);
+tp_array *with_bits_as(tp_array *x, tp_dtype dtype);
+
+// ---- sequences.c ----
+
+// Element i of this is `first` + i, along one axis of an array of some rank.
+tp_array *positions_along(tp_device *device, int rank, int axis, int64_t count, int64_t first);
+
+// ---- reduce.c ----
+
+// The type of a sum or a product, unless one is asked for.
+tp_dtype sum_dtype(tp_dtype dtype, tp_dtype asked);
+
+// A reduction's operand and options, once they have been checked.
+typedef struct reducing {
+    const char *name;
+    tp_array *x;
+    uint32_t axes;
+    int64_t length;
+    tp_array *counted; // in x's shape; NULL if every element is
+    tp_reduce_options options;
+} reducing;
+
+tp_status start_reducing(reducing *r, const char *name, tp_array *x,
+                         const tp_reduce_options *options);
+// An array of x's shape, with `fill` in place of the elements that are left out.
+tp_array *counted_or(const reducing *r, tp_array *x, tp_array *fill);
+// These keep the reduced axes if asked to. The count is a number, or an array of `dtype`.
+tp_array *sum_of(const reducing *r, tp_array *x, tp_dtype dtype, bool keepdims);
+tp_array *count_of(const reducing *r, tp_dtype dtype, bool keepdims);
+// The kept axes, then the reduced ones as one; and a result's way back to the shape asked for.
+tp_array *reduced_last(const reducing *r, tp_array *x);
+tp_array *finish_reducing(const reducing *r, tp_array *result);
+
+// ---- index.c, scatter.c, search.c ----
+
+// As tp_take_along_axis, for i64 positions that are known to be within the axis.
+tp_array *take_within(tp_array *x, tp_array *positions, int axis);
+
+// Offsets count x's elements from the start of its storage.
+tp_array *gather(tp_array *x, tp_array *offsets);
+typedef enum scattering { SET_DISTINCT, SET_LAST, ADD_ALL } scattering;
+tp_status scatter(tp_array *x, tp_array *offsets, tp_array *value, scattering how);
+
+// The elements of a real vector where a mask is true, or if it is NULL, their positions.
+tp_array *compress(tp_array *mask, tp_array *vector);
+
+#endif

@@ -1,0 +1,78 @@
+// Drivers' own handles, given out and taken in.
+#include "runtime/runtime.h"
+
+#include <stdlib.h>
+#include <tinplate/exchange.h>
+
+// Kernels load this many bytes at once, from the start of a buffer.
+enum { ALIGNMENT = 16 };
+
+static tp_status check_shares(const tp_device *device, const char *what, bool is_memory) {
+    if (!device) return failure();
+    if (device->backend->native_device || (is_memory && is_cpu(device)))
+        return check_usable(device);
+    return FAIL(TP_ERROR_VALUE, "%s has no native %s to share", device->id, what);
+}
+
+void *tp_device_native(tp_device *device) {
+    return check_shares(device, "device", false) ? NULL
+                                                 : device->backend->native_device(device->native);
+}
+
+void *tp_queue_native(tp_queue *queue) {
+    if (!queue || check_shares(queue->device, "queue", false)) return failure_null();
+    const tp_device *device = queue->device;
+    return device->backend->only_queue ? device->backend->only_queue(device->native)
+                                       : queue->native;
+}
+
+void *tp_buffer_native(tp_buffer *buffer) {
+    return !buffer || check_shares(buffer->device, "buffer", true) ? failure_null()
+                                                                   : buffer->memory.handle;
+}
+
+tp_queue *tp_queue_from_native(tp_device *device, void *native) {
+    if (check_shares(device, "queue", false)) return NULL;
+    if (!native) return FAIL_NULL(TP_ERROR_VALUE, "the native queue is NULL");
+    if (!device->backend->only_queue) return queue_borrow(device, native);
+    if (native == device->backend->only_queue(device->native)) return tp_queue_new(device);
+    return FAIL_NULL(TP_ERROR_VALUE, "%s orders all its work on one queue; take that one instead",
+                     device->id);
+}
+
+typedef struct loan {
+    tp_buffer buffer;
+    void (*finished)(void *);
+    void *context;
+} loan;
+
+static void give_back(void *handle) {
+    loan *l = handle;
+    if (l->buffer.device->inherited) return;
+    tp_release(l->buffer.map.staging);
+    if (!is_cpu(l->buffer.device)) wait_for_buffer(&l->buffer, true);
+    if (l->finished) l->finished(l->context);
+    free(l);
+}
+
+tp_buffer *buffer_borrow(tp_device *device, void *native, size_t size, void (*finished)(void *),
+                         void *context) {
+    loan *l = object_new(sizeof *l, give_back);
+    if (!l) return NULL;
+    l->buffer.device = device;
+    l->buffer.memory = (memory){native, is_cpu(device) ? native : NULL};
+    l->buffer.size = size;
+    l->finished = finished;
+    l->context = context;
+    return &l->buffer;
+}
+
+tp_buffer *tp_buffer_from_native(tp_device *device, void *native, size_t size,
+                                 void (*finished)(void *context), void *context) {
+    if (check_shares(device, "buffer", true)) return NULL;
+    if (!native) return FAIL_NULL(TP_ERROR_VALUE, "the native buffer is NULL");
+    if (device->backend->handles_are_addresses && (uintptr_t)native % ALIGNMENT)
+        return FAIL_NULL(TP_ERROR_VALUE, "a native buffer's address must be a multiple of %d",
+                         ALIGNMENT);
+    return buffer_borrow(device, native, size, finished, context);
+}

@@ -1,0 +1,28 @@
+"""Arrays of more than 2^31 elements. They take about 7 GB, so they wait for $TINPLATE_TEST_ALL."""
+
+import os
+
+import pytest
+import tinplate as tp
+from support import i8, u8
+
+N = 2**31 + 1001
+
+
+@pytest.mark.skipif(not os.environ.get("TINPLATE_TEST_ALL"), reason="it needs $TINPLATE_TEST_ALL")
+def test_positions_past_32_bits(device):
+    if not device.startswith(("cpu", "cuda")):
+        pytest.skip("its buffers are too small")
+    x = tp.zeros(N, u8, device=device)
+    x[[5, N - 2]] = [1, 9]
+    x[-1:] += 3
+    assert (int(x.sum()), int(x.argmax()), int(x[::-1].argmax())) == (13, N - 2, 1)
+    assert x[[N - 2, -1]].tolist() == [9, 3]
+    assert tp.nonzero(x)[0].tolist() == [5, N - 2, N - 1]
+    assert x[x > 1].tolist() == [9, 3]
+    assert tp.cumsum(x, dtype=u8)[-3:].tolist() == [1, 10, 13]
+    assert tp.concat([x, x[:6]])[-8:].tolist() == [9, 3, 0, 0, 0, 0, 0, 1]
+    assert int(tp.arange(N, device=device).sum()) == N * (N - 1) // 2
+    assert (
+        abs(int(tp.random.default_rng(0, device=device).integers(-9, 10, N, i8)[-999:].sum())) < 900
+    )

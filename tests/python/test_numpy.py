@@ -1,0 +1,145 @@
+"""NumPy's names. Each case runs through tinplate's functions, and through NumPy's own."""
+
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tinplate as tp
+from support import assert_same, f32, i32, sample, u8
+
+# x is (4, 6) and v is (6,), of small whole floats; k is (4, 6), of integers from 0 to 3; and g is
+# x with NaNs.
+EXPRESSIONS = """
+xp.concatenate([x, k[:1]]), xp.concatenate([x, v], axis=None), xp.stack([x, x + 1], axis=-1)
+xp.hstack([x, x]), xp.vstack([x, v]), xp.dstack([x, x]), xp.column_stack([v, x.T]), xp.append(x, 1)
+xp.roll(x, 8), xp.roll(x, (1, -2), (0, 1)), xp.flip(x), xp.rot90(x, 3), xp.moveaxis(x[None], 0, -1)
+xp.repeat(x, 2), xp.repeat(x, k[0], axis=1), xp.tile(v, (2, 3)), xp.tile(x, 0)
+xp.pad(x, 2), xp.pad(x, ((1, 0), (2, 3)), constant_values=((1, 2), (3, 4)))
+[xp.pad(x[::-1], (9, 2), mode) for mode in ("edge", "reflect", "symmetric", "wrap")]
+xp.tril(x, 1), xp.triu(x, -1), xp.diag(v, -1), xp.diag(x, 2), xp.trace(x), x.diagonal(-9)
+xp.diff(x, 2), xp.diff(x, axis=0, prepend=v[0], append=x), xp.diff(k > 1)
+xp.split(x, 3, 1), xp.array_split(v, 4), xp.split(v, [1, 9]), xp.unstack(x, axis=1)
+xp.meshgrid(v, v[:2]), xp.meshgrid(v, v[:2], v[:3], indexing="ij", sparse=True)
+xp.broadcast_arrays(x, v), xp.atleast_2d(v), xp.atleast_3d(v, x), xp.expand_dims(x, (0, -1))
+x.reshape(6, 4, order="F"), x.T.ravel(), x.flatten(), x[:1].squeeze(), x.swapaxes(0, -1)
+xp.lib.stride_tricks.sliding_window_view(x, (2, 3)).sum(axis=(-1, -2))
+xp.zeros_like(x, shape=3), xp.full_like(k, 2.5), xp.ones_like(x, dtype=int), xp.copy(x, order="F")
+xp.var(x), x.std(1, ddof=1, keepdims=True), xp.var(k, 0), xp.ptp(x, 0), xp.count_nonzero(x, 1)
+xp.median(x), xp.median(k, 1), xp.median(g, 0), xp.nanmedian(g, (0, 1), keepdims=True)
+xp.quantile(k, [0, 0.3, 1], axis=1), xp.nanpercentile(g, 75, axis=1)
+xp.nansum(g, 0), xp.nanprod(g, 1), xp.nanmean(g, 0), xp.nanvar(g, 0, ddof=1), xp.nanstd(g)
+xp.nanmax(g, 0), xp.nanmin(g), xp.nanargmax(g, 1), xp.nanargmin(g), xp.nancumsum(g, 1)
+xp.sum(x, 0, where=k > 1), x.mean(where=k > 0), xp.max(x, 1, initial=2, where=k > 2)
+xp.average(x, 1, weights=abs(v) + 1), xp.max(x[:0], 0, initial=-1), xp.cumprod(x[0])
+xp.take(x, k, 1), xp.take(v, 9 * k, mode="wrap"), xp.take(v, [-9, 9], mode="clip"), x.take(7)
+xp.take_along_axis(x, k, 1), xp.compress(v > 0, x, 1), xp.argwhere(x), xp.where(x > 0)
+xp.unravel_index(xp.argmax(x), x.shape), xp.flatnonzero(k), xp.lexsort((x[0], k[0]))
+xp.bincount(k[0], minlength=9), xp.bincount(k[0], v), xp.unique(k, return_counts=True)
+xp.union1d(v, k), xp.intersect1d(x, k), xp.setdiff1d(x, k), xp.isin(x, [1, 2], invert=True)
+xp.clip(x, -1, v), x.clip(max=1), xp.clip(k, -999, 2), xp.round(x / 7, 2), xp.round(k * 17, -1)
+xp.nan_to_num(g / 0), xp.isclose(g, x, equal_nan=True), xp.fmax(g, v), xp.fmin(v, g)
+xp.fmod(x, 3), xp.divmod(x, -3), xp.exp2(x), xp.deg2rad(x), xp.angle(x + 1j), xp.arctan2(x, v)
+xp.dot(x, v), x.dot(x.T), xp.outer(v, x), xp.inner(x, x), xp.kron(x, v), xp.vdot(x, x)
+xp.tensordot(x, x), xp.tensordot(x, x.T, 1), xp.tensordot(x, v, 0), xp.dot(x, xp.stack([x.T] * 2))
+xp.einsum("ij,kj", x, x), xp.einsum("ii->i", x[:, :4]), xp.einsum("ij->", k), xp.einsum("Ba", x)
+xp.einsum("ij,j,kj,kl->li", x, v, x, x), xp.einsum("...j,...j->...", x[:, None], x[None])
+xp.einsum(x, [0, 1], v[:1], [1], [1, 0]), xp.einsum("i...i", x.reshape(2, 6, 2))
+xp.add(x, v, out=x), xp.multiply(x, 2, x, where=k > 1), xp.sum(x, 0, out=v), xp.add(k, k, dtype="f4")
+""".strip().splitlines()  # noqa: E501
+
+
+def compare(got, want):
+    if isinstance(want, list | tuple):
+        for pair in zip(got, want, strict=True):
+            compare(*pair)
+    else:
+        assert_same(got, want, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("expression", EXPRESSIONS, ids=lambda text: text[:24])
+def test_as_numpy(put, rng, expression):
+    x, k = sample(rng, (4, 6), f32), rng.integers(0, 4, (4, 6), u8)
+    g = np.where(np.arange(24).reshape(4, 6) % 5, x, np.nan)
+    g[:, 2] = np.nan
+    hosts = {"x": x, "v": sample(rng, 6, f32), "k": k, "g": g}
+    want = eval(expression, {"xp": np} | {name: a.copy() for name, a in hosts.items()})
+    for xp in (tp, np):
+        compare(eval(expression, {"xp": xp} | {name: put(a) for name, a in hosts.items()}), want)
+
+
+def test_sequences(device):
+    for make in (
+        lambda xp, **where: xp.eye(3, 4, -1, **where),
+        lambda xp, **where: xp.linspace(-1, 2, 7, **where),
+        lambda xp, **where: xp.linspace(1j, 2, 4, False, **where),
+        lambda xp, **where: xp.arange(2**64 - 5, 2**64 - 1, 2, dtype=np.uint64, **where),
+    ):
+        assert_same(make(tp, device=device), make(np), rtol=1e-6)
+
+
+def test_ufunc_methods_and_like(put):
+    host = np.arange(6, dtype=i32).reshape(2, 3)
+    for call in (
+        lambda a: np.add.reduce(a),
+        lambda a: np.maximum.reduce(a, axis=None, keepdims=True),
+        lambda a: np.add.accumulate(a, axis=1),
+        lambda a: np.subtract.outer(a, a[0]),
+        lambda a: np.ones(3, i32, like=a) + host,
+        lambda a: np.asarray([a[0], a[1]], like=a),
+        lambda a: np.clip(a=a, a_min=1, a_max=None),
+    ):
+        assert_same(call(put(host)), call(host))
+    assert (np.shape(put(host)), np.result_type(put(host), 1.5)) == ((2, 3), np.float64)
+
+
+def test_what_is_missing_raises():
+    x, host = tp.ones(3), np.ones(3)
+    for action in (np.polyder, np.spacing, np.subtract.reduce, host.__iadd__):
+        with pytest.raises(TypeError):
+            action(x)
+
+
+def test_pickles(put):
+    for x in (put([[1, 2], [3, 4]], tp.bfloat16).T, put([1j]) + 1):
+        back = pickle.loads(pickle.dumps(x))
+        assert back.device == x.device
+        assert_same(back, tp.to_numpy(x))
+
+
+def test_a_huge_array_prints_its_edges():
+    x = tp.broadcast_to(tp.arange(10, device="cpu"), (10**12, 10))
+    assert str(x) == str(np.broadcast_to(np.arange(10), x.shape))
+    assert repr(x[:0]) == "Array([], shape=(0, 10), dtype=int64, device='cpu')"
+
+
+def test_the_stub_lists_every_elementwise_function():
+    stub = Path(tp.__file__).with_name("_ufuncs.pyi").read_text()
+    assert sorted(re.findall(r"^(\w+): ", stub, re.M)) == sorted(tp._ufuncs.__all__)
+
+
+@pytest.mark.parametrize(
+    "words,action",
+    [
+        ("cannot be joined", lambda x: tp.concat([x, x.T])),
+        ("at least one", lambda x: tp.stack([])),
+        ("negative", lambda x: tp.repeat(x, [1, -1], 0)),
+        ("too big", lambda x: tp.tile(x, 2**62)),
+        ("widths", lambda x: tp.pad(x, -1)),
+        ("from 0 to 1", lambda x: tp.quantile(x, 2)),
+        ("does not fit", lambda x: tp.lib.stride_tricks.sliding_window_view(x, 4, 1)),
+        ("out of range", lambda x: tp.bincount(-x[0])),
+        ("sizes 3 and 2", lambda x: tp.einsum("ij,jk", x, x)),
+        ("do not match", lambda x: tp.einsum("ij", x, x)),
+        ("do not match", lambda x: tp.einsum("ij,ij", x)),
+        ("no operand", lambda x: tp.einsum("ij->k", x)),
+        ("3 letters", lambda x: tp.einsum("ijk", x)),
+        ("a letter", lambda x: tp.einsum("i$", x)),
+        ("no view", lambda x: tp.reshape(x.T, 6, copy=False)),
+    ],
+)
+def test_mistakes(words, action):
+    with pytest.raises(ValueError, match=words):
+        action(tp.ones((2, 3), int, device="cpu"))

@@ -1,0 +1,60 @@
+"""Sorts, searches and sets."""
+
+import numpy as np
+import pytest
+import tinplate as tp
+from support import DTYPES, assert_same, c64, f32, f64, i32, i64, sample, u8
+
+
+def varied(rng, shape, dtype):
+    """Values over the type's whole range, with ties, and with the special floats."""
+    if np.dtype(dtype).kind in "bc":
+        return sample(rng, shape, dtype)
+    if np.dtype(dtype).kind in "iu":
+        pool = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, 999, dtype, endpoint=True)
+    else:
+        specials = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0] * 9
+        pool = np.array([*rng.standard_normal(999) * 100, *specials]).astype(dtype)
+    return rng.choice(pool, shape)
+
+
+def stable_order(host, axis, descending):
+    host = host.astype(f32) if host.dtype.name == "bfloat16" else host
+    if not descending:
+        return np.argsort(host, axis, stable=True)
+    return host.shape[axis] - 1 - np.flip(np.argsort(np.flip(host, axis), axis, stable=True), axis)
+
+
+SHAPES = [((7,), 0), ((3, 0), 1), ((33, 20), 0), ((3, 300, 2), 1), ((2, 4097), 1), ((70_001,), 0)]
+
+
+@pytest.mark.parametrize(
+    "dtype,shape,axis",
+    [(dtype, *case) for dtype in (f32, i64) for case in SHAPES]
+    + [(dtype, (5000,), -1) for dtype in (*DTYPES, c64)],
+)
+@pytest.mark.parametrize("descending", [False, True])
+def test_sorts(put, rng, dtype, shape, axis, descending):
+    host = varied(rng, shape, dtype)
+    x, order = put(host), stable_order(host, axis, descending)
+    assert_same(tp.argsort(x, axis, descending=descending), order)
+    assert_same(tp.sort(x, axis, descending=descending), np.take_along_axis(host, order, axis))
+    assert_same(x, host)
+
+
+@pytest.mark.parametrize("dtype", [u8, i32, f32, f64])
+@pytest.mark.parametrize("n", [0, 9, 20_000])
+def test_searches_and_sets(put, rng, dtype, n):
+    host, other = varied(rng, n, dtype), varied(rng, (3, 500), dtype)
+    other[0, : min(n, 99)] = host[:99]
+    for side in ("left", "right"):
+        got = tp.searchsorted(put(np.sort(host)), put(other), side)
+        assert_same(got, np.searchsorted(np.sort(host), other, side))
+    assert_same(tp.isin(put(other), put(host)), np.isin(other, host))
+    for equal_nan in (False, True):
+        found = (
+            xp.unique(a, True, True, True, equal_nan=equal_nan)
+            for xp, a in ((tp, put(host)), (np, host))
+        )
+        for got, want in zip(*found, strict=True):
+            assert_same(got, want)
