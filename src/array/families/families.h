@@ -16,6 +16,11 @@ static inline tp_array *as_dtype_on(tp_device *device, tp_array *x, tp_dtype dty
     return x && x->weak ? tp_full(device, dtype, 0, NULL, x) : as_dtype(x, dtype);
 }
 
+// Drivers that imitate a GPU take minutes to compile a large tile that its threads exchange.
+static inline int64_t tile_bits_on(const tp_device *device, int64_t usual) {
+    return device->facts.target.rolls_loops ? 7 : usual;
+}
+
 // Fails, naming the operation, unless x is a number or is on the device.
 tp_status check_on(const char *operation, const tp_device *device, const tp_array *x);
 

@@ -6,7 +6,7 @@
 
 // A program may loop along the whole axis if it is no more tiles than this, and others are many.
 enum { MOST_TRIPS = 64, MANY_PROGRAMS = 512 };
-enum { TILE_BITS = 12, MOST_INNER_BITS = 7 };
+enum { TILE_BITS = 12, LEAST_RUN_BITS = 4 };
 
 static tp_array *scan_middle(function fn, tp_array *x, tp_dtype dtype);
 
@@ -25,8 +25,8 @@ static tp_array *scan_middle(function fn, tp_array *x, tp_dtype dtype) {
     if (tp_eval(x)) return NULL;
     tp_dtype work = dtype == TP_BOOL ? TP_I64 : dtype_wide(dtype);
     int64_t outer = x->shape[0], n = x->shape[1], inner = x->shape[2];
-    int64_t left = TILE_BITS - (dtype_bytes(work) == 8);
-    int64_t bi = min64(ceil_log2((uint64_t)inner), MOST_INNER_BITS);
+    int64_t left = tile_bits_on(device_of(x), TILE_BITS - (dtype_bytes(work) == 8));
+    int64_t bi = min64(ceil_log2((uint64_t)inner), left - LEAST_RUN_BITS);
     // A GPU compiles one kernel for vectors of every length.
     bool lone = outer == 1 && !is_cpu(device_of(x));
     int64_t bn = lone ? left - bi : min64(ceil_log2((uint64_t)n), left - bi);

@@ -2,16 +2,16 @@
 #include "array/families/families.h"
 #include "array/library.h"
 
-enum { TILE = 2048, SMALL_SET = 16 };
+enum { TILE_BITS = 11, SMALL_SET = 16 };
 
 tp_array *compress(tp_array *mask, tp_array *vector) {
     if (!mask) return NULL;
-    int64_t kept = 0;
+    int64_t kept = 0, tile = 1 << tile_bits_on(device_of(mask), TILE_BITS);
     tp_array *ends =
-        tp_cumulative_sum(RESULT_OF(count_true, TENSOR(mask), NAMED(B, TILE)), 0, NULL);
+        tp_cumulative_sum(RESULT_OF(count_true, TENSOR(mask), NAMED(B, tile)), 0, NULL);
     if (mask->size && read_integer_in(tp_select(ends, 0, -1), &kept)) return NULL;
     return RESULT_OF(compress, TENSOR(mask), TENSOR(vector ? vector : ends), TENSOR(ends),
-                     NAMED(kept, kept), NAMED(POSITIONS, !vector), NAMED(B, TILE));
+                     NAMED(kept, kept), NAMED(POSITIONS, !vector), NAMED(B, tile));
 }
 
 static tp_array *nonzero(tp_array *x) {

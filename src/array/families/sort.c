@@ -15,16 +15,20 @@ static tp_array *room_like(const tp_array *x) {
 }
 
 static tp_status merge_pass(tp_array *from, tp_array *to, int64_t run) {
-    tp_array *cuts =
-        RESULT_OF(divide_runs, TENSOR(from), NAMED(run, run), NAMED(N, 1 << MERGED_BITS));
+    int64_t tile = 1 << tile_bits_on(device_of(from), MERGED_BITS);
+    if (tile > run) tile = 1 << FEWEST_BITS;
+    tp_array *cuts = RESULT_OF(divide_runs, TENSOR(from), NAMED(run, run), NAMED(N, tile));
     return LAUNCH(merge_runs, NULL, TENSOR(from), TENSOR(cuts), NAMED(run, run),
-                  tp_arg_array("y", to), NAMED(N, 1 << MERGED_BITS));
+                  tp_arg_array("y", to), NAMED(N, tile));
 }
 
 static tp_array *merge_sort(tp_array *keys) {
-    int64_t rows = keys->shape[0], n = keys->shape[1], most = GPU_BITS - (dtype_of(keys) == TP_U64);
+    const tp_device *device = device_of(keys);
+    int64_t rows = keys->shape[0], n = keys->shape[1];
+    // PoCL's time to compile doubles with each of the network's branches.
+    int64_t most = device->facts.target.rolls_loops ? 0 : GPU_BITS - (dtype_of(keys) == TP_U64);
     int64_t bits = max64(min64(ceil_log2((uint64_t)n), most), FEWEST_BITS);
-    int64_t lanes = is_cpu(device_of(keys)) ? 16 : 1 << max64(MERGED_BITS - bits, 0);
+    int64_t lanes = is_cpu(device) ? 16 : 1 << max64(tile_bits_on(device, MERGED_BITS) - bits, 0);
     tp_array *sorted = room_like(keys), *spare = n > 1 << bits ? room_like(keys) : NULL;
     if (LAUNCH(sort_runs, NULL, TENSOR(tp_matrix_transpose(keys)),
                TENSOR(tp_matrix_transpose(sorted)), NAMED(BITS, bits),
