@@ -141,15 +141,18 @@ static tp_array *borrow(dl_managed *managed) {
     view.offset += lead / bytes;
 
     dl_managed **owed = allocate_zeroed(sizeof(void *));
-    tp_buffer *buffer = owed ? buffer_borrow(device, start - lead, (size_t)(lead + span * bytes),
-                                             delete_import, owed)
-                             : NULL;
-    if (!buffer) free(owed);
+    if (!owed) return NULL;
+    tp_buffer *buffer =
+        buffer_borrow(device, start - lead, (size_t)(lead + span * bytes), delete_import, owed);
+    if (!buffer) {
+        free(owed);
+        return NULL;
+    }
     view.storage = storage_over(buffer, real_of_dtype(dtype));
     if (!view.storage) return NULL;
     view.storage->exposed = true;
     tp_array *x = array_adopting(&view);
-    if (x) *owed = managed; // NOLINT(clang-analyzer-unix.Malloc): the buffer has it
+    if (x) *owed = managed;
     return x;
 }
 

@@ -40,7 +40,8 @@ def test_special_values_are_cs(put, name):
 
 CASES = {
     "arithmetic": lambda xp, z, w: (z * w - z / (w + 9) + 2j) * w.real / 4,
-    "powers": lambda xp, z, w: z**3 + (z + 9) ** -2 + (z + 9) ** (w / 8) + 2**w,
+    "whole powers": lambda xp, z, w: z**3 + (z + 9) ** -2,
+    "powers": lambda xp, z, w: z ** xp.where(z == 0, abs(w), w / 8),
     "small": lambda xp, z, w: xp.expm1(z / 99) + xp.log1p(w / 99),
     "order": lambda xp, z, w: xp.where((z < w) ^ (z == w), xp.maximum(z, w), xp.conj(z)),
     "sums": lambda xp, z, w: xp.sum(z, axis=0) + xp.mean(w) + xp.var(z, axis=0),

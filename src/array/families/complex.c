@@ -85,6 +85,11 @@ static parts whole_power(parts a, int n) {
     return n % 2 ? times(even, a) : even;
 }
 
+static parts power(parts a, parts b) {
+    const parts none = {0};
+    return by_kernel(FN_exp, by_kernel(FN_multiply, by_kernel(FN_log, a, none), b), none);
+}
+
 static int whole_exponent(const tp_array *y) {
     double n = y && y->weak && !y->paired ? weak_value(y) : 0;
     return fabs(n) <= MOST_MULTIPLIED && n == trunc(n) ? (int)n : 0;
@@ -116,7 +121,7 @@ static parts complex_result(function fn, parts a, parts b, const tp_array *x, co
     case FN_divide: return y->paired ? by_kernel(fn, a, b) : each(fn, a, (parts){b.re, b.re});
     case FN_square: return times(a, a);
     case FN_reciprocal: return inverse(a);
-    case FN_pow: return whole_exponent(y) ? whole_power(a, whole_exponent(y)) : by_kernel(fn, a, b);
+    case FN_pow: return whole_exponent(y) ? whole_power(a, whole_exponent(y)) : power(a, b);
     case FN_maximum: return extreme(FN_greater_equal, a, b);
     case FN_minimum: return extreme(FN_less_equal, a, b);
     // clang-format off

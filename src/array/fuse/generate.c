@@ -6,10 +6,11 @@ typedef struct writer {
     text *out;
     const shape_class *c;
     const step *steps;
-    uint64_t axes[MAX_STEPS];     // along which it varies
-    bool zero_outside[MAX_STEPS]; // the reduced axes, so that a sum needs no mask
-    int phase[MAX_STEPS];         // how many reductions, one after another, it waits for
-    const char *tile;             // the sizes of a whole tile, each after a comma
+    uint64_t axes[MAX_STEPS];         // along which it varies
+    bool zero_outside[MAX_STEPS];     // the reduced axes, so that a sum needs no mask
+    int phase[MAX_STEPS];             // how many reductions, one after another, it waits for
+    const char *tile;                 // the sizes of a whole tile, each after a comma
+    const step *sole_user[MAX_STEPS]; // of a load, if that is a reduction, which chooses its fill
     bool is_complex;
 } writer;
 
@@ -99,6 +100,16 @@ static void write_reduced_positions(const writer *w, const char *counter) {
 
 // ---- Steps ----
 
+static const char *identity_of(const writer *w, const step *s) {
+    bool lowest = s->fn == FN_maximum;
+    if (w->steps[s->args[0]].dtype == TP_BOOL) return lowest ? "false" : "true";
+    return TEXT(w, "%s(%s)", type_of(w, s->args[0]),
+                s->fn == FN_add        ? "0"
+                : s->fn == FN_multiply ? "1"
+                : lowest               ? "-inf"
+                                       : "inf");
+}
+
 static const char *index_at(const writer *w, int number) {
     text t = {.arena = w->out->arena};
     text_add(&t, "x%d", number);
@@ -114,7 +125,9 @@ static const char *expression_of(const writer *w, int v) {
     for (int i = 0; i < s->count; i++) text_add(&args, "%sv%d", i ? ", " : "", s->args[i]);
     int first = s->args[0];
     switch (s->kind) {
-    case STEP_LOAD: return TEXT(w, "load(x%d%s)", first, bracket(w, w->axes[v], false, true));
+    case STEP_LOAD:
+        return TEXT(w, "load(x%d%s%s)", first, bracket(w, w->axes[v], false, true),
+                    w->sole_user[v] ? TEXT(w, ", %s", identity_of(w, w->sole_user[v])) : "");
     case STEP_LOAD_OUTPUT: return TEXT(w, "load(y%s)", bracket(w, w->axes[v], true, true));
     case STEP_INDEX: return index_at(w, first);
     case STEP_SCALAR: return TEXT(w, "s%d", first);
@@ -137,18 +150,9 @@ static void write_step(const writer *w, int v) {
              within(w, w->axes[v]), s->fn, s->args[0]);
 }
 
-static const char *identity_of(const writer *w, const step *s) {
-    bool lowest = s->fn == FN_maximum;
-    if (w->steps[s->args[0]].dtype == TP_BOOL) return lowest ? "false" : "true";
-    return TEXT(w, "%s(%s)", type_of(w, s->args[0]),
-                s->fn == FN_add        ? "0"
-                : s->fn == FN_multiply ? "1"
-                : lowest               ? "-inf"
-                                       : "inf");
-}
-
 static const char *masked_operand(const writer *w, const step *s) {
-    if (s->fn == FN_add && w->zero_outside[s->args[0]]) return TEXT(w, "v%d", s->args[0]);
+    if (w->sole_user[s->args[0]] || (s->fn == FN_add && w->zero_outside[s->args[0]]))
+        return TEXT(w, "v%d", s->args[0]);
     return TEXT(w, "where(valid, v%d, %s)", s->args[0], identity_of(w, s));
 }
 
@@ -340,11 +344,25 @@ static void study_steps(writer *w) {
     }
 }
 
+static void find_sole_users(writer *w) {
+    int users[MAX_STEPS] = {0};
+    const step *end = w->steps + w->c->step_count;
+    for (const step *s = w->steps; s < end; s++)
+        for (int i = 0; i < s->count; i++) users[s->args[i]]++;
+    for (const step *s = w->steps; s < end; s++) {
+        int v = s->args[0];
+        if (s->kind >= STEP_REDUCE && users[v] == 1 && w->steps[v].kind == STEP_LOAD &&
+            w->zero_outside[v])
+            w->sole_user[v] = s;
+    }
+}
+
 void generate(text *out, const shape_class *c, const step *steps) {
     writer w = {.out = out, .c = c, .steps = steps};
     w.tile = c->outer >= 0 ? TEXT(&w, ", %d, %d", 1 << c->outer_bits, 1 << c->inner_bits)
                            : TEXT(&w, ", %d", 1 << c->inner_bits);
     study_steps(&w);
+    find_sole_users(&w);
     write_signature(&w);
     if (c->splits) LINE(&w, "let split = program_id(1);");
     write_positions(&w, "program_id(0)", 0, c->kept);
