@@ -86,7 +86,7 @@ def column_stack(arrays: Sequence[ArrayLike], /) -> Array:
     return _core.concat([_matrix(x).T if x.ndim < 2 else x for x in _each(arrays)], 1)
 
 
-def append(x: ArrayLike, values: ArrayLike, /, axis: int | None = None) -> Array:
+def append(x: ArrayLike, /, values: ArrayLike, axis: int | None = None) -> Array:
     """As `concat`, for two arrays."""
     return concat([x, values], axis)
 
@@ -102,7 +102,7 @@ def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Array:
     return result
 
 
-def repeat(x: ArrayLike, repeats: ArrayLike, /, axis: int | None = None) -> Array:
+def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Array:
     """Each element so many times, along an axis or flattened."""
     counts = int(repeats) if isinstance(repeats, np.integer) else repeats
     return _core.repeat(_core.reshape(x, (-1,)) if axis is None else x, counts, axis or 0)

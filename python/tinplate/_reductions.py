@@ -263,8 +263,8 @@ def median(
 
 def quantile(
     x: ArrayLike,
-    q: Any,
     /,
+    q: Any,
     axis: Axes = None,
     out: Array | None = None,
     *,
@@ -280,7 +280,7 @@ def quantile(
     return delivered(result.reshape(fractions.shape + result.shape[1:]), out)
 
 
-def percentile(x: ArrayLike, q: Any, /, axis: Axes = None, **options: Any) -> Array:
+def percentile(x: ArrayLike, /, q: Any, axis: Axes = None, **options: Any) -> Array:
     """As `quantile`, with q from 0 to 100."""
     return quantile(x, np.asarray(q, np.float64) / 100, axis, **options)
 

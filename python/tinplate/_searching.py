@@ -26,8 +26,8 @@ def _along(x: ArrayLike, axis: int | None) -> tuple[Array, int]:
 
 def take(
     x: ArrayLike,
-    indices: ArrayLike,
     /,
+    indices: ArrayLike,
     axis: int | None = None,
     out: Array | None = None,
     mode: str = "raise",
@@ -43,7 +43,7 @@ def take(
     return delivered(_core.take(x, at, axis), out)
 
 
-def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: int | None = -1) -> Array:
+def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) -> Array:
     """For each line along an axis, the elements at that line's own positions."""
     x, axis = _along(x, axis)
     return _core.take_along_axis(x, indices, axis)
@@ -125,12 +125,12 @@ def lexsort(keys: Any, /, axis: int = -1) -> Array:
     return order
 
 
-def partition(x: ArrayLike, kth: Shape, /, axis: int | None = -1) -> Array:
+def partition(x: ArrayLike, /, kth: Shape, axis: int | None = -1) -> Array:
     """With the kth elements where a sort would put them. It is a whole sort."""
     return sort(x, axis)
 
 
-def argpartition(x: ArrayLike, kth: Shape, /, axis: int | None = -1) -> Array:
+def argpartition(x: ArrayLike, /, kth: Shape, axis: int | None = -1) -> Array:
     """The positions that would partition x."""
     return argsort(x, axis)
 

@@ -50,7 +50,7 @@ may_share_memory = shares_memory
 
 
 def astype(
-    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None
+    x: ArrayLike, /, dtype: DTypeLike, *, copy: bool = True, device: DeviceLike = None
 ) -> Array:
     """x as another type. A float that is cast to an integer saturates, and NaN gives 0."""
     return asarray(beside(x), dtype, device=device, copy=copy or None)
@@ -104,7 +104,7 @@ def matrix_transpose(x: ArrayLike, /) -> Array:
     return _core.matrix_transpose(x)
 
 
-def moveaxis(x: ArrayLike, source: Shape, destination: Shape, /) -> Array:
+def moveaxis(x: ArrayLike, /, source: Shape, destination: Shape) -> Array:
     """A view with some axes moved, and the others in their order."""
     old, new = as_tuple(source), as_tuple(destination)
     if len(old) != len(new):
@@ -112,7 +112,7 @@ def moveaxis(x: ArrayLike, source: Shape, destination: Shape, /) -> Array:
     return _core.moveaxis(x, old, new)
 
 
-def swapaxes(x: ArrayLike, axis1: int, axis2: int, /) -> Array:
+def swapaxes(x: ArrayLike, /, axis1: int, axis2: int) -> Array:
     """A view with two axes swapped."""
     x = beside(x)
     pair = list({axis_from_zero(axis, x.ndim) for axis in (axis1, axis2)})
@@ -212,7 +212,7 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
 
 
 def array_split(
-    x: ArrayLike, indices_or_sections: int | Sequence[int], /, axis: int = 0
+    x: ArrayLike, /, indices_or_sections: int | Sequence[int], axis: int = 0
 ) -> list[Array]:
     """Views cut at some positions, or into so many nearly equal parts."""
     x = beside(x)
@@ -227,7 +227,7 @@ def array_split(
     return [x[(slice(None),) * axis + (slice(*ends),)] for ends in pairwise(cuts)]
 
 
-def split(x: ArrayLike, indices_or_sections: int | Sequence[int], /, axis: int = 0) -> list[Array]:
+def split(x: ArrayLike, /, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Array]:
     """As `array_split`, but sections must be equal."""
     parts = array_split(x, indices_or_sections, axis)
     if not np.iterable(indices_or_sections) and parts[0].shape[axis] != parts[-1].shape[axis]:
