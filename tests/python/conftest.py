@@ -27,6 +27,10 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# PoCL compiles three times as fast with no optimiser. The C tests keep it on.
+if not os.environ.get("TINPLATE_TEST_ALL"):
+    os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
+
 NAMED = os.environ.get("TINPLATE_TEST_DEVICES")
 DEVICES = NAMED.split(",") if NAMED else [str(d) for d in tp.devices()]
 RUNTIME_TESTS = ("test_runtime.py", "test_streams.py")
