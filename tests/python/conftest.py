@@ -37,12 +37,14 @@ RUNTIME_TESTS = ("test_runtime.py", "test_streams.py")
 
 
 def pytest_collection_modifyitems(config, items):
-    cases = defaultdict(list)
+    cases, dropped = defaultdict(list), set()
     for item in items:
         device = getattr(item, "callspec", None) and item.callspec.params.get("device")
         if device and limits(device).slow and not os.environ.get("TINPLATE_TEST_ALL"):
-            cases[item.originalname, item.path.name, device].append(item)
-    dropped = set()
+            if item.get_closest_marker("heavy"):
+                dropped.add(item)
+            else:
+                cases[item.originalname, item.path.name, device].append(item)
     for (name, file, device), group in cases.items():
         kept = 1 + len(group) // 16 if device.endswith(":0") or file in RUNTIME_TESTS else 0
         dropped.update(random.Random(name + device).sample(group, len(group) - kept))

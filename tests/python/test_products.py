@@ -69,6 +69,7 @@ def awkward(name, rng, m, k, n):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", ["plain", "scaled", "faint", "extreme", "special"])
+@pytest.mark.heavy
 def test_large_float32_products_are_as_accurate_as_float32(device, put, rng, name):
     if name == "extreme" and not limits(device).subnormals:
         pytest.skip("the device counts subnormal numbers as zero")
@@ -79,6 +80,7 @@ def test_large_float32_products_are_as_accurate_as_float32(device, put, rng, nam
     assert np.all(np.abs(got - want)[finite] <= bound[finite])
 
 
+@pytest.mark.heavy
 def test_batches_views_and_precisions(put, rng):
     a, b = rng.standard_normal((2, 3, 920, 920), f32)
     assert_product(put(a).mT[::-1] @ put(b)[0], a.mT[::-1], b[0], 2e-6)

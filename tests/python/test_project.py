@@ -22,6 +22,7 @@ def build():
     return Path(os.environ.get("TINPLATE_BUILD") or pytest.skip("$TINPLATE_BUILD names no build"))
 
 
+@pytest.mark.heavy
 def test_digits_learns(build, device, tmp_path):
     output(sys.executable, ROOT / "examples" / "save_digits.py", tmp_path)
     progress = output(build / "digits", tmp_path, env=os.environ | {"TINPLATE_DEVICE": device})

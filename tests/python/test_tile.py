@@ -130,7 +130,10 @@ def test_transposes_and_reshapes(evaluate, rng, shape, dtype):
     evaluate(body, x, x.transpose(1, 2, 0).reshape(a * b, c) + x.reshape(c, a * b).T)
 
 
-@pytest.mark.parametrize("m,k", [(2, 2), (1, 64), (16, 1), (16, 4096), (128, 256), (4096, 4)])
+LARGE = [pytest.param(*mk, marks=pytest.mark.heavy) for mk in [(16, 4096), (128, 256), (4096, 4)]]
+
+
+@pytest.mark.parametrize("m,k", [(2, 2), (1, 64), (16, 1), *LARGE])
 @pytest.mark.parametrize("dtype", [np.int8, i64, f16, f32])
 def test_dot(evaluate, rng, m, k, dtype):
     x, n = sample(rng, (m, k), dtype), min(m, 4)
