@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -107,6 +108,14 @@ def beside(obj: object, partner: object = None) -> Array:
     if made is None:
         raise TypeError(f"expected a tinplate array, not {type(obj)}; make one with asarray")
     return made
+
+
+def together(objects: Iterable[object], dtype: DTypeLike | None = None) -> list[Array]:
+    """Arrays for them all, with host data on the device of the first that is one already."""
+    objects = list(objects)
+    partner = next(filter(is_array, objects), None)
+    made = [beside(x, partner) for x in objects]
+    return made if dtype is None else [x.astype(dtype, copy=False) for x in made]
 
 
 def operand(obj: object, partner: object) -> Array | None:

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from . import _core
 from ._arguments import ArrayLike, Axes, Shape, as_tuple, delivered, is_array
-from ._convert import beside
+from ._convert import beside, together
 from ._creation import zeros_like
 
 if TYPE_CHECKING:
@@ -24,13 +24,6 @@ __all__ = [
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")  # in the order of tp_pad_mode
 
 
-def _each(arrays: Sequence[ArrayLike], dtype: DTypeLike | None = None) -> list[Array]:
-    arrays = list(arrays)
-    partner = next(filter(is_array, arrays), None)
-    made = [beside(x, partner) for x in arrays]
-    return made if dtype is None else [x.astype(dtype, copy=False) for x in made]
-
-
 def concat(
     arrays: Sequence[ArrayLike],
     /,
@@ -40,7 +33,7 @@ def concat(
     dtype: DTypeLike | None = None,
 ) -> Array:
     """Joins arrays along an axis; or with None, their elements."""
-    parts = _each(arrays, dtype)
+    parts = together(arrays, dtype)
     if axis is None:
         parts, axis = [x.reshape(-1) for x in parts], 0
     return delivered(_core.concat(parts, axis), out)
@@ -58,7 +51,7 @@ def stack(
     dtype: DTypeLike | None = None,
 ) -> Array:
     """Joins arrays along a new axis."""
-    return delivered(_core.stack(_each(arrays, dtype), axis), out)
+    return delivered(_core.stack(together(arrays, dtype), axis), out)
 
 
 def _matrix(x: Array) -> Array:
@@ -67,23 +60,23 @@ def _matrix(x: Array) -> Array:
 
 def hstack(arrays: Sequence[ArrayLike], /) -> Array:
     """Joins along axis 1, or vectors end to end."""
-    parts = [x if x.ndim else x[None] for x in _each(arrays)]
+    parts = [x if x.ndim else x[None] for x in together(arrays)]
     return _core.concat(parts, int(bool(parts) and parts[0].ndim > 1))
 
 
 def vstack(arrays: Sequence[ArrayLike], /) -> Array:
     """Joins along axis 0, with vectors as rows."""
-    return _core.concat([_matrix(x) for x in _each(arrays)], 0)
+    return _core.concat([_matrix(x) for x in together(arrays)], 0)
 
 
 def dstack(arrays: Sequence[ArrayLike], /) -> Array:
     """Joins along axis 2."""
-    return _core.concat([_matrix(x)[..., None] if x.ndim < 3 else x for x in _each(arrays)], 2)
+    return _core.concat([_matrix(x)[..., None] if x.ndim < 3 else x for x in together(arrays)], 2)
 
 
 def column_stack(arrays: Sequence[ArrayLike], /) -> Array:
     """Joins along axis 1, with vectors as columns."""
-    return _core.concat([_matrix(x).T if x.ndim < 2 else x for x in _each(arrays)], 1)
+    return _core.concat([_matrix(x).T if x.ndim < 2 else x for x in together(arrays)], 1)
 
 
 def append(x: ArrayLike, /, values: ArrayLike, axis: int | None = None) -> Array:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import DTypeLike
 
 from . import _core
-from ._arguments import ArrayLike, Shape, as_tuple, delivered, is_array
-from ._convert import beside
+from ._arguments import ArrayLike, Shape, as_tuple, delivered
+from ._convert import beside, together
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -110,8 +110,7 @@ def einsum(
         subscripts = ",".join(map(_letters, items[1::2]))
         subscripts += "->" + _letters(items[-1]) if len(items) % 2 else ""
     if dtype is not None:
-        partner = next(filter(is_array, operands), None)
-        operands = tuple(beside(x, partner).astype(dtype, copy=False) for x in operands)
+        operands = tuple(together(operands, dtype))
     return delivered(_core.einsum(subscripts, operands), out)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from . import _core
 from ._arguments import ArrayLike, Axes, Shape, as_axes, as_tuple, axis_from_zero, is_array
-from ._convert import asarray, beside
+from ._convert import asarray, beside, together
 from ._device import DeviceLike
 
 if TYPE_CHECKING:
@@ -199,8 +199,7 @@ def broadcast_to(x: ArrayLike, /, shape: Shape) -> Array:
 
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
     """Read-only views of one shape."""
-    partner = next(filter(is_array, arrays), None)
-    made = [beside(x, partner) for x in arrays]
+    made = together(arrays)
     common = broadcast_shapes(*(x.shape for x in made))
     return tuple(_core.broadcast_to(x, common) for x in made)
 

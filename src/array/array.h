@@ -180,6 +180,9 @@ tp_dtype promote(tp_dtype a, tp_dtype b);
 tp_dtype common_dtype(int count, tp_array *const *arrays);
 // A weak number's value as another type, or an error if it is an integer that does not fit.
 tp_status weak_bits(const tp_array *number, tp_dtype dtype, uint64_t *bits);
+// The device of the first that is no weak number, if there is one.
+tp_device *common_device(int count, tp_array *const *arrays);
+int128 weak_integer(const tp_array *number);
 // A weak number, or its real part.
 double weak_value(const tp_array *number);
 bool weak_fits(const tp_array *number, tp_dtype dtype);

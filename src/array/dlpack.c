@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <tinplate/exchange.h>
 
-enum { ALIGNMENT = 16 };
-
 static int code_of(tp_dtype t) {
     return t == TP_BOOL     ? kDLBool
            : is_signed(t)   ? kDLInt
@@ -132,9 +130,9 @@ static tp_array *borrow(dl_managed *managed) {
     if (lay_out(t, &view, &span)) return NULL;
 
     // A GPU's buffer starts where a vector can be loaded, which is still within the allocation.
-    static _Alignas(ALIGNMENT) char nothing[ALIGNMENT];
+    static _Alignas(BUFFER_ALIGNMENT) char nothing[BUFFER_ALIGNMENT];
     char *start = span ? (char *)t->data + t->byte_offset - view.offset * bytes : nothing;
-    int64_t lead = is_cpu(device) ? 0 : (int64_t)((uintptr_t)start % ALIGNMENT);
+    int64_t lead = is_cpu(device) ? 0 : (int64_t)((uintptr_t)start % BUFFER_ALIGNMENT);
     if (!t->data && span) return FAIL_NULL(TP_ERROR_VALUE, "DLPack: the tensor has no data");
     if (lead % bytes || (uintptr_t)start % tp_dtype_size(real_of_dtype(dtype)))
         return FAIL_NULL(TP_ERROR_VALUE, "DLPack: the tensor's elements are not aligned");

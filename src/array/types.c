@@ -56,6 +56,16 @@ tp_dtype tp_result_type(int count, tp_array *const *arrays) {
     return arrays ? common_dtype(count, arrays) : TP_NO_DTYPE;
 }
 
+tp_device *common_device(int count, tp_array *const *arrays) {
+    for (int i = 0; i < count; i++)
+        if (!arrays[i]->weak) return device_of(arrays[i]);
+    return device_of(arrays[0]);
+}
+
+int128 weak_integer(const tp_array *number) {
+    return dtype_of(number) == TP_U64 ? (int128)number->bits : (int64_t)number->bits;
+}
+
 double weak_value(const tp_array *number) {
     uint64_t bits = cast_bits(TP_F64, number->storage->dtype, number->bits);
     double value;
@@ -65,7 +75,7 @@ double weak_value(const tp_array *number) {
 
 bool weak_fits(const tp_array *number, tp_dtype dtype) {
     if (!is_integer(dtype) || !is_integer(dtype_of(number))) return true;
-    int128 value = dtype_of(number) == TP_U64 ? (int128)number->bits : (int64_t)number->bits;
+    int128 value = weak_integer(number);
     return value >= dtype_min(dtype) && value <= dtype_max(dtype);
 }
 

@@ -4,9 +4,6 @@
 #include <stdlib.h>
 #include <tinplate/exchange.h>
 
-// Kernels load this many bytes at once, from the start of a buffer.
-enum { ALIGNMENT = 16 };
-
 static tp_status check_shares(const tp_device *device, const char *what, bool is_memory) {
     if (!device) return failure();
     if (device->backend->native_device || (is_memory && is_cpu(device)))
@@ -71,8 +68,8 @@ tp_buffer *tp_buffer_from_native(tp_device *device, void *native, size_t size,
                                  void (*finished)(void *context), void *context) {
     if (check_shares(device, "buffer", true)) return NULL;
     if (!native) return FAIL_NULL(TP_ERROR_VALUE, "the native buffer is NULL");
-    if (device->backend->handles_are_addresses && (uintptr_t)native % ALIGNMENT)
+    if (device->backend->handles_are_addresses && (uintptr_t)native % BUFFER_ALIGNMENT)
         return FAIL_NULL(TP_ERROR_VALUE, "a native buffer's address must be a multiple of %d",
-                         ALIGNMENT);
+                         BUFFER_ALIGNMENT);
     return buffer_borrow(device, native, size, finished, context);
 }

@@ -100,6 +100,9 @@ tp_buffer *staging_new(tp_device *device, size_t size);
 
 // ---- native.c ----
 
+// Kernels load this many bytes at once, from the start of a buffer.
+enum { BUFFER_ALIGNMENT = 16 };
+
 // As tp_buffer_from_native, with no checks.
 tp_buffer *buffer_borrow(tp_device *device, void *native, size_t size, void (*finished)(void *),
                          void *context);

@@ -213,9 +213,7 @@ static term simplified(const term *t, const census *c) {
 static tp_array *einsum(const char *at, int count, tp_array *const *operands, term *terms) {
     tp_dtype dtype = tp_result_type(count, operands);
     if (!dtype) return NULL;
-    tp_device *device = device_of(operands[0]);
-    for (int i = 0; i < count; i++)
-        if (!operands[i]->weak) device = device_of(operands[i]);
+    tp_device *device = common_device(count, operands);
     census c = {.set = 0};
     labels output = {0};
     for (int i = 0; i < count; i++) {

@@ -33,9 +33,7 @@ static tp_array *join(const char *name, int count, tp_array *const *arrays, int 
     if (!dtype || normalise_axis(name, &axis, arrays[0]->rank + stacks) ||
         joined_shape(name, count, arrays, axis, stacks, &whole))
         return NULL;
-    tp_device *device = device_of(arrays[0]);
-    for (int i = count - 1; i >= 0; i--)
-        if (!arrays[i]->weak) device = device_of(arrays[i]);
+    tp_device *device = common_device(count, arrays);
     tp_array *y = tp_empty(device, default_on(device, dtype), whole.rank, whole.shape);
     for (int64_t i = 0, at = 0; y && i < count; i++) {
         tp_scope scope = tp_scope_open();

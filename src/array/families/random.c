@@ -51,7 +51,7 @@ tp_array *tp_random_normal(tp_generator *generator, tp_device *device, tp_dtype 
 static tp_status read_bound(const tp_array *number, tp_dtype dtype, int128 *value) {
     if (!number->weak || is_inexact(dtype_of(number)))
         return FAIL(TP_ERROR_TYPE, "random integers: the bounds must be whole numbers");
-    *value = dtype_of(number) == TP_U64 ? (int128)number->bits : (int64_t)number->bits;
+    *value = weak_integer(number);
     if (*value >= dtype_min(dtype) && *value <= dtype_max(dtype)) return TP_OK;
     return FAIL(TP_ERROR_VALUE, "random integers: a bound is out of range for %s",
                 tp_dtype_name(dtype));
