@@ -148,6 +148,7 @@ static void build(arena *a, void *context) {
     loadable kernel = {.symbol = TILE_ENTRY,
                        .parameters = p->parameters,
                        .parameter_count = ir.tensor_count + 1,
+                       .waits_itself = code->waits_itself,
                        .scratch = code->scratch};
     tp_status status = load_compiled(p->device, bytes, kernel, &b->result.function);
     free(bytes.bytes);

@@ -25,6 +25,18 @@ int main(void) {
     if (!__builtin_types_compatible_p(__typeof__(name), STATUS parameters)) \
         mismatches += mismatch(#name);
     CUDA_CONSTANTS(CONSTANT)
+#define MEMBER(ours, name, theirs, their_name)                                                  \
+    if (sizeof(ours) != sizeof(theirs) || offsetof(ours, name) != offsetof(theirs, their_name)) \
+        mismatches += mismatch(#ours "." #name);
+    MEMBER(launch_attribute, id, CUlaunchAttribute, id)
+    MEMBER(launch_attribute, value.allowed, CUlaunchAttribute,
+           value.programmaticStreamSerializationAllowed)
+    MEMBER(launch_config, groups, CUlaunchConfig, gridDimX)
+    MEMBER(launch_config, group, CUlaunchConfig, blockDimX)
+    MEMBER(launch_config, shared_bytes, CUlaunchConfig, sharedMemBytes)
+    MEMBER(launch_config, stream, CUlaunchConfig, hStream)
+    MEMBER(launch_config, attributes, CUlaunchConfig, attrs)
+    MEMBER(launch_config, attribute_count, CUlaunchConfig, numAttrs)
 #define STATUS CUresult
     CUDA_DRIVER_FUNCTIONS(FUNCTION)
 #undef STATUS

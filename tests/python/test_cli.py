@@ -101,6 +101,25 @@ def test_half_products_build_for_each_kind_of_tensor_core(cli, monkeypatch, capa
     assert "is fine" in cli("check", *kernel, "--backend", "cuda")
 
 
+@pytest.mark.parametrize(
+    "capability,body,waits",
+    [
+        (90, "store(y[0], load(x[0]) + load(x[1]));", True),
+        (90, "store(y[0], load(x[0])); store(y[1], load(x[1]));", False),
+        (90, "for i in range(n) { store(y[i], load(x[i])); }", False),
+        (86, "store(y[0], load(x[0]));", False),
+    ],
+)
+def test_a_kernel_that_starts_early_has_no_restrict(
+    cli, monkeypatch, tmp_path, capability, body, waits
+):
+    monkeypatch.setenv("TINPLATE_CUDA_CAPABILITY", str(capability))
+    (tmp_path / "k.tile").write_text(f"kernel k(x: f32[n], out y: f32[n]) grid(1) {{ {body} }}")
+    code = cli("emit", tmp_path / "k.tile", "--target", "cuda")
+    assert ("AWAIT_EARLIER_KERNELS();" in code, "__restrict" in code) == (waits, not waits)
+    assert "is fine" in cli("check", tmp_path / "k.tile", "--backend", "cuda")
+
+
 def test_bench(cli, tmp_path):
     words = [KERNELS / "matmul.tile", "a=f32[128,64]", "b=f32[64,128]", "--flops", 2**21]
     saved = [{"seconds": 7, "name": "mat"}, {"seconds": 3, "name": "matmul"}]

@@ -98,6 +98,22 @@ def test_a_kernels_own_limits_are_named(cuda):
     assert y.tolist() == [3] * 64 + [0] * 64
 
 
+def test_array_work_waits_for_a_kernel_that_lets_the_next_start_early(cuda):
+    source = """__global__ void late(int *y, int value) {
+    #if __CUDA_ARCH__ >= 900
+        asm volatile("griddepcontrol.launch_dependents;");
+    #endif
+        for (long long start = clock64(); clock64() - start < 1000000;) {}
+        y[threadIdx.x] = value; }"""
+    late, y = tp.compile(source, "cuda", cuda).kernel("late"), tp.zeros(64, i32, device=cuda)
+    sums = []
+    for value in range(20):
+        late.launch(y, i32(value), threads=64)
+        sums.append((y + 1).sum())
+        tp.eval(sums[-1])
+    assert [int(s) for s in sums] == [64 * (value + 1) for value in range(20)]
+
+
 def test_a_mistake_gives_its_line(cuda):
     with pytest.raises(tp.CompileError, match=r"\(2\).*nope"):
         tp.compile("__global__ void k(int *y) {\n  *y = nope;\n}", language="cuda", device=cuda)

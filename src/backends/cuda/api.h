@@ -25,6 +25,7 @@
     X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                         \
     X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                             \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                 \
+    X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)           \
     X(CU_MEMHOSTALLOC_PORTABLE, 1)                                        \
     X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                                       \
     X(CU_STREAM_NON_BLOCKING, 1) X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                          \
@@ -46,7 +47,21 @@ typedef int CUstreamCaptureMode;
 typedef void *CUgraph, *CUgraphExec;
 typedef unsigned long long CUdeviceptr;
 typedef void *CUcontext, *CUmodule, *CUfunction, *CUstream, *CUevent, *nvrtcProgram, *cublasHandle_t;
+typedef struct launch_config CUlaunchConfig;
 #endif
+
+// The driver's CUlaunchAttribute, and its CUlaunchConfig.
+typedef struct launch_attribute {
+    int id;
+    union { int allowed; unsigned long long room[8]; } value;
+} launch_attribute;
+
+typedef struct launch_config {
+    unsigned groups[3], group[3], shared_bytes;
+    CUstream stream;
+    const launch_attribute *attributes;
+    unsigned attribute_count;
+} launch_config;
 
 // X(symbol, parameters). Each returns its library's status.
 #define CUDA_DRIVER_FUNCTIONS(X)                                                             \
@@ -73,8 +88,7 @@ typedef void *CUcontext, *CUmodule, *CUfunction, *CUstream, *CUevent, *nvrtcProg
     X(cuModuleGetFunction, (CUfunction *, CUmodule, const char *))                           \
     X(cuFuncGetAttribute, (int *, CUfunction_attribute, CUfunction))                         \
     X(cuFuncSetAttribute, (CUfunction, CUfunction_attribute, int))                           \
-    X(cuLaunchKernel, (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
-                       unsigned, CUstream, void **, void **))                                \
+    X(cuLaunchKernelEx, (const CUlaunchConfig *, CUfunction, void **, void **))              \
     X(cuStreamCreate, (CUstream *, unsigned))                                                \
     X(cuStreamWaitEvent, (CUstream, CUevent, unsigned))                                      \
     X(cuStreamBeginCapture_v2, (CUstream, CUstreamCaptureMode))                              \

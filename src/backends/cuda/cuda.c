@@ -12,6 +12,7 @@ typedef struct gpu_function {
     const parameter *parameters;
     int parameter_count;
     int most_threads, own_shared; // in a group
+    bool waits_itself;
 } gpu_function;
 
 // ---- Memory and kernels ----
@@ -54,7 +55,8 @@ static tp_status load(void *device, const loadable *kernel, void **function) {
     gpu_function *f = allocate(sizeof *f);
     if (!f) return failure();
     *f = (gpu_function){.parameters = kernel->parameters,
-                        .parameter_count = kernel->parameter_count};
+                        .parameter_count = kernel->parameter_count,
+                        .waits_itself = kernel->waits_itself};
     CUcontext before = enter(g);
     CUresult result = cu.cuModuleLoadData(&f->module, kernel->code);
     if (!result) result = cu.cuModuleGetFunction(&f->function, f->module, kernel->symbol);
@@ -83,7 +85,11 @@ static tp_status open_stream(gpu *g, unsigned flags, CUstream *stream) {
 // share with us, and free it, without a word.
 static tp_status open_queue(void *device, void **queue) { return open_stream(device, 0, queue); }
 
-static CUresult launch(CUstream stream, const command *c, void **addresses) {
+// A launch that need not wait for the one before costs the driver less, and leaves a shorter gap.
+// Graphs have had such launches only since CUDA 12.3, so they get plain ones.
+static CUresult launch(const gpu *g, CUstream stream, const command *c, void **addresses) {
+    static const launch_attribute early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                           {.allowed = 1}};
     const gpu_function *f = c->function;
     void *values[MAX_PARAMETERS];
     const char *scalar = c->scalars;
@@ -92,9 +98,14 @@ static CUresult launch(CUstream stream, const command *c, void **addresses) {
         values[i] = plain ? (void *)scalar : (void *)addresses++;
         if (plain) scalar += round_up(f->parameters[i].size, 8);
     }
-    return cu.cuLaunchKernel(f->function, (unsigned)c->groups[0], (unsigned)c->groups[1],
-                             (unsigned)c->groups[2], c->group[0], c->group[1], c->group[2],
-                             c->local_bytes, stream, values, NULL);
+    launch_config config = {
+        .groups = {(unsigned)c->groups[0], (unsigned)c->groups[1], (unsigned)c->groups[2]},
+        .group = {c->group[0], c->group[1], c->group[2]},
+        .shared_bytes = c->local_bytes,
+        .stream = stream,
+        .attributes = &early,
+        .attribute_count = f->waits_itself && stream != g->recorder};
+    return cu.cuLaunchKernelEx(&config, f->function, values, NULL);
 }
 
 // A kernel has limits of its own, and the driver does not say which one a launch has passed.
@@ -121,7 +132,7 @@ static tp_status submit(void *device, void *queue, const command *c) {
     CUresult result = 0;
     tp_status status = TP_OK;
     switch (c->kind) {
-    case COMMAND_LAUNCH: result = launch(queue, c, addresses); break;
+    case COMMAND_LAUNCH: result = launch(device, queue, c, addresses); break;
     case COMMAND_CALL: status = c->call(queue, addresses, c->scalars); break;
     case COMMAND_COPY:
         result = cu.cuMemcpyAsync(to, (uintptr_t)addresses[1], c->size, queue);

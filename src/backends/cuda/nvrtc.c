@@ -74,6 +74,7 @@ static void set_architecture(int code, int capability, device_facts *facts) {
                           : code >= 80 ? CORES_FOR_WARPS
                           : code == 75 ? CORES_FOR_F16
                                        : NO_CORES;
+    facts->target.starts_early = code >= 90;
     snprintf(facts->architecture, sizeof facts->architecture, "%s_%d%s",
              code == capability ? "sm" : "compute", code, hopper ? "a" : "");
 }

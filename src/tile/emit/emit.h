@@ -44,6 +44,7 @@ typedef struct tile_target {
     int matrix_bytes; // all that a group may share, if it has those; or 0
     bool has_f64;
     bool wide_atomics; // on 64-bit types
+    bool starts_early; // a kernel may start before the last one ends, if it then waits for itself
     // For drivers that imitate a GPU, and take many seconds or too much stack over unrolled code.
     bool rolls_loops;
     int most_trips; // of all of one thread's loops, after which they end silently; 0 for no limit
@@ -55,6 +56,7 @@ typedef struct tile_code {
     int threads;            // GPU: in a group
     int programs_per_group; // GPU: 1, or `threads` for a kernel with no tiles
     int local_bytes;        // GPU: shared memory that the launch must ask for
+    bool waits_itself;      // GPU: for earlier work on its queue
     size_t scratch;         // CPU: bytes that each thread needs
 } tile_code;
 

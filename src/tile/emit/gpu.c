@@ -179,18 +179,31 @@ static void emit_program_ids(gpu *g, int threads) {
     OUT(g, "const u64 %s;", ids[g->k->grid_rank - 1]);
 }
 
-static void emit_header(gpu *g, int threads) {
+// Only then does it help a driver's compiler to know that nothing overwrites the inputs.
+static bool reads_input_after_writing(const ir_kernel *k) {
+    int last_read = -1;
+    for (int v = 0; v < k->count; v++)
+        if (k->code[v].op == IR_LOAD && !k->tensors[k->code[v].imm].written)
+            last_read = (int)max64(last_read, ir_needed_until(k, -1, v));
+    for (int v = 0; v < last_read; v++)
+        if (k->code[v].op == IR_STORE || k->code[v].op == IR_ATOMIC) return true;
+    return false;
+}
+
+// A kernel that waits for itself has no `__restrict`, which would let its loads pass the wait.
+static void emit_header(gpu *g, int threads, bool waits_itself) {
     const gpu_dialect *dialect = g->target->dialect;
     text parameters = {.arena = g->k->arena};
     for (int i = 0; i < g->k->tensor_count; i++) {
         const ir_tensor *t = &g->k->tensors[i];
-        text_add(&parameters,
-                 t->written ? "GLOBAL %s *%s%d, " : "GLOBAL const %s *__restrict %s%d, ",
-                 c_type(t->dtype), dialect->takes_offsets ? "buffer" : "t", i);
+        text_add(&parameters, "GLOBAL %s%s *%s%s%d, ", t->written ? "" : "const ", c_type(t->dtype),
+                 t->written || waits_itself ? "" : "__restrict ",
+                 dialect->takes_offsets ? "buffer" : "t", i);
     }
     OUT(g, "typedef struct { i64 words[%d]; } launch;", launch_words(g->k, g->target));
     OUT(g, dialect->entry, threads);
     OUT(g, TILE_ENTRY "(%s%s) {", text_chars(&parameters), dialect->parameter);
+    if (waits_itself) OUT(g, "AWAIT_EARLIER_KERNELS();");
     if (g->plan.matrices.shared_bytes) {
         OUT(g, "extern __shared__ ALIGNED(1024) char slot_bytes[];");
         OUT(g, "const u32 slots = (u32)__cvta_generic_to_shared(slot_bytes);");
@@ -265,7 +278,8 @@ tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
     g->printer.body = (text){.arena = k->arena};
     int threads = g->plan.thread_bits ? 1 << g->plan.thread_bits
                                       : (int)min64(THREADS_WITHOUT_TILES, 1 << target->thread_bits);
-    emit_header(g, threads);
+    bool waits_itself = target->starts_early && !reads_input_after_writing(k);
+    emit_header(g, threads, waits_itself);
     text_add(&g->printer.body, "%s}\n", text_chars(&body));
     const gpu_dialect *dialect = target->dialect;
     const char *code =
@@ -274,5 +288,6 @@ tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
     return (tile_code){.text = dialect->translate ? dialect->translate(k->arena, code) : code,
                        .local_bytes = slot_bytes ? slot_bytes + g->shared_bytes : 0,
                        .threads = threads,
+                       .waits_itself = waits_itself,
                        .programs_per_group = g->plan.thread_bits ? 1 : threads};
 }

@@ -34,6 +34,8 @@ DEFINE_EXTREME(larger_f32, "max.NaN.f32")
 DEFINE_EXTREME(smaller_f32, "min.NaN.f32")
 #endif
 
+#define AWAIT_EARLIER_KERNELS() asm volatile("griddepcontrol.wait;" ::: "memory")
+
 // The value of x in the lane whose number differs from this one's by the bits of `mask`.
 #define SHUFFLE(x, mask) __shfl_xor_sync(0xffffffffu, x, mask)
 
