@@ -165,12 +165,12 @@ static void emit_vector(const access *a, const char *inside, const char *place, 
     gpu *g = a->g;
     const char *r = STR(g, "r + e * %u", register_mask(a->at, low));
     const char *each = STR(g, "_Pragma(\"unroll\") for (int e = 0; e < %d; e++)", 1 << bits);
-    OUT(g, "typedef struct ALIGNED(%d) { %s at[%d]; } vector;", dtype_bytes(a->in->dtype) << bits,
-        a->type, 1 << bits);
+    int bytes = dtype_bytes(a->in->dtype) << bits;
+    OUT(g, "typedef struct ALIGNED(%d) { %s at[%d]; } vector;", bytes, a->type, 1 << bits);
     OUT(g, "vector moved;");
     OUT(g, "%s moved.at[e] = %s;", each, operand_of(g, a->v, a->at, 0, r));
     if (a->in->op == IR_STORE) {
-        OUT(g, "if (%s%s) *(GLOBAL vector *)&%s = moved;", a->owner, inside, place);
+        OUT(g, "if (%s%s) STORE_VECTOR(%d, &%s, moved);", a->owner, inside, bytes, place);
     } else {
         OUT(g, "if (%s) moved = *(GLOBAL const vector *)&%s;", inside, place);
         OUT(g, "%s %s = moved.at[e];", each, register_of(g, a->v, a->at, r));

@@ -34,6 +34,21 @@ DEFINE_EXTREME(larger_f32, "max.NaN.f32")
 DEFINE_EXTREME(smaller_f32, "min.NaN.f32")
 #endif
 
+// The compiler takes a struct's store apart, and often fails to put it together again.
+#define STORE_VECTOR(bytes, place, moved) store_vector(place, moved)
+template <class vector> INLINE void store_vector(void *place, vector moved) {
+    u32 words[4];
+    memcpy(words, &moved, sizeof moved);
+    size_t at = __cvta_generic_to_global(place);
+    if (sizeof moved == 8)
+        asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(at), "r"(words[0]), "r"(words[1])
+                     : "memory");
+    else
+        asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(words[0]),
+                     "r"(words[1]), "r"(words[2]), "r"(words[3])
+                     : "memory");
+}
+
 #define AWAIT_EARLIER_KERNELS() asm volatile("griddepcontrol.wait;" ::: "memory")
 
 // The value of x in the lane whose number differs from this one's by the bits of `mask`.

@@ -2,6 +2,10 @@
 
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 
+#ifndef STORE_VECTOR
+#define STORE_VECTOR(bytes, place, moved) (*(GLOBAL vector *)(place) = (moved))
+#endif
+
 // The part of a span, counted from its start, that lies inside an axis of `extent` elements.
 INLINE int span_begin(i64 start, int size) {
     return start >= 0 ? 0 : start <= -size ? size : (int)-start;

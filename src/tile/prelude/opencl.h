@@ -24,6 +24,12 @@ INLINE f16 round_f16(f32 x) {
     return y;
 }
 
+// NVIDIA's compiler takes a struct's store apart, and often fails to put it together again.
+typedef uint2 __attribute__((may_alias)) words_of_8;
+typedef uint4 __attribute__((may_alias)) words_of_16;
+#define STORE_VECTOR(bytes, place, moved) \
+    (*(GLOBAL words_of_##bytes *)(place) = *(words_of_##bytes *)&(moved))
+
 #define PEEK(BITS, place) (*(volatile GLOBAL BITS *)(place))
 #define SWAP_IF(BITS, place, expected, wanted) \
     SWAP_IF_##BITS((volatile GLOBAL BITS *)(place), expected, wanted)
