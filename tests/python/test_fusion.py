@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tinplate as tp
-from support import Counting, assert_same, f32, f64, i64, softmax
+from support import Counting, assert_same, f32, f64, i64, softmax, u8
 
 
 def layer_norm(xp, x):
@@ -42,6 +42,27 @@ def test_softmax_in_other_directions(put, rng, shape, axis):
     assert_same(
         softmax(tp, put(host), axis), softmax(np, host.astype(f64), axis).astype(f32), rtol=1e-5
     )
+
+
+@pytest.mark.parametrize("dtype,columns", [(f32, 37), (f32, 40_001), (i64, 1000)])
+def test_reductions_of_one_load_each_ignore_the_ragged_end(put, rng, dtype, columns):
+    def spread(xp, x):
+        return xp.max(x, axis=1) - xp.min(x, axis=1) + xp.sum(x + x, axis=1) + xp.sum(x, axis=1)
+
+    host = (rng.integers(1, 9, (2, columns)) * [[1], [-1]]).astype(dtype)
+    assert_same(spread(tp, put(host)), spread(np, host))
+
+
+@pytest.mark.parametrize("dtype,columns", [(u8, 1237), (u8, 70), (f32, 4097), (f64, 131)])
+def test_results_that_the_cpu_streams_past_its_caches(rng, dtype, columns):
+    """Their rows start at every place in a cache line, and what lies between them must stay."""
+    rows = 2**25 // (columns * np.dtype(dtype).itemsize) + 1
+    host = rng.integers(1, 100, (rows, columns), u8).astype(dtype)
+    x, y = tp.asarray(host, device="cpu"), tp.zeros((rows, columns + 2), dtype, device="cpu")
+    y[:, 1:-1] = x + 1
+    assert np.array_equal(tp.to_numpy(y), np.pad(host + 1, [(0, 0), (1, 1)]))
+    got = x.max(axis=1, keepdims=True) - x
+    assert np.array_equal(tp.to_numpy(got), host.max(axis=1, keepdims=True) - host)
 
 
 def launches_for(job, *arrays):

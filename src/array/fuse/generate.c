@@ -6,11 +6,11 @@ typedef struct writer {
     text *out;
     const shape_class *c;
     const step *steps;
-    uint64_t axes[MAX_STEPS];         // along which it varies
-    bool zero_outside[MAX_STEPS];     // the reduced axes, so that a sum needs no mask
-    int phase[MAX_STEPS];             // how many reductions, one after another, it waits for
-    const char *tile;                 // the sizes of a whole tile, each after a comma
-    const step *sole_user[MAX_STEPS]; // of a load, if that is a reduction, which chooses its fill
+    uint64_t axes[MAX_STEPS];      // along which it varies
+    bool zero_outside[MAX_STEPS];  // the reduced axes, so that a sum needs no mask
+    int phase[MAX_STEPS];          // how many reductions, one after another, it waits for
+    const char *tile;              // the sizes of a whole tile, each after a comma
+    const step *filler[MAX_STEPS]; // a reduction that needs no mask, as it chooses this load's fill
     bool is_complex;
 } writer;
 
@@ -127,7 +127,7 @@ static const char *expression_of(const writer *w, int v) {
     switch (s->kind) {
     case STEP_LOAD:
         return TEXT(w, "load(x%d%s%s)", first, bracket(w, w->axes[v], false, true),
-                    w->sole_user[v] ? TEXT(w, ", %s", identity_of(w, w->sole_user[v])) : "");
+                    w->filler[v] ? TEXT(w, ", %s", identity_of(w, w->filler[v])) : "");
     case STEP_LOAD_OUTPUT: return TEXT(w, "load(y%s)", bracket(w, w->axes[v], true, true));
     case STEP_INDEX: return index_at(w, first);
     case STEP_SCALAR: return TEXT(w, "s%d", first);
@@ -151,7 +151,7 @@ static void write_step(const writer *w, int v) {
 }
 
 static const char *masked_operand(const writer *w, const step *s) {
-    if (w->sole_user[s->args[0]] || (s->fn == FN_add && w->zero_outside[s->args[0]]))
+    if (w->filler[s->args[0]] == s || (s->fn == FN_add && w->zero_outside[s->args[0]]))
         return TEXT(w, "v%d", s->args[0]);
     return TEXT(w, "where(valid, v%d, %s)", s->args[0], identity_of(w, s));
 }
@@ -326,6 +326,13 @@ static bool keeps_zero(const step *s) {
                                     s->fn == FN_multiply || s->fn == FN_square || s->fn == FN_abs));
 }
 
+// A sum needs no fill but the usual one.
+static const step *find_filler(const writer *w, int load) {
+    for (const step *s = w->steps + load; s < w->steps + w->c->step_count; s++)
+        if (s->kind >= STEP_REDUCE && s->args[0] == load && s->fn != FN_add) return s;
+    return NULL;
+}
+
 static void study_steps(writer *w) {
     const shape_class *c = w->c;
     uint64_t reduced = ((uint64_t)1 << (c->rank - c->kept)) - 1;
@@ -333,8 +340,9 @@ static void study_steps(writer *w) {
         const step *s = &w->steps[v];
         if (s->kind <= STEP_INDEX)
             w->axes[v] = c->axes[s->kind == STEP_LOAD_OUTPUT ? 0 : 1 + s->args[0]];
-        w->zero_outside[v] =
-            (s->kind <= STEP_LOAD_OUTPUT && w->axes[v] >> c->kept == reduced) || keeps_zero(s);
+        bool is_filled = s->kind <= STEP_LOAD_OUTPUT && w->axes[v] >> c->kept == reduced;
+        if (is_filled && s->kind == STEP_LOAD) w->filler[v] = find_filler(w, v);
+        w->zero_outside[v] = (is_filled && !w->filler[v]) || keeps_zero(s);
         w->is_complex |= s->kind == STEP_REAL_OF || s->kind == STEP_IMAG_OF;
         for (int i = 0; i < s->count; i++) {
             w->axes[v] |= w->axes[s->args[i]] & ~(s->kind < STEP_REDUCE ? 0 : reduced << c->kept);
@@ -344,25 +352,11 @@ static void study_steps(writer *w) {
     }
 }
 
-static void find_sole_users(writer *w) {
-    int users[MAX_STEPS] = {0};
-    const step *end = w->steps + w->c->step_count;
-    for (const step *s = w->steps; s < end; s++)
-        for (int i = 0; i < s->count; i++) users[s->args[i]]++;
-    for (const step *s = w->steps; s < end; s++) {
-        int v = s->args[0];
-        if (s->kind >= STEP_REDUCE && users[v] == 1 && w->steps[v].kind == STEP_LOAD &&
-            w->zero_outside[v])
-            w->sole_user[v] = s;
-    }
-}
-
 void generate(text *out, const shape_class *c, const step *steps) {
     writer w = {.out = out, .c = c, .steps = steps};
     w.tile = c->outer >= 0 ? TEXT(&w, ", %d, %d", 1 << c->outer_bits, 1 << c->inner_bits)
                            : TEXT(&w, ", %d", 1 << c->inner_bits);
     study_steps(&w);
-    find_sole_users(&w);
     write_signature(&w);
     if (c->splits) LINE(&w, "let split = program_id(1);");
     write_positions(&w, "program_id(0)", 0, c->kept);

@@ -82,11 +82,8 @@ static const char *loop_count(emitter *e, int v, ir_shape shape, int axis) {
     return clips ? STR(e, "v%d_count%d", v, axis) : STR(e, "%d", 1 << shape.bits[axis]);
 }
 
-// The innermost loop, with the work that is fused into instruction v, and a last statement.
-static void inner_loop(emitter *e, int v, int axis, const char *first, const char *end,
-                       const char *statement) {
-    OUT(e, "INDEPENDENT");
-    OUT(e, "for (int i%d = %s; i%d < %s; i%d++) {", axis, first, axis, end, axis);
+// Ends an innermost loop with the work that is fused into instruction v, and a last statement.
+static void finish_loop(emitter *e, int v, const char *statement) {
     for (int fused = e->plan.values[v].first_fused; fused >= 0;
          fused = e->plan.values[fused].next_fused)
         define_element(e, fused);
@@ -94,8 +91,23 @@ static void inner_loop(emitter *e, int v, int axis, const char *first, const cha
     OUT(e, "}");
 }
 
+static void inner_loop(emitter *e, int v, int axis, const char *first, const char *end,
+                       const char *statement) {
+    OUT(e, "INDEPENDENT");
+    OUT(e, "for (int i%d = %s; i%d < %s; i%d++) {", axis, first, axis, end, axis);
+    finish_loop(e, v, statement);
+}
+
+// The strip from `done` on. Counting from 0 shows the compiler that it is whole vectors.
+static void strip_loop(emitter *e, int v, int axis, const char *statement) {
+    OUT(e, "INDEPENDENT");
+    OUT(e, "for (int lane = 0; lane < %d; lane++) {", STRIP);
+    OUT(e, "const int i%d = done + lane;", axis);
+    finish_loop(e, v, statement);
+}
+
 // Asks for the coming spans' elements that lie where this strip does in its own.
-static void fetch_strip(emitter *e, int v, const char *strip) {
+static void fetch_strip(emitter *e, int v) {
     for (int span = e->plan.values[v].first_fetched; span >= 0;
          span = e->plan.values[span].next_fetched) {
         const ir_instr *in = &e->k->code[span];
@@ -104,30 +116,33 @@ static void fetch_strip(emitter *e, int v, const char *strip) {
             if (ir_span_size(in, axis) > 1)
                 text_add(&offset, "i%d * %s + ", at++, print_stride(&e->printer, in, axis));
         int bytes = dtype_bytes(in->dtype);
-        OUT(e, "fetch_ahead(&ahead%d, (%s%s) * %d, %d);", span, text_chars(&offset), strip, bytes,
+        OUT(e, "fetch_ahead(&ahead%d, (%sdone) * %d, %d);", span, text_chars(&offset), bytes,
             STRIP * bytes);
     }
 }
 
 static void fetching_loop(emitter *e, int v, int axis, const char *count, const char *statement) {
-    OUT(e, "for (int strip = 0; strip < %s; strip += %d) {", count, STRIP);
-    fetch_strip(e, v, "strip");
-    inner_loop(e, v, axis, "strip", STR(e, "strip + %d", STRIP), statement);
+    OUT(e, "for (int done = 0; done < %s; done += %d) {", count, STRIP);
+    fetch_strip(e, v);
+    strip_loop(e, v, axis, statement);
     OUT(e, "}");
 }
 
-// Streams the whole strips of a row that starts on a cache line, and leaves `done` past them.
-static void streaming_loop(emitter *e, int v, int axis, const char *count) {
-    OUT(e, "int done = 0, i%d = 0;", axis);
+// Streams a row's whole strips from its first cache line on. One plain loop takes both its ends.
+static void streaming_loop(emitter *e, int v, int axis, const char *count, const char *statement) {
+    OUT(e, "for (int i%d = 0, done = 0, ends = 2; ends--;) {", axis);
     OUT(e, "%s *const row = &%s;", type_of(e, v), in_memory(e, v, in_order));
-    OUT(e, "for (; v%d_fits && (u64)row %% 64 == 0 && done + %d <= %s; done += %d) {", v, STRIP,
-        count, STRIP);
-    fetch_strip(e, v, "done");
+    OUT(e, "const int head = -(u64)row %% 64 / sizeof *row;");
+    OUT(e, "const int until = ends && v%d_fits && head < %s ? head : %s;", v, count, count);
+    inner_loop(e, v, axis, "done", "until", statement);
+    OUT(e, "for (done = until; done + %d <= %s && (u64)(row + done) %% 64 == 0; done += %d) {",
+        STRIP, count, STRIP);
+    fetch_strip(e, v);
     OUT(e, "_Alignas(64) %s strip[%d];", type_of(e, v), STRIP);
-    const char *statement =
-        STR(e, "strip[i%d - done] = %s;", axis, element(e, e->k->code[v].args[0], in_order));
-    inner_loop(e, v, axis, "done", STR(e, "done + %d", STRIP), statement);
+    strip_loop(e, v, axis,
+               STR(e, "strip[lane] = %s;", element(e, e->k->code[v].args[0], in_order)));
     OUT(e, "stream(row + done, strip, sizeof strip);");
+    OUT(e, "}");
     OUT(e, "}");
     e->streams = true;
 }
@@ -143,10 +158,7 @@ static void loop_over(emitter *e, int v, ir_shape shape, const char *statement) 
         OUT(e, "for (int i%d = 0; i%d < %s; i%d++) {", axis, axis, loop_count(e, v, shape, axis),
             axis);
     if (e->plan.values[v].streamed) {
-        OUT(e, "{");
-        streaming_loop(e, v, last, count);
-        inner_loop(e, v, last, "done", count, statement);
-        OUT(e, "}");
+        streaming_loop(e, v, last, count, statement);
     } else if (e->plan.values[v].first_fetched >= 0) {
         fetching_loop(e, v, last, count, statement);
     } else {

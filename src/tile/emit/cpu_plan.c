@@ -150,6 +150,11 @@ static int inner_bits(const ir_instr *in) {
     return shape.rank ? shape.bits[shape.rank - 1] : 0;
 }
 
+// Functions that only floats have, such as exp, take about as long as eight of the others.
+static int work_of(const ir_instr *in) {
+    return in->op == IR_MAP && functions[in->fn].takes == FLOATS ? 8 : 1;
+}
+
 // After a reduction a tile is in the cache, and memory would stand idle. This finds the loop with
 // the most work to hide the next program's traffic behind, or -1.
 static int find_fetcher(const planner *p) {
@@ -163,10 +168,10 @@ static int find_fetcher(const planner *p) {
             p->plan.values[v].loop != v || ir_bits(k, v) < k->max_bits ||
             inner_bits(in) < STRIP_BITS)
             continue;
-        int work = 1;
+        int work = work_of(in);
         for (int fused = p->plan.values[v].first_fused; fused >= 0;
              fused = p->plan.values[fused].next_fused)
-            work++;
+            work += work_of(&k->code[fused]);
         if (work > most) best = v, most = work;
     }
     return best;
@@ -184,14 +189,14 @@ static void plan_traffic(planner *p) {
         const ir_instr *in = &k->code[v];
         if (!in->spans || !runs_along_memory(k, in) || inner_bits(in) < STRIP_BITS) continue;
         int loop = p->user[v];
+        values[v].streamed =
+            in->op == IR_STORE && k->tensors[in->imm].traits.huge && !(loaded >> in->imm & 1);
+        if (values[v].streamed) continue;
         if (fetcher >= 0 && in->block < 0 &&
             shape_equal(squeezed(in->shape), squeezed(k->code[fetcher].shape))) {
             loop = fetcher;
-        } else if (in->op == IR_STORE) {
-            values[v].streamed = k->tensors[in->imm].traits.huge && !(loaded >> in->imm & 1);
-            continue;
-        } else if (shape_bits(in->shape) - inner_bits(in) >= MANY_ROW_BITS || !values[v].direct ||
-                   p->needs[v] != ELEMENTS || loop < 0 ||
+        } else if (in->op == IR_STORE || shape_bits(in->shape) - inner_bits(in) >= MANY_ROW_BITS ||
+                   !values[v].direct || p->needs[v] != ELEMENTS || loop < 0 ||
                    (k->code[loop].op != IR_SET && !ir_is_elementwise(k->code[loop].op) &&
                     !values[loop].streamed)) {
             continue;
