@@ -126,8 +126,9 @@ def test_workers_rechunk_and_spill_and_one_may_die(client, rng, tmp_path):
     assert_allclose(abs(tp.to_numpy(directions) @ vectors[:, :-4:-1]), np.eye(3), atol=1e-4)
 
 
-def test_xarray(rng):
+def test_xarray(rng, monkeypatch):
     xr = pytest.importorskip("xarray")
+    monkeypatch.setenv("TINPLATE_DEVICE", "cpu")  # xarray puts its fill values on the default one
 
     def job(data):
         d = xr.DataArray(data, dims=("row", "column"))

@@ -85,8 +85,11 @@ def from_transformers(name, prompt, count):
     reason = "the comparison on real weights needs torch and transformers, and downloads two models"
     torch = pytest.importorskip("torch", reason=reason)
     transformers = pytest.importorskip("transformers", reason=reason)
-    model = transformers.AutoModelForCausalLM.from_pretrained(name)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    try:
+        model = transformers.AutoModelForCausalLM.from_pretrained(name)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    except OSError:
+        pytest.skip(f"{name} could not be downloaded")
     with torch.no_grad():
         start = tokenizer(prompt, return_tensors="pt")
         tokens = model.generate(**start, max_new_tokens=count, do_sample=False)
