@@ -89,6 +89,19 @@ def test_what_would_end_the_process_is_an_error(metal):
 
 
 @needs_stand_in
+def test_only_apples_gpus_read_constants_from_any_view():
+    def total(device, start):
+        y, x = tp.zeros(2, i32, device=device), tp.asarray(np.arange(80, dtype=i32), device=device)
+        tp.compile(ADD, device=device).kernel("add").launch(y[1:], x[start:], threads=1)
+        return y.tolist()
+
+    assert total("metal:0", 1) == [0, 1 + 3]
+    assert total("metal:1", 64) == [0, 64 + 66]
+    with pytest.raises(ValueError, match=r"`x` starts 4 bytes .* multiple of 256"):
+        total("metal:1", 1)
+
+
+@needs_stand_in
 def test_a_fault_is_reported_from_then_on(metal, fresh):
     script = f"""
 y = tp.asarray([1], device={metal!r})

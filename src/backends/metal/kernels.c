@@ -91,7 +91,17 @@ void metal_unload(UNUSED void *device, void *function) {
     free(f);
 }
 
-static tp_status add_slot(metal_function *f, id binding) {
+// Other makers' GPUs need `constant` memory to start at a multiple of up to 256 bytes, and Metal
+// does not tell it from `const device` memory.
+static NSUInteger alignment_of(const metal_device *d, id buffer_binding) {
+    enum { CONSTANT_ALIGNMENT = 256 };
+    bool may_be_constant = SEND(buffer_binding, access) == MTLBindingAccessReadOnly;
+    return may_be_constant && !SEND(d->device, supports, MTLGPUFamilyApple7)
+               ? CONSTANT_ALIGNMENT
+               : SEND(buffer_binding, alignment);
+}
+
+static tp_status add_slot(const metal_device *d, metal_function *f, id binding) {
     NSUInteger type = SEND(binding, binding_type);
     const char *name = to_chars(SEND(binding, binding_name));
     bool is_buffer = type == MTLBindingTypeBuffer, is_used = SEND(binding, is_used);
@@ -113,7 +123,7 @@ static tp_status add_slot(metal_function *f, id binding) {
                    .size = is_buffer ? SEND(binding, data_size) : 0,
                    .is_optional = !is_used,
                    .may_be_pointer = true};
-    f->alignments[at] = is_buffer ? SEND(binding, alignment) : 0;
+    f->alignments[at] = is_buffer ? alignment_of(d, binding) : 0;
     f->description.slot_count++;
     return f->slots[at].name ? TP_OK : failure();
 }
@@ -136,7 +146,7 @@ static tp_status make_pipeline(const metal_device *d, id function, bool is_nativ
     tp_status status = f->pipeline ? TP_OK : explain(TP_ERROR_COMPILE, "build the kernel", error);
     id bindings = SEND(reflection, bindings);
     for (NSUInteger i = 0; !status && i < SEND(bindings, count); i++)
-        status = add_slot(f, SEND(bindings, item, i));
+        status = add_slot(d, f, SEND(bindings, item, i));
     if (status) metal_unload(NULL, f);
     *made = status ? NULL : f;
     return status;
