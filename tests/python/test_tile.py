@@ -167,6 +167,20 @@ def test_variables_swap_and_keep_their_old_values(evaluate):
     evaluate(body, x, 2 * (b - x) if a.sum() % 2 else x - b)
 
 
+def test_a_tile_lasts_until_its_last_use(evaluate):
+    body = """
+        let a = v - max(v); let b = f32(a - min(a));
+        let c = i32(b + max(b)); let d = i64(c + min(c));
+        var total = i32(d + max(d)) + a;
+        for i in range(3) { let e = a + i32(i); total = total + e + max(e); }
+        let r = total + v;
+    """
+    v = np.arange(256, dtype=i32) * 7 % 101
+    a = v - v.max()
+    d = v + 2 * v.max()
+    evaluate(body, v, d + d.max() + a + (3 * a + 6) + v)
+
+
 def test_fns_and_their_returns(evaluate):
     fns = """fn steps(n) { var m = n; var count = 0;
                  while true { if m <= 1 { return count; } count += 1;

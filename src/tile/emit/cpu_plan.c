@@ -145,6 +145,33 @@ static void plan_value(planner *p, int v) {
     EACH_ARG (arg, in) use(p, arg, v, how);
 }
 
+// Gives a loop's result the room of an operand of `reader` that nothing needs after the loop.
+static void take_spent_room(planner *p, int loop, int reader) {
+    const ir_kernel *k = p->k;
+    ir_room *rooms = p->plan.rooms;
+    EACH_ARG (arg, &k->code[reader]) {
+        int source = underlying(k, arg), owner = p->plan.values[source].memory;
+        bool is_one_tile = k->code[owner].op == IR_LOAD || ir_is_elementwise(k->code[owner].op);
+        if (is_one_tile && rooms[loop].size && rooms[owner].size == rooms[loop].size &&
+            rooms[owner].until == loop) {
+            p->plan.values[loop].memory = owner;
+            rooms[owner].until = (int)max64(rooms[loop].until, loop);
+            rooms[loop].size = 0;
+        }
+    }
+}
+
+// Elementwise loops work in place where they can, so that longer rows stay in the nearest cache.
+static void plan_in_place(planner *p) {
+    const cpu_value *values = p->plan.values;
+    for (int v = 0; v < p->k->count; v++) {
+        if (values[v].loop != v || !ir_is_elementwise(p->k->code[v].op)) continue;
+        take_spent_room(p, v, v);
+        for (int fused = values[v].first_fused; fused >= 0; fused = values[fused].next_fused)
+            take_spent_room(p, v, fused);
+    }
+}
+
 static int inner_bits(const ir_instr *in) {
     ir_shape shape = squeezed(in->shape);
     return shape.rank ? shape.bits[shape.rank - 1] : 0;
@@ -229,6 +256,7 @@ cpu_plan plan_cpu(const ir_kernel *k) {
     for (int v = k->count - 1; v >= 0; v--)
         if ((ir_bits(k, v) || k->code[v].op == IR_REDUCE) && underlying(k, v) == v)
             plan_value(&p, v);
+    plan_in_place(&p);
     plan_traffic(&p);
     p.plan.scratch = ir_place_rooms(k, p.plan.rooms);
     return p.plan;

@@ -15,7 +15,7 @@ enum { STRIP_BITS = 6, STRIP = 1 << STRIP_BITS };
 
 typedef struct cpu_value {
     int loop;    // the instruction whose loop computes it; itself if it has memory; -1 for neither
-    int memory;  // the value whose room holds it: itself, or a variable
+    int memory;  // the value whose room holds it: itself, a variable, or a spent operand
     bool direct; // a span that is read or written in the tensor itself, when all of it is inside
     int fetched_by;              // the loop that asks for this span's coming elements; or -1
     bool streamed;               // a store that goes past the caches
