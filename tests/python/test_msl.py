@@ -384,6 +384,23 @@ def test_simdgroup_matrices(build, put, rng, name, dtype):
     assert y[2, ::7].tolist() == [[0, 0, 1, 1, 8, 8, 9, 9], [22, 22, 23, 23, 30, 30, 31, 31]]
 
 
+def test_a_gather_under_a_condition_that_its_loop_leaves_alone(build, put, rng):
+    """GCC 12 and 13, left to themselves, get this wrong for AVX2."""
+    source = """kernel void k(device const float *x, device float *y,
+                              uint i [[thread_position_in_grid]]) {
+        float own[16], total[16];
+        for (int r = 0; r < 16; r++) own[r] = total[r] = x[i * 16 + r];
+        threadgroup_barrier(mem_flags::mem_none);
+        for (int r = 0; r < 16; r++) if (i & 1) total[r] += own[r & ~3];
+        for (int r = 0; r < 16; r++) y[i * 16 + r] = total[r];
+    }"""
+    x = rng.random((8, 16), f32)
+    y = put(np.zeros_like(x))
+    build(source).launch(put(x), y, groups=1, group=8)
+    x[1::2] += x[1::2, np.arange(16) & ~3]
+    assert_same(y, x)
+
+
 def test_kernels_of_one_name_have_their_own_threadgroup_memory(lanes):
     for size in (1, 4000):
         body = f"""threadgroup int room[{size}];

@@ -118,11 +118,21 @@ static const char *temporary_folder(void) {
     return environment("TMPDIR") ? environment("TMPDIR") : "/tmp";
 }
 
-static bool save(const char *path, const char *bytes, size_t size) {
+static bool save(const char *path, const char *first, const char *bytes, size_t size) {
     replacement file;
     return replacement_begin(&file, path, 0700) &&
-           replacement_end(&file, path, write_exactly(file.file, bytes, size));
+           replacement_end(&file, path,
+                           write_exactly(file.file, first, strlen(first)) &&
+                               write_exactly(file.file, bytes, size));
 }
+
+// This pass of GCC 12 and 13 spoils the mask of an AVX2 gather whose condition is the same on every
+// trip of a loop, so that it reads zeros. It is no flag, because Clang would refuse that.
+static const char workaround[] =
+    "#if (__GNUC__ == 12 || __GNUC__ == 13) && __AVX2__ && !__AVX512VL__\n"
+    "#pragma GCC optimize(\"no-tree-dominator-opts\")\n"
+    "#endif\n"
+    "#line 1\n";
 
 // The object's presence tells of success: an application that reaps all children hides the status.
 static char *build(const workspace *w, const kernel_source *source, size_t *size) {
@@ -155,7 +165,7 @@ static char *build(const workspace *w, const kernel_source *source, size_t *size
                                NULL};
     posix_spawn_file_actions_t files;
     unlink(w->object);
-    if (!save(w->source, text, strlen(text)) || posix_spawn_file_actions_init(&files)) return NULL;
+    if (!save(w->source, workaround, text, strlen(text)) || posix_spawn_file_actions_init(&files)) return NULL;
     posix_spawn_file_actions_addopen(&files, 0, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&files, 1, w->log, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     posix_spawn_file_actions_adddup2(&files, 1, 2);
@@ -214,7 +224,7 @@ void *load_shared_object(const char *code, size_t size) {
     workspace w;
     for (int i = 0; i < COUNT(parents) && !library; i++) {
         if (!open_workspace(&w, parents[i])) continue;
-        if (save(w.object, code, size)) library = dlopen(w.object, RTLD_NOW | RTLD_LOCAL);
+        if (save(w.object, "", code, size)) library = dlopen(w.object, RTLD_NOW | RTLD_LOCAL);
         close_workspace(&w);
     }
     return library
