@@ -165,7 +165,8 @@ static char *build(const workspace *w, const kernel_source *source, size_t *size
                                NULL};
     posix_spawn_file_actions_t files;
     unlink(w->object);
-    if (!save(w->source, workaround, text, strlen(text)) || posix_spawn_file_actions_init(&files)) return NULL;
+    if (!save(w->source, workaround, text, strlen(text)) || posix_spawn_file_actions_init(&files))
+        return NULL;
     posix_spawn_file_actions_addopen(&files, 0, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&files, 1, w->log, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     posix_spawn_file_actions_adddup2(&files, 1, 2);
