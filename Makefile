@@ -11,6 +11,8 @@ TESTING = export TINPLATE_CACHE_DIR="$(CURDIR)/build/cache" POCL_CACHE_DIR="$(CU
     TINPLATE_WGPU_DIR="$(WGPU)" DLPACK_DIR="$(CURDIR)/build/dlpack" \
     TINPLATE_TEST_DRIVERS=$(filter Linux,$(shell uname)) PATH="$(BIN):$$PATH";
 STAND_IN = $(addprefix TINPLATE_METAL_LIBRARY=$(CURDIR)/,$(wildcard build/tests/tests/c/libmetal_stand_in.so))
+# Huge pages for the heap speed up clang-tidy and the drivers' compilers.
+HUGE_PAGES := GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864
 
 .PHONY: demo test test-c test-python test-cross lint format bench package packages clean
 
@@ -36,7 +38,7 @@ test-c: $(VENV)/ready build/dlpack
 
 test-python: package test-c build/metal_cpp
 	$(TESTING) $(STAND_IN) TINPLATE_BUILD="$(CURDIR)/build/tests" TINPLATE_METAL_CPP="$(CURDIR)/build/metal_cpp" \
-	    pytest -q -rs -n $(JOBS) --maxprocesses 8
+	    $(HUGE_PAGES) pytest -q -rs -n $(JOBS) --maxprocesses 8
 
 test-cross: DEBIAN += qemu-user g++-aarch64-linux-gnu
 test-cross: packages $(VENV)/ready
@@ -58,7 +60,7 @@ build/dlpack: | $(VENV)/ready
 
 lint: package test-c
 	@clang-format --dry-run --Werror $(C_FILES)
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -n 1 -P $(JOBS) sh -c \
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | $(HUGE_PAGES) xargs -n 1 -P $(JOBS) sh -c \
 	    'clang-tidy --quiet "$$@" -- -std=gnu11 -D_GNU_SOURCE -DHAS_WEBGPU -DKERNELS=\"\" -Iinclude -Isrc -Ibuild/tests/generated \
 	     -isystem "$$0" -isystem "$(WGPU)" -isystem /usr/local/cuda/include -isystem build/dlpack' \
 	    "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
@@ -79,7 +81,7 @@ package: $(VENV)/ready
 
 $(VENV)/ready: tests/requirements.txt | packages
 	python3 -m venv $(VENV)
-	$(BIN)/pip install -q -r tests/requirements.txt
+	$(BIN)/pip install -q --no-compile -r tests/requirements.txt
 	test -d /usr/local/cuda -o "$$(uname)" != Linux || $(BIN)/pip install -q 'nvidia-cuda-nvrtc>=13,<14'
 	touch $@
 
