@@ -129,3 +129,12 @@ assert os.wait()[1] == 0
 
 def test_exit_with_work_queued_is_silent(device, fresh):
     assert fresh("x = tp.ones(1 << 24) + 1; tp.eval(x); y = x * 2", TINPLATE_DEVICE=device) == ""
+
+
+def test_exit_finds_no_driver_compiling(device, fresh):
+    """Exit destroys a driver's compiler. A slow exit handler gives its thread time to notice."""
+    script = """import ctypes
+libc = ctypes.CDLL(None)
+libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(500_000), None)
+tp.eval(tp.sin(tp.arange(1 << 20)))"""
+    assert fresh(script, TINPLATE_DEVICE=device, MESA_SHADER_CACHE_DISABLE="true") == ""

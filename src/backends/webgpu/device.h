@@ -64,6 +64,8 @@ bool downloading_locked(const webgpu_device *d, uint64_t fence);
 
 // Finishes and releases an encoder, and submits its commands if nothing has gone wrong.
 tp_status submit_encoded_locked(webgpu_device *d, WGPUCommandEncoder encoder, const char *action);
+// Waits for all that has been submitted.
+void drain_locked(webgpu_device *d);
 tp_status webgpu_submit(void *device, void *queue, const command *c);
 tp_status webgpu_mark(void *device, void *queue, bool timed, void **fence);
 tp_status webgpu_poll(void *device, void *fence, bool *done);

@@ -9,6 +9,7 @@
 typedef struct webgpu_function {
     WGPUBindGroupLayout layout;
     WGPUComputePipeline pipeline;
+    bool has_run;
 } webgpu_function;
 
 void webgpu_unload(UNUSED void *device, void *function) {
@@ -69,7 +70,7 @@ static WGPUBindGroup bind(const webgpu_device *d, const command *c) {
 }
 
 tp_status launch_locked(webgpu_device *d, const command *c) {
-    const webgpu_function *f = c->function;
+    webgpu_function *f = c->function;
     wgpu.QueueWriteBuffer(d->queue, d->words, 0, c->scalars, c->scalar_size);
     WGPUBindGroup group = bind(d, c);
     WGPUCommandEncoder encoder = wgpu.DeviceCreateCommandEncoder(d->device, NULL);
@@ -82,5 +83,8 @@ tp_status launch_locked(webgpu_device *d, const command *c) {
     wgpu.ComputePassEncoderRelease(pass);
     tp_status status = submit_encoded_locked(d, encoder, "launch a kernel");
     wgpu.BindGroupRelease(group);
+    // lavapipe compiles at the first launch, on a thread that crashes if the process then exits.
+    if (!status && d->facts.is_software && !f->has_run) drain_locked(d);
+    f->has_run |= !status;
     return status;
 }

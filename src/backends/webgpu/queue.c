@@ -46,6 +46,14 @@ static uint64_t mark_locked(webgpu_device *d) {
     return ++d->marked;
 }
 
+void drain_locked(webgpu_device *d) {
+    uint64_t number = mark_locked(d);
+    for (double start = seconds_now(); !d->lost && d->reached < number;) {
+        pause_briefly(seconds_now() - start);
+        wgpu.DevicePoll(d->device, false, NULL);
+    }
+}
+
 static tp_status stamp_locked(webgpu_device *d, fence *f) {
     f->timestamp = wgpu.DeviceCreateQuerySet(
         d->device, &(WGPUQuerySetDescriptor){.type = WGPUQueryType_Timestamp, .count = 1});
