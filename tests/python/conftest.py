@@ -28,9 +28,10 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-# PoCL compiles three times as fast with no optimiser. The C tests keep it on.
+# PoCL and lavapipe compile sooner with no optimiser. The C tests keep theirs on.
 if not os.environ.get("TINPLATE_TEST_ALL"):
     os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
+    os.environ.setdefault("GALLIVM_PERF", "nopt")
 
 NAMED = os.environ.get("TINPLATE_TEST_DEVICES")
 DEVICES = NAMED.split(",") if NAMED else [str(d) for d in tp.devices()]

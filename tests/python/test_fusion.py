@@ -105,6 +105,7 @@ def test_writing_part_of_a_product_does_not_compute_it_twice(put, rng):
     assert_same(part, host[30:] @ host[0], rtol=1e-5)
 
 
+@pytest.mark.heavy
 def test_long_chains_shared_nodes_and_many_inputs(put):
     x = put([0, 1])
     for _ in range(20_000):

@@ -63,6 +63,7 @@ def test_masks(put, rng, n, dtype):
     assert_same(x, host)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("n", [40, 200_000])
 def test_the_last_of_repeated_positions_stays(put, rng, n):
     at, values = rng.integers(0, 17, n), np.arange(n, dtype=f32)

@@ -13,6 +13,7 @@ from support import DTYPES, EPSILON, FLOATS, assert_product, assert_same, f16, f
 NAMES = ["sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean"]
 
 
+@pytest.mark.heavy
 @given(
     st.data(),
     hnp.array_shapes(min_dims=0, max_dims=4, max_side=5),
