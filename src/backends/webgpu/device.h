@@ -31,6 +31,7 @@ typedef struct webgpu_device {
     // Submitting and polling run callbacks, so they, and what those touch, are under this lock.
     pthread_mutex_t lock;
     uint64_t marked, reached; // fences
+    uint64_t compiled;        // the fence after lavapipe's latest first launch; submitting waits
     struct download *downloads;
 } webgpu_device;
 
@@ -64,8 +65,8 @@ bool downloading_locked(const webgpu_device *d, uint64_t fence);
 
 // Finishes and releases an encoder, and submits its commands if nothing has gone wrong.
 tp_status submit_encoded_locked(webgpu_device *d, WGPUCommandEncoder encoder, const char *action);
-// Waits for all that has been submitted.
-void drain_locked(webgpu_device *d);
+// The number of a new fence, after all that has been submitted.
+uint64_t mark_locked(webgpu_device *d);
 tp_status webgpu_submit(void *device, void *queue, const command *c);
 tp_status webgpu_mark(void *device, void *queue, bool timed, void **fence);
 tp_status webgpu_poll(void *device, void *fence, bool *done);

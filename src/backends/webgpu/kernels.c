@@ -84,7 +84,7 @@ tp_status launch_locked(webgpu_device *d, const command *c) {
     tp_status status = submit_encoded_locked(d, encoder, "launch a kernel");
     wgpu.BindGroupRelease(group);
     // lavapipe compiles at the first launch, on a thread that crashes if the process then exits.
-    if (!status && d->facts.is_software && !f->has_run) drain_locked(d);
+    if (!status && d->facts.is_software && !f->has_run) d->compiled = mark_locked(d);
     f->has_run |= !status;
     return status;
 }

@@ -20,16 +20,15 @@ tp_status submit_encoded_locked(webgpu_device *d, WGPUCommandEncoder encoder, co
     return status;
 }
 
-static tp_status unlocking(webgpu_device *d, tp_status status) {
-    pthread_mutex_unlock(&d->lock);
-    return status;
-}
-
 tp_status webgpu_submit(void *device, UNUSED void *queue, const command *c) {
     webgpu_device *d = device;
     if (c->kind == COMMAND_WAIT) return TP_OK;
     pthread_mutex_lock(&d->lock);
-    return unlocking(d, c->kind == COMMAND_LAUNCH ? launch_locked(d, c) : move_locked(d, c));
+    tp_status status = c->kind == COMMAND_LAUNCH ? launch_locked(d, c) : move_locked(d, c);
+    fence compiled = {.number = d->compiled};
+    bool is_compiling = d->reached < compiled.number;
+    pthread_mutex_unlock(&d->lock);
+    return !status && is_compiling ? webgpu_wait(d, &compiled) : status;
 }
 
 // ---- Fences ----
@@ -38,20 +37,12 @@ static void count_fence(UNUSED WGPUQueueWorkDoneStatus status, void *device, UNU
     ((webgpu_device *)device)->reached++;
 }
 
-static uint64_t mark_locked(webgpu_device *d) {
+uint64_t mark_locked(webgpu_device *d) {
     wgpu.QueueOnSubmittedWorkDone(
         d->queue, (WGPUQueueWorkDoneCallbackInfo){.mode = WGPUCallbackMode_AllowProcessEvents,
                                                   .callback = count_fence,
                                                   .userdata1 = d});
     return ++d->marked;
-}
-
-void drain_locked(webgpu_device *d) {
-    uint64_t number = mark_locked(d);
-    for (double start = seconds_now(); !d->lost && d->reached < number;) {
-        pause_briefly(seconds_now() - start);
-        wgpu.DevicePoll(d->device, false, NULL);
-    }
 }
 
 static tp_status stamp_locked(webgpu_device *d, fence *f) {
@@ -94,7 +85,9 @@ tp_status webgpu_poll(void *device, void *own, bool *done) {
     pthread_mutex_lock(&d->lock);
     if (!d->lost) wgpu.DevicePoll(d->device, false, NULL);
     *done = d->reached >= number && !downloading_locked(d, number);
-    return unlocking(d, webgpu_check(d, "finish its work"));
+    tp_status status = webgpu_check(d, "finish its work");
+    pthread_mutex_unlock(&d->lock);
+    return status;
 }
 
 tp_status webgpu_wait(void *device, void *own) {
