@@ -35,7 +35,12 @@ static token number(arena *a, const source *s, const char *at) {
         c = end;
     }
     if (too_large) source_error(a, s, at, "this number is too large for any type");
-    if (is_letter(*c) || *c == '.')
+    if (*c == '.' && c[-1] == '.')
+        source_error(a, s, c - 1,
+                     "there is no `..`; a loop takes range(start, stop), and a subscript "
+                     "`start +: SIZE`");
+    if (*c == '.') source_error(a, s, c, "a number cannot have a point here");
+    if (is_letter(*c))
         source_error(a, s, c, "a number takes no suffix; to give it a type, write f32(1.5)");
     t.length = (int)(c - at);
     return t;

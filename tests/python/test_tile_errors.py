@@ -27,6 +27,8 @@ def test_an_error_shows_the_place():
         ("let a = 1", "expected `;`"),
         ("let a = 1 < 2 < 3;", "cannot be chained"),
         ("let a = 1.5f;", "no suffix"),
+        ("for i in 0..3 {}", "a loop takes range"),
+        ("let a = 1.5.2;", "cannot have a point"),
         ("let a = 99999999999999999999;", "too large"),
         ("let a = u8(1) + 256;", "does not fit in u8"),
         ("let a = f16(1) * 1e9;", "does not fit in f16"),

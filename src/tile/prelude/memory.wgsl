@@ -1,2 +1,2 @@
-fn read#(at: u32) -> $ { return memory#[at]; }
-fn write#(at: u32, word: $) { memory#[at] = word; }
+fn read#(at: u32) -> $ { return memory~[at]; }
+fn write#(at: u32, word: $) { memory~[at] = word; }

@@ -5,8 +5,6 @@
 // declared atomic, which is known only at the end: hence the functions that read and write each.
 #include "tile/wgsl/print.h"
 
-#include "embedded.h"
-
 space *new_space(wgsl *w, space s) {
     space *made = ARENA_NEW(w->arena, space, 1);
     *made = s;
@@ -84,35 +82,4 @@ void store_to(wgsl *w, value pointer, value v) {
     else
         SAY(w, "write%s%d(%s, %s);", is_split(pointer) ? "_pair" : "", n, word_of(w, pointer),
             bits);
-}
-
-// Adds a pattern with each # replaced by the number of a space, and each $ by its type of word.
-static void add_for(text *out, const char *pattern, const space *s) {
-    for (size_t length; *pattern; pattern += length + (pattern[length] != 0)) {
-        length = strcspn(pattern, "#$");
-        text_append(out, pattern, length);
-        if (pattern[length] == '#') text_add(out, "%d", s->number);
-        if (pattern[length] == '$') text_add(out, s->is_wide ? "u64" : "u32");
-    }
-}
-
-void declare_spaces(wgsl *w, text *out) {
-    for (int i = 0; i < w->space_count; i++) {
-        const space *s = w->spaces[i];
-        if (s->kind == IN_UNIFORM) {
-            text_add(out, "@group(0) @binding(%d) var<uniform> words: array<vec2<i64>, 256>;\n", i);
-            continue;
-        }
-        if (s->kind == IN_SHARED)
-            text_add(out, "var<workgroup> memory%d: array<u32, %d>;\n", i, (s->bytes + 3) / 4);
-        else
-            add_for(out,
-                    s->is_atomic
-                        ? "@group(0) @binding(#) var<storage, read_write> memory#: "
-                          "array<atomic<u32>>;\n"
-                        : "@group(0) @binding(#) var<storage, read_write> memory#: array<$>;\n",
-                    s);
-        add_for(out, s->is_atomic ? embedded_atomic_memory_wgsl : embedded_memory_wgsl, s);
-        if (s->kind == IN_SHARED) add_for(out, embedded_paired_memory_wgsl, s);
-    }
 }

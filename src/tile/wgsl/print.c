@@ -203,8 +203,8 @@ const char *translate_to_wgsl(arena *a, const char *code) {
         bind(w, p, pointer_to(w, s, p->type.dtype, known(w, TP_U32, 0)));
     }
     print_statement(w, w->function->a);
-    declare_spaces(w, &all);
     text_add(&all, "const THREADS = %d;\n%s\n%sfn program() {\n%s}\n", w->function->threads,
              embedded_support_wgsl, text_chars(&w->finished), text_chars(&body));
+    declare_spaces(w, &all);
     return all.chars;
 }

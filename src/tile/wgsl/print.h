@@ -59,7 +59,10 @@ value index_of(value pointer);
 value cast_pointer(wgsl *w, value pointer, tp_dtype to);
 value load_from(wgsl *w, value pointer);
 void store_to(wgsl *w, value pointer, value v);
-// The bindings and the functions that reach them.
+
+// ---- spaces.c ----
+
+// Declares each space and the functions that reach it. The buffers end the text.
 void declare_spaces(wgsl *w, text *out);
 
 // ---- print.c ----

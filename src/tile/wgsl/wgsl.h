@@ -1,6 +1,7 @@
 // WGSL is printed from the C that the GPU lowering gives, so that the lowering, the elementwise
 // functions and the preludes are each written once. parse.c reads that C, which uses little of the
-// language; values.c prints expressions, memory.c accesses, and print.c statements and functions.
+// language; values.c prints expressions, memory.c accesses, spaces.c bindings, and print.c
+// statements and functions.
 //
 // Printing spells out C's conversions, and does what WGSL has no way to ask for. It unrolls loops
 // and folds constants, so that tiles stay in registers; and it turns each pointer into an index
@@ -12,5 +13,8 @@
 
 // Binding i is the kernel's parameter i. The last one is a uniform, and the others are storage.
 const char *translate_to_wgsl(arena *a, const char *code);
+// The same kernel for a launch in which parameters share buffers, since WebGPU lets a writable one
+// be bound only once. Parameter i is reached through binding first[i]: the first with its buffer.
+const char *rebind_wgsl(arena *a, const char *code, const uint8_t *first);
 
 #endif
