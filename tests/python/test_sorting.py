@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import tinplate as tp
-from support import DTYPES, assert_same, c64, f32, f64, i32, i64, sample, u8
+from limits import limits
+from support import DTYPES, assert_same, c64, f32, f64, i8, i32, i64, sample, u8, u64
 
 
 def varied(rng, shape, dtype):
@@ -43,6 +44,27 @@ def test_sorts(put, rng, dtype, shape, axis, descending):
 
 
 @pytest.mark.parametrize(
+    "dtype,least,span",
+    [
+        (i64, -(2**63), 255),
+        (i64, -100, 256),
+        (i64, 2**63 - 2**32, 2**32 - 1),
+        (i64, -(2**31), 2**32),
+        (u64, 2**63 - 9, 2**16 - 1),
+        (i32, 2**31 - 2**16, 2**16 - 1),
+        (i32, -(2**31), 2**32 - 1),
+    ],
+)
+def test_integers_that_lie_close_together(device, put, rng, dtype, least, span):
+    """They are sorted as narrower ones, so each span is at the edge of a type."""
+    n = 2**13 + 1 if device == "cpu" or limits(device).slow else 2**19 + 1
+    host = rng.integers(least, least + span, (2, n), dtype, endpoint=True)
+    host[0, 5], host[1, 7] = least + span, least
+    assert_same(tp.sort(put(host)), np.sort(host))
+    assert_same(tp.argsort(put(host), descending=True), stable_order(host, 1, True))
+
+
+@pytest.mark.parametrize(
     "dtype,shape",
     [(f32, (2, 600_001)), (u8, (2**19,)), (i64, (2, 2**18 + 4096)), (f64, (2**24 + 9,))],
 )
@@ -70,3 +92,21 @@ def test_searches_and_sets(put, rng, dtype, n):
         )
         for got, want in zip(*found, strict=True):
             assert_same(got, want)
+
+
+@pytest.mark.parametrize(
+    "dtype,n,bins",
+    [(i64, 0, 1), (np.bool, 999, 2), (u8, 200_001, 256), (u64, 70_001, 3), (i32, 70_001, 90_000)],
+)
+def test_bincount(put, rng, dtype, n, bins):
+    host, weights = rng.integers(0, bins, n), sample(rng, n, f32)
+    x = put(host, dtype)
+    assert_same(tp.bincount(x), np.bincount(host))
+    got = tp.bincount(x[::-1], put(weights), minlength=7)
+    assert_same(got, np.bincount(host[::-1], weights, minlength=7).astype(f64))
+
+
+@pytest.mark.parametrize("dtype,wrong", [(i8, -1), (i64, -(2**63)), (u64, 2**63), (i64, 2**63 - 1)])
+def test_bincount_refuses_what_is_no_bin(put, dtype, wrong):
+    with pytest.raises(ValueError, match="out of range"):
+        tp.bincount(put([3, wrong, 1], dtype))

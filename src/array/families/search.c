@@ -70,32 +70,6 @@ static tp_array *isin(tp_array *x, tp_array *set) {
 
 tp_array *tp_isin(tp_array *x, tp_array *set) { RETURN_SCOPED(isin(x, set)); }
 
-static tp_array *bincount(tp_array *x, tp_array *weights, int64_t length) {
-    if (!x || !weights) return failure_null();
-    if (is_inexact(dtype_of(x)) || weights->paired)
-        return FAIL_NULL(TP_ERROR_TYPE, "bincount takes integers, and real weights");
-    if (x->rank != 1 || (!weights->weak && (weights->rank != 1 || weights->size != x->size)))
-        return FAIL_NULL(TP_ERROR_VALUE, "bincount takes a vector, and a weight for each element");
-    int64_t least = 0, most = -1;
-    tp_array *bins = as_dtype(x, TP_I64);
-    if (x->size &&
-        (read_integer_in(tp_min(bins, NULL), &least) || read_integer_in(tp_max(bins, NULL), &most)))
-        return NULL;
-    if (least < 0 || length < 0 || most == INT64_MAX)
-        return FAIL_NULL(TP_ERROR_VALUE, "bincount: an element or the length is out of range");
-    length = max64(length, most + 1);
-    // Every device has atomics of 32 bits.
-    bool counts = weights->weak && weights->bits == 1;
-    tp_dtype dtype = !counts ? TP_NO_DTYPE : x->size <= INT32_MAX ? TP_I32 : TP_I64;
-    tp_array *sums = tp_zeros(device_of(x), dtype, 1, &length);
-    if (scatter(sums, bins, weights, ADD_ALL)) return NULL;
-    return counts ? as_dtype(sums, TP_I64) : sums;
-}
-
-tp_array *tp_bincount(tp_array *x, tp_array *weights, int64_t least_length) {
-    RETURN_SCOPED(bincount(x, weights, least_length));
-}
-
 // ---- Unique values ----
 
 enum { VALUES, INDICES, INVERSE, COUNTS, RESULTS };

@@ -6,6 +6,8 @@
 
 // Keys that one tile sorts, as powers of two.
 enum { FEWEST_BITS = 3, CPU_BITS = 8, GPU_BITS = 12, MERGED_BITS = 11 };
+// And the fewest integers for which it pays to wait for their range.
+enum { CPU_NARROWED_BITS = 14, GPU_NARROWED_BITS = 20 };
 
 static uint64_t ones(int bits) { return bits < 64 ? ((uint64_t)1 << bits) - 1 : UINT64_MAX; }
 
@@ -139,6 +141,33 @@ static tp_array *sorted_rows(tp_array *rows, bool descending) {
     return values_of(keys, dtype_of(rows), descending);
 }
 
+// Wide integers mostly lie close together. Counted from the least, they need fewer passes.
+// Returns the type that they then fit, or their own; or TP_NO_DTYPE after a failure.
+static tp_dtype narrowest(tp_array *rows, tp_array **least) {
+    tp_dtype own = dtype_of(rows);
+    bool on_cpu = is_cpu(device_of(rows));
+    if (!is_integer(own) || bits_in(own) < (on_cpu ? 32 : 64) || rows->shape[1] <= 1 << CPU_BITS ||
+        rows->size < 1 << (on_cpu ? CPU_NARROWED_BITS : GPU_NARROWED_BITS))
+        return own;
+    int64_t span;
+    *least = tp_min(rows, NULL);
+    tp_array *gap = tp_subtract(as_dtype(tp_max(rows, NULL), TP_U64), as_dtype(*least, TP_U64));
+    if (read_integer_in(gap, &span)) return TP_NO_DTYPE;
+    for (int bits = 8; bits < bits_in(own); bits *= 2)
+        if ((uint64_t)span <= ones(bits)) return unsigned_of(bits);
+    return own;
+}
+
+static tp_array *sort_or_order(tp_array *rows, bool descending, bool orders) {
+    tp_array *least = NULL;
+    tp_dtype own = dtype_of(rows), narrow = narrowest(rows, &least);
+    if (narrow != own) rows = narrow ? tp_astype(tp_subtract(rows, least), narrow) : NULL;
+    if (!rows) return NULL;
+    if (orders) return order_of(rows, descending);
+    tp_array *sorted = sorted_rows(rows, descending);
+    return narrow == own ? sorted : tp_add(tp_astype(sorted, own), least);
+}
+
 static tp_array *sort(const char *name, tp_array *x, int axis, bool descending, bool orders) {
     if (!x || normalise_axis(name, &axis, x->rank)) return failure_null();
     if (!x->size || x->shape[axis] == 1)
@@ -146,7 +175,7 @@ static tp_array *sort(const char *name, tp_array *x, int axis, bool descending, 
     tp_array *moved = move_axis(x, axis, -1);
     tp_array *rows = tp_reshape(moved, 2, (int64_t[]){-1, x->shape[axis]});
     if (!rows) return NULL;
-    tp_array *result = (orders ? order_of : sorted_rows)(rows, descending);
+    tp_array *result = sort_or_order(rows, descending, orders);
     return move_axis(tp_reshape(result, moved->rank, moved->shape), -1, axis);
 }
 
