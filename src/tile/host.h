@@ -6,6 +6,7 @@
 #include "tile/prelude/types.h"
 #include "tile/prelude/cpu.h"
 #include "tile/prelude/series.h"
+#include "tile/prelude/cpu_maths.h"
 #include "tile/prelude/portable.h"
 #include "tile/prelude/cpu_call.h"
 // clang-format on

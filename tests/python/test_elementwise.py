@@ -166,6 +166,14 @@ def test_rounded_functions_are_accurate_at_every_scale(device, put, rng):
             compare(name, row, list(x[: arity(name)]))
 
 
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
+def test_no_angle_is_too_large_or_too_near_an_axis(put, rng, name):
+    anything = rng.integers(0x30000000, 0x7F800000, 50_000, np.uint32).view(f32)
+    nearest = [252.89821, 505.79642, 2.1999385e10, 7.729179e28, 1.5458358e29]
+    x = np.r_[anything, -anything, np.arange(1, 999) * np.pi / 2, nearest].astype(f32)
+    compare(name, getattr(tp, name)(put(x)), [x])
+
+
 def test_a_result_has_the_same_bits_at_any_size_and_fused_or_not(put, rng):
     x = put(rng.standard_normal(300_000), f32)
 

@@ -412,9 +412,10 @@ tile_code emit_cpu(const ir_kernel *k) {
     if (e->streams) OUT(e, "__atomic_thread_fence(__ATOMIC_SEQ_CST);");
     OUT(e, "}");
     const char *extra = STR(e, "%s\n%s", embedded_cpu_call_h, e->has_dot ? embedded_cpu_dot_h : "");
-    return (tile_code){
-        .text = printer_finish(&e->printer,
-                               (const char *[]){embedded_cpu_h, embedded_series_h, NULL}, extra),
-        .programs_per_group = 1,
-        .scratch = e->plan.scratch};
+    return (tile_code){.text = printer_finish(&e->printer,
+                                              (const char *[]){embedded_cpu_h, embedded_series_h,
+                                                               embedded_cpu_maths_h, NULL},
+                                              extra),
+                       .programs_per_group = 1,
+                       .scratch = e->plan.scratch};
 }

@@ -19,7 +19,6 @@ INLINE bool has_sign(f32 x) { return to_bits_f32(x) >> 31; }
 INLINE f32 float_copysign(f32 x, f32 sign) {
     return from_bits_f32((to_bits_f32(x) & 0x7fffffff) | (to_bits_f32(sign) & 0x80000000));
 }
-INLINE f32 float_fmax(f32 a, f32 b) { return pick_f32(a > b || b != b, a, b); }
 INLINE f32 float_floor(f32 x) { return float_copysign(floor(x), x); }
 INLINE f32 float_ceil(f32 x) { return float_copysign(floor(-x), x); }
 INLINE f32 float_trunc(f32 x) { return float_copysign(floor(float_fabs(x)), x); }
@@ -52,11 +51,11 @@ INLINE f32 float_fmod(f32 a, f32 b) {
     return float_copysign((f32)(u32)rest * 0x1p-23f * from_bits_f32(exponent_of(b) << 23), a);
 }
 
-INLINE f32 float_hypot(f32 a, f32 b) {
+INLINE f32 hypotenuse_f32(f32 a, f32 b) {
     if (is_infinite_f32(a) || is_infinite_f32(b)) return INFINITE;
     f32 large = larger_f32(float_fabs(a), float_fabs(b));
     f32 ratio = smaller_f32(float_fabs(a), float_fabs(b)) / large;
-    return large * root(1 + ratio * ratio);
+    return large == 0 ? 0 : large * root(1 + ratio * ratio);
 }
 
 // ---- Exponentials and logarithms ----
@@ -199,9 +198,9 @@ INLINE f32 turned_sine(f32 x, u32 quarters) {
     return !is_finite_f32(x) ? UNDEFINED : quarters & 2 ? -size : size;
 }
 
-INLINE f32 float_sin(f32 x) { return x == 0 ? x : turned_sine(x, has_sign(x) ? 2 : 0); }
-INLINE f32 float_cos(f32 x) { return turned_sine(x, 1); }
-INLINE f32 float_tan(f32 x) { return float_sin(x) / float_cos(x); }
+INLINE f32 sine_f32(f32 x) { return x == 0 ? x : turned_sine(x, has_sign(x) ? 2 : 0); }
+INLINE f32 cosine_f32(f32 x) { return turned_sine(x, 1); }
+INLINE f32 tangent_f32(f32 x) { return sine_f32(x) / cosine_f32(x); }
 
 INLINE f32 float_atan(f32 x) {
     f32 size = float_fabs(x);
