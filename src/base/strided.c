@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { SHORT_ROW = 4 }; // which is sooner copied by columns
+
 #define FOR_ELEMENT(element, action)  \
     switch (element) {                \
     case 1: action(uint8_t); break;   \
@@ -17,11 +19,15 @@ void fill_elements(void *to, int element, int64_t count, uint64_t bits) {
 }
 
 static void copy_row(void *to, const void *from, int element, copy_axis row) {
-#define COPY(T)                             \
+#define COPY_BY(T, to_step, from_step)      \
     for (int64_t i = 0; i < row.count; i++) \
-    ((T *)to)[i * row.to_step] = ((const T *)from)[i * row.from_step]
+    ((T *)to)[i * (to_step)] = ((const T *)from)[i * (from_step)]
+#define COPY(T) COPY_BY(T, row.to_step, row.from_step)
+#define COPY_HALF(T) COPY_BY(T, 1, 2)
     if (row.to_step == 1 && row.from_step == 1)
         memcpy(to, from, (size_t)(row.count * element));
+    else if (row.to_step == 1 && row.from_step == 2) // as for one part of complex numbers
+        FOR_ELEMENT(element, COPY_HALF)
     else
         FOR_ELEMENT(element, COPY)
 }
@@ -77,6 +83,14 @@ void strided_copy(void *to, const void *from, int element, int rank, const copy_
     } else if (rank == 2 && axes[1].from_step == 1 && axes[0].to_step == 1 &&
                axes[1].to_step != 1) {
         transpose(to, from, element, axes[1], axes[0]);
+    } else if (rank == 2 && axes[0].to_step == axes[1].count * axes[1].to_step &&
+               axes[0].from_step == axes[1].count * axes[1].from_step) {
+        copy_row(to, from, element,
+                 (copy_axis){axes[0].count * axes[1].count, axes[1].to_step, axes[1].from_step});
+    } else if (rank == 2 && axes[1].count <= SHORT_ROW && axes[0].count > SHORT_ROW) {
+        for (int64_t i = 0; i < axes[1].count; i++)
+            copy_row((char *)to + i * axes[1].to_step * element,
+                     (const char *)from + i * axes[1].from_step * element, element, axes[0]);
     } else {
         for (int64_t i = 0; i < axes->count; i++)
             strided_copy((char *)to + i * axes->to_step * element,

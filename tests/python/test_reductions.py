@@ -8,7 +8,19 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from limits import default_float
 from numpy import inf, nan
-from support import DTYPES, EPSILON, FLOATS, assert_product, assert_same, f16, f32, f64, i32, sample
+from support import (
+    DTYPES,
+    EPSILON,
+    FLOATS,
+    assert_product,
+    assert_same,
+    f16,
+    f32,
+    f64,
+    i32,
+    sample,
+    softmax,
+)
 
 NAMES = ["sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean"]
 
@@ -54,6 +66,15 @@ def test_large_reductions(put, rng, shape, axis, view):
     assert_same(tp.sum(x, axis=axis), host.sum(axis=axis, dtype=f64).astype(f32), atol=1)
     if not isinstance(axis, tuple):
         assert_same(tp.argmax(x, axis=axis), host.argmax(axis=axis))
+
+
+@pytest.mark.parametrize("shape", [(1001, 2), (256, 32), (3, 700, 10)])
+def test_many_short_rows(put, rng, shape):
+    host = sample(rng, shape, f32)
+    x = put(host)
+    assert_same(tp.argmin(x[..., ::-1], axis=-1), host[..., ::-1].argmin(axis=-1))
+    assert_same(tp.sum(x * x[0], axis=-1), (host * host[0]).sum(axis=-1))
+    assert_same(softmax(tp, x), softmax(np, host), rtol=2e-6)
 
 
 def test_a_search_counts_in_row_major_order_whatever_the_strides(put, rng):

@@ -20,6 +20,7 @@ static const tiling cpu_tiling = {
 // More trips than this would let a sum's error grow like a sequence's, not a tree's.
 enum { MOST_TRIPS = 256, LONG_ROW_BITS = 9, SMALL_WORK = 1 << 15, CPU_PROGRAMS = 16 };
 enum { STRIP_LENGTH = 1 << 12, STRIP_WORK = 1 << 22, STRIP_BYTES = 16 };
+enum { SHORT_ROW = 32, MANY_ROWS = 256 };
 
 // The CPU's figure is fixed, so that a sum does not depend on the number of threads.
 static int64_t programs_to_fill(const tp_device *device) {
@@ -168,6 +169,19 @@ static int column_bits(const plan *p, const shape_class *c, int widest, int most
     return (int)min64(ceil_log2((uint64_t)max64(width, STRIP_BYTES / widest)), most);
 }
 
+// A CPU reduces short rows sooner with one row in each lane of its vectors, than a row at a time.
+static bool choose_rows_as_lanes(const plan *p, const affine *leader, shape_class *c) {
+    int row = c->kept, lanes = fastest_axis(p, leader, row, MANY_ROWS);
+    if (!is_cpu(p->device) || row != p->rank - 1 || lanes < 0 || p->extents[row] > SHORT_ROW ||
+        p->extents[lanes] < MANY_ROWS || fastest_axis(p, leader, -1, 1) != row)
+        return false;
+    c->outer = (int8_t)row;
+    c->inner = (int8_t)lanes;
+    c->outer_bits = (uint8_t)covering(p, row, 63);
+    c->inner_bits = (uint8_t)covering(p, lanes, cpu_tiling.map - c->outer_bits);
+    return true;
+}
+
 static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
     const tiling *sizes = is_cpu(p->device) ? &cpu_tiling : &gpu_tiling;
     int widest = dtype_bytes(p->output.dtype);
@@ -238,7 +252,7 @@ void make_schedule(plan *p, schedule *s) {
     for (int t = 0; t <= p->leaf_count; t++)
         for (int axis = 0; axis < p->rank; axis++)
             c->axes[t] |= (uint64_t)(map_of(p, t)->strides[axis] != 0) << axis;
-    if (p->rank) choose_tiles(p, leader, c);
+    if (p->rank && !choose_rows_as_lanes(p, leader, c)) choose_tiles(p, leader, c);
 
     int64_t trips = s->trips = tiles_along(p, c, c->kept, p->rank);
     if (p->may_split) {

@@ -47,6 +47,16 @@ static bool runs_along_memory(const ir_kernel *k, const ir_instr *in) {
     return axis == k->tensors[in->imm].traits.unit_axis;
 }
 
+static int inner_bits(const ir_instr *in) {
+    ir_shape shape = squeezed(in->shape);
+    return shape.rank ? shape.bits[shape.rank - 1] : 0;
+}
+
+// Rows of two, as of complex numbers, need a loop that unrolls; one that stops at an edge cannot.
+static bool has_pairs(const ir_instr *in) {
+    return squeezed(in->shape).rank > 1 && inner_bits(in) == 1;
+}
+
 static bool reads_variable(const ir_kernel *k, int v, int variable) {
     const ir_instr *in = &k->code[underlying(k, v)];
     return in->op == IR_GET && in->args[0] == variable;
@@ -123,10 +133,11 @@ static void plan_value(planner *p, int v) {
     case IR_LOAD:
     case IR_STORE:
         // A tensor that is written could change before a loop reads it.
-        value->direct = in->spans && runs_along_memory(k, in) &&
-                        (in->op == IR_STORE ||
-                         (!k->tensors[in->imm].written &&
-                          (p->needs[v] != DENSE_MEMORY || squeezed(in->shape).rank == 1)));
+        value->direct =
+            in->spans && runs_along_memory(k, in) &&
+            (in->op == IR_STORE ? !has_pairs(in)
+                                : (!k->tensors[in->imm].written &&
+                                   (p->needs[v] != DENSE_MEMORY || squeezed(in->shape).rank == 1)));
         int user = p->user[v];
         if (value->direct && p->needs[v] == ELEMENTS && user >= 0 && k->code[user].op == IR_STORE &&
             p->plan.values[user].direct && k->code[user].block == in->block) {
@@ -170,11 +181,6 @@ static void plan_in_place(planner *p) {
         for (int fused = values[v].first_fused; fused >= 0; fused = values[fused].next_fused)
             take_spent_room(p, v, fused);
     }
-}
-
-static int inner_bits(const ir_instr *in) {
-    ir_shape shape = squeezed(in->shape);
-    return shape.rank ? shape.bits[shape.rank - 1] : 0;
 }
 
 // Functions that only floats have, such as exp, take about as long as eight of the others.
