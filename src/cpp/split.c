@@ -19,7 +19,7 @@ static const char *past_joins(const char *c) {
     return c;
 }
 
-static const char *after(const char *c) { return past_joins(c + 1); }
+static inline const char *after(const char *c) { return c[1] == '\\' ? past_joins(c + 1) : c + 1; }
 
 static void move_to(splitter *s, const char *to) {
     for (; s->at < to; s->at++) s->line += ends_line(s->at);
@@ -42,7 +42,7 @@ static bool is_no_break_space(const char *c) { return !strncmp(c, "\xc2\xa0", 2)
 static void skip_blanks(splitter *s, cpp_token *t) {
     for (const char *c = past_joins(s->at);; t->spaced = true) {
         t->starts_line |= ends_line(c);
-        if (*c && strchr(" \t\r\n\f\v", *c)) {
+        if (*c == ' ' || (*c >= '\t' && *c <= '\r')) {
             c = after(c);
         } else if (is_no_break_space(c)) {
             c = after(c + 1);
@@ -83,7 +83,8 @@ static const char *past_mark(const char *start) {
     static const char marks[][4] = {"<<=", ">>=", "...", "->*", "##", "::", "->", "++", "--",
                                     "<<",  ">>",  "<=",  ">=",  "==", "!=", "&&", "||", "+=",
                                     "-=",  "*=",  "/=",  "%=",  "&=", "|=", "^=", ".*"};
-    for (int i = 0; i < COUNT(marks); i++) {
+    bool may_go_on = *after(start) && strchr("<>=.#:+-&|*", *after(start));
+    for (int i = 0; may_go_on && i < COUNT(marks); i++) {
         const char *c = start, *wanted = marks[i];
         for (; *wanted && *c == *wanted; wanted++) c = after(c);
         if (!*wanted) return c;

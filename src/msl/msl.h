@@ -27,6 +27,8 @@ typedef struct msl_unit msl_unit;
 
 // Preprocesses the source, and finds its declarations.
 msl_unit *msl_read(arena *a, const msl_source *source);
+// A unit to use up, which points into one that has only been read. Threads may copy one at once.
+msl_unit *msl_copy(arena *a, const msl_unit *read);
 // For Apple's compiler: the source as one text, with its defines and includes. The unit is good
 // only for msl_explain_error.
 const char *msl_join(arena *a, const msl_source *source, msl_unit **unit);

@@ -68,7 +68,7 @@ static void match_brackets(msl_unit *u) {
     matcher m = {u, .open = ARENA_NEW(u->arena, int, u->count), .naming = -1};
     for (int i = 0; i < u->count; i++) {
         note_name(&m, i);
-        if (kind_at(u, i) != CPP_MARK) continue;
+        if (kind_at(u, i) != CPP_MARK || !strchr("([{<>)]};", *text_at(u, i))) continue;
         if (is_any(u, i, " ( [ { ") || (is(u, i, "<") && opens_angle(&m, i))) m.open[m.depth++] = i;
         for (int n = is(u, i, ">") + 2 * is(u, i, ">>"); n && in_angle(&m); n--)
             close_bracket(&m, i);
@@ -113,6 +113,11 @@ int find_attribute(const msl_unit *u, int first, int end, const char *name) {
     return -1;
 }
 
+static void allow_looks(msl_unit *u) {
+    u->looks_left = ARENA_NEW(u->arena, int64_t, 1);
+    *u->looks_left = SPARE_LOOKS + (int64_t)LOOKS_PER_WORD * u->count;
+}
+
 msl_unit *msl_read(arena *a, const msl_source *given) {
     static const source macros = {"<metal_stdlib>", embedded_metal_macros_h};
     msl_unit *u = open_unit(a, given);
@@ -124,10 +129,25 @@ msl_unit *msl_read(arena *a, const msl_source *given) {
     word *w = u->words = ARENA_NEW(a, word, u->count);
     for (const cpp_token *t = tokens; t; t = t->next)
         *w++ = (word){t, "", t->text, NULL, -1, -1, false};
-    u->looks_left = ARENA_NEW(a, int64_t, 1);
-    *u->looks_left = SPARE_LOOKS + (int64_t)LOOKS_PER_WORD * u->count;
+    allow_looks(u);
     match_brackets(u);
     find_parents(u);
+    u->declarations = split_declarations(u);
+    find_kernels(u);
+    return u;
+}
+
+msl_unit *msl_copy(arena *a, const msl_unit *read) {
+    msl_unit *u = ARENA_NEW(a, msl_unit, 1);
+    *u = (msl_unit){.arena = a,
+                    .source = read->source,
+                    .files = read->files,
+                    .file_count = read->file_count,
+                    .by_name = read->by_name,
+                    .words = ARENA_NEW(a, word, read->count),
+                    .count = read->count};
+    memcpy(u->words, read->words, (size_t)read->count * sizeof(word));
+    allow_looks(u);
     u->declarations = split_declarations(u);
     find_kernels(u);
     return u;

@@ -69,8 +69,8 @@ tp_status launch_native(tp_native_kernel *kernel, const tp_arg *args, int count,
 
 // ---- MSL. All but the last are parts of an arena's job. ----
 
-void build_translated(arena *a, tp_native_kernel *k, const msl_source *source,
-                      const tp_arg *constants, int count);
+void build_translated(arena *a, tp_native_kernel *k, const msl_unit *read, const tp_arg *constants,
+                      int count);
 void check_translated(arena *a, const backend *b, const device_facts *facts,
                       const msl_source *source);
 // Sets a kernel's parameters from its slots.

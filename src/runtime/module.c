@@ -12,7 +12,8 @@ struct tp_module {
     tp_device *device;
     kernel_source source;
     bool is_translated;
-    void *native; // if the back end keeps modules
+    const msl_unit *unit; // if so
+    void *native;         // if the back end keeps modules
     const char **names, **constants;
     int name_count, constant_count;
 };
@@ -64,18 +65,15 @@ typedef struct building {
     int constant_count;
 } building;
 
-// As a back end's listing.
-static void list_msl_kernels(arena *a, void *context) {
-    building *b = context;
-    const msl_source source = as_msl(&b->module->source);
-    const msl_unit *unit = msl_read(a, &source);
-    text names = {.arena = a};
-    for (int i = 0; msl_kernel_name(unit, i); i++)
-        text_add(&names, "%s\n", msl_kernel_name(unit, i));
-    for (int i = 0; msl_constant_name(unit, i); i++)
-        text_add(&names, "\t%s\n", msl_constant_name(unit, i));
-    text_append(&names, "", 1);
-    keep_compiled(&names, &b->code);
+// A source is read once, since that takes longer than to translate one of its kernels.
+static void read_msl(arena *a, tp_module *m) {
+    msl_source *source = ARENA_NEW(a, msl_source, 1);
+    *source = as_msl(&m->source);
+    m->unit = msl_read(a, source);
+    for (const char *name; (name = msl_kernel_name(m->unit, m->name_count));)
+        *ARENA_PUSH(a, const char *, m->names, m->name_count) = name;
+    for (const char *name; (name = msl_constant_name(m->unit, m->constant_count));)
+        *ARENA_PUSH(a, const char *, m->constants, m->constant_count) = name;
 }
 
 // What the translator makes is large, and is not kept.
@@ -88,7 +86,6 @@ static tp_status run_briefly(void (*job)(arena *, void *), void *context) {
 
 static tp_status list_kernels(building *b) {
     tp_module *m = b->module;
-    if (m->is_translated) return run_briefly(list_msl_kernels, b);
     if (!m->device->backend->open_module) return compile_cached(m->device, &m->source, &b->code);
     TRY(check_usable(m->device));
     counters.compiles += m->source.text != NULL;
@@ -103,6 +100,10 @@ static void build_module(arena *a, void *context) {
     m->source.defines = copy_list(a, m->source.defines);
     m->source.include_dirs = copy_list(a, m->source.include_dirs);
     m->source.flags = m->source.flags && *m->source.flags ? copy_list(a, m->source.flags) : NULL;
+    if (m->is_translated) {
+        read_msl(a, m);
+        return;
+    }
     if (list_kernels(b)) arena_escape(a);
     for (const char *name = b->code.bytes, *end; (end = strchr(name, '\n')); name = end + 1)
         if (*name == '\t')
@@ -235,8 +236,7 @@ static void check_name(arena *a, const tp_module *m, const char *name) {
 
 static void translate_kernel(arena *a, void *context) {
     building *b = context;
-    const msl_source source = as_msl(&b->module->source);
-    build_translated(a, b->kernel, &source, b->constants, b->constant_count);
+    build_translated(a, b->kernel, b->module->unit, b->constants, b->constant_count);
 }
 
 static void load_described(arena *a, building *b) {

@@ -56,9 +56,9 @@ static void load(arena *a, void *context) {
     if (load_compiled(k->device, from->bytes, entry, &k->function)) arena_escape(a);
 }
 
-void build_translated(arena *a, tp_native_kernel *k, const msl_source *source,
-                      const tp_arg *constants, int count) {
-    keeping job = {.kernel = k, .unit = msl_read(a, source)};
+void build_translated(arena *a, tp_native_kernel *k, const msl_unit *read, const tp_arg *constants,
+                      int count) {
+    keeping job = {.kernel = k, .unit = msl_copy(a, read)};
     job.code = msl_translate(job.unit, msl_find_kernel(job.unit, k->name), constants, count,
                              target_of(k->device->backend));
     if (compile_cached(

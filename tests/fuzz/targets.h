@@ -88,7 +88,7 @@ static const char *fuzz_tile(const char *bytes, size_t size) {
 }
 
 static void translate_one(arena *a, void *source) {
-    msl_unit *unit = msl_read(a, source);
+    msl_unit *unit = msl_copy(a, msl_read(a, source));
     tp_arg constants[8];
     int count = 0;
     for (; count < COUNT(constants) && msl_constant_name(unit, count); count++)

@@ -1,6 +1,7 @@
 """Metal's language: kernels, their arguments, grids, lanes and mistakes."""
 
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -209,6 +210,22 @@ def test_includes_defines_and_a_changed_header(device, put, tmp_path):
         y = put([0], i32)
         tp.compile(text, "msl", device, {"M": 10}, [tmp_path]).kernel("k").launch(y, threads=1)
         assert int(y) == 10 + n
+
+
+def test_a_module_keeps_its_headers_and_serves_threads(device, put, tmp_path):
+    (tmp_path / "n.h").write_text("constant int n [[function_constant(0)]];")
+    text = '#include "n.h"\nkernel void k(device int *y) { *y = int2(n, 7).yx.y; }'
+    module = tp.compile(text, "msl", device, include_dirs=[tmp_path])
+    (tmp_path / "n.h").unlink()
+    with ThreadPoolExecutor(3) as pool:
+        kernels = list(pool.map(lambda n: module.kernel("k", {"n": n}), (1, 2, 1)))
+    with pytest.raises((ValueError, tp.CompileError), match="`n`"):
+        module.kernel("k")
+    del module
+    results = [put([0], i32) for _ in kernels]
+    for kernel, y in zip(kernels, results, strict=True):
+        kernel.launch(y, threads=1)
+    assert list(map(int, results)) == [1, 2, 1]
 
 
 def test_inline_bytes_local_memory_and_a_changed_batch(build, device, put):
