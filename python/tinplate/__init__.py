@@ -9,6 +9,7 @@ from numpy import (
 from . import _core, _dtypes, fft, lib, linalg, random
 from ._array import API_VERSIONS as _API_VERSIONS
 from ._array import Array
+from ._binning import *
 from ._convert import *
 from ._core import CompileError, DeviceError, Error, eval
 from ._creation import *
@@ -21,6 +22,7 @@ from ._native import Local, Module, NativeKernel, compile, load_module
 from ._products import *
 from ._queue import Commands, Event, Queue, Timer
 from ._reductions import *
+from ._sampled import *
 from ._searching import *
 from ._stream import Sink, Stream, Turn
 from ._types import *

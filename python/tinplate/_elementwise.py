@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from numpy.typing import DTypeLike
@@ -10,7 +11,7 @@ from numpy.typing import DTypeLike
 from . import _core, _ufuncs
 from ._arguments import ArrayLike, delivered, is_array, kind_of
 from ._convert import beside
-from ._types import finfo
+from ._types import finfo, result_type
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "allclose", "angle", "around", "array_equal", "clip", "conj", "conjugate", "deg2rad", "degrees",
     "divmod", "exp2", "fmax", "fmin", "fmod", "imag", "isclose", "isneginf", "isposinf",
-    "nan_to_num", "rad2deg", "radians", "real", "round", "where",
+    "nan_to_num", "rad2deg", "radians", "real", "round", "select", "where",
 ]  # fmt: skip
 
 
@@ -59,6 +60,24 @@ def where(condition: ArrayLike, x1: Any = None, x2: Any = None, /) -> Array | tu
     if x1 is None and x2 is None:
         return tuple(_core.nonzero(condition))
     return _core.where(condition, x1, x2)
+
+
+def select(
+    condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], /, default: ArrayLike = 0
+) -> Array:
+    """For each element, the choice of the first condition that holds there, or else `default`."""
+    if not 0 < len(condlist) == len(choicelist):
+        raise ValueError(f"select has {len(condlist)} conditions and {len(choicelist)} choices")
+    partner = next(filter(is_array, (*condlist, *choicelist, default)), None)
+    *choices, last = (
+        x if type(x) in (bool, int, float, complex) else beside(x, partner)
+        for x in (*choicelist, default)
+    )
+    dtype = result_type(beside(False, partner), *choices, last)
+    result = beside(last, partner).astype(dtype, copy=False)
+    for condition, choice in zip(reversed(condlist), reversed(choices), strict=True):
+        result = _core.where(condition, choice, result)
+    return result
 
 
 def clip(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike
 
-from . import _core
+from . import _core, _ufuncs
 from ._arguments import ArrayLike, Shape, as_tuple, delivered
 from ._convert import beside, together
 
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = [
-    "dot", "einsum", "inner", "kron", "matmul", "outer", "tensordot", "trace", "vdot", "vecdot",
+    "corrcoef", "cov", "dot", "einsum", "inner", "kron", "matmul", "outer", "tensordot", "trace",
+    "vdot", "vecdot",
 ]  # fmt: skip
 
 _PRECISIONS = ("default", "float32", "tf32")  # in the order of tp_precision
@@ -90,6 +91,46 @@ def trace(
 ) -> Array:
     """The sum of a diagonal."""
     return _core.diagonal(x, offset, axis1, axis2).sum(-1, dtype)
+
+
+def cov(
+    m: ArrayLike,
+    /,
+    y: ArrayLike | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """The covariances of the rows of m and y, or without `rowvar` of their columns."""
+    parts = together([m] if y is None else [m, y])
+    if any(x.ndim > 2 for x in parts):
+        raise ValueError(f"cov takes vectors and matrices, not {[x.shape for x in parts]}")
+    rows = [x.reshape(1, -1) if x.ndim < 2 else x if rowvar else x.T for x in parts]
+    x = rows[0] if y is None else _core.concat(rows, 0)
+    wide = x.device._default_complex if x.dtype.kind == "c" else x.device._default_float
+    x = x.astype(wide if dtype is None else dtype, copy=False)
+    centred = x - x.mean(1, keepdims=True)
+    freedom = x.shape[1] - ((not bias) if ddof is None else ddof)
+    return (centred @ centred.T.conj() / max(freedom, 0)).squeeze()
+
+
+def corrcoef(
+    x: ArrayLike,
+    /,
+    y: ArrayLike | None = None,
+    rowvar: bool = True,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """Pearson's correlations of the same rows or columns as `cov` takes."""
+    c = cov(x, y, rowvar, dtype=dtype)
+    if not c.ndim:
+        return c / c
+    spread = _ufuncs.sqrt(c.diagonal().real)
+    r = c / spread / spread[:, None]
+    return r if r.dtype.kind == "c" else r.clip(-1, 1)
 
 
 def einsum(

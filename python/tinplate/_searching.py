@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = [
-    "add_at", "argpartition", "argsort", "argwhere", "bincount", "compress", "flatnonzero",
-    "interp", "intersect1d", "isin", "lexsort", "nonzero", "partition", "put_along_axis",
-    "ravel_multi_index", "searchsorted", "setdiff1d", "sort", "take", "take_along_axis", "union1d",
-    "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unravel_index",
+    "add_at", "argpartition", "argsort", "argwhere", "compress", "flatnonzero", "intersect1d",
+    "isin", "lexsort", "nonzero", "partition", "put_along_axis", "ravel_multi_index",
+    "searchsorted", "setdiff1d", "sort", "take", "take_along_axis", "union1d", "unique",
+    "unique_all", "unique_counts", "unique_inverse", "unique_values", "unravel_index",
 ]  # fmt: skip
 
 
@@ -105,31 +105,6 @@ def ravel_multi_index(multi_index: Sequence[ArrayLike], dims: Shape) -> Array:
     return beside(flat)
 
 
-def interp(
-    x: ArrayLike,
-    /,
-    xp: ArrayLike,
-    fp: ArrayLike,
-    left: ArrayLike | None = None,
-    right: ArrayLike | None = None,
-) -> Array:
-    """The values at x of straight lines through the points (xp, fp), with xp ascending."""
-    x, knots, values = together((x, xp, fp))
-    if knots.ndim != 1 or knots.shape != values.shape or not knots.size:
-        raise ValueError(
-            f"interp takes two vectors of one length, not {knots.shape}, {values.shape}"
-        )
-    real = x.device._default_float
-    x, knots = x.astype(real), knots.astype(real)
-    values = values.astype(x.device._default_complex if values.dtype.kind == "c" else real)
-    after = searchsorted(knots, x, side="right")
-    low, high = (after - 1).clip(min=0), after.clip(max=knots.size - 1)
-    slope = (values[high] - values[low]) / (knots[high] - knots[low])
-    inside = _core.where(x == knots[low], values[low], values[low] + slope * (x - knots[low]))
-    inside = _core.where(x < knots[0], values[0] if left is None else left, inside)
-    return _core.where(x > knots[-1], values[-1] if right is None else right, inside)
-
-
 def sort(
     x: ArrayLike,
     /,
@@ -190,11 +165,6 @@ def isin(
     """Whether each of x1 is among x2."""
     found = _core.isin(x1, x2)
     return ~found if invert else found
-
-
-def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Array:
-    """How often each integer from 0 occurs, or the sum of its weights."""
-    return _core.bincount(x, 1 if weights is None else beside(weights, x), minlength)
 
 
 def unique(

@@ -218,7 +218,7 @@ def test_a_module_keeps_its_headers_and_serves_threads(device, put, tmp_path):
     module = tp.compile(text, "msl", device, include_dirs=[tmp_path])
     (tmp_path / "n.h").unlink()
     with ThreadPoolExecutor(3) as pool:
-        kernels = list(pool.map(lambda n: module.kernel("k", {"n": n}), (1, 2, 1)))
+        kernels = list(pool.map(module.kernel, "kkk", [{"n": n} for n in (1, 2, 1)]))
     with pytest.raises((ValueError, tp.CompileError), match="`n`"):
         module.kernel("k")
     del module

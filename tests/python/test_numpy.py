@@ -38,6 +38,14 @@ xp.take_along_axis(x, k, 1), xp.compress(v > 0, x, 1), xp.argwhere(x), xp.where(
 xp.unravel_index(xp.argmax(x), x.shape), xp.flatnonzero(k), xp.lexsort((x[0], k[0]))
 xp.ravel_multi_index((k, k[0], 70), (4, 5, 99)), xp.interp(g, [-3, 0, 0.5, 2], v[:4], right=9)
 xp.bincount(k[0], minlength=9), xp.bincount(k[0], v), xp.unique(k, return_counts=True)
+xp.histogram(x), xp.histogram(k, 4, (1, 2), weights=x), xp.histogram(g, [-9, 0, 1], density=True)
+xp.histogram(x[:0], 2), xp.histogram(0 * v), xp.histogram(x, 3, weights=x * x, density=True)
+xp.digitize(g, [-1, 2]), xp.digitize(k, [2, 1], True), xp.digitize(x, [0, 0, 3], right=True)
+xp.select([x > 1, v < 0], [g, 7]), xp.select([k == 1, k < 3], [1, 2], -1), xp.select([x > 0], [k])
+xp.gradient(g), xp.gradient(k, 2, [0, 1, 3, 4, 8, 9], edge_order=2), xp.gradient(x[:2], 0.5, axis=0)
+xp.trapezoid(x), xp.trapezoid(x, v), xp.trapezoid(k, x, axis=0), xp.trapezoid(v, dx=0.5)
+[f(*p, m) for f in (xp.convolve, xp.correlate) for p in ((v, k[0, :4]), (v[:2], v + 1j)) for m in modes]
+xp.cov(x), xp.cov(v), xp.cov(x, k, False, True), xp.cov(x + 1j * k, ddof=2), xp.corrcoef(x, v)
 xp.union1d(v, k), xp.intersect1d(x, k), xp.setdiff1d(x, k), xp.isin(x, [1, 2], invert=True)
 xp.clip(x, -1, v), x.clip(max=1), xp.clip(k, -999, 2), xp.round(x / 7, 2), xp.round(k * 17, -1)
 xp.nan_to_num(g / 0), xp.isclose(g, x, equal_nan=True), xp.fmax(g, v), xp.fmin(v, g)
@@ -66,9 +74,13 @@ def test_as_numpy(put, rng, expression):
     g = np.where(np.arange(24).reshape(4, 6) % 5, x, np.nan)
     g[:, 2] = np.nan
     hosts = {"x": x, "v": sample(rng, 6, f32), "k": k, "g": g}
-    want = eval(expression, {"xp": np} | {name: a.copy() for name, a in hosts.items()})
+
+    def result(xp, place):
+        names = {"xp": xp, "modes": ("valid", "same", "full")}
+        return eval(expression, names | {name: place(a) for name, a in hosts.items()})
+
     for xp in (tp, np):
-        compare(eval(expression, {"xp": xp} | {name: put(a) for name, a in hosts.items()}), want)
+        compare(result(xp, put), result(np, np.copy))
 
 
 def test_sequences(device):
@@ -132,6 +144,14 @@ def test_the_stub_lists_every_elementwise_function():
         ("from 0 to 1", lambda x: tp.quantile(x, 2)),
         ("does not fit", lambda x: tp.lib.stride_tricks.sliding_window_view(x, 4, 1)),
         ("out of range", lambda x: tp.bincount(-x[0])),
+        ("only rise", lambda x: tp.digitize(x, [0, 2, 1])),
+        ("the rule 'auto'", lambda x: tp.histogram(x, "auto")),
+        ("not finite", lambda x: tp.histogram(x / 0)),
+        ("weights of shape", lambda x: tp.histogram(x, weights=x.T)),
+        ("1 conditions and 2", lambda x: tp.select([x > 0], [1, 2])),
+        ("more than 2", lambda x: tp.gradient(x, edge_order=2)),
+        ("coordinates", lambda x: tp.gradient(x[0], [1, 2])),
+        ("takes vectors", lambda x: tp.convolve(x, x[0])),
         ("sizes 3 and 2", lambda x: tp.einsum("ij,jk", x, x)),
         ("do not match", lambda x: tp.einsum("ij", x, x)),
         ("do not match", lambda x: tp.einsum("ij,ij", x)),
