@@ -8,6 +8,8 @@
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
+enum { CACHE_LINE = 64 };
+
 // Holds every i64 and every u64.
 __extension__ typedef __int128 int128;
 

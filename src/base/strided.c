@@ -59,7 +59,8 @@ DEFINE_TRANSPOSE(uint32_t)
 DEFINE_TRANSPOSE(uint64_t)
 
 // The source runs along `read` and the destination along `written`.
-static void transpose(char *to, const char *from, int element, copy_axis read, copy_axis written) {
+static void transpose_block(char *to, const char *from, int element, copy_axis read,
+                            copy_axis written) {
 #define STRIP(T) \
     transpose_##T((T *)to, read.to_step, (const T *)from, written.from_step, read.count)
     for (int64_t left = written.count; left > 0;) {
@@ -72,6 +73,25 @@ static void transpose(char *to, const char *from, int element, copy_axis read, c
         from += done * written.from_step * element;
         left -= done;
     }
+}
+
+// Unless a side is short, it goes by blocks with a cache line on each side, so that it visits each
+// line once. The processor cannot foresee such reads, so each block asks for the one below it.
+static void transpose(char *to, const char *from, int element, copy_axis read, copy_axis written) {
+    int64_t side = CACHE_LINE / element, step = written.from_step * element;
+    if (min64(read.count, written.count) <= 2 * side) {
+        transpose_block(to, from, element, read, written);
+        return;
+    }
+    for (int64_t j = 0; j < written.count; j += side)
+        for (int64_t i = 0; i < read.count; i += side) {
+            const char *block = from + j * step + i * element;
+            for (int64_t row = side; row < 2 * side; row++)
+                __builtin_prefetch(block + row * step, 0, 2);
+            transpose_block(to + (i * read.to_step + j) * element, block, element,
+                            (copy_axis){min64(side, read.count - i), read.to_step, 1},
+                            (copy_axis){min64(side, written.count - j), 1, written.from_step});
+        }
 }
 
 void strided_copy(void *to, const void *from, int element, int rank, const copy_axis *axes) {

@@ -63,6 +63,24 @@ def test_results_that_the_cpu_streams_past_its_caches(rng, dtype, columns):
     assert np.array_equal(tp.to_numpy(y), np.pad(host + 1, [(0, 0), (1, 1)]))
     got = x.max(axis=1, keepdims=True) - x
     assert np.array_equal(tp.to_numpy(got), host.max(axis=1, keepdims=True) - host)
+    assert np.array_equal(tp.to_numpy(tp.ascontiguousarray(x.T)), host.T)
+
+
+@pytest.mark.parametrize("dtype", [u8, np.int16, f32, f64])
+@pytest.mark.parametrize("shape", [(129, 203), (255, 33), (17, 256)])
+def test_the_cpu_transposes_whole_blocks_and_ragged_ones(rng, dtype, shape):
+    copy = tp.kernel(
+        """kernel copy<T>(x: T[m, n], inout y: T[m, n]) grid(1) {
+            store(y[0 +: 256, 0 +: 256], load(x[0 +: 256, 0 +: 256]));
+        }"""
+    )
+    host = rng.integers(1, 250, shape).astype(dtype)
+    rows, columns = shape
+    for turn_source in (True, False):
+        x = tp.asarray(host.T.copy() if turn_source else host, device="cpu")
+        y = tp.zeros((rows, columns) if turn_source else (columns, rows), dtype, device="cpu")
+        copy(*((x.T, y) if turn_source else (x, y.T)))
+        assert_same(y, host if turn_source else host.T)
 
 
 def launches_for(job, *arrays):

@@ -3,19 +3,19 @@
 #include <string.h>
 
 // Sizes of tiles, as powers of two, for elements of 4 bytes. They come from bench/ on an H100 and
-// on a Zen 4 CPU.
+// on Zen 4 and Xeon CPUs.
 typedef struct tiling {
     int map;         // elementwise work
-    int square;      // each side, where tensors disagree about the fast axis
+    int wide, tall;  // where tensors disagree about the fast axis: the output's, and the other
     int reduce;      // an accumulator, which must stay in registers
     int row, column; // its fast side, when it has another and that side is reduced; or kept
     int resident;    // the longest row that stays in one tile between reductions
 } tiling;
 
 static const tiling gpu_tiling = {
-    .map = 10, .square = 6, .reduce = 12, .row = 12, .column = 8, .resident = 14};
+    .map = 10, .wide = 6, .tall = 6, .reduce = 12, .row = 12, .column = 8, .resident = 14};
 static const tiling cpu_tiling = {
-    .map = 11, .square = 7, .reduce = 8, .row = 6, .column = 7, .resident = 15};
+    .map = 11, .wide = 7, .tall = 8, .reduce = 8, .row = 6, .column = 7, .resident = 15};
 
 // More trips than this would let a sum's error grow like a sequence's, not a tree's.
 enum { MOST_TRIPS = 256, LONG_ROW_BITS = 9, SMALL_WORK = 1 << 15, CPU_PROGRAMS = 16 };
@@ -190,8 +190,8 @@ static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
     int inner = fastest_axis(p, leader, -1, 1), outer = p->reduced ? -1 : crossing_axis(p, inner);
     int total = p->reduced ? sizes->reduce - (widest == 8) : sizes->map + (widest < 4), bits;
     if (outer >= 0) {
-        total = 2 * sizes->square - (widest == 8);
-        bits = covering(p, inner, total - covering(p, outer, sizes->square));
+        total = sizes->wide + sizes->tall - (widest == 8);
+        bits = covering(p, inner, total - covering(p, outer, sizes->tall));
     } else if (is_reduced(p, inner) && has_phases(p, c)) {
         bits = covering(p, inner, 63);
         if (bits > sizes->resident - (widest == 8)) bits = (int)max64(total, LONG_ROW_BITS);

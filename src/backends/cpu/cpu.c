@@ -14,7 +14,7 @@
 #include <sys/mman.h>
 
 // A thread takes programs in pieces of about this cost, which is some tens of microseconds.
-enum { PIECE_COST = 1 << 18, HUGE_PAGE = 2 << 20, CACHE_LINE = 64 };
+enum { PIECE_COST = 1 << 18, HUGE_PAGE = 2 << 20 };
 
 typedef struct cpu {
     char *scratch;

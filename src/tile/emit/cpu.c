@@ -6,8 +6,8 @@
 #include "tile/emit/cpu_plan.h"
 #include "tile/emit/printer.h"
 
-// How far ahead a span is fetched.
-enum { FETCHED_BYTES = 16384 };
+// How far ahead a span is fetched, and the ends of a streamed one's rows.
+enum { FETCHED_BYTES = 16384, FETCHED_ROWS = 8 };
 
 typedef struct emitter {
     printer printer;
@@ -91,17 +91,16 @@ static void finish_loop(emitter *e, int v, const char *statement) {
     OUT(e, "}");
 }
 
-static void inner_loop(emitter *e, int v, int axis, const char *first, const char *end,
-                       const char *statement) {
+static void inner_loop(emitter *e, int v, int axis, const char *count, const char *statement) {
     OUT(e, "INDEPENDENT");
-    OUT(e, "for (int i%d = %s; i%d < %s; i%d++) {", axis, first, axis, end, axis);
+    OUT(e, "for (int i%d = 0; i%d < %s; i%d++) {", axis, axis, count, axis);
     finish_loop(e, v, statement);
 }
 
 // The strip from `done` on. Counting from 0 shows the compiler that it is whole vectors.
-static void strip_loop(emitter *e, int v, int axis, const char *statement) {
+static void strip_loop(emitter *e, int v, int axis, const char *count, const char *statement) {
     OUT(e, "INDEPENDENT");
-    OUT(e, "for (int lane = 0; lane < %d; lane++) {", STRIP);
+    OUT(e, "for (int lane = 0; lane < %s; lane++) {", count);
     OUT(e, "const int i%d = done + lane;", axis);
     finish_loop(e, v, statement);
 }
@@ -124,24 +123,31 @@ static void fetch_strip(emitter *e, int v) {
 static void fetching_loop(emitter *e, int v, int axis, const char *count, const char *statement) {
     OUT(e, "for (int done = 0; done < %s; done += %d) {", count, STRIP);
     fetch_strip(e, v);
-    strip_loop(e, v, axis, statement);
+    strip_loop(e, v, axis, STR(e, "%d", STRIP), statement);
     OUT(e, "}");
 }
 
-// Streams a row's whole strips from its first cache line on. One plain loop takes both its ends.
-static void streaming_loop(emitter *e, int v, int axis, const char *count, const char *statement) {
-    OUT(e, "for (int i%d = 0, done = 0, ends = 2; ends--;) {", axis);
-    OUT(e, "%s *const row = &%s;", type_of(e, v), in_memory(e, v, in_order));
-    OUT(e, "const int head = -(u64)row %% 64 / sizeof *row;");
-    OUT(e, "const int until = ends && v%d_fits && head < %s ? head : %s;", v, count, count);
-    inner_loop(e, v, axis, "done", "until", statement);
-    OUT(e, "for (done = until; done + %d <= %s && (u64)(row + done) %% 64 == 0; done += %d) {",
-        STRIP, count, STRIP);
+// Computes a row in strips that start on cache lines, and streams them. Its ends are shorter.
+static void streaming_loop(emitter *e, int v, int axis, const char *count) {
+    const char *value = element(e, e->k->code[v].args[0], in_order), *type = type_of(e, v);
+    OUT(e, "{");
+    OUT(e, "const int i%d = 0;", axis);
+    OUT(e, "%s *const row = &%s;", type, in_memory(e, v, in_order));
+    if (axis)
+        OUT(e, "fetch_ends(row, %d * %s * sizeof *row, %s * sizeof *row);", FETCHED_ROWS,
+            step_of(e, v, axis - 1), count);
+    OUT(e, "for (int done = 0, size; done < %s; done += size) {", count);
+    OUT(e, "_Alignas(64) %s strip[%d];", type, STRIP);
+    OUT(e, "if (%s - done >= %d && (u64)(row + done) %% 64 == 0) {", count, STRIP);
+    OUT(e, "size = %d;", STRIP);
     fetch_strip(e, v);
-    OUT(e, "_Alignas(64) %s strip[%d];", type_of(e, v), STRIP);
-    strip_loop(e, v, axis,
-               STR(e, "strip[lane] = %s;", element(e, e->k->code[v].args[0], in_order)));
+    strip_loop(e, v, axis, STR(e, "%d", STRIP), STR(e, "strip[lane] = %s;", value));
     OUT(e, "stream(row + done, strip, sizeof strip);");
+    OUT(e, "} else {");
+    OUT(e, "size = end_length(row + done, sizeof *row, %s - done);", count);
+    strip_loop(e, v, axis, "size", STR(e, "strip[lane] = %s;", value));
+    OUT(e, "stream_end(row + done, strip, size * sizeof *row);");
+    OUT(e, "}");
     OUT(e, "}");
     OUT(e, "}");
     e->streams = true;
@@ -158,11 +164,11 @@ static void loop_over(emitter *e, int v, ir_shape shape, const char *statement) 
         OUT(e, "for (int i%d = 0; i%d < %s; i%d++) {", axis, axis, loop_count(e, v, shape, axis),
             axis);
     if (e->plan.values[v].streamed) {
-        streaming_loop(e, v, last, count, statement);
+        streaming_loop(e, v, last, count);
     } else if (e->plan.values[v].first_fetched >= 0) {
         fetching_loop(e, v, last, count, statement);
     } else {
-        inner_loop(e, v, last, "0", count, statement);
+        inner_loop(e, v, last, count, statement);
     }
     for (int axis = 0; axis < last; axis++) OUT(e, "}");
 }

@@ -56,6 +56,26 @@ INLINE void stream(void *to, const void *from, int bytes) {
     }
 }
 
+// How many of `left` elements make up a row's end: those before the next cache line, or else all.
+INLINE int end_length(const void *at, int element, int left) {
+    int head = (int)((-(u64)at % 64 + element - 1) / element);
+    return head && head < left ? head : left;
+}
+
+// Streams the whole cache lines of a row's end, and copies the rest.
+INLINE void stream_end(void *to, const void *from, int bytes) {
+    int whole = (u64)to % 64 ? 0 : bytes & -64;
+    stream(to, from, whole);
+    __builtin_memcpy((char *)to + whole, (const char *)from + whole, bytes - whole);
+}
+
+// Asks for the cache lines that a row, `offset` bytes on, fills only in part.
+INLINE void fetch_ends(const void *row, u64 offset, u64 bytes) {
+    u64 first = (u64)row + offset, end = first + bytes;
+    if (first % 64) __builtin_prefetch((void *)first, 1); // NOLINT(performance-no-int-to-ptr)
+    if (end % 64) __builtin_prefetch((void *)end, 1);     // NOLINT(performance-no-int-to-ptr)
+}
+
 // Where a span will be some visits from now, if it goes on moving as it just has.
 typedef struct forecast {
     u64 last, next;
