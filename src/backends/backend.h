@@ -63,7 +63,9 @@ typedef struct loadable {
     size_t code_size;
     const parameter *parameters; // they outlive the function
     int parameter_count;
-    bool waits_itself;                     // for earlier work, so it may be started early
+    bool waits_itself;     // for earlier work, so it may be started early
+    const tile_box *boxes; // on CUDA, a map for each follows the parameters
+    int box_count;
     size_t scratch;                        // for each CPU thread
     const struct interpreter *interpreter; // on the CPU, in place of code
 } loadable;

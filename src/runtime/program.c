@@ -18,7 +18,7 @@ enum { CACHED_BYTES = 32 << 20 };
 
 typedef struct executable {
     void *function;
-    tile_code code; // without its text
+    tile_code code; // without its text and boxes
 } executable;
 
 typedef struct program {
@@ -38,6 +38,15 @@ typedef struct key {
     char rest[sizeof(int64_t) * MAX_STATICS + sizeof(ir_traits) * MAX_TENSORS];
 } key;
 
+// Runs that start within a 32-byte sector make the copy engine slower than the threads' own copies.
+static bool suits_boxes(int rank, const int64_t *shape, const int64_t *strides, int64_t starts) {
+    for (int axis = 0; axis < rank; axis++)
+        if (shape[axis] < 1 || shape[axis] > 1 << BOX_EXTENT_BITS ||
+            (shape[axis] > 1 && (strides[axis] < 1 || strides[axis] >> BOX_STRIDE_BITS)))
+            return false;
+    return rank <= BOX_RANK && starts % 16 == 0;
+}
+
 ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset,
                       const tile_target *target) {
     const int64_t *shape = &b->words[tensor->slot], *strides = shape + tensor->rank;
@@ -55,7 +64,13 @@ ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset,
     int64_t vector = 16 / dtype_bytes(b->dtypes[tensor->tensor]) - 1;
     for (int axis = 0; axis < tensor->rank; axis++)
         if (axis != unit && shape[axis] > 1) offset |= strides[axis];
-    return (ir_traits){(int8_t)unit, !(offset & vector), !((offset | shape[unit]) & vector), false};
+    bool whole = !((offset | shape[unit]) & vector);
+    return (ir_traits){.unit_axis = (int8_t)unit,
+                       .aligned = !(offset & vector),
+                       .whole = whole,
+                       .boxable = whole && target->cores == CORES_FOR_TEAMS &&
+                                  is_half(b->dtypes[tensor->tensor]) &&
+                                  suits_boxes(tensor->rank, shape, strides, offset)};
 }
 
 int find_extent_bits(const binding *b) {
@@ -144,14 +159,17 @@ static void build(arena *a, void *context) {
                        &(kernel_source){.text = code->text, .file = "tile", .generated = true},
                        &bytes))
         arena_escape(a);
-    code->text = NULL;
     loadable kernel = {.symbol = TILE_ENTRY,
                        .parameters = p->parameters,
                        .parameter_count = ir.tensor_count + 1,
                        .waits_itself = code->waits_itself,
+                       .boxes = code->boxes,
+                       .box_count = code->box_count,
                        .scratch = code->scratch};
     tp_status status = load_compiled(p->device, bytes, kernel, &b->result.function);
     free(bytes.bytes);
+    code->text = NULL;
+    code->boxes = NULL;
     if (status) arena_escape(a);
 }
 

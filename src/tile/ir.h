@@ -83,6 +83,7 @@ typedef struct ir_traits {
     int8_t unit_axis; // an axis whose stride is 1, or -1
     bool aligned;     // every run along that axis starts at a multiple of 16 bytes
     bool whole;       // and its length is one too
+    bool boxable;     // and Hopper's copy engine can read it at full speed
     bool huge;        // on the CPU: it is written, and is larger than the caches
 } ir_traits;
 

@@ -94,9 +94,12 @@ def test_every_example_builds_for_every_back_end(cli, file):
 @pytest.mark.parametrize(
     "capability,words", [(75, 'MULTIPLY_BLOCK("f16'), (86, 'MULTIPLY_BLOCK("f16'), (90, "m64n")]
 )
-def test_half_products_build_for_each_kind_of_tensor_core(cli, monkeypatch, capability, words):
+@pytest.mark.parametrize("depth", [64, 56])  # the copy engine's loads, and the threads'
+def test_half_products_build_for_each_kind_of_tensor_core(
+    cli, monkeypatch, capability, words, depth
+):
     monkeypatch.setenv("TINPLATE_CUDA_CAPABILITY", str(capability))
-    kernel = [KERNELS / "attention.tile", "T=f16", "d=64", "BQ=64"]
+    kernel = [KERNELS / "attention.tile", "T=f16", f"d={depth}", "BQ=64"]
     assert words in cli("emit", *kernel, "--target", "cuda")
     assert "is fine" in cli("check", *kernel, "--backend", "cuda")
 

@@ -14,17 +14,20 @@ TILES = [(64, 16, 16), (64, 32, 32), (64, 64, 128), (128, 256, 64), (256, 128, 3
 @pytest.mark.parametrize("layout", ["nn", "nt", "tn", "tt"])
 def test_half_products_in_every_layout(put, rng, tile, layout):
     dtype = bfloat16 if layout == "tt" else f16
-    hosts = sample(rng, (264, 328), dtype) % 2, sample(rng, (328, 280), dtype) // 4
-    a, b = (
-        put(h) if way == "n" else put(h.T.copy()).T for h, way in zip(hosts, layout, strict=True)
-    )
-    got = example("matmul")(a, b, **dict(zip(("BM", "BN", "BK"), tile, strict=True)))
-    assert_same(got, (hosts[0].astype(f32) @ hosts[1].astype(f32)).astype(dtype))
+    for m, k, n in (264, 328, 280), (272, 336, 288):  # only the second suits Hopper's copy engine
+        hosts = sample(rng, (m, k), dtype) % 2, sample(rng, (k, n), dtype) // 4
+        a, b = (
+            put(h) if way == "n" else put(h.T.copy()).T
+            for h, way in zip(hosts, layout, strict=True)
+        )
+        got = example("matmul")(a, b, **dict(zip(("BM", "BN", "BK"), tile, strict=True)))
+        assert_same(got, (hosts[0].astype(f32) @ hosts[1].astype(f32)).astype(dtype))
 
 
-@pytest.mark.parametrize("k", [0, 8, 64, 136, 333])
-def test_short_and_ragged_inner_axes(put, rng, k):
-    a, b = sample(rng, (130, k), f16), sample(rng, (k, 72), f16)
+@pytest.mark.parametrize("k", [0, 8, 16, 64, 136, 144, 333])
+@pytest.mark.parametrize(("m", "n"), [(130, 72), (1, 16)])
+def test_short_and_ragged_inner_axes(put, rng, m, k, n):
+    a, b = sample(rng, (m, k), f16), sample(rng, (k, n), f16)
     assert_same(example("matmul")(put(a), put(b), BM=128, BK=64), a @ b)
 
 
@@ -52,6 +55,73 @@ def test_products_in_nested_loops_and_branches(put, rng):
         held = b[at : at + 64, :64]
         want += later @ held + later - (a @ b[:, at : at + 64]) % 3 @ held.T
     assert_same(kernel(put(a, f16), put(b, f16)), want)
+
+
+VIEWS = {
+    "plain": lambda xp, x: x,
+    "permuted": lambda xp, x: xp.permute_dims(xp.reshape(x, (80, 3, 2, 96)), (2, 1, 0, 3)),
+    "reversed": lambda xp, x: x[:, ::-1, ::-1],
+    "broadcast": lambda xp, x: xp.broadcast_to(x[:1, :, :1], x.shape),
+    "cut": lambda xp, x: x[:, 1:2, 3:, 16:64],
+    "windows": lambda xp, x: xp.lib.stride_tricks.sliding_window_view(
+        xp.reshape(x, (2, 3, -1)), 96, axis=2
+    )[:, :, :1200:16],
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_operands_of_any_view_read_as_zeros_outside_it(put, rng, view):
+    kernel = tp.kernel("""kernel k(x: f16[g, h, m, n], far: i64, out y: f32[h + 2, 64, 64])
+        grid(h + 2) {
+        let head = program_id(0) - 1;
+        var total = zeros(f32, 64, 64);
+        for p in range(-2, 5) {
+            let b = load(x[p & 1, head, i64(p == 1) * far + 24 +: 64, p * 32 + 16 +: 32]);
+            total += dot(load(x[1, head, -3 +: 64, p * 32 + 16 +: 32]), transpose(b));
+        }
+        store(y[head + 1, 0 +: 64, 0 +: 64], total);
+    }""")
+    host = sample(rng, (2, 3, 80, 96), f16)
+    x = np.pad(VIEWS[view](np, host).astype(f32), ((0, 0), (1, 1), (3, 64), (48, 160)))
+    spans = [(p & 1, slice(p * 32 + 64, p * 32 + 96)) for p in range(-2, 5) if p != 1]
+    want = sum(x[1, :, :64, at] @ x[which, :, 27:91, at].mT for which, at in spans)
+    for far in 1 << 32, -1 << 32:
+        assert_same(kernel(VIEWS[view](tp, put(host)), far), want)
+
+
+@pytest.mark.parametrize("batch", [(3,), (2, 1, 3), (2, 2, 2, 2)], ids=str)
+def test_a_product_of_any_rank_replays(device, put, rng, batch):
+    names, last = "".join(f"d{i}, " for i in range(len(batch))), [n - 1 for n in batch]
+    kernel = tp.kernel(f"""kernel k(x: f16[{names}m, n], inout y: f32[64, 64]) grid(1) {{
+        var total = load(y[0 +: 64, 0 +: 64]);
+        for p in range(0, n, 16) {{
+            let rows = load(x[{str(last)[1:-1]}, 0 +: 64, p +: 16]);
+            total += dot(rows, transpose(rows));
+        }}
+        store(y[0 +: 64, 0 +: 64], total);
+    }}""")
+    x, y = sample(rng, (*batch, 64, 112), f32), put(np.zeros((64, 64)), f32)
+    commands, queue = tp.Commands(device), tp.Queue(device)
+    commands.call(kernel, put(x, f16), y)
+    for _ in range(3):
+        queue.submit(commands)
+    assert_same(y, 3 * x[tuple(last)] @ x[tuple(last)].T)
+
+
+@pytest.mark.parametrize("dtype", ["f16", "f32", "i32", "i16", "i8"])
+@pytest.mark.parametrize("columns", [16, 64])
+def test_a_product_is_stored_in_any_type(put, rng, dtype, columns):
+    kernel = tp.kernel(f"""kernel k<const N>(
+        a: f16[m, 16], b: f16[16, n], out y: {dtype}[m, n], out turned: {dtype}[n, m]
+    ) grid(ceil_div(n, N)) {{
+        let at = program_id(0) * N;
+        let product = {dtype}(dot(load(a[0 +: 64, 0 +: 16]), load(b[0 +: 16, at +: N])));
+        store(y[0 +: 64, at +: N], product);
+        store(turned[at +: N, 0 +: 64], transpose(product));
+    }}""")
+    a, b = sample(rng, (50, 16), f16) % 2, sample(rng, (16, 88), f16) // 2
+    y, turned = kernel(put(a), put(b), N=columns)
+    assert y.tolist() == turned.T.tolist() == (a @ b).tolist()
 
 
 def awkward(name, rng, m, k, n):

@@ -4,6 +4,7 @@
 #define TP_BACKENDS_CUDA_API_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 // clang-format off
 #define CUDA_CONSTANTS(X)                                                 \
@@ -26,6 +27,11 @@
     X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                             \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                 \
     X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)           \
+    X(CU_TENSOR_MAP_DATA_TYPE_UINT16, 1) X(CU_TENSOR_MAP_SWIZZLE_32B, 1)  \
+    X(CU_TENSOR_MAP_SWIZZLE_64B, 2) X(CU_TENSOR_MAP_SWIZZLE_128B, 3)      \
+    X(CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                                   \
+    X(CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                              \
+    X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                               \
     X(CU_MEMHOSTALLOC_PORTABLE, 1)                                        \
     X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                                       \
     X(CU_STREAM_NON_BLOCKING, 1) X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                          \
@@ -43,7 +49,9 @@ enum { CUDA_CONSTANTS(X) };
 #undef X
 typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, nvrtcResult;
 typedef int cublasStatus_t, cublasOperation_t, cublasMath_t, cublasComputeType_t, cublasGemmAlgo_t, cudaDataType;
-typedef int CUstreamCaptureMode;
+typedef int CUstreamCaptureMode, CUtensorMapDataType, CUtensorMapInterleave, CUtensorMapSwizzle;
+typedef int CUtensorMapL2promotion, CUtensorMapFloatOOBfill;
+typedef struct CUtensorMap { _Alignas(128) uint64_t opaque[16]; } CUtensorMap;
 typedef void *CUgraph, *CUgraphExec;
 typedef unsigned long long CUdeviceptr;
 typedef void *CUcontext, *CUmodule, *CUfunction, *CUstream, *CUevent, *nvrtcProgram, *cublasHandle_t;
@@ -89,6 +97,10 @@ typedef struct launch_config {
     X(cuFuncGetAttribute, (int *, CUfunction_attribute, CUfunction))                         \
     X(cuFuncSetAttribute, (CUfunction, CUfunction_attribute, int))                           \
     X(cuLaunchKernelEx, (const CUlaunchConfig *, CUfunction, void **, void **))              \
+    X(cuTensorMapEncodeTiled,                                                                \
+      (CUtensorMap *, CUtensorMapDataType, uint32_t, void *, const uint64_t *,               \
+       const uint64_t *, const uint32_t *, const uint32_t *, CUtensorMapInterleave,          \
+       CUtensorMapSwizzle, CUtensorMapL2promotion, CUtensorMapFloatOOBfill))                 \
     X(cuStreamCreate, (CUstream *, unsigned))                                                \
     X(cuStreamWaitEvent, (CUstream, CUevent, unsigned))                                      \
     X(cuStreamBeginCapture_v2, (CUstream, CUstreamCaptureMode))                              \

@@ -13,6 +13,8 @@ typedef struct gpu_function {
     int parameter_count;
     int most_threads, own_shared; // in a group
     bool waits_itself;
+    tile_box boxes[MOST_BOXES];
+    int box_count;
 } gpu_function;
 
 // ---- Memory and kernels ----
@@ -56,7 +58,9 @@ static tp_status load(void *device, const loadable *kernel, void **function) {
     if (!f) return failure();
     *f = (gpu_function){.parameters = kernel->parameters,
                         .parameter_count = kernel->parameter_count,
-                        .waits_itself = kernel->waits_itself};
+                        .waits_itself = kernel->waits_itself,
+                        .box_count = kernel->box_count};
+    for (int i = 0; i < f->box_count; i++) f->boxes[i] = kernel->boxes[i];
     CUcontext before = enter(g);
     CUresult result = cu.cuModuleLoadData(&f->module, kernel->code);
     if (!result) result = cu.cuModuleGetFunction(&f->function, f->module, kernel->symbol);
@@ -85,6 +89,24 @@ static tp_status open_stream(gpu *g, unsigned flags, CUstream *stream) {
 // share with us, and free it, without a word.
 static tp_status open_queue(void *device, void **queue) { return open_stream(device, 0, queue); }
 
+static CUresult map_tensor(const tile_box *box, void *address, const int64_t *words,
+                           CUtensorMap *map) {
+    const int64_t *shape = words + box->slot, *steps = shape + box->rank;
+    uint64_t sizes[BOX_RANK], strides[BOX_RANK];
+    for (int i = 0; i < box->rank; i++) {
+        sizes[i] = (uint64_t)shape[box->axes[i]];
+        strides[i] = sizes[i] > 1 ? 2 * (uint64_t)steps[box->axes[i]] : 16;
+    }
+    return cu.cuTensorMapEncodeTiled(
+        map, CU_TENSOR_MAP_DATA_TYPE_UINT16, (uint32_t)box->rank, address, sizes, strides + 1,
+        (uint32_t[]){(uint32_t)box->columns, (uint32_t)box->rows, 1, 1, 1},
+        (uint32_t[]){1, 1, 1, 1, 1}, CU_TENSOR_MAP_INTERLEAVE_NONE,
+        box->columns == 16   ? CU_TENSOR_MAP_SWIZZLE_32B
+        : box->columns == 32 ? CU_TENSOR_MAP_SWIZZLE_64B
+                             : CU_TENSOR_MAP_SWIZZLE_128B,
+        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
 // A launch that need not wait for the one before costs the driver less, and leaves a shorter gap.
 // Graphs have had such launches only since CUDA 12.3, so they get plain ones.
 static CUresult launch(const gpu *g, CUstream stream, const command *c, void **addresses) {
@@ -92,6 +114,13 @@ static CUresult launch(const gpu *g, CUstream stream, const command *c, void **a
                                            {.allowed = 1}};
     const gpu_function *f = c->function;
     void *values[MAX_PARAMETERS];
+    CUtensorMap maps[MOST_BOXES];
+    for (int i = 0; i < f->box_count; i++) {
+        values[f->parameter_count + i] = &maps[i];
+        CUresult result =
+            map_tensor(&f->boxes[i], addresses[f->boxes[i].tensor], c->scalars, &maps[i]);
+        if (result) return result;
+    }
     const char *scalar = c->scalars;
     for (int i = 0; i < f->parameter_count; i++) {
         bool plain = f->parameters[i].kind == PLAIN_VALUE;

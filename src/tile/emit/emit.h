@@ -51,13 +51,25 @@ typedef struct tile_target {
     bool rejoins;   // each block of a kernel with tiles must end in a barrier
 } tile_target;
 
+// Hopper's copy engine moves a box of 2-byte elements to shared memory. It is told of the tensor by
+// a map, which each launch must make.
+enum { MOST_BOXES = 8, BOX_RANK = 5, BOX_EXTENT_BITS = 30, BOX_STRIDE_BITS = 39 };
+
+typedef struct tile_box {
+    int tensor, slot, rank;
+    int axes[BOX_RANK]; // the tensor's: along the box's rows, across them, and then the others
+    int columns, rows;
+} tile_box;
+
 typedef struct tile_code {
     const char *text;
     int threads;            // GPU: in a group
     int programs_per_group; // GPU: 1, or `threads` for a kernel with no tiles
     int local_bytes;        // GPU: shared memory that the launch must ask for
     bool waits_itself;      // GPU: for earlier work on its queue
-    size_t scratch;         // CPU: bytes that each thread needs
+    const tile_box *boxes;  // GPU: that it copies
+    int box_count;
+    size_t scratch; // CPU: bytes that each thread needs
 } tile_code;
 
 static inline int launch_words(const ir_kernel *k, const tile_target *target) {
@@ -66,7 +78,7 @@ static inline int launch_words(const ir_kernel *k, const tile_target *target) {
 }
 
 // The CPU's entry is a cpu_kernel. A GPU's takes a pointer for each tensor, then a struct of the
-// words, and numbers its groups along the first two axes of the launch.
+// words and any boxes' maps, and numbers its groups along the first two axes of the launch.
 tile_code emit_cpu(const ir_kernel *k);
 tile_code emit_gpu(const ir_kernel *k, const tile_target *target);
 

@@ -200,9 +200,12 @@ static void emit_header(gpu *g, int threads, bool waits_itself) {
                  t->written || waits_itself ? "" : "__restrict ",
                  dialect->takes_offsets ? "buffer" : "t", i);
     }
+    text_add(&parameters, "%s", dialect->parameter);
+    for (int i = 0; i < g->plan.matrices.box_count; i++)
+        text_add(&parameters, ", const __grid_constant__ tensor_map map%d", i);
     OUT(g, "typedef struct { i64 words[%d]; } launch;", launch_words(g->k, g->target));
     OUT(g, dialect->entry, threads);
-    OUT(g, TILE_ENTRY "(%s%s) {", text_chars(&parameters), dialect->parameter);
+    OUT(g, TILE_ENTRY "(%s) {", text_chars(&parameters));
     if (waits_itself) OUT(g, "AWAIT_EARLIER_KERNELS();");
     if (g->plan.matrices.shared_bytes) {
         OUT(g, "extern __shared__ ALIGNED(1024) char slot_bytes[];");
@@ -260,6 +263,7 @@ tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
     g->shared_limit = slot_bytes
                           ? (int)min64(target->shared_bytes, target->matrix_bytes - slot_bytes)
                           : target->shared_bytes;
+    prepare_boxes(g);
     for (int v = 0; v < k->count; v++) {
         if (k->code[v].op == IR_VAR && ir_bits(k, v)) declare_registers(g, v, g->plan.preferred[v]);
         if (k->code[v].op == IR_VAR && !ir_bits(k, v))
@@ -284,10 +288,13 @@ tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
     const gpu_dialect *dialect = target->dialect;
     const char *code =
         printer_finish(&g->printer, dialect->preludes,
-                       STR(g, "%s%s", embedded_gpu_h, slot_bytes ? embedded_cuda_matrix_h : ""));
+                       STR(g, "%s%s%s", embedded_gpu_h, slot_bytes ? embedded_cuda_matrix_h : "",
+                           g->boxes ? embedded_cuda_boxes_h : ""));
     return (tile_code){.text = dialect->translate ? dialect->translate(k->arena, code) : code,
                        .local_bytes = slot_bytes ? slot_bytes + g->shared_bytes : 0,
                        .threads = threads,
                        .waits_itself = waits_itself,
+                       .boxes = g->boxes,
+                       .box_count = g->plan.matrices.box_count,
                        .programs_per_group = g->plan.thread_bits ? 1 : threads};
 }

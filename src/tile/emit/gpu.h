@@ -23,6 +23,7 @@ typedef struct gpu {
     int trips;      // of the register loops that have been left rolled
     int first_busy; // the first product that the tensor cores may still be at work on, or 0
     int unfilled;   // 1 + the loop whose coming loads this trip has yet to start, or 0
+    tile_box *boxes;
 } gpu;
 
 #define OUT(g, ...) LINE(&(g)->printer, __VA_ARGS__)
@@ -59,6 +60,7 @@ void claim_shared(gpu *g, int v, const char *type, int bytes);
 void emit_instances(gpu *g, int v);
 // Prints what the tensor cores need at an instruction, and says whether that is all of it.
 bool emit_for_matrices(gpu *g, int v);
+void prepare_boxes(gpu *g); // at the kernel's start
 // Starts a load's background copy to shared memory, where `target` is register r's address.
 void emit_copy(gpu *g, int v, layout at, const char *target);
 void find_order_facts(gpu *g); // before any access

@@ -48,7 +48,54 @@ static bit_map conflict_free(layout from, layout to, int bits) {
     return map;
 }
 
+// Whether each bit that differs is a lane's in one layout, and a register's in the other. Only
+// CUDA's tensor cores give such layouts, and the elements then move in words.
+static bool can_trade(const gpu *g, int v, layout from, layout to) {
+    int bytes = bytes_of(g, v);
+    for (int i = 0; i < MAX_THREAD_BITS; i++)
+        if (from.thread[i] != to.thread[i] &&
+            (i >= g->target->lane_bits || from.thread[i] < 1 || to.thread[i] < 1 ||
+             !register_mask(from, to.thread[i]) || !register_mask(to, from.thread[i])))
+            return false;
+    return g->plan.matrices.shared_bytes && (bytes == 4 || (bytes == 2 && register_mask(from, 0)));
+}
+
+// For each such bit, two lanes swap half of their registers.
+static void trade(gpu *g, int v, layout from, layout to) {
+    int count = register_count(g, v, from), paired = bytes_of(g, v) == 2;
+    const char *type = paired ? "u32" : held_type(&g->printer, v),
+               *own = register_of(g, v, from, "r");
+    OUT(g, "%s held[%d];", type, count);
+    open_registers(g, count, (uint32_t)paired);
+    OUT(g, "held[r] = %s;",
+        paired ? STR(g, "pair(%s, %s)", own, register_of(g, v, from, "r + 1")) : own);
+    OUT(g, "}");
+    bit_map places = {{0}};
+    for (int bit = 0, r = 0; bit < ir_bits(g->k, v); bit++) {
+        if (!register_mask(to, bit)) continue;
+        int lane = 0;
+        while (lane < g->target->lane_bits && from.thread[lane] != bit) lane++;
+        bool moves = lane < g->target->lane_bits;
+        uint32_t other = places.masks[r++] = register_mask(from, moves ? to.thread[lane] : bit);
+        if (!moves) continue;
+        open_registers(g, count, other | (uint32_t)paired);
+        OUT(g, "const %s got = SHUFFLE(tid & %d ? held[r] : held[r + %u], %d);", type, 1 << lane,
+            other, 1 << lane);
+        OUT(g, "if (tid & %d) held[r] = got; else held[r + %u] = got;", 1 << lane, other);
+        OUT(g, "}");
+    }
+    if (paired) places.masks[0] = 0;
+    open_registers(g, count, 0);
+    OUT(g, "%s = held[%s]%s;", register_of(g, v, to, "r"), apply_bits(g, "r", places),
+        paired ? " >> r % 2 * 16" : "");
+    OUT(g, "}");
+}
+
 void emit_conversion(gpu *g, int v, layout from, layout to) {
+    if (can_trade(g, v, from, to)) {
+        trade(g, v, from, to);
+        return;
+    }
     int bits = ir_bits(g->k, v),
         fit = (int)min64(bits, floor_log2(g->shared_limit / bytes_of(g, v)));
     bit_map order = conflict_free(from, to, bits);

@@ -194,7 +194,9 @@ static void emit_span_loop(const access *a, int low, int bits) {
     open_registers(g, register_count(g, a->v, a->at),
                    ((1u << bits) - 1) * register_mask(a->at, low));
     if (a->target)
-        OUT(g, "if (%s1) start_copy(%s, &%s, %s);", a->owner, a->target, place, inside.chars);
+        OUT(g, "if (%s1) start_copy%s(%s, &%s, %s);", a->owner,
+            g->plan.matrices.facts[a->v].through_l1 ? "_through_l1" : "", a->target, place,
+            inside.chars);
     else if (bits)
         (dtype_bytes(a->in->dtype) << bits <= 4 ? emit_packed : emit_vector)(a, inside.chars, place,
                                                                              low, bits);

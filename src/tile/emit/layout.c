@@ -120,7 +120,7 @@ layout layout_for_copy(const gpu_plan *plan, ir_shape shape, int fast_axis) {
     return at;
 }
 
-// A product's rows come in half sectors, and joining those would cost more than it saves.
+// A product's rows come in half sectors, which `widened` joins for less than shared memory would.
 static bool is_coalesced(const planner *p, const ir_instr *access, layout at) {
     int axis = unit_axis(p->plan.k, access), low;
     if (axis < 0 || copy_bits(&p->plan, at)) return true;
@@ -132,6 +132,19 @@ static bool is_coalesced(const planner *p, const ir_instr *access, layout at) {
     int needed = (int)min64(run_bits - ceil_log2((uint64_t)dtype_bytes(access->dtype)),
                             access->shape.bits[axis]);
     return !(~(near >> low) & ((1u << needed) - 1));
+}
+
+// The cores leave each lane two neighbours in a row. For a store, lanes trade those for whole
+// vectors.
+static layout widened(const planner *p, const ir_instr *store, layout at) {
+    int low, vector = vector_bits(p->plan.k, p->dialect, store, &low);
+    if (low || vector < 2 || dtype_bytes(store->dtype) < 2 || at.thread[0] != 1 ||
+        at.thread[1] != 2)
+        return at;
+    int columns = store->shape.bits[unit_axis(p->plan.k, store)];
+    for (int lane = 0; lane + 1 < vector; lane++)
+        if (register_bits(at, columns) >> (3 + lane) & 1) at.thread[lane] = (int8_t)(3 + lane);
+    return at;
 }
 
 // ---- Forwards ----
@@ -193,6 +206,8 @@ static void find_preference(planner *p, int v) {
                 prefer(p, v, p->plan.preferred[arg], p->claims[arg]);
         }
         if (in->op == IR_LOAD) prefer(p, v, p->plan.preferred[v], BY_MEMORY);
+        if (in->op == IR_STORE && p->claims[v] == BY_CORES)
+            p->plan.preferred[v] = widened(p, in, p->plan.preferred[v]);
     }
 }
 

@@ -1,6 +1,5 @@
 #include "tile/emit/product.h"
 
-static const matrix_fact *fact_of(const gpu *g, int v) { return &g->plan.matrices.facts[v]; }
 static bool in_background(const gpu *g) { return g->target->cores == CORES_FOR_TEAMS; }
 
 int offset_of(matrix m, int axis, int at) {
@@ -41,6 +40,11 @@ static void publish(gpu *g) {
 
 static void start_copy(gpu *g, int load) {
     matrix m = matrix_in(g, load, load, 0);
+    int loop = fact_of(g, load)->loop;
+    if (loop >= 0 && fact_of(g, loop)->box_bytes) {
+        start_boxes(g, load, m);
+        return;
+    }
     layout at = layout_for_copy(&g->plan, m.shape, m.fast_axis);
     OUT(g, "{");
     emit_copy(g, load, at,
@@ -50,22 +54,25 @@ static void start_copy(gpu *g, int load) {
 }
 
 // Starts the loads of a later trip. Its counter, and all that follows from it, hide this trip's.
-static void fill_slots(gpu *g, int loop, const char *trip) {
+static void fill_slots(gpu *g, int loop, const char *trip, bool were_used) {
     const ir_kernel *k = g->k;
+    bool boxes = fact_of(g, loop)->box_bytes;
     int end = k->code[loop].partner;
     const char *type = held_type(&g->printer, k->code[loop].args[0]);
     bool *needed = ARENA_NEW(k->arena, bool, end);
     for (int v = loop; v < end; v++)
         if (fact_of(g, v)->loop == loop) mark_subscripts(k, v, loop, needed);
-    OUT(g, "if (%s < v%d) {", trip, k->code[loop].args[0]);
+    OUT(g, "if (%s%s < v%d) {", boxes ? "tid == 0 && " : "", trip, k->code[loop].args[0]);
+    if (boxes && were_used) await_warps(g, loop);
     OUT(g, "const %s later = %s;", type, trip);
     OUT(g, "const %s v%d = later;", type, loop);
+    if (boxes) expect_boxes(g, loop);
     for (int v = loop + 1; v < end; v++) {
         if (needed[v]) emit_instances(g, v);
         if (fact_of(g, v)->loop == loop) start_copy(g, v);
     }
     OUT(g, "}");
-    OUT(g, "END_COPIES();");
+    if (!boxes) OUT(g, "END_COPIES();");
 }
 
 // A running product still reads the last trip's slot.
@@ -76,7 +83,7 @@ static int trips_ahead(const gpu *g, int loop) {
 static void refill(gpu *g, int loop) {
     if (loop < 0 || g->unfilled != loop + 1) return;
     g->unfilled = 0;
-    fill_slots(g, loop, STR(g, "(i64)v%d + %d", loop, trips_ahead(g, loop)));
+    fill_slots(g, loop, STR(g, "(i64)v%d + %d", loop, trips_ahead(g, loop)), true);
 }
 
 // ---- Products ----
@@ -197,7 +204,8 @@ static void emit_product(gpu *g, int v) {
 static void open_loop(gpu *g, int loop) {
     const matrix_fact *fact = fact_of(g, loop);
     if (g->k->code[loop].block >= 0) barrier(g);
-    for (int trip = 0; trip < trips_ahead(g, loop); trip++) fill_slots(g, loop, STR(g, "%d", trip));
+    for (int trip = 0; trip < trips_ahead(g, loop); trip++)
+        fill_slots(g, loop, STR(g, "%d", trip), false);
     if (fact->running >= 0) {
         // Paths must not join while a product runs, or the assembler makes each one wait.
         OUT(g, "if (v%d > 0) {", g->k->code[loop].args[0]);
@@ -205,8 +213,12 @@ static void open_loop(gpu *g, int loop) {
     }
     OUT(g, "#pragma unroll 1");
     print_control(&g->printer, loop);
-    OUT(g, "AWAIT_COPIES(%d);", trips_ahead(g, loop) - 1);
-    publish(g);
+    if (fact->box_bytes) {
+        await_boxes(g, loop);
+    } else {
+        OUT(g, "AWAIT_COPIES(%d);", trips_ahead(g, loop) - 1);
+        publish(g);
+    }
     g->unfilled = loop + 1;
     if (!in_background(g)) refill(g, loop);
 }

@@ -2,7 +2,8 @@
 // operands, and product_*.c print their instructions.
 //
 // The operands come from shared memory. An aligned load goes there directly, in the background, and
-// in a loop it runs some trips ahead through a ring of slots.
+// in a loop it runs some trips ahead through a ring of slots. The threads copy it, or else Hopper's
+// copy engine does: see matrix_boxes.c.
 #ifndef TP_TILE_EMIT_MATRIX_H
 #define TP_TILE_EMIT_MATRIX_H
 
@@ -14,6 +15,9 @@ typedef struct staging {
     int fast_axis;     // the one that runs along memory
 } staging;
 
+// A ring has two signals for each slot, of 8 bytes each.
+enum { MOST_SLOTS = 4, SIGNAL_BYTES = 8 };
+
 typedef struct matrix_fact {
     // A product.
     bool on_cores;
@@ -22,16 +26,21 @@ typedef struct matrix_fact {
     bool continues; // it adds up in its addend's registers
     // A load that is copied straight to shared memory, or a product whose b is written there.
     staging staging;
-    int loop; // that such a load runs ahead in, or -1
+    int loop;        // that such a load runs ahead in, or -1
+    int box;         // its number, if the copy engine brings it
+    bool through_l1; // if the threads do
     // A loop with such loads.
     int slots;
+    int box_bytes; // that the copy engine brings for a trip; 0 if the threads copy
+    int signals;   // the offset of those that keep the engine and the threads in step
     int running; // its only product, if that may still be at work when the next trip starts; or -1
 } matrix_fact;
 
 typedef struct matrix_plan {
     matrix_fact *facts;
-    int thread_bits;    // 0 if nothing uses the cores
-    int shared_bytes;   // that the slots take
+    int thread_bits;  // 0 if nothing uses the cores
+    int shared_bytes; // that the slots and signals take
+    int box_count;
     bool deals_columns; // to warps, as well as rows; then no `a` may be in registers
 } matrix_plan;
 

@@ -10,7 +10,9 @@ enum {
     WIDEST_BITS = 8
 };
 // Slots are aligned for their swizzle, and leave some room for the work between threads.
-enum { SLOT_ALIGNMENT = 1024, SPARE_BYTES = 16384, MOST_SLOTS = 4 };
+enum { SLOT_ALIGNMENT = 1024, SPARE_BYTES = 16384 };
+// The maps must fit beside a launch's other arguments, in 4 KB.
+enum { TALLEST_BOX_BITS = 8, MOST_WORDS_BESIDE_MAPS = 256 };
 
 typedef struct planner {
     const ir_kernel *k;
@@ -141,8 +143,33 @@ static int64_t place_slots(planner *p, int most) {
     return total;
 }
 
+// The copy engine takes all of a ring's loads, or none. The threads' copies fetch a sector twice if
+// it is split between two of them, unless they go through the L1 cache, which has room for one
+// load.
+static void choose_copies(planner *p, int loop) {
+    const ir_kernel *k = p->k;
+    matrix_fact *facts = p->plan.facts, *largest = NULL;
+    int boxes = p->plan.box_count, bytes = 0;
+    bool fits = k->word_count + k->tensor_count <= MOST_WORDS_BESIDE_MAPS;
+    for (int v = loop; v < k->code[loop].partner; v++) {
+        if (facts[v].loop != loop) continue;
+        facts[v].box = boxes++;
+        bytes += 2 << ir_bits(k, v);
+        fits &= k->code[v].shape.bits[!facts[v].staging.fast_axis] <= TALLEST_BOX_BITS;
+        if (!k->tensors[k->code[v].imm].traits.boxable &&
+            (!largest || facts[v].staging.bytes > largest->staging.bytes))
+            largest = &facts[v];
+    }
+    if (largest) largest->through_l1 = true;
+    if (largest || !fits || boxes > MOST_BOXES) return;
+    p->plan.box_count = boxes;
+    facts[loop].box_bytes = bytes;
+    facts[loop].signals = p->plan.shared_bytes;
+    p->plan.shared_bytes += 2 * MOST_SLOTS * SIGNAL_BYTES;
+}
+
 static matrix_plan nothing_on_cores(const ir_kernel *k) {
-    matrix_plan plan = {ARENA_NEW(k->arena, matrix_fact, k->count), 0, 0, false};
+    matrix_plan plan = {.facts = ARENA_NEW(k->arena, matrix_fact, k->count)};
     for (int v = 0; v < k->count; v++) plan.facts[v].loop = plan.facts[v].running = -1;
     return plan;
 }
@@ -164,7 +191,10 @@ matrix_plan plan_matrices(const ir_kernel *k, const tile_target *target) {
     for (int most = MOST_SLOTS; most; most--) {
         int64_t bytes = place_slots(&p, most);
         p.plan.shared_bytes = (int)bytes;
-        if (bytes <= target->matrix_bytes - SPARE_BYTES) return p.plan;
+        if (bytes > target->matrix_bytes - SPARE_BYTES) continue;
+        for (int v = 0; v < k->count && target->cores == CORES_FOR_TEAMS; v++)
+            if (p.plan.facts[v].slots) choose_copies(&p, v);
+        return p.plan;
     }
     return nothing_on_cores(k);
 }

@@ -24,6 +24,8 @@ typedef struct product {
     bool from_zero;   // the sum's registers hold nothing yet
 } product;
 
+static inline const matrix_fact *fact_of(const gpu *g, int v) { return &g->plan.matrices.facts[v]; }
+
 static inline int row_bits(matrix m) {
     return (int)min64(m.shape.bits[m.fast_axis] + 1, PANEL_BITS);
 }
@@ -37,6 +39,13 @@ bit_map byte_offsets(matrix m);
 const char *sum_register(gpu *g, const product *p, int row, int column, int i);
 // Likewise, for the pairs of a 16 by 16 block of an `a` that is in registers.
 const char *pair_register(gpu *g, const product *p, int row, int depth, int i);
+
+// For a ring that the copy engine fills. The first waits for this trip's boxes, and says that this
+// warp is done with the last trip. The others are for the one thread that drives the engine.
+void await_boxes(gpu *g, int loop);
+void await_warps(gpu *g, int loop);
+void expect_boxes(gpu *g, int loop);
+void start_boxes(gpu *g, int load, matrix m);
 
 void multiply_in_teams(gpu *g, const product *p);
 void multiply_in_warps(gpu *g, const product *p);

@@ -2,11 +2,14 @@
 
 // Copies 16 bytes to shared memory, or zeros if they are outside their tensor.
 #if __CUDA_ARCH__ >= 800
-INLINE void start_copy(u32 to, const void *from, bool inside) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-                 "r"(inside ? 16 : 0)
-                 : "memory");
-}
+#define DEFINE_COPY(name, caches)                                                                  \
+    INLINE void name(u32 to, const void *from, bool inside) {                                      \
+        asm volatile("cp.async." caches ".shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), \
+                     "r"(inside ? 16 : 0)                                                          \
+                     : "memory");                                                                  \
+    }
+DEFINE_COPY(start_copy, "cg")
+DEFINE_COPY(start_copy_through_l1, "ca")
 #define END_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(latest) asm volatile("cp.async.wait_group " #latest ";" ::: "memory")
 #else
