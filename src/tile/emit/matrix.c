@@ -26,8 +26,7 @@ static matrix matrix_in(gpu *g, int holder, int v, int depth_axis) {
     const matrix_fact *fact = fact_of(g, holder);
     const char *start = STR(g, "slots + %d", fact->staging.offset);
     if (fact->loop >= 0)
-        start = STR(g, "%s + (u32)v%d %% %d * %d", start, fact->loop, fact_of(g, fact->loop)->slots,
-                    fact->staging.bytes);
+        start = STR(g, "%s + %s * %d", start, slot_of_trip(g, fact->loop), fact->staging.bytes);
     return (matrix){holder, g->k->code[v].shape, fact->staging.fast_axis, depth_axis, start};
 }
 
@@ -40,11 +39,6 @@ static void publish(gpu *g) {
 
 static void start_copy(gpu *g, int load) {
     matrix m = matrix_in(g, load, load, 0);
-    int loop = fact_of(g, load)->loop;
-    if (loop >= 0 && fact_of(g, loop)->box_bytes) {
-        start_boxes(g, load, m);
-        return;
-    }
     layout at = layout_for_copy(&g->plan, m.shape, m.fast_axis);
     OUT(g, "{");
     emit_copy(g, load, at,
@@ -69,7 +63,11 @@ static void fill_slots(gpu *g, int loop, const char *trip, bool were_used) {
     if (boxes) expect_boxes(g, loop);
     for (int v = loop + 1; v < end; v++) {
         if (needed[v]) emit_instances(g, v);
-        if (fact_of(g, v)->loop == loop) start_copy(g, v);
+        if (fact_of(g, v)->loop != loop) continue;
+        if (boxes)
+            start_boxes(g, v, matrix_in(g, v, v, 0));
+        else
+            start_copy(g, v);
     }
     OUT(g, "}");
     if (!boxes) OUT(g, "END_COPIES();");

@@ -8,8 +8,7 @@
 enum { BEGUN = MOST_SLOTS * SIGNAL_BYTES };
 
 static const char *signal_of_trip(gpu *g, int loop) {
-    const matrix_fact *fact = fact_of(g, loop);
-    return STR(g, "slots + %d + (u32)v%d %% %d * %d", fact->signals, loop, fact->slots,
+    return STR(g, "slots + %d + %s * %d", fact_of(g, loop)->signals, slot_of_trip(g, loop),
                SIGNAL_BYTES);
 }
 
@@ -29,7 +28,7 @@ void prepare_boxes(gpu *g) {
 }
 
 void await_boxes(gpu *g, int loop) {
-    const char *slot = STR(g, "(u32)v%d %% %d", loop, fact_of(g, loop)->slots);
+    const char *slot = slot_of_trip(g, loop);
     OUT(g, "const u32 signal%d = %s, phase%d = phases%d >> %s & 1;", loop, signal_of_trip(g, loop),
         loop, loop, slot);
     OUT(g, "phases%d ^= 1 << %s;", loop, slot);

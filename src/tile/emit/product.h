@@ -26,6 +26,11 @@ typedef struct product {
 
 static inline const matrix_fact *fact_of(const gpu *g, int v) { return &g->plan.matrices.facts[v]; }
 
+// Which slot of a loop's ring this trip has.
+static inline const char *slot_of_trip(gpu *g, int loop) {
+    return STR(g, "(u32)v%d %% %d", loop, fact_of(g, loop)->slots);
+}
+
 static inline int row_bits(matrix m) {
     return (int)min64(m.shape.bits[m.fast_axis] + 1, PANEL_BITS);
 }
