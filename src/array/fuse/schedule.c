@@ -3,7 +3,7 @@
 #include <string.h>
 
 // Sizes of tiles, as powers of two, for elements of 4 bytes. They come from bench/ on an H100 and
-// on Zen 4 and Xeon CPUs.
+// on Zen 3, Zen 4 and Xeon CPUs.
 typedef struct tiling {
     int map;         // elementwise work
     int wide, tall;  // where tensors disagree about the fast axis: the output's, and the other
@@ -21,6 +21,7 @@ static const tiling cpu_tiling = {
 enum { MOST_TRIPS = 256, LONG_ROW_BITS = 9, SMALL_WORK = 1 << 15, CPU_PROGRAMS = 16 };
 enum { STRIP_LENGTH = 1 << 12, STRIP_WORK = 1 << 22, STRIP_BYTES = 16 };
 enum { SHORT_ROW = 32, MANY_ROWS = 256 };
+enum { UNCACHED_WORK = 1 << 22, PIECE_BITS = 10 };
 
 // The CPU's figure is fixed, so that a sum does not depend on the number of threads.
 static int64_t programs_to_fill(const tp_device *device) {
@@ -169,6 +170,20 @@ static int column_bits(const plan *p, const shape_class *c, int widest, int most
     return (int)min64(ceil_log2((uint64_t)max64(width, STRIP_BYTES / widest)), most);
 }
 
+// A CPU reads long rows sooner eight at a time than four, as more of their loads are in flight.
+static bool suits_more_rows(const plan *p, int inner, int widest) {
+    return is_cpu(p->device) && widest >= 4 && p->extents[inner] >> LONG_ROW_BITS &&
+           product(p->rank, p->extents) / p->extents[inner] >= MANY_ROWS;
+}
+
+// A CPU fetches ahead only along a run of memory. So it adds up a large matrix's rows a long piece
+// at a time, although the sums then do not fit its registers.
+static bool suits_long_pieces(const plan *p, const shape_class *c, int inner) {
+    return is_cpu(p->device) && p->reduced && !is_reduced(p, inner) && !has_phases(p, c) &&
+           p->extents[inner] >> LONG_ROW_BITS && product(p->rank, p->extents) >= UNCACHED_WORK &&
+           (p->may_split || product(c->kept, p->extents) >> PIECE_BITS >= CPU_PROGRAMS);
+}
+
 // A CPU reduces short rows sooner with one row in each lane of its vectors, than a row at a time.
 static bool choose_rows_as_lanes(const plan *p, const affine *leader, shape_class *c) {
     int row = c->kept, lanes = fastest_axis(p, leader, row, MANY_ROWS);
@@ -197,11 +212,14 @@ static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
         if (bits > sizes->resident - (widest == 8)) bits = (int)max64(total, LONG_ROW_BITS);
     } else if (p->rank == 1) {
         bits = is_cpu(p->device) ? covering(p, inner, total) : total; // fewer kernels to compile
+    } else if (suits_long_pieces(p, c, inner)) {
+        int most = p->extents[inner] >> PIECE_BITS ? PIECE_BITS : LONG_ROW_BITS;
+        bits = total = with_little_waste(p->extents[inner], most);
     } else {
         // Four rows of a stencil share their loads in a GPU's nearest cache.
         int most = !p->reduced ? total - (!is_cpu(p->device) && reads_neighbours(p) ? 2 : 0)
                    : !is_reduced(p, inner) ? column_bits(p, c, widest, sizes->column)
-                                           : sizes->row;
+                                           : sizes->row - suits_more_rows(p, inner, widest);
         if (is_reduced(p, inner) && !p->may_split)
             most = (int)max64(most, ceil_log2((uint64_t)p->extents[inner] / MOST_TRIPS));
         bits = with_little_waste(p->extents[inner], covering(p, inner, most));
