@@ -15,7 +15,6 @@ enum { BLOCK_ROWS = 6 };
 #define CONTRACT_HERE
 #endif
 
-#define UNROLLED _Pragma("GCC unroll 8")
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 
 #define DOT_BLOCK(ROWS, K, N)                                                               \
@@ -30,6 +29,13 @@ enum { BLOCK_ROWS = 6 };
             UNROLLED for (int v = 0; v < WIDE; v++)((vector *)(c + (i + r) * N + j))[v] =   \
                 sums[r][v];                                                                 \
     }
+
+// Asks for some rows of the panel after one that is a cache line wide. The processor fetches wider
+// ones well by itself.
+INLINE void fetch_next_lines(const void *panel, i64 step, i64 first, i64 last) {
+    for (i64 k = first; k < last; k++)
+        fetch_ahead(&(forecast){.next = (u64)panel}, k * step + 127, 1);
+}
 
 // c[M, N] += a[M, K] b[K, N]. The rows of a and b lie `step` apart. Each panel of b's columns is
 // packed into `room`, which holds K rows of at most 256 bytes, and stays in the cache.
@@ -46,7 +52,12 @@ enum { BLOCK_ROWS = 6 };
                 UNROLLED for (int v = 0; v < WIDE; v++) panel[k * WIDE + v] =                     \
                     ((const vector *)(b + k * b_step + j))[v];                                    \
             int i = 0;                                                                            \
-            for (; i + BLOCK_ROWS <= M; i += BLOCK_ROWS) DOT_BLOCK(BLOCK_ROWS, K, N)              \
+            for (; i + BLOCK_ROWS <= M; i += BLOCK_ROWS) {                                        \
+                if (WIDE * BYTES == 64)                                                           \
+                    fetch_next_lines(b + j, sizeof(T) * b_step, (i64)i * K / M,                   \
+                                     (i64)(i + BLOCK_ROWS) * K / M);                              \
+                DOT_BLOCK(BLOCK_ROWS, K, N)                                                       \
+            }                                                                                     \
             DOT_BLOCK(M % BLOCK_ROWS, K, N)                                                       \
         }                                                                                         \
     }
