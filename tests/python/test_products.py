@@ -124,6 +124,10 @@ def test_a_product_is_stored_in_any_type(put, rng, dtype, columns):
     assert y.tolist() == turned.T.tolist() == (a @ b).tolist()
 
 
+# A split measures only short columns in passing, and takes smaller tiles for a small result.
+SPLIT_SIZES = [(710, 801, 910), (1030, 2101, 1100), (2000, 190, 1700)]
+
+
 def awkward(name, rng, m, k, n):
     a, b = rng.standard_normal((m, k)), rng.standard_normal((k, n))
     if name == "scaled":
@@ -139,12 +143,12 @@ def awkward(name, rng, m, k, n):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", ["plain", "scaled", "faint", "extreme", "special"])
-@pytest.mark.parametrize("k", [801, 2101])  # a split measures only short columns in passing
+@pytest.mark.parametrize("sizes", SPLIT_SIZES, ids=str)
 @pytest.mark.heavy
-def test_large_float32_products_are_as_accurate_as_float32(device, put, rng, name, k):
+def test_large_float32_products_are_as_accurate_as_float32(device, put, rng, name, sizes):
     if name == "extreme" and not limits(device).subnormals:
         pytest.skip("the device counts subnormal numbers as zero")
-    a, b = awkward(name, rng, 1030, k, 1100)
+    a, b = awkward(name, rng, *sizes)
     got, want = tp.to_numpy(put(a) @ put(b)), a.astype(f64) @ b.astype(f64)
     bound, finite = 2e-6 * (np.abs(a).astype(f64) @ np.abs(b).astype(f64)), np.isfinite(want)
     assert np.array_equal(got[~finite], want[~finite], equal_nan=True)

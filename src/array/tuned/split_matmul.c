@@ -2,7 +2,7 @@
 #include "array/library.h"
 #include "array/tuned/tuned.h"
 
-enum { SPLIT_TILE = 4096, LONGEST_WHOLE_ROW = 16384 };
+enum { SPLIT_TILE = 4096, LONGEST_WHOLE_ROW = 16384, LARGE_SIDE = 128 };
 // Rows that run across memory are taken whole only from a matrix that stays in the cache. Their
 // short reads then cost less than the two launches that would measure them.
 enum { LONGEST_WHOLE_COLUMN = 2048, CACHED_ELEMENTS = 1 << 22, COLUMNS_TOGETHER = 4 };
@@ -25,17 +25,25 @@ static tp_status split(tp_array *x, tp_array *parts[3]) {
 
 static tp_status multiply(tp_array *a, tp_array *b, tp_array *c) {
     tp_array *x[3], *y[3], *results[2];
+    // Large tiles are faster, unless they would leave half of the card idle.
+    int64_t tiles =
+        c->shape[0] * ceil_div64(c->shape[1], LARGE_SIDE) * ceil_div64(c->shape[2], LARGE_SIDE);
+    int64_t side = 2 * tiles > device_of(c)->facts.info.compute_units ? LARGE_SIDE : LARGE_SIDE / 2;
     TRY(split(a, x));
     TRY(split(tp_matrix_transpose(b), y));
     TRY(LAUNCH(multiply, results, TENSOR(x[0]), TENSOR(x[1]), TENSOR(x[2]), TENSOR(y[0]),
-               TENSOR(y[1]), TENSOR(y[2]), TENSOR(c)));
-    return LAUNCH(repair, NULL, TENSOR(a), TENSOR(b), TENSOR(results[1]), TENSOR(c));
+               TENSOR(y[1]), TENSOR(y[2]), TENSOR(c), NAMED(B, side)));
+    return LAUNCH(repair, NULL, TENSOR(a), TENSOR(b), TENSOR(results[1]), TENSOR(c),
+                  NAMED(B, side));
 }
 
-// Splitting costs in proportion to the operands, and the launches a fixed time.
+// The costs are in cuBLAS's multiply-adds, fitted on an H100: for each element of the padded
+// operands, for each of the result, and for the launches. A smaller result would idle the card.
 static bool pays(const tp_array *a, const tp_array *c) {
-    int64_t m = c->shape[1], n = c->shape[2], k = a->shape[2];
-    return m * n >= 256 * (m + n) && k >= 256 && c->size >= 3 << 18 && c->size >= (3 << 28) / k;
+    double m = (double)c->shape[1], n = (double)c->shape[2], k = (double)a->shape[2];
+    double padded = (double)ceil_div64(a->shape[2], 64) * 64;
+    double saved = m * n * k - 180 * (m + n) * padded - 96 * m * n;
+    return (double)c->shape[0] * saved >= 1.5e8 && c->size >= 3 << 17;
 }
 
 // The parts take as much memory as the operands. Where that cannot be had, it declines.
