@@ -6,7 +6,14 @@ template __global__ void tinplate_signature<tp_msl::tp_codes>();
 
 extern __shared__ __attribute__((aligned(16))) char tinplate_locals[];
 
-extern "C" __global__ void msl_main(TP_POINTERS const __grid_constant__ tp_msl::tp_launch block) {
+// Before Volta, a thread that takes a parameter's address gets its own copy.
+#if __CUDA_ARCH__ >= 700
+#define TP_IN_PLACE __grid_constant__
+#else
+#define TP_IN_PLACE
+#endif
+
+extern "C" __global__ void msl_main(TP_POINTERS const TP_IN_PLACE tp_msl::tp_launch block) {
     namespace tp = tp_msl::tp;
     const tp_msl::msl_launch &launch = block.launch;
     tp::place at = {{blockIdx.x, blockIdx.y, blockIdx.z},

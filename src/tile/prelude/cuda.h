@@ -70,4 +70,9 @@ DEFINE_NATIVE_ATOMICS(u64, u64)
     INLINE void atomic_add_##T(T *place, T x) { atomicAdd(place, x); } \
     DEFINE_SWAPPED_EXTREMES(T, BITS)
 DEFINE_FLOAT_ATOMICS(f32, u32)
+#if __CUDA_ARCH__ >= 600
 DEFINE_FLOAT_ATOMICS(f64, u64)
+#else
+DEFINE_SWAPPED_ADD(f64, u64)
+DEFINE_SWAPPED_EXTREMES(f64, u64)
+#endif
