@@ -78,7 +78,9 @@ TP_API tp_buffer *tp_array_buffer(tp_array *x, size_t *offset);
 // Copies the elements to the host in row-major order. `size` must be their size in bytes.
 TP_API tp_status tp_to_host(tp_array *x, void *data, size_t size);
 
-// NumPy's .npy files. A save replaces the file in one step, so a failure leaves the old one whole.
+// NumPy's .npy files, at exactly these paths. A save replaces the file in one step, so a failure
+// leaves the old one whole. A file with several hard links, or that only its owner may replace, is
+// written in place instead, once it has the room.
 TP_API tp_array *tp_load(tp_device *device, const char *path);
 TP_API tp_status tp_save(const char *path, tp_array *x);
 

@@ -16,6 +16,7 @@ from ._creation import *
 from ._device import Device, configure, device, devices, stats, synchronize
 from ._elementwise import *
 from ._exchange import *
+from ._files import *
 from ._joining import *
 from ._kernel import Kernel, kernel
 from ._native import Local, Module, NativeKernel, compile, load_module

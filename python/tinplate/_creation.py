@@ -1,9 +1,8 @@
-"""Making arrays, and reading and writing them as files."""
+"""Making arrays."""
 
 from __future__ import annotations
 
 import math
-import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,11 +19,9 @@ if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = [
-    "arange", "empty", "empty_like", "eye", "full", "full_like", "identity", "linspace", "load",
-    "meshgrid", "ones", "ones_like", "save", "zeros", "zeros_like",
+    "arange", "empty", "empty_like", "eye", "full", "full_like", "identity", "linspace",
+    "meshgrid", "ones", "ones_like", "zeros", "zeros_like",
 ]  # fmt: skip
-
-Path = str | bytes | os.PathLike[str]
 
 
 def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
@@ -210,13 +207,3 @@ def meshgrid(
     if not sparse:
         lines = [_core.broadcast_to(x, [lines[axis].size for axis in axes]) for x in lines]
     return tuple(map(_core.copy, lines) if copy else lines)
-
-
-def load(path: Path, device: DeviceLike = None) -> Array:
-    """The array in a .npy file."""
-    return _core.load(handle_of(device), os.fsencode(path))
-
-
-def save(path: Path, x: Array) -> None:
-    """Writes a .npy file at exactly this path. A failure leaves any old file whole."""
-    _core.save(os.fsencode(path), x)

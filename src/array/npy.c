@@ -115,45 +115,101 @@ tp_array *tp_load(tp_device *device, const char *path) {
 
 // ---- Saving ----
 
-static tp_status write_array(int file, const tp_array *x) {
-    char start[NPY_WRITTEN_HEADER];
-    size_t length, element = tp_dtype_size(dtype_of(x)), size = (size_t)x->size * element;
-    TRY(format_npy_header(x, start, &length));
-    if (!write_exactly(file, start, length)) return system_error();
-    char *piece = allocate(piece_at(0, size));
+// A file's header, and the array that follows it, which is row-major and has been computed.
+typedef struct contents {
+    char header[NPY_WRITTEN_HEADER];
+    size_t header_size, data_size;
+    const tp_array *x;
+} contents;
+
+static tp_status write_header(int file, const contents *c) {
+    return write_exactly(file, c->header, c->header_size) ? TP_OK : system_error();
+}
+
+static tp_status write_data(int file, const contents *c) {
+    size_t start = (size_t)c->x->offset * tp_dtype_size(dtype_of(c->x));
+    char *piece = allocate(piece_at(0, c->data_size));
     tp_status status = piece ? TP_OK : failure();
-    for (size_t done = 0; done < size && !status; done += PIECE) {
-        status = tp_buffer_read(x->storage->buffer, (size_t)x->offset * element + done, piece,
-                                piece_at(done, size));
-        if (!status && !write_exactly(file, piece, piece_at(done, size))) status = system_error();
+    for (size_t done = 0; done < c->data_size && !status; done += PIECE) {
+        size_t size = piece_at(done, c->data_size);
+        status = tp_buffer_read(c->x->storage->buffer, start + done, piece, size);
+        if (!status && !write_exactly(file, piece, size)) status = system_error();
     }
     free(piece);
     return status;
 }
 
-// A pipe or a terminal cannot be replaced.
-static tp_status write_in_place(const char *path, const tp_array *x) {
-    int file = open(path, O_WRONLY | O_CLOEXEC);
-    if (file < 0) return system_error();
-    tp_status status = write_array(file, x);
-    close(file);
+static tp_status write_contents(int file, const contents *c) {
+    TRY(write_header(file, c));
+    return write_data(file, c);
+}
+
+static tp_status flush(int file) { return fsync(file) && errno != EINVAL ? system_error() : TP_OK; }
+
+// A file that cannot grow is left as it was.
+static tp_status grow(int file, off_t old_size, off_t size) {
+    static const char zeros[1 << 16];
+    bool grown = lseek(file, old_size, SEEK_SET) >= 0;
+    for (off_t at = old_size; at < size && grown; at += (off_t)sizeof zeros)
+        grown = write_exactly(file, zeros, (size_t)min64(size - at, sizeof zeros));
+    if (grown) return TP_OK;
+    int reason = errno;
+    if (!ftruncate(file, old_size)) errno = reason;
+    return system_error();
+}
+
+// The header is blank until the end, so that a mixture of old and new data never loads.
+static tp_status overwrite(int file, off_t old_size, const contents *c) {
+    static const char blank[NPY_WRITTEN_HEADER];
+    off_t size = (off_t)(c->header_size + c->data_size);
+    TRY(grow(file, old_size, size));
+    if (lseek(file, 0, SEEK_SET) || !write_exactly(file, blank, c->header_size))
+        return system_error();
+    TRY(write_data(file, c));
+    if (ftruncate(file, size) || lseek(file, 0, SEEK_SET)) return system_error();
+    TRY(write_header(file, c));
+    return flush(file);
+}
+
+static tp_status fill(replacement *r, const char *path, const contents *c) {
+    tp_status status = write_contents(r->file, c);
+    if (!status) status = flush(r->file);
+    if (!replacement_end(r, path, !status) && !status) return system_error();
     return status;
 }
 
-// The new file takes the old one's permissions, and a link is followed, not replaced.
-static tp_status replace(const char *path, const tp_array *x) {
-    struct stat old;
-    char target[PATH_MAX];
-    bool exists = stat(path, &old) == 0;
-    if (exists && !S_ISREG(old.st_mode)) return write_in_place(path, x);
-    if (exists && (access(path, W_OK) || !realpath(path, target))) return system_error();
-    if (exists) path = target;
+// A new file would not reach the old one's other names, and a closed folder allows none.
+static tp_status save_over(int old, const char *path, const contents *c) {
+    struct stat facts;
+    if (fstat(old, &facts)) return system_error();
+    if (!S_ISREG(facts.st_mode)) return write_contents(old, c);
+    if (facts.st_nlink != 1) return overwrite(old, facts.st_size, c);
     replacement r;
-    if (!replacement_begin(&r, path, exists ? 0600 : 0666)) return system_error();
-    tp_status status = write_array(r.file, x);
-    if (!status && exists) fchmod(r.file, old.st_mode & 0777);
-    if (!status && fsync(r.file) && errno != EINVAL) status = system_error();
-    return replacement_end(&r, path, !status) ? TP_OK : status ? status : system_error();
+    if (replacement_begin(&r, path, 0600)) {
+        if (replacement_inherit(&r, old)) return fill(&r, path, c);
+        replacement_end(&r, path, false);
+    } else if (errno != EACCES && errno != EPERM && errno != EROFS) {
+        return system_error();
+    }
+    return overwrite(old, facts.st_size, c);
+}
+
+static tp_status save(const char *path, const tp_array *x) {
+    contents c = {.x = x, .data_size = bytes_in(dtype_of(x), x->rank, x->shape)};
+    TRY(format_npy_header(x, c.header, &c.header_size));
+    char target[PATH_MAX];
+    if (!follow_links(path, target)) return system_error();
+    int old = open(path, O_WRONLY | O_CLOEXEC);
+    if (old < 0) {
+        replacement r;
+        if (errno != ENOENT || !replacement_begin(&r, target, 0666)) return system_error();
+        return fill(&r, target, &c);
+    }
+    tp_status status = save_over(old, target, &c);
+    int reason = errno;
+    close(old);
+    errno = reason;
+    return status;
 }
 
 tp_status tp_save(const char *path, tp_array *x) {
@@ -161,7 +217,7 @@ tp_status tp_save(const char *path, tp_array *x) {
     tp_scope scope = tp_scope_open();
     x = tp_ascontiguousarray(x);
     tp_status status = make_sure(x);
-    if (!status) status = in_file(replace(path, x), "save", path);
+    if (!status) status = in_file(save(path, x), "save", path);
     int reason = errno;
     tp_scope_close(scope);
     errno = reason;

@@ -14,13 +14,19 @@ bool write_exactly(int file, const void *bytes, size_t size);
 // A regular file's bytes and a NUL, for the caller to free; or NULL.
 char *read_file(const char *path, size_t *size);
 
+// Where a chain of symbolic links ends. No file need be there.
+bool follow_links(const char *path, char target[PATH_MAX]);
+
 // A new file beside `path`, which takes its place only once it is whole.
 typedef struct replacement {
     int file;
-    char temporary[PATH_MAX];
+    char temporary[PATH_MAX]; // its name, or empty while it has none
 } replacement;
 
 bool replacement_begin(replacement *r, const char *path, int mode);
+// Gives it the owner, permissions and attributes of an open file. It fails if it cannot stand in
+// for that one, which is another user's, or is mounted there.
+bool replacement_inherit(const replacement *r, int old);
 // Publishes the file if `keep`, or else removes it. Says whether it was published.
 bool replacement_end(replacement *r, const char *path, bool keep);
 
