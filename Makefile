@@ -86,7 +86,7 @@ $(VENV)/ready: tests/requirements.txt | packages
 	touch $@
 
 # Elsewhere than Debian and its kin, install the like of these yourself.
-DEBIAN := cmake g++ git pkg-config libcmocka-dev python3-dev python3-venv clang-format clang-tidy \
+DEBIAN := cmake g++ git pkg-config libcmocka-dev python3-dev python3-venv clang clang-format clang-tidy \
     opencl-c-headers ocl-icd-libopencl1 pocl-opencl-icd oclgrind libvulkan1 mesa-vulkan-drivers \
     abigail-tools liblapack3
 packages:

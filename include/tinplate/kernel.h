@@ -24,8 +24,9 @@ typedef enum tp_arg_kind {
     TP_ARG_FLOAT,  // tile kernels: a scalar
     TP_ARG_DTYPE,  // tile kernels: a type parameter
     TP_ARG_BUFFER, // native kernels
-    TP_ARG_BYTES,  // native kernels: a scalar or a struct, copied at the call
+    TP_ARG_BYTES,  // native kernels: bytes of any type, such as a struct's, copied at the call
     TP_ARG_LOCAL,  // native kernels: memory that a group shares; it fills no parameter in CUDA C
+    TP_ARG_SCALAR, // native kernels: a number whose type is checked
 } tp_arg_kind;
 
 // One argument. Those with no name fill the kernel's parameters in order. Make them with the
@@ -42,7 +43,8 @@ typedef struct tp_arg {
         tp_buffer *buffer;
         const void *bytes;
     } as;
-    size_t size; // of bytes or local memory; for a buffer, the offset into it
+    size_t
+        size; // of bytes or local memory; for a buffer, the offset into it; for a scalar, its type
 } tp_arg;
 
 TP_API tp_arg tp_arg_array(const char *name, tp_array *array);
@@ -53,6 +55,8 @@ TP_API tp_arg tp_arg_dtype(const char *name, tp_dtype dtype);
 TP_API tp_arg tp_arg_buffer(const char *name, tp_buffer *buffer, size_t offset);
 TP_API tp_arg tp_arg_bytes(const char *name, const void *bytes, size_t size);
 TP_API tp_arg tp_arg_local(const char *name, size_t size);
+// Copies one number of a real type from `value`.
+TP_API tp_arg tp_arg_scalar(const char *name, tp_dtype dtype, const void *value);
 
 // ---- Tile kernels ----
 
@@ -143,6 +147,8 @@ TP_API tp_native_kernel *tp_module_kernel(tp_module *module, const char *name,
 
 // The names of its parameters, which in CUDA C are all ""; NULL past the last one.
 TP_API const char *tp_native_param_name(const tp_native_kernel *kernel, int index);
+// The type of the numbers that a parameter holds or points to; TP_NO_DTYPE for a struct or void.
+TP_API tp_dtype tp_native_param_dtype(const tp_native_kernel *kernel, int index);
 
 // Give `threads` or `groups`. Axes left as 0 count as 1, and a first axis of 0 is an empty grid.
 typedef struct tp_launch_options {
@@ -153,10 +159,11 @@ typedef struct tp_launch_options {
     uint64_t reserved[6];
 } tp_launch_options;
 
-// Launches a native kernel, after checking the count, kinds and sizes of its arguments. Arrays
-// must be row-major. In OpenCL C, arguments may go by name. In MSL they may too;
-// otherwise argument i is buffer(i), and local memory fills the threadgroup slots in order. A
-// pointer that is not const counts as written.
+// Launches a native kernel, after checking the count, kinds and sizes of its arguments, and the
+// types of arrays and scalars. Buffers and bytes have no type, and pointers to bytes, to void and
+// to structs take any. Arrays must be row-major. In OpenCL C, arguments may go by name. In MSL they
+// may too; otherwise argument i is buffer(i), and local memory fills the threadgroup slots in
+// order. A pointer that is not const counts as written.
 TP_API tp_status tp_launch(tp_native_kernel *kernel, const tp_arg *args, int count,
                            const tp_launch_options *options);
 

@@ -44,8 +44,8 @@ typedef struct kernel_source {
 
 // One allocation: text, a NUL, then machine code. The text of a listing is a name on each line,
 // with a tab before a function constant's. That of an entry starts with a line of its symbol, and
-// any group size that it requires: "k 8 8 1". Each parameter follows on a line, as a letter, a size
-// and any name: "r8 x".
+// any group size that it requires: "k 8 8 1". Each parameter follows on a line, as a letter, a
+// size, its element's tp_dtype and any name: "r8:12 x".
 typedef struct compiled {
     char *bytes;
     size_t size;
@@ -56,6 +56,7 @@ typedef struct parameter {
     uint32_t size;    // local memory is passed as its size, in 8 bytes
     const char *name; // or NULL
     bool is_optional;
+    tp_dtype element; // of a number or a vector, or of those that it points to; or none
 } parameter;
 
 typedef struct loadable {

@@ -38,6 +38,10 @@ void print_json_string(const char *string);
 // `allowed` lists the command's options, each between spaces.
 void parse_options(options *o, int count, char **words, const char *allowed);
 
+// ---- overwrite.c ----
+
+void refuse_overwrites(const options *o);
+
 // ---- job.c ----
 
 // A kernel file with its arguments.
@@ -50,7 +54,6 @@ typedef struct job {
     tp_native_kernel *native_kernel;
     tp_arg args[2 * MAX_WORDS];
     const char *labels[2 * MAX_WORDS];
-    uint64_t bytes[MAX_WORDS];
     int count;
     bool varied; // arrays given only by their shape get varied values, not zeros
 } job;

@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -137,19 +138,53 @@ void bind_constants(job *j, bool lenient) {
     }
 }
 
-// A number is i32 or f32, unless a type and a colon come before it.
-static tp_arg native_argument(job *j, const char *word) {
+// By its name, or in CUDA C by how many parameters are filled.
+static tp_dtype type_of_parameter(const job *j, const char *name) {
+    if (!strcmp(j->native.language, "cuda")) {
+        int index = 0;
+        for (int i = 0; i < j->count; i++) index += j->args[i].kind != TP_ARG_LOCAL;
+        return tp_native_param_dtype(j->native_kernel, index);
+    }
+    for (int i = 0; tp_native_param_name(j->native_kernel, i); i++)
+        if (!strcmp(tp_native_param_name(j->native_kernel, i), name))
+            return tp_native_param_dtype(j->native_kernel, i);
+    return TP_NO_DTYPE;
+}
+
+static bool holds(tp_dtype dtype, tp_arg number) {
+    if (dtype >= TP_F16) return true;
+    bool is_signed = dtype >= TP_I8 && dtype <= TP_I64;
+    size_t bits = dtype == TP_BOOL ? 1 : 8 * tp_dtype_size(dtype) - is_signed;
+    uint64_t most = UINT64_MAX >> (64 - bits);
+    double real = number.as.real;
+    if (number.kind == TP_ARG_FLOAT)
+        return real >= (is_signed ? -(double)most - 1 : 0) && real < (double)most + 1 &&
+               real == floor(real);
+    if (number.kind == TP_ARG_INT && number.as.integer < 0)
+        return is_signed && ~number.as.natural <= most;
+    return number.as.natural <= most;
+}
+
+// A number has its parameter's type, unless a type and a colon come before it. For a struct it is
+// i32 or f32.
+static tp_arg native_argument(const job *j, assignment a) {
+    const char *word = a.value;
     if (!strncmp(word, "local:", 6)) return tp_arg_local(NULL, strtoull(word + 6, NULL, 10));
     size_t length = strcspn(word, ":");
     tp_dtype dtype = word[length] ? type_named(word, length) : TP_NO_DTYPE;
     tp_arg n = read_number(NULL, dtype ? word + length + 1 : word);
     if (!n.kind) return tp_arg_array(NULL, checked(tp_ascontiguousarray(read_array(j, word))));
+    if (!dtype) dtype = type_of_parameter(j, a.name);
     if (!dtype) dtype = n.kind == TP_ARG_FLOAT ? TP_F32 : TP_I32;
+    if (!holds(dtype, n))
+        wrong_usage("`%s` is %s, which cannot hold %s", a.name, tp_dtype_name(dtype), word);
+    if (dtype > TP_F64) wrong_usage("`%s` cannot be complex; put it in a .npy file", a.name);
     tp_array *value = n.kind == TP_ARG_FLOAT ? tp_float(n.as.real)
                       : n.kind == TP_ARG_INT ? tp_int(n.as.integer)
                                              : tp_uint(n.as.natural);
-    check(tp_to_host(tp_astype(value, dtype), &j->bytes[j->count], tp_dtype_size(dtype)));
-    return tp_arg_bytes(NULL, &j->bytes[j->count], tp_dtype_size(dtype));
+    uint64_t bytes;
+    check(tp_to_host(tp_astype(value, dtype), &bytes, tp_dtype_size(dtype)));
+    return tp_arg_scalar(NULL, dtype, &bytes);
 }
 
 tp_arg function_constant(assignment a) {
@@ -198,7 +233,7 @@ void prepare_job(job *j) {
         module, o->kernel ? o->kernel : tp_module_kernel_name(module, 0), j->args, constants));
     for (int i = 0; i < o->value_count; i++) {
         if (is_constant(module, o->values[i].name)) continue;
-        tp_arg arg = native_argument(j, o->values[i].value);
+        tp_arg arg = native_argument(j, o->values[i]);
         bool fills_slot = arg.kind == TP_ARG_LOCAL && !strcmp(language, "msl");
         if (strcmp(language, "cuda") != 0 && !fills_slot) arg.name = o->values[i].name;
         add_argument(j, o->values[i].name, arg);

@@ -16,7 +16,7 @@ static const char usage[] =
     "A VALUE is a number, a type such as f32, a .npy file, or a new array such as f32[64,64].\n"
     "FILE is a tile kernel; or MSL (.metal, .metallib), OpenCL C (.cl) or CUDA C (.cu). Those "
     "take\n"
-    "arguments by name, or in CUDA C in order, with scalars such as n=u32:1000 and local memory\n"
+    "arguments by name, or in CUDA C in order, with numbers such as n=1000, and local memory\n"
     "such as room=local:256. They need --threads X,Y,Z, or --groups and --group.\n";
 
 #define LAUNCH_OPTIONS " --kernel --device --threads --groups --group -I -D "
@@ -87,6 +87,7 @@ int main(int count, char **words) {
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
         if (strcmp(words[1], commands[i].name) != 0) continue;
         parse_options(&o, count - 2, words + 2, commands[i].allowed);
+        refuse_overwrites(&o);
         tp_scope scope = tp_scope_open();
         commands[i].run(&o);
         tp_scope_close(scope);

@@ -50,6 +50,7 @@ static const char *role_of(msl_unit *u, declaration *f, int first, int end, msl_
                    "a kernel's parameter must be in device, constant or threadgroup memory, or "
                    "have an attribute such as [[thread_position_in_grid]]");
     while (is(u, name, "]")) name = u->words[name].match - 1;
+    name -= is(u, name, ")"); // of a reference to an array
     msl_slot *slot = ARENA_PUSH(u->arena, msl_slot, code->slots, code->slot_count);
     slot->name = kind_at(u, name) == CPP_NAME ? text_at(u, name) : "";
     slot->is_optional = find_attribute(u, first, end, "function_constant") >= 0;
@@ -126,8 +127,10 @@ void msl_read_signature(msl_unit *u, msl_code *code, const char *compiled, size_
         if (number % 4 <= MSL_GROUP_MEMORY && count < code->slot_count) {
             msl_slot *s = &code->slots[count++];
             s->kind = number % 4;
-            s->index = (int)(number % 65536 / 4) - 1;
-            s->size = number >> 16;
+            s->element = (tp_dtype)min64((int)(number >> 2 & 15), TP_F64);
+            s->alignment = (size_t)1 << (number >> 6 & 15);
+            s->index = (int)(number >> 10 & 0x3fff) - 1;
+            s->size = number >> 24;
         }
     }
     if (count != code->slot_count) {

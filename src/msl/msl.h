@@ -44,6 +44,8 @@ typedef struct msl_slot {
     enum { MSL_WRITTEN, MSL_READ, MSL_GROUP_MEMORY } kind;
     int index;
     size_t size;         // of what it refers to, if it is a reference
+    size_t alignment;    // of that, or of what it points to; 0 if the back end checks it
+    tp_dtype element;    // of the numbers or vectors there; none for any other type
     bool is_optional;    // it depends on a function constant
     bool may_be_pointer; // to several of that size: Metal does not tell the two apart
 } msl_slot;

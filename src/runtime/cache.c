@@ -16,6 +16,9 @@
 // About one write in SWEEP_ODDS looks at the cache's size.
 enum { CACHE_BYTES = 256 << 20, SWEEP_ODDS = 16, NAME_SIZE = 48 };
 
+// Raise it when a compiler's output comes to say more, so that entries which lack that are missed.
+enum { ENTRY_FORMAT = 2 };
+
 typedef struct header {
     uint64_t key_size, checksum;
 } header;
@@ -39,7 +42,8 @@ static void make_key(arena *a, void *context) {
     entry *e = context;
     const kernel_source *s = e->source;
     e->key.arena = a;
-    text_add(&e->key, "tinplate " TP_VERSION "\n%s\n", e->device->facts.compiler);
+    text_add(&e->key, "tinplate " TP_VERSION " format %d\n%s\n", ENTRY_FORMAT,
+             e->device->facts.compiler);
     if (s) {
         text_add(&e->key, "%d %s\n", s->generated, s->entry ? s->entry : "");
         add_list(&e->key, s->defines);

@@ -38,6 +38,13 @@ tp_arg tp_arg_bytes(const char *name, const void *bytes, size_t size) {
 tp_arg tp_arg_local(const char *name, size_t size) {
     return (tp_arg){name, TP_ARG_LOCAL, {0}, size};
 }
+tp_arg tp_arg_scalar(const char *name, tp_dtype dtype, const void *value) {
+    tp_arg arg = {name, TP_ARG_SCALAR, {.natural = 0}, TP_NO_DTYPE};
+    if (!value || !is_dtype(dtype)) return arg;
+    memcpy(&arg.as, value, tp_dtype_size(dtype));
+    arg.size = dtype;
+    return arg;
+}
 
 // ---- Parsing ----
 

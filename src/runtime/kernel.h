@@ -57,6 +57,17 @@ struct tp_native_kernel {
     const msl_code *msl;
 };
 
+// What a message calls a parameter.
+typedef struct parameter_label {
+    char chars[80];
+} parameter_label;
+
+parameter_label label_of(const tp_native_kernel *kernel, int index);
+tp_status check_array_type(const tp_native_kernel *kernel, int index, tp_dtype given);
+// Checks a scalar's type. The result points into the scalar.
+tp_status scalar_as_bytes(const tp_native_kernel *kernel, int index, const tp_arg *scalar,
+                          tp_arg *bytes);
+
 // Puts arguments in the order of the kernel's parameters, with NULL for one that is not given.
 // Local memory that fills no parameter follows, up to `*ordered_count`.
 tp_status order_native_arguments(const tp_native_kernel *kernel, const tp_arg *args, int count,
@@ -64,7 +75,7 @@ tp_status order_native_arguments(const tp_native_kernel *kernel, const tp_arg *a
 // Those that may be left out become arguments of no kind.
 tp_status check_none_missing(const tp_native_kernel *kernel, const tp_arg **ordered);
 // The arguments are in that order, and arrays have been replaced by their buffers.
-tp_status launch_native(tp_native_kernel *kernel, const tp_arg *args, int count,
+tp_status launch_native(tp_native_kernel *kernel, const tp_arg *given, int count,
                         const tp_launch_options *options);
 
 // ---- MSL. All but the last are parts of an arena's job. ----

@@ -2,22 +2,8 @@
 #include "runtime/kernel.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 enum { SCALAR_BYTES = 4096, USUAL_GROUP = 256 };
-
-typedef struct label {
-    char chars[80];
-} label;
-
-static label label_of(const tp_native_kernel *k, int index) {
-    label l;
-    if (k->parameters[index].name)
-        snprintf(l.chars, sizeof l.chars, "`%.64s`", k->parameters[index].name);
-    else
-        snprintf(l.chars, sizeof l.chars, "parameter %d", index);
-    return l;
-}
 
 static int parameter_named(const tp_native_kernel *k, const char *name) {
     for (int i = 0; i < k->parameter_count; i++)
@@ -49,6 +35,8 @@ tp_status order_native_arguments(const tp_native_kernel *k, const tp_arg *args, 
                         k->parameter_count);
         if (ordered[index])
             return FAIL(TP_ERROR_TYPE, "%s: %s is given twice", k->name, label_of(k, index).chars);
+        if (arg->kind == TP_ARG_ARRAY && arg->as.array)
+            TRY(check_array_type(k, index, tp_array_dtype(arg->as.array)));
         ordered[index] = arg;
     }
     return TP_OK;
@@ -174,8 +162,13 @@ static tp_status shape_grid(const tp_native_kernel *k, const tp_launch_options *
     return TP_OK;
 }
 
-tp_status launch_native(tp_native_kernel *kernel, const tp_arg *args, int count,
+tp_status launch_native(tp_native_kernel *kernel, const tp_arg *given, int count,
                         const tp_launch_options *options) {
+    tp_arg args[MAX_BINDINGS];
+    for (int i = 0; i < count; i++) {
+        args[i] = given[i];
+        if (given[i].kind == TP_ARG_SCALAR) TRY(scalar_as_bytes(kernel, i, &given[i], &args[i]));
+    }
     if (kernel->msl) return launch_msl(kernel, args, count, options);
     packed p;
     p.work = (work){{.kind = COMMAND_LAUNCH, .function = kernel->function, .scalars = p.scalars},

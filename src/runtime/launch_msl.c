@@ -16,6 +16,8 @@ void list_msl_buffers(arena *a, tp_native_kernel *k) {
         if (s->kind == MSL_GROUP_MEMORY) continue;
         parameter *p = &k->parameters[s->index];
         if (s->kind == MSL_WRITTEN) p->kind = WRITTEN_POINTER;
+        bool differs = p->name && p->element != s->element;
+        p->element = differs ? TP_NO_DTYPE : s->element;
         p->name = s->name;
         p->is_optional &= s->is_optional;
         k->parameter_count = (int)max64(k->parameter_count, s->index + 1);
@@ -70,6 +72,11 @@ static tp_status pack_buffer(const tp_native_kernel *k, int slot, const tp_arg *
     if (arg->as.buffer->size - arg->size < s->size && !s->may_be_pointer)
         return FAIL(TP_ERROR_TYPE, "%s: `%s` has %zu bytes, but its array has fewer", k->name,
                     s->name, s->size);
+    if (s->alignment && arg->size % s->alignment)
+        return FAIL(TP_ERROR_VALUE,
+                    "%s: `%s` starts %zu bytes into its buffer, but its type needs a multiple of "
+                    "%zu; pass a copy",
+                    k->name, s->name, arg->size, s->alignment);
     p->uses[slot] = (use){arg->as.buffer, arg->size, s->kind == MSL_WRITTEN};
     return TP_OK;
 }

@@ -1,4 +1,5 @@
 // Modules and kernels in a device's own language.
+#include "base/dtype.h"
 #include "base/source.h"
 #include "runtime/cache.h"
 #include "runtime/kernel.h"
@@ -252,6 +253,8 @@ static void load_described(arena *a, building *b) {
         parameter *p = ARENA_PUSH(a, parameter, k->parameters, k->parameter_count);
         p->kind = (unsigned char)at[1];
         p->size = (uint32_t)strtoul(at + 2, &at, 10);
+        unsigned long element = *at == ':' ? strtoul(at + 1, &at, 10) : TP_NO_DTYPE;
+        p->element = element < DTYPE_COUNT ? (tp_dtype)element : TP_NO_DTYPE;
         p->name = *at == ' ' ? arena_string(a, at + 1, strcspn(at + 1, "\n")) : NULL;
     }
     loadable kernel = {.symbol = arena_string(a, b->code.bytes, length),

@@ -237,12 +237,19 @@ static unsigned long data_size(SELF(binding_info)) {
     return self->slot.size ? self->slot.size : 1;
 }
 
+static unsigned long data_type(SELF(binding_info)) {
+    enum { STRUCT = 1 };
+    for (int i = 0; i < COUNT(types); i++)
+        if (types[i].dtype == self->slot.element) return types[i].number;
+    return STRUCT;
+}
+
 static unsigned long alignment(SELF(binding_info)) { return data_size(self, selector) % 4 ? 1 : 4; }
 
 KIND(binding_info, "MTLBinding", NULL, false, METHOD("name", binding_name),
      METHOD("type", binding_type), METHOD("index", binding_index), METHOD("access", access_of),
      METHOD("isUsed", is_used), METHOD("bufferDataSize", data_size),
-     METHOD("bufferAlignment", alignment));
+     METHOD("bufferDataType", data_type), METHOD("bufferAlignment", alignment));
 
 typedef struct reflection {
     instance instance;

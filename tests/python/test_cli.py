@@ -1,6 +1,8 @@
 """The `tinplate` command."""
 
 import json
+import shutil
+import struct
 import subprocess
 
 import numpy as np
@@ -67,6 +69,64 @@ def test_run_and_emit_metal(cli, tmp_path):
         "4950 14950\n"
     )
     assert "__global__" in cli("emit", KERNELS / "row_sums.metal", "--target", "cuda", "squares=1")
+
+
+def test_a_native_kernels_signature_gives_its_types(cli, tmp_path):
+    (tmp_path / "k.metal").write_text("""kernel void k(device float *y, constant float &a,
+        constant ulong &n, constant uchar &c) { y[0] = a; y[1] = n; y[2] = c; }""")
+    np.save(tmp_path / "wide.npy", np.zeros(3))
+
+    def run(status=0, **changes):
+        values = {"y": "f32[3]", "a": 2, "n": 2**33, "c": 200} | changes
+        words = [f"{name}={value}" for name, value in values.items()]
+        return cli("run", "k.metal", "--device=cpu", "--threads=1", *words, status=status)
+
+    assert run() == "y: f32[3] = 2 8.58993459e+09 200\n"
+    assert "`y` takes f32 elements, but its array has f64" in run(1, y="wide.npy")
+    assert "`a` takes f32, but its argument is i32" in run(1, a="i32:2")
+    assert "cannot hold the value" in run(1, n="i64:-1")
+    for change in ({"n": -1}, {"n": 0.5}, {"c": 256}, {"c": "u8:300"}):
+        assert "cannot hold" in run(2, **change)
+
+
+def test_no_output_replaces_what_the_command_reads(cli, tmp_path):
+    source, x = tmp_path / "k.tile", tmp_path / "x.npy"
+    source.write_text((KERNELS / "axpy.tile").read_text())
+    (tmp_path / "soft").symlink_to(source)
+    (tmp_path / "hard").hardlink_to(source)
+    (tmp_path / "common.h").write_text("// a header")
+    np.save(x, np.ones(2, f32))
+    np.save(tmp_path / "y.npy", np.ones(2, f32))
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    words = ["run", "soft", "--device=cpu", "alpha=2", "x=x.npy", "y=y.npy"]
+    for path in ["k.tile", "soft", "hard", "./x.npy", "common.h"]:
+        assert "overwrite" in cli(*words, "--out", f"y={path}", status=2)
+    assert "both" in cli(*words, "--out", "y=z.npy", "--out", "x=z.npy", status=2)
+    with source.open("a") as appended:
+        command = ["tinplate", "emit", source, "--target=c"]
+        assert subprocess.run(command, stdout=appended, stderr=subprocess.PIPE).returncode == 2
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    cli(*words, "--out", "y=y.npy")
+    assert np.load(tmp_path / "y.npy").tolist() == [3, 3]
+
+
+@pytest.mark.parametrize(
+    "file,words,language",
+    [
+        ("softmax.tile", [], ["-xc", "-std=gnu11"]),
+        ("matmul.tile", ["T=f16"], ["-xc", "-std=gnu11"]),
+        ("row_sums.metal", ["squares=1"], ["-xc++", "-std=gnu++17"]),
+    ],
+)
+def test_cpu_kernels_build_for_apple_silicon(cli, tmp_path, file, words, language):
+    clang = shutil.which("clang") or pytest.skip("Clang is not installed")
+    (tmp_path / "code").write_text(cli("emit", KERNELS / file, "--target", "c", *words))
+    target = ["--target=arm64-apple-macos13", "-nostdlibinc", "-O2", "-w", "-Wno-narrowing"]
+    subprocess.run([clang, *target, *language, "-c", "code"], cwd=tmp_path, check=True)
+    made = (tmp_path / "code.o").read_bytes()
+    assert made[:8] == struct.pack("<II", 0xFEEDFACF, 0x0100000C)  # Mach-O, for arm64
+    if file.endswith(".metal"):  # the switch of stacks ends in `br x2`
+        assert struct.pack("<I", 0xD61F0040) in made
 
 
 @pytest.mark.parametrize(

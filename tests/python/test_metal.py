@@ -69,8 +69,8 @@ def test_a_compiled_library(metal, tmp_path):
 
 def test_what_would_end_the_process_is_an_error(metal):
     kernel = tp.compile(
-        """[[max_total_threads_per_threadgroup(64)]]
-        kernel void k(device int &y, threadgroup int *room) { y = 3; }""",
+        """struct Box { int n; }; [[max_total_threads_per_threadgroup(64)]]
+        kernel void k(device Box &y, threadgroup int *room) { y.n = 3; }""",
         device=metal,
     ).kernel("k")
     y, room = tp.zeros(8, np.uint8, device=metal), tp.Local(16)

@@ -293,7 +293,7 @@ def test_arguments_are_checked(translated, build, put):
         ((y, v, n, y, t), "takes 3 arguments"),
         ((n, v, n, t), "`y` can be written"),
         ((y, v[:8], n, t), "`v` has 16 bytes"),
-        ((y, y[1:], n, t), "`v` has 16 bytes"),
+        ((y, y[1:].view(f32), n, t), "`v` has 16 bytes"),
         ((y, v, np.int64(1), t), "`n` has 4 bytes"),
         ((y, v, n), "`t` is threadgroup memory"),
         ((y, v, n, t, t), "1 pieces"),
@@ -302,6 +302,29 @@ def test_arguments_are_checked(translated, build, put):
             kernel.launch(*args, threads=1)
     with pytest.raises(ValueError, match="1024 threads"):
         kernel.launch(y, v, n, t, groups=1, group=(64, 32))
+
+
+def test_element_types_are_checked(build, put):
+    kernel = build("""struct Pair { int a; float b; };
+        template <class T> using real = T;
+        kernel void k(device real<float4> *v, device atomic_uint *n, constant half (&h)[2],
+                      device uchar *bytes, device void *any, device Pair *pair) {}""")
+    wide = put(np.zeros(4), np.int64)
+    right = {"v": put(np.zeros(8), f32), "n": put([0], u32), "h": put([0, 0], f16)}
+    right |= {"bytes": wide, "any": wide, "pair": wide}
+    for change in [{}, {"v": put([0, 0], np.complex64)}, {"n": put([0], i32)}, {"h": bytes(4)}]:
+        kernel.launch(**right | change, threads=1)
+    for name, dtype in [("v", i32), ("v", np.uint8), ("n", f32), ("n", np.uint64), ("h", bfloat16)]:
+        with pytest.raises(TypeError, match=f"`{name}` takes .* elements"):
+            kernel.launch(**right | {name: put(np.zeros(16), dtype)}, threads=1)
+
+
+def test_a_view_must_be_aligned_for_its_type(translated, build, put):
+    kernel, y = build("kernel void k(device float4 *y) { *y += 1; }"), put(np.zeros(8), f32)
+    with pytest.raises(ValueError, match="a multiple of 16"):
+        kernel.launch(y[1:], threads=1)
+    kernel.launch(y[4:], threads=1)
+    assert y.tolist() == [0] * 4 + [1] * 4
 
 
 # ---- Lanes ----

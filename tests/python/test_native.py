@@ -83,6 +83,19 @@ def test_arguments_are_checked(cuda, module):
         module.kernel("nope")
 
 
+def test_element_types_are_checked(cuda):
+    source = """#include <cuda_fp16.h>
+        struct Pair { float x, y; };
+        __global__ void k(const volatile float4 *v, __half *h, size_t *n, char *bytes,
+                          const void *any, Pair *pair) {}"""
+    kernel = tp.compile(source, "cuda", cuda).kernel("k")
+    right = [tp.zeros(4, t, device=cuda) for t in (f32, np.float16, np.int64, f32, i32, i32)]
+    kernel.launch(*right, threads=1)
+    for at in range(3):
+        with pytest.raises(TypeError, match=f"parameter {at} takes .* elements"):
+            kernel.launch(*right[:at], right[-1], *right[at + 1 :], threads=1)
+
+
 def test_a_kernels_own_limits_are_named(cuda):
     source = """__global__ void __launch_bounds__(64) k(int *y) {
         __shared__ int own[1024];

@@ -66,6 +66,7 @@ def test_local_memory_a_required_group_and_a_changed_batch(opencl, module):
 
 def test_arguments_are_checked(opencl, module):
     y, n = tp.zeros(64, f32, device=opencl), np.int16(1)
+    z = y.view(np.int32)
     for name, args, named, error, words in [
         ("fill", (), {}, TypeError, "none for `y`"),
         ("fill", (y, y), {}, TypeError, "takes 1 arguments"),
@@ -76,9 +77,9 @@ def test_arguments_are_checked(opencl, module):
         ("fill", (y,), {"group": 48}, ValueError, "partial groups"),
         ("scaled", (y, y, f32(1), PARAMS, THREE), {}, TypeError, "`n` has 2 bytes"),
         ("scaled", (y, y, n, PARAMS[:20], THREE), {}, TypeError, "`p` has 32 bytes"),
-        ("reverse", (y, y, y), {}, TypeError, "`room` is local memory"),
-        ("reverse", (tp.Local(1 << 30), y, y), {}, ValueError, "bytes of local memory"),
-        ("reverse", (tp.Local(4), y, y), {"group": 32}, ValueError, "8 by 4 by 1"),
+        ("reverse", (z, z, z), {}, TypeError, "`room` is local memory"),
+        ("reverse", (tp.Local(1 << 30), z, z), {}, ValueError, "bytes of local memory"),
+        ("reverse", (tp.Local(4), z, z), {"group": 32}, ValueError, "8 by 4 by 1"),
     ]:
         with pytest.raises(error, match=words):
             module.kernel(name).launch(*args, threads=64, **named)
@@ -130,3 +131,17 @@ except tp.DeviceError as error:
     print(error)
 """
     assert "installed" in fresh(script, OCL_ICD_VENDORS=str(tmp_path), OCL_ICD_FILENAMES="")
+
+
+def test_element_types_are_checked(opencl):
+    source = """typedef float2 point;
+        typedef struct { float x; } box;
+        __kernel void k(__global const point *p, __global ulong4 *n, __global uchar *bytes,
+                        __global void *any, __global box *b) {}"""
+    kernel = tp.compile(source, "opencl", opencl).kernel("k")
+    types = np.float32, np.int64, np.float32, np.int32, np.int32
+    right = [tp.zeros(4, dtype, device=opencl) for dtype in types]
+    kernel.launch(*right, threads=1)
+    for at, name in enumerate("pn"):
+        with pytest.raises(TypeError, match=f"`{name}` takes .* elements"):
+            kernel.launch(*right[:at], right[-1], *right[at + 1 :], threads=1)

@@ -188,7 +188,7 @@ static void describe_kernel(arena *a, const job *j, const char *probe, text *des
     text_add(description, "%s\n", symbol);
     while ((codes = strstr(codes, "Lj"))) {
         unsigned long code = strtoul(codes += 2, NULL, 10);
-        text_add(description, "%c%lu\n", "vrw"[code % 4], code / 4);
+        text_add(description, "%c%lu:%lu\n", "vrw"[code % 4], code / 64, code / 4 % 16);
     }
 }
 

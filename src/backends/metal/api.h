@@ -42,7 +42,8 @@ typedef struct NSRange {
     X(MTLDataTypeUChar, 49) \
     X(MTLDataTypeBool, 53) \
     X(MTLDataTypeLong, 81) \
-    X(MTLDataTypeULong, 85)
+    X(MTLDataTypeULong, 85) \
+    X(MTLDataTypeBFloat, 121)
 
 // X(our name, class, selector, result, parameters...)
 #define METAL_METHODS(X) \
@@ -94,6 +95,7 @@ typedef struct NSRange {
     X(access, MTLBinding, "access", NSUInteger) \
     X(is_used, MTLBinding, "isUsed", BOOL) \
     X(data_size, MTLBufferBinding, "bufferDataSize", NSUInteger) \
+    X(data_type, MTLBufferBinding, "bufferDataType", NSUInteger) \
     X(alignment, MTLBufferBinding, "bufferAlignment", NSUInteger) \
     X(command_buffer, MTLCommandQueue, "commandBuffer", id) \
     X(compute_encoder, MTLCommandBuffer, "computeCommandEncoder", id) \

@@ -101,6 +101,30 @@ static NSUInteger alignment_of(const metal_device *d, id buffer_binding) {
                : SEND(buffer_binding, alignment);
 }
 
+// Each scalar's number is followed by those of its vectors, and of any matrices.
+static tp_dtype element_of(NSUInteger type) {
+    enum { VECTORS = 3, MATRICES = 9 };
+    static const struct {
+        NSUInteger scalar, followers;
+        tp_dtype dtype;
+    } families[] = {{MTLDataTypeFloat, VECTORS + MATRICES, TP_F32},
+                    {MTLDataTypeHalf, VECTORS + MATRICES, TP_F16},
+                    {MTLDataTypeInt, VECTORS, TP_I32},
+                    {MTLDataTypeUInt, VECTORS, TP_U32},
+                    {MTLDataTypeShort, VECTORS, TP_I16},
+                    {MTLDataTypeUShort, VECTORS, TP_U16},
+                    {MTLDataTypeChar, VECTORS, TP_I8},
+                    {MTLDataTypeUChar, VECTORS, TP_U8},
+                    {MTLDataTypeBool, VECTORS, TP_BOOL},
+                    {MTLDataTypeLong, VECTORS, TP_I64},
+                    {MTLDataTypeULong, VECTORS, TP_U64},
+                    {MTLDataTypeBFloat, VECTORS, TP_BF16}};
+    for (int i = 0; i < COUNT(families); i++)
+        if (type >= families[i].scalar && type <= families[i].scalar + families[i].followers)
+            return families[i].dtype;
+    return TP_NO_DTYPE;
+}
+
 static tp_status add_slot(const metal_device *d, metal_function *f, id binding) {
     NSUInteger type = SEND(binding, binding_type);
     const char *name = to_chars(SEND(binding, binding_name));
@@ -121,6 +145,7 @@ static tp_status add_slot(const metal_device *d, metal_function *f, id binding) 
                                                                                : MSL_WRITTEN,
                    .index = (int)index,
                    .size = is_buffer ? SEND(binding, data_size) : 0,
+                   .element = is_buffer ? element_of(SEND(binding, data_type)) : TP_NO_DTYPE,
                    .is_optional = !is_used,
                    .may_be_pointer = true};
     f->alignments[at] = is_buffer ? alignment_of(d, binding) : 0;

@@ -117,39 +117,77 @@ static cl_kernel open_kernel(job *j, int which, const char *name, size_t group[3
     return kernel;
 }
 
-// 0 unless the whole name is one of the language's own scalars or vectors.
-static size_t size_of_builtin(const char *type) {
-    static const struct {
-        const char *name;
-        size_t size;
-    } scalars[] = {{"char", 1}, {"short", 2}, {"int", 4},   {"long", 8},
-                   {"half", 2}, {"float", 4}, {"double", 8}};
-    static const char *const widths[] = {"", "2", "3", "4", "8", "16"};
-    static const size_t lanes[] = {1, 2, 4, 4, 8, 16};
+static const struct {
+    const char *name, *extension;
+    tp_dtype dtype;
+} scalars[] = {{"char", NULL, TP_I8},
+               {"uchar", NULL, TP_U8},
+               {"short", NULL, TP_I16},
+               {"ushort", NULL, TP_U16},
+               {"int", NULL, TP_I32},
+               {"uint", NULL, TP_U32},
+               {"long", NULL, TP_I64},
+               {"ulong", NULL, TP_U64},
+               {"float", NULL, TP_F32},
+               {"half", "cl_khr_fp16", TP_F16},
+               {"double", "cl_khr_fp64", TP_F64}};
+static const struct {
+    const char *ending;
+    size_t room;
+} widths[] = {{"", 1}, {"2", 2}, {"3", 4}, {"4", 4}, {"8", 8}, {"16", 16}};
+
+typedef struct type_facts {
+    size_t size;
+    tp_dtype element; // of a scalar or a vector
+} type_facts;
+
+// Zeros unless the whole name is one of the language's own scalars or vectors.
+static type_facts facts_of_builtin(const char *type) {
     for (int i = 0; i < COUNT(scalars); i++) {
-        const char *name = type + (i < 4 && *type == 'u');
         size_t length = strlen(scalars[i].name);
-        for (int w = 0; w < COUNT(widths) && !strncmp(name, scalars[i].name, length); w++)
-            if (!strcmp(name + length, widths[w])) return scalars[i].size * lanes[w];
+        for (int w = 0; w < COUNT(widths) && !strncmp(type, scalars[i].name, length); w++)
+            if (!strcmp(type + length, widths[w].ending))
+                return (type_facts){tp_dtype_size(scalars[i].dtype) * widths[w].room,
+                                    scalars[i].dtype};
     }
-    return 0;
+    return (type_facts){0};
 }
 
-// OpenCL does not give a parameter's size, and not every driver checks it. It does give back a
-// required group size, so a kernel is added that requires the type's size, in two digits.
-static size_t size_of(job *j, const char *type) {
-    size_t size = size_of_builtin(type), digits[3];
-    if (size) return size;
+// An expression for the tp_dtype of the elements that a typedef names. Only Clang's C can tell.
+static const char *element_test(arena *a, const char *type) {
+    text sum = {.arena = a};
+    text_add(&sum, "0\n#if defined(__clang__) && !defined(__cplusplus)\n");
+    for (int i = 0; i < COUNT(scalars); i++) {
+        if (scalars[i].extension) text_add(&sum, "#ifdef %s\n", scalars[i].extension);
+        for (int w = 0; w < COUNT(widths); w++)
+            text_add(&sum, "+ %d * __builtin_types_compatible_p(%s, %s%s)\n", scalars[i].dtype,
+                     type, scalars[i].name, widths[w].ending);
+        if (scalars[i].extension) text_add(&sum, "#endif\n");
+    }
+    text_add(&sum, "#endif\n");
+    return sum.chars;
+}
+
+// OpenCL gives only the name of a parameter's type, and not every driver checks a size. It does
+// give back a required group size, so a kernel is added that requires one which spells the facts.
+static type_facts facts_of(job *j, const char *type, bool is_pointed_to) {
+    type_facts facts = facts_of_builtin(type);
+    bool is_no_number = !strcmp(type, "void") || strpbrk(type, " *(");
+    if (facts.size || (is_pointed_to && is_no_number)) return facts;
+    const char *size = is_pointed_to ? "0" : format(j->arena, "sizeof(%s)", type);
     if (j->programs[1]) cl.clReleaseProgram(j->programs[1]);
     j->programs[1] = NULL;
     build(j, 1,
           format(j->arena,
-                 "%s__kernel __attribute__((reqd_work_group_size(1 + sizeof(%s) %% 64, 1 + "
-                 "sizeof(%s) / 64, 1)))"
-                 " void tinplate_probe(__global int *unused) {}\n",
-                 j->code, type, type));
+                 "%s#ifdef cl_khr_fp16\n#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n#endif\n"
+                 "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n"
+                 "enum { tinplate_element = %s };\n"
+                 "__kernel __attribute__((reqd_work_group_size(1 + %s %% 64, 1 + %s / 64,"
+                 " 1 + tinplate_element))) void tinplate_probe(__global int *unused) {}\n",
+                 j->code, element_test(j->arena, type), size, size));
+    size_t digits[3];
     open_kernel(j, 1, "tinplate_probe", digits);
-    return digits[0] - 1 + (digits[1] - 1) * 64;
+    return (type_facts){digits[0] - 1 + (digits[1] - 1) * 64, (tp_dtype)(digits[2] - 1)};
 }
 
 static void describe_parameter(job *j, cl_kernel kernel, uint32_t i, text *out) {
@@ -173,14 +211,16 @@ static void describe_parameter(job *j, cl_kernel kernel, uint32_t i, text *out) 
         arena_escape(j->arena);
     }
     bool reads = space == CL_KERNEL_ARG_ADDRESS_CONSTANT || qualifiers & CL_KERNEL_ARG_TYPE_CONST;
-    if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE)
-        text_add(out, "v%zu %s\n", size_of(j, type), name);
-    else
-        text_add(out, "%c8 %s\n",
-                 space == CL_KERNEL_ARG_ADDRESS_LOCAL ? 'l'
-                 : reads                              ? 'r'
-                                                      : 'w',
-                 name);
+    if (space == CL_KERNEL_ARG_ADDRESS_LOCAL) {
+        text_add(out, "l8 %s\n", name);
+    } else if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE) {
+        type_facts value = facts_of(j, type, false);
+        text_add(out, "v%zu:%d %s\n", value.size, value.element, name);
+    } else {
+        char *star = strrchr(type, '*');
+        if (star) *star = 0;
+        text_add(out, "%c8:%d %s\n", reads ? 'r' : 'w', facts_of(j, type, true).element, name);
+    }
 }
 
 static void describe_kernel(job *j, text *out) {

@@ -75,8 +75,9 @@ TP_INLINE void switch_stack(void **from, void *to) {
 #elif defined(__aarch64__)
     register void **saved asm("x0") = from;
     register void *next asm("x1") = to;
-    asm volatile("adr x2, 1f; stp x2, x29, [sp, -16]!; mov x2, sp; str x2, [x0];"
-                 "mov sp, x1; ldp x2, x29, [sp], 16; br x2; 1:"
+    // To Darwin's assembler, a semicolon starts a comment.
+    asm volatile("adr x2, 1f\n stp x2, x29, [sp, -16]!\n mov x2, sp\n str x2, [x0]\n"
+                 "mov sp, x1\n ldp x2, x29, [sp], 16\n br x2\n 1:"
                  : "+r"(saved), "+r"(next)
                  :
                  : "x2", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28",

@@ -125,6 +125,38 @@ template <class P> constexpr ulong size_referred_to() {
     return 0;
 }
 
+// The number of a type's elements in tp_dtype, or 0.
+template <class T> constexpr ulong dtype_of_scalar() {
+    constexpr ulong wider = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
+    if (is_same_v<T, bool>) return 1;
+    if (is_signed_integer<T>) return 2 + wider;
+    if (is_unsigned_integer<T>) return 6 + wider;
+    if (is_same_v<T, half>) return 10;
+    return is_same_v<T, bfloat> ? 11 : 12;
+}
+template <class T, class = void> constexpr ulong dtype_of = 0;
+template <class T>
+constexpr ulong
+    dtype_of<T, enable_if_t<metal::is_arithmetic_v<T>>> = dtype_of_scalar<element_of<T>>();
+template <class T, size_t N> constexpr ulong dtype_of<T[N]> = dtype_of<T>;
+template <class T, size_t N> constexpr ulong dtype_of<metal::array<T, N>> = dtype_of<T>;
+template <class T> constexpr ulong dtype_of<metal::atomic<T>> = dtype_of<T>;
+template <class T, int C, int R> constexpr ulong dtype_of<metal::matrix<T, C, R>> = dtype_of<T>;
+
+// A buffer starts at a multiple of at least 16 bytes, and the machine asks no more of any type.
+template <class T, class = void> constexpr ulong alignment_of = 1;
+template <class T>
+constexpr ulong alignment_of<T, enable_if_t<!metal::is_void_v<T> && sizeof(T) != 0>> =
+    alignof(T) < 16 ? alignof(T) : 16;
+
+// See msl_read_signature.
+template <class P, class Role> constexpr ulong describe() {
+    typedef remove_cv_t<role::target<remove_cv_t<P>>> T;
+    ulong alignment_bits = ones_in(alignment_of<T> - 1), place = Role::index + 1;
+    return Role::template kind_for<P> | dtype_of<T> << 2 | alignment_bits << 6 | place << 10 |
+           size_referred_to<P>() << 24;
+}
+
 // The runtime reads these numbers from the name of a function that is a template of them. Each
 // describes a parameter.
 template <ulong... codes> struct signature {};
@@ -160,8 +192,7 @@ struct kernel_of<function, void (*)(Ps...), Roles...> {
         char bytes[inline_start(sizeof...(Ps), false) + 16];
     };
 
-    using codes = signature<(ulong)Roles::template kind_for<Ps> | (ulong)(Roles::index + 1) << 2 |
-                            size_referred_to<Ps>() << 16 ...>;
+    using codes = signature<describe<Ps, Roles>()...>;
 
     template <int... I> static TP_INLINE void call(const context &c, letters<I...>) {
         function(Roles::template get<Ps, slot_of(I), inline_start(I, true)>(c)...);
