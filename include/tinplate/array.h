@@ -40,6 +40,8 @@ TP_API const int64_t *tp_array_strides(const tp_array *x); // in elements
 TP_API tp_dtype tp_result_type(int count, tp_array *const *arrays);
 // Whether two arrays have an element in common. If finding out would take too long, it says yes.
 TP_API bool tp_shares_memory(const tp_array *x, const tp_array *y);
+// Whether both are views of one array, whether or not they overlap.
+TP_API bool tp_same_storage(const tp_array *x, const tp_array *y);
 
 // ---- Making arrays ----
 
@@ -75,14 +77,31 @@ TP_API tp_array *tp_from_buffer(tp_buffer *buffer, size_t offset, tp_dtype dtype
 // owns it. From then on, work that reads the array runs at once, since the buffer can change
 // unseen.
 TP_API tp_buffer *tp_array_buffer(tp_array *x, size_t *offset);
-// Copies the elements to the host in row-major order. `size` must be their size in bytes.
-TP_API tp_status tp_to_host(tp_array *x, void *data, size_t size);
 
 // NumPy's .npy files, at exactly these paths. A save replaces the file in one step, so a failure
 // leaves the old one whole. A file with several hard links, or that only its owner may replace, is
 // written in place instead, once it has the room.
 TP_API tp_array *tp_load(tp_device *device, const char *path);
 TP_API tp_status tp_save(const char *path, tp_array *x);
+
+// ---- Reading values ----
+// These wait for the device.
+
+// Copies the elements to the host in row-major order, in x's own type. `size` must be their size in
+// bytes.
+TP_API tp_status tp_to_host(tp_array *x, void *data, size_t size);
+
+// The value in an array of one element, as a C number. Any type can be read as a bool, and as a
+// wider kind of number. A float is no integer, and a complex number is no float: cast those first.
+TP_API tp_status tp_item_bool(tp_array *x, bool *value);
+TP_API tp_status tp_item_int(tp_array *x, int64_t *value);
+TP_API tp_status tp_item_uint(tp_array *x, uint64_t *value);
+TP_API tp_status tp_item_float(tp_array *x, double *value);
+TP_API tp_status tp_item_complex(tp_array *x, double *real, double *imaginary);
+
+// The elements as text to print, such as "[[1, 2],\n [3, 4]]". Of more than 1,000 elements it shows
+// three at each end of each axis. Release the text.
+TP_API tp_text *tp_array_text(tp_array *x);
 
 // ---- Running ----
 
@@ -118,6 +137,8 @@ TP_API tp_array *tp_real(tp_array *x);
 TP_API tp_array *tp_imag(tp_array *x);
 // Swaps the last two axes.
 TP_API tp_array *tp_matrix_transpose(tp_array *x);
+// All of x, as a view that cannot be written to.
+TP_API tp_array *tp_read_only(tp_array *x);
 // The result cannot be written to.
 TP_API tp_array *tp_broadcast_to(tp_array *x, int rank, const int64_t *shape);
 // One size may be -1. It gives a copy where the strides allow no view.

@@ -56,6 +56,10 @@ TP_API tp_status tp_last_status(void);
 TP_API void *tp_retain(void *handle);
 TP_API void tp_release(void *handle);
 
+// Text that the library has made. Its characters end in a NUL, and last as long as the handle.
+typedef struct tp_text tp_text;
+TP_API const char *tp_text_get(const tp_text *text);
+
 // While the calling thread waits for a device, a turn or an unmap, it calls `check` many times a
 // second. If that returns true, the function that waited fails with TP_ERROR_INTERRUPTED, and the
 // device's work goes on. A compilation, or a kernel on the CPU, is never cut short. NULL ends this.

@@ -9,10 +9,6 @@ TP_BEGIN_C
 typedef struct tp_kernel tp_kernel;
 typedef struct tp_module tp_module;
 typedef struct tp_native_kernel tp_native_kernel;
-typedef struct tp_text tp_text;
-
-// The characters of a text, ending in a NUL. They last as long as the handle.
-TP_API const char *tp_text_get(const tp_text *text);
 
 // ---- Arguments ----
 

@@ -34,7 +34,8 @@
     &(tp_rank_options) { .relative = X(n) }
 
 // ROW(tp_NAME's name, its result, its arguments' kinds in Python, its arguments in C). The package
-// checks that sequences which must match in length do.
+// checks that sequences which must match in length do. At rank 0, a VALUE is a scalar, as each of
+// SEVERAL is, and an ARRAY is not. Either may be a view of the first argument.
 // clang-format off
 #define FUNCTIONS(ROW)                                                                             \
     ROW(empty, ARRAY, "DiS", NEW_ARRAY(0))                                                         \
@@ -62,7 +63,7 @@
     ROW(copy, ARRAY, "a", X(0))                                                                    \
     ROW(astype, ARRAY, "ai", X(0), DTYPE(1))                                                       \
     ROW(ascontiguousarray, ARRAY, "a", X(0))                                                       \
-    ROW(take, ARRAY, "aoi", X(0), X(1), INT(2))                                                    \
+    ROW(take, VALUE, "aoi", X(0), X(1), INT(2))                                                    \
     ROW(take_along_axis, ARRAY, "aai", X(0), X(1), INT(2))                                         \
     ROW(put_along_axis, STATUS, "xaoi", X(0), X(1), X(2), INT(3))                                  \
     ROW(concat, ARRAY, "Li", ARRAYS(0), INT(1))                                                    \
@@ -74,24 +75,24 @@
     ROW(triu, ARRAY, "al", X(0), LONG(1))                                                          \
     ROW(pad, ARRAY, "aSSio", X(0), a.at[1].wide.at, a.at[2].wide.at, (tp_pad_mode)INT(3), X(4))    \
     ROW(where, ARRAY, "ooo", X(0), X(1), X(2))                                                     \
-    ROW(clip, ARRAY, "aoo", X(0), X(1), X(2))                                                      \
-    ROW(conj, ARRAY, "a", X(0))                                                                    \
-    ROW(isclose, ARRAY, "ooddp", X(0), X(1), REAL(2), REAL(3), LONG(4))                            \
-    ROW(nan_to_num, ARRAY, "addd", X(0), REAL(1), REAL(2), REAL(3))                                \
-    ROW(quantile, ARRAY, REDUCING "y", X(0), (int)(a.at[7].bytes.len / 8), BYTES(7), REDUCE_OPTIONS) \
+    ROW(clip, VALUE, "aoo", X(0), X(1), X(2))                                                      \
+    ROW(conj, VALUE, "a", X(0))                                                                    \
+    ROW(isclose, VALUE, "ooddp", X(0), X(1), REAL(2), REAL(3), LONG(4))                            \
+    ROW(nan_to_num, VALUE, "addd", X(0), REAL(1), REAL(2), REAL(3))                                \
+    ROW(quantile, VALUE, REDUCING "y", X(0), (int)(a.at[7].bytes.len / 8), BYTES(7), REDUCE_OPTIONS) \
     ROW(cumulative_sum, ARRAY, "aiip", X(0), INT(1), SCAN_OPTIONS)                                 \
     ROW(cumulative_prod, ARRAY, "aiip", X(0), INT(1), SCAN_OPTIONS)                                \
     ROW(diff, ARRAY, "ail", X(0), INT(1), LONG(2))                                                 \
     ROW(sort, ARRAY, "aip", X(0), INT(1), LONG(2))                                                 \
     ROW(argsort, ARRAY, "aip", X(0), INT(1), LONG(2))                                              \
-    ROW(searchsorted, ARRAY, "aop", X(0), X(1), LONG(2))                                           \
+    ROW(searchsorted, VALUE, "aop", X(0), X(1), LONG(2))                                           \
     ROW(nonzero, ARRAY, "a", X(0))                                                                 \
     ROW(isin, ARRAY, "oo", X(0), X(1))                                                             \
     ROW(bincount, ARRAY, "aol", X(0), X(1), LONG(2))                                               \
-    ROW(matmul_with, ARRAY, "aai", X(0), X(1), &(tp_matmul_options){.precision = INT(2)})          \
-    ROW(einsum, ARRAY, "sL", a.at[0].text, ARRAYS(1))                                              \
+    ROW(matmul_with, VALUE, "aai", X(0), X(1), &(tp_matmul_options){.precision = INT(2)})          \
+    ROW(einsum, VALUE, "sL", a.at[0].text, ARRAYS(1))                                              \
     ROW(tensordot, ARRAY, "aaSS", X(0), X(1), AXES(2), a.at[3].axes)                               \
-    ROW(vecdot, ARRAY, "aai", X(0), X(1), INT(2))                                                  \
+    ROW(vecdot, VALUE, "aai", X(0), X(1), INT(2))                                                  \
     ROW(cholesky, ARRAY, "ap", X(0), LONG(1))                                                      \
     ROW(qr, SEVERAL, "app", X(0), LONG(1), OUT_IF(2, 0), OUT(1))                                   \
     ROW(svd, SEVERAL, "app", X(0), LONG(1), OUT_IF(2, 0), OUT(1), OUT_IF(2, 2))                    \
@@ -99,15 +100,15 @@
     ROW(eig, SEVERAL, "ap", X(0), OUT(0), OUT_IF(1, 1))                                            \
     ROW(solve, ARRAY, "aa", X(0), X(1))                                                            \
     ROW(inv, ARRAY, "a", X(0))                                                                     \
-    ROW(det, ARRAY, "a", X(0))                                                                     \
+    ROW(det, VALUE, "a", X(0))                                                                     \
     ROW(slogdet, SEVERAL, "a", X(0), OUT(0), OUT(1))                                               \
     ROW(matrix_power, ARRAY, "al", X(0), LONG(1))                                                  \
-    ROW(matrix_rank, ARRAY, "a??", X(0), &(tp_rank_options){.relative = X(1), .absolute = X(2)})   \
+    ROW(matrix_rank, VALUE, "a??", X(0), &(tp_rank_options){.relative = X(1), .absolute = X(2)})   \
     ROW(pinv, ARRAY, "a?", X(0), RELATIVE(1))                                                      \
     ROW(lstsq, SEVERAL, "aa?", X(0), X(1), RELATIVE(2), OUT(0), OUT(1), OUT(2))                    \
-    ROW(vector_norm, ARRAY, "aSpd", X(0), REAL(3), &(tp_reduce_options){REDUCED_AXES})             \
-    ROW(matrix_norm, ARRAY, "ai", X(0), (tp_matrix_norm_kind)INT(1))                               \
-    ROW(cross, ARRAY, "aai", X(0), X(1), INT(2))                                                   \
+    ROW(vector_norm, VALUE, "aSpd", X(0), REAL(3), &(tp_reduce_options){REDUCED_AXES})             \
+    ROW(matrix_norm, VALUE, "ai", X(0), (tp_matrix_norm_kind)INT(1))                               \
+    ROW(cross, VALUE, "aai", X(0), X(1), INT(2))                                                   \
     ROW(fft, ARRAY, "aSSi", X(0), FFT_OPTIONS)                                                     \
     ROW(ifft, ARRAY, "aSSi", X(0), FFT_OPTIONS)                                                    \
     ROW(rfft, ARRAY, "aSSi", X(0), FFT_OPTIONS)                                                    \
@@ -128,18 +129,19 @@
 static PyObject *list_of(int count, tp_array *const *arrays) {
     PyObject *list = PyList_New(0);
     for (int i = 0; i < count; i++) {
-        PyObject *item = arrays[i] ? wrap_array(arrays[i]) : NULL;
+        PyObject *item = arrays[i] ? wrap_value(arrays[i], NULL) : NULL;
         if (list && arrays[i] && (!item || PyList_Append(list, item))) Py_CLEAR(list);
         Py_XDECREF(item);
     }
     return list;
 }
 
-typedef tp_array *ARRAY_result;
+typedef tp_array *ARRAY_result, *VALUE_result;
 typedef tp_status STATUS_result, SEVERAL_result;
 typedef tp_dtype CODE_result;
 typedef bool TRUTH_result;
-#define ARRAY_object wrap_array
+#define ARRAY_object(x) wrap_view(x, args[0])
+#define VALUE_object(x) wrap_value(x, args[0])
 #define STATUS_object none_or_error
 #define SEVERAL_object(status) ((status) ? raise_error() : list_of(MOST_RESULTS, a.results))
 #define CODE_object(code) ((code) ? PyLong_FromLong(code) : raise_error())
@@ -157,7 +159,7 @@ typedef bool TRUTH_result;
     }
 FUNCTIONS(DEFINE)
 
-#define DEFINE_REDUCTION(name) DEFINE(name, ARRAY, REDUCING, X(0), REDUCE_OPTIONS)
+#define DEFINE_REDUCTION(name) DEFINE(name, VALUE, REDUCING, X(0), REDUCE_OPTIONS)
 TP_REDUCTIONS(DEFINE_REDUCTION)
 
 // ---- Elementwise functions, which users call with no Python in between ----
@@ -172,7 +174,7 @@ static PyObject *call_with_options(const char *name, int arity, PyObject *const 
 }
 
 #define DEFINE_ELEMENTWISE(name, kinds, ...)                                                      \
-    DEFINE(name, ARRAY, kinds, __VA_ARGS__)                                                       \
+    DEFINE(name, VALUE, kinds, __VA_ARGS__)                                                       \
     static PyObject *apply_##name(PyObject *self, PyObject *const *args, Py_ssize_t count,        \
                                   PyObject *keywords) {                                           \
         const int arity = sizeof(kinds) - 1;                                                      \
@@ -194,6 +196,29 @@ static PyObject *eval(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t c
         WITHOUT_GIL(status = tp_eval(x));
     }
     return none_or_error(status);
+}
+
+// The value in an array of one element, as one of Python's numbers.
+static PyObject *item(UNUSED PyObject *self, PyObject *object) {
+    tp_array *x;
+    if (!to_array(object, &x)) return NULL;
+    tp_dtype dtype = tp_array_dtype(x);
+    tp_status status;
+    if (dtype >= TP_F16) {
+        double real, imaginary;
+        WITHOUT_GIL(status = tp_item_complex(x, &real, &imaginary));
+        if (status) return raise_error();
+        return dtype < TP_C64 ? PyFloat_FromDouble(real) : PyComplex_FromDoubles(real, imaginary);
+    }
+    if (dtype == TP_U64) {
+        uint64_t natural;
+        WITHOUT_GIL(status = tp_item_uint(x, &natural));
+        return status ? raise_error() : PyLong_FromUnsignedLongLong(natural);
+    }
+    int64_t integer;
+    WITHOUT_GIL(status = tp_item_int(x, &integer));
+    if (status) return raise_error();
+    return dtype == TP_BOOL ? PyBool_FromLong(integer) : PyLong_FromLongLong(integer);
 }
 
 METHOD(unique) {
@@ -250,5 +275,5 @@ PyMethodDef array_functions[] = {
     TP_UNARY_FUNCTIONS(UNARY) TP_BINARY_FUNCTIONS(BINARY) TP_REDUCTIONS(PLAIN) FUNCTIONS(LISTED)
     FAST(eval, eval, 0, "eval(*arrays)\n--\n\nStarts the work that gives these arrays their values.")
     ENTRY(unique), ENTRY(view_bytes), ENTRY(load), ENTRY(save), ENTRY(add_at),
-    ENTRY(set_array_class), {NULL, NULL, 0, NULL}};
+    {"item", item, METH_O, NULL}, ENTRY(set_array_classes), {NULL, NULL, 0, NULL}};
 // clang-format on

@@ -5,28 +5,78 @@
 typedef struct array_object {
     PyObject_HEAD
     tp_array *array;
+    PyObject *base; // the array that this is a view of, or NULL. It has no base itself
+    bool is_scalar;
 } array_object;
 
 typedef tp_array *binary_function(tp_array *, tp_array *);
 
+// The package's subclasses. Scalars have one for each kind of number.
 static PyTypeObject *base_type, *array_class;
+static PyTypeObject *bool_class, *integer_class, *real_class, *complex_class;
 struct helpers helpers;
 
-PyObject *set_array_class(UNUSED PyObject *self, PyObject *args) {
-    if (!PyArg_ParseTuple(args, "O!OOO", &PyType_Type, &array_class, &helpers.operand, &helpers.key,
-                          &helpers.with_options))
+PyObject *set_array_classes(UNUSED PyObject *self, PyObject *args) {
+    if (!PyArg_ParseTuple(args, "(OOOOO)(OOOO)", &array_class, &bool_class, &integer_class,
+                          &real_class, &complex_class, &helpers.operand, &helpers.key,
+                          &helpers.with_options, &helpers.compare))
         return NULL;
     Py_INCREF(args); // which keeps them all
     Py_RETURN_NONE;
 }
 
-PyObject *wrap_array(tp_array *x) {
-    PyObject *object = x ? PyType_GenericAlloc(array_class, 0) : raise_error();
-    if (object)
-        ((array_object *)object)->array = x;
-    else
+static PyTypeObject *scalar_class_for(tp_dtype dtype) {
+    if (dtype == TP_BOOL) return bool_class;
+    if (dtype < TP_F16) return integer_class;
+    return dtype < TP_C64 ? real_class : complex_class;
+}
+
+static PyObject *wrap_as(PyTypeObject *type, tp_array *x, PyObject *base) {
+    array_object *object = (array_object *)(x ? PyType_GenericAlloc(type, 0) : raise_error());
+    if (!object) {
         tp_release(x);
-    return object;
+        return NULL;
+    }
+    object->array = x;
+    object->base = Py_XNewRef(base);
+    object->is_scalar = type != array_class;
+    return (PyObject *)object;
+}
+
+// Takes over x, and gives what a function makes of it.
+static tp_array *replaced(tp_array *x, tp_array *(*function)(tp_array *)) {
+    tp_array *result;
+    WITHOUT_GIL(result = function(x); tp_release(x));
+    return result;
+}
+
+// Nothing else may be able to write to x's memory.
+static PyObject *wrap_scalar(tp_array *x) {
+    return wrap_as(scalar_class_for(tp_array_dtype(x)), replaced(x, tp_read_only), NULL);
+}
+
+PyObject *wrap_array(tp_array *x) { return wrap_as(array_class, x, NULL); }
+
+PyObject *wrap_view(tp_array *x, PyObject *source) {
+    tp_array *viewed = source ? array_in(source) : NULL;
+    if (!tp_same_storage(x, viewed)) return wrap_array(x);
+    if (x == viewed) {
+        tp_release(x);
+        return Py_NewRef(source);
+    }
+    if (!is_scalar(source)) {
+        PyObject *owner = ((array_object *)source)->base;
+        return wrap_as(array_class, x, owner ? owner : source);
+    }
+    // As in NumPy, a scalar that gains axes becomes an array of its own.
+    if (!tp_array_rank(x)) return wrap_scalar(x);
+    return wrap_array(tp_array_size(x) > 1 ? x : replaced(x, tp_copy));
+}
+
+PyObject *wrap_value(tp_array *x, PyObject *source) {
+    if (!x || tp_array_rank(x)) return wrap_view(x, source);
+    bool may_change = source && !is_scalar(source) && tp_same_storage(x, array_in(source));
+    return wrap_scalar(may_change ? replaced(x, tp_copy) : x);
 }
 
 tp_array *array_in(PyObject *object) {
@@ -34,6 +84,8 @@ tp_array *array_in(PyObject *object) {
                ? ((array_object *)object)->array
                : NULL;
 }
+
+bool is_scalar(PyObject *object) { return array_in(object) && ((array_object *)object)->is_scalar; }
 
 int to_array(PyObject *object, void *result) {
     tp_array *x = *(tp_array **)result = array_in(object);
@@ -86,7 +138,16 @@ tp_array *required_operand(PyObject *object, PyObject *partner, bool numbers) {
     return x;
 }
 
+// Python repeats a list that is multiplied by a number.
+static bool is_repetition(PyObject *count, PyObject *sequence) {
+    return (PyList_Check(sequence) || PyTuple_Check(sequence)) && is_scalar(count);
+}
+
+// A scalar cannot change, so `+=` gives its name a new value.
 static PyObject *operate(binary_function *function, PyObject *a, PyObject *b, bool in_place) {
+    if (function == tp_multiply && (is_repetition(a, b) || is_repetition(b, a)))
+        Py_RETURN_NOTIMPLEMENTED;
+    in_place = in_place && !is_scalar(a);
     tp_array *x = operand_from(a, b), *y = x ? operand_from(b, a) : NULL, *result = NULL;
     tp_status status = TP_OK;
     if (y && in_place)
@@ -96,7 +157,8 @@ static PyObject *operate(binary_function *function, PyObject *a, PyObject *b, bo
     tp_release(x);
     tp_release(y);
     if (!y) return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
-    return !in_place ? wrap_array(result) : status ? raise_error() : Py_NewRef(a);
+    if (!in_place) return wrap_value(result, NULL);
+    return status ? raise_error() : Py_NewRef(a);
 }
 
 // X(slot, function)
@@ -120,8 +182,10 @@ static PyObject *operate(binary_function *function, PyObject *a, PyObject *b, bo
 BINARY_OPERATORS(X)
 #undef X
 
-#define X(slot, function) \
-    static PyObject *nb_##slot(PyObject *a) { RETURN_ARRAY(tp_##function(array_in(a))); }
+#define X(slot, function)                                                         \
+    static PyObject *nb_##slot(PyObject *a) {                                     \
+        return wrap_value(replaced(tp_retain(array_in(a)), tp_##function), NULL); \
+    }
 UNARY_OPERATORS(X)
 #undef X
 
@@ -137,7 +201,10 @@ static PyObject *compare(PyObject *a, PyObject *b, int how) {
     static binary_function *const functions[] = {
         [Py_LT] = tp_less,      [Py_LE] = tp_less_equal, [Py_EQ] = tp_equal,
         [Py_NE] = tp_not_equal, [Py_GT] = tp_greater,    [Py_GE] = tp_greater_equal};
-    return operate(functions[how], a, b, false);
+    PyObject *result = operate(functions[how], a, b, false);
+    if (result != Py_NotImplemented) return result;
+    Py_DECREF(result);
+    return PyObject_CallFunction(helpers.compare, "OOi", a, b, how);
 }
 
 static PyObject *tuple_of(int count, const int64_t *numbers, int64_t unit) {
@@ -174,8 +241,14 @@ static PyObject *get_device_id(PyObject *self, UNUSED void *closure) {
     return PyUnicode_FromString(tp_device_get_info(tp_array_device(array_in(self)))->id);
 }
 
+static PyObject *get_base(PyObject *self, UNUSED void *closure) {
+    PyObject *base = ((array_object *)self)->base;
+    return Py_NewRef(base ? base : Py_None);
+}
+
 static void deallocate(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);
+    Py_XDECREF(((array_object *)self)->base);
     tp_release(((array_object *)self)->array);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
     Py_DECREF((PyObject *)type);
@@ -193,6 +266,7 @@ int add_array_type(PyObject *module) {
         {"strides", get_strides, NULL, "The bytes in a step along each axis.", NULL},
         {"ndim", get_ndim, NULL, "The number of axes.", NULL},
         {"size", get_size, NULL, "The number of elements.", NULL},
+        {"base", get_base, NULL, "The array that this is a view of, or None.", NULL},
         {"_code", get_code, NULL, NULL, NULL},
         {"_device_id", get_device_id, NULL, NULL, NULL},
         {NULL, NULL, NULL, NULL, NULL}};

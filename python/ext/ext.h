@@ -33,6 +33,10 @@ bool raise_interruption(void);
 PyObject *wrap_handle(void *handle, const char *kind);
 PyObject *wrap_array(tp_array *x);
 PyObject *wrap_text(tp_text *text);
+// The same, for a result that may be a view of the object `source`, or else NULL. At rank 0,
+// wrap_value gives a scalar.
+PyObject *wrap_view(tp_array *x, PyObject *source);
+PyObject *wrap_value(tp_array *x, PyObject *source);
 
 #define RETURN_HANDLE(kind, call)        \
     do {                                 \
@@ -67,6 +71,8 @@ int to_handle(PyObject *object, const char *kind, void *result);
 
 // The array inside an object, or NULL if it is no array. It raises nothing.
 tp_array *array_in(PyObject *object);
+// Whether it is an array of rank 0 that stands for a number, and cannot change.
+bool is_scalar(PyObject *object);
 // Whether it is one of Python's own numbers.
 bool is_number(PyObject *object);
 // Reads a Python int that fits an i64 or a u64.
@@ -82,6 +88,7 @@ extern struct helpers {
     PyObject *operand;      // (object, partner): an array, or None
     PyObject *key;          // (object, x): an int, or an array of indices
     PyObject *with_options; // (name, arity, args, keywords): an elementwise call's result
+    PyObject *compare;      // (x, object, Py_LT or its kin): x beside what is no operand
 } helpers;
 
 PyObject *get_item(PyObject *self, PyObject *key);
@@ -89,7 +96,7 @@ int set_item(PyObject *self, PyObject *key, PyObject *value);
 PyObject *add_at(PyObject *self, PyObject *args);
 
 int add_array_type(PyObject *module);
-PyObject *set_array_class(PyObject *self, PyObject *args);
+PyObject *set_array_classes(PyObject *self, PyObject *args);
 extern PyMethodDef array_functions[], exchange_functions[], kernel_functions[], runtime_functions[],
     stream_functions[];
 

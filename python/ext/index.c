@@ -13,6 +13,12 @@ static void release_keys(keys *k) {
     while (k->count) tp_release(k->at[--k->count].array);
 }
 
+// An integer scalar indexes as its number does, so it is read to the host.
+static bool is_integer_scalar(PyObject *object) {
+    tp_dtype dtype = tp_array_dtype(array_in(object));
+    return dtype >= TP_I8 && dtype <= TP_U64 && is_scalar(object);
+}
+
 static bool read_key(PyObject *x, PyObject *object, tp_key *key) {
     if (object == Py_None || object == Py_Ellipsis) {
         *key = object == Py_None ? (tp_key)TP_NEW_AXIS : (tp_key)TP_ELLIPSIS;
@@ -20,10 +26,10 @@ static bool read_key(PyObject *x, PyObject *object, tp_key *key) {
         Py_ssize_t start, stop, step;
         if (PySlice_Unpack(object, &start, &stop, &step)) return false;
         *key = (tp_key)TP_RANGE(start, stop, step);
+    } else if ((PyLong_Check(object) && !PyBool_Check(object)) || is_integer_scalar(object)) {
+        *key = (tp_key)TP_AT(PyNumber_AsSsize_t(object, PyExc_IndexError));
     } else if (array_in(object) || PyBool_Check(object)) {
         *key = (tp_key)TP_BY(operand_from(object, x));
-    } else if (PyLong_Check(object)) {
-        *key = (tp_key)TP_AT(PyNumber_AsSsize_t(object, PyExc_IndexError));
     } else {
         PyObject *plain = PyObject_CallFunctionObjArgs(helpers.key, object, x, NULL);
         if (plain) read_key(x, plain, key);
@@ -47,9 +53,13 @@ static bool read_keys(PyObject *x, PyObject *object, keys *k) {
 PyObject *get_item(PyObject *self, PyObject *key) {
     keys k;
     if (!read_keys(self, key, &k)) return NULL;
-    tp_array *x = array_in(self), *result;
-    WITHOUT_GIL(result = tp_get(x, k.count, k.at); release_keys(&k));
-    return wrap_array(result);
+    bool has_ellipsis = false;
+    for (int i = 0; i < k.count; i++) has_ellipsis |= k.at[i].kind == TP_KEY_ELLIPSIS;
+    // With an ellipsis the result is an array even at rank 0, so a scalar is copied first.
+    tp_array *x = array_in(self), *copy = NULL, *result;
+    if (has_ellipsis && is_scalar(self)) WITHOUT_GIL(x = copy = tp_copy(x));
+    WITHOUT_GIL(result = tp_get(x, k.count, k.at); release_keys(&k); tp_release(copy));
+    return has_ellipsis ? wrap_view(result, self) : wrap_value(result, self);
 }
 
 static bool write_items(tp_status (*write)(tp_array *, int, const tp_key *, tp_array *),
@@ -65,8 +75,14 @@ static bool write_items(tp_status (*write)(tp_array *, int, const tp_key *, tp_a
 }
 
 int set_item(PyObject *self, PyObject *key, PyObject *value) {
-    if (!value) PyErr_SetString(PyExc_ValueError, "an array's elements cannot be deleted");
-    return value && write_items(tp_set, self, key, value) ? 0 : -1;
+    if (!value)
+        PyErr_SetString(PyExc_ValueError, "an array's elements cannot be deleted");
+    else if (is_scalar(self))
+        PyErr_SetString(PyExc_TypeError, "a scalar cannot change; tinplate.array(x) makes an "
+                                         "array of it that can");
+    else if (write_items(tp_set, self, key, value))
+        return 0;
+    return -1;
 }
 
 PyObject *add_at(UNUSED PyObject *self, PyObject *args) {

@@ -66,11 +66,6 @@ class Array(_core.ArrayBase):
         """The bytes that its elements would take in a copy."""
         return self.size * self.itemsize
 
-    @property
-    def base(self) -> Device:
-        """What owns its memory: its device. Dask keeps only a copy of a slice that has one."""
-        return self.device
-
     # Views and copies
 
     @property
@@ -163,6 +158,9 @@ class Array(_core.ArrayBase):
     def __iter__(self) -> Iterator[Array]:
         return (self[i] for i in range(len(self)))
 
+    def __reversed__(self) -> Iterator[Array]:
+        return (self[i] for i in reversed(range(len(self))))
+
     def __contains__(self, value: ArrayLike) -> bool:
         return bool((self == value).any())
 
@@ -217,9 +215,7 @@ class Array(_core.ArrayBase):
         """One element as a Python number: the only one, or that at an index."""
         if index:
             return (self if len(index) > 1 else self.reshape(-1))[index].item()
-        if self.size != 1:
-            raise ValueError(f"only an array of one element is a number, not one of {self.shape}")
-        return to_numpy(self).item()
+        return _core.item(self)
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
@@ -299,6 +295,3 @@ class Array(_core.ArrayBase):
         """An array on the default device opens on the default device, and any other on its own."""
         device = None if self.device == _device.device() else self._device_id
         return partial(_convert.asarray, device=device), (to_numpy(self),)
-
-
-_core.set_array_class(Array, _convert.operand, _convert.key, _elementwise.with_options)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,6 +46,8 @@ def asarray(
     code = _dtypes.to_code(dtype)
     if is_array(obj):
         x = _converted(obj, code, _device.device(device or obj.device))
+        if x is obj and isinstance(obj, Number):  # a scalar, which cannot be written to
+            x = _core.copy(obj)
         if copy is False and x is not obj:
             raise ValueError("this array must be copied to change its type or device")
         return _core.copy(x) if copy and x is obj else x

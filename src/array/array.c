@@ -105,6 +105,17 @@ tp_array *array_sharing(const tp_array *view) {
     return array_adopting(view);
 }
 
+bool tp_same_storage(const tp_array *x, const tp_array *y) {
+    return x && y && x->storage == y->storage;
+}
+
+tp_array *tp_read_only(tp_array *x) {
+    if (!x) return failure_null();
+    tp_array view = view_of(x);
+    view.read_only = true;
+    return finish_view(&view);
+}
+
 tp_device *tp_array_device(const tp_array *x) { return x ? device_of(x) : failure_null(); }
 tp_dtype tp_array_dtype(const tp_array *x) { return x ? dtype_of(x) : TP_NO_DTYPE; }
 int tp_array_rank(const tp_array *x) { return x ? x->rank : 0; }

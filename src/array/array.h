@@ -203,7 +203,5 @@ tp_array *constant_array(tp_device *device, tp_dtype dtype, int rank, const int6
 // No element may be negative. It takes no memory, unless it is evaluated.
 tp_array *affine_array(tp_device *device, int rank, const int64_t *shape, const int64_t *strides,
                        int64_t offset);
-// The integer in an array of one element. It waits for the device.
-tp_status read_integer_in(tp_array *x, int64_t *value);
 
 #endif

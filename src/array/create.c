@@ -142,12 +142,6 @@ tp_status tp_to_host(tp_array *x, void *data, size_t size) {
     return status;
 }
 
-tp_status read_integer_in(tp_array *x, int64_t *value) {
-    tp_scope scope = tp_scope_open();
-    if (x && dtype_of(x) != TP_I64) x = tp_astype(x, TP_I64);
-    return scope_finish(scope, tp_to_host(x, value, sizeof *value));
-}
-
 tp_array *tp_to_device(tp_array *x, tp_device *device) {
     if (!x || !device) return failure_null();
     if (device == device_of(x)) return tp_copy(x);

@@ -2,9 +2,9 @@
 #include "array/graph.h"
 
 tp_status check_writable(const tp_array *x) {
-    return x->read_only ? FAIL(TP_ERROR_VALUE, "this array is read-only, as broadcasts, windows "
-                                               "and numbers are; write to a copy")
-                        : TP_OK;
+    if (!x->read_only) return TP_OK;
+    return FAIL(TP_ERROR_VALUE, "this array is read-only, as broadcasts, windows and scalars are; "
+                                "write to a copy");
 }
 
 static bool same_view(const tp_array *a, const tp_array *b) {

@@ -53,13 +53,29 @@ char *format(arena *a, const char *pattern, ...) {
     return t.chars;
 }
 
-double parse_double(const char *chars, char **end) {
+// Gives this thread the "C" locale, and returns the one that it had.
+static locale_t enter_plain_locale(void) {
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    locale_t users = uselocale(plain);
+    return plain ? uselocale(plain) : (locale_t)0;
+}
+
+static void leave_plain_locale(locale_t users) {
+    if (users) freelocale(uselocale(users));
+}
+
+double parse_double(const char *chars, char **end) {
+    locale_t users = enter_plain_locale();
     double value = strtod(chars, end);
-    uselocale(users);
-    if (plain) freelocale(plain);
+    leave_plain_locale(users);
     return value;
+}
+
+void text_add_double(text *t, double value, int digits) {
+    char chars[32];
+    locale_t users = enter_plain_locale();
+    snprintf(chars, sizeof chars, "%.*g", digits, value);
+    leave_plain_locale(users);
+    text_add(t, "%s", chars);
 }
 
 shape_text describe_shape(int rank, const int64_t *shape) {

@@ -21,6 +21,8 @@ char *format(arena *a, const char *format, ...) PRINTF_LIKE(2, 3);
 
 // strtod, with a full stop as the decimal point.
 double parse_double(const char *chars, char **end);
+// Adds a number as %g would with so many digits, and with a full stop as the decimal point.
+void text_add_double(text *t, double value, int digits);
 
 // A shape as NumPy prints it, for messages: "(2, 3)".
 typedef struct shape_text {

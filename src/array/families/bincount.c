@@ -32,7 +32,8 @@ static tp_array *bincount(tp_array *x, tp_array *weights, int64_t length) {
     if (check_on("bincount", device_of(x), weights)) return NULL;
     // Seen as unsigned, a negative element is the greatest, so one pass finds both.
     int64_t most = -1;
-    if (x->size && read_integer_in(tp_max(as_dtype(x, TP_U64), NULL), &most)) return NULL;
+    if (x->size && tp_item_int(tp_astype(tp_max(as_dtype(x, TP_U64), NULL), TP_I64), &most))
+        return NULL;
     if ((x->size && most < 0) || length < 0 || most == INT64_MAX)
         return FAIL_NULL(TP_ERROR_VALUE, "bincount: an element or the length is out of range");
     length = max64(length, most + 1);

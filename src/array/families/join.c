@@ -88,10 +88,10 @@ static tp_array *repeat(tp_array *x, tp_array *repeats, int axis) {
     int64_t least = (int64_t)repeats->bits, total;
     if (!repeats->size) return tp_copy(x);
     repeats = repeats->weak ? repeats : as_dtype(repeats, TP_I64);
-    if (!repeats || (!repeats->weak && read_integer_in(tp_min(repeats, NULL), &least))) return NULL;
+    if (!repeats || (!repeats->weak && tp_item_int(tp_min(repeats, NULL), &least))) return NULL;
     if (repeats->size == 1 || least < 0) return stretched("repeat", x, axis, least, false);
     tp_array *ends = tp_cumulative_sum(repeats, 0, NULL);
-    if (read_integer_in(tp_select(ends, 0, -1), &total)) return NULL;
+    if (tp_item_int(tp_select(ends, 0, -1), &total)) return NULL;
     tp_array *places = positions_along(device_of(x), x->rank, axis, total, 0);
     return take_within(x, tp_searchsorted(ends, places, true), axis);
 }

@@ -42,7 +42,7 @@ static tp_status let_the_last_stay(tp_array *table, tp_array *offsets, tp_array 
     tp_array *stored = gather(table, offsets);
     tp_array *differs =
         tp_where(tp_isnan(values), tp_equal(stored, stored), tp_not_equal(stored, values));
-    TRY(read_integer_in(tp_any(differs, NULL), &raced));
+    TRY(tp_item_int(tp_any(differs, NULL), &raced));
     if (!raced) return TP_OK;
     tp_array *order = tp_argsort(offsets, 0, false), *sorted = take_within(offsets, order, 0);
     tp_array *next = tp_pad(tp_slice(sorted, 0, 1, INT64_MAX, 1), (int64_t[]){0}, (int64_t[]){1},

@@ -9,7 +9,7 @@ tp_array *compress(tp_array *mask, tp_array *vector) {
     int64_t kept = 0, tile = 1 << tile_bits_on(device_of(mask), TILE_BITS);
     tp_array *ends =
         tp_cumulative_sum(RESULT_OF(count_true, TENSOR(mask), NAMED(B, tile)), 0, NULL);
-    if (mask->size && read_integer_in(tp_select(ends, 0, -1), &kept)) return NULL;
+    if (mask->size && tp_item_int(tp_select(ends, 0, -1), &kept)) return NULL;
     return RESULT_OF(compress, TENSOR(mask), TENSOR(vector ? vector : ends), TENSOR(ends),
                      NAMED(kept, kept), NAMED(POSITIONS, !vector), NAMED(B, tile));
 }

@@ -149,12 +149,12 @@ static tp_dtype narrowest(tp_array *rows, tp_array **least) {
     if (!is_integer(own) || bits_in(own) < (on_cpu ? 32 : 64) || rows->shape[1] <= 1 << CPU_BITS ||
         rows->size < 1 << (on_cpu ? CPU_NARROWED_BITS : GPU_NARROWED_BITS))
         return own;
-    int64_t span;
+    uint64_t span;
     *least = tp_min(rows, NULL);
     tp_array *gap = tp_subtract(as_dtype(tp_max(rows, NULL), TP_U64), as_dtype(*least, TP_U64));
-    if (read_integer_in(gap, &span)) return TP_NO_DTYPE;
+    if (tp_item_uint(gap, &span)) return TP_NO_DTYPE;
     for (int bits = 8; bits < bits_in(own); bits *= 2)
-        if ((uint64_t)span <= ones(bits)) return unsigned_of(bits);
+        if (span <= ones(bits)) return unsigned_of(bits);
     return own;
 }
 
