@@ -43,7 +43,7 @@ typedef enum tp_status {
     TP_ERROR_FILE,        // a file cannot be read or written; errno has the system's reason
     TP_ERROR_TIMEOUT,     // a wait reached its time limit, and may be tried again
     TP_ERROR_LINALG,      // a matrix does not suit the operation, or the library for it is missing
-    TP_ERROR_INTERRUPTED, // a wait was given up, as tp_interrupt_when allows
+    TP_ERROR_INTERRUPTED, // the call was given up, as tp_interrupt_when allows
 } tp_status;
 
 // The calling thread's latest failure. A success does not clear it. The text stays valid until
@@ -60,10 +60,14 @@ TP_API void tp_release(void *handle);
 typedef struct tp_text tp_text;
 TP_API const char *tp_text_get(const tp_text *text);
 
-// While the calling thread waits for a device, a turn or an unmap, it calls `check` many times a
-// second. If that returns true, the function that waited fails with TP_ERROR_INTERRUPTED, and the
-// device's work goes on. A compilation, or a kernel on the CPU, is never cut short. NULL ends this.
+// While the calling thread waits, compiles, tunes, transfers or runs kernels on the CPU, it calls
+// `check` many times a second. If that returns true, the function fails with TP_ERROR_INTERRUPTED,
+// and can be called again. A GPU's work goes on. `check` should keep returning true until the
+// function has returned. NULL ends this.
 TP_API void tp_interrupt_when(bool (*check)(void *context), void *context);
+// For `check` to ask. Only if the thread is idle, in a wait with no lock held, may `check` call
+// anything else in the library, or wait for a thread that does.
+TP_API bool tp_interrupt_is_idle(void);
 
 typedef enum tp_dtype {
     TP_NO_DTYPE, // where a type is optional: the default

@@ -5,6 +5,7 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <tinplate/tinplate.h>
 
@@ -16,6 +17,7 @@
 // Any call may wait, for a device or for another thread's compilation.
 #define WITHOUT_GIL(statement)                       \
     do {                                             \
+        if (ctrl_c_is_noted) forget_ctrl_c();        \
         PyThreadState *saved_ = PyEval_SaveThread(); \
         statement;                                   \
         PyEval_RestoreThread(saved_);                \
@@ -26,8 +28,11 @@ PyObject *raise_error(void);
 PyObject *none_or_error(tp_status status);
 
 void watch_signals(void);
-// Raises what a signal's handler raised during a wait, if one did.
+// Raises what a signal's handler has raised or now raises, if one does.
 bool raise_interruption(void);
+// A Ctrl-C from before a call is Python's to deal with, and must not end that call.
+extern atomic_bool ctrl_c_is_noted;
+void forget_ctrl_c(void);
 
 // These take over a new reference, which is NULL after a failure.
 PyObject *wrap_handle(void *handle, const char *kind);

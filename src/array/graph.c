@@ -36,13 +36,13 @@ tp_status graph_enter(guard *g, tp_device *device, int count, tp_array *const *a
     if (g->count) TRY(claim_buffers(device, g->claimed, g->count));
     graph *own = graph_of(device);
     pthread_mutex_lock(&own->lock);
-    hold_interrupts(true);
+    mark_busy(true);
     own->evaluation++;
     return TP_OK;
 }
 
 tp_status graph_leave(guard *g, tp_status status) {
-    hold_interrupts(false);
+    mark_busy(false);
     pthread_mutex_unlock(&graphs[g->device->index].lock);
     if (g->count) give_up_buffers(g->device, g->claimed, g->count);
     return status;
@@ -260,7 +260,7 @@ tp_status make_sure(tp_array *x) {
     bool is_doubted = x->storage->doubts.count;
     TRY(graph_leave(&g, status));
     if (!is_doubted) return TP_OK;
-    // The long wait is without the lock, so that other threads go on and it can be interrupted.
+    // The long wait is without the lock, so that other threads and signals' handlers go on.
     TRY(wait_for_buffer(x->storage->buffer, false));
     TRY(graph_enter(&g, device_of(x), 0, NULL));
     return graph_leave(&g, evaluate_surely(x->storage));

@@ -1,5 +1,7 @@
 #include "base/threads.h"
 
+#include "base/error.h"
+#include "base/interrupt.h"
 #include "base/settings.h"
 
 #include <pthread.h>
@@ -14,11 +16,16 @@
 
 // Waking a sleeping thread takes about as long as this, so a worker first watches for more work.
 static const double SPIN_SECONDS = 100e-6, PATIENT_SECONDS = 2e-3;
+// As much as a main thread has, which drivers' compilers count on. macOS would give 512 KiB.
+enum { STACK_BYTES = 8 << 20 };
+// A copy goes in pieces, and looks for an interruption after each stretch.
+enum { COPY_PIECE = 1 << 17, COPY_STRETCH = 64 << 20 };
 
 typedef struct task {
     parallel_job *job;
     void *context;
     int64_t count, grain;
+    atomic_bool *stopped; // or NULL, if it cannot be interrupted
     atomic_llong next;
     atomic_ullong cores[16]; // a bit for each that one of its threads is on
 } task;
@@ -77,8 +84,10 @@ static void take_own_core(UNUSED task *t) {
 }
 
 static void work_on(task *t, int worker) {
-    for (int64_t first; (first = atomic_fetch_add(&t->next, t->grain)) < t->count;)
+    for (int64_t first; (first = atomic_fetch_add(&t->next, t->grain)) < t->count;) {
+        if (t->stopped && *t->stopped) return;
         t->job(t->context, first, min64(first + t->grain, t->count), worker);
+    }
 }
 
 // Says whether it has had to sleep.
@@ -109,6 +118,7 @@ static void *serve(void *unused) {
         pool.working++;
         task *t = pool.open;
         if (t && slept) take_own_core(t);
+        share_interruption(t ? t->stopped : NULL);
         if (t) work_on(t, worker);
         if (!--pool.working && pool.caller_sleeps) wake(&pool.finished);
     }
@@ -130,8 +140,12 @@ bool start_thread(void *(*body)(void *), void *context) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_t thread;
-    bool started = !pthread_create(&thread, NULL, body, context);
+    bool started = !pthread_create(&thread, &attributes, body, context);
+    pthread_attr_destroy(&attributes);
     if (started) pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return started;
@@ -143,12 +157,15 @@ static void start_workers(void) {
 }
 
 // A worker that is late may have lost its core. Sleeping frees this one for it.
-static void await_workers(void) {
+static void await_workers(const task *t) {
     double until = seconds_now() + (pool.expected ? PATIENT_SECONDS : SPIN_SECONDS / 2);
     while (pool.working && seconds_now() < until) continue;
     if (!pool.working) return;
     pthread_mutex_lock(&pool.lock);
     pool.caller_sleeps = true;
+    mark_busy(true);
+    while (pool.working && t->stopped && !*t->stopped) await_signal(&pool.finished, &pool.lock, 1);
+    mark_busy(false);
     while (pool.working) pthread_cond_wait(&pool.finished, &pool.lock);
     pool.caller_sleeps = false;
     pthread_mutex_unlock(&pool.lock);
@@ -160,21 +177,36 @@ static bool claim_pool(void) {
     return settings()->threads > 1 && !atomic_exchange(&pool.busy, true);
 }
 
-void parallel_for(int64_t count, int64_t grain, parallel_job *job, void *context) {
+static void run_task(int64_t count, int64_t grain, parallel_job *job, void *context,
+                     atomic_bool *stopped) {
     if (count <= grain || !claim_pool()) {
         job(context, 0, count, 0);
         return;
     }
     if (!pool.started) start_workers();
-    task t = {.job = job, .context = context, .count = count, .grain = grain};
+    task t = {.job = job, .context = context, .count = count, .grain = grain, .stopped = stopped};
     take_own_core(&t);
     pool.open = &t;
     pool.generation++;
     if (pool.asleep) wake(&pool.wake);
     work_on(&t, 0);
     pool.open = NULL;
-    await_workers();
+    await_workers(&t);
     pool.busy = false;
+}
+
+void parallel_for(int64_t count, int64_t grain, parallel_job *job, void *context) {
+    run_task(count, grain, job, context, NULL);
+}
+
+tp_status parallel_for_interruptibly(int64_t count, int64_t grain, parallel_job *job,
+                                     void *context) {
+    atomic_bool stopped = false;
+    atomic_bool *shared = is_interruptible() ? &stopped : NULL;
+    atomic_bool *outer = share_interruption(shared);
+    run_task(count, grain, job, context, shared);
+    share_interruption(outer);
+    return stopped ? interruption() : TP_OK;
 }
 
 void expect_parallel_work(bool soon) { pool.expected += soon ? 1 : -1; }
@@ -191,7 +223,16 @@ static void copy_piece(void *context, int64_t first, int64_t last, int worker) {
 }
 
 void parallel_copy(void *to, const void *from, size_t size) {
-    if (size) parallel_for((int64_t)size, 1 << 17, copy_piece, &(copy){to, from});
+    if (size) parallel_for((int64_t)size, COPY_PIECE, copy_piece, &(copy){to, from});
+}
+
+tp_status parallel_copy_interruptibly(void *to, const void *from, size_t size) {
+    for (size_t done = 0; done < size; done += COPY_STRETCH) {
+        if (done) TRY(check_interrupt_while_busy());
+        parallel_copy((char *)to + done, (const char *)from + done,
+                      (size_t)min64((int64_t)(size - done), COPY_STRETCH));
+    }
+    return TP_OK;
 }
 
 void pause_briefly(double waited) {

@@ -14,11 +14,17 @@ typedef void parallel_job(void *context, int64_t first, int64_t last, int worker
 // and works alone if the pool is busy or its threads cannot start.
 void parallel_for(int64_t count, int64_t grain, parallel_job *job, void *context);
 
+// The same, unless the caller is interrupted, in which case some items are left undone. A job that
+// takes long should poll check_interrupt_while_busy, which then fails on every thread.
+tp_status parallel_for_interruptibly(int64_t count, int64_t grain, parallel_job *job,
+                                     void *context);
+
 // Keeps the workers awake between a run of short tasks. Each call with true needs one with false.
 void expect_parallel_work(bool soon);
 
 // memcpy, on several threads when that pays.
 void parallel_copy(void *to, const void *from, size_t size);
+tp_status parallel_copy_interruptibly(void *to, const void *from, size_t size);
 
 // The cores that this process may use, going by its affinity and its container's quota.
 int usable_cores(void);

@@ -44,7 +44,7 @@ static tp_status transfer(tp_buffer *buffer, size_t offset, void *data, size_t s
     if (size && !data) return FAIL(TP_ERROR_VALUE, "the host pointer is NULL");
     TRY(claim_buffers(buffer->device, &buffer, 1));
     tp_status status =
-        writing ? upload(buffer, offset, data, size) : download(buffer, offset, data, size);
+        writing ? upload_whole(buffer, offset, data, size) : download(buffer, offset, data, size);
     give_up_buffers(buffer->device, &buffer, 1);
     return status;
 }

@@ -2,6 +2,7 @@
 // load, so it counts only if it belongs to the user and nobody else can write to it.
 #include "runtime/cache.h"
 
+#include "base/background.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/settings.h"
@@ -155,6 +156,67 @@ static void store(arena *a, const entry *e, compiled code) {
     closedir(l.folder);
 }
 
+// A driver's compiler cannot be stopped, and may have to be left to finish, with its own source.
+typedef struct compilation {
+    object object;
+    arena arena;
+    const tp_device *device;
+    kernel_source source;
+    compiled result;
+} compilation;
+
+static void free_compilation(void *handle) {
+    compilation *c = handle;
+    free(c->result.bytes);
+    arena_free(&c->arena);
+    free(c);
+}
+
+static const char *copy_string(arena *a, const char *string) {
+    return string ? arena_string(a, string, strlen(string)) : NULL;
+}
+
+static const char *const *copy_strings(arena *a, const char *const *list) {
+    if (!list) return NULL;
+    int count = 0;
+    while (list[count]) count++;
+    const char **copy = ARENA_NEW(a, const char *, count + 1);
+    for (int i = 0; i < count; i++) copy[i] = copy_string(a, list[i]);
+    return copy;
+}
+
+static void own_source(arena *a, void *context) {
+    kernel_source *s = context;
+    s->text = copy_string(a, s->text);
+    s->file = copy_string(a, s->file);
+    s->entry = copy_string(a, s->entry);
+    s->defines = copy_strings(a, s->defines);
+    s->include_dirs = copy_strings(a, s->include_dirs);
+    s->flags = copy_strings(a, s->flags);
+}
+
+static tp_status run_compilation(void *context) {
+    compilation *c = context;
+    return c->device->backend->compile(&c->device->facts, &c->source, &c->result);
+}
+
+// The CPU's compiler is another process, which its back end stops.
+static tp_status compile(const tp_device *device, const kernel_source *source, compiled *result) {
+    if (is_cpu(device)) return device->backend->compile(&device->facts, source, result);
+    compilation *c = object_new(sizeof *c, free_compilation);
+    if (!c) return failure();
+    c->device = device;
+    c->source = *source;
+    tp_status status = arena_run(&c->arena, own_source, &c->source);
+    if (!status) status = run_in_background(run_compilation, c);
+    if (!status) {
+        *result = c->result;
+        c->result.bytes = NULL;
+    }
+    tp_release(c);
+    return status;
+}
+
 tp_status compile_cached(const tp_device *device, const kernel_source *source, compiled *result) {
     // The key cannot tell when a header has changed.
     bool cacheable = settings()->cache_dir &&
@@ -167,7 +229,7 @@ tp_status compile_cached(const tp_device *device, const kernel_source *source, c
     tp_status status = TP_OK;
     if (!cacheable || !fetch(&e, result)) {
         counters.compiles++;
-        status = device->backend->compile(&device->facts, source, result);
+        status = compile(device, source, result);
         if (cacheable && !status) store(&a, &e, *result);
     }
     arena_free(&a);

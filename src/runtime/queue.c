@@ -2,6 +2,7 @@
 //
 // A launch records no fence, since that would cost as much again. Whoever needs to wait for a
 // point sets a fence then, behind all that its queue has been given.
+#include "base/interrupt.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -163,7 +164,10 @@ tp_status submit_locked(tp_queue *queue, const work *w) {
         if (u->buffer) TRY(order(queue, u));
     binding_place bindings[MAX_BINDINGS];
     command c = bound_command(w, bindings);
+    // The CPU does the work in this call, and a GPU may have to build a kernel in it.
+    if (!device->backend->wait) note_command();
     TRY(device->backend->submit(device->native, queue->native, &c));
+    note_command();
     point now = {queue, ++queue->submitted};
     if (!device->backend->wait) note_completed_locked(now);
     for (const use *u = w->uses; u < w->uses + w->use_count; u++)

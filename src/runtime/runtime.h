@@ -125,6 +125,8 @@ void give_up_buffers(tp_device *device, tp_buffer *const *buffers, int count);
 // ---- transfer.c. The caller has claimed or mapped the buffer. ----
 
 tp_status upload(tp_buffer *buffer, size_t offset, const void *data, size_t size);
+// As upload, for a buffer whose contents matter: an interruption never leaves it half written.
+tp_status upload_whole(tp_buffer *buffer, size_t offset, const void *data, size_t size);
 tp_status download(tp_buffer *buffer, size_t offset, void *data, size_t size);
 
 // ---- queue.c ----

@@ -52,6 +52,7 @@ static tp_status run_part(transfer t) {
     tp_status status = TP_OK;
     for (size_t i = 0; i < pieces + (t.uploading ? 0 : RING) && !status; i++) {
         if (i >= RING) status = finish_piece(&t, i - RING);
+        if (i >= RING && !status) status = check_interrupt_while_busy();
         if (i < pieces && !status) status = start_piece(&t, i);
     }
     for (int i = 0; i < RING; i++) {
@@ -79,8 +80,8 @@ static void run_share(void *context, int64_t first, int64_t last, UNUSED int wor
 static tp_status run(transfer t) {
     sharing s = {.whole = t};
     size_t threads = (size_t)min64(settings()->threads, MOST_THREADS);
-    parallel_for((int64_t)t.size, (int64_t)round_up((t.size + threads - 1) / threads, PIECE / 2),
-                 run_share, &s);
+    size_t share = round_up((t.size + threads - 1) / threads, PIECE / 2);
+    TRY(parallel_for_interruptibly((int64_t)t.size, (int64_t)share, run_share, &s));
     if (!s.failed) return TP_OK;
     error_restore(&s.error);
     return failure();
@@ -90,8 +91,7 @@ tp_status upload(tp_buffer *buffer, size_t offset, const void *data, size_t size
     if (!size) return TP_OK;
     if (buffer->memory.host) {
         TRY(wait_for_buffer(buffer, true));
-        parallel_copy((char *)buffer->memory.host + offset, data, size);
-        return TP_OK;
+        return parallel_copy_interruptibly((char *)buffer->memory.host + offset, data, size);
     }
     if (size > INLINE_BYTES)
         return run((transfer){.buffer = buffer,
@@ -107,13 +107,22 @@ tp_status upload(tp_buffer *buffer, size_t offset, const void *data, size_t size
                        &(work){write, &(use){buffer, offset, true}, 1, NULL});
 }
 
+tp_status upload_whole(tp_buffer *buffer, size_t offset, const void *data, size_t size) {
+    // If the upload would wait for a kernel, that is done first, while it can be interrupted.
+    bool waits = buffer->memory.host ? size > 0 : size > (size_t)RING * PIECE;
+    if (waits) TRY(wait_for_buffer(buffer, true));
+    hold_interrupts(true);
+    tp_status status = upload(buffer, offset, data, size);
+    hold_interrupts(false);
+    return status;
+}
+
 tp_status download(tp_buffer *buffer, size_t offset, void *data, size_t size) {
     if (!size) return TP_OK;
-    // The pool's threads cannot be interrupted, so they must not be the ones to wait for a kernel.
+    // Waiting for a kernel here leaves the pool free, and lets signals' handlers run.
     if (buffer->memory.host || (size > PIECE / 2 && is_interruptible()))
         TRY(wait_for_buffer(buffer, false));
     if (!buffer->memory.host)
         return run((transfer){.buffer = buffer, .offset = offset, .size = size, .data = data});
-    parallel_copy(data, (char *)buffer->memory.host + offset, size);
-    return TP_OK;
+    return parallel_copy_interruptibly(data, (char *)buffer->memory.host + offset, size);
 }

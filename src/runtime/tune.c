@@ -1,5 +1,6 @@
 // Choosing among the candidates of a kernel's consts, by timing each combination once for a class
 // of sizes. The winner is kept in memory and on disk.
+#include "base/interrupt.h"
 #include "base/threads.h"
 #include "runtime/cache.h"
 #include "runtime/kernel.h"
@@ -111,7 +112,8 @@ static tp_commands *record(const contest *c, int64_t combination, bool with_memo
 }
 
 static void build_some(void *context, int64_t first, int64_t last, UNUSED int worker) {
-    for (; first < last; first++) tp_release(record(context, first, false));
+    for (; first < last && !check_interrupt_while_busy(); first++)
+        tp_release(record(context, first, false));
 }
 
 // The best of a few runs. It gives up on a combination that is far behind the leader.
@@ -119,6 +121,7 @@ static tp_status time_combination(const contest *c, int64_t combination, double 
                                   double *best) {
     double total = 0, seconds = 0;
     for (int run = 0; run < MOST_RUNS && (run < 2 || total < ENOUGH_SECONDS); run++) {
+        TRY(check_interrupt_while_busy());
         tp_commands *commands = record(c, combination, true);
         tp_event *event = tp_submit(c->device->queue, commands);
         tp_status status = tp_event_seconds(event, event, &seconds);
@@ -132,22 +135,24 @@ static tp_status time_combination(const contest *c, int64_t combination, double 
     return TP_OK;
 }
 
-// One that fails does not fit the device. If all do, the first is left to say why.
-static int64_t hold_contest(contest *c) {
+// One that fails does not fit the device. If all do, the leader is -1, and the first is left to say
+// why.
+static tp_status hold_contest(contest *c, int64_t *leader) {
     saved_error before;
     error_save(&before);
-    parallel_for(c->count, 1, build_some, c);
-    int64_t leader = -1;
+    TRY(parallel_for_interruptibly(c->count, 1, build_some, c));
+    *leader = -1;
     double leading = 0;
     for (int64_t i = 0; i < c->count; i++) {
         double seconds = 0;
-        if (time_combination(c, i, leading, &seconds) || (leader >= 0 && seconds >= leading))
-            continue;
-        leader = i;
+        tp_status status = time_combination(c, i, leading, &seconds);
+        if (status == TP_ERROR_INTERRUPTED) return status;
+        if (status || (*leader >= 0 && seconds >= leading)) continue;
+        *leader = i;
         leading = seconds;
     }
     error_restore(&before);
-    return leader;
+    return TP_OK;
 }
 
 // ---- Remembering ----
@@ -185,7 +190,7 @@ tp_status tune(tp_device *device, const tp_kernel *kernel, binding *b, const pla
     size_t size = make_key(kernel, b, &k);
     int64_t combination = recall_number(device, &k, size);
     if (combination < 0 || combination >= c.count) {
-        combination = hold_contest(&c);
+        TRY(hold_contest(&c, &combination));
         if (combination < 0) return TP_OK;
         remember_number(device, &k, size, combination);
     }

@@ -1,6 +1,7 @@
 // The copies that CPU kernels leave to the library: edge tiles, odd strides and transposes.
 #include "tile/host.h"
 
+#include "base/interrupt.h"
 #include "base/strided.h"
 #include "tile/ir.h"
 
@@ -77,6 +78,8 @@ static void gather(void *tile, const void *from, int element, int rank, const i6
     strided_copy(tile, from, element, rank, axes);
 }
 
+static int is_interrupted(void) { return check_interrupt_while_busy() != TP_OK; }
+
 cpu_call host_call(char *const *tensors, const i64 *words) {
-    return (cpu_call){tensors, words, load, store, gather};
+    return (cpu_call){tensors, words, load, store, gather, is_interrupted};
 }

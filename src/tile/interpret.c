@@ -233,11 +233,15 @@ void interpret(const interpreter *self, const cpu_call *call, i64 first, i64 las
     machine m = {self, self->kernel->code, call, NULL, {0}};
     m.scratch = scratch;
     const i64 *grid = call->words;
+    i64 work = 0;
     for (i64 program = first; program < last; program++) {
         m.program[0] = program % grid[0];
         m.program[1] = program / grid[0] % grid[1];
         m.program[2] = program / grid[0] / grid[1];
-        for (int v = 0; v < self->kernel->count;) v = step(&m, v);
+        for (int v = 0, next; v < self->kernel->count; v = next) {
+            next = step(&m, v);
+            if (next <= v) COUNT_WORK(self->trip_costs[next - 1])
+        }
     }
 }
 
@@ -254,14 +258,22 @@ static int64_t trips_of(const ir_kernel *k, int loop) {
     return max64(1, min64((int64_t)count->imm, INT32_MAX));
 }
 
-static int64_t cost_of(const ir_kernel *k, const ir_instr *in) {
+// Of all the times that an instruction runs in one pass through a block around it; -1 is the
+// kernel.
+static int64_t cost_of(const ir_kernel *k, const ir_instr *in, int within) {
     int64_t cost = size_of(in);
     if (in->op == IR_DOT) cost <<= k->code[in->args[0]].shape.bits[1];
     if (in->op == IR_REDUCE) cost = (cost << in->width) + cost * in->width * INSTRUCTION_COST / 4;
     if (in->op == IR_SCAN || (ir_is_access(in->op) && !in->spans)) cost *= INSTRUCTION_COST;
     cost += INSTRUCTION_COST;
-    for (int block = in->block; block >= 0; block = k->code[block].block)
+    for (int block = in->block; block > within; block = k->code[block].block)
         if (ir_is_loop(k->code[block].op)) cost = min64(cost * trips_of(k, block), INT32_MAX);
+    return cost;
+}
+
+int64_t trip_cost(const ir_kernel *k, int loop) {
+    int64_t cost = 0;
+    for (int v = loop + 1; v <= k->code[loop].partner; v++) cost += cost_of(k, &k->code[v], loop);
     return cost;
 }
 
@@ -275,14 +287,16 @@ static const span *describe_span(const ir_kernel *k, const ir_instr *in) {
 const interpreter *interpreter_new(const ir_kernel *k) {
     interpreter *self = ARENA_NEW(k->arena, interpreter, 1);
     ir_room *rooms = ARENA_NEW(k->arena, ir_room, k->count);
-    *self = (interpreter){k, rooms, ARENA_NEW(k->arena, const span *, k->count), 0, 1};
+    int64_t *trip_costs = ARENA_NEW(k->arena, int64_t, k->count);
+    *self = (interpreter){k, rooms, ARENA_NEW(k->arena, const span *, k->count), trip_costs, 0, 1};
     for (int v = 0; v < k->count; v++) {
         const ir_instr *in = &k->code[v];
         rooms[v] = (ir_room){.size = room_for(k, in), .until = in->op == IR_FOR ? in->partner : v};
         EACH_ARG (arg, in)
             rooms[arg].until = (int)max64(rooms[arg].until, ir_needed_until(k, arg, v));
         if (in->spans) self->spans[v] = describe_span(k, in);
-        self->cost += cost_of(k, in);
+        if (ir_is_loop(in->op)) trip_costs[v] = trip_cost(k, v);
+        self->cost += cost_of(k, in, -1);
     }
     self->scratch = ir_place_rooms(k, rooms);
     return self;

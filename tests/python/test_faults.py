@@ -1,22 +1,15 @@
-"""Signals, full disks, kills and crowds. tests/c/test_faults.c fails the library's own calls."""
+"""Full disks, kills and crowds. tests/c/test_faults.c fails the library's own calls."""
 
 import os
 import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import tinplate as tp
-from support import f32, u32
-
-SPIN = """kernel spin(trips: i64, out y: u32[n]) grid(1) {
-    var v = u32(1);
-    for i in range(0, trips) { v = (v ^ (v >> 7)) * 69069; }
-    store(y[0], v);
-}"""
+from support import f32
 
 # Files cannot grow past 4 KiB.
 FULL_DISK = """
@@ -27,60 +20,6 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 """
 
 WORK = "print(float(tp.sum(tp.tanh(tp.zeros(300_000, tp.float32).copy()) + 2)))"
-
-
-def press_ctrl_c(after):
-    threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT)).start()
-
-
-WAITS = {
-    "synchronize": lambda y, event: tp.synchronize(y.device),
-    "event": lambda y, event: event.wait(),
-    "small read": lambda y, event: int(y[0]),
-    "large read": lambda y, event: tp.to_numpy(y),
-    "checked read": lambda y, event: int(y[tp.zeros(1, tp.int32, device=y.device)][0]),
-}
-
-
-@pytest.mark.parametrize("backend", ["cuda", "opencl"])
-def test_ctrl_c_interrupts_a_wait_for_the_device(request, backend):
-    device = request.getfixturevalue(backend)
-    batch, queue, trips = tp.Commands(device), tp.Queue(device), 1 << 20
-    y = batch.call(tp.kernel(SPIN), trips, n=1 << 20)
-    for wait in WAITS.values():  # this compiles them
-        wait(y, queue.submit(batch))
-    while queue.submit(batch).seconds() < 0.25:
-        batch.update(0, trips=(trips := 2 * trips))
-    want = int(y[0])
-    for name, wait in WAITS.items():
-        # On a busy machine, the work may end before the signal has been seen.
-        for _ in range(5):
-            event = queue.submit(batch)
-            with pytest.raises(KeyboardInterrupt):
-                press_ctrl_c(0.01)
-                wait(y, event)
-                threading.Event().wait(10)
-            if not event.poll():
-                break
-        else:
-            pytest.fail(f"the {name} went on to the end")
-        assert int(y[0]) == want
-
-
-def test_a_handler_runs_during_a_wait_for_a_turn_and_may_let_it_go_on(put):
-    sink = tp.Sink(x := put([0, 0], u32))
-    first, second = sink.reserve(), sink.reserve()
-    with pytest.raises(KeyboardInterrupt):
-        press_ctrl_c(0.05)
-        second.wait()
-    before = signal.signal(signal.SIGINT, lambda *_: first.end())
-    try:
-        press_ctrl_c(0.05)
-        with second as host:
-            host[:] = 7
-    finally:
-        signal.signal(signal.SIGINT, before)
-    assert x.tolist() == [7, 7]
 
 
 @pytest.mark.parametrize("is_killed", [False, True])

@@ -1,4 +1,5 @@
 #include "array/fuse/plan.h"
+#include "base/interrupt.h"
 
 #include <string.h>
 
@@ -207,6 +208,13 @@ static bool is_in_doubt(const plan *p) {
     return p->check_count;
 }
 
+// A write in place cannot be interrupted on the CPU. If it would reduce a great many elements, the
+// value is better computed first, which can be, and then copied.
+static bool is_long_reduction(const plan *p, const tp_array *to) {
+    int64_t elements = product(p->rank, p->extents);
+    return is_cpu(p->device) && elements >= 1 << 24 && elements / 16 >= to->size;
+}
+
 // A value that is in doubt is made sure of first, so that a bad index spoils no array that exists.
 tp_status store_into(const tp_array *to, const tp_array *from) {
     if (!to->size) return TP_OK;
@@ -214,7 +222,14 @@ tp_status store_into(const tp_array *to, const tp_array *from) {
     if (!f) return failure();
     for (storage *blocker; (blocker = make_plan(&f->plan, to, from)) || is_in_doubt(&f->plan);)
         TRY(blocker ? evaluate(blocker) : evaluate_surely(from->storage));
+    if (!from->storage->buffer && is_long_reduction(&f->plan, to)) {
+        TRY(evaluate(from->storage));
+        return store_into(to, from);
+    }
     schedule s;
     make_schedule(&f->plan, &s);
-    return launch_plan(f, &s, (extras){0});
+    keep_write_whole(true);
+    tp_status status = launch_plan(f, &s, (extras){0});
+    keep_write_whole(false);
+    return status;
 }

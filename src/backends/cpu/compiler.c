@@ -2,13 +2,16 @@
 
 #include "base/files.h"
 #include "base/hash.h"
+#include "base/interrupt.h"
 #include "base/settings.h"
+#include "base/threads.h"
 #include "msl/msl.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -134,8 +137,60 @@ static const char workaround[] =
     "#endif\n"
     "#line 1\n";
 
-// The object's presence tells of success: an application that reaps all children hides the status.
-static char *build(const workspace *w, const kernel_source *source, size_t *size) {
+// The compiler leads a process group of its own. A terminal's Ctrl-C then misses it, which would
+// look like a fault in the kernel, and one signal of ours reaches all of its passes.
+static bool start_compiler(const char *const *arguments, const char *log, pid_t *child) {
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t attributes;
+    if (posix_spawn_file_actions_init(&files)) return false;
+    bool started = !posix_spawnattr_init(&attributes);
+    if (started) {
+        sigset_t none;
+        sigemptyset(&none);
+        posix_spawnattr_setsigmask(&attributes, &none);
+        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+        posix_spawn_file_actions_addopen(&files, 0, "/dev/null", O_RDONLY, 0);
+        posix_spawn_file_actions_addopen(&files, 1, log, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+        posix_spawn_file_actions_adddup2(&files, 1, 2);
+        started =
+            !posix_spawn(child, compiler, &files, &attributes, (char *const *)arguments, environ);
+        posix_spawnattr_destroy(&attributes);
+    }
+    posix_spawn_file_actions_destroy(&files);
+    return started;
+}
+
+static void reap(pid_t child, int *status) {
+    while (waitpid(child, status, 0) < 0 && errno == EINTR) continue;
+}
+
+// It is first given a moment in which to remove its temporary files.
+static void stop_compiler(pid_t child) {
+    kill(-child, SIGTERM);
+    for (double start = seconds_now(); seconds_now() < start + 0.2; pause_briefly(1))
+        if (waitpid(child, NULL, WNOHANG)) return;
+    kill(-child, SIGKILL);
+    reap(child, NULL);
+}
+
+static tp_status await_compiler(pid_t child, int *status) {
+    if (!is_interruptible()) {
+        reap(child, status);
+        return TP_OK;
+    }
+    for (double start = seconds_now(); !waitpid(child, status, WNOHANG);) {
+        if (check_interrupt_while_busy()) {
+            stop_compiler(child);
+            return failure();
+        }
+        pause_briefly(seconds_now() - start);
+    }
+    return TP_OK;
+}
+
+// It fails only if it is interrupted. Otherwise the object's presence tells of success, since an
+// application that reaps all children hides the status.
+static tp_status build(const workspace *w, const kernel_source *source, compiled *object) {
     const char *text = source->text;
     bool plus = source->translated;
     const char *arguments[] = {compiler,
@@ -163,27 +218,28 @@ static char *build(const workspace *w, const kernel_source *source, size_t *size
                                w->source,
                                "-lm",
                                NULL};
-    posix_spawn_file_actions_t files;
+    *object = (compiled){0};
     unlink(w->object);
-    if (!save(w->source, workaround, text, strlen(text)) || posix_spawn_file_actions_init(&files))
-        return NULL;
-    posix_spawn_file_actions_addopen(&files, 0, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&files, 1, w->log, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    posix_spawn_file_actions_adddup2(&files, 1, 2);
     pid_t child;
-    int status = 0,
-        failed = posix_spawn(&child, compiler, &files, NULL, (char *const *)arguments, environ);
-    posix_spawn_file_actions_destroy(&files);
-    while (!failed && waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-    return failed || status ? NULL : read_file(w->object, size);
+    if (!save(w->source, workaround, text, strlen(text)) ||
+        !start_compiler(arguments, w->log, &child))
+        return TP_OK;
+    int status = 0;
+    TRY(await_compiler(child, &status));
+    if (!status) object->bytes = read_file(w->object, &object->size);
+    return TP_OK;
 }
 
 static tp_status explain_failure(const workspace *w, const kernel_source *source) {
     size_t size;
-    char *log = read_file(w->log, &size),
-         *trivial =
-             build(w, &(kernel_source){.text = "int trivial;\n", .translated = source->translated},
-                   &size);
+    char *log = read_file(w->log, &size);
+    const kernel_source simplest = {.text = "int trivial;\n", .translated = source->translated};
+    compiled object;
+    if (build(w, &simplest, &object)) {
+        free(log);
+        return failure();
+    }
+    char *trivial = object.bytes;
     if (log && trivial && source->translated) msl_shorten_log(log);
     tp_status status = trivial ? TP_ERROR_COMPILE : TP_ERROR_DEVICE;
     set_error(status,
@@ -207,8 +263,8 @@ tp_status compile_c(UNUSED const device_facts *facts, const kernel_source *sourc
     if (!open_workspace(&w, temporary_folder()) && !open_workspace(&w, settings()->cache_dir))
         return FAIL(TP_ERROR_DEVICE, "cannot make a folder in %s for the C compiler",
                     temporary_folder());
-    result->bytes = build(&w, source, &result->size);
-    tp_status status = result->bytes ? TP_OK : explain_failure(&w, source);
+    tp_status status = build(&w, source, result);
+    if (!status && !result->bytes) status = explain_failure(&w, source);
     close_workspace(&w);
     if (result->bytes) {
         memmove(result->bytes + 1, result->bytes,

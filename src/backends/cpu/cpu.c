@@ -1,5 +1,6 @@
 // The CPU as a device. A command runs as it is submitted, on the calling thread and the pool.
 #include "backends/cpu/compiler.h"
+#include "base/interrupt.h"
 #include "base/library.h"
 #include "base/settings.h"
 #include "base/strided.h"
@@ -15,10 +16,12 @@
 
 // A thread takes programs in pieces of about this cost, which is some tens of microseconds.
 enum { PIECE_COST = 1 << 18, HUGE_PAGE = 2 << 20 };
+static const double QUICK_SECONDS = 1e-3;
 
 typedef struct cpu {
     char *scratch;
     size_t scratch_size;
+    int64_t work; // launched since the last look for an interruption
 } cpu;
 
 typedef struct cpu_function {
@@ -26,6 +29,7 @@ typedef struct cpu_function {
     void *library;
     cpu_kernel *kernel;
     size_t scratch;
+    bool is_translated; // from MSL, so its cost is a guess, and it never looks for an interruption
 } cpu_function;
 
 static void read_name(char *name, size_t size) {
@@ -89,6 +93,7 @@ static tp_status load(void *device, const loadable *kernel, void **function) {
     cpu_function *f = allocate(sizeof *f);
     if (!f) return failure();
     *f = (cpu_function){.interpreter = kernel->interpreter, .scratch = kernel->scratch};
+    f->is_translated = !f->interpreter && strcmp(kernel->symbol, TILE_ENTRY) != 0;
     if (!f->interpreter) f->library = load_shared_object(kernel->code, kernel->code_size);
     if (f->library && !library_bind(f->library, kernel->symbol, &f->kernel))
         set_error(TP_ERROR_DEVICE, "a compiled kernel has no function %s", kernel->symbol);
@@ -109,15 +114,42 @@ typedef struct launch {
     const cpu_function *function;
     cpu_call call;
     char *scratch;
+    bool is_long;
+    int64_t stretch; // the most programs to run between two looks for an interruption
 } launch;
 
-static void run_programs(void *context, int64_t first, int64_t last, int worker) {
-    const launch *l = context;
-    char *scratch = l->scratch + (size_t)worker * l->function->scratch;
+static void run_programs(const launch *l, int64_t first, int64_t last, char *scratch) {
     if (l->function->kernel)
         l->function->kernel(&l->call, first, last, scratch);
     else
         interpret(l->function->interpreter, &l->call, first, last, scratch);
+}
+
+// A group of MSL may take any time, so they start singly, and go in longer runs while they are
+// quick.
+static void run_groups(const launch *l, int64_t first, int64_t last, char *scratch) {
+    for (int64_t count = 1; first < last && !check_interrupt_while_busy();) {
+        int64_t end = first + min64(count, last - first);
+        double start = seconds_now();
+        run_programs(l, first, end, scratch);
+        first = end;
+        count = seconds_now() - start < QUICK_SECONDS ? min64(8 * count, l->stretch) : 1;
+    }
+}
+
+static void run_piece(void *context, int64_t first, int64_t last, int worker) {
+    const launch *l = context;
+    char *scratch = l->scratch + (size_t)worker * l->function->scratch;
+    if (l->function->is_translated) {
+        run_groups(l, first, last, scratch);
+        return;
+    }
+    for (; last - first > l->stretch; first += l->stretch) {
+        run_programs(l, first, first + l->stretch, scratch);
+        if (check_interrupt_while_busy()) return;
+    }
+    run_programs(l, first, last, scratch);
+    if (l->is_long) check_interrupt_while_busy();
 }
 
 static tp_status run_launch(cpu *self, const command *c, char *const *addresses) {
@@ -131,11 +163,17 @@ static tp_status run_launch(cpu *self, const command *c, char *const *addresses)
         if (alloc(self, needed, TP_MEMORY_DEVICE, &larger))
             return FAIL(TP_ERROR_MEMORY, "out of memory: a kernel's tiles need %zu bytes", needed);
         free(self->scratch);
-        *self = (cpu){larger.host, needed};
+        self->scratch = larger.host;
+        self->scratch_size = needed;
     }
-    launch l = {f, host_call(addresses, c->scalars), self->scratch};
-    parallel_for(programs, grain, run_programs, &l);
-    return TP_OK;
+    int64_t stretch = ceil_div64(STRETCH, c->cost);
+    launch l = {f, host_call(addresses, c->scalars), self->scratch, programs >= stretch, stretch};
+    self->work += l.is_long ? STRETCH : programs * c->cost;
+    if (self->work >= STRETCH) {
+        self->work = 0;
+        TRY(check_interrupt_while_busy());
+    }
+    return parallel_for_interruptibly(programs, grain, run_piece, &l);
 }
 
 static tp_status submit(void *device, void *queue, const command *c) {

@@ -5,6 +5,7 @@
 #include "embedded.h"
 #include "tile/emit/cpu_plan.h"
 #include "tile/emit/printer.h"
+#include "tile/interpret.h"
 
 // How far ahead a span is fetched, and the ends of a streamed one's rows.
 enum { FETCHED_BYTES = 16384, FETCHED_ROWS = 8 };
@@ -376,10 +377,46 @@ static void emit_tile(emitter *e, int v) {
     }
 }
 
+// ---- Control ----
+
+// A loop whose trips are few and fixed is counted as part of whatever holds it.
+static bool counts_work(const ir_kernel *k, int v) {
+    if (k->code[v].op != IR_FOR) return k->code[v].op == IR_LOOP;
+    const ir_instr *trips = &k->code[k->code[v].args[0]];
+    return trips->op != IR_CONST || (int64_t)trips->imm > STRETCH / trip_cost(k, v);
+}
+
+// A `for` runs in stretches and counts before each, so the inner loop can still be vectorised.
+static void open_counted_loop(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    long long cost = min64(trip_cost(e->k, v), STRETCH), most = STRETCH / cost;
+    if (in->op == IR_LOOP) {
+        print_control(&e->printer, v);
+        OUT(e, "COUNT_WORK(%lld)", cost);
+        return;
+    }
+    int trips = in->args[0];
+    OUT(e, "for (%s v%d = 0; v%d < v%d;) {", type_of(e, trips), v, v, trips);
+    OUT(e, "const %s v%d_end = v%d - v%d > %lld ? v%d + %lld : v%d;", type_of(e, trips), v, trips,
+        v, most, v, most, trips);
+    OUT(e, "COUNT_WORK((v%d_end - v%d) * %lld)", v, v, cost);
+    OUT(e, "for (; v%d < v%d_end; v%d++) {", v, v, v);
+}
+
+static bool emit_control(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    if (counts_work(e->k, v)) {
+        open_counted_loop(e, v);
+        return true;
+    }
+    if (in->op == IR_END && e->k->code[in->partner].op == IR_FOR && counts_work(e->k, in->partner))
+        OUT(e, "}");
+    return print_control(&e->printer, v);
+}
+
 static void emit_instruction(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
-    if (in->op == IR_VAR || e->plan.values[v].clipped_by >= 0 || print_control(&e->printer, v))
-        return;
+    if (in->op == IR_VAR || e->plan.values[v].clipped_by >= 0 || emit_control(e, v)) return;
     if (ir_is_access(in->op))
         (in->spans ? emit_span : emit_gather_or_scatter)(e, v);
     else if (in->op == IR_REDUCE)
@@ -403,6 +440,7 @@ tile_code emit_cpu(const ir_kernel *k) {
         OUT(e, "%s *const t%d = (void *)call->tensors[%d];", c_type(k->tensors[t].dtype), t, t);
     for (int v = 0; v < k->count; v++)
         if (e->plan.values[v].fetched_by >= 0) OUT(e, "forecast ahead%d = {0, 0};", v);
+    OUT(e, "i64 work = 0;");
     OUT(e, "while (first < last) {");
     OUT(e, "const i64 begin = first %% w0, p1 = first / w0 %% w1, p2 = first / w0 / w1;");
     OUT(e, "const i64 end = last - first < w0 - begin ? begin + (last - first) : w0;");

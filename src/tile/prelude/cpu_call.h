@@ -19,7 +19,18 @@ typedef struct cpu_call {
     // Copies into a row-major tile from elements that lie `steps` apart on each axis.
     void (*gather)(void *tile, const void *from, int element, int rank, const i64 *sizes,
                    const i64 *steps);
+    // Whether the launch has been interrupted. If so, the kernel returns at once.
+    int (*is_interrupted)(void);
 } cpu_call;
+
+// A kernel's loops count their work, in the units of the interpreter's costs, and ask about an
+// interruption after each stretch of it. A stretch takes from some microseconds to 0.2 seconds.
+enum { STRETCH = 1 << 22 };
+#define COUNT_WORK(cost)                                    \
+    if (__builtin_expect((work += (cost)) >= STRETCH, 0)) { \
+        if (call->is_interrupted()) return;                 \
+        work = 0;                                           \
+    }
 
 // Runs programs [first, last), counted with axis 0 fastest. `scratch` is aligned to 64 bytes.
 typedef void cpu_kernel(const cpu_call *call, i64 first, i64 last, char *scratch);

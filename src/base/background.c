@@ -1,0 +1,85 @@
+#include "base/background.h"
+
+#include "base/error.h"
+#include "base/interrupt.h"
+#include "base/object.h"
+#include "base/threads.h"
+
+#include <stdlib.h>
+
+typedef struct task {
+    object object;
+    tp_status (*job)(void *context);
+    void *context;
+    pthread_mutex_t lock;
+    pthread_cond_t ended;
+    bool has_ended;
+    tp_status status;
+    saved_error error;
+} task;
+
+static atomic_int running;
+
+static void destroy(void *handle) {
+    task *t = handle;
+    tp_release(t->context);
+    pthread_mutex_destroy(&t->lock);
+    pthread_cond_destroy(&t->ended);
+    free(t);
+}
+
+static void *serve(void *handle) {
+    task *t = handle;
+    t->status = t->job(t->context);
+    error_save(&t->error);
+    pthread_mutex_lock(&t->lock);
+    t->has_ended = true;
+    pthread_mutex_unlock(&t->lock);
+    pthread_cond_signal(&t->ended);
+    tp_release(t);
+    running--;
+    return NULL;
+}
+
+// A compiler that is still at work crashes when exit destroys its library's static objects.
+static void await_all(void) {
+    while (running) pause_briefly(1);
+}
+
+static void forget_all(void) { running = 0; }
+static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_all); }
+
+static tp_status await(task *t) {
+    tp_status status = TP_OK;
+    mark_busy(true);
+    pthread_mutex_lock(&t->lock);
+    while (!t->has_ended && !status) status = await_signal(&t->ended, &t->lock, 1);
+    pthread_mutex_unlock(&t->lock);
+    mark_busy(false);
+    // Exit handlers run newest first, so each time it is added again, ahead of the library's own.
+    if (status) atexit(await_all);
+    if (status) return status;
+    if (t->status) error_restore(&t->error);
+    return t->status;
+}
+
+tp_status run_in_background(tp_status (*job)(void *context), void *context) {
+    if (!is_interruptible()) return job(context);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    task *t = object_new(sizeof *t, destroy);
+    if (!t) return failure();
+    t->job = job;
+    t->context = retain(context);
+    pthread_mutex_init(&t->lock, NULL);
+    pthread_cond_init(&t->ended, NULL);
+    running++;
+    bool started = start_thread(serve, retain(t));
+    if (!started) {
+        running--;
+        tp_release(t);
+    }
+    tp_status status = started ? await(t) : job(context);
+    tp_release(t);
+    return status;
+}
