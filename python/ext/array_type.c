@@ -59,7 +59,7 @@ PyObject *wrap_array(tp_array *x) { return wrap_as(array_class, x, NULL); }
 
 PyObject *wrap_view(tp_array *x, PyObject *source) {
     tp_array *viewed = source ? array_in(source) : NULL;
-    if (!tp_same_storage(x, viewed)) return wrap_array(x);
+    if (!viewed || !tp_same_storage(x, viewed)) return wrap_array(x);
     if (x == viewed) {
         tp_release(x);
         return Py_NewRef(source);

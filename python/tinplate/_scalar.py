@@ -25,8 +25,8 @@ class Scalar(Array):
         value = self.item()
         return hash(value) if value == value else object.__hash__(self)
 
-    @property
-    def imag(self) -> Array:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def imag(self) -> Array:
         """The imaginary part."""
         return super().imag[()]
 
@@ -38,7 +38,7 @@ class Scalar(Array):
         """The scalar on another device."""
         return super().to_device(*args, **options)[()]
 
-    def copy(self, /, order: str = "C") -> Array:  # type: ignore[override]
+    def copy(self, /, order: str = "C") -> Array:
         """The scalar itself, since it cannot change."""
         return self
 
@@ -51,7 +51,7 @@ class Scalar(Array):
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.getitem, (self[...], ())
 
-    def __dlpack__(self, **options: Any) -> object:  # type: ignore[override]
+    def __dlpack__(self, **options: Any) -> object:
         """Another library gets a copy, since it could write to what it is lent."""
         return self[...].__dlpack__(**options)
 
@@ -112,7 +112,7 @@ numbers.Integral.register(IntegerScalar)
 _COMPARISONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge)
 
 
-def _compare(x: Array, other: object, how: int) -> Any:
+def _compare(x: Array, other: Any, how: int) -> Any:
     """Compares with what can be no operand, such as None or a Fraction, as NumPy does."""
     if hasattr(other, "__array_ufunc__"):  # another library's array gets its turn
         return NotImplemented
