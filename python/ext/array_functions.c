@@ -122,6 +122,7 @@
     ROW(random_uniform, ARRAY, "wDiS", BYTES(0), NEW_ARRAY(1))                                     \
     ROW(random_normal, ARRAY, "wDiS", BYTES(0), NEW_ARRAY(1))                                      \
     ROW(random_integers, ARRAY, "wDiSoo", BYTES(0), NEW_ARRAY(1), X(4), X(5))                      \
+    ROW(random_choice, ARRAY, "wDSlop", BYTES(0), DEVICE(1), SIZES(2), LONG(3), X(4), LONG(5))     \
     ROW(random_permutation, ARRAY, "wDl", BYTES(0), DEVICE(1), LONG(2))
 // clang-format on
 

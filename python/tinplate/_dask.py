@@ -69,13 +69,7 @@ class _Generator(Generator):
         self._seed_seq = seed if is_spawned else np.random.SeedSequence(seed)
         super().__init__(self._seed_seq.generate_state(1, np.uint64).item())
 
-    def random(self, size: Any = None, dtype: Any = None, out: None = None) -> Array:
-        return super().random(size, dtype)
-
-    def choice(self, *args: Any, shuffle: bool = True, **options: Any) -> Array:
-        return super().choice(*args, **options)
-
-    random_sample = random
+    random_sample = Generator.random
     randint = Generator.integers
 
 

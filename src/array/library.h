@@ -8,7 +8,7 @@
 // clang-format off
 #define LIBRARY_KERNELS(X)                                                                         \
     X(matmul, matmul) X(scan, scan) X(scatter, scatter) X(search, search)                          \
-    X(compress, count_true) X(compress, compress) X(random, random)                                \
+    X(compress, count_true) X(compress, compress) X(random, random) X(random, within_bounds)       \
     X(bincount, bin_at_once) X(bincount, bin_in_turn)                                              \
     X(merge_sort, sort_runs) X(merge_sort, divide_runs) X(merge_sort, merge_runs)                  \
     X(radix_sort, count_digits) X(radix_sort, deal_digits)                                         \

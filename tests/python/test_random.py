@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import tinplate as tp
+from ml_dtypes import bfloat16, finfo
 from scipy import stats
-from support import FLOATS, assert_same, f32, f64, i8, i64, u64
+from support import FLOATS, INTEGERS, assert_same, f16, f32, f64, i8, i64, u8, u64
 
 
 def philox(seed, counter):
@@ -88,11 +89,164 @@ def test_what_is_built_on_them():
     assert 2 <= rng.uniform(2, 3) < 3
     draws = [(tp.random.seed(5), tp.random.rand(2, 3).tolist()) for _ in range(2)]
     assert draws[0] == draws[1]
-    for words, action in [
-        ("empty", lambda: rng.integers(3, 3)),
-        ("out of range", lambda: rng.integers(300, dtype=i8)),
-        ("different", lambda: rng.choice(2, 3, replace=False)),
-        ("add up", lambda: rng.choice(2, p=[1, 1])),
-    ]:
-        with pytest.raises(ValueError, match=words):
-            action()
+
+
+def assert_chances(samples, chances):
+    """Each of 0, 1, ... is drawn about as often as it should be, and never if it has no chance."""
+    counts, chances = np.bincount(np.ravel(samples), minlength=len(chances)), np.asarray(chances)
+    assert not counts[chances == 0].any()
+    expected = chances[chances > 0] / chances.sum() * counts.sum()
+    assert stats.chisquare(counts[chances > 0], expected).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_uniform_keeps_to_its_bounds(device, dtype):
+    rng, facts = tp.random.default_rng(5, device=device), finfo(dtype)
+    step, most = float(facts.eps), float(facts.max) / (2 if dtype is f64 else 1)
+    for low, high in [(10, 11), (0.1, 0.3), (-0.3, -0.1), (-1, 0), (-most, most), (0, most)]:
+        drawn = rng.uniform(low, high, 100_000, dtype)
+        values = tp.to_numpy(drawn).astype(f64)
+        assert drawn.dtype == dtype and low <= values.min() and values.max() < high
+        assert abs(((values - low) / (high - low)).mean() - 0.5) < 0.04
+    few = tp.to_numpy(rng.uniform(1, 1 + 4 * step, 9999, dtype)).astype(f64)
+    assert_chances(((few - 1) / step).astype(int), [1, 1, 1, 1, 0])
+    assert_same(rng.uniform(0.1, 0.1, 3, dtype), np.full(3, 0.1, dtype))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("dtype", [bfloat16, f32])
+def test_parameters_may_be_arrays_and_the_type_is_obeyed(device, put, dtype):
+    rng = tp.random.default_rng(6, device=device)
+    low, high = f32([0.1, -3e38, 1000]), f32([0.3, 3e38, 1016])
+    for ends in [(f64(low), f64(high)), (put(low), put(high)), (put(low), high.tolist())]:
+        drawn = rng.uniform(*ends, (9999, 3), dtype)
+        values = tp.to_numpy(drawn).astype(f64)
+        assert drawn.dtype == dtype and ((low <= values) & (values < high)).all()
+        assert np.abs(((values - low) / (f64(high) - low)).mean(0) - 0.5).max() < 0.15
+    assert_same(rng.normal(put([1, 2]), np.zeros(2), dtype=dtype), np.array([1, 2], dtype))
+    assert_same(rng.normal(np.float64(3), np.int8(0), 2, dtype), np.array([3, 3], dtype))
+
+
+def test_normals_of_16_bits_do_not_overflow_on_the_way(device):
+    drawn = tp.random.default_rng(7, device=device).normal(-6e4, 2e4, 99_999, f16)
+    assert 2e4 < float(drawn.max()) < np.inf
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("dtype", [np.bool, *INTEGERS])
+def test_integers_at_the_ends_of_a_type(device, dtype):
+    rng = tp.random.default_rng(8, device=device)
+    least, most = (0, 1) if dtype is np.bool else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    assert set(rng.integers(most - 1, most + 1, 99, dtype).tolist()) == {most - 1, most}
+    assert set(rng.integers(least, least + 1, 99, dtype, True).tolist()) == {least, least + 1}
+    drawn = rng.integers([least, most, least], [least + 2, most + 1, most + 1], (999, 3), dtype)
+    first, second, third = zip(*drawn.tolist(), strict=True)
+    assert (drawn.dtype, set(first), set(second)) == (dtype, {least, least + 1}, {most})
+    assert_chances([2 * (n - least) // (most - least + 1) for n in third], [1, 1])
+    for low, high in [(least - 1, most), (least, most + 2), ([least, most], [most, most + 2])]:
+        with pytest.raises(ValueError, match="out of range"):
+            rng.integers(low, high, dtype=dtype)
+
+
+def test_integers_within_arrays(device, put):
+    rng = tp.random.default_rng(9, device=device)
+    drawn = rng.integers(put([-2, 0], i8), put([1, 3], u8), (9999, 2))
+    assert_chances(tp.to_numpy(drawn) - [-2, 0], [1, 1, 1])
+    on_cpu = tp.random.default_rng(9, device="cpu").integers([-2, 0], [1.0, 3.0], (9999, 2))
+    assert_same(drawn, tp.to_numpy(on_cpu))
+    assert rng.integers(0, size=(2, 0)).shape == (2, 0)
+
+
+@pytest.mark.heavy
+def test_choice_follows_its_chances(device, put):
+    rng = tp.random.default_rng(10, device=device)
+    long = (np.arange(50_000) % 7 < 5) * (np.arange(50_000) < 45_000)
+    for p in (put(f32(long / long.sum())), long / long.sum()):
+        assert_chances(tp.to_numpy(rng.choice(long.size, 500_000, p=p)), long)
+    assert_chances(tp.to_numpy(rng.choice(3, 9999, p=f16([0.1, 0, 0.9]))), [0.1, 0, 0.9])
+    assert rng.choice(2, 3, p=[False, True]).tolist() == [1, 1, 1]
+
+
+@pytest.mark.heavy
+def test_choice_without_replacement(device):
+    rng = tp.random.default_rng(11, device=device)
+    assert rng.choice(5, 3, False, [0, 1e-300, 0, 1, 1e-60]).tolist() == [3, 4, 1]
+    few = tp.to_numpy(rng.choice(1 << 60, (40, 50), replace=False)).ravel()
+    assert len(set(few)) == 2000
+    assert_chances(few[:1000] >> 58, [1, 1, 1, 1])
+
+
+def test_orders_have_their_chances():
+    rng, p = tp.random.default_rng(12, device="cpu"), np.array([0.1, 0.6, 0, 0.3])
+    pairs = np.array([rng.choice(4, 2, False, p).tolist() for _ in range(1500)])
+    assert_chances(pairs @ [4, 1], (np.outer(p / (1 - p), p) * (1 - np.eye(4))).ravel())
+    orders = np.array([rng.permutation(3).tolist() for _ in range(1500)])
+    assert_chances(orders[:, :2] @ [3, 1], (1 - np.eye(3)).ravel())
+
+
+def test_axes_are_obeyed():
+    rng, host = tp.random.default_rng(13, device="cpu"), np.arange(60).reshape(3, 20)
+    rng.shuffle(x := tp.asarray(host, device="cpu"), axis=-1)
+    for mixed in (x, rng.permutation(host, 1), rng.choice(host, 20, False, axis=1, shuffle=False)):
+        order = tp.to_numpy(mixed[0])
+        assert sorted(order) == list(range(20)) != list(order)
+        assert_same(mixed, host[:, order])
+    assert rng.choice(host, (4, 5), axis=1).shape == (3, 4, 5)
+    assert rng.choice(host).shape == rng.permutation(x[0].max() + 1).shape == (20,)
+    assert rng.choice([], 0).shape == rng.choice(0, 0, False).shape == (0,)
+
+
+def test_out_and_seeds():
+    def draws(seed):
+        return tuple(tp.random.default_rng(seed, device="cpu").random(3).tolist())
+
+    out = tp.zeros((2, 3), device="cpu")
+    tp.random.default_rng(1, device="cpu").random(out=out[1])
+    assert out.tolist() == [[0, 0, 0], list(draws(1))]
+    assert draws(1) == draws(np.uint8(1)) == draws(tp.asarray([0, 1]).sum())
+    assert draws(1) == draws(tp.random.default_rng(1))
+    assert draws([1, 2]) == draws(np.array([1, 2])) == draws(np.random.SeedSequence([1, 2]))
+    seeds = [0, 2**64, 2**100, [0, 1], *np.random.SeedSequence(0).spawn(2), np.random.PCG64(3)]
+    assert len({*map(draws, seeds), draws(None), draws(None)}) == len(seeds) + 2
+    assert 0 <= tp.random.uniform(1, 0) <= 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    """
+    default_rng(-1); default_rng(1.5); default_rng("a"); default_rng([1, -1])
+    r.random(-1); r.random(2.0); r.random(dtype=int); r.random(3, out=put([0.0]))
+    r.random(out=put([0])); r.standard_normal(dtype=complex)
+    r.uniform(1, 0); r.uniform([0, 2], 1); r.uniform(put([0, 2]), 1); r.uniform(0, np.inf)
+    r.uniform(np.nan); r.uniform(-1e308, 1e308); r.uniform([0, 0], 1, 3); r.uniform([0, 0], 1, ())
+    r.normal(0, -1); r.normal(0, [1, -1]); r.normal(0, put([-1.0])); r.normal(1j)
+    r.normal([[0], [0]], 1, 2)
+    r.integers(0); r.integers(3, 3); r.integers(3, 2, endpoint=True); r.integers([0, 3], 3)
+    r.integers(2**63 + 1); r.integers(3, dtype=float); r.integers([1, 2], size=3)
+    r.choice(0); r.choice(-1); r.choice([]); r.choice(2.5); r.choice(2, 3, False); r.choice(2, -1)
+    r.choice(2, p=[1]); r.choice(2, p=[[1, 0]]); r.choice(2, p=[1, 1]); r.choice(2, p=[2, -1])
+    r.choice(2, p=[1, np.nan]); r.choice(2, p=[np.inf, 0]); r.choice(3, p=[0.33333] * 3)
+    r.choice(5, p=[1] * 5); r.choice(3, 2, False, [1, 0, 0]); r.choice(2**63 + 1)
+    r.choice([1], axis=1); r.permutation([1], 1); r.shuffle(put([1]), 1); r.shuffle(put(1))
+    """.replace("\n", ";")
+    .strip("; ")
+    .split(";"),
+    ids=str.strip,
+)
+def test_what_numpy_refuses_is_refused(call):
+    def attempt(xp):
+        make = xp.random.default_rng
+        eval(call.strip(), {"np": np, "default_rng": make, "r": make(0), "put": xp.asarray})
+
+    kinds = (TypeError, OverflowError, IndexError, ValueError)
+    with pytest.raises(kinds) as theirs:
+        attempt(np)
+    with pytest.raises(next(kind for kind in kinds if isinstance(theirs.value, kind))):
+        attempt(tp)
+
+
+def test_bounds_that_a_type_cannot_hold_are_refused():
+    with pytest.raises(OverflowError, match="float16"):
+        tp.random.uniform(0, 1e5, dtype=f16)
+    with pytest.raises(ValueError, match="no float16"):
+        tp.random.uniform(4097, 4098, dtype=f16)
