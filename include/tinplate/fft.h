@@ -1,6 +1,7 @@
 // Discrete Fourier transforms of any length, in O(n log n) time. Each tp_NAME is the function of
 // that name in the Array API standard's `fft`; the options make it that of several axes. Integers
-// become the device's default float, and 16-bit floats become f32. A result may be strided.
+// become the device's default float, and 16-bit floats become f32. Results are new row-major
+// arrays.
 #ifndef TINPLATE_FFT_H
 #define TINPLATE_FFT_H
 

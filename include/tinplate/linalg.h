@@ -3,7 +3,7 @@
 //
 // Decompositions, and all that needs one, wait for the device. They use cuSOLVER on CUDA, and
 // LAPACK on the host for other devices. Integers become the device's default float, and 16-bit
-// floats become f32. A result may be column-major. TP_ERROR_LINALG means that a matrix does not
+// floats become f32. Results are new row-major arrays. TP_ERROR_LINALG means that a matrix does not
 // suit the operation, or that the library is missing.
 //
 // Where results come through pointers, each that is not NULL receives a new reference, or NULL on

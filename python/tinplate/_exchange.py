@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import DTypeLike
 
 from . import _core, _device, _dtypes
-from ._arguments import Shape, as_tuple
+from ._arguments import Shape, as_tuple, is_array
 from ._device import DeviceLike
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ __all__ = [
     "from_dlpack", "from_native", "to_native",
 ]  # fmt: skip
 
-_CPU, _CUDA, _CUDA_MANAGED = 1, 2, 13  # DLPack's numbers
+_CPU, _CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13  # DLPack's numbers
 _DEFAULT_STREAM = 1
 
 
@@ -49,19 +49,40 @@ def to_dlpack(
     return _core.to_dlpack(result, consumer, versioned, result is not x)
 
 
+def _capsule_in_place(x: Any, copy: bool | None) -> object:
+    kind, number = x.__dlpack_device__()
+    stream = None
+    if kind in (_CUDA, _CUDA_MANAGED):
+        stream = _device.device(f"cuda:{number}").native_queue
+    options = {"copy": False} if copy is False else {}
+    try:
+        return x.__dlpack__(stream=stream, max_version=(1, 0), **options)
+    except TypeError:  # it is older than DLPack 1
+        return x.__dlpack__(stream=stream)
+
+
+def _capsule_for(x: Any, target: _device.Device | None, copy: bool | None) -> object:
+    """The producer moves its data to the host if that is the target, or the only way to it."""
+    kind = x.__dlpack_device__()[0]
+    if target is None or is_array(x) or kind in (_CPU, _CUDA_HOST):
+        return _capsule_in_place(x, copy)
+    on_cuda = kind in (_CUDA, _CUDA_MANAGED)
+    if on_cuda and target.backend == "cuda":
+        return _capsule_in_place(x, copy)
+    try:
+        return x.__dlpack__(stream=None, max_version=(1, 0), dl_device=(_CPU, 0), copy=copy)
+    except (TypeError, BufferError):  # the standard lets it decline
+        if not on_cuda:
+            raise
+    return _capsule_in_place(x, copy)
+
+
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:
     """An array over another library's memory, in order with the work that is queued on it.
 
     With another device, it is a copy.
     """
-    kind, number = x.__dlpack_device__()
-    stream = None
-    if kind in (_CUDA, _CUDA_MANAGED):
-        stream = _device.device(f"cuda:{number}").native_queue
-    try:
-        capsule = x.__dlpack__(stream=stream, max_version=(1, 0))
-    except TypeError:  # it is older than DLPack 1
-        capsule = x.__dlpack__(stream=stream)
+    capsule = _capsule_for(x, None if device is None else _device.device(device), copy)
     try:
         shared = _core.from_dlpack(capsule)
     except (TypeError, ValueError) as error:

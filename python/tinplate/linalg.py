@@ -5,12 +5,15 @@ A matrix is an array's last two axes, and the axes before them are a batch.
 
 from __future__ import annotations
 
+import operator
 from math import inf
+from types import EllipsisType
 from typing import TYPE_CHECKING, Literal, NamedTuple, overload
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _core
+from . import _core, _views
 from ._arguments import ArrayLike, Axes, as_axes, as_tuple
 from ._convert import beside
 from ._core import LinAlgError
@@ -28,6 +31,7 @@ __all__ = [
 ]  # fmt: skip
 
 _MATRIX_NORMS = ("fro", "nuc", 2, -2, 1, -1, inf, -inf)  # in the order of tp_matrix_norm_kind
+_LARGEST_POWER = 2**62  # that the library is given at once
 
 
 class QRResult(NamedTuple):
@@ -83,8 +87,19 @@ def svd(
 def svd(
     x: ArrayLike, /, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> SVDResult | Array:
-    """U, S and Vh, for which x = U diag(S) Vh. `hermitian` is a hint that changes nothing."""
+    """U, S and Vh, for which x = U diag(S) Vh. If `hermitian`, it reads the lower triangle."""
+    if hermitian:
+        x = _mirrored(x)
     return SVDResult(*_core.svd(x, full_matrices, True)) if compute_uv else svdvals(x)
+
+
+def _mirrored(x: ArrayLike) -> Array:
+    """The Hermitian matrices that x's lower triangles stand for."""
+    x = beside(x)
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise LinAlgError(f"Hermitian matrices are square, but the shape is {x.shape}")
+    rows = _core.arange(x.device._handle, 0, x.shape[-1])[:, None]
+    return _core.where(rows > rows.T, x, _core.where(rows < rows.T, _core.conj(x.mT), x.real))
 
 
 def svdvals(x: ArrayLike, /) -> Array:
@@ -138,9 +153,19 @@ def slogdet(x: ArrayLike, /) -> SlogdetResult:
     return SlogdetResult(*_core.slogdet(x))
 
 
-def matrix_power(x: ArrayLike, n: int, /) -> Array:
+def matrix_power(x: ArrayLike, /, n: int) -> Array:
     """The product of n copies of x, or of its inverse if n is negative."""
-    return _core.matrix_power(x, n)
+    n = operator.index(n)
+    if abs(n) <= _LARGEST_POWER:
+        return _core.matrix_power(x, n)
+    base = x if n > 0 else inv(x)
+    times, rest = divmod(abs(n), _LARGEST_POWER)
+    return matrix_power(matrix_power(base, _LARGEST_POWER), times) @ matrix_power(base, rest)
+
+
+def _limit(tolerance: ArrayLike | None) -> ArrayLike | None:
+    """As a Python number, NumPy's float64 suits a device that lacks the type."""
+    return float(tolerance) if isinstance(tolerance, np.floating) else tolerance
 
 
 def matrix_rank(
@@ -151,12 +176,16 @@ def matrix_rank(
     *,
     rtol: ArrayLike | None = None,
 ) -> Array:
-    """How many singular values exceed both `tol`, and `rtol` times the largest.
+    """How many singular values exceed `tol`, or `rtol` times the largest.
 
     With neither, `rtol` is the type's epsilon times the longer side.
     """
+    if tol is not None and rtol is not None:
+        raise ValueError("matrix_rank takes `tol` or `rtol`, not both")
     x = beside(x)
-    return _core.matrix_rank(x.reshape(1, -1) if x.ndim < 2 else x, rtol, tol)
+    if x.ndim < 2:
+        return x.any().astype(np.int64)
+    return _core.matrix_rank(_mirrored(x) if hermitian else x, _limit(rtol), _limit(tol))
 
 
 def pinv(
@@ -165,10 +194,17 @@ def pinv(
     rcond: ArrayLike | None = None,
     hermitian: bool = False,
     *,
-    rtol: ArrayLike | None = None,
+    rtol: ArrayLike | EllipsisType | None = ...,
 ) -> Array:
-    """The pseudo-inverse. `rtol`, or `rcond`, is as for `matrix_rank`."""
-    return _core.pinv(x, rcond if rtol is None else rtol)
+    """The pseudo-inverse, without the singular values up to `rcond` or `rtol` times the largest.
+
+    That is 1e-15 by default, as in NumPy. `rtol=None` means `matrix_rank`'s default.
+    """
+    if rtol is ...:
+        rtol = 1e-15 if rcond is None else rcond
+    elif rcond is not None:
+        raise ValueError("pinv takes `rcond` or `rtol`, not both")
+    return _core.pinv(_mirrored(x) if hermitian else x, _limit(rtol))
 
 
 def lstsq(
@@ -177,31 +213,40 @@ def lstsq(
     """The shortest x that brings a @ x nearest to b; the residuals; a's rank and singular values.
 
     The residuals are a sum of squares for each column of b, or empty unless a is tall and of full
-    rank. A negative `rcond` means the default.
+    rank. Singular values up to `rcond` times the largest count as zero. By default that is
+    float64's epsilon times the longer side, and outside (0, 1) it means float64's rounding error.
     """
     a, b = beside(a, b), beside(b, a)
     if a.ndim != 2 or b.ndim > 2:
         raise LinAlgError(f"lstsq takes no batches, but the shapes are {a.shape} and {b.shape}")
-    x, rank, values = _core.lstsq(a, b, None if rcond is None or rcond < 0 else rcond)
+    if rcond is None:
+        rcond = 2.0**-52 * max(a.shape)
+    x, rank, values = _core.lstsq(a, b, float(rcond) if 0 < rcond < 1 else 2.0**-53)
     if a.shape[0] > a.shape[1] == int(rank):
-        return x, vector_norm(a @ x - b, axis=0).reshape(-1) ** 2, rank, values
-    return x, values[:0].copy(), rank, values
+        residuals = (abs(a @ x - b) ** 2).sum(0, keepdims=b.ndim == 1)
+    else:
+        residuals = values[:0].copy()
+    return x, residuals, rank.astype(np.int32), values
 
 
 def vector_norm(
-    x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2
+    x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: float | None = 2
 ) -> Array:
     """The norm of the vectors along some axes, or of the whole array as one vector."""
-    return _core.vector_norm(x, as_axes(axis), keepdims, ord)
+    if isinstance(ord, str):
+        raise ValueError(f"there is no norm of order {ord!r} for vectors")
+    return _core.vector_norm(x, as_axes(axis), keepdims, 2 if ord is None else ord)
 
 
 def matrix_norm(
     x: ArrayLike, /, *, keepdims: bool = False, ord: float | str | None = "fro"
 ) -> Array:
     """A norm of each matrix: "fro", "nuc", or of order 1, 2 or inf, or their negatives."""
-    if ord is not None and ord not in _MATRIX_NORMS:
+    if ord is None or ord == "f":
+        ord = "fro"
+    if ord not in _MATRIX_NORMS:
         raise ValueError(f"the order of a matrix norm must be one of {_MATRIX_NORMS}, not {ord!r}")
-    result = _core.matrix_norm(x, _MATRIX_NORMS.index(ord or "fro"))
+    result = _core.matrix_norm(x, _MATRIX_NORMS.index(ord))
     return result[..., None, None] if keepdims else result
 
 
@@ -211,12 +256,12 @@ def norm(
     """`vector_norm` over one axis, or `matrix_norm` over two. By default, of all as one vector."""
     x = beside(x)
     axes = tuple(range(x.ndim)) if axis is None else as_tuple(axis)
-    if ord is None or (len(axes) == 1 and not isinstance(ord, str)):
-        return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
+    if (axis is None and ord is None) or (len(axes) == 1 and not isinstance(ord, str)):
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
     if len(axes) != 2:
         raise ValueError(f"there is no norm of order {ord!r} over the axes {axes}")
-    result = matrix_norm(_core.moveaxis(x, axes, (-2, -1)), keepdims=keepdims, ord=ord)
-    return _core.moveaxis(result, (-2, -1), axes) if keepdims else result
+    result = matrix_norm(_core.moveaxis(x, axes, (-2, -1)), ord=ord)
+    return _views.expand_dims(result, axes) if keepdims else result
 
 
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
@@ -234,7 +279,10 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
     """A view of a diagonal of each matrix."""
-    return _core.diagonal(x, offset, -2, -1)
+    x = beside(x)
+    if x.ndim < 2:
+        raise LinAlgError(f"a diagonal needs matrices, but the shape is {x.shape}")
+    return _views.diagonal(x, offset, -2, -1)
 
 
 def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:

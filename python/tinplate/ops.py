@@ -23,6 +23,8 @@ def is_available(device: DeviceLike = None) -> bool:
 def _checked(x: Floats, rank: int) -> Floats:
     if not isinstance(x, np.ndarray):
         raise TypeError(f"expected a NumPy array, not {type(x)}")
+    if isinstance(x, np.ma.MaskedArray):
+        raise TypeError("a masked array's mask would be ignored; fill it first")
     if x.dtype.name != "float32":
         raise TypeError(f"expected a float32 array, not {x.dtype}")
     if x.ndim != rank:
@@ -51,8 +53,8 @@ class _Ops:
 
     def _scale(self, name: str, a: Floats, scalar: float) -> Floats:
         a = _checked(a, self._rank)
-        if isinstance(scalar, str | bytes):
-            raise TypeError(f"expected a number to scale by, not {type(scalar)}")
+        if isinstance(scalar, str | bytes | np.ma.MaskedArray) or np.iscomplexobj(scalar):
+            raise TypeError(f"expected a real number to scale by, not {type(scalar)}")
         return self._run(name, a, np.array(float(scalar), np.float32), a.shape, a.shape)
 
 

@@ -38,13 +38,13 @@ def _key_for(seed: Seed) -> int:
     """A number of 64 bits is its own key. NumPy makes one of any other seed that it takes."""
     if seed is None:
         return int.from_bytes(os.urandom(8))
-    given = seed.tolist() if is_array(seed) else seed
+    given: Any = seed.tolist() if is_array(seed) else seed
     if isinstance(given, int | np.integer) and 0 <= given < 2**64:
         return int(given)
     return int(np.random.default_rng(given).integers(2**64, dtype=np.uint64))
 
 
-def _count_in(x: object) -> int | None:
+def _count_in(x: Any) -> int | None:
     """The number, where x is one and not an array to choose from."""
     if isinstance(x, list | tuple | range) or np.ndim(x):
         return None
@@ -203,7 +203,10 @@ class Generator:
 
 
 def _sized(result: Array, size: Shape | None) -> Array:
-    return result
+    """At rank 0, it is a scalar unless a size was given."""
+    if result.ndim:
+        return result
+    return result[()] if size is None else result[...]
 
 
 def default_rng(seed: Seed | Generator = None, *, device: DeviceLike = None) -> Generator:

@@ -122,3 +122,58 @@ def test_cuda_libraries_share_while_work_is_queued(cuda, name, own_stream):
         x[-1] = 5
         tp.synchronize(cuda)
         assert float(theirs[-1]) == 5
+
+
+class Elsewhere:
+    """A library on a device that only it can read. It copies to the host when asked to."""
+
+    def __init__(self, kind):
+        self.__dlpack_device__ = lambda: (kind, 0)
+
+    def __dlpack__(self, *, stream, max_version, dl_device=None, copy=None):
+        if (stream, dl_device) != (None, (1, 0)) or copy is False:
+            raise BufferError("it must be copied")
+        return np.arange(3, dtype=f32).__dlpack__(max_version=max_version)
+
+
+@pytest.mark.parametrize("kind", [8, 10])  # Metal and ROCm
+def test_a_producer_is_asked_to_reach_the_host(device, kind):
+    x = tp.from_dlpack(Elsewhere(kind), device=device)
+    assert (x.device, x.tolist()) == (tp.device(device), [0, 1, 2])
+    with pytest.raises(BufferError, match="copied"):
+        tp.from_dlpack(Elsewhere(kind), device=device, copy=False)
+
+
+def test_a_producer_on_cuda_reaches_the_host_without_our_cuda():
+    assert tp.from_dlpack(Elsewhere(2), device="cpu").tolist() == [0, 1, 2]
+
+
+def test_copy_is_obeyed():
+    class Copying:
+        __dlpack_device__ = np.zeros(1).__dlpack_device__
+
+        def __dlpack__(self, copy=None, **options):
+            if copy is False:
+                raise BufferError("it must be copied")
+            return np.zeros(1).__dlpack__(**options)
+
+    with pytest.raises(BufferError, match="copied"):
+        tp.from_dlpack(Copying(), copy=False)
+    host = np.zeros(3)
+    fixed = np.broadcast_to(host, 3)
+    shared, copied = (tp.from_dlpack(fixed, device="cpu", copy=copy) for copy in (False, True))
+    host[0] = 1
+    copied[1] = 2
+    assert (shared.tolist(), copied.tolist()) == ([1, 0, 0], [0, 2, 0])
+    np.from_dlpack(shared, copy=True)[2] = 3
+    assert host.tolist() == [1, 0, 0]
+
+
+def test_an_export_leaves_earlier_and_later_results_their_own_values():
+    x = tp.zeros(3, device="cpu")
+    twin, before = tp.zeros(3, device="cpu"), [x + 1, x.copy(), x.sum(), x[0]]
+    host = np.from_dlpack(x)
+    host += 5
+    after = [x + 1, x.copy(), x.sum(), x[0]]
+    host += 5
+    assert [float(y.sum()) for y in (twin, *before, *after)] == [0, 3, 0, 0, 0, 18, 15, 15, 5]

@@ -101,7 +101,35 @@ def test_bad_arguments():
         (lambda: fft.rfft(x * 1j), TypeError, "complex"),
         (lambda: fft.fft(x, n=1 << 62), ValueError, "too big"),
         (lambda: fft.fftfreq(0), ValueError, "at least 1"),
+        (lambda: fft.rfftfreq(4, 0), ValueError, "spacing"),
+        (lambda: fft.fft(x, out=tp.ones((2, 2), c128)), ValueError, "shape"),
+        (lambda: fft.fft(x, out=x), TypeError, "complex"),
         (lambda: fft.fftfreq(4, dtype=i32), TypeError, "real floats"),
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+@pytest.mark.heavy
+def test_results_are_new_and_row_major(put):
+    for shape in [(3, 5), (1, 2)]:
+        x = put(np.ones(shape, f32))
+        for y in (fft.rfft(x), fft.rfft(x, axis=0), fft.ihfft(x), fft.irfft2(x), fft.fftshift(x)):
+            y.ravel()[:] = 7
+            assert (tp.to_numpy(y) == 7).all()
+        assert_same(x, np.ones(shape, f32))
+
+
+@pytest.mark.heavy
+def test_out_and_a_length_of_minus_one(put, rng):
+    host = noise(rng, (3, 4), c64)
+    x = put(host)
+    assert np.fft.fft(x, out=x) is x
+    assert_same(x, np.fft.fft(host), atol=1e-5)
+    check(put, "irfftn", host, s=(-1, -1), axes=(0, 1))
+
+
+@pytest.mark.heavy
+def test_the_largest_reals_do_not_overflow_on_the_way(put):
+    x = f32([3e38, 0, 0, 0, 0, 0])
+    assert_same(fft.rfft(put(x)), np.full(4, 3e38, c64), rtol=1e-6)

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import tinplate as tp
-from support import assert_same, c64, c128, f16, f32, f64, i32
+from support import Counting, assert_same, c64, c128, f16, f32, f64, i32
 from tinplate import linalg
+from tinplate._scalar import Scalar
 
 TYPES = [f32, f64, c64, c128]
 each_type = pytest.mark.parametrize("dtype", TYPES)
@@ -166,7 +167,7 @@ def test_matrices_of_low_rank(put, rng, dtype):
     assert_same(linalg.matrix_rank(put(x)), [3, 3])
     assert_same(linalg.matrix_rank(put(x), rtol=put(f32([1e-4, 1]))), [3, 0])
     assert_same(linalg.matrix_rank(put(x), 1e3), [0, 0])
-    close(linalg.pinv(put(x)), np.linalg.pinv(x, 1e-4))
+    close(linalg.pinv(put(x), rtol=None), np.linalg.pinv(x, 1e-4))
     for a in (x[0], matrices(rng, (40, 6), dtype), matrices(rng, (40, 50), dtype)):
         for b in (matrices(rng, (40,), dtype), matrices(rng, (40, 2), dtype)):
             got, want = linalg.lstsq(put(a), put(b), 1e-4), np.linalg.lstsq(a, b, 1e-4)
@@ -239,8 +240,129 @@ def test_bad_arguments():
         (lambda: linalg.outer(x, x[0]), "two vectors"),
         (lambda: linalg.norm(x, 3), "order"),
         (lambda: linalg.norm(x[0], "fro"), "order"),
+        (lambda: linalg.norm(x[None], axis=(0, 1, 2)), "axes"),
+        (lambda: linalg.vector_norm(x, ord="fro"), "order"),
+        (lambda: linalg.matrix_rank(x, 1, rtol=1), "not both"),
+        (lambda: linalg.pinv(x, 1, rtol=1), "not both"),
+        (lambda: linalg.svd(x[:2], hermitian=True), "square"),
         (lambda: linalg.qr(x, "raw"), "mode"),
         (lambda: linalg.eigh(x, "both"), "UPLO"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("dtype", [f32, f64, c64])
+def test_norms_of_the_largest_and_least_numbers(put, dtype):
+    facts = np.finfo(dtype)
+    exponents = np.arange(facts.minexp, facts.maxexp - 3)
+    sizes, sides = np.ldexp(1.0, exponents), np.array([3, 0, -4j if dtype is c64 else -4])
+    x = put((sizes[:, None] * sides).astype(dtype))
+    if dtype is not f64:  # whose squares have NumPy's range
+        assert_same(linalg.norm(x, axis=1), (5 * sizes).astype(facts.dtype), rtol=2 * facts.eps)
+    for order in (3, -2):
+        want = (np.linalg.norm([3, 4], order) * sizes).astype(facts.dtype)
+        assert_same(linalg.norm(x[:-2, ::2], order, 1), want[:-2], rtol=1e-6)
+    rows = np.array([[0, 0], [np.inf, 1], [np.nan, 1], [np.inf, np.nan], [0, 1]], dtype)
+    with np.errstate(all="ignore"):
+        for order in (2, 3, -2):
+            want = np.linalg.norm(abs(rows), order, 1)
+            assert_same(linalg.norm(put(rows), order, 1), want, rtol=1e-6)
+
+
+def test_the_norms_of_rows_take_one_pass(put):
+    x = put(np.full((8, 64), 1e-30), f32)
+    with Counting() as used:
+        assert_same(linalg.norm(x, axis=1), np.full(8, 8e-30, f32), rtol=1e-6)
+    assert used.launches == 1
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("size", [3e38, 1e25, 1e-25, 2e-38])
+def test_floats_near_the_ends_of_their_range(put, size):
+    a = f32([[1, 1], [1, -1]]) * f32(size)
+    wide = a.astype(f64)
+    assert_same(linalg.slogdet(put(a))[1], f32(np.linalg.slogdet(wide)[1]), rtol=1e-6)
+    assert_same(linalg.solve(put(a), put(a[1])), f32([0, 1]))
+    assert_same(linalg.lstsq(put(a), put(a[1]))[0], f32([0, 1]), atol=1e-6)
+    assert_same(linalg.matrix_rank(put(a)), 2)
+    for inverse in (linalg.inv, linalg.pinv):
+        assert_same(inverse(put(a)), f32(np.linalg.inv(wide)), rtol=1e-5, atol=2e-39)
+    unit, b = put(np.sign(a)), put(a[1])
+    for x in (linalg.solve(unit, b), linalg.lstsq(unit, b)[0]):
+        assert_same(x, f32([0, size]), atol=1e-6 * size)
+
+
+@pytest.mark.parametrize("size", [1.7e308, 1e-310])
+def test_doubles_near_the_ends_of_their_range(size):
+    a = tp.asarray([[size, size], [size, -size]], device="cpu")
+    x, _, rank, values = linalg.lstsq(a, a[1])
+    assert int(rank) == int(linalg.matrix_rank(a)) == 2
+    assert_same(x, np.array([0.0, 1]), atol=1e-12)
+    assert_same(values, np.full(2, 2**0.5 * size), rtol=1e-12)
+    assert int(linalg.matrix_rank(a / 2, size)) == 0
+
+
+@pytest.mark.heavy
+def test_what_numpy_finds_by_working_in_doubles(put):
+    assert_same(linalg.det(put([[2**24 + 1, 2**24], [1, 1]], i32)), 1.0, rtol=1e-6)
+    assert_same(linalg.det(put([[1e30, 1e30], [1e-30, 2e-30]], f32)), f32(1), rtol=1e-6)
+    thin, flat = np.diag(f32([1, 1e-8])), f32([[1, 2, 3], [4, 5, 6], [7, 8, 9]])
+    for x in (thin, flat):
+        close(linalg.pinv(put(x)), np.linalg.pinv(x))
+        for tol in (None, 1e-10):
+            assert int(linalg.matrix_rank(put(x), tol)) == np.linalg.matrix_rank(x, tol)
+    powers = np.vander(np.linspace(1, 2, 2000), 6).astype(f32)
+    for rcond in (None, -1, 0, 1):
+        got = linalg.lstsq(put(powers), put(powers[:, 2]), rcond)
+        want = np.linalg.lstsq(powers, powers[:, 2], rcond)
+        assert_same(got[0], want[0], atol=1e-5)
+        assert_same(got[2], want[2])
+
+
+def test_a_determinant_passes_through_subnormal_numbers():
+    x = tp.asarray(np.diag([1.1e-160, 1.1e-160, 1e160, 1e160]), device="cpu")
+    assert_same(linalg.det(x), 1.21, rtol=1e-12)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("dtype", [f32, c64])
+def test_hermitian_reads_the_lower_triangle(put, rng, dtype):
+    x = matrices(rng, (2, 4, 4), dtype)
+    close(linalg.svd(put(x), hermitian=True).S, np.linalg.svd(x, hermitian=True).S)
+    close(linalg.pinv(put(x), hermitian=True), np.linalg.pinv(x, hermitian=True))
+    assert_same(linalg.matrix_rank(put([[1, 5], [1, 1]], dtype), hermitian=True), 1)
+
+
+@pytest.mark.heavy
+def test_other_edges(put):
+    cycle = np.roll(np.eye(5, dtype=f32), 1, 0)
+    for n in (2**64 + 1, -(2**130) - 2):
+        assert_same(linalg.matrix_power(put(cycle), n=n), np.linalg.matrix_power(cycle, n % 5))
+    assert_same(linalg.cross(put([300, 300, 0], f16), put([300, 301, 0], f16)), f16([0, 0, 300]))
+    assert_same(linalg.matrix_rank(put([np.nan, 0], f32), 5), 1)
+
+
+RESULTS = """
+cholesky(x), cholesky(x, upper=True), inv(x), pinv(x), solve(x, x), solve(x, x[0, 0]), det(x)
+*qr(x), *qr(x[:, :2]), *qr(x[..., :2], "complete"), qr(x, "r"), *svd(x), *svd(x[:, :2], False)
+*eigh(x), *eig(x), eigvals(x), *slogdet(x), *lstsq(x[0], x[1]), *lstsq(x[0, :, :2], x[1, 0])
+matrix_power(x, 0), matrix_power(x.mT, 1), matrix_power(x, -1), cross(x, x, axis=1), trace(x)
+norm(x, 1, (2, 0), True), matrix_norm(x[0], keepdims=True), norm(x[0], 2, None, True)
+det(x[0]), *slogdet(x[0]), norm(x), norm(x[0], 1), matrix_rank(x[0]), trace(x[0])
+""".strip().splitlines()
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("calls", RESULTS, ids=lambda text: text[:20])
+def test_results_are_new_and_row_major_or_else_scalars(put, calls):
+    host = f32([np.eye(3) + 1, np.eye(3) + 2])
+    x = put(host)
+    theirs = eval(f"[{calls}]", vars(np.linalg) | {"x": host})
+    for got, want in zip(eval(f"[{calls}]", vars(linalg) | {"x": x}), theirs, strict=True):
+        assert got.shape == want.shape
+        assert isinstance(got, Scalar) == (not isinstance(want, np.ndarray))
+        if got.ndim:
+            got.ravel()[:] = 7
+            assert (tp.to_numpy(got) == 7).all()
+    assert_same(x, host)

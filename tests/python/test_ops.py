@@ -47,9 +47,19 @@ def test_mistakes(device):
         (TypeError, "float32", lambda: vectors.add(v, np.ones(3))),
         (TypeError, "NumPy array", lambda: vectors.scale([1.0], 2)),
         (TypeError, "number", lambda: vectors.scale(v, "2")),
+        (TypeError, "real number", lambda: vectors.scale(v, np.complex64(1j))),
+        (TypeError, "mask", lambda: vectors.dot(v, np.ma.masked_equal(v, 1))),
         (ValueError, "same shape", lambda: vectors.dot(v, v[:2])),
         (ValueError, "2D", lambda: matrices.transpose(v)),
         (ValueError, r"\(1, 3\) and \(2,\)", lambda: matrices.matvec(v[None], v[:2])),
     ]:
         with pytest.raises(error, match=words):
             action()
+
+
+def test_results_are_new_and_any_layout_will_do():
+    ops, row = MatrixOps("cpu"), f32([[1, -0.0, np.inf, np.nan, 1e-45]])
+    for a in (row, row.astype(">f4"), np.broadcast_to(row, (2, 5)), row[:, ::-1]):
+        for got, want in [(ops.transpose(a), a.T), (ops.scale(a, 1), a)]:
+            assert got.tobytes() == want.astype(f32).tobytes()
+            assert got.flags.writeable and not np.shares_memory(got, a)

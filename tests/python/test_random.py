@@ -1,11 +1,14 @@
 """Random arrays."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import tinplate as tp
 from ml_dtypes import bfloat16, finfo
 from scipy import stats
 from support import FLOATS, INTEGERS, assert_same, f16, f32, f64, i8, i64, u8, u64
+from tinplate._scalar import Scalar
 
 
 def philox(seed, counter):
@@ -194,6 +197,17 @@ def test_axes_are_obeyed():
     assert rng.choice(host, (4, 5), axis=1).shape == (3, 4, 5)
     assert rng.choice(host).shape == rng.permutation(x[0].max() + 1).shape == (20,)
     assert rng.choice([], 0).shape == rng.choice(0, 0, False).shape == (0,)
+
+
+def test_no_size_gives_a_scalar():
+    rng = tp.random.default_rng(14, device="cpu")
+    draws = [rng.random, rng.standard_normal, rng.uniform, rng.normal, partial(rng.integers, 5)]
+    for draw in [*draws, partial(rng.choice, 5), partial(rng.choice, [1, 2], p=[0.5, 0.5])]:
+        assert isinstance(draw(), Scalar)
+        array = draw(size=())
+        array[...] = 7
+        assert array.tolist() == 7
+    assert isinstance(tp.random.rand(), Scalar) and isinstance(tp.random.randn(), Scalar)
 
 
 def test_out_and_seeds():

@@ -27,10 +27,6 @@ static tp_array *first_of(tp_array *x, int64_t count) {
     return tp_copy(tp_slice(x, 0, 0, count, 1));
 }
 
-static tp_array *moved_to(tp_device *device, tp_array *x) {
-    return x && device_of(x) != device ? tp_to_device(x, device) : x;
-}
-
 // ---- Equal chances ----
 
 // Draws with replacement, and keeps each member's first appearance.
@@ -67,7 +63,7 @@ static tp_status add_up(tp_array *chances, tp_array *units, double tolerance, in
     tp_array *fits = tp_less(tp_sum(chances, NULL), tp_float(1.5));
     tp_array *sum = tp_where(fits, tp_sum(units, NULL), tp_int(0));
     tp_array *sound = tp_all(tp_greater_equal(chances, tp_int(0)), NULL);
-    TRY(read_integer_in(tp_where(sound, sum, tp_int(-1)), total));
+    TRY(tp_item_int(tp_where(sound, sum, tp_int(-1)), total));
     if (*total < 0) return FAIL(TP_ERROR_VALUE, "choice: a chance is negative or NaN");
     if (fabs((double)*total / CERTAIN - 1) <= tolerance) return TP_OK;
     return FAIL(TP_ERROR_VALUE, "choice: the chances must add up to 1, to within %.1e", tolerance);
@@ -87,7 +83,7 @@ static tp_array *by_race(const sampling *s, tp_array *chances) {
     tp_dtype dtype = default_on(s->device, TP_F64);
     tp_array *logarithms = as_dtype(tp_log(chances), default_on(s->device, dtype_of(chances)));
     int64_t possible;
-    if (read_integer_in(tp_count_nonzero(tp_isfinite(logarithms), NULL), &possible)) return NULL;
+    if (tp_item_int(tp_count_nonzero(tp_isfinite(logarithms), NULL), &possible)) return NULL;
     if (possible < s->count)
         return FAIL_NULL(TP_ERROR_VALUE,
                          "choice: cannot take %" PRId64 " different samples when only %" PRId64

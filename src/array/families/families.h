@@ -16,6 +16,10 @@ static inline tp_array *as_dtype_on(tp_device *device, tp_array *x, tp_dtype dty
     return x && x->weak ? tp_full(device, dtype, 0, NULL, x) : as_dtype(x, dtype);
 }
 
+static inline tp_array *moved_to(tp_device *device, tp_array *x) {
+    return x && !x->weak && device_of(x) != device ? tp_to_device(x, device) : x;
+}
+
 // The type in which decompositions and transforms take values of another.
 static inline tp_dtype floating_on(const tp_device *device, tp_dtype dtype) {
     return is_inexact(dtype) ? dtype_wide(dtype) : default_on(device, TP_F64);

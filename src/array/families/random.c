@@ -76,8 +76,8 @@ static tp_array *within_arrays(tp_generator *generator, tp_device *device, tp_dt
                                const int64_t *shape, tp_array *least, tp_array *most) {
     least = flattened(tp_broadcast_to(as_dtype_on(device, least, dtype), rank, shape));
     most = flattened(tp_broadcast_to(as_dtype_on(device, most, dtype), rank, shape));
-    int64_t empty;
-    if (read_integer_in(tp_any(tp_greater(least, most), NULL), &empty)) return NULL;
+    bool empty;
+    if (tp_item_bool(tp_any(tp_greater(least, most), NULL), &empty)) return NULL;
     if (empty) return empty_range();
     tp_array *words = random_words(generator, device, 2, (int64_t[]){2, product(rank, shape)});
     return tp_reshape(

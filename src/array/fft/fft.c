@@ -115,9 +115,9 @@ static tp_array *fourier(const char *name, fft_kind kind, int sign, tp_array *x,
     return scaled(along_axes(&r, x, last, r.count, kind, 1), r.scale);
 }
 
-#define DEFINE_TRANSFORM(name, kind, sign)                            \
-    tp_array *tp_##name(tp_array *x, const tp_fft_options *options) { \
-        RETURN_SCOPED(fourier(#name, kind, sign, x, options));        \
+#define DEFINE_TRANSFORM(name, kind, sign)                                           \
+    tp_array *tp_##name(tp_array *x, const tp_fft_options *options) {                \
+        RETURN_SCOPED(tp_ascontiguousarray(fourier(#name, kind, sign, x, options))); \
     }
 DEFINE_TRANSFORM(fft, FFT_COMPLEX, -1)
 DEFINE_TRANSFORM(ifft, FFT_COMPLEX, 1)

@@ -12,6 +12,7 @@ static tp_array *frequencies(const char *name, tp_device *device, tp_dtype dtype
     if (n < 1)
         return FAIL_NULL(TP_ERROR_VALUE, "%s: the length must be at least 1, not %" PRId64, name,
                          n);
+    if (spacing == 0) return FAIL_NULL(TP_ERROR_VALUE, "%s: the spacing must not be zero", name);
     tp_array *k = tp_arange(device, TP_I64, real ? n / 2 + 1 : n);
     if (!real) k = tp_where(tp_less(k, tp_int(n - n / 2)), k, tp_subtract(k, tp_int(n)));
     return as_dtype(tp_multiply(k, tp_float(1 / ((double)n * spacing))), dtype);

@@ -133,13 +133,20 @@ static tp_array *transform(tp_array *x, int sign) {
 
 // ---- Real signals ----
 
+// Half of a sum or a difference, which does not overflow.
+static tp_array *half_of(tp_array *(*operation)(tp_array *, tp_array *), tp_array *a, tp_array *b) {
+    tp_array *half = tp_float(0.5), *whole = operation(a, b);
+    return tp_where(tp_isinf(whole), operation(tp_multiply(a, half), tp_multiply(b, half)),
+                    tp_multiply(whole, half));
+}
+
 // The spectrum of an even number of reals, and that of the same reals as half as many complex
-// values, each follow from the other. x has the frequencies from 0 to n / 2. Forwards, the result
-// is twice the spectrum.
+// values, each follow from the other. x has the frequencies from 0 to n / 2.
 static tp_array *untangled(tp_array *x, int64_t n, int sign) {
     if (!x) return NULL;
     tp_array *mirror = tp_flip(x, 1, (int[]){1});
-    tp_array *sum = tp_add(x, mirror), *difference = tp_subtract(x, mirror);
+    tp_array *sum = sign < 0 ? half_of(tp_add, x, mirror) : tp_add(x, mirror);
+    tp_array *difference = sign < 0 ? half_of(tp_subtract, x, mirror) : tp_subtract(x, mirror);
     tp_array *imaginary = positions_along(device_of(x), x->rank, 0, 2, 0);
     return tp_add(
         tp_where(imaginary, difference, sum),
@@ -190,7 +197,7 @@ tp_array *transform_from_reals(tp_array *x, int axis) {
         move_axis(regrouped(as_columns(x, axis), 0, 1, 2, (int64_t[]){n / 2, 2}), 1, 0);
     tp_array *half = transform(pairs, -1);
     tp_array *wrapped = tp_concat(2, (tp_array *[]){half, tp_slice(half, 1, 0, 1, 1)}, 1);
-    return as_pairs(x, axis, evaluated(tp_multiply(untangled(wrapped, n, -1), tp_float(0.5))));
+    return as_pairs(x, axis, evaluated(untangled(wrapped, n, -1)));
 }
 
 tp_array *transform_to_reals(tp_array *x, int axis, int64_t n) {

@@ -54,8 +54,6 @@ tp_status tp_qr(tp_array *x, bool complete, tp_array **q, tp_array **r) {
 
 // ---- Singular values ----
 
-static tp_status svd(tp_array *x, bool complete, bool vectors, tp_array *results[3]);
-
 static tp_status svd_by(problem *p, solver_job job, tp_array *x, tp_array *results[3]) {
     tp_array *arrays[AT_OUTCOME] = {working_copy(p, x),
                                     new_vectors(p, real_of_dtype(p->dtype), p->n)};
@@ -97,21 +95,17 @@ static tp_status svd_of_tall(tp_array *x, bool vectors, tp_array *results[3]) {
 // thousands of rounding errors. In doubles, that is still far below a float's.
 static tp_status svd_by_polar(problem p, solver_job job, tp_array *x, tp_array *results[3],
                               bool *done) {
-    tp_dtype dtype = p.dtype, wide = promote(dtype, TP_F64);
     job.step = STEP_POLAR_SVD;
     tp_status status = svd_by(&p, job, x, results);
-    if (!status && p.imprecise && wide != dtype) {
-        p.dtype = wide;
+    if (!status && p.imprecise && widen(&p)) {
         status = svd_by(&p, job, x, results);
-        for (int i = 0; i < 3 && !status; i++)
-            results[i] = tp_astype(results[i], i == 1 ? real_of_dtype(dtype) : dtype);
         p.imprecise = false;
     }
     *done = !status && !p.imprecise;
     return status == TP_ERROR_LINALG ? TP_OK : status;
 }
 
-static tp_status svd(tp_array *x, bool complete, bool vectors, tp_array *results[3]) {
+tp_status svd(tp_array *x, bool complete, bool vectors, tp_array *results[3]) {
     problem p;
     TRY(pose(&p, "svd", STEP_SVD, x, TP_NO_DTYPE));
     if (p.m < p.n) return svd_of_wide(x, complete, vectors, results);

@@ -22,14 +22,15 @@ tp_status pose(problem *p, const char *name, solver_step step, const tp_array *x
     if (side > INT_MAX)
         return FAIL(TP_ERROR_LINALG, "%s: a side of %" PRId64 " is too long", name, side);
     tp_device *home = device_of(x);
-    tp_dtype dtype = other ? default_on(home, promote(dtype_of(x), other)) : dtype_of(x);
+    tp_dtype dtype = promote(dtype_of(x), other);
     bool small = side <= (step == STEP_SVD ? SMALL_SVD_SIDE : SMALL_SIDE);
     bool stays = home->backend == &cuda_backend && !(small && lapack_solver.has(step));
     *p = (problem){.name = name,
                    .solver = stays ? &cuda_solver : &lapack_solver,
                    .home = home,
                    .place = stays ? home : tp_device_open("cpu"),
-                   .dtype = floating_on(home, dtype),
+                   .dtype = is_inexact(dtype) ? dtype_wide(dtype) : TP_F64,
+                   .wanted = floating_on(home, default_on(home, dtype)),
                    .rank = x->rank - 2,
                    .m = (int)rows_of(x),
                    .n = (int)columns_of(x)};
@@ -101,14 +102,21 @@ tp_status check_outcomes(const problem *p, tp_array *outcomes, const char *compl
     return TP_OK;
 }
 
-tp_array *brought_home(const problem *p, tp_array *x) {
-    return x && p->place != p->home ? tp_to_device(x, p->home) : x;
+bool widen(problem *p) {
+    tp_dtype before = p->dtype;
+    p->dtype = with_precision_of(TP_F64, before);
+    return p->dtype != before;
 }
 
-tp_status deliver(tp_scope scope, tp_status status, int count, tp_array *const *results,
+tp_array *brought_home(const problem *p, tp_array *x) {
+    if (x) x = as_dtype(x, with_precision_of(p->wanted, dtype_of(x)));
+    return moved_to(p->home, x);
+}
+
+tp_status deliver(tp_scope scope, tp_status status, int count, tp_array **results,
                   tp_array **const *places) {
     for (int i = 0; i < count && !status; i++)
-        if (places[i] && !results[i]) status = failure();
+        if (places[i] && !(results[i] = tp_ascontiguousarray(results[i]))) status = failure();
     for (int i = 0; i < count; i++)
         if (places[i]) *places[i] = status ? NULL : retain(results[i]);
     tp_scope_close(scope);
