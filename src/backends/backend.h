@@ -16,6 +16,7 @@ enum { MAX_DEVICES_EACH = 32, MAX_BINDINGS = 128 };
 typedef struct device_facts {
     tp_device_info info; // the runtime sets its strings
     char name[128];
+    char problem[320];     // why it cannot be used, if it is described only to keep its number
     int ordinal;           // within its back end, set by the runtime; 0 for an example
     bool is_software;      // it only imitates a GPU, so it is never the default
     char architecture[32]; // for `compile`
@@ -25,7 +26,14 @@ typedef struct device_facts {
     size_t pointer_alignment; // of a native kernel's offsets; 0 for any
     uint64_t max_groups[3];
     uint32_t max_group[3];
+    uint64_t max_threads; // on one axis of a grid; 0 for no limit of its own
 } device_facts;
+
+// The most groups that a grid may have on an axis, where a group has `threads` on that axis.
+static inline uint64_t most_groups(const device_facts *facts, int axis, uint64_t threads) {
+    uint64_t fitting = facts->max_threads ? facts->max_threads / threads : UINT64_MAX;
+    return fitting < facts->max_groups[axis] ? fitting : facts->max_groups[axis];
+}
 
 typedef struct memory {
     void *handle;

@@ -155,9 +155,9 @@ static tp_status shape_grid(const tp_native_kernel *k, const tp_launch_options *
             return FAIL(TP_ERROR_VALUE, "%s: a group on %s may have %d threads, and %u on axis %d",
                         k->name, k->device->id, facts->info.max_group_size, facts->max_group[axis],
                         axis);
-        if (c->groups[axis] > facts->max_groups[axis])
+        if (c->groups[axis] > most_groups(facts, axis, group))
             return FAIL(TP_ERROR_VALUE, "%s: %s allows %" PRIu64 " groups on axis %d", k->name,
-                        k->device->id, facts->max_groups[axis], axis);
+                        k->device->id, most_groups(facts, axis, group), axis);
     }
     return TP_OK;
 }

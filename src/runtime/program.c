@@ -217,7 +217,7 @@ static bool should_interpret(const program *p, int64_t programs, int64_t element
 
 static tp_status fold_grid(const tp_device *device, int64_t programs, tile_code code, command *c) {
     uint64_t groups = (uint64_t)ceil_div64(programs, code.programs_per_group),
-             widest = device->facts.max_groups[0];
+             widest = most_groups(&device->facts, 0, (uint64_t)max64(code.threads, 1));
     const gpu_dialect *dialect = device->facts.target.dialect;
     bool is_fixed = groups > widest && dialect && dialect->folded_width;
     if (is_fixed) widest = (uint64_t)dialect->folded_width;

@@ -123,7 +123,7 @@ static void describe(opencl_device *d) {
     }
     // An axis's threads must fit the device's size_t, and AMD's driver takes only 32 bits.
     if (number(id, CL_DEVICE_ADDRESS_BITS) == 32 || number(id, CL_DEVICE_VENDOR_ID) == AMD)
-        facts->max_groups[0] = UINT32_MAX / (uint32_t)facts->info.max_group_size;
+        facts->max_threads = UINT32_MAX;
     uint64_t threads = (uint64_t)min64(facts->info.max_group_size, facts->max_group[0]);
     target->thread_bits = (int)min64(ceil_log2(threads + 1) - 1, MOST_THREAD_BITS);
     target->shared_bytes =
