@@ -36,9 +36,9 @@ test-c: $(VENV)/ready build/dlpack
 	$(call c_tests,threads,-DCMAKE_BUILD_TYPE=Debug -DTINPLATE_SANITIZE=thread,test_streams test_endurance)
 	test "$$(uname)" != Linux || tests/abi.sh build/tests/libtinplate.so
 
-test-python: package test-c build/metal_cpp
+test-python: package test-c build/metal_cpp $(if $(filter Linux,$(shell uname)),build/nvrtc_12)
 	$(TESTING) $(STAND_IN) TINPLATE_BUILD="$(CURDIR)/build/tests" TINPLATE_METAL_CPP="$(CURDIR)/build/metal_cpp" \
-	    $(HUGE_PAGES) pytest -q -rs -n $(JOBS) --maxprocesses 8
+	    TINPLATE_NVRTC_12="$(CURDIR)/build/nvrtc_12" $(HUGE_PAGES) pytest -q -rs -n $(JOBS) --maxprocesses 8
 
 test-cross: DEBIAN += qemu-user g++-aarch64-linux-gnu
 test-cross: packages $(VENV)/ready
@@ -50,6 +50,12 @@ build/metal_cpp: | $(VENV)/ready
 	$(BIN)/pip install -q --no-deps --platform macosx_14_0_arm64 --target build/mlx mlx-metal==0.32.5
 	mv build/mlx/mlx/include/metal_cpp $@
 	rm -rf build/mlx
+
+# The compiler for cards before Turing, kept where only the tests of those will find it.
+build/nvrtc_12: | $(VENV)/ready
+	$(BIN)/pip install -q --no-deps --target build/nvrtc nvidia-cuda-nvrtc-cu12==12.9.86
+	mv build/nvrtc/nvidia/cuda_nvrtc/lib $@
+	rm -rf build/nvrtc
 
 # DLPack's header, which Apache's TVM ships.
 build/dlpack: | $(VENV)/ready

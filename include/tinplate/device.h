@@ -40,9 +40,9 @@ typedef struct tp_backend_info {
 TP_API const tp_device_info *tp_device_list(int index);
 TP_API const tp_backend_info *tp_backend_list(int index);
 
-// Opens a device by id, where "cuda" means "cuda:0". NULL or "" means $TINPLATE_DEVICE, or else
-// the best device. A device that is missing is an error, never replaced by another. One id always
-// gives the same handle, which stays open until the process ends.
+// Opens a device by id, where "cuda" means the first CUDA device that is listed. NULL or "" means
+// $TINPLATE_DEVICE, or else the best device. A device that is missing is an error, never replaced
+// by another. One id always gives the same handle, which stays open until the process ends.
 TP_API tp_device *tp_device_open(const char *id);
 TP_API const tp_device_info *tp_device_get_info(const tp_device *device);
 

@@ -12,7 +12,7 @@ typedef struct driver {
     tp_backend_info info;
     char problem[512];
     tp_device *devices;
-    int count;
+    int count; // with any that cannot be used
 } driver;
 
 struct counters counters;
@@ -95,6 +95,14 @@ static void set_up_device(driver *d, int ordinal, const device_facts *facts) {
     pthread_cond_init(&device->map_changed, NULL);
 }
 
+static bool is_listed(const tp_device *device) { return !device->facts.problem[0]; }
+
+static tp_device *first_listed(const driver *d) {
+    for (int i = 0; i < d->count; i++)
+        if (is_listed(&d->devices[i])) return &d->devices[i];
+    return NULL;
+}
+
 // If memory runs out, it is left to be tried again.
 static void enumerate(driver *d) {
     saved_error before;
@@ -105,8 +113,8 @@ static void enumerate(driver *d) {
     if (count) d->devices = allocate_zeroed(sizeof(tp_device) * (size_t)count);
     for (; count && d->devices && d->count < count; d->count++)
         set_up_device(d, d->count, &facts[d->count]);
-    snprintf(d->problem, sizeof d->problem, "%.500s", tp_last_error());
-    d->info.problem = d->count ? NULL : d->problem;
+    snprintf(d->problem, sizeof d->problem, "%.500s", d->count ? facts->problem : tp_last_error());
+    d->info.problem = first_listed(d) ? NULL : d->problem;
     d->searched = facts && d->count == count;
     free(facts);
     error_restore(&before);
@@ -126,8 +134,11 @@ static driver *searched(driver *d) {
 static tp_device *device_at(int index) {
     for (int software = 0; software < 2 && index >= 0; software++)
         for (driver *d = drivers; d < drivers + BACKEND_COUNT; d++)
-            for (int i = 0; i < searched(d)->count; i++)
-                if (d->devices[i].facts.is_software == software && !index--) return &d->devices[i];
+            for (int i = 0; i < searched(d)->count; i++) {
+                tp_device *device = &d->devices[i];
+                if (is_listed(device) && device->facts.is_software == software && !index--)
+                    return device;
+            }
     return NULL;
 }
 
@@ -173,11 +184,14 @@ static tp_device *device_named(const char *id) {
     if (!searched(d)->count)
         return FAIL_NULL(d->searched ? TP_ERROR_DEVICE : TP_ERROR_MEMORY, "cannot use %.64s: %s",
                          id, d->problem);
+    if (!id[length] && first_listed(d)) return first_listed(d);
     long ordinal = strtol(number, NULL, 10);
     if (ordinal >= d->count)
         return FAIL_NULL(TP_ERROR_DEVICE, "cannot use %.64s: the last such device is %s", id,
                          d->devices[d->count - 1].id);
-    return &d->devices[ordinal];
+    tp_device *device = &d->devices[ordinal];
+    if (is_listed(device)) return device;
+    return FAIL_NULL(TP_ERROR_DEVICE, "cannot use %.64s: %s", id, device->facts.problem);
 }
 
 tp_device *tp_device_open(const char *id) {

@@ -15,10 +15,16 @@ enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, TRANSPOSE = 112 };
 static void (*sgemm)(void), (*dgemm)(void);
 static bool has_wide_sizes;
 
+// Since macOS 13.3, Accelerate has a current BLAS and LAPACK beside those of 2009: `dgesdd_` is the
+// old routine, and `dgesdd$NEWLAPACK` the new.
 bool bind_blas(void *library, const char *name, void *slot) {
-    char renamed[64];
-    snprintf(renamed, sizeof renamed, "scipy_%s", name);
-    return library_bind(library, renamed, slot) || library_bind(library, name, slot);
+    char scipys[64], apples[64];
+    int length = (int)strlen(name);
+    if (name[length - 1] == '_') length--;
+    snprintf(scipys, sizeof scipys, "scipy_%s", name);
+    snprintf(apples, sizeof apples, "%.*s$NEWLAPACK", length, name);
+    return library_bind(library, scipys, slot) || library_bind(library, apples, slot) ||
+           library_bind(library, name, slot);
 }
 
 bool cap_blas_threads(void *library) {
@@ -52,7 +58,7 @@ static void load_blas(void) {
     bind_blas(library, "cblas_dgemm", &dgemm);
 }
 
-static bool load(void) {
+static bool load(UNUSED const tp_device *device) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_blas);
     return sgemm && dgemm;

@@ -1,33 +1,36 @@
 // Matrix products by cuBLAS.
 #include "array/tuned/tuned.h"
 #include "backends/cuda/api.h"
-#include "backends/cuda/nvrtc.h"
-#include "base/library.h"
+#include "backends/cuda/libraries.h"
 
-static struct { CUBLAS_FUNCTIONS(API_MEMBER) } api;
-static const char *missing = "";
+typedef struct cublas_api {
+    CUBLAS_FUNCTIONS(API_MEMBER)
+} cublas_api;
+
+static cublas_api apis[CUDA_RELEASES];
 static cublasHandle_t handles[MAX_DEVICES]; // each under its device's lock
 
-static void load_cublas(void) {
-    void *library = open_cuda_library("cublas", 13, "libcublasLt.so.*");
-    if (!library) return;
-    missing = NULL;
+static bool bind_cublas(void *library, cuda_release release) {
+    const char *missing = NULL;
+    cublas_api api;
     CUBLAS_FUNCTIONS(API_BIND)
-}
-
-static bool load(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_cublas);
+    apis[release] = api;
     return !missing;
 }
 
+static bool load(const tp_device *device) {
+    static cuda_library library = {
+        .name = "cublas", .newest = 13, .companion = "libcublasLt.so.*", .bind = bind_cublas};
+    return load_cuda_library(&library, release_of_card(device->index));
+}
+
 // Arrays use one queue of each device, so its handle keeps the stream that it is first given.
-static cublasStatus_t open_handle(cublasHandle_t *handle, void *queue) {
+static cublasStatus_t open_handle(const cublas_api *api, cublasHandle_t *handle, void *queue) {
     if (*handle) return 0;
-    cublasStatus_t status = api.cublasCreate_v2(handle);
-    if (!status) status = api.cublasSetStream_v2(*handle, queue);
+    cublasStatus_t status = api->cublasCreate_v2(handle);
+    if (!status) status = api->cublasSetStream_v2(*handle, queue);
     if (!status)
-        status = api.cublasSetMathMode(*handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+        status = api->cublasSetMathMode(*handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
     if (status) *handle = NULL;
     return status;
 }
@@ -45,9 +48,10 @@ static tp_status multiply(void *queue, void *const *at, const void *scalars) {
     const void *one = wide ? (const void *)doubles : singles,
                *zero = wide ? (const void *)(doubles + 1) : singles + 1;
     cudaDataType type = types[g->dtype];
-    cublasStatus_t status = open_handle(&handles[g->device], queue);
+    const cublas_api *api = &apis[release_of_card(g->device)];
+    cublasStatus_t status = open_handle(api, &handles[g->device], queue);
     if (!status)
-        status = api.cublasGemmStridedBatchedEx(
+        status = api->cublasGemmStridedBatchedEx(
             handles[g->device], g->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
             g->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, g->n, g->m, g->k, one, at[1], type,
             g->b.row_step, g->b.batch_step, at[0], type, g->a.row_step, g->a.batch_step, zero,
@@ -56,6 +60,9 @@ static tp_status multiply(void *queue, void *const *at, const void *scalars) {
             : g->tf32 && g->dtype == TP_F32 ? CUBLAS_COMPUTE_32F_FAST_TF32
                                             : CUBLAS_COMPUTE_32F,
             CUBLAS_GEMM_DEFAULT);
+    // Which types an older card takes, bf16 above all, varies with cuBLAS's version.
+    *g->refused = status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH;
+    if (*g->refused) return TP_OK;
     if (status == CUBLAS_STATUS_ALLOC_FAILED)
         return FAIL(TP_ERROR_MEMORY, "out of memory: cuBLAS cannot allocate its workspace");
     return status ? FAIL(TP_ERROR_DEVICE, "cuBLAS failed with status %d", status) : TP_OK;

@@ -12,7 +12,6 @@
     X(CUDA_C_32F, 4) X(CUDA_C_64F, 5) X(CUBLAS_FILL_MODE_LOWER, 0)                           \
     X(CUSOLVER_EIG_MODE_NOVECTOR, 0) X(CUSOLVER_EIG_MODE_VECTOR, 1)                          \
     X(CUSOLVER_STATUS_ALLOC_FAILED, 2) X(CUSOLVER_STATUS_INVALID_VALUE, 3)                   \
-    X(CUFFT_INVALID_SIZE, 8) X(CUFFT_NOT_SUPPORTED, 16)                                      \
     X(CUFFT_ALLOC_FAILED, 2) X(CUFFT_R2C, 0x2a) X(CUFFT_C2R, 0x2c) X(CUFFT_C2C, 0x29)        \
     X(CUFFT_D2Z, 0x6a) X(CUFFT_Z2D, 0x6c) X(CUFFT_Z2Z, 0x69)
 

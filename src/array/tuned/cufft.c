@@ -1,13 +1,16 @@
 // Fourier transforms by cuFFT.
+#include "array/fft/fft.h"
 #include "array/tuned/cuda_maths.h"
 #include "array/tuned/tuned.h"
-#include "backends/cuda/nvrtc.h"
-#include "base/library.h"
+#include "backends/cuda/libraries.h"
 
 enum { MOST_PLANS = 32 };
 
-static struct { CUFFT_FUNCTIONS(API_MEMBER) } api;
-static const char *missing = "";
+typedef struct cufft_api {
+    CUFFT_FUNCTIONS(API_MEMBER)
+} cufft_api;
+
+static cufft_api apis[CUDA_RELEASES];
 
 // It has no padding, so that two can be compared by their bytes.
 typedef struct plan_key {
@@ -29,37 +32,40 @@ typedef struct fft_job {
     plan_key key;
     int device, sign;
     size_t *room;
+    bool *refused; // set, in place of any work, if there can be no plan
 } fft_job;
 
-static void load_cufft(void) {
-    void *library = open_cuda_library("cufft", 12, NULL);
-    if (!library) return;
-    missing = NULL;
+static bool bind_cufft(void *library, cuda_release release) {
+    const char *missing = NULL;
+    cufft_api api;
     CUFFT_FUNCTIONS(API_BIND)
+    apis[release] = api;
+    return !missing;
 }
 
 bool cufft_takes(const tp_device *device) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    return device->backend == &cuda_backend && !pthread_once(&once, load_cufft) && !missing;
+    static cuda_library library = {.name = "cufft", .newest = 12, .bind = bind_cufft};
+    return device->backend == &cuda_backend &&
+           load_cuda_library(&library, release_of_card(device->index));
 }
 
-static int make_plan(struct kept_plan *p, plan_key key) {
-    if (p->used) api.cufftDestroy(p->handle);
+static int make_plan(const cufft_api *api, struct kept_plan *p, plan_key key) {
+    if (p->used) api->cufftDestroy(p->handle);
     *p = (struct kept_plan){0};
-    int status = api.cufftCreate(&p->handle);
+    int status = api->cufftCreate(&p->handle);
     if (status) return status;
-    status = api.cufftSetAutoAllocation(p->handle, 0);
+    status = api->cufftSetAutoAllocation(p->handle, 0);
     if (!status)
-        status = api.cufftMakePlanMany64(p->handle, key.rank, key.lengths, NULL, 1, 0, NULL, 1, 0,
-                                         key.type, key.batch, &p->room);
+        status = api->cufftMakePlanMany64(p->handle, key.rank, key.lengths, NULL, 1, 0, NULL, 1, 0,
+                                          key.type, key.batch, &p->room);
     if (status)
-        api.cufftDestroy(p->handle);
+        api->cufftDestroy(p->handle);
     else
         p->key = key;
     return status;
 }
 
-static int find_plan(const fft_job *job, struct kept_plan **found) {
+static int find_plan(const cufft_api *api, const fft_job *job, struct kept_plan **found) {
     static atomic_ullong clock;
     struct kept_plan *all = plans[job->device], *p = all;
     bool matches = false;
@@ -67,7 +73,7 @@ static int find_plan(const fft_job *job, struct kept_plan **found) {
         matches = !memcmp(&all[i].key, &job->key, sizeof job->key);
         if (matches || all[i].used < p->used) p = all + i;
     }
-    int status = matches ? 0 : make_plan(p, job->key);
+    int status = matches ? 0 : make_plan(api, p, job->key);
     if (!status) p->used = ++clock;
     *found = p;
     return status;
@@ -76,20 +82,29 @@ static int find_plan(const fft_job *job, struct kept_plan **found) {
 static tp_status run(void *queue, void *const *at, const void *scalars) {
     const fft_job *job = scalars;
     struct kept_plan *p;
-    int status = find_plan(job, &p);
+    const cufft_api *api = &apis[release_of_card(job->device)];
+    int status = find_plan(api, job, &p);
+    // It has several ways to say that a size is beyond it, an internal error among them.
+    *job->refused = status && status != CUFFT_ALLOC_FAILED;
+    if (*job->refused) return TP_OK;
     *job->room = at[2] ? 0 : p->room;
     if (!status && *job->room) return TP_OK;
-    if (!status) status = api.cufftSetStream(p->handle, queue);
-    if (!status && at[2]) status = api.cufftSetWorkArea(p->handle, at[2]);
-    if (!status) status = api.cufftXtExec(p->handle, at[0], at[1], job->sign);
+    if (!status) status = api->cufftSetStream(p->handle, queue);
+    if (!status && at[2]) status = api->cufftSetWorkArea(p->handle, at[2]);
+    if (!status) status = api->cufftXtExec(p->handle, at[0], at[1], job->sign);
     if (status == CUFFT_ALLOC_FAILED)
         return FAIL(TP_ERROR_MEMORY, "out of memory: cuFFT cannot allocate its plan");
-    if (status == CUFFT_INVALID_SIZE || status == CUFFT_NOT_SUPPORTED)
-        return FAIL(TP_ERROR_VALUE,
-                    "cuFFT refuses %lld transforms of these lengths; try fewer at a time, or even "
-                    "lengths with small prime factors",
-                    job->key.batch);
     return status ? FAIL(TP_ERROR_DEVICE, "cuFFT failed with status %d", status) : TP_OK;
+}
+
+static tp_array *by_own_kernels(tp_array *x, int count, const int64_t *lengths, fft_kind kind,
+                                int sign) {
+    int last = x->rank - 1;
+    if (kind == FFT_FROM_REALS) x = transform_from_reals(x, last);
+    if (kind == FFT_COMPLEX) x = transform_complex(x, last, sign);
+    for (int axis = last - 1; x && axis > last - count; axis--)
+        x = transform_complex(x, axis, sign);
+    return x && kind == FFT_TO_REALS ? transform_to_reals(x, last, lengths[count - 1]) : x;
 }
 
 static tp_array *along_last_axes(tp_array *x, int count, const int64_t *lengths, fft_kind kind,
@@ -99,12 +114,14 @@ static tp_array *along_last_axes(tp_array *x, int count, const int64_t *lengths,
                                    [FFT_TO_REALS] = {CUFFT_C2R, CUFFT_Z2D}};
     tp_dtype real = real_of_dtype(dtype_of(x));
     size_t room = 0;
+    bool refused = false;
     fft_job job = {{.batch = product(x->rank - count, x->shape),
                     .rank = count,
                     .type = types[kind][real == TP_F64]},
                    device_of(x)->index,
                    sign,
-                   &room};
+                   &room,
+                   &refused};
     for (int i = 0; i < count; i++) job.key.lengths[i] = lengths[i];
     tp_array y = view_of(x);
     y.shape[y.rank - 1] = kind == FFT_FROM_REALS ? lengths[count - 1] / 2 + 1 : lengths[count - 1];
@@ -117,9 +134,11 @@ static tp_array *along_last_axes(tp_array *x, int count, const int64_t *lengths,
                           NULL};
     if (!arrays[0] || !arrays[1] || call_on_arrays(run, &job, sizeof job, 3, arrays, 6))
         return NULL;
-    if (!room) return arrays[1];
-    arrays[2] = tp_empty(device_of(x), TP_U8, 1, (int64_t[]){(int64_t)room});
-    return !arrays[2] || call_on_arrays(run, &job, sizeof job, 3, arrays, 6) ? NULL : arrays[1];
+    if (room) {
+        arrays[2] = tp_empty(device_of(x), TP_U8, 1, (int64_t[]){(int64_t)room});
+        if (!arrays[2] || call_on_arrays(run, &job, sizeof job, 3, arrays, 6)) return NULL;
+    }
+    return refused ? by_own_kernels(x, count, lengths, kind, sign) : arrays[1];
 }
 
 tp_array *cufft_transform(tp_array *x, int count, const int *axes, const int64_t *lengths,

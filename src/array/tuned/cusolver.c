@@ -2,16 +2,20 @@
 #include "array/tuned/cuda_maths.h"
 #include "array/tuned/solver.h"
 #include "array/tuned/tuned.h"
-#include "backends/cuda/nvrtc.h"
-#include "base/library.h"
+#include "backends/cuda/libraries.h"
 
 #include <stddef.h>
 
-static struct {
+typedef struct cusolver_api {
     CUSOLVER_FUNCTIONS(API_MEMBER)
     CUSOLVER_LATER_FUNCTIONS(API_MEMBER)
-} api;
-static bool usable, has_later;
+    bool has_later;
+} cusolver_api;
+
+static cusolver_api apis[CUDA_RELEASES];
+static const char advice[] =
+    "cuSOLVER was not found, or is too old for this; install the CUDA toolkit, or the Python "
+    "package tinplate[cuda]. A card older than Turing needs CUDA 12's, nvidia-cusolver-cu12";
 
 // Work that is still queued may use the host's room, so one that is outgrown is kept too.
 typedef struct host_room {
@@ -22,25 +26,33 @@ typedef struct host_room {
 
 // Each is under its device's lock.
 static struct context {
+    const cusolver_api *api;
     cusolverDnHandle_t handle;
     cusolverDnParams_t params;
     host_room *host;
 } contexts[MAX_DEVICES];
 
-static void load_cusolver(void) {
-    void *library = open_cuda_library("cusolver", 12, NULL);
+static bool bind_cusolver(void *library, cuda_release release) {
     const char *missing = NULL;
-    if (!library) return;
+    cusolver_api api;
     CUSOLVER_FUNCTIONS(API_BIND)
-    usable = !missing;
+    bool is_usable = !missing;
     CUSOLVER_LATER_FUNCTIONS(API_BIND)
-    has_later = !missing;
+    api.has_later = !missing;
+    apis[release] = api;
+    return is_usable;
 }
 
+static bool release_has(cuda_release release, solver_step step) {
+    static cuda_library library = {.name = "cusolver", .newest = 12, .bind = bind_cusolver};
+    return load_cuda_library(&library, release) && (step != STEP_EIG || apis[release].has_later);
+}
+
+// For some card. `run` asks again for its own.
 static bool has(solver_step step) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_cusolver);
-    return step == STEP_EIG ? has_later : usable;
+    for (cuda_release release = 0; release < CUDA_RELEASES; release++)
+        if (some_card_takes(release) && release_has(release, step)) return true;
+    return false;
 }
 
 static tp_status checked(int status) {
@@ -57,9 +69,9 @@ static cudaDataType type_of(tp_dtype dtype) {
 static int form_q(const struct context *c, const solver_job *job, void *const *at, size_t *bytes) {
     int size = (int)(*bytes / tp_dtype_size(job->dtype)), status;
 #define REFLECTORS c->handle, job->m, job->n, job->k, at[AT_MATRIX], job->m, at[AT_VALUES]
-#define FORM_Q(name)                                                       \
-    (at[AT_ROOM] ? api.name(REFLECTORS, at[AT_ROOM], size, at[AT_OUTCOME]) \
-                 : api.name##_bufferSize(REFLECTORS, &size))
+#define FORM_Q(name)                                                           \
+    (at[AT_ROOM] ? c->api->name(REFLECTORS, at[AT_ROOM], size, at[AT_OUTCOME]) \
+                 : c->api->name##_bufferSize(REFLECTORS, &size))
     switch (job->dtype) {
     case TP_F32: status = FORM_Q(cusolverDnSorgqr); break;
     case TP_F64: status = FORM_Q(cusolverDnDorgqr); break;
@@ -82,26 +94,26 @@ static int run_one(const struct context *c, const solver_job *job, void *const *
 #define MATRIX type, at[AT_MATRIX], m
 #define RESULTS(of_values) of_values, at[AT_VALUES], type, at[AT_LEFT], m, type, at[AT_RIGHT], n
 #define ROOM type, at[AT_ROOM], bytes[0], c->host->start, bytes[1], at[AT_OUTCOME]
-#define MEASURE(name, ...) api.name##_bufferSize(HANDLES, __VA_ARGS__, type, bytes, bytes + 1)
+#define MEASURE(name, ...) c->api->name##_bufferSize(HANDLES, __VA_ARGS__, type, bytes, bytes + 1)
 #define CALL(name, ...) \
-    (at[AT_ROOM] ? api.name(HANDLES, __VA_ARGS__, ROOM) : MEASURE(name, __VA_ARGS__))
+    (at[AT_ROOM] ? c->api->name(HANDLES, __VA_ARGS__, ROOM) : MEASURE(name, __VA_ARGS__))
     switch (job->step) {
     case STEP_CHOLESKY: return CALL(cusolverDnXpotrf, CUBLAS_FILL_MODE_LOWER, n, MATRIX);
     case STEP_LU:
         if (!at[AT_ROOM]) return MEASURE(cusolverDnXgetrf, n, n, MATRIX);
-        return api.cusolverDnXgetrf(HANDLES, n, n, MATRIX, at[AT_VALUES], ROOM);
+        return c->api->cusolverDnXgetrf(HANDLES, n, n, MATRIX, at[AT_VALUES], ROOM);
     case STEP_LU_SOLVE:
         if (!at[AT_ROOM]) return 0;
-        return api.cusolverDnXgetrs(HANDLES, CUBLAS_OP_N, n, job->k, MATRIX, at[AT_VALUES], type,
-                                    at[AT_LEFT], n, at[AT_OUTCOME]);
+        return c->api->cusolverDnXgetrs(HANDLES, CUBLAS_OP_N, n, job->k, MATRIX, at[AT_VALUES],
+                                        type, at[AT_LEFT], n, at[AT_OUTCOME]);
     case STEP_QR: return CALL(cusolverDnXgeqrf, m, n, MATRIX, type, at[AT_VALUES]);
     case STEP_FORM_Q: return form_q(c, job, at, bytes);
     case STEP_SVD: return CALL(cusolverDnXgesvd, columns, columns, m, n, MATRIX, RESULTS(real));
     case STEP_POLAR_SVD:
         if (!at[AT_ROOM])
             return MEASURE(cusolverDnXgesvdp, mode, job->k == n, m, n, MATRIX, RESULTS(real));
-        status = api.cusolverDnXgesvdp(HANDLES, mode, job->k == n, m, n, MATRIX, RESULTS(real),
-                                       ROOM, &disturbance);
+        status = c->api->cusolverDnXgesvdp(HANDLES, mode, job->k == n, m, n, MATRIX, RESULTS(real),
+                                           ROOM, &disturbance);
         job->notes->imprecise |= disturbance != 0;
         return status;
     case STEP_EIGH:
@@ -124,9 +136,12 @@ static tp_status make_host_room(struct context *c, size_t size) {
 static tp_status run(void *queue, void *const *first, const void *scalars) {
     const solver_job *job = scalars;
     struct context *c = &contexts[job->device];
-    if (!c->handle) TRY(checked(api.cusolverDnCreate(&c->handle)));
-    if (!c->params) TRY(checked(api.cusolverDnCreateParams(&c->params)));
-    TRY(checked(api.cusolverDnSetStream(c->handle, queue)));
+    cuda_release release = release_of_card(job->device);
+    if (!release_has(release, job->step)) return FAIL(TP_ERROR_LINALG, "%s", advice);
+    c->api = &apis[release];
+    if (!c->handle) TRY(checked(c->api->cusolverDnCreate(&c->handle)));
+    if (!c->params) TRY(checked(c->api->cusolverDnCreateParams(&c->params)));
+    TRY(checked(c->api->cusolverDnSetStream(c->handle, queue)));
 
     size_t bytes[2] = {0};
     void *at[SOLVER_BINDINGS];
@@ -148,7 +163,4 @@ static tp_status run(void *queue, void *const *first, const void *scalars) {
     return TP_OK;
 }
 
-const solver cuda_solver = {TP_I64, has,
-                            "cuSOLVER was not found, or is too old for this; install the CUDA "
-                            "toolkit, or the Python package tinplate[cuda]",
-                            run};
+const solver cuda_solver = {TP_I64, has, advice, run};

@@ -27,6 +27,13 @@ enum { LEAST_THREADED_WORK = 1 << 24 };
 static int (*get_threads)(void);
 static void (*set_threads)(int);
 
+// Before macOS 13.3 Accelerate has only its old LAPACK, whose SVD has given wrong results.
+static bool is_old_accelerate(void *library) {
+    void (*found)(void);
+    return library_bind(library, "vDSP_vadd", &found) &&
+           !library_bind(library, "dgesdd$NEWLAPACK", &found);
+}
+
 static void load_lapack(void) {
     void *library = library_open(
         &(library_search){.names = (const char *[]){OPENBLAS_NAMES, ACCELERATE_NAME, NULL},
@@ -39,6 +46,7 @@ static void load_lapack(void) {
     if (bind_blas(library, "openblas_set_num_threads", &set_threads))
         bind_blas(library, "openblas_get_num_threads", &get_threads);
     for (int step = 0; step < STEP_COUNT; step++) {
+        if (step == STEP_SVD && is_old_accelerate(library)) continue;
         for (int type = 0; type < 4 && names[step][0]; type++) {
             char name[16];
             snprintf(name, sizeof name, "%c%s_", "sdcz"[type], names[step][type / 2]);
@@ -160,6 +168,7 @@ static tp_status run(UNUSED void *queue, void *const *first, const void *scalars
     return status;
 }
 
-const solver lapack_solver = {
-    TP_I32, has, "LAPACK was not found; install OpenBLAS, or the Python package scipy-openblas32",
-    run};
+const solver lapack_solver = {TP_I32, has,
+                              "LAPACK was not found, or is too old for this; install OpenBLAS, or "
+                              "the Python package scipy-openblas32",
+                              run};

@@ -48,17 +48,21 @@ static tp_array *in_blas_layout(tp_array *x, struct gemm_operand *o) {
 }
 
 static tp_status run_gemm(const gemm_library *library, tp_array *a, tp_array *b, tp_array *c,
-                          bool tf32) {
+                          bool tf32, bool *done) {
+    bool refused = false;
     gemm g = {.dtype = dtype_of(c),
               .tf32 = tf32,
               .device = device_of(c)->index,
               .batch = (int)c->shape[0],
               .m = (int)c->shape[1],
               .n = (int)c->shape[2],
-              .k = (int)a->shape[2]};
+              .k = (int)a->shape[2],
+              .refused = &refused};
     tp_array *arrays[] = {in_blas_layout(a, &g.a), in_blas_layout(b, &g.b), c};
     if (!arrays[0] || !arrays[1]) return failure();
-    return call_on_arrays(library->multiply, &g, sizeof g, 3, arrays, 1 << 2);
+    TRY(call_on_arrays(library->multiply, &g, sizeof g, 3, arrays, 1 << 2));
+    *done = !refused;
+    return TP_OK;
 }
 
 tp_status tuned_matmul(tp_array *a, tp_array *b, tp_array *c, tp_precision precision, bool *done) {
@@ -68,9 +72,9 @@ tp_status tuned_matmul(tp_array *a, tp_array *b, tp_array *c, tp_precision preci
             longest = max64(max64(c->shape[0], k), max64(c->shape[1], c->shape[2]));
     for (int i = 0; i < COUNT(gemm_libraries) && longest <= INT_MAX; i++) {
         const gemm_library *library = gemm_libraries[i];
-        *done = library->backend == device_of(c)->backend && library->dtypes >> dtype_of(c) & 1 &&
-                c->shape[1] * c->shape[2] >= library->least_work / k && library->load();
-        if (*done) return run_gemm(library, a, b, c, precision == TP_PRECISION_TF32);
+        if (library->backend == device_of(c)->backend && library->dtypes >> dtype_of(c) & 1 &&
+            c->shape[1] * c->shape[2] >= library->least_work / k && library->load(device_of(c)))
+            return run_gemm(library, a, b, c, precision == TP_PRECISION_TF32, done);
     }
     return TP_OK;
 }

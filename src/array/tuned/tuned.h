@@ -20,13 +20,14 @@ typedef struct gemm {
         int row_step;
         int64_t batch_step;
     } a, b;
+    bool *refused; // set, before the call returns, by a library that will not do this product
 } gemm;
 
 typedef struct gemm_library {
     const backend *backend;
     uint32_t dtypes;    // a bit for each type that it takes
     int64_t least_work; // below this many multiplications, loading it is not worth the wait
-    bool (*load)(void);
+    bool (*load)(const tp_device *device);
     library_call *multiply;
 } gemm_library;
 
@@ -39,7 +40,7 @@ enum { CUFFT_MOST_AXES = 3 };
 
 bool cufft_takes(const tp_device *device);
 // With no scaling, along axes of these lengths, of an array that has some elements. Real data is
-// halved along the last of them.
+// halved along the last of them. What cuFFT will not plan goes to our own kernels.
 tp_array *cufft_transform(tp_array *x, int count, const int *axes, const int64_t *lengths,
                           fft_kind kind, int sign);
 
@@ -54,7 +55,7 @@ tp_status call_on_arrays(library_call *call, const void *scalars, size_t size, i
 #define OPENBLAS_PACKAGE "scipy_openblas32/lib"
 #define ACCELERATE_NAME "/System/Library/Frameworks/Accelerate.framework/Accelerate"
 
-// As library_bind, under the prefix that the package gives its names, or with none.
+// As library_bind, under the name that OpenBLAS's package or Accelerate gives it, or else its own.
 bool bind_blas(void *library, const char *name, void *slot);
 // Says whether the library will keep to the application's cap on threads.
 bool cap_blas_threads(void *library);

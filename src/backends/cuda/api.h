@@ -40,7 +40,8 @@
     X(CUBLAS_OP_N, 0) X(CUBLAS_OP_T, 1)                                   \
     X(CUBLAS_COMPUTE_32F, 68) X(CUBLAS_COMPUTE_64F, 70)                   \
     X(CUBLAS_COMPUTE_32F_FAST_TF32, 77) X(CUBLAS_GEMM_DEFAULT, -1)                                            \
-    X(CUBLAS_STATUS_ALLOC_FAILED, 3)                                      \
+    X(CUBLAS_STATUS_ALLOC_FAILED, 3) X(CUBLAS_STATUS_ARCH_MISMATCH, 8)    \
+    X(CUBLAS_STATUS_NOT_SUPPORTED, 15)                                    \
     X(CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, 16)
 
 #ifndef CUDA_TYPES_GIVEN

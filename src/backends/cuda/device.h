@@ -1,5 +1,5 @@
-// The CUDA back end's parts. devices.c finds and opens devices, nvrtc.c compiles, and cuda.c has
-// memory, kernels and queues.
+// The CUDA back end's parts. devices.c finds and opens devices, libraries.c loads NVIDIA's
+// libraries, nvrtc.c compiles, and cuda.c has memory, kernels and queues.
 #ifndef TP_BACKENDS_CUDA_DEVICE_H
 #define TP_BACKENDS_CUDA_DEVICE_H
 

@@ -4,12 +4,15 @@
 #include "backends/cuda/nvrtc.h"
 
 #include <pthread.h>
+#include <stdio.h>
 
 enum { STATIC_SHARED_BYTES = 48 << 10, HOPPER_SHARED_BYTES = 227 << 10, OLDEST_DRIVER = 12 };
 
 cuda_api cu;
 static const char *missing;
 static int driver_version;
+static cuda_release releases[MAX_DEVICES_EACH]; // of the libraries for each card
+static bool is_taken[CUDA_RELEASES];            // by a card that can be used
 
 static void load_driver(void) {
     void *library =
@@ -58,6 +61,12 @@ static int attribute(CUdevice device, int which) {
     return value;
 }
 
+// Only since Volta can a kernel ask for more than the usual amount.
+static int shared_bytes_of(CUdevice device) {
+    return (int)max64(attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+                      STATIC_SHARED_BYTES);
+}
+
 void cuda_example(device_facts *facts) {
     *facts = (device_facts){.max_tensors = MAX_BINDINGS,
                             .target = {.dialect = &cuda_dialect,
@@ -84,7 +93,7 @@ static tp_status describe_device(int ordinal, device_facts *facts) {
         .unified_memory = attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED),
         .compute_units = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
         .max_group_size = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
-        .local_memory = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+        .local_memory = shared_bytes_of(device),
         .lanes = attribute(device, CU_DEVICE_ATTRIBUTE_WARP_SIZE),
         .dtypes = ALL_DTYPES,
     };
@@ -120,16 +129,27 @@ static tp_status count_devices(int *count) {
     return TP_OK;
 }
 
-// The list stops at a device that cannot be used, so that ids keep CUDA's own numbers.
+// A card that cannot be used keeps its place, so that ids are CUDA's own numbers.
 int cuda_enumerate(device_facts *facts, bool *has_hardware) {
-    int count = 0, usable = 0;
+    int count = 0;
     tp_status status = count_devices(&count);
     *has_hardware = count > 0;
-    while (!status && usable < min64(count, MAX_DEVICES_EACH) &&
-           !describe_device(usable, &facts[usable]))
-        usable++;
-    return usable;
+    if (status) return 0;
+    count = (int)min64(count, MAX_DEVICES_EACH);
+    for (int i = 0; i < count; i++) {
+        if (describe_device(i, &facts[i])) {
+            snprintf(facts[i].problem, sizeof facts[i].problem, "%.64s: %.250s",
+                     *facts[i].name ? facts[i].name : "a card", tp_last_error());
+            continue;
+        }
+        releases[i] = release_of(&facts[i]);
+        is_taken[releases[i]] = true;
+    }
+    return count;
 }
+
+cuda_release release_of_card(int index) { return releases[index % MAX_DEVICES_EACH]; }
+bool some_card_takes(cuda_release release) { return is_taken[release]; }
 
 tp_status cuda_open(int ordinal, void **device) {
     static gpu gpus[MAX_DEVICES_EACH];
@@ -138,6 +158,6 @@ tp_status cuda_open(int ordinal, void **device) {
     CUresult result = cu.cuDeviceGet(&handle, ordinal);
     if (!result) result = cu.cuDevicePrimaryCtxRetain(&g->context, handle);
     if (result) return cuda_report(NULL, result, "open the device");
-    g->shared_bytes = attribute(handle, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+    g->shared_bytes = shared_bytes_of(handle);
     return TP_OK;
 }

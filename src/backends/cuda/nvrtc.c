@@ -1,62 +1,55 @@
 #include "backends/cuda/nvrtc.h"
 
 #include "backends/cuda/api.h"
-#include "base/library.h"
 #include "base/settings.h"
 #include "embedded.h"
 #include "msl/msl.h"
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static struct { NVRTC_FUNCTIONS(API_MEMBER) } api;
-static const char *missing;
-static int version;                        // 1300 for 13.0
-static char include_option[PATH_MAX + 32]; // for the headers that came with it
+enum { OLDEST_CAPABILITY = 50 }; // Maxwell
 
-void *open_cuda_library(const char *name, int newest, const char *companion) {
-    char files[2][32], home[PATH_MAX];
-    snprintf(files[0], sizeof files[0], "lib%s.so.%d", name, newest);
-    snprintf(files[1], sizeof files[1], "lib%s.so.%d", name, newest - 1);
-    const char *root =
-        environment("CUDA_HOME") ? environment("CUDA_HOME") : environment("CUDA_PATH");
-    snprintf(home, sizeof home, "%s/lib64", root ? root : "/opt/cuda");
-    const char *names[] = {files[0], files[1], NULL};
-    return library_open(
-        &(library_search){.names = names + (cuda_driver_major() == 12),
-                          .packages = (const char *[]){"nvidia/*/lib", NULL},
-                          .folders = (const char *[]){home, "/usr/local/cuda/lib64", NULL},
-                          .companion = companion});
-}
+typedef struct nvrtc {
+    NVRTC_FUNCTIONS(API_MEMBER)
+    const char *missing;                // a function that it lacks
+    int major, minor;                   // its version
+    char include_option[PATH_MAX + 32]; // for the headers that came with it
+} nvrtc;
 
-static void load_nvrtc(void) {
-    void *library = open_cuda_library("nvrtc", 13, "libnvrtc-builtins.so.*");
-    missing = library ? NULL : "";
-    if (!library) return;
+static nvrtc compilers[CUDA_RELEASES];
+
+static bool bind_nvrtc(void *library, cuda_release release) {
+    const char *missing = NULL;
+    nvrtc api = {0};
     NVRTC_FUNCTIONS(API_BIND)
-    int major = 0, minor = 0;
-    if (!missing && !api.nvrtcVersion(&major, &minor)) version = 100 * major + minor;
+    api.missing = missing;
+    if (!missing) api.nvrtcVersion(&api.major, &api.minor);
     Dl_info file;
     if (!missing && dladdr(dlsym(library, "nvrtcVersion"), &file) && strrchr(file.dli_fname, '/'))
-        snprintf(include_option, sizeof include_option, "-I%.*s/../include",
+        snprintf(api.include_option, sizeof api.include_option, "-I%.*s/../include",
                  (int)(strrchr(file.dli_fname, '/') - file.dli_fname), file.dli_fname);
+    compilers[release] = api;
+    return !missing;
 }
 
-static tp_status require_nvrtc(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_nvrtc);
-    if (!missing) return TP_OK;
-    if (*missing)
-        return FAIL(TP_ERROR_DEVICE, "this NVRTC has no %s; version 12 or 13 is needed", missing);
-    if (cuda_driver_major() == 12)
-        return FAIL(TP_ERROR_DEVICE,
-                    "NVRTC 12 (libnvrtc.so.12), which this driver needs, was not found; install "
-                    "version 12 of the CUDA toolkit, or the Python package nvidia-cuda-nvrtc-cu12");
-    return FAIL(
+static const nvrtc *find_nvrtc(cuda_release release) {
+    static cuda_library library = {
+        .name = "nvrtc", .newest = 13, .companion = "libnvrtc-builtins.so.*", .bind = bind_nvrtc};
+    if (load_cuda_library(&library, release)) return &compilers[release];
+    if (compilers[release].missing)
+        return FAIL_NULL(TP_ERROR_DEVICE, "this NVRTC has no %s; version 12 or 13 is needed",
+                         compilers[release].missing);
+    if (release == CUDA_12 || cuda_driver_major() == 12)
+        return FAIL_NULL(
+            TP_ERROR_DEVICE,
+            "NVRTC 12 (libnvrtc.so.12), which %s needs, was not found; install version 12 of the "
+            "CUDA toolkit, or the Python package nvidia-cuda-nvrtc-cu12",
+            release == CUDA_12 ? "a card older than Turing" : "this driver");
+    return FAIL_NULL(
         TP_ERROR_DEVICE,
         "NVRTC (libnvrtc.so.12 or .13, no newer than the driver) was not found; install the CUDA "
         "toolkit, or the Python package tinplate[cuda]");
@@ -83,26 +76,42 @@ void nvrtc_example(device_facts *facts) {
     set_architecture(capability_allowed(90), capability_allowed(90), facts);
 }
 
-tp_status nvrtc_describe(int capability, device_facts *facts) {
-    TRY(require_nvrtc());
-    int major = version / 100, minor = version % 100, known[128], count = 0, best = 0;
-    if (api.nvrtcGetNumSupportedArchs(&count) || count > COUNT(known) ||
-        api.nvrtcGetSupportedArchs(known))
-        count = 0;
-    int most = capability_allowed(capability);
+cuda_release release_of(const device_facts *facts) {
+    return release_for((int)strtol(strchr(facts->architecture, '_') + 1, NULL, 10));
+}
+
+// The newest architecture that it knows, up to `most`; or 0.
+static int best_architecture(const nvrtc *api, int most) {
+    int known[128], count = 0, best = 0;
+    if (api->nvrtcGetNumSupportedArchs(&count) || count > COUNT(known) ||
+        api->nvrtcGetSupportedArchs(known))
+        return 0;
     for (int i = 0; i < count; i++)
         if (known[i] <= most && known[i] > best) best = known[i];
+    return best;
+}
+
+tp_status nvrtc_describe(int capability, device_facts *facts) {
+    int most = capability_allowed(capability);
+    if (most < OLDEST_CAPABILITY)
+        return FAIL(TP_ERROR_DEVICE,
+                    "compute capability %d.%d%s is too old; 5.0 (Maxwell) or later is needed",
+                    most / 10, most % 10,
+                    most < capability ? ", which TINPLATE_CUDA_CAPABILITY gives," : "");
+    const nvrtc *api = find_nvrtc(release_for(most));
+    if (!api) return failure();
+    int best = best_architecture(api, most);
     if (!best)
-        return FAIL(TP_ERROR_DEVICE, "NVRTC %d.%d does not support compute capability %d.%d%s",
-                    major, minor, most / 10, most % 10,
-                    most < capability ? ", which TINPLATE_CUDA_CAPABILITY gives" : "");
+        return FAIL(TP_ERROR_DEVICE, "NVRTC %d.%d does not support compute capability %d.%d",
+                    api->major, api->minor, most / 10, most % 10);
     set_architecture(best, capability, facts);
-    snprintf(facts->compiler, sizeof facts->compiler, "nvrtc %d.%d %s", major, minor,
+    snprintf(facts->compiler, sizeof facts->compiler, "nvrtc %d.%d %s", api->major, api->minor,
              facts->architecture);
     return TP_OK;
 }
 
 typedef struct job {
+    const nvrtc *api;
     const char *architecture;
     const kernel_source *source;
     compiled *result;
@@ -127,19 +136,20 @@ static void run_compiler(arena *a, const job *j) {
     OPTION("%s", j->source->generated ? "--fmad=false" : "--device-as-default-execution-space");
     OPTION("--disable-warnings");
     if (j->source->translated) OPTION("--device-int128");
-    if (version >= 1209) OPTION("--no-cache"); // it would keep a second copy, whatever the settings
+    // It would keep a second copy, whatever the settings.
+    if (100 * j->api->major + j->api->minor >= 1209) OPTION("--no-cache");
     for (const char *const *name = j->source->defines; name && *name; name++) OPTION("-D%s", *name);
     for (const char *const *folder = j->source->include_dirs; folder && *folder; folder++)
         OPTION("-I%s", *folder);
     for (const char *const *flag = j->source->flags; flag && *flag; flag++) OPTION("%s", *flag);
-    if (include_option[0]) OPTION("%s", include_option);
-    int status = api.nvrtcCompileProgram(j->program, count, options);
+    if (j->api->include_option[0]) OPTION("%s", j->api->include_option);
+    int status = j->api->nvrtcCompileProgram(j->program, count, options);
     if (!status) return;
     if (status == NVRTC_ERROR_OUT_OF_MEMORY) require(a, status);
     size_t size;
-    require(a, api.nvrtcGetProgramLogSize(j->program, &size));
+    require(a, j->api->nvrtcGetProgramLogSize(j->program, &size));
     char *log = arena_alloc(a, size + 1);
-    require(a, api.nvrtcGetProgramLog(j->program, log));
+    require(a, j->api->nvrtcGetProgramLog(j->program, log));
     if (j->source->translated) msl_shorten_log(log);
     set_error(status == NVRTC_ERROR_COMPILATION || j->source->flags ? TP_ERROR_COMPILE
                                                                     : TP_ERROR_DEVICE,
@@ -148,9 +158,9 @@ static void run_compiler(arena *a, const job *j) {
 }
 
 static const char *fetch_code(arena *a, const job *j, bool ptx, size_t *size) {
-    require(a, (ptx ? api.nvrtcGetPTXSize : api.nvrtcGetCUBINSize)(j->program, size));
+    require(a, (ptx ? j->api->nvrtcGetPTXSize : j->api->nvrtcGetCUBINSize)(j->program, size));
     char *code = arena_alloc(a, *size + 1);
-    require(a, (ptx ? api.nvrtcGetPTX : api.nvrtcGetCUBIN)(j->program, code));
+    require(a, (ptx ? j->api->nvrtcGetPTX : j->api->nvrtcGetCUBIN)(j->program, code));
     return code;
 }
 
@@ -183,8 +193,8 @@ static void list_kernels(arena *a, const job *j, text *names) {
 
 static void describe_kernel(arena *a, const job *j, const char *probe, text *description) {
     const char *symbol, *codes;
-    require(a, api.nvrtcGetLoweredName(j->program, j->source->entry, &symbol));
-    require(a, api.nvrtcGetLoweredName(j->program, probe, &codes));
+    require(a, j->api->nvrtcGetLoweredName(j->program, j->source->entry, &symbol));
+    require(a, j->api->nvrtcGetLoweredName(j->program, probe, &codes));
     text_add(description, "%s\n", symbol);
     while ((codes = strstr(codes, "Lj"))) {
         unsigned long code = strtoul(codes += 2, NULL, 10);
@@ -200,10 +210,10 @@ static void compile_job(arena *a, void *context) {
         code = format(a, "%s\n\n%s", code, embedded_signature_cuh);
         probe = format(a, "tinplate_probe<decltype(tinplate_list(&%s))>", source->entry);
     }
-    require(a, api.nvrtcCreateProgram(&j->program, code, source->file, 0, NULL, NULL));
+    require(a, j->api->nvrtcCreateProgram(&j->program, code, source->file, 0, NULL, NULL));
     if (probe) {
-        require(a, api.nvrtcAddNameExpression(j->program, source->entry));
-        require(a, api.nvrtcAddNameExpression(j->program, probe));
+        require(a, j->api->nvrtcAddNameExpression(j->program, source->entry));
+        require(a, j->api->nvrtcAddNameExpression(j->program, probe));
     }
     run_compiler(a, j);
     text out = {.arena = a};
@@ -218,11 +228,12 @@ static void compile_job(arena *a, void *context) {
 }
 
 tp_status nvrtc_compile(const device_facts *facts, const kernel_source *source, compiled *result) {
-    TRY(require_nvrtc());
+    const nvrtc *api = find_nvrtc(release_of(facts));
+    if (!api) return failure();
     arena a = {0};
-    job j = {facts->architecture, source, result, NULL};
+    job j = {api, facts->architecture, source, result, NULL};
     tp_status status = arena_run(&a, compile_job, &j);
-    if (j.program) api.nvrtcDestroyProgram(&j.program);
+    if (j.program) api->nvrtcDestroyProgram(&j.program);
     arena_free(&a);
     return status;
 }
