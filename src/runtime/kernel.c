@@ -222,8 +222,9 @@ tp_status tp_kernel_check(tp_kernel *kernel, const char *name, const tp_arg *arg
     if (!code) return failure();
     compiled result = {0};
     counters.compiles++;
-    tp_status status = b->compile(
-        &facts, &(kernel_source){.text = code->chars, .file = "tile", .generated = true}, &result);
+    const kernel_source source = {
+        .text = code->chars, .file = "tile", .generated = true, .is_trial = true};
+    tp_status status = b->compile(&facts, &source, &result);
     free(result.bytes);
     tp_release(code);
     return status;

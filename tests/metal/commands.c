@@ -29,6 +29,21 @@ struct command_buffer {
     double started, ended;
 };
 
+// ---- For tests ----
+
+static atomic_bool is_paused, skips_kernels;
+static atomic_int commits;
+static atomic_ulong last_threads;
+
+// While it is paused, no command buffer starts.
+TP_API void stand_in_pause(bool on) { is_paused = on; }
+// Dispatches are then checked, and not run.
+void stand_in_skip_kernels(bool on) { skips_kernels = on; }
+// How many command buffers have been committed.
+TP_API int stand_in_commits(void) { return commits; }
+// In the whole grid of the latest dispatch.
+TP_API unsigned long stand_in_last_threads(void) { return last_threads; }
+
 // ---- Encoders ----
 
 typedef struct compute_encoder {
@@ -107,6 +122,15 @@ static void dispatch_grid(SELF(compute_encoder), size grid, size group) {
     unsigned long threads = group.n[0] * group.n[1] * group.n[2];
     REQUIRE(threads && threads <= self->pipeline->most_threads, "a group cannot have %lu threads",
             threads);
+    bool counts_threads = strstr(selector, "dispatchThreads:");
+    unsigned long all_threads = 1;
+    for (int axis = 0; axis < 3; axis++) {
+        unsigned long along = grid.n[axis] * (counts_threads ? 1 : group.n[axis]);
+        REQUIRE(along <= UINT32_MAX, "Metal drops a dispatch of %lu threads on an axis", along);
+        all_threads *= along;
+    }
+    last_threads = all_threads;
+    if (skips_kernels) return;
     tp_native_kernel *k = self->pipeline->kernel;
     tp_arg args[2 * MSL_MAX_BUFFERS] = {{0}};
     int count = k->parameter_count;
@@ -123,14 +147,14 @@ static void dispatch_grid(SELF(compute_encoder), size grid, size group) {
     REQUIRE(local_bytes <= MOST_LOCAL_BYTES, "a dispatch has too much threadgroup memory");
     tp_launch_options o = {.commands = self->owner->work};
     for (int axis = 0; axis < 3; axis++) {
-        (strstr(selector, "dispatchThreads:") ? o.threads : o.groups)[axis] = grid.n[axis];
+        (counts_threads ? o.threads : o.groups)[axis] = grid.n[axis];
         o.group[axis] = (uint32_t)group.n[axis];
     }
     REQUIRE(!tp_launch(k, args, count, &o), "%s", tp_last_error());
     self->owner->faults |= !strcmp(k->name, "page_fault");
 }
 
-KIND(compute_encoder, "MTLComputeCommandEncoder", destroy_encoder, false,
+KIND(compute_encoder, "MTLComputeCommandEncoder", destroy_encoder, true,
      METHOD("endEncoding", end_encoding), METHOD("setComputePipelineState:", set_pipeline),
      METHOD("setBuffer:offset:atIndex:", set_buffer), METHOD("setBytes:length:atIndex:", set_bytes),
      METHOD("setThreadgroupMemoryLength:atIndex:", set_local),
@@ -157,7 +181,7 @@ static void fill(SELF(blit_encoder), void *to, range r, uint8_t value) {
             "%s", tp_last_error());
 }
 
-KIND(blit_encoder, "MTLBlitCommandEncoder", destroy_encoder, false,
+KIND(blit_encoder, "MTLBlitCommandEncoder", destroy_encoder, true,
      METHOD("endEncoding", end_encoding),
      METHOD("copyFromBuffer:sourceOffset:toBuffer:destinationOffset:size:", copy),
      METHOD("fillBuffer:range:value:", fill));
@@ -179,6 +203,7 @@ static void commit(SELF(command_buffer)) {
     queue *q = self->queue;
     pthread_mutex_lock(&q->lock);
     self->status = COMMITTED;
+    commits++;
     *(q->first ? &q->last->next : &q->first) = keep(self);
     q->last = self;
     pthread_cond_broadcast(&q->changed);
@@ -232,6 +257,7 @@ static void *serve(void *self) {
         command_buffer *c = q->first;
         q->first = c->next;
         pthread_mutex_unlock(&q->lock);
+        while (is_paused) pause_briefly(1);
         c->started = seconds_now();
         tp_event *done = tp_submit(tp_device_queue(tp_device_open("cpu")), c->work);
         REQUIRE(done, "%s", tp_last_error());

@@ -10,7 +10,10 @@ static void *contents(SELF(buffer)) {
     return self->memory->memory.host;
 }
 
-KIND(buffer, "MTLBuffer", destroy_buffer, true, METHOD("contents", contents));
+static unsigned long length_of(SELF(buffer)) { return self->memory->size; }
+
+KIND(buffer, "MTLBuffer", destroy_buffer, true, METHOD("contents", contents),
+     METHOD("length", length_of));
 
 static void *new_buffer(SELF(device), unsigned long length, unsigned long mode) {
     REQUIRE(length && length <= LARGEST_BUFFER, "a buffer cannot have %lu bytes", length);
@@ -37,7 +40,7 @@ static void *name_of(SELF(device)) {
 }
 
 static bool supports(SELF(device), long family) {
-    return family == 5001 || (self->is_apples && family > 1000 && family <= 1008);
+    return self->is_apples && (family == 5001 || (family > 1000 && family <= 1008));
 }
 static bool is_unified(SELF(device)) { return self->is_apples; }
 static bool is_low_power(void) { return false; }

@@ -4,9 +4,10 @@
 #include "stand_in.h"
 #include "tile/elementwise.h"
 
+#include <limits.h>
 #include <stdio.h>
 
-enum { MOST_CONSTANTS = 64, OLD_LANGUAGE = 1 << 16 | 2, NEEDED_LANGUAGE = 3 << 16 };
+enum { MOST_CONSTANTS = 64 };
 
 static void *allocate_one(SELF(kind)) { return make(self); }
 static void *initialise(SELF(void)) { return self; }
@@ -20,14 +21,11 @@ typedef struct options {
 } options;
 
 static void set_fast_math(SELF(options), UNUSED bool on) { self->has_chosen = true; }
-static unsigned long language_of(SELF(options)) {
-    return self->language ? self->language : OLD_LANGUAGE;
-}
 static void set_language(SELF(options), unsigned long version) { self->language = version; }
 
 KIND(options, "MTLCompileOptions", NULL, false, METHOD("+alloc", allocate_one),
      METHOD("init", initialise), METHOD("setFastMathEnabled:", set_fast_math),
-     METHOD("languageVersion", language_of), METHOD("setLanguageVersion:", set_language));
+     METHOD("setLanguageVersion:", set_language));
 
 static const struct {
     const char *name;
@@ -76,7 +74,7 @@ typedef struct library {
     instance instance;
     device *device;
     char *text;
-    tp_module *module;
+    tp_module *module; // NULL if it has only been collected
 } library;
 
 typedef struct function_object {
@@ -110,11 +108,30 @@ static void destroy_library(void *self) {
     tp_release(((library *)self)->module);
 }
 
+static char *collection;
+
+// From now on, each source is written to this folder, and is neither built nor run.
+TP_API void stand_in_collect_sources(const char *folder) {
+    collection = strdup(folder);
+    stand_in_skip_kernels(true);
+}
+
+static void collect(const char *text) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%d.metal", collection, library_kind.made);
+    FILE *file = fopen(path, "w");
+    REQUIRE(file && fputs(text, file) >= 0 && !fclose(file), "cannot write %s", path);
+}
+
 // Apple's compiler finds mistakes now, so a lone kernel is built at once. Pipelines find it cached.
 static void *new_library(device *d, const char *text, void **error) {
     library *l = MAKE(library);
     l->device = d;
     l->text = strdup(text);
+    if (collection) {
+        collect(text);
+        return l;
+    }
     l->module = tp_compile(tp_device_open("cpu"), text, NULL);
     const char *lone = tp_module_kernel_name(l->module, 1) || tp_module_constant_name(l->module, 0)
                            ? NULL
@@ -126,9 +143,15 @@ static void *new_library(device *d, const char *text, void **error) {
     return report(text, error);
 }
 
+static atomic_ulong last_language;
+
+TP_API unsigned long stand_in_last_language(void) { return last_language; }
+
 void *library_from_source(SELF(device), void *text, void *settings, void **error) {
-    REQUIRE(EXPECT(settings, options)->has_chosen, "fast-math has been left on");
-    REQUIRE(EXPECT(settings, options)->language >= NEEDED_LANGUAGE, "the language is too old");
+    const options *o = EXPECT(settings, options);
+    REQUIRE(o->has_chosen, "fast-math has been left on");
+    REQUIRE(o->language >= 3 << 16, "the language is too old");
+    last_language = o->language;
     return new_library(self, EXPECT(text, string)->chars, error);
 }
 
@@ -149,16 +172,18 @@ static void *function_names(SELF(library)) {
     return names;
 }
 
+static bool has_kernel(const library *l, const char *name) {
+    for (int i = 0; tp_module_kernel_name(l->module, i); i++)
+        if (!strcmp(tp_module_kernel_name(l->module, i), name)) return true;
+    return !l->module;
+}
+
 static void *new_function(SELF(library), void *name) {
-    for (int i = 0; tp_module_kernel_name(self->module, i); i++) {
-        if (strcmp(tp_module_kernel_name(self->module, i), EXPECT(name, string)->chars) != 0)
-            continue;
-        function_object *f = make(&function_kind);
-        f->library = keep(self);
-        f->name = strdup(((string *)name)->chars);
-        return f;
-    }
-    return NULL;
+    if (!has_kernel(self, EXPECT(name, string)->chars)) return NULL;
+    function_object *f = make(&function_kind);
+    f->library = keep(self);
+    f->name = strdup(((string *)name)->chars);
+    return f;
 }
 
 static void *specialise(SELF(library), void *name, void *given, UNUSED void **error) {
@@ -290,15 +315,15 @@ void *new_pipeline(SELF(device), void *from, unsigned long wanted, void **descri
     static const char limit[] = "[[max_total_threads_per_threadgroup(";
     function_object *f = expect(from, &function_kind);
     REQUIRE(f->library->device == self, "the function is another device's");
-    tp_native_kernel *kernel = build(f);
-    if (!kernel) return report(f->library->text, error);
+    tp_native_kernel *kernel = f->library->module ? build(f) : NULL;
+    if (f->library->module && !kernel) return report(f->library->text, error);
     pipeline *p = MAKE(pipeline);
     const char *stated = strstr(f->library->text, limit);
     p->device = self;
     p->kernel = kernel;
     p->most_threads = stated ? strtoul(stated + strlen(limit), NULL, 10) : MSL_MAX_GROUP;
     if (described) *described = wanted & 1 ? autorelease(MAKE(reflection)) : NULL;
-    if (described && *described) ((reflection *)*described)->code = kernel->msl;
+    if (described && *described && kernel) ((reflection *)*described)->code = kernel->msl;
     return p;
 }
 

@@ -32,6 +32,7 @@ void *make(kind *k) {
     REQUIRE(object, "out of memory");
     *object = (instance){k, 1};
     k->live++;
+    k->made++;
     return object;
 }
 
@@ -68,10 +69,25 @@ static kind *kind_named(const char *name) {
 
 // For tests: how many objects of a class are alive.
 TP_API int stand_in_count(const char *name) { return kind_named(name)->live; }
+// And how many there have ever been.
+TP_API int stand_in_made(const char *name) { return kind_named(name)->made; }
 
 __attribute__((destructor)) static void look_for_leaks(void) {
     for (int i = 0; i < COUNT(kinds); i++)
         REQUIRE(kinds[i]->may_last || !kinds[i]->live, "a %s has leaked", kinds[i]->name);
+}
+
+// ---- The system ----
+
+static atomic_int darwin_version = 23;
+
+TP_API void stand_in_set_darwin(int version) { darwin_version = version; }
+
+TP_API int sysctlbyname(const char *name, void *value, size_t *size, void *wanted,
+                        UNUSED size_t wanted_size) {
+    REQUIRE(!strcmp(name, "kern.osrelease") && !wanted, "the system has no fact called %s", name);
+    *size = 1 + (size_t)snprintf(value, *size, "%d.1.0", darwin_version);
+    return 0;
 }
 
 // ---- Pools ----

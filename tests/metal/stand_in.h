@@ -2,7 +2,8 @@
 // through the translator in its own copy of tinplate. It ends the process on an unknown selector, a
 // leak, a use after release, or a call that Apple's documents forbid.
 //
-// It has two devices: one like Apple's, and one with its own memory and no fixed lanes.
+// It has two devices: one like Apple's, and one with its own memory and no fixed lanes, which
+// denies Metal 3 as a virtual machine's does. Tests steer it by the functions called stand_in_*.
 #ifndef TP_TESTS_STAND_IN_H
 #define TP_TESTS_STAND_IN_H
 
@@ -30,11 +31,11 @@ typedef struct kind {
     const method *methods;
     void (*destroy)(void *);
     bool may_last; // until the process ends
-    atomic_int live;
+    atomic_int live, made;
 } kind;
-#define KIND(type, name, destroy, may_last, ...)                                                   \
-    kind type##_kind = {{0},      name, sizeof(type), (const method[]){__VA_ARGS__, {0}}, destroy, \
-                        may_last, 0}
+#define KIND(type, name, destroy, may_last, ...) \
+    kind type##_kind = {                         \
+        {0}, name, sizeof(type), (const method[]){__VA_ARGS__, {0}}, destroy, may_last, 0, 0}
 
 // ---- runtime.c ----
 
@@ -92,6 +93,7 @@ void *library_from_source(SELF(device), void *text, void *settings, void **error
 void *library_from_url(SELF(device), void *url, void **error);
 void *new_pipeline(SELF(device), void *from, unsigned long wanted, void **described, void **error);
 void *new_queue(SELF(device), unsigned long most);
+TP_API void stand_in_skip_kernels(bool on);
 
 typedef struct buffer {
     instance instance;

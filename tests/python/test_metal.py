@@ -14,6 +14,7 @@ from support import KERNELS, i32
 
 STAND_IN = os.environ.get("TINPLATE_METAL_LIBRARY")
 needs_stand_in = pytest.mark.skipif(not STAND_IN, reason="it needs Metal's stand-in")
+WARM = {"TINPLATE_CACHE_DIR": os.environ.get("TINPLATE_CACHE_DIR", "")}
 ADD = "kernel void add(device int *y, constant int *x) { *y += x[0] + x[2]; }"
 
 
@@ -55,7 +56,7 @@ def test_a_compiled_library(metal, tmp_path):
     assert module.kernel_names == ["add"]
     module.kernel("add").launch(y, np.array([2, 0, 4], i32).tobytes(), threads=1)
     assert int(y) == 7
-    command = [os.path.join(os.path.dirname(sys.executable), "tinplate"), "run", library]
+    command = ["tinplate", "run", library]
     words = ["--device", metal, "y=i32[1]", "x=i32[3]", "--threads", "1"]
     assert "y: i32[1] = 0" in subprocess.check_output([*command, *words], text=True)
     for path, device, error, words in [
@@ -113,13 +114,110 @@ for _ in range(2):
     assert fresh(script).count("Address Fault") == 2
 
 
+STEERED = f"""
+import ctypes, time
+stand_in = ctypes.CDLL({STAND_IN!r})
+stand_in.stand_in_last_threads.restype = ctypes.c_ulong
+"""
+
+
+@needs_stand_in
+def test_the_self_test_decides_which_devices_are_listed(fresh):
+    """The second device denies Metal 3."""
+    assert tp.device("metal:1").name == "Stand-in for a graphics card"
+    script = """
+stand_in.stand_in_skip_kernels(True)
+try: tp.device("metal")
+except tp.DeviceError as error: print(error)"""
+    assert "wrong results in a self-test" in fresh(STEERED + script, **WARM)
+
+
+@needs_stand_in
+@pytest.mark.parametrize(
+    "darwin,said",
+    [(21, "macOS 13 and later"), (22, "3 0"), (23, "3 1"), (24, "3 2"), (25, "4 0"), (27, "4 0")],
+)
+def test_the_language_goes_by_the_system(fresh, darwin, said):
+    script = f"""
+stand_in.stand_in_set_darwin({darwin})
+try: tp.device("metal"); print(*divmod(stand_in.stand_in_last_language(), 1 << 16))
+except tp.DeviceError as error: print(error)"""
+    assert fresh(STEERED + script, **WARM).endswith(said)
+
+
+@needs_stand_in
+def test_a_grid_of_more_threads_than_an_axis_takes_is_folded(fresh):
+    script = """
+kernel = tp.kernel("kernel k(n: i64, out y: i32[1]) grid(n) { store(y[0], 1); }").on("metal")
+tp.device("metal")
+stand_in.stand_in_skip_kernels(True)
+for n in (2**32 - 1, 2**32, 2**34 + 1):
+    kernel(n)
+    print(n <= stand_in.stand_in_last_threads() < 1.01 * n)"""
+    assert fresh(STEERED + script, **WARM).split() == ["True"] * 3
+
+
+@needs_stand_in
+def test_a_tile_kernel_is_built_once(fresh):
+    script = """
+x = tp.asarray([1, 2], device="metal")
+before = stand_in.stand_in_made(b"MTLLibrary")
+print((x + 1).tolist(), stand_in.stand_in_made(b"MTLLibrary") - before)"""
+    assert fresh(STEERED + script) == "[2, 3] 1"
+
+
+COUNTING = """
+y = tp.asarray([0], np.int32, device="metal")
+source = "[[max_total_threads_per_threadgroup(64)]] kernel void k(device int *y) { *y += 1; }"
+step = tp.compile(source, device="metal").kernel("k")
+tp.synchronize("metal")
+stand_in.stand_in_pause(True)
+before = stand_in.stand_in_commits()
+def commits(): return stand_in.stand_in_commits() - before
+for _ in range(100): step.launch(y, threads=1)
+"""
+
+
+@needs_stand_in
+def test_launches_share_command_buffers_and_start_unasked(fresh):
+    """Two go at once, three are full, and the last is held back until the GPU needs work."""
+    script = """
+print(commits())
+stand_in.stand_in_pause(False)
+while commits() < 6: time.sleep(0.01)
+print(y.tolist()[0], commits())"""
+    assert fresh(STEERED + COUNTING + script, **WARM).split() == ["5", "100", "6"]
+
+
+@needs_stand_in
+def test_nothing_is_held_back_from_a_queue_that_the_user_has(fresh):
+    script = """
+y.device.native_queue
+print(commits())
+step.launch(y, threads=1)
+print(commits())
+stand_in.stand_in_pause(False)
+print(y.tolist()[0])"""
+    assert fresh(STEERED + COUNTING + script, **WARM).split() == ["6", "7", "101"]
+
+
+@needs_stand_in
+def test_a_refused_launch_leaves_its_neighbours_whole(fresh):
+    script = """
+try: step.launch(y, groups=1, group=65)
+except ValueError: step.launch(y, threads=1)
+stand_in.stand_in_pause(False)
+print(y.tolist()[0])"""
+    assert fresh(STEERED + COUNTING + script, **WARM) == "101"
+
+
 @needs_stand_in
 def test_nothing_is_left_behind(metal):
     def counts():
         gc.collect()
         tp.synchronize(metal)
         tp.device(metal).trim()
-        names = b"Buffer Library ComputePipelineState Function".split()
+        names = b"Buffer Library ComputePipelineState Function ComputeCommandEncoder".split()
         return [ctypes.CDLL(STAND_IN).stand_in_count(b"MTL" + name) for name in names]
 
     before = counts()

@@ -4,6 +4,7 @@
 #ifndef TP_BACKENDS_METAL_API_H
 #define TP_BACKENDS_METAL_API_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 typedef struct objc_object *id;
@@ -21,8 +22,10 @@ typedef struct NSRange {
 #define METAL_CONSTANTS(X) \
     X(NSUTF8StringEncoding, 4) \
     X(MTLGPUFamilyApple7, 1007) \
-    X(MTLGPUFamilyMetal3, 5001) \
     X(MTLLanguageVersion3_0, 196608) \
+    X(MTLLanguageVersion3_1, 196609) \
+    X(MTLLanguageVersion3_2, 196610) \
+    X(MTLLanguageVersion4_0, 262144) \
     X(MTLResourceStorageModeShared, 0) \
     X(MTLResourceStorageModePrivate, 32) \
     X(MTLCommandBufferStatusCompleted, 4) \
@@ -74,8 +77,8 @@ typedef struct NSRange {
     X(new_library_from, MTLDevice, "newLibraryWithURL:error:", id, id, id *) \
     X(new_pipeline, MTLDevice, "newComputePipelineStateWithFunction:options:reflection:error:", id, id, NSUInteger, id *, id *) \
     X(contents, MTLBuffer, "contents", void *) \
+    X(length, MTLBuffer, "length", NSUInteger) \
     X(set_fast_math, MTLCompileOptions, "setFastMathEnabled:", void, BOOL) \
-    X(language, MTLCompileOptions, "languageVersion", NSUInteger) \
     X(set_language, MTLCompileOptions, "setLanguageVersion:", void, NSUInteger) \
     X(function_names, MTLLibrary, "functionNames", id) \
     X(new_function, MTLLibrary, "newFunctionWithName:", id, id) \
@@ -118,6 +121,7 @@ typedef struct NSRange {
 
 #define METAL_FUNCTIONS(X) \
     X(MTLCopyAllDevices, id, (void)) \
+    X(sysctlbyname, int, (const char *, void *, size_t *, void *, size_t)) \
     X(objc_getClass, id, (const char *)) \
     X(sel_registerName, SEL, (const char *)) \
     X(objc_autoreleasePoolPush, void *, (void)) \

@@ -5,6 +5,7 @@
 #include "embedded.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 // Metal does not report a device's cores.
 enum { ASSUMED_UNITS = 32, MOST_IN_FLIGHT = 256, SPARE_BYTES = 4096, TEST_THREADS = 64 };
@@ -22,7 +23,8 @@ void metal_example(device_facts *facts) {
                                        .shared_bytes = 32 << 10},
                             .max_tensors = MSL_MAX_BUFFERS - 1,
                             .max_groups = {UINT32_MAX, UINT32_MAX, UINT32_MAX},
-                            .max_group = {MSL_MAX_GROUP, MSL_MAX_GROUP, MSL_MAX_GROUP}};
+                            .max_group = {MSL_MAX_GROUP, MSL_MAX_GROUP, MSL_MAX_GROUP},
+                            .max_threads = UINT32_MAX};
 }
 
 static void describe(metal_device *d) {
@@ -45,14 +47,14 @@ static void describe(metal_device *d) {
     snprintf(facts->compiler, sizeof facts->compiler, "metal on %s", facts->name);
 }
 
-static tp_status self_test(metal_device *d, metal_function *test) {
-    const uint64_t factor = 0x123456789;
+// Runs a kernel of helpers.metal in one group, which leaves its results in the spare buffer.
+static tp_status run_test(metal_device *d, metal_function *test, uint64_t number) {
     const command launch = {.kind = COMMAND_LAUNCH,
                             .function = test,
                             .bindings = &(binding_place){.handle = d->spare},
                             .binding_count = 1,
-                            .scalars = &factor,
-                            .scalar_size = sizeof factor,
+                            .scalars = &number,
+                            .scalar_size = sizeof number,
                             .groups = {1, 1, 1},
                             .group = {TEST_THREADS, 1, 1}};
     void *fence;
@@ -60,35 +62,44 @@ static tp_status self_test(metal_device *d, metal_function *test) {
     TRY(metal_mark(d, NULL, false, &fence));
     tp_status status = metal_wait(d, fence);
     metal_free_fence(d, fence);
-    const uint64_t *results = SEND(d->spare, contents);
-    for (uint64_t i = 0; i < TEST_THREADS && !status; i++)
-        if (results[i] != (TEST_THREADS - 1 - i) * factor ||
-            (d->facts.info.lanes && results[TEST_THREADS + i] != (i ^ 31)))
-            status = FAIL(TP_ERROR_DEVICE, "it gave wrong results in a self-test");
     return status;
 }
 
+// `test_lanes` is NULL where tile kernels use no shuffles.
+static tp_status self_test(metal_device *d, metal_function *test_group,
+                           metal_function *test_lanes) {
+    const uint64_t factor = 0x123456789, mask = 31, *results = SEND(d->spare, contents);
+    bool is_right = true;
+    TRY(run_test(d, test_group, factor));
+    for (uint64_t i = 0; i < TEST_THREADS; i++)
+        is_right &= results[i] == (TEST_THREADS - 1 - i) * factor;
+    if (test_lanes) TRY(run_test(d, test_lanes, mask));
+    for (uint64_t i = 0; test_lanes && i < TEST_THREADS; i++) is_right &= results[i] == (i ^ mask);
+    return is_right ? TP_OK : FAIL(TP_ERROR_DEVICE, "it gave wrong results in a self-test");
+}
+
+// No family of GPUs is demanded: a virtual machine's GPU denies Metal 3, yet runs our kernels.
 static tp_status start(metal_device *d) {
-    static const char *const names[] = {"copy_bytes", "fill_bytes", "self_test"};
-    if (!SEND(d->device, supports, MTLGPUFamilyMetal3))
-        return FAIL(TP_ERROR_DEVICE, "it lacks Metal 3, which needs macOS 13");
+    static const char *const names[] = {"copy_bytes", "fill_bytes", "test_group", "test_lanes"};
     d->queue = SEND(d->device, new_queue, MOST_IN_FLIGHT);
     d->spare = SEND(d->device, new_buffer, SPARE_BYTES, MTLResourceStorageModeShared);
     if (!d->queue || !d->spare) return FAIL(TP_ERROR_DEVICE, "it cannot make a queue and a buffer");
-    metal_function *functions[COUNT(names)];
+    metal_function *functions[COUNT(names)] = {NULL};
+    int count = d->facts.info.lanes ? COUNT(names) : COUNT(names) - 1;
     TRY(open_gaps(d));
-    TRY(build_functions(d, embedded_helpers_metal, names, COUNT(names), functions));
+    TRY(build_functions(d, embedded_helpers_metal, names, count, functions));
     d->copy_bytes = functions[0];
     d->fill_bytes = functions[1];
-    tp_status status = self_test(d, functions[2]);
-    metal_unload(d, functions[2]);
+    tp_status status = self_test(d, functions[2], functions[3]);
+    for (int i = 2; i < count; i++) metal_unload(d, functions[i]);
     return status;
 }
 
-static void add_device(id device) {
+static void add_device(id device, NSUInteger language) {
     metal_device *d = &devices[device_count];
-    *d = (metal_device){.device = SEND(device, retain)};
+    *d = (metal_device){.device = SEND(device, retain), .language = language};
     pthread_mutex_init(&d->lock, NULL);
+    pthread_cond_init(&d->held_back, NULL);
     describe(d);
     found_hardware |= !d->facts.is_software;
     if (!start(d)) {
@@ -104,7 +115,7 @@ static void add_device(id device) {
     SEND(d->device, release);
 }
 
-// The runtime's functions are found through Metal, which links to it.
+// The functions of the runtime and the system are found through Metal, which links to them.
 static bool bind(void) {
     const char *chosen = environment("TINPLATE_METAL_LIBRARY");
     const char *names[] = {chosen ? chosen : "/System/Library/Frameworks/Metal.framework/Metal",
@@ -127,15 +138,34 @@ static bool bind(void) {
     return !missing;
 }
 
+// The newest MSL that this system has, or 0 if it is older than macOS 13. Metal's default goes by
+// the SDK that the host program was linked with, and so does the version that macOS reports of
+// itself. Its kernel's does not.
+static NSUInteger newest_language(void) {
+    char release[64] = "";
+    mtl.sysctlbyname("kern.osrelease", release, &(size_t){sizeof release - 1}, NULL, 0);
+    long darwin = strtol(release, NULL, 10);
+    if (darwin >= 25) return MTLLanguageVersion4_0; // macOS 26
+    if (darwin == 24) return MTLLanguageVersion3_2; // 15
+    if (darwin == 23) return MTLLanguageVersion3_1; // 14
+    return darwin == 22 ? MTLLanguageVersion3_0 : 0;
+}
+
 // The list needs no display, as the default device does. Frugal GPUs come last.
 static void search(void) {
     if (!bind()) return;
+    NSUInteger language = newest_language();
+    if (!language) {
+        snprintf(problem, sizeof problem, "Metal is used only on macOS 13 and later");
+        return;
+    }
     WITH_POOL;
     snprintf(problem, sizeof problem, "Metal reports no device");
     id all = mtl.MTLCopyAllDevices();
     for (int frugal = 0; frugal < 2; frugal++)
         for (NSUInteger i = 0; i < SEND(all, count) && device_count < MAX_DEVICES_EACH; i++)
-            if (!SEND(SEND(all, item, i), is_low_power) == !frugal) add_device(SEND(all, item, i));
+            if (!SEND(SEND(all, item, i), is_low_power) == !frugal)
+                add_device(SEND(all, item, i), language);
     SEND(all, release);
 }
 

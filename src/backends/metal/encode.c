@@ -4,19 +4,47 @@
 
 enum { WORD = 4, MOVING_GROUP = 256, MOST_MOVING_GROUPS = 1024 };
 
-typedef struct encoding {
-    const metal_device *device;
-    id buffer, encoder;
-    bool computes;
-} encoding;
+void end_encoder(encoding *e) {
+    SEND(e->encoder, end);
+    SEND(e->encoder, release);
+    e->encoder = NULL;
+}
 
 // Neighbouring commands of one kind share an encoder, which runs them in order.
 static tp_status open_encoder(encoding *e, bool computes) {
     if (e->encoder && e->computes == computes) return TP_OK;
-    SEND(e->encoder, end);
-    e->encoder = computes ? SEND(e->buffer, compute_encoder) : SEND(e->buffer, blit_encoder);
+    end_encoder(e);
+    id encoder = computes ? SEND(e->buffer, compute_encoder) : SEND(e->buffer, blit_encoder);
+    e->encoder = SEND(encoder, retain);
     e->computes = computes;
     return e->encoder ? TP_OK : FAIL(TP_ERROR_DEVICE, "Metal could not make an encoder");
+}
+
+// ---- Checks ----
+
+static tp_status check_launch(const metal_device *d, const command *c) {
+    const metal_function *f = c->function;
+    if ((NSUInteger)c->group[0] * c->group[1] * c->group[2] > f->most_threads)
+        return FAIL(TP_ERROR_VALUE, "Metal allows this kernel %lu threads in a group",
+                    f->most_threads);
+    if (f->own_local + c->local_bytes > (NSUInteger)d->facts.info.local_memory)
+        return FAIL(TP_ERROR_VALUE,
+                    "the launch needs %lu bytes of threadgroup memory, but there are %d",
+                    f->own_local + c->local_bytes, d->facts.info.local_memory);
+    for (int i = 0; i < f->description.slot_count; i++) {
+        NSUInteger offset = c->bindings[i].offset;
+        if (f->alignments[i] && offset % f->alignments[i])
+            return FAIL(TP_ERROR_VALUE,
+                        "`%s` starts %lu bytes into its buffer, but needs a multiple of %lu",
+                        f->slots[i].name, offset, f->alignments[i]);
+    }
+    return TP_OK;
+}
+
+tp_status check_commands(const metal_device *d, const command *commands, int count) {
+    for (const command *c = commands; c < commands + count; c++)
+        if (c->kind == COMMAND_LAUNCH) TRY(check_launch(d, c));
+    return TP_OK;
 }
 
 // ---- Launches ----
@@ -40,17 +68,13 @@ static NSUInteger local_size(const metal_function *f, const msl_launch *l, int s
     return end - (NSUInteger)MSL_UNIT * l->places[slot];
 }
 
-static tp_status bind_slots(const encoding *e, const command *c, const msl_launch *l) {
+static void bind_slots(const encoding *e, const command *c, const msl_launch *l) {
     const metal_function *f = c->function;
     const char *bytes = (const char *)c->scalars + sizeof *l;
     size_t taken = 0;
     for (int i = 0; i < f->description.slot_count; i++) {
         const msl_slot *s = &f->slots[i];
         NSUInteger index = (NSUInteger)s->index, offset = c->bindings[i].offset;
-        if (f->alignments[i] && offset % f->alignments[i])
-            return FAIL(TP_ERROR_VALUE,
-                        "`%s` starts %lu bytes into its buffer, but needs a multiple of %lu",
-                        s->name, offset, f->alignments[i]);
         if (s->kind == MSL_GROUP_MEMORY)
             SEND(e->encoder, set_local, local_size(f, l, i, c->local_bytes), index);
         else if (l->places[i])
@@ -59,25 +83,17 @@ static tp_status bind_slots(const encoding *e, const command *c, const msl_launc
             SEND(e->encoder, set_buffer, c->bindings[i].handle, offset, index);
         taken += msl_room_of(s, taken);
     }
-    return TP_OK;
 }
 
 static tp_status launch(encoding *e, const command *c) {
     const metal_function *f = c->function;
     MTLSize group = {c->group[0], c->group[1], c->group[2]};
-    if (group.width * group.height * group.depth > f->most_threads)
-        return FAIL(TP_ERROR_VALUE, "Metal allows this kernel %lu threads in a group",
-                    f->most_threads);
-    if (f->own_local + c->local_bytes > (NSUInteger)e->device->facts.info.local_memory)
-        return FAIL(TP_ERROR_VALUE,
-                    "the launch needs %lu bytes of threadgroup memory, but there are %d",
-                    f->own_local + c->local_bytes, e->device->facts.info.local_memory);
     TRY(open_encoder(e, true));
     SEND(e->encoder, set_pipeline, f->pipeline);
     msl_launch l = {0};
     if (f->is_native) {
         memcpy(&l, c->scalars, sizeof l);
-        TRY(bind_slots(e, c, &l));
+        bind_slots(e, c, &l);
     } else {
         bind_in_order(e, c);
     }
@@ -126,13 +142,16 @@ static tp_status write_bytes(encoding *e, const command *c) {
     return status;
 }
 
-tp_status encode_commands(const metal_device *d, id buffer, const command *commands, int count) {
-    encoding e = {.device = d, .buffer = buffer};
-    tp_status status = TP_OK;
-    for (const command *c = commands; c < commands + count && !status; c++)
-        status = (c->kind == COMMAND_LAUNCH  ? launch
-                  : c->kind == COMMAND_WRITE ? write_bytes
-                                             : move_bytes)(&e, c);
-    SEND(e.encoder, end);
-    return status;
+static tp_status encode(encoding *e, const command *c) {
+    if (c->kind == COMMAND_LAUNCH) return launch(e, c);
+    return c->kind == COMMAND_WRITE ? write_bytes(e, c) : move_bytes(e, c);
+}
+
+tp_status encode_commands(encoding *e, const command *commands, int count) {
+    for (const command *c = commands; c < commands + count; c++) {
+        TRY(encode(e, c));
+        e->command_count++;
+        for (int i = 0; i < c->binding_count; i++) e->bytes += SEND(c->bindings[i].handle, length);
+    }
+    return TP_OK;
 }

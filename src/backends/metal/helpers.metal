@@ -17,13 +17,17 @@ kernel void fill_bytes(device uchar *to, constant stretch &s,
     for (ulong i = first; i < s.size; i += step) to[s.to + i] = uchar(s.from);
 }
 
-// Tries what tile kernels count on, in one group of 64 threads. Multiplying by `factor` overflows
-// 32 bits. Each thread also tells which one a shuffle pairs it with.
-kernel void self_test(device ulong *results, constant ulong &factor,
-                      uint i [[thread_index_in_threadgroup]]) {
+// These try what tile kernels count on, in one group of 64 threads. Multiplying by `factor`
+// overflows 32 bits.
+kernel void test_group(device ulong *results, constant ulong &factor,
+                       uint i [[thread_index_in_threadgroup]]) {
     threadgroup ulong room[64];
     room[i] = i * factor;
     threadgroup_barrier(mem_flags::mem_threadgroup);
     results[i] = room[63 - i];
-    results[64 + i] = simd_shuffle_xor(i, 31);
+}
+
+kernel void test_lanes(device ulong *results, constant ulong &mask,
+                       uint i [[thread_index_in_threadgroup]]) {
+    results[i] = simd_shuffle_xor(i, ushort(mask));
 }

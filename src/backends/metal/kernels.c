@@ -25,9 +25,7 @@ static tp_status build_text(const metal_device *d, const char *text, bool fast_m
     if (!source) return FAIL(TP_ERROR_COMPILE, "Metal takes only sources that are valid UTF-8");
     id options = new_object("MTLCompileOptions");
     SEND(options, set_fast_math, fast_math);
-    // The default goes by the SDK that the host program was linked with, and may be as old as 1.2.
-    if (SEND(options, language) < MTLLanguageVersion3_0)
-        SEND(options, set_language, MTLLanguageVersion3_0);
+    SEND(options, set_language, d->language);
     *library = SEND(d->device, new_library, source, options, &error);
     SEND(options, release);
     return *library ? TP_OK : FAIL(TP_ERROR_COMPILE, "%s", to_chars(SEND(error, description)));
@@ -71,7 +69,9 @@ static tp_status build_library(const metal_device *d, const kernel_source *sourc
     return status;
 }
 
+// Nothing that is built here could be kept, so that is left to `load`, unless this is a trial.
 tp_status metal_compile(const device_facts *facts, const kernel_source *source, compiled *result) {
+    if (source->generated && !source->is_trial) return keep_source(source, result);
     void *device;
     TRY(metal_open(facts->ordinal, &device));
     WITH_POOL;

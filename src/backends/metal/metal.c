@@ -56,7 +56,6 @@ static tp_status submit(void *device, UNUSED void *queue, const command *c) {
 }
 
 static void *native_device(void *device) { return ((metal_device *)device)->device; }
-static void *only_queue(void *device) { return ((metal_device *)device)->queue; }
 
 const backend metal_backend = {
     .name = "metal",
@@ -66,7 +65,7 @@ const backend metal_backend = {
     .example = metal_example,
     .open = metal_open,
     .native_device = native_device,
-    .only_queue = only_queue,
+    .only_queue = metal_share_queue,
     .alloc = alloc,
     .free = free_memory,
     .compile = metal_compile,

@@ -55,14 +55,28 @@ typedef struct metal_function {
     NSUInteger alignments[2 * MSL_MAX_BUFFERS];
 } metal_function;
 
+// A command buffer that is being filled. It owns both objects.
+typedef struct encoding {
+    const struct metal_device *device;
+    id buffer, encoder;
+    bool computes; // which kind of encoder it is
+    int command_count;
+    uint64_t bytes; // of the buffers that those use
+} encoding;
+
 // All queues of a device are one of Metal's, which overlaps work that shares no buffer.
 typedef struct metal_device {
     id device, queue;
-    id spare; // a buffer for a tensor that has none
+    NSUInteger language; // the version of MSL
+    id spare;            // a buffer for a tensor that has none
     metal_function *copy_bytes, *fill_bytes;
     device_facts facts;
 
-    pthread_mutex_t lock;
+    pthread_mutex_t lock;     // over the rest
+    pthread_cond_t held_back; // a command buffer has been left open
+    bool has_committer;       // the thread that waits for that
+    bool queue_is_shared;     // with the user, so nothing may be held back
+    encoding open;            // its buffer is nil if there is none
     struct gap *oldest, *newest;
     char fault[256]; // the first, after which no result can be trusted
 } metal_device;
@@ -84,11 +98,14 @@ void metal_close_module(void *module);
 tp_status build_functions(metal_device *d, const char *source, const char *const *names, int count,
                           metal_function **functions);
 
-// Puts commands in a command buffer. After a failure, that is not to be committed.
-tp_status encode_commands(const metal_device *d, id buffer, const command *commands, int count);
+tp_status check_commands(const metal_device *d, const command *commands, int count);
+// Adds commands that have been checked. After a failure the command buffer is still sound.
+tp_status encode_commands(encoding *e, const command *commands, int count);
+void end_encoder(encoding *e);
 
 tp_status open_gaps(metal_device *d);
 tp_status run_commands(metal_device *d, const command *commands, int count);
+void *metal_share_queue(void *device);
 tp_status metal_mark(void *device, void *queue, bool timed, void **fence);
 tp_status metal_wait(void *device, void *fence);
 tp_status metal_poll(void *device, void *fence, bool *done);
