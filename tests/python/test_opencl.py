@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 import tinplate as tp
-from support import assert_same, f32, i32
+from support import assert_same, f32, i32, output
 
 SOURCE = """
 typedef struct { char tag; float4 shift; } Params;
@@ -145,3 +145,16 @@ def test_element_types_are_checked(opencl):
     for at, name in enumerate("pn"):
         with pytest.raises(TypeError, match=f"`{name}` takes .* elements"):
             kernel.launch(*right[:at], right[-1], *right[at + 1 :], threads=1)
+
+
+def test_apples_clock_is_converted(opencl, fresh, tmp_path):
+    """A tick is made to last a second, so the device's time must exceed the host's."""
+    source = "int mach_timebase_info(unsigned *n) { n[0] = 4e9; n[1] = 4; return 0; }"
+    output("cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "clock.so", input=source)
+    script = f"""
+import ctypes, time
+ctypes.CDLL({str(tmp_path / "clock.so")!r}, ctypes.RTLD_GLOBAL)
+queue, start = tp.Queue({opencl!r}), time.perf_counter()
+first = queue.mark(); first.wait(); time.sleep(0.01)
+print(first.seconds(queue.mark()) > 1000 * (time.perf_counter() - start))"""
+    assert fresh(script) == "True"

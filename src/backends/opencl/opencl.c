@@ -4,6 +4,7 @@
 // and is only ever the host's side of a read or a write, which drivers then run at full speed.
 #include "backends/opencl/opencl.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -231,13 +232,25 @@ static tp_status wait_for(void *device, void *fence) {
     return opencl_check(status, "finish its work");
 }
 
+// OpenCL counts nanoseconds, but Apple's counts the ticks of the system's clock, which last 125/3
+// ns on its own chips. Only macOS has the function that tells.
+static double seconds_a_tick(void) {
+    struct {
+        uint32_t numerator, denominator;
+    } nanoseconds = {1, 1};
+    int (*read_timebase)(void *);
+    if (library_bind(RTLD_DEFAULT, "mach_timebase_info", &read_timebase))
+        read_timebase(&nanoseconds);
+    return 1e-9 * nanoseconds.numerator / nanoseconds.denominator;
+}
+
 static tp_status elapsed(UNUSED void *device, void *first, void *last, double *seconds) {
     uint64_t start = 0, end = 0;
     int status =
         cl.clGetEventProfilingInfo(first, CL_PROFILING_COMMAND_END, sizeof start, &start, NULL);
     if (!status)
         status = cl.clGetEventProfilingInfo(last, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
-    *seconds = 1e-9 * (double)(int64_t)(end - start);
+    *seconds = seconds_a_tick() * (double)(int64_t)(end - start);
     return opencl_check(status, "read its clock");
 }
 

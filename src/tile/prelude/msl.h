@@ -1,7 +1,7 @@
 // MSL's own helpers. The back end turns fast-math off.
 #include <metal_stdlib>
 
-#pragma clang fp contract(off)
+#pragma STDC FP_CONTRACT OFF
 #pragma clang diagnostic ignored "-Wunused-function"
 #pragma clang diagnostic ignored "-Wunused-variable"
 
@@ -31,8 +31,14 @@ INLINE f16 round_f16(f32 x) { return as_type<f16>((half)x); }
 INLINE f32 pick_f32(b8 c, f32 a, f32 b) { return c ? a : b; }
 
 // The value of x in the lane whose number differs from this one's by the bits of `mask`.
-template <class T> INLINE T SHUFFLE(T x, u16 mask) { return metal::simd_shuffle_xor(x, mask); }
-INLINE u64 SHUFFLE(u64 x, u16 mask) { return as_type<u64>(SHUFFLE(as_type<uint2>(x), mask)); }
+// Apple's specification promises this shuffle only for its own integer types of up to 32 bits.
+template <class T> INLINE T SHUFFLE(T x, u16 mask) {
+    return (T)metal::simd_shuffle_xor((u32)x, mask);
+}
+INLINE f32 SHUFFLE(f32 x, u16 mask) { return as_type<f32>(SHUFFLE(as_type<u32>(x), mask)); }
+INLINE u64 SHUFFLE(u64 x, u16 mask) {
+    return as_type<u64>(metal::simd_shuffle_xor(as_type<uint2>(x), mask));
+}
 INLINE i64 SHUFFLE(i64 x, u16 mask) { return (i64)SHUFFLE((u64)x, mask); }
 
 #define RELAXED metal::memory_order_relaxed

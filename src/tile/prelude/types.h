@@ -11,7 +11,9 @@ typedef unsigned short f16;
 typedef unsigned short bf16;
 typedef float f32;
 
-#if defined(__OPENCL_VERSION__) || defined(__METAL_VERSION__)
+// Only a driver defines __OPENCL_VERSION__, and the oldest have no __OPENCL_C_VERSION__.
+#if defined(__OPENCL_C_VERSION__) || defined(__OPENCL_VERSION__) || defined(__METAL_VERSION__)
+#define IS_OPENCL_OR_MSL
 typedef long i64;
 typedef unsigned long u64;
 #else
@@ -22,7 +24,7 @@ typedef unsigned long long u64;
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
-#if defined(cl_khr_fp64) || !(defined(__OPENCL_VERSION__) || defined(__METAL_VERSION__))
+#if defined(cl_khr_fp64) || !defined(IS_OPENCL_OR_MSL)
 #define HAS_F64
 typedef double f64;
 #endif
