@@ -28,6 +28,7 @@ EXPRESSIONS = """
 d + x, x - d, d.T @ d, da.einsum("ij,kj", d, d), da.where(d > 0, d, x), d.astype(int)
 d.mean(0), d.std(), d.max(1), d.argmax(), d.argmin(0), d.cumsum(0), da.percentile(d[0], [30])
 d[[5, 1], ::-1], d[d > 0], d.rechunk((2, 8)), d.reshape(-1), da.pad(d, 1), da.topk(d, 2)
+da.histogram(d, 4, (0, 4))[0], da.gradient(d, axis=1), da.select([d > 0], [d]), d[2, 3] + d
 d.map_overlap(lambda v: v + np.roll(v, 1, 0), depth=1, boundary="reflect"), da.ones_like(d)
 """.strip().splitlines()
 
@@ -76,6 +77,24 @@ def test_a_chunk_holds_what_its_size_says_and_gives_it_back():
     assert used.bytes_cached <= 4096 - 64 * 8192
     assert sizeof(tp.broadcast_to(tp.ones(8, tp.float32), (9, 64, 8))) == 32
     assert sizeof(tp.broadcast_to(tp.ones(8, tp.float32), (0, 8))) == 0
+
+
+def test_a_small_slice_does_not_keep_its_chunk(device):
+    chunks = da.ones((500, 500), dtype=f32).map_blocks(tp.asarray, device=device)
+    with Counting() as used:
+        rows, element = dask.persist(chunks[:2], chunks[2, 3], scheduler="sync")
+        tp.synchronize(device)
+    assert used.bytes_live < 10_000
+    assert (rows.compute().shape, float(element.compute())) == ((2, 500), 1)
+
+
+def test_flags_are_numpys():
+    def views(xp):
+        x = xp.ones((3, 4))
+        return x, x.T, x[:1], x[:, :1], x[:0, ::2], x[::-1], xp.broadcast_to(x, (2, 3, 4)), x.sum()
+
+    for ours, theirs in zip(views(tp), views(np), strict=True):
+        assert [ours.flags[key] for key in "CFOW"] == [theirs.flags[key] for key in "CFOW"]
 
 
 def test_importing_dask_does_not_import_us(fresh):
@@ -137,3 +156,27 @@ def test_xarray(rng, monkeypatch):
 
     host = sample(rng, (9, 4), f64)
     assert_same(job(tp.asarray(host, device="cpu")), job(host), rtol=1e-12)
+
+
+def test_xarray_indexes_as_it_does_numpys_arrays():
+    xr = pytest.importorskip("xarray")
+    points = {"a": xr.DataArray([0, 2], dims="point"), "c": xr.DataArray([3, 1], dims="point")}
+
+    def job(data):
+        d = xr.DataArray(data, dims=("a", "b", "c"))
+        d[[0, 2], [1, 0]] = -1
+        d[1, :, [3, 0]] = np.array([[-2.0, -3], [-4, -5]])
+        d[points] = d[points] * 10
+        element = d[2, 1, 2]
+        element[...] = -6
+        return d.data
+
+    host = np.arange(24.0).reshape(3, 2, 4)
+    assert_same(job(tp.asarray(host, device="cpu")), job(host))
+
+
+def test_a_write_to_xarrays_values_is_refused(fresh):
+    pytest.importorskip("xarray")
+    script = """import xarray as xr
+print([xr.DataArray(x).values.flags.writeable for x in (tp.ones(2, device="cpu"), np.ones(2))])"""
+    assert fresh(script) == "[False, True]"

@@ -1,0 +1,63 @@
+"""Keeps xarray from losing writes to our arrays, or making them in the wrong place.
+
+For an array that follows the Array API, xarray assigns by pairing lists that it means to cross, and
+`values` is a copy that takes writes in vain. It has no hooks for these, so its methods are wrapped.
+Neither package imports the other: that is done when xarray looks for an array's protocols.
+"""
+
+from __future__ import annotations
+
+import sys
+from functools import cache
+from typing import Any
+
+from ._array import Array
+
+
+def _index_like_numpy(indexing: Any, name: str) -> None:
+    usual = getattr(indexing.ArrayApiIndexingAdapter, name)
+
+    def method(self: Any, *args: Any) -> Any:
+        if isinstance(self.array, Array):
+            return getattr(indexing.NdArrayLikeIndexingAdapter(self.array), name)(*args)
+        return usual(self, *args)
+
+    setattr(indexing.ArrayApiIndexingAdapter, name, method)
+
+
+def _protect_values(variable: Any) -> None:
+    usual = variable.values
+
+    def values(self: Any) -> Any:
+        host = usual.fget(self)
+        if isinstance(self._data, Array):
+            host.flags.writeable = False
+        return host
+
+    variable.values = property(values, usual.fset, doc=usual.__doc__)
+
+
+@cache
+def _adapt(xarray: Any) -> None:
+    indexing = sys.modules.get("xarray.core.indexing")
+    for name in ("__getitem__", "_oindex_set", "_vindex_get", "_vindex_set"):
+        if hasattr(getattr(indexing, "ArrayApiIndexingAdapter", None), name):
+            _index_like_numpy(indexing, name)
+    _protect_values(xarray.Variable)
+
+
+class _Watched:
+    """A method that adapts xarray, if that has been imported, when it is looked up."""
+
+    def __init__(self, method: Any) -> None:
+        self._method = method
+
+    def __get__(self, x: Array | None, owner: type) -> Any:
+        xarray = sys.modules.get("xarray")
+        if xarray and hasattr(xarray, "Variable"):
+            _adapt(xarray)
+        return self._method.__get__(x, owner)
+
+
+for _protocol in ("__array_function__", "__array_namespace__"):
+    setattr(Array, _protocol, _Watched(getattr(Array, _protocol)))
