@@ -71,7 +71,7 @@ TP_API bool tp_interrupt_is_idle(void);
 
 typedef enum tp_dtype {
     TP_NO_DTYPE, // where a type is optional: the default
-    TP_BOOL,     // one byte, 0 or 1
+    TP_BOOL,     // one byte; any but 0 is true, and results are 0 or 1
     TP_I8,
     TP_I16,
     TP_I32,

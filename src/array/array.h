@@ -49,12 +49,18 @@ typedef struct operand {
     struct operand *next, **link; // among the storage's readers
 } operand;
 
-// All but the first three members need the device's graph lock.
+// Storage in order of age, chained through `older` and `newer`.
+typedef struct storage_list {
+    storage *oldest, *newest;
+} storage_list;
+
+// It lives while it has a holder or a reader. All but the first three members need the device's
+// graph lock.
 struct storage {
     tp_device *device;
     tp_dtype dtype;
     atomic_bool exposed; // its buffer can change unseen, so whatever reads it runs at once
-    long references;
+    long holders;        // arrays that view it, and code that is at work on it
     tp_buffer *buffer;
     doubts doubts; // about its buffer
     operand *readers;
@@ -68,9 +74,12 @@ struct storage {
     int64_t *shape;
     int weight;             // at least the number of pending nodes and buffers behind it
     size_t held;            // at least the bytes of those buffers
-    uint64_t visit;         // the latest walk to reach it
+    uint64_t visit;         // the latest walk to reach it from its readers
+    uint64_t reached;       // and from its operands
     uint64_t fused;         // the evaluation that has computed it in passing, or 0
-    storage *older, *newer; // among the device's pending nodes
+    uint64_t born;          // by the graph's clock
+    storage_list *list;     // the device's pending nodes, its orphans, or NULL
+    storage *older, *newer; // in that list
 };
 
 static inline tp_dtype dtype_of(const tp_array *x) {
@@ -93,6 +102,9 @@ static inline int64_t product(int count, const int64_t *sizes) {
 static inline int64_t node_size(const storage *node) { return product(node->kept, node->shape); }
 static inline size_t bytes_in(tp_dtype dtype, int rank, const int64_t *shape) {
     return (size_t)(product(rank, shape) * dtype_bytes(dtype));
+}
+static inline size_t node_bytes(const storage *node) {
+    return bytes_in(node->dtype, node->kept, node->shape);
 }
 // Makes `view` a row-major view of the whole of some storage.
 void view_whole(tp_array *view, storage *s, int rank, const int64_t *shape);
@@ -125,6 +137,11 @@ static inline tp_array *itself(tp_array *x) { return x ? scope_adopt(retain(x)) 
 tp_status make_sure(tp_array *x);
 // Does that, and treats x's memory from then on as able to change unseen.
 tp_status expose(tp_array *x);
+
+// ---- reclaim.c ----
+
+// A buffer for an array. Pending work that would free memory runs first.
+tp_buffer *array_buffer_new(tp_device *device, size_t size);
 
 // ---- write.c ----
 

@@ -57,8 +57,7 @@ tp_array *tp_complex(double real, double imaginary) {
 
 tp_array *tp_empty(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape) {
     if (!device || check_shape(dtype = or_float(device, dtype), rank, shape)) return failure_null();
-    return array_over(tp_buffer_new(device, bytes_in(dtype, rank, shape), TP_MEMORY_DEVICE), dtype,
-                      rank, shape);
+    return array_over(array_buffer_new(device, bytes_in(dtype, rank, shape)), dtype, rank, shape);
 }
 
 tp_array *tp_zeros(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape) {
@@ -96,7 +95,7 @@ tp_array *tp_from_host(tp_device *device, tp_dtype dtype, int rank, const int64_
     if (!device || check_shape(dtype, rank, shape)) return failure_null();
     size_t bytes = bytes_in(dtype, rank, shape);
     if (bytes && !data) return FAIL_NULL(TP_ERROR_VALUE, "the host pointer is NULL");
-    tp_buffer *buffer = tp_buffer_new(device, bytes, TP_MEMORY_DEVICE);
+    tp_buffer *buffer = array_buffer_new(device, bytes);
     if (buffer && !upload(buffer, 0, data, bytes)) return array_over(buffer, dtype, rank, shape);
     tp_release(buffer);
     return NULL;
@@ -146,7 +145,7 @@ tp_array *tp_to_device(tp_array *x, tp_device *device) {
     if (!x || !device) return failure_null();
     if (device == device_of(x)) return tp_copy(x);
     size_t bytes = bytes_in(dtype_of(x), x->rank, x->shape);
-    tp_buffer *host = tp_buffer_new(the_cpu(), bytes, TP_MEMORY_DEVICE);
+    tp_buffer *host = array_buffer_new(the_cpu(), bytes);
     tp_array *result = NULL;
     if (host && !tp_to_host(x, host->memory.host, bytes))
         result = is_cpu(device)

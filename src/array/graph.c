@@ -37,11 +37,12 @@ tp_status graph_enter(guard *g, tp_device *device, int count, tp_array *const *a
     graph *own = graph_of(device);
     pthread_mutex_lock(&own->lock);
     mark_busy(true);
-    own->evaluation++;
+    own->evaluation = ++own->clock;
     return TP_OK;
 }
 
 tp_status graph_leave(guard *g, tp_status status) {
+    if (!status && graphs[g->device->index].has_grown) reclaim(g->device, 0);
     mark_busy(false);
     pthread_mutex_unlock(&graphs[g->device->index].lock);
     if (g->count) give_up_buffers(g->device, g->claimed, g->count);
@@ -58,34 +59,72 @@ storage *storage_over(tp_buffer *buffer, tp_dtype dtype) {
     }
     *s = (storage){.device = buffer->device,
                    .dtype = dtype,
-                   .references = 1,
+                   .holders = 1,
                    .buffer = buffer,
                    .weight = 1,
                    .held = buffer->size};
     return s;
 }
 
-// Returns the storage that the operand held, if that was its last reference.
+static void leave_list(storage *s) {
+    graph *g = &graphs[s->device->index];
+    if (s->list == &g->orphans) {
+        g->orphan_count--;
+        g->orphan_bytes -= s->buffer->size;
+    }
+    if (s->newer)
+        s->newer->older = s->older;
+    else
+        s->list->newest = s->older;
+    if (s->older)
+        s->older->newer = s->newer;
+    else
+        s->list->oldest = s->newer;
+}
+
+static void join_list(storage *s) {
+    graph *g = &graphs[s->device->index];
+    if (s->list == &g->orphans) {
+        g->orphan_count++;
+        g->orphan_bytes += s->buffer->size;
+    }
+    s->newer = NULL;
+    s->older = s->list->newest;
+    if (s->older)
+        s->older->newer = s;
+    else
+        s->list->oldest = s;
+    s->list->newest = s;
+}
+
+void move_to_list(storage *s, storage_list *list) {
+    if (s->list) leave_list(s);
+    s->list = list;
+    if (list) join_list(s);
+}
+
+static void attach(operand *o, storage *s) {
+    o->storage = s;
+    o->link = &s->readers;
+    o->next = s->readers;
+    if (o->next) o->next->link = &o->next;
+    s->readers = o;
+}
+
+// Returns the storage that the operand read, if nothing else keeps that alive.
 static storage *detach(operand *o) {
     storage *s = o->storage;
     if (!s) return NULL;
     *o->link = o->next;
     if (o->next) o->next->link = o->link;
     o->storage = NULL;
-    return --s->references ? NULL : s;
-}
-
-static void leave_pending(storage *node) {
-    if (node->kind == NODE_STORED) return;
-    *(node->newer ? &node->newer->older : &graphs[node->device->index].newest) = node->older;
-    if (node->older) node->older->newer = node->newer;
-    node->kind = NODE_STORED;
+    return s->holders || s->readers ? NULL : s;
 }
 
 // The storage that is waiting to be freed is chained through `older`.
 static void bury(storage *s, storage **dead) {
     if (!s) return;
-    leave_pending(s);
+    move_to_list(s, NULL);
     s->older = *dead;
     *dead = s;
 }
@@ -104,13 +143,17 @@ static void free_storage(storage *first) {
 }
 
 void release_locked(storage *s) {
-    if (s && !--s->references) free_storage(s);
+    if (!s || --s->holders) return;
+    if (!s->readers)
+        free_storage(s);
+    else if (s->buffer && s->buffer->size >= LEAST_ORPHAN)
+        move_to_list(s, &graphs[s->device->index].orphans);
 }
 
 void storage_retain(storage *s) {
     graph *g = graph_of(s->device);
     pthread_mutex_lock(&g->lock);
-    s->references++;
+    s->holders++;
     pthread_mutex_unlock(&g->lock);
 }
 
@@ -129,24 +172,29 @@ void set_operand(storage *node, int i, const tp_array *view) {
     operand *o = &node->operands[i];
     free_storage(detach(o));
     if (!view) return;
-    storage *s = o->storage = view->storage;
-    s->references++;
     o->offset = view->offset;
     broadcast_strides(view, node->rank, node->shape, o->strides);
     o->reader = node;
-    o->link = &s->readers;
-    o->next = s->readers;
-    if (o->next) o->next->link = &o->next;
-    s->readers = o;
+    attach(o, view->storage);
+}
+
+void redirect(operand *o, storage *s) {
+    free_storage(detach(o));
+    attach(o, s);
 }
 
 void mark_stored(storage *node, tp_buffer *buffer) {
-    leave_pending(node);
+    graph *g = &graphs[node->device->index];
+    move_to_list(node, NULL);
+    node->kind = NODE_STORED;
     for (int i = 0; i < node->count; i++) set_operand(node, i, NULL);
     node->count = 0;
     node->buffer = buffer;
     node->weight = 1;
     node->held = buffer->size;
+    if (buffer->size < LEAST_ORPHAN) return;
+    g->has_grown = true;
+    if (!node->holders) move_to_list(node, &g->orphans);
 }
 
 // ---- Recording ----
@@ -179,7 +227,7 @@ static storage *new_node(tp_device *device, const node_recipe *r) {
     graph *g = &graphs[device->index];
     *node = (storage){.device = device,
                       .dtype = r->dtype,
-                      .references = 1,
+                      .holders = 1,
                       .kind = r->kind,
                       .fn = r->fn,
                       .work = r->work,
@@ -188,9 +236,8 @@ static storage *new_node(tp_device *device, const node_recipe *r) {
                       .kept = r->kept,
                       .shape = (int64_t *)(node + 1),
                       .weight = 1,
-                      .older = g->newest};
-    if (g->newest) g->newest->newer = node;
-    g->newest = node;
+                      .born = ++g->clock};
+    move_to_list(node, &g->pending);
     for (int axis = 0; axis < r->rank; axis++) node->shape[axis] = r->shape[axis];
     for (int i = 0; i < COUNT(node->operands); i++) {
         node->operands[i].strides = node->shape + (size_t)(i + 1) * (size_t)r->rank;
@@ -227,22 +274,18 @@ tp_array *record_node(tp_device *device, const node_recipe *recipe) {
 
 // ---- Running ----
 
+tp_status evaluate_apart(storage *s) {
+    graph *g = &graphs[s->device->index];
+    uint64_t outer = g->evaluation;
+    g->evaluation = ++g->clock;
+    tp_status status = evaluate(s);
+    g->evaluation = outer;
+    return status;
+}
+
 tp_status evaluate_surely(storage *s) {
     TRY(evaluate(s));
     return s->doubts.count ? doubts_settle(&s->doubts) : TP_OK;
-}
-
-tp_status prepare_write(storage *s, const storage *spared) {
-    TRY(evaluate(s));
-    for (const operand *o = s->readers; o;) {
-        if (o->reader == spared) {
-            o = o->next;
-            continue;
-        }
-        TRY(evaluate(o->reader));
-        o = s->readers;
-    }
-    return TP_OK;
 }
 
 tp_status tp_eval(tp_array *x) {
@@ -281,8 +324,8 @@ tp_status tp_eval_pending(tp_device *device) {
     guard g;
     TRY(graph_enter(&g, device, 0, NULL));
     tp_status status = TP_OK;
-    for (graph *own = graph_of(device); own->newest && !status; own->evaluation++)
-        status = evaluate(own->newest);
+    for (graph *own = graph_of(device); own->pending.newest && !status;)
+        status = evaluate_apart(own->pending.newest);
     return graph_leave(&g, status);
 }
 

@@ -7,9 +7,16 @@
 // No pending node has more than this many nodes and buffers behind it, so walks stay shallow.
 enum { MAX_WEIGHT = 96 };
 
+// A smaller buffer takes little more memory than the nodes that read it, and is never an orphan.
+enum { LEAST_ORPHAN = 4096 };
+
 typedef struct graph {
     pthread_mutex_t lock;
-    storage *newest; // pending
+    storage_list pending;
+    storage_list orphans; // buffers that no array views, and that only pending nodes keep alive
+    size_t orphan_count, orphan_bytes;
+    bool has_grown;     // a large buffer has been filled since the orphans were last looked at
+    bool is_reclaiming; // they are being looked at
     uint64_t clock, evaluation;
     struct fuser *fuser;
 } graph;
@@ -57,10 +64,23 @@ void release_locked(storage *s);
 // Gives a node its buffer, and lets go of its operands.
 void mark_stored(storage *node, tp_buffer *buffer);
 
+// Makes some storage the newest in a list, or with NULL, takes it out of the one that it is in.
+void move_to_list(storage *s, storage_list *list);
+// Points an operand at the same elements of other storage.
+void redirect(operand *o, storage *s);
+
+// Runs pending nodes that take far less memory than they keep alive. `wanted` is the size of a
+// buffer that is about to be made.
+void reclaim(tp_device *device, size_t wanted);
+// After memory has run out, runs all that take less. It returns whether that freed any.
+bool reclaim_all(tp_device *device);
+
 tp_status evaluate(storage *s);
+// The same, as an evaluation of its own, which stores what an earlier one has computed in passing.
+tp_status evaluate_apart(storage *s);
 // The same, for anything but a fused kernel, which alone can pass doubts on.
 tp_status evaluate_surely(storage *s);
-// Makes storage safe to write: gives it a buffer, and evaluates its readers other than `spared`.
+// Makes storage safe to write: gives it a buffer, and leaves it no reader other than `spared`.
 tp_status prepare_write(storage *s, const storage *spared);
 // Computes one view into another of the same shape, which is ready to be written. If the source is
 // stored, the two must not overlap.

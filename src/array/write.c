@@ -42,7 +42,8 @@ tp_status store(tp_array *x, tp_array *value, bool dropped) {
     guard g;
     TRY(graph_enter(&g, device_of(x), 2, (tp_array *[]){x, from}));
     dropped = dropped && value->object.references == 1 &&
-              from->storage->references == 2; // `value` and `from`
+              from->storage->holders == 2 && // `value` and `from`
+              !from->storage->readers;
     tp_status status = prepare_write(x->storage, dropped ? from->storage : NULL);
     return graph_leave(&g, status ? status : store_into(x, from));
 }

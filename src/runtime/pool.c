@@ -26,6 +26,13 @@ size_t memory_limit_of(const tp_device *device) {
     return chosen && chosen < all ? chosen : all;
 }
 
+size_t memory_in_use(tp_device *device) {
+    pthread_mutex_lock(&device->lock);
+    size_t live = pool_of(device, TP_MEMORY_DEVICE)->live;
+    device_unlock(device);
+    return live;
+}
+
 // The host has other programs to serve, and pinned memory is taken from it for good.
 static size_t cache_cap(const tp_device *device, tp_memory kind) {
     size_t share = memory_limit_of(device) / (device->facts.info.unified_memory ? 8 : 4),

@@ -96,6 +96,8 @@ const backend *example_device(const char *name, device_facts *facts);
 
 // The most bytes that the pool may hold.
 size_t memory_limit_of(const tp_device *device);
+// The bytes of the device's own memory that buffers are using.
+size_t memory_in_use(tp_device *device);
 // Memory that the host reaches, for one side of a copy.
 tp_buffer *staging_new(tp_device *device, size_t size);
 

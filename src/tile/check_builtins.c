@@ -249,7 +249,11 @@ static value check_load(checker *c, const expr *call, UNUSED const builtin *self
     a.args[0] = call->count > 1 ? as_type(c, check_expr(c, call->args[1]), a.instr.dtype)
                                 : ir_const(c->ir, a.instr.dtype, 0);
     if (ir_bits(c->ir, a.args[0])) REJECT(c, call->args[1]->at, "the fill must be a scalar");
-    return ir_value(finish_access(c, &a), call->at);
+    int loaded = finish_access(c, &a);
+    // In memory any byte but 0 is true. In a kernel, a bool is 0 or 1.
+    if (a.instr.dtype == TP_BOOL)
+        loaded = IR_APPLY(c->ir, not_equal, loaded, ir_const(c->ir, TP_BOOL, 0));
+    return ir_value(loaded, call->at);
 }
 
 static value check_store(checker *c, const expr *call, const builtin *self) {

@@ -291,3 +291,18 @@ def test_mistakes(put):
         put([1]) + "one"
     with pytest.raises(TypeError, match="datetime"):
         put(np.zeros(1, "M8[s]"))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "~m", "m & m[::-1]", "m ^ m[::-1]", "m == m[::-1]", "m + 0", "m.sum()", "m.all()",
+        "m.cumsum()", "m.argmax()", "m.argsort(stable=True)", "m.nonzero()[0]", "xp.unique(m)",
+        "xp.arange(8, device=m.device)[m]", "m[[1, 2]] * 1", "m @ m.astype('f4')", "m[1] * 1",
+        "xp.bincount(m)", "xp.concat([m, m]) * 1",
+    ],
+)  # fmt: skip
+def test_any_byte_but_zero_is_true(put, source):
+    raw = np.uint8([0, 2, 255, 0, 1, 128, 4, 0])
+    got = eval(source, {"xp": tp, "m": put(raw.view(bool))})
+    assert got.tolist() == eval(source, {"xp": np, "m": raw != 0}).tolist()

@@ -38,3 +38,42 @@ def test_special_values_reach_only_what_follows(put):
     got = tp.cumsum(put(host))
     assert_same(got, np.cumsum(host))
     assert tp.signbit(got[:100]).all()
+
+
+@pytest.mark.parametrize("shape", [(300_000,), (20_000, 3), (3, 20_000)])
+@pytest.mark.parametrize("signs", [[1], [-1], [1, -1]], ids=["rising", "falling", "both"])
+def test_a_running_sum_moves_only_as_its_terms_do(put, rng, shape, signs):
+    x = (rng.random(shape) ** 40 * rng.choice(signs, shape) * (rng.random(shape) < 0.3)).astype(f32)
+    axis = int(np.argmax(shape))
+    np.moveaxis(x, axis, 0)[5000:15000] = 0
+    sums = tp.cumsum(put(x), axis)
+    steps = np.diff(tp.to_numpy(sums), axis=axis, prepend=f32(0))
+    assert np.all((steps == 0) | (np.sign(steps) == np.sign(x)))
+    assert_same(sums, np.cumsum(x.astype(np.float64), axis).astype(f32), 1e-5, 1e-4)
+
+
+@pytest.mark.parametrize("dtype", [f32, np.float64, np.complex64])
+@pytest.mark.parametrize("case", ["from zero", "pairs", "valley"])
+def test_products_overflow_only_where_the_true_ones_do(put, dtype, case):
+    large = float(np.finfo(dtype).max) ** 0.8
+    factors = {
+        "from zero": np.arange(9000),
+        "pairs": [large, 1 / large, -100, 0.01] * 2250,
+        "valley": [1 / large, large, large, 1 / large] * 2250,
+    }[case]
+    x = np.asarray(factors, dtype)
+    want = np.cumprod(x.astype(np.result_type(dtype, np.float64))).astype(dtype)
+    assert_same(tp.cumprod(put(x)), want, 1e-3)
+    for n in 4, 64, 200, 9000:
+        assert_same(tp.prod(put(x[:n])), want[n - 1], 1e-3)
+    assert_same(tp.prod(put(np.stack([x, x], 1)), 0), want[[-1, -1]], 1e-3)
+
+
+def test_products_that_do_overflow(put):
+    rows = [[1e30, 1e30, 2], [-1e30, 1e30, 2], [1e-30, 1e-30, 2], [np.inf, 0, 2], [np.inf, 2, -1]]
+    assert_same(tp.prod(put(rows, f32), 1), f32([np.inf, -np.inf, 0, np.nan, -np.inf]))
+
+
+def test_a_product_of_subnormal_factors():
+    x = f32([2.0**-140, 2.0**127, 2.0**13] * 100 + [2.0**-149])
+    assert tp.prod(tp.asarray(x, device="cpu")).item() == 2.0**-149

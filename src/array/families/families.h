@@ -76,6 +76,18 @@ tp_array *count_of(const reducing *r, tp_dtype dtype, bool keepdims);
 tp_array *reduced_last(const reducing *r, tp_array *x);
 tp_array *finish_reducing(const reducing *r, tp_array *result);
 
+// The product along the last axis, as a tree whose branches may overflow.
+tp_array *plain_product(tp_array *rows);
+
+// ---- scan.c, exponents.c ----
+
+// Running products in x's own type, as a tree whose branches may overflow.
+tp_array *plain_running_product(tp_array *x, int axis);
+
+// These overflow only where the true result does. They take f32, f64 and complex numbers.
+tp_array *careful_product(tp_array *rows); // along the last axis
+tp_array *careful_running_product(tp_array *x, int axis);
+
 // ---- index.c, scatter.c, search.c ----
 
 // As tp_take_along_axis, for i64 positions that are known to be within the axis.

@@ -105,7 +105,7 @@ tp_dtype sum_dtype(tp_dtype dtype, tp_dtype asked) {
 
 // Complex products fold in halves.
 static tp_array *multiply_out(tp_array *rows) {
-    if (rows && !rows->shape[rows->rank - 1])
+    if (!rows->shape[rows->rank - 1])
         return tp_ones(device_of(rows), dtype_of(rows), rows->rank - 1, rows->shape);
     for (int64_t n; rows && (n = rows->shape[rows->rank - 1]) > 1;) {
         tp_array *parts[] = {
@@ -116,10 +116,19 @@ static tp_array *multiply_out(tp_array *rows) {
     return tp_copy(tp_select(rows, -1, 0));
 }
 
+tp_array *plain_product(tp_array *rows) {
+    if (!rows) return NULL;
+    if (rows->paired) return multiply_out(rows);
+    reducing r = {.axes = 1u << (rows->rank - 1), .length = rows->shape[rows->rank - 1]};
+    return record(&r, (reduction){NODE_REDUCE, FN_multiply, dtype_of(rows), dtype_of(rows)}, rows);
+}
+
 static tp_array *accumulate(const reducing *r, function fn, tp_array *x, tp_dtype dtype) {
     if (!x) return NULL;
-    if (is_complex(dtype) && fn == FN_multiply)
-        return multiply_out(reduced_last(r, as_dtype(x, dtype)));
+    if (is_inexact(dtype) && fn == FN_multiply) {
+        tp_array *rows = reduced_last(r, as_dtype(as_dtype(x, dtype), dtype_wide(dtype)));
+        return as_dtype(careful_product(rows), dtype);
+    }
     if (is_complex(dtype))
         return as_complex(accumulate(r, fn, as_reals(as_dtype(x, dtype)), real_of_dtype(dtype)));
     reduction how = {NODE_REDUCE, fn, dtype_wide(dtype), dtype};

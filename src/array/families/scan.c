@@ -10,6 +10,11 @@ enum { TILE_BITS = 12, LEAST_RUN_BITS = 4 };
 
 static tp_array *scan_middle(function fn, tp_array *x, tp_dtype dtype);
 
+// A CPU takes one factor after another, as NumPy does, sooner than it keeps a tree in range.
+static bool multiplies_in_order(function fn, const tp_array *x, tp_dtype dtype) {
+    return fn == FN_multiply && is_float(dtype) && is_cpu(device_of(x));
+}
+
 static tp_array *totals_before(function fn, tp_array *x, int64_t length, tp_dtype dtype,
                                tp_dtype work) {
     int64_t runs = (x->shape[1] - 1) / length;
@@ -31,12 +36,13 @@ static tp_array *scan_middle(function fn, tp_array *x, tp_dtype dtype) {
     bool lone = outer == 1 && !is_cpu(device_of(x));
     int64_t bn = lone ? left - bi : min64(ceil_log2((uint64_t)n), left - bi);
     int64_t bo = min64(ceil_log2((uint64_t)outer), left - bi - bn);
-    bool loops =
-        n > 1 << bn && n <= MOST_TRIPS << bn && (outer >> bo) * (inner >> bi) >= MANY_PROGRAMS;
+    bool has_many = n <= MOST_TRIPS << bn && (outer >> bo) * (inner >> bi) >= MANY_PROGRAMS;
+    bool loops = n > 1 << bn && (has_many || multiplies_in_order(fn, x, dtype));
     int64_t length = loops ? n : 1 << bn;
     return RESULT_OF(scan, TENSOR(x), TENSOR(totals_before(fn, x, length, dtype, work)),
                      NAMED(length, length), tp_arg_dtype("U", dtype),
-                     NAMED(MULTIPLIES, fn == FN_multiply), NAMED(LOOPS, loops), NAMED(BO, 1 << bo),
+                     NAMED(MULTIPLIES, fn == FN_multiply), NAMED(LOOPS, loops),
+                     NAMED(MEETS_NEXT, fn == FN_add && is_float(work) && length < n), NAMED(BO, 1 << bo),
                      NAMED(BN, 1 << bn), NAMED(BI, 1 << bi));
 }
 
@@ -58,6 +64,22 @@ static tp_array *complex_products(tp_array *x, int axis) {
     return x;
 }
 
+tp_array *plain_running_product(tp_array *x, int axis) {
+    if (!x) return NULL;
+    if (x->paired) return complex_products(tp_copy(x), axis);
+    return scan_real(FN_multiply, x, axis, dtype_of(x));
+}
+
+static tp_array *scan_as(function fn, tp_array *x, int axis, tp_dtype dtype) {
+    if (!x->size) return tp_astype(x, dtype);
+    if (fn == FN_multiply && is_inexact(dtype) && !multiplies_in_order(fn, x, dtype)) {
+        tp_array *wide = as_dtype(as_dtype(x, dtype), dtype_wide(dtype));
+        return as_dtype(careful_running_product(wide, axis), dtype);
+    }
+    if (x->paired) return as_complex(scan_real(fn, as_reals(x), axis, real_of_dtype(dtype)));
+    return scan_real(fn, x, axis, dtype);
+}
+
 static tp_array *scan(const char *name, function fn, tp_array *x, int axis,
                       const tp_scan_options *options) {
     if (!x || normalise_axis(name, &axis, x->rank)) return failure_null();
@@ -65,11 +87,7 @@ static tp_array *scan(const char *name, function fn, tp_array *x, int axis,
     if (check_shape(dtype, x->rank, x->shape)) return NULL;
     if (x->paired || is_complex(dtype)) x = as_dtype(x, dtype);
     if (!x) return NULL;
-    tp_array *y = !x->size     ? tp_astype(x, dtype)
-                  : !x->paired ? scan_real(fn, x, axis, dtype)
-                  : fn == FN_add
-                      ? as_complex(scan_real(fn, as_reals(x), axis, real_of_dtype(dtype)))
-                      : complex_products(tp_copy(x), axis);
+    tp_array *y = scan_as(fn, x, axis, dtype);
     if (!options || !options->include_initial) return y;
     int64_t before[TP_MAX_RANK] = {0}, after[TP_MAX_RANK] = {0};
     before[axis] = 1;

@@ -271,14 +271,22 @@ static bool is_better_stored(const plan *p, const storage *node, const affine *a
            product(p->rank, p->extents) >= LARGE_DOMAIN;
 }
 
+// Once is cheaper than storing it. A node that is wanted again is likely to be wanted often. If no
+// array views it, it is still not stored if it is far larger than what it reads, or if its one
+// reader is being stored for the same reason.
+static bool is_wanted_again(const plan *p, const storage *node) {
+    if (!node->fused || node->fused == p->evaluation || (p->root_is_new && node == p->root))
+        return false;
+    if (node->holders) return true;
+    if (!node->readers->next && node->readers->reader->fused) return false;
+    return node_bytes(node) / MANY_REPEATS <= node->held;
+}
+
 static int visit_node(plan *p, storage *node, const affine *at) {
     if (node->kind == NODE_CONSTANT) return add_scalar(p, node->dtype, node->operands[0].bits);
     if (node->kind == NODE_INDEX)
         return cast(p, add_leaf_step(p, STEP_INDEX, TP_I64, node, at), node->dtype);
-    // Once is cheaper than storing it. A node that is wanted again is likely to be wanted often.
-    if (node->fused && node->fused != p->evaluation && !(p->root_is_new && node == p->root))
-        return block_on(p, node);
-    if (is_better_stored(p, node, at)) return block_on(p, node);
+    if (is_wanted_again(p, node) || is_better_stored(p, node, at)) return block_on(p, node);
     if (node->kind >= NODE_REDUCE && !admit_reduction(p, node, at)) return block_on(p, node);
     if (node->kind == NODE_GATHER) return visit_gather(p, node, at);
     int choice = settled_choice(p, node, at);
@@ -315,7 +323,7 @@ static bool stands_in(const plan *p, const storage *node, const affine *at) {
     const storage *blocker = p->blocker;
     if (p->is_full || !blocker || blocker == node || blocker == p->root || node == p->root)
         return false;
-    bool follows = blocker->references == 1 && blocker->readers->reader == node &&
+    bool follows = !blocker->holders && !blocker->readers->next && blocker->readers->reader == node &&
                    node->kind < NODE_REDUCE && node_size(node) == node_size(blocker);
     return (follows || is_much_repeated(p, node, at)) &&
            (blocker->kind < NODE_REDUCE || needs_no_split(p, blocker, node_size(blocker)));

@@ -192,14 +192,26 @@ static fuser *fuser_of(const tp_device *device) {
     return g->fuser;
 }
 
+// After each kernel it starts again from s, which may now be able to take in what is left.
+static tp_status run_kernels(fuser *f, storage *s) {
+    for (storage *next = s, *blocker; !s->buffer; next = blocker ? blocker : s) {
+        TRY(advance(f, next, &blocker));
+        // Nodes that are stored for other readers would pile up, as the steps of a loop do.
+        if (next != s && next->buffer && next->fused && next->readers && next->readers->next)
+            reclaim(s->device, 0);
+    }
+    return TP_OK;
+}
+
 tp_status evaluate(storage *s) {
     if (s->buffer) return TP_OK;
     fuser *f = fuser_of(s->device);
     if (!f) return failure();
-    // After each kernel it starts again from s, which may now be able to take in what is left.
-    for (storage *next = s, *blocker; !s->buffer; next = blocker ? blocker : s)
-        TRY(advance(f, next, &blocker));
-    return TP_OK;
+    s->holders++; // since reclaiming may run all of its readers
+    tp_status status = run_kernels(f, s);
+    while (status == TP_ERROR_MEMORY && reclaim_all(s->device)) status = run_kernels(f, s);
+    release_locked(s);
+    return status;
 }
 
 static bool is_in_doubt(const plan *p) {
