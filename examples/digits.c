@@ -28,8 +28,8 @@ static void require(bool worked) {
 }
 
 static double number(tp_array *x) {
-    float value;
-    require(tp_to_host(tp_astype(x, TP_F32), &value, sizeof value) == TP_OK);
+    double value;
+    require(tp_item_float(x, &value) == TP_OK);
     return value;
 }
 

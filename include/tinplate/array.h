@@ -23,6 +23,7 @@ typedef struct tp_scope {
 
 // Closing a scope releases the arrays that this thread has made since opening it, and closes any
 // scope inside it. Use tp_retain to keep one of them; you then own that reference.
+// tp_release of an array that only a scope owns takes it out of the scope, and releases it early.
 TP_API tp_scope tp_scope_open(void);
 TP_API void tp_scope_close(tp_scope scope);
 

@@ -50,7 +50,7 @@ typedef struct tp_reduce_options {
     tp_dtype dtype;    // sums, products, means and variances cast to this type first
     double correction; // tp_var and tp_std divide by the number of elements less this
     bool skip_nan;     // leave out NaNs, as NumPy's nansum and its kin do
-    tp_array *where;   // if not NULL, leave out the elements where it is false
+    tp_array *where;   // tp_given(mask), to leave out the elements where the mask is false
     uint64_t reserved[4];
 } tp_reduce_options;
 

@@ -5,6 +5,7 @@
 // with the error that is already there, so a chain of calls needs one check at its end.
 //
 // Options are structs in which zero means the default, and a NULL pointer means all defaults.
+// A NULL handle in one is thus the default too, so write a handle there as tp_given(handle).
 // Leave their `reserved` members zero: later releases take new options from that space.
 //
 // Every function may be called from any thread. The library never prints, exits or aborts.
@@ -55,6 +56,10 @@ TP_API tp_status tp_last_status(void);
 // needs. tp_retain adds a reference and returns its argument. Both accept NULL.
 TP_API void *tp_retain(void *handle);
 TP_API void tp_release(void *handle);
+
+// A handle for an options struct, and nowhere else: `.where = tp_given(tp_less(x, y))`. If the
+// handle is NULL, the call that takes the options fails with the error that is already there.
+TP_API void *tp_given(void *handle);
 
 // Text that the library has made. Its characters end in a NUL, and last as long as the handle.
 typedef struct tp_text tp_text;

@@ -1,46 +1,8 @@
-// Array handles, and the scopes that own them.
+// Array handles.
 #include "array/graph.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-enum { NEAR_SLOTS = 32 };
-
-// The arrays of this thread's open scopes. The first few need no allocation.
-static _Thread_local struct {
-    tp_array *near[NEAR_SLOTS], **far;
-    size_t depth, count, far_capacity;
-} scopes;
-
-static tp_array **slot(size_t i) {
-    return i < NEAR_SLOTS ? &scopes.near[i] : &scopes.far[i - NEAR_SLOTS];
-}
-
-tp_scope tp_scope_open(void) { return (tp_scope){++scopes.depth, scopes.count}; }
-
-void tp_scope_close(tp_scope scope) {
-    if (!scope.depth || scope.depth > scopes.depth) return;
-    while (scopes.count > scope.held) tp_release(*slot(--scopes.count));
-    scopes.depth = scope.depth - 1;
-    if (scopes.depth || !scopes.far) return;
-    free(scopes.far);
-    scopes.far = NULL;
-    scopes.far_capacity = 0;
-}
-
-tp_array *scope_adopt(tp_array *x) {
-    if (!x || !scopes.depth) return x;
-    if (scopes.count == NEAR_SLOTS + scopes.far_capacity) {
-        tp_array **larger = reallocate(scopes.far, sizeof(void *) * 2 * scopes.count);
-        if (!larger) {
-            tp_release(x);
-            return NULL;
-        }
-        scopes.far = larger;
-        scopes.far_capacity = 2 * scopes.count;
-    }
-    return *slot(scopes.count++) = x;
-}
 
 tp_array *scope_return(tp_scope scope, tp_array *x) {
     tp_retain(x);

@@ -111,8 +111,6 @@ void view_whole(tp_array *view, storage *s, int rank, const int64_t *shape);
 // A handle for a view. The first takes over a reference to the storage, and the second adds one.
 tp_array *array_adopting(const tp_array *view);
 tp_array *array_sharing(const tp_array *view);
-// Gives a reference to the open scope, if there is one. If that fails, it releases the array.
-tp_array *scope_adopt(tp_array *x);
 // Closes a scope, and returns one of its arrays as a new reference.
 tp_array *scope_return(tp_scope scope, tp_array *x);
 

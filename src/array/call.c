@@ -140,7 +140,8 @@ tp_status record_call_again(tp_kernel *kernel, const tp_arg *const *by_symbol, t
 
 tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs,
                   const tp_call_options *options) {
-    if (!kernel) return failure();
+    if (!kernel || (options && (check_given(options->device) || check_given(options->commands))))
+        return failure();
     const tp_arg *by_symbol[MAX_SYMBOLS];
     tp_commands *list = options ? options->commands : NULL;
     touched t = {.device = options ? options->device : NULL};
@@ -219,6 +220,7 @@ tp_status tp_launch(tp_native_kernel *kernel, const tp_arg *args, int count,
     if (!kernel) return failure();
     if (!options)
         return FAIL(TP_ERROR_VALUE, "a launch needs options that give its threads or groups");
+    TRY(check_given(options->commands));
     const tp_arg *ordered[MAX_BINDINGS];
     TRY(order_native_arguments(kernel, args, count, ordered, &count));
     TRY(check_none_missing(kernel, ordered));

@@ -102,7 +102,8 @@ static bool has_large_reader(const storage *s, const storage *spared) {
     frontier f;
     for (const operand *o = s->readers; o; o = o->next) {
         storage *reader = o->reader;
-        if (reader != spared && cost_of(reader) > budget && !find_frontier(&f, reader, budget, NULL))
+        if (reader != spared && cost_of(reader) > budget &&
+            !find_frontier(&f, reader, budget, NULL))
             return true;
     }
     return false;

@@ -41,7 +41,7 @@ tp_status store(tp_array *x, tp_array *value, bool dropped) {
     if (!x || !from) return failure();
     guard g;
     TRY(graph_enter(&g, device_of(x), 2, (tp_array *[]){x, from}));
-    dropped = dropped && value->object.references == 1 &&
+    dropped = dropped && has_one_reference(&value->object) &&
               from->storage->holders == 2 && // `value` and `from`
               !from->storage->readers;
     tp_status status = prepare_write(x->storage, dropped ? from->storage : NULL);

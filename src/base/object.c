@@ -1,7 +1,11 @@
+// Counted handles, and the scopes that own some of them.
 #include "base/object.h"
 
 #include "base/error.h"
 #include "base/interrupt.h"
+
+#include <stdlib.h>
+#include <tinplate/array.h>
 
 void *object_new(size_t size, void (*destroy)(void *)) {
     object *self = allocate_zeroed(size);
@@ -9,12 +13,91 @@ void *object_new(size_t size, void (*destroy)(void *)) {
     return self;
 }
 
-void *tp_retain(void *handle) { return handle ? retain(handle) : NULL; }
-
-void tp_release(void *handle) {
-    object *self = handle;
-    if (!self || !drop_reference(self) || !self->destroy) return;
+static void drop(object *self, int64_t amount) {
+    if (atomic_fetch_sub_explicit(&self->references, amount, memory_order_acq_rel) != amount)
+        return;
+    if (!self->destroy) return;
     hold_interrupts(true);
     self->destroy(self);
     hold_interrupts(false);
 }
+
+void *keep(void *handle) {
+    if (handle)
+        atomic_fetch_add_explicit(&((object *)handle)->references, KEPT, memory_order_relaxed);
+    return handle;
+}
+
+void let_go(void *handle) {
+    if (handle) drop(handle, KEPT);
+}
+
+// ---- Scopes ----
+
+enum { NEAR_SLOTS = 32 };
+
+// The handles of this thread's open scopes. The first few need no allocation.
+static _Thread_local struct {
+    void *near[NEAR_SLOTS], **far;
+    size_t depth, count, far_capacity;
+} scopes;
+
+static void **slot(size_t i) {
+    return i < NEAR_SLOTS ? &scopes.near[i] : &scopes.far[i - NEAR_SLOTS];
+}
+
+tp_scope tp_scope_open(void) { return (tp_scope){++scopes.depth, scopes.count}; }
+
+void tp_scope_close(tp_scope scope) {
+    if (!scope.depth || scope.depth > scopes.depth) return;
+    while (scopes.count > scope.held) let_go(*slot(--scopes.count));
+    scopes.depth = scope.depth - 1;
+    if (scopes.depth || !scopes.far) return;
+    free(scopes.far);
+    scopes.far = NULL;
+    scopes.far_capacity = 0;
+}
+
+void *scope_adopt(void *handle) {
+    if (!handle || !scopes.depth) return handle;
+    if (scopes.count == NEAR_SLOTS + scopes.far_capacity) {
+        void **larger = reallocate(scopes.far, sizeof(void *) * 2 * scopes.count);
+        if (!larger) {
+            tp_release(handle);
+            return NULL;
+        }
+        scopes.far = larger;
+        scopes.far_capacity = 2 * scopes.count;
+    }
+    atomic_fetch_add_explicit(&((object *)handle)->references, KEPT - 1, memory_order_relaxed);
+    return *slot(scopes.count++) = handle;
+}
+
+// Another thread's scope keeps the handle until it closes.
+static void take_from_scope(void *handle) {
+    for (size_t i = scopes.count; i--;) {
+        if (*slot(i) != handle) continue;
+        *slot(i) = NULL;
+        let_go(handle);
+        return;
+    }
+}
+
+// ---- Users' references ----
+
+void *tp_retain(void *handle) { return handle ? retain(handle) : NULL; }
+
+void tp_release(void *handle) {
+    object *self = handle;
+    if (!self) return;
+    if (atomic_load_explicit(&self->references, memory_order_relaxed) % KEPT)
+        drop(self, 1);
+    else
+        take_from_scope(self);
+}
+
+static object failed_handle;
+
+void *tp_given(void *handle) { return handle ? handle : &failed_handle; }
+
+tp_status check_given(const void *option) { return option == &failed_handle ? failure() : TP_OK; }

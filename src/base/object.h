@@ -6,8 +6,12 @@
 
 #include <stdatomic.h>
 
+// A reference that a user may release counts 1. One that a scope or the library keeps counts KEPT,
+// so that a user who releases an array which a scope owns cannot take anyone else's.
+#define KEPT ((int64_t)1 << 32)
+
 typedef struct object {
-    atomic_long references;
+    _Atomic int64_t references;
     void (*destroy)(void *self); // NULL for a handle that lasts as long as the process
 } object;
 
@@ -21,10 +25,18 @@ static inline void *retain(void *handle) {
     return handle;
 }
 
-// Drops a reference, and says whether it was the last. The caller then destroys the object.
-static inline bool drop_reference(object *self) {
-    return atomic_fetch_sub_explicit(&self->references, 1, memory_order_acq_rel) == 1;
+static inline bool has_one_reference(const object *self) {
+    return self->references == 1 || self->references == KEPT;
 }
+
+// Add and drop the library's reference to a user's array. Both accept NULL.
+void *keep(void *handle);
+void let_go(void *handle);
+// Gives a reference to the open scope, if there is one. If that fails, it releases the handle.
+void *scope_adopt(void *handle);
+
+// Fails if a handle among some options is what tp_given makes of a failure.
+tp_status check_given(const void *option);
 
 // A zeroed object of `size` bytes, with one reference.
 void *object_new(size_t size, void (*destroy)(void *));

@@ -63,7 +63,7 @@ static inline int run_on_every_device(const struct CMUnitTest *tests, size_t cou
 
 static inline double number(tp_array *x) {
     double value = 0;
-    OK(tp_to_host(tp_astype(tp_to_device(x, tp_device_open("cpu")), TP_F64), &value, sizeof value));
+    OK(tp_item_float(x, &value));
     return value;
 }
 

@@ -2,6 +2,7 @@
 #include "array/array.h"
 #include "support.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static void scopes_nest_and_let_arrays_escape(void **state) {
@@ -16,6 +17,74 @@ static void scopes_nest_and_let_arrays_escape(void **state) {
     assert_int_equal(tp_get_stats().bytes_live - before, kept->storage->buffer->capacity);
     assert_true(number(tp_sum(kept, NULL)) == 6);
     tp_release(kept);
+}
+
+static void a_scopes_array_can_be_released_early(void **state) {
+    uint64_t before = tp_get_stats().bytes_live;
+    tp_array *x = tp_empty(*state, TP_F32, SHAPE(1000));
+    assert_ptr_equal(tp_ascontiguousarray(x), x);
+    tp_release(x);
+    assert_true(tp_get_stats().bytes_live > before);
+    tp_release(x);
+    assert_int_equal(tp_get_stats().bytes_live, before);
+
+    // What a list of commands keeps of it is not the caller's to release.
+    tp_kernel *set = tp_kernel_new("kernel k(inout y: f32[]) grid(1) { store(y[], 1); }", NULL);
+    tp_commands *list = tp_commands_new(*state);
+    tp_arg y = tp_arg_array(NULL, tp_zeros(*state, TP_F32, 0, NULL));
+    OK(tp_call(set, &y, 1, NULL, &(tp_call_options){.commands = tp_given(list)}));
+    tp_release(y.as.array);
+    OK(tp_commands_update(list, 0, NULL, 0));
+    tp_release(list);
+    tp_release(set);
+}
+
+static void a_failure_among_the_options_is_passed_on(void **state) {
+    tp_array *x = tp_ones(*state, TP_F32, SHAPE(2, 2)), *three = tp_ones(*state, TP_F32, SHAPE(3));
+    tp_reduce_options masked = {.where = tp_given(tp_less(x, three))};
+    FAILS(!tp_sum(tp_abs(x), &masked), TP_ERROR_VALUE, "do not broadcast");
+    FAILS(!tp_median(x, &masked), TP_ERROR_VALUE, "do not broadcast");
+    tp_rank_options cut = {.absolute = tp_given(tp_select(x, 0, 7))};
+    FAILS(!tp_pinv(x, &cut), TP_ERROR_INDEX, "index 7");
+    masked.where = tp_given(tp_astype(tp_eye(*state, TP_F32, 2, 2, 0), TP_BOOL));
+    assert_true(number(tp_sum(x, &masked)) == 2);
+}
+
+static void one_element_is_read_as_a_c_number(void **state) {
+    tp_array *minus = tp_full(*state, TP_I8, SHAPE(1, 1), tp_int(-3)),
+             *half = tp_full(*state, TP_F16, 0, NULL, tp_float(0.5));
+    int64_t integer;
+    uint64_t natural;
+    double real, imaginary;
+    bool truth;
+    OK(tp_item_int(minus, &integer));
+    OK(tp_item_bool(half, &truth));
+    OK(tp_item_complex(tp_complex(1, -2), &real, &imaginary));
+    assert_true(integer == -3 && truth && real == 1 && imaginary == -2 && number(half) == 0.5);
+    OK(tp_item_uint(tp_uint(UINT64_MAX), &natural));
+    assert_true(natural == UINT64_MAX);
+    FAILS(tp_item_int(tp_uint(UINT64_MAX), &integer), TP_ERROR_OVERFLOW, "i64");
+    FAILS(tp_item_uint(minus, &natural), TP_ERROR_OVERFLOW, "u64");
+    FAILS(tp_item_int(half, &integer), TP_ERROR_TYPE, "f16 cannot be read as i64");
+    FAILS(tp_item_float(tp_complex(1, 0), &real), TP_ERROR_TYPE, "c128");
+    FAILS(tp_item_float(tp_arange(*state, TP_I32, 2), &real), TP_ERROR_VALUE, "(2,)");
+}
+
+static void assert_prints(tp_array *x, const char *expected) {
+    tp_text *text = tp_array_text(x);
+    assert_non_null(text);
+    assert_string_equal(tp_text_get(text), expected);
+    tp_release(text);
+}
+
+static void arrays_become_text(void **state) {
+    float values[] = {0.1f, -1500, 1e-9f, 1e20f, INFINITY, NAN};
+    assert_prints(tp_from_host(*state, TP_F32, SHAPE(2, 3), values),
+                  "[[0.1, -1500, 1e-09],\n [1e+20, inf, nan]]");
+    assert_prints(tp_arange(*state, TP_I32, 2000), "[0, 1, 2, ..., 1997, 1998, 1999]");
+    assert_prints(tp_ones(*state, TP_BOOL, SHAPE(2, 1, 1)), "[[[true]],\n\n [[true]]]");
+    assert_prints(tp_zeros(*state, TP_U8, SHAPE(3, 0)), "[]");
+    assert_prints(tp_complex(1, -0.25), "1-0.25i");
 }
 
 static void a_chain_keeps_its_first_error(void **state) {
@@ -134,6 +203,9 @@ static void many_inputs_of_a_ragged_length(void **state) {
 }
 
 RUN_ON_EVERY_DEVICE(TEST(many_inputs_of_a_ragged_length), TEST(scopes_nest_and_let_arrays_escape),
+                    TEST(a_scopes_array_can_be_released_early),
+                    TEST(a_failure_among_the_options_is_passed_on),
+                    TEST(one_element_is_read_as_a_c_number), TEST(arrays_become_text),
                     TEST(a_chain_keeps_its_first_error), TEST(slices_clip_as_pythons_do),
                     TEST(arrays_over_a_buffer_see_it_change), TEST(overlap_is_exact),
                     TEST(host_operations_may_write_over_their_input),

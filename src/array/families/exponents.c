@@ -2,7 +2,8 @@
 //
 // A product in parallel multiplies its factors in another order than they come in, so a branch of
 // the tree can overflow where the whole does not: the odd elements of 100, 0.01, 100, 0.01... do.
-// Scaling by a power of two is exact, so factors are scaled to near 1, and the result is scaled back.
+// Scaling by a power of two is exact, so factors are scaled to near 1, and the result is scaled
+// back.
 #include "array/families/families.h"
 
 #include <math.h>

@@ -14,6 +14,7 @@ tp_status start_reducing(reducing *r, const char *name, tp_array *x,
     *r = (reducing){.name = name, .x = x, .length = 1};
     if (!x) return failure();
     if (options) r->options = *options;
+    TRY(check_given(r->options.where));
     TRY(axis_mask(name, x->rank, r->options.count, r->options.axes, &r->axes));
     if (r->options.dtype) TRY(check_shape(r->options.dtype, 0, NULL));
     for (int axis = 0; axis < x->rank; axis++)

@@ -42,8 +42,8 @@ static tp_array *scan_middle(function fn, tp_array *x, tp_dtype dtype) {
     return RESULT_OF(scan, TENSOR(x), TENSOR(totals_before(fn, x, length, dtype, work)),
                      NAMED(length, length), tp_arg_dtype("U", dtype),
                      NAMED(MULTIPLIES, fn == FN_multiply), NAMED(LOOPS, loops),
-                     NAMED(MEETS_NEXT, fn == FN_add && is_float(work) && length < n), NAMED(BO, 1 << bo),
-                     NAMED(BN, 1 << bn), NAMED(BI, 1 << bi));
+                     NAMED(MEETS_NEXT, fn == FN_add && is_float(work) && length < n),
+                     NAMED(BO, 1 << bo), NAMED(BN, 1 << bn), NAMED(BI, 1 << bi));
 }
 
 static tp_array *scan_real(function fn, tp_array *x, int axis, tp_dtype dtype) {

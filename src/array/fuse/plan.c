@@ -323,8 +323,9 @@ static bool stands_in(const plan *p, const storage *node, const affine *at) {
     const storage *blocker = p->blocker;
     if (p->is_full || !blocker || blocker == node || blocker == p->root || node == p->root)
         return false;
-    bool follows = !blocker->holders && !blocker->readers->next && blocker->readers->reader == node &&
-                   node->kind < NODE_REDUCE && node_size(node) == node_size(blocker);
+    bool follows = !blocker->holders && !blocker->readers->next &&
+                   blocker->readers->reader == node && node->kind < NODE_REDUCE &&
+                   node_size(node) == node_size(blocker);
     return (follows || is_much_repeated(p, node, at)) &&
            (blocker->kind < NODE_REDUCE || needs_no_split(p, blocker, node_size(blocker)));
 }

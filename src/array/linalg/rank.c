@@ -77,6 +77,7 @@ static tp_status analyse(analysis *r, const char *name, tp_array *x, tp_array *b
                          const tp_rank_options *options) {
     TRY(check_matrices(name, x, false));
     tp_rank_options o = options ? *options : (tp_rank_options){0};
+    if (check_given(o.relative) || check_given(o.absolute)) return failure();
     tp_dtype dtype = dtype_of(x);
     int64_t side = max64(rows_of(x), columns_of(x));
     double epsilon =
