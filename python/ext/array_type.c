@@ -52,7 +52,8 @@ static tp_array *replaced(tp_array *x, tp_array *(*function)(tp_array *)) {
 
 // Nothing else may be able to write to x's memory.
 static PyObject *wrap_scalar(tp_array *x) {
-    return wrap_as(scalar_class_for(tp_array_dtype(x)), replaced(x, tp_read_only), NULL);
+    PyTypeObject *type = scalar_class_for(tp_array_dtype(x));
+    return wrap_as(type, replaced(x, tp_read_only), NULL);
 }
 
 PyObject *wrap_array(tp_array *x) { return wrap_as(array_class, x, NULL); }

@@ -143,7 +143,7 @@ static tp_status run_partials(fuser *f, const schedule *s, storage *node) {
     // The partial results lie along memory if the reduction did.
     int64_t row_step = s->shape.inner >= s->shape.kept ? s->splits : 1,
             split_step = row_step == 1 ? rows : 1;
-    tp_status status = parts[count - 1] ? TP_OK : failure();
+    tp_status status = parts[0] && parts[count - 1] ? TP_OK : failure();
     if (!status) {
         p->output.buffer = parts[0]->buffer;
         p->output.dtype = node->work;
