@@ -26,7 +26,7 @@ endif()
 set(system_libraries m ${CMAKE_DL_LIBS} -pthread)
 
 # Preludes and kernels are files of their own, which the library carries as strings.
-file(GLOB embedded CONFIGURE_DEPENDS src/tile/prelude/* src/array/kernels/* src/backends/*/*.cuh
+file(GLOB embedded CONFIGURE_DEPENDS src/tile/prelude/* src/ops/kernels/* src/fuse/*.tile src/backends/*/*.cuh
      src/backends/*/*.wgsl src/backends/*/*.metal src/msl/stdlib/*)
 string(REPLACE ";" "|" embedded_list "${embedded}")
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -39,7 +39,8 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     src/base/*.c src/cpp/*.c src/msl/*.c src/tile/*.c src/backends/*.c src/runtime/*.c src/array/*.c)
+     src/base/*.c src/cpp/*.c src/msl/*.c src/tile/*.c src/backends/*.c src/runtime/*.c
+     src/graph/*.c src/fuse/*.c src/ops/*.c src/exchange/*.c)
 include(cmake/find_wgpu.cmake)
 if(NOT TINPLATE_WGPU_INCLUDE)
   list(FILTER sources EXCLUDE REGEX "backends/webgpu/[^/]*$")

@@ -1,5 +1,5 @@
 // The functions of exchange.h, and DLPack's capsules.
-#include "array/dlpack_api.h"
+#include "exchange/dlpack_api.h"
 #include "ext.h"
 
 static const char VERSIONED[] = "dltensor_versioned", UNVERSIONED[] = "dltensor";

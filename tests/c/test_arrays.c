@@ -1,5 +1,5 @@
 // What C alone can show about arrays: scopes, chains of errors, shared buffers and threads.
-#include "array/array.h"
+#include "graph/array.h"
 #include "support.h"
 
 #include <math.h>

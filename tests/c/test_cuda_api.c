@@ -12,8 +12,8 @@
 #endif
 
 #define CUDA_TYPES_GIVEN
-#include "array/tuned/cuda_maths.h"
 #include "backends/cuda/api.h"
+#include "ops/tuned/cuda_maths.h"
 
 static int mismatch(const char *name) { return printf("%s differs from the vendor's\n", name) > 0; }
 

@@ -7,7 +7,7 @@
 
 #if DLPACK_MAJOR_VERSION == 1
 #define DLPACK_GIVEN
-#include "array/dlpack_api.h"
+#include "exchange/dlpack_api.h"
 #include "support.h"
 
 #define SAME_MEMBER(ours, theirs, member)                               \

@@ -1,6 +1,6 @@
 // Each allocation and back-end call of some jobs fails in turn. The job must then give the right
 // answer or an error that names the cause, hold no memory, and leave its input as it was.
-#include "array/dlpack_api.h"
+#include "exchange/dlpack_api.h"
 #include "inject.h"
 #include "support.h"
 

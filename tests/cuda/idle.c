@@ -1,5 +1,5 @@
 // The functions that mock.c leaves out succeed, and do nothing.
-#include "array/tuned/cuda_maths.h"
+#include "ops/tuned/cuda_maths.h"
 
 #define IDLE(name, parameters) \
     __attribute__((weak)) int name(void) { return 0; }

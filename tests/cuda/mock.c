@@ -3,8 +3,8 @@
 //
 // Copies of it under other names stand for cuBLAS and cuFFT. It prints what each one is asked to
 // do. A function declares its parameters only as far as it uses them.
-#include "array/tuned/cuda_maths.h"
 #include "base/common.h"
+#include "ops/tuned/cuda_maths.h"
 
 #include <dlfcn.h>
 #include <elf.h>

@@ -1,0 +1,167 @@
+// Arrays to and from DLPack's tensors, with no copy.
+#include "exchange/dlpack_api.h"
+#include "ops/ops.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <tinplate/exchange.h>
+
+static int code_of(tp_dtype t) {
+    return t == TP_BOOL     ? kDLBool
+           : is_signed(t)   ? kDLInt
+           : is_unsigned(t) ? kDLUInt
+           : t == TP_BF16   ? kDLBfloat
+           : is_float(t)    ? kDLFloat
+                            : kDLComplex;
+}
+
+tp_status tp_dlpack_device(const tp_device *device, int *type, int *number) {
+    if (!device || !type || !number) return failure();
+    const backend *b = device->backend;
+    *type = b == &cpu_backend      ? kDLCPU
+            : b == &cuda_backend   ? kDLCUDA
+            : b == &opencl_backend ? kDLOpenCL
+            : b == &metal_backend  ? kDLMetal
+                                   : kDLWebGPU;
+    *number = device->facts.ordinal;
+    return TP_OK;
+}
+
+// ---- Out ----
+
+typedef struct exported {
+    dl_managed managed; // its context is the array
+    int64_t shape[TP_MAX_RANK], strides[TP_MAX_RANK];
+} exported;
+
+static void delete_export(dl_managed *self) {
+    let_go(self->manager_ctx);
+    free(self);
+}
+
+struct DLManagedTensorVersioned *tp_to_dlpack(tp_array *x, void *consumer) {
+    if (expose(x)) return NULL;
+    tp_device *device = device_of(x);
+    tp_buffer *buffer = x->storage->buffer;
+    if (device->backend != &cuda_backend ? wait_for_buffer(buffer, true)
+                                         : consumer && hand_over(buffer, consumer))
+        return NULL;
+    exported *e = allocate(sizeof *e);
+    if (!e) return NULL;
+    memcpy(e->shape, x->shape, sizeof *e->shape * (size_t)x->rank);
+    memcpy(e->strides, x->strides, sizeof *e->strides * (size_t)x->rank);
+    e->managed = (dl_managed){.version = {DLPACK_MAJOR_VERSION, 0},
+                              .manager_ctx = keep(x),
+                              .deleter = delete_export,
+                              .flags = x->read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0};
+    dl_tensor *t = &e->managed.dl_tensor;
+    int bytes = dtype_bytes(dtype_of(x));
+    *t = (dl_tensor){.data = buffer->memory.handle,
+                     .ndim = x->rank,
+                     .dtype = {(uint8_t)code_of(dtype_of(x)), (uint8_t)(8 * bytes), 1},
+                     .shape = e->shape,
+                     .strides = e->strides};
+    // Some consumers ignore the offset.
+    if (device->backend->handles_are_addresses)
+        t->data = (char *)t->data + x->offset * bytes;
+    else
+        t->byte_offset = (uint64_t)(x->offset * bytes);
+    tp_dlpack_device(device, &t->device.device_type, &t->device.device_id);
+    return (void *)e;
+}
+
+// ---- In ----
+
+static tp_device *device_for(const dl_tensor *t) {
+    char id[32];
+    int type = t->device.device_type;
+    if (type == kDLCPU || type == kDLCUDAHost) return tp_device_open("cpu");
+    if (type != kDLCUDA && type != kDLCUDAManaged)
+        return FAIL_NULL(TP_ERROR_VALUE,
+                         "DLPack: another library's tensor must be on the CPU or CUDA, not on a "
+                         "device of type %d",
+                         type);
+    snprintf(id, sizeof id, "cuda:%d", t->device.device_id);
+    return tp_device_open(id);
+}
+
+static tp_dtype dtype_for(const dl_tensor *t) {
+    for (tp_dtype dtype = TP_BOOL; dtype <= TP_C128; dtype++)
+        if (t->dtype.code == code_of(dtype) && t->dtype.bits == 8 * dtype_bytes(dtype) &&
+            t->dtype.lanes == 1)
+            return dtype;
+    set_error(TP_ERROR_TYPE, "DLPack: tinplate has no type with code %d, %d bits and %d lanes",
+              t->dtype.code, t->dtype.bits, t->dtype.lanes);
+    return TP_NO_DTYPE;
+}
+
+// Sets the view's strides, and its offset from the lowest element. Gives the elements spanned.
+static tp_status lay_out(const dl_tensor *t, tp_array *view, int64_t *span) {
+    *span = view->size > 0;
+    for (int axis = 0; view->size && axis < view->rank; axis++) {
+        if (t->strides && view->shape[axis] > 1) view->strides[axis] = t->strides[axis];
+        int128 reach = (int128)view->strides[axis] * (view->shape[axis] - 1);
+        if (reach > INT64_MAX >> 10 || reach < INT64_MIN >> 10)
+            return FAIL(TP_ERROR_VALUE, "DLPack: the tensor's strides overflow");
+        *span += abs64((int64_t)reach);
+        view->offset -= min64((int64_t)reach, 0);
+        view->read_only |= view->shape[axis] > 1 && !view->strides[axis];
+    }
+    return TP_OK;
+}
+
+// The tensor is deleted only once an array has taken it.
+static void delete_import(void *context) {
+    dl_managed *managed = *(dl_managed **)context;
+    if (managed && managed->deleter) managed->deleter(managed);
+    free(context);
+}
+
+static tp_array *borrow(dl_managed *managed) {
+    const dl_tensor *t = &managed->dl_tensor;
+    tp_dtype dtype = dtype_for(t);
+    tp_device *device = dtype ? device_for(t) : NULL;
+    if (!device || check_shape(dtype, t->ndim, t->shape)) return NULL;
+    tp_array view;
+    int64_t span, bytes = dtype_bytes(dtype);
+    view_whole(&view, NULL, t->ndim, t->shape);
+    view.paired = is_complex(dtype);
+    view.read_only = managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
+    if (lay_out(t, &view, &span)) return NULL;
+
+    // A GPU's buffer starts where a vector can be loaded, which is still within the allocation.
+    static _Alignas(BUFFER_ALIGNMENT) char nothing[BUFFER_ALIGNMENT];
+    char *start = span ? (char *)t->data + t->byte_offset - view.offset * bytes : nothing;
+    int64_t lead = is_cpu(device) ? 0 : (int64_t)((uintptr_t)start % BUFFER_ALIGNMENT);
+    if (!t->data && span) return FAIL_NULL(TP_ERROR_VALUE, "DLPack: the tensor has no data");
+    if (lead % bytes || (uintptr_t)start % tp_dtype_size(real_of_dtype(dtype)))
+        return FAIL_NULL(TP_ERROR_VALUE, "DLPack: the tensor's elements are not aligned");
+    view.offset += lead / bytes;
+
+    dl_managed **owed = allocate_zeroed(sizeof(void *));
+    if (!owed) return NULL;
+    tp_buffer *buffer =
+        buffer_borrow(device, start - lead, (size_t)(lead + span * bytes), delete_import, owed);
+    if (!buffer) {
+        free(owed);
+        return NULL;
+    }
+    view.storage = storage_over(buffer, real_of_dtype(dtype));
+    if (!view.storage) return NULL;
+    view.storage->exposed = true;
+    tp_array *x = array_adopting(&view);
+    if (x) *owed = managed;
+    return x;
+}
+
+tp_array *tp_from_dlpack(struct DLManagedTensorVersioned *tensor) {
+    dl_managed *managed = (void *)tensor;
+    if (!managed) return failure_null();
+    if (managed->version.major != DLPACK_MAJOR_VERSION)
+        return FAIL_NULL(TP_ERROR_VALUE, "DLPack: the tensor has version %u, but 1 is known",
+                         managed->version.major);
+    if (managed->deleter != delete_export) return borrow(managed);
+    tp_array *x = itself(managed->manager_ctx);
+    if (x) delete_export(managed);
+    return x;
+}

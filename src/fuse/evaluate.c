@@ -1,0 +1,111 @@
+// When pending nodes run: as they are recorded, and when their values are needed.
+#include "fuse/evaluate.h"
+
+#include "base/interrupt.h"
+
+tp_status graph_enter(guard *g, tp_device *device, int count, tp_array *const *arrays) {
+    g->device = device;
+    g->count = 0;
+    for (int i = 0; i < count; i++)
+        if (arrays[i] && arrays[i]->storage->exposed)
+            g->claimed[g->count++] = arrays[i]->storage->buffer;
+    if (g->count) TRY(claim_buffers(device, g->claimed, g->count));
+    graph *own = graph_of(device);
+    pthread_mutex_lock(&own->lock);
+    mark_busy(true);
+    own->evaluation = ++own->clock;
+    return TP_OK;
+}
+
+tp_status graph_leave(guard *g, tp_status status) {
+    if (!status && graph_of(g->device)->has_grown) reclaim(g->device, 0);
+    mark_busy(false);
+    pthread_mutex_unlock(&graph_of(g->device)->lock);
+    if (g->count) give_up_buffers(g->device, g->claimed, g->count);
+    return status;
+}
+
+// ---- Recording ----
+
+static bool must_run_now(storage *node) {
+    for (int i = 0; i < node->count; i++)
+        if (node->operands[i].storage && node->operands[i].storage->exposed) return true;
+    return is_too_heavy(node);
+}
+
+tp_array *record_node(tp_device *device, const node_recipe *recipe) {
+    guard g;
+    if (check_shape(recipe->dtype, recipe->kept, recipe->shape) ||
+        check_dtype_on(device, recipe->dtype) || check_dtype_on(device, recipe->work) ||
+        graph_enter(&g, device, recipe->count, recipe->operands))
+        return NULL;
+    storage *node = new_node(device, recipe);
+    tp_status status = !node ? failure() : must_run_now(node) ? evaluate(node) : TP_OK;
+    if (status) release_locked(node);
+    if (graph_leave(&g, status)) return NULL;
+    tp_array view;
+    view_whole(&view, node, recipe->kept, recipe->shape);
+    return array_adopting(&view);
+}
+
+// ---- Running ----
+
+tp_status evaluate_apart(storage *s) {
+    graph *g = graph_of(s->device);
+    uint64_t outer = g->evaluation;
+    g->evaluation = ++g->clock;
+    tp_status status = evaluate(s);
+    g->evaluation = outer;
+    return status;
+}
+
+tp_status evaluate_surely(storage *s) {
+    TRY(evaluate(s));
+    return s->doubts.count ? doubts_settle(&s->doubts) : TP_OK;
+}
+
+tp_status tp_eval(tp_array *x) {
+    if (!x) return failure();
+    guard g;
+    TRY(graph_enter(&g, device_of(x), 0, NULL));
+    return graph_leave(&g, evaluate(x->storage));
+}
+
+tp_status make_sure(tp_array *x) {
+    if (!x) return failure();
+    guard g;
+    TRY(graph_enter(&g, device_of(x), 0, NULL));
+    tp_status status = evaluate(x->storage);
+    bool is_doubted = x->storage->doubts.count;
+    TRY(graph_leave(&g, status));
+    if (!is_doubted) return TP_OK;
+    // The long wait is without the lock, so that other threads and signals' handlers go on.
+    TRY(wait_for_buffer(x->storage->buffer, false));
+    TRY(graph_enter(&g, device_of(x), 0, NULL));
+    return graph_leave(&g, evaluate_surely(x->storage));
+}
+
+tp_status expose(tp_array *x) {
+    TRY(make_sure(x));
+    guard g;
+    TRY(graph_enter(&g, device_of(x), 1, &x));
+    tp_status status = prepare_write(x->storage, NULL);
+    if (!status) x->storage->exposed = true;
+    return graph_leave(&g, status);
+}
+
+// The newest node has no reader, so a user holds it. Nodes that only it holds go when it has run.
+tp_status tp_eval_pending(tp_device *device) {
+    if (!device) return failure();
+    guard g;
+    TRY(graph_enter(&g, device, 0, NULL));
+    tp_status status = TP_OK;
+    for (graph *own = graph_of(device); own->pending.newest && !status;)
+        status = evaluate_apart(own->pending.newest);
+    return graph_leave(&g, status);
+}
+
+tp_status tp_synchronize(tp_device *device) {
+    TRY(tp_eval_pending(device));
+    return wait_for_device(device);
+}

@@ -1,0 +1,50 @@
+// What the operations ask of the fuser: to record work, to run it, and to make way for a write.
+#ifndef TP_FUSE_EVALUATE_H
+#define TP_FUSE_EVALUATE_H
+
+#include "graph/graph.h"
+
+// The lock, and a claim on the buffers that a user could map. The claim comes first: a thread that
+// waited for an unmap with the lock held could block the thread that is to unmap.
+typedef struct guard {
+    tp_device *device;
+    int count;
+    tp_buffer *claimed[MAX_BINDINGS];
+} guard;
+
+// NULLs among the arrays are skipped.
+tp_status graph_enter(guard *g, tp_device *device, int count, tp_array *const *arrays);
+tp_status graph_leave(guard *g, tp_status status);
+
+// ---- These take the lock themselves. ----
+
+// The array of a new node, with the shape that it keeps.
+tp_array *record_node(tp_device *device, const node_recipe *recipe);
+
+// Evaluates x, and fails if its value came from a bad index.
+tp_status make_sure(tp_array *x);
+// Does that, and treats x's memory from then on as able to change unseen.
+tp_status expose(tp_array *x);
+// A buffer for an array. Pending work that would free memory runs first.
+tp_buffer *array_buffer_new(tp_device *device, size_t size);
+
+// ---- The rest need the lock. ----
+
+// Runs pending nodes that take far less memory than they keep alive. `wanted` is the size of a
+// buffer that is about to be made.
+void reclaim(tp_device *device, size_t wanted);
+// After memory has run out, runs all that take less. It returns whether that freed any.
+bool reclaim_all(tp_device *device);
+
+tp_status evaluate(storage *s);
+// The same, as an evaluation of its own, which stores what an earlier one has computed in passing.
+tp_status evaluate_apart(storage *s);
+// The same, for anything but a fused kernel, which alone can pass doubts on.
+tp_status evaluate_surely(storage *s);
+// Makes storage safe to write: gives it a buffer, and leaves it no reader other than `spared`.
+tp_status prepare_write(storage *s, const storage *spared);
+// Computes one view into another of the same shape, which is ready to be written. If the source is
+// stored, the two must not overlap.
+tp_status store_into(const tp_array *to, const tp_array *from);
+
+#endif

@@ -1,0 +1,177 @@
+// Arrays and their storage. An array is a view that never changes. Its storage is either a buffer,
+// or a pending operation on views of other storage, which the fuser turns into a buffer.
+#ifndef TP_GRAPH_ARRAY_H
+#define TP_GRAPH_ARRAY_H
+
+#include "graph/doubt.h"
+#include "runtime/kernel.h"
+
+#include <tinplate/compute.h>
+
+typedef struct storage storage;
+
+// On the stack, with no count, it also serves as a passing view.
+struct tp_array {
+    object object;
+    storage *storage;
+    int64_t offset, size;
+    int rank;
+    bool read_only;
+    bool paired; // complex: each element, and unit of the offset, is two of the storage's
+    bool weak;   // a number that takes its type from what it meets
+    uint64_t bits, imaginary; // its value
+    int64_t shape[TP_MAX_RANK], strides[TP_MAX_RANK];
+};
+
+typedef enum node_kind {
+    NODE_STORED,
+    NODE_CONSTANT,
+    NODE_INDEX, // element i is i, so a view of it is any affine function of position
+    NODE_MAP,
+    NODE_WHERE,
+    NODE_BITCAST,
+    NODE_REAL_OF, // a part of a complex function; the operands are the parts of its arguments
+    NODE_IMAG_OF,
+    NODE_CHECK,  // a user's index, counted from 0; the second operand is the size of its axis
+    NODE_GATHER, // the first operand counts elements from the start of the second's storage
+    NODE_REDUCE,
+    NODE_ARG_REDUCE, // a second operand, if it has one, gives the positions
+} node_kind;
+
+enum { MAX_OPERANDS = 4 };
+
+// A view with the shape of the node that reads it, or a number.
+typedef struct operand {
+    storage *storage;
+    int64_t offset, *strides;
+    uint64_t bits;
+    storage *reader;
+    struct operand *next, **link; // among the storage's readers
+} operand;
+
+// Storage in order of age, chained through `older` and `newer`.
+typedef struct storage_list {
+    storage *oldest, *newest;
+} storage_list;
+
+// It lives while it has a holder or a reader. All but the first three members need the device's
+// graph lock.
+struct storage {
+    tp_device *device;
+    tp_dtype dtype;
+    atomic_bool exposed; // its buffer can change unseen, so whatever reads it runs at once
+    long holders;        // arrays that view it, and code that is at work on it
+    tp_buffer *buffer;
+    doubts doubts; // about its buffer
+    operand *readers;
+
+    node_kind kind;
+    function fn;
+    tp_dtype work; // what the operands are cast to; the result is then cast to `dtype`
+    operand operands[MAX_OPERANDS];
+    int count;
+    int rank, kept; // a reduction's shape is its operand's, with the axes that it keeps first
+    int64_t *shape;
+    int weight;             // at least the number of pending nodes and buffers behind it
+    size_t held;            // at least the bytes of those buffers
+    uint64_t visit;         // the latest walk to reach it from its readers
+    uint64_t reached;       // and from its operands
+    uint64_t fused;         // the evaluation that has computed it in passing, or 0
+    uint64_t born;          // by the graph's clock
+    storage_list *list;     // the device's pending nodes, its orphans, or NULL
+    storage *older, *newer; // in that list
+};
+
+static inline tp_dtype dtype_of(const tp_array *x) {
+    return x->paired ? complex_of_dtype(x->storage->dtype) : x->storage->dtype;
+}
+static inline tp_device *device_of(const tp_array *x) { return x->storage->device; }
+static inline shape_text shape_text_of(const tp_array *x) {
+    return describe_shape(x->rank, x->shape);
+}
+
+// ---- array.c ----
+
+// Checks a type and a shape, and that their bytes can be counted.
+tp_status check_shape(tp_dtype dtype, int rank, const int64_t *shape);
+static inline int64_t product(int count, const int64_t *sizes) {
+    int64_t all = 1;
+    while (count--) all *= sizes[count];
+    return all;
+}
+static inline int64_t node_size(const storage *node) { return product(node->kept, node->shape); }
+static inline size_t bytes_in(tp_dtype dtype, int rank, const int64_t *shape) {
+    return (size_t)(product(rank, shape) * dtype_bytes(dtype));
+}
+static inline size_t node_bytes(const storage *node) {
+    return bytes_in(node->dtype, node->kept, node->shape);
+}
+// Makes `view` a row-major view of the whole of some storage.
+void view_whole(tp_array *view, storage *s, int rank, const int64_t *shape);
+// A handle for a view. The first takes over a reference to the storage, and the second adds one.
+tp_array *array_adopting(const tp_array *view);
+tp_array *array_sharing(const tp_array *view);
+// Closes a scope, and returns one of its arrays as a new reference.
+tp_array *scope_return(tp_scope scope, tp_array *x);
+
+// Returns an array, and releases the others that making it has made.
+#define RETURN_SCOPED(array)                   \
+    do {                                       \
+        tp_scope opened_ = tp_scope_open();    \
+        return scope_return(opened_, (array)); \
+    } while (0)
+
+static inline tp_status scope_finish(tp_scope scope, tp_status status) {
+    tp_scope_close(scope);
+    return status;
+}
+
+// A new reference to the same handle.
+static inline tp_array *itself(tp_array *x) { return x ? scope_adopt(retain(x)) : failure_null(); }
+
+// ---- strides.c, overlap.c ----
+
+// A passing view that is the same as x; and a handle for it, once its shape has been changed.
+tp_array view_of(const tp_array *x);
+tp_array *finish_view(tp_array *view);
+// These change a passing view, at an axis that has been normalised.
+tp_status slice_view(tp_array *view, int axis, int64_t start, int64_t stop, int64_t step);
+tp_status select_view(tp_array *view, int axis, int64_t index);
+tp_status insert_axis(tp_array *view, int axis, int64_t size, int64_t stride);
+void drop_axis(tp_array *view, int axis);
+
+bool is_row_major(const tp_array *x);
+// Returns false if the shapes do not fit. The result's shape may be the first.
+bool broadcast_shapes_into(int *rank, int64_t *shape, int other_rank, const int64_t *other);
+// The strides with which x, which must fit, takes a larger shape.
+void broadcast_strides(const tp_array *x, int rank, const int64_t *shape, int64_t *strides);
+// Fails, naming the operation, unless the axis is within [-rank, rank); makes it count from 0.
+tp_status normalise_axis(const char *operation, int *axis, int rank);
+// A bit for each of some different axes, or if they are NULL, for every axis.
+tp_status axis_mask(const char *operation, int rank, int count, const int *axes, uint32_t *mask);
+// Whether two arrays may have an element in common. It is exact unless that takes too long.
+bool arrays_overlap(const tp_array *a, const tp_array *b);
+
+// ---- types.c ----
+
+// For a type that was inferred, not asked for: doubles become floats on a device that lacks them.
+tp_dtype default_on(const tp_device *device, tp_dtype dtype);
+static inline tp_dtype or_float(const tp_device *device, tp_dtype dtype) {
+    return dtype || !device ? dtype : default_on(device, TP_F64);
+}
+tp_status check_dtype_on(const tp_device *device, tp_dtype dtype);
+tp_dtype promote(tp_dtype a, tp_dtype b);
+// The type of an operation on these arrays, where weak numbers count only for their kind.
+tp_dtype common_dtype(int count, tp_array *const *arrays);
+// A weak number's value as another type, or an error if it is an integer that does not fit.
+tp_status weak_bits(const tp_array *number, tp_dtype dtype, uint64_t *bits);
+// The device of the first that is no weak number, if there is one.
+tp_device *common_device(int count, tp_array *const *arrays);
+int128 weak_integer(const tp_array *number);
+// A weak number, or its real part.
+double weak_value(const tp_array *number);
+bool weak_fits(const tp_array *number, tp_dtype dtype);
+// Whether a cast stays within a kind, or goes up from bool to unsigned, signed, float and complex.
+bool same_kind_cast(tp_dtype from, tp_dtype to);
+
+#endif

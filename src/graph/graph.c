@@ -1,0 +1,232 @@
+#include "graph/graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static graph graphs[MAX_DEVICES];
+
+static void lock_all(void) {
+    for (int i = 0; i < MAX_DEVICES; i++) pthread_mutex_lock(&graphs[i].lock);
+}
+
+static void unlock_all(void) {
+    for (int i = 0; i < MAX_DEVICES; i++) pthread_mutex_unlock(&graphs[i].lock);
+}
+
+// These handlers are added after the devices' own, so a fork takes the locks in the usual order.
+static void set_up(void) {
+    for (int i = 0; i < MAX_DEVICES; i++) pthread_mutex_init(&graphs[i].lock, NULL);
+    pthread_atfork(lock_all, unlock_all, unlock_all);
+}
+
+graph *graph_of(const tp_device *device) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_up);
+    return &graphs[device->index];
+}
+
+// ---- Storage ----
+
+storage *storage_over(tp_buffer *buffer, tp_dtype dtype) {
+    storage *s = buffer ? allocate(sizeof *s) : NULL;
+    if (!s) {
+        tp_release(buffer);
+        return NULL;
+    }
+    *s = (storage){.device = buffer->device,
+                   .dtype = dtype,
+                   .holders = 1,
+                   .buffer = buffer,
+                   .weight = 1,
+                   .held = buffer->size};
+    return s;
+}
+
+static void leave_list(storage *s) {
+    graph *g = &graphs[s->device->index];
+    if (s->list == &g->orphans) {
+        g->orphan_count--;
+        g->orphan_bytes -= s->buffer->size;
+    }
+    if (s->newer)
+        s->newer->older = s->older;
+    else
+        s->list->newest = s->older;
+    if (s->older)
+        s->older->newer = s->newer;
+    else
+        s->list->oldest = s->newer;
+}
+
+static void join_list(storage *s) {
+    graph *g = &graphs[s->device->index];
+    if (s->list == &g->orphans) {
+        g->orphan_count++;
+        g->orphan_bytes += s->buffer->size;
+    }
+    s->newer = NULL;
+    s->older = s->list->newest;
+    if (s->older)
+        s->older->newer = s;
+    else
+        s->list->oldest = s;
+    s->list->newest = s;
+}
+
+void move_to_list(storage *s, storage_list *list) {
+    if (s->list) leave_list(s);
+    s->list = list;
+    if (list) join_list(s);
+}
+
+static void attach(operand *o, storage *s) {
+    o->storage = s;
+    o->link = &s->readers;
+    o->next = s->readers;
+    if (o->next) o->next->link = &o->next;
+    s->readers = o;
+}
+
+// Returns the storage that the operand read, if nothing else keeps that alive.
+static storage *detach(operand *o) {
+    storage *s = o->storage;
+    if (!s) return NULL;
+    *o->link = o->next;
+    if (o->next) o->next->link = o->link;
+    o->storage = NULL;
+    return s->holders || s->readers ? NULL : s;
+}
+
+// The storage that is waiting to be freed is chained through `older`.
+static void bury(storage *s, storage **dead) {
+    if (!s) return;
+    move_to_list(s, NULL);
+    s->older = *dead;
+    *dead = s;
+}
+
+static void free_storage(storage *first) {
+    storage *dead = NULL;
+    bury(first, &dead);
+    while (dead) {
+        storage *s = dead;
+        dead = s->older;
+        for (int i = 0; i < s->count; i++) bury(detach(&s->operands[i]), &dead);
+        doubts_clear(&s->doubts);
+        tp_release(s->buffer);
+        free(s);
+    }
+}
+
+void release_locked(storage *s) {
+    if (!s || --s->holders) return;
+    if (!s->readers)
+        free_storage(s);
+    else if (s->buffer && s->buffer->size >= LEAST_ORPHAN)
+        move_to_list(s, &graphs[s->device->index].orphans);
+}
+
+void storage_retain(storage *s) {
+    graph *g = graph_of(s->device);
+    pthread_mutex_lock(&g->lock);
+    s->holders++;
+    pthread_mutex_unlock(&g->lock);
+}
+
+// Borrowed memory goes back to its owner with no lock held. Having no pending readers, it is always
+// a handle that lets go of it last.
+void storage_release(storage *s) {
+    graph *g = graph_of(s->device);
+    tp_buffer *shared = s->exposed ? retain(s->buffer) : NULL;
+    pthread_mutex_lock(&g->lock);
+    release_locked(s);
+    pthread_mutex_unlock(&g->lock);
+    tp_release(shared);
+}
+
+void set_operand(storage *node, int i, const tp_array *view) {
+    operand *o = &node->operands[i];
+    free_storage(detach(o));
+    if (!view) return;
+    o->offset = view->offset;
+    broadcast_strides(view, node->rank, node->shape, o->strides);
+    o->reader = node;
+    attach(o, view->storage);
+}
+
+void redirect(operand *o, storage *s) {
+    free_storage(detach(o));
+    attach(o, s);
+}
+
+void mark_stored(storage *node, tp_buffer *buffer) {
+    graph *g = &graphs[node->device->index];
+    move_to_list(node, NULL);
+    node->kind = NODE_STORED;
+    for (int i = 0; i < node->count; i++) set_operand(node, i, NULL);
+    node->count = 0;
+    node->buffer = buffer;
+    node->weight = 1;
+    node->held = buffer->size;
+    if (buffer->size < LEAST_ORPHAN) return;
+    g->has_grown = true;
+    if (!node->holders) move_to_list(node, &g->orphans);
+}
+
+// ---- Recording ----
+
+// The sums over operands count shared nodes twice. This counts each once.
+static void weigh_exactly(storage *node) {
+    uint64_t walk = ++graphs[node->device->index].clock;
+    storage *found[MAX_OPERANDS * MAX_WEIGHT + 1] = {node};
+    int count = 1;
+    node->held = 0;
+    for (int i = 0; i < count; i++) {
+        if (found[i]->buffer) node->held += found[i]->held;
+        for (const operand *o = found[i]->operands; o < found[i]->operands + found[i]->count; o++) {
+            if (!o->storage || o->storage->visit == walk || count == COUNT(found)) continue;
+            o->storage->visit = walk;
+            found[count++] = o->storage;
+        }
+    }
+    node->weight = count;
+}
+
+// A pending node keeps its operands alive, and they could be most of the device's memory.
+static bool seems_too_heavy(const storage *node) {
+    return node->weight > MAX_WEIGHT || node->held > memory_limit_of(node->device) / 4;
+}
+
+bool is_too_heavy(storage *node) {
+    if (seems_too_heavy(node)) weigh_exactly(node);
+    return seems_too_heavy(node);
+}
+
+storage *new_node(tp_device *device, const node_recipe *r) {
+    storage *node = allocate(sizeof *node + sizeof(int64_t) * (1 + MAX_OPERANDS) * (size_t)r->rank);
+    if (!node) return NULL;
+    graph *g = &graphs[device->index];
+    *node = (storage){.device = device,
+                      .dtype = r->dtype,
+                      .holders = 1,
+                      .kind = r->kind,
+                      .fn = r->fn,
+                      .work = r->work,
+                      .count = r->count,
+                      .rank = r->rank,
+                      .kept = r->kept,
+                      .shape = (int64_t *)(node + 1),
+                      .weight = 1,
+                      .born = ++g->clock};
+    move_to_list(node, &g->pending);
+    for (int axis = 0; axis < r->rank; axis++) node->shape[axis] = r->shape[axis];
+    for (int i = 0; i < COUNT(node->operands); i++) {
+        node->operands[i].strides = node->shape + (size_t)(i + 1) * (size_t)r->rank;
+        node->operands[i].bits = r->bits[i];
+        if (!r->operands[i]) continue;
+        set_operand(node, i, r->operands[i]);
+        node->weight += r->operands[i]->storage->weight;
+        node->held += r->operands[i]->storage->held;
+    }
+    return node;
+}

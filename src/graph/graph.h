@@ -1,0 +1,65 @@
+// The graph of pending operations. Each device has one, behind a lock.
+#ifndef TP_GRAPH_GRAPH_H
+#define TP_GRAPH_GRAPH_H
+
+#include "graph/array.h"
+
+// No pending node has more than this many nodes and buffers behind it, so walks stay shallow.
+enum { MAX_WEIGHT = 96 };
+
+// A smaller buffer takes little more memory than the nodes that read it, and is never an orphan.
+enum { LEAST_ORPHAN = 4096 };
+
+typedef struct graph {
+    pthread_mutex_t lock;
+    storage_list pending;
+    storage_list orphans; // buffers that no array views, and that only pending nodes keep alive
+    size_t orphan_count, orphan_bytes;
+    bool has_grown;     // a large buffer has been filled since the orphans were last looked at
+    bool is_reclaiming; // they are being looked at
+    uint64_t clock, evaluation;
+    struct fuser *fuser;
+} graph;
+
+graph *graph_of(const tp_device *device);
+
+// These take the lock themselves.
+void storage_retain(storage *s);
+void storage_release(storage *s);
+// Takes over the buffer's reference, which may be NULL for a failure.
+storage *storage_over(tp_buffer *buffer, tp_dtype dtype);
+
+// What a new node computes. Its operands are real, and broadcast to its shape.
+typedef struct node_recipe {
+    node_kind kind;
+    function fn;
+    tp_dtype work, dtype;
+    int count;
+    tp_array *operands[MAX_OPERANDS]; // NULL where `bits` gives a number
+    uint64_t bits[MAX_OPERANDS];
+    int rank, kept;
+    const int64_t *shape;
+} node_recipe;
+
+// ---- The rest need the lock. ----
+
+// A node with one holder.
+storage *new_node(tp_device *device, const node_recipe *recipe);
+// Whether so much hangs from a node that it should run now.
+bool is_too_heavy(storage *node);
+// Points an operand at a view, or at nothing.
+void set_operand(storage *node, int i, const tp_array *view);
+void release_locked(storage *s);
+// Gives a node its buffer, and lets go of its operands.
+void mark_stored(storage *node, tp_buffer *buffer);
+
+// Makes some storage the newest in a list, or with NULL, takes it out of the one that it is in.
+void move_to_list(storage *s, storage_list *list);
+// Points an operand at the same elements of other storage.
+void redirect(operand *o, storage *s);
+
+static inline placement place_of(const tp_array *x) {
+    return (placement){x->storage->buffer, x->offset, x->strides};
+}
+
+#endif

@@ -1,0 +1,28 @@
+#include "ops/call/library.h"
+
+#include "embedded.h"
+
+static struct entry {
+    const char *source, *name;
+    _Atomic(tp_kernel *) kernel;
+} entries[] = {
+#define X(file, name) {embedded_##file##_tile, #name, NULL},
+    LIBRARY_KERNELS(X)
+#undef X
+};
+
+tp_status call_library(library_kernel which, const tp_arg *args, int count, tp_array **outputs) {
+    struct entry *e = &entries[which];
+    if (!e->kernel) {
+        tp_kernel *none = NULL,
+                  *made = tp_kernel_new(e->source,
+                                        &(tp_kernel_options){.name = e->name, .file = "<library>"});
+        if (!atomic_compare_exchange_strong(&e->kernel, &none, made)) tp_release(made);
+    }
+    return tp_call(e->kernel, args, count, outputs, NULL);
+}
+
+tp_array *result_of_library(library_kernel which, const tp_arg *args, int count) {
+    tp_array *result = NULL;
+    return call_library(which, args, count, &result) ? NULL : result;
+}

@@ -1,0 +1,37 @@
+// The library's own kernels, in kernels/. Each is parsed on first use.
+#ifndef TP_OPS_CALL_LIBRARY_H
+#define TP_OPS_CALL_LIBRARY_H
+
+#include "ops/ops.h"
+
+// X(file, kernel)
+// clang-format off
+#define LIBRARY_KERNELS(X)                                                                         \
+    X(matmul, matmul) X(scan, scan) X(scatter, scatter) X(search, search)                          \
+    X(compress, count_true) X(compress, compress) X(random, random) X(random, within_bounds)       \
+    X(bincount, bin_at_once) X(bincount, bin_in_turn)                                              \
+    X(merge_sort, sort_runs) X(merge_sort, divide_runs) X(merge_sort, merge_runs)                  \
+    X(radix_sort, count_digits) X(radix_sort, deal_digits)                                         \
+    X(split_matmul, measure) X(split_matmul, split) X(split_matmul, multiply)                      \
+    X(split_matmul, repair) X(fft, pass_of_any) X(fft, pass_of_four)
+// clang-format on
+
+typedef enum library_kernel {
+#define X(file, name) KERNEL_##name,
+    LIBRARY_KERNELS(X)
+#undef X
+} library_kernel;
+
+tp_status call_library(library_kernel which, const tp_arg *args, int count, tp_array **outputs);
+// For a kernel with one `out`, which it returns.
+tp_array *result_of_library(library_kernel which, const tp_arg *args, int count);
+
+#define ARGUMENTS(...) (const tp_arg[]){__VA_ARGS__}, COUNT(((const tp_arg[]){__VA_ARGS__}))
+#define LAUNCH(name, outputs, ...) call_library(KERNEL_##name, ARGUMENTS(__VA_ARGS__), outputs)
+#define RESULT_OF(name, ...) result_of_library(KERNEL_##name, ARGUMENTS(__VA_ARGS__))
+
+// The next tensor; and a const, a dimension or a scalar.
+#define TENSOR(array) tp_arg_array(NULL, array)
+#define NAMED(name, value) tp_arg_int(#name, value)
+
+#endif

@@ -1,0 +1,127 @@
+// The transforms' options, and the choice between cuFFT and our own kernel.
+#include "ops/fft/fft.h"
+
+#include "ops/tuned/tuned.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <tinplate/fft.h>
+
+// The options, once they have been checked. The lengths of real data are its own.
+typedef struct request {
+    fft_kind kind;
+    int count, axes[TP_MAX_RANK];
+    int64_t lengths[TP_MAX_RANK];
+    double scale;
+} request;
+
+static tp_status read_options(request *r, const char *name, const tp_array *x, bool inverse,
+                              const tp_fft_options *options) {
+    tp_fft_options o = options ? *options : (tp_fft_options){0};
+    if (o.norm < TP_FFT_BACKWARD || o.norm > TP_FFT_FORWARD)
+        return FAIL(TP_ERROR_VALUE, "%s: %d is no norm", name, o.norm);
+    r->count = o.axes || o.count ? o.count : 1;
+    if (r->count < (r->kind != FFT_COMPLEX) || r->count > x->rank)
+        return FAIL(TP_ERROR_INDEX, "%s: cannot transform %d axes of an array of rank %d", name,
+                    r->count, x->rank);
+    uint32_t mask;
+    TRY(axis_mask(name, x->rank, o.count, o.axes, &mask));
+    double points = 1;
+    for (int i = 0; i < r->count; i++) {
+        r->axes[i] = ((o.axes ? o.axes[i] : i - r->count) + x->rank) % x->rank;
+        int64_t own = x->shape[r->axes[i]];
+        if (r->kind == FFT_TO_REALS && i == r->count - 1) own = 2 * (own - 1);
+        r->lengths[i] = o.lengths && o.lengths[i] != -1 ? o.lengths[i] : own;
+        if (r->lengths[i] < 1)
+            return FAIL(TP_ERROR_VALUE,
+                        "%s: the length on axis %d must be at least 1, not %" PRId64, name,
+                        r->axes[i], r->lengths[i]);
+        points *= (double)r->lengths[i];
+    }
+    r->scale = o.norm == TP_FFT_ORTHO                   ? 1 / sqrt(points)
+               : inverse == (o.norm == TP_FFT_BACKWARD) ? 1 / points
+                                                        : 1;
+    return TP_OK;
+}
+
+static tp_array *resized(const request *r, tp_array *x) {
+    int64_t before[TP_MAX_RANK] = {0}, after[TP_MAX_RANK] = {0}, added = 0;
+    for (int i = 0; i < r->count && x; i++) {
+        int64_t n =
+            r->kind == FFT_TO_REALS && i == r->count - 1 ? r->lengths[i] / 2 + 1 : r->lengths[i];
+        added |= after[r->axes[i]] = max64(n - x->shape[r->axes[i]], 0);
+        x = tp_slice(x, r->axes[i], 0, n, 1);
+    }
+    return added ? tp_pad(x, before, after, TP_PAD_CONSTANT, tp_bool(false)) : x;
+}
+
+// Real data has no imaginary part at frequency 0, or at n / 2, so what stands there is ignored.
+static tp_array *with_real_ends(tp_array *x, int axis, int64_t n) {
+    if (!x) return NULL;
+    tp_array *at = positions_along(device_of(x), x->rank + 1, axis, x->shape[axis], 0);
+    tp_array *inner = tp_logical_and(at, tp_not_equal(at, tp_int(n % 2 ? 0 : n / 2)));
+    tp_array *kept =
+        tp_logical_or(inner, tp_logical_not(positions_along(device_of(x), 1, 0, 2, 0)));
+    return as_complex(tp_where(kept, as_reals(x), tp_bool(false)));
+}
+
+// The axes from `first` to before `end`, in as few steps as may be.
+static tp_array *along_axes(const request *r, tp_array *x, int first, int end, fft_kind kind,
+                            int sign) {
+    for (int count; x && end > first; end -= count, kind = FFT_COMPLEX) {
+        int axis = r->axes[end - 1];
+        bool vendor = cufft_takes(device_of(x));
+        count = vendor ? (int)min64(end - first, CUFFT_MOST_AXES) : 1;
+        x = vendor ? cufft_transform(x, count, r->axes + end - count, r->lengths + end - count,
+                                     kind, sign)
+            : kind == FFT_COMPLEX    ? transform_complex(x, axis, sign)
+            : kind == FFT_FROM_REALS ? transform_from_reals(x, axis)
+                                     : transform_to_reals(x, axis, r->lengths[end - 1]);
+    }
+    return x;
+}
+
+static tp_array *scaled(tp_array *x, double scale) {
+    if (!x || scale == 1) return x;
+    tp_array *reals = tp_multiply(as_reals(x), tp_float(scale));
+    return x->paired ? as_complex(reals) : reals;
+}
+
+// Going from reals is always forwards, and to them backwards; conjugates give the other directions.
+static tp_array *fourier(const char *name, fft_kind kind, int sign, tp_array *x,
+                         const tp_fft_options *options) {
+    request r = {.kind = kind};
+    if (!x || read_options(&r, name, x, sign > 0, options)) return failure_null();
+    if (x->paired && kind == FFT_FROM_REALS)
+        return FAIL_NULL(TP_ERROR_TYPE, "%s does not take complex numbers", name);
+    tp_dtype real = real_of_dtype(floating_on(device_of(x), dtype_of(x))),
+             paired = complex_of_dtype(real);
+    if (!r.count) return tp_astype(x, paired);
+    x = resized(&r, as_dtype(x, kind == FFT_FROM_REALS ? real : paired));
+    if (!x) return NULL;
+    int last = r.count - 1;
+    if (!x->size) {
+        tp_array y = view_of(x);
+        y.shape[r.axes[last]] = kind == FFT_FROM_REALS ? r.lengths[last] / 2 + 1 : r.lengths[last];
+        return tp_zeros(device_of(x), kind == FFT_TO_REALS ? real : paired, y.rank, y.shape);
+    }
+    if (kind == FFT_COMPLEX) return scaled(along_axes(&r, x, 0, r.count, kind, sign), r.scale);
+    if (kind == FFT_FROM_REALS) {
+        x = scaled(along_axes(&r, x, 0, r.count, kind, -1), r.scale);
+        return sign > 0 ? conjugate(x) : x;
+    }
+    x = along_axes(&r, sign < 0 ? conjugate(x) : x, 0, last, FFT_COMPLEX, 1);
+    x = with_real_ends(x, r.axes[last], r.lengths[last]);
+    return scaled(along_axes(&r, x, last, r.count, kind, 1), r.scale);
+}
+
+#define DEFINE_TRANSFORM(name, kind, sign)                                           \
+    tp_array *tp_##name(tp_array *x, const tp_fft_options *options) {                \
+        RETURN_SCOPED(tp_ascontiguousarray(fourier(#name, kind, sign, x, options))); \
+    }
+DEFINE_TRANSFORM(fft, FFT_COMPLEX, -1)
+DEFINE_TRANSFORM(ifft, FFT_COMPLEX, 1)
+DEFINE_TRANSFORM(rfft, FFT_FROM_REALS, -1)
+DEFINE_TRANSFORM(ihfft, FFT_FROM_REALS, 1)
+DEFINE_TRANSFORM(irfft, FFT_TO_REALS, 1)
+DEFINE_TRANSFORM(hfft, FFT_TO_REALS, -1)

@@ -1,0 +1,243 @@
+// NumPy's indexing. Integers and slices make a view. Arrays then give offsets into its storage,
+// which are pending work like any other, so a gather fuses with what comes before and after it.
+#include "ops/ops.h"
+
+// What some keys select.
+typedef struct selection {
+    tp_array view;
+    int pick_count;
+    struct pick {
+        tp_array *positions;
+        int axis; // of the view
+        bool is_users;
+    } picks[TP_MAX_RANK];
+    int place; // among the view's other axes, where the picks' common shape goes
+    bool is_element, may_repeat;
+} selection;
+
+static bool is_mask(const tp_key *key) {
+    return key->kind == TP_KEY_ARRAY && dtype_of(key->array) == TP_BOOL;
+}
+
+static tp_status check_indices(const char *name, const tp_array *x, const tp_array *indices) {
+    TRY(check_on(name, device_of(x), indices));
+    if (is_integer(dtype_of(indices))) return TP_OK;
+    return FAIL(TP_ERROR_INDEX, "%s: an array of indices must hold integers, not %s", name,
+                tp_dtype_name(dtype_of(indices)));
+}
+
+// Counts a user's indices from 0, and has the kernel note any that is out of range.
+static tp_array *checked(tp_device *device, tp_array *indices, int64_t size) {
+    if (!size && indices->size)
+        return FAIL_NULL(TP_ERROR_INDEX, "an index is out of bounds for an axis of size 0");
+    indices = as_dtype_on(device, indices, dtype_of(indices));
+    if (tp_array_dtype(indices) == TP_U64) indices = tp_minimum(indices, tp_int(INT64_MAX));
+    return record_elementwise("index", (node_recipe){.kind = NODE_CHECK,
+                                                     .work = TP_I64,
+                                                     .dtype = TP_I64,
+                                                     .count = 2,
+                                                     .operands = {indices, tp_int(size)}});
+}
+
+static tp_array *scaled(tp_array *positions, int64_t stride) {
+    return stride == 1 ? positions : tp_multiply(positions, tp_int(stride));
+}
+
+// ---- Reading keys ----
+
+// Gives the number of axes that an ellipsis stands for.
+static tp_status check_keys(const tp_array *x, int count, const tp_key *keys, int *spare) {
+    if (count < 0 || (count && !keys)) return FAIL(TP_ERROR_VALUE, "the keys are NULL");
+    int64_t used = 0, ellipses = 0;
+    for (const tp_key *key = keys; key < keys + count; key++) {
+        if (key->kind < TP_KEY_SLICE || key->kind > TP_KEY_ELLIPSIS)
+            return FAIL(TP_ERROR_VALUE, "%d is no kind of key", key->kind);
+        if (key->kind == TP_KEY_ARRAY) TRY(check_on("index", device_of(x), key->array));
+        if (key->kind == TP_KEY_ARRAY && !is_mask(key)) TRY(check_indices("index", x, key->array));
+        used += is_mask(key) ? key->array->rank : key->kind <= TP_KEY_ARRAY;
+        ellipses += key->kind == TP_KEY_ELLIPSIS;
+    }
+    if (ellipses > 1) return FAIL(TP_ERROR_INDEX, "an index can have only one ellipsis");
+    if (used > x->rank)
+        return FAIL(TP_ERROR_INDEX, "too many indices: %d for an array of shape %s", (int)used,
+                    shape_text_of(x).chars);
+    *spare = x->rank - (int)used;
+    return TP_OK;
+}
+
+// An empty axis of a mask matches any.
+static tp_status check_mask(const tp_array *view, int axis, const tp_array *mask) {
+    bool fits = true;
+    for (int i = 0; i < mask->rank; i++)
+        fits &= !mask->shape[i] || mask->shape[i] == view->shape[axis + i];
+    if (fits) return TP_OK;
+    return FAIL(TP_ERROR_INDEX, "a mask of shape %s does not match axes of shape %s",
+                shape_text_of(mask).chars, describe_shape(mask->rank, view->shape + axis).chars);
+}
+
+// A mask of rank 0 masks a new axis of size 1.
+static tp_status add_mask(selection *s, int *axis, tp_array *mask) {
+    if (!mask->rank) {
+        TRY(insert_axis(&s->view, *axis, 1, 0));
+        mask = flattened(as_dtype_on(device_of(&s->view), mask, TP_BOOL));
+    }
+    TRY(mask ? check_mask(&s->view, *axis, mask) : failure());
+    tp_array *positions = tp_nonzero(mask);
+    for (int i = 0; i < mask->rank; i++) {
+        s->picks[s->pick_count] = (struct pick){tp_select(positions, 0, i), (*axis)++, false};
+        if (!s->picks[s->pick_count++].positions) return failure();
+    }
+    return TP_OK;
+}
+
+static tp_status add_key(selection *s, int *axis, const tp_key *key, int spare) {
+    switch (key->kind) {
+    case TP_KEY_SLICE: return slice_view(&s->view, (*axis)++, key->start, key->stop, key->step);
+    case TP_KEY_INTEGER: return select_view(&s->view, *axis, key->start);
+    case TP_KEY_NEW_AXIS: return insert_axis(&s->view, (*axis)++, 1, 0);
+    case TP_KEY_ELLIPSIS: *axis += spare; return TP_OK;
+    case TP_KEY_ARRAY: break;
+    }
+    if (is_mask(key)) return add_mask(s, axis, key->array);
+    s->may_repeat |= key->array->size > 1;
+    s->picks[s->pick_count++] = (struct pick){key->array, (*axis)++, true};
+    return TP_OK;
+}
+
+// The picks' axes go where the first array or integer is, unless other keys come between those.
+static tp_status select_keys(selection *s, tp_array *x, int count, const tp_key *keys) {
+    int spare, axis = 0, runs = 0;
+    TRY(check_keys(x, count, keys, &spare));
+    s->view = view_of(x);
+    s->pick_count = s->place = 0;
+    s->may_repeat = false;
+    s->is_element = count && !spare;
+    for (int i = 0, picking = false; i < count; i++) {
+        bool picks = keys[i].kind == TP_KEY_INTEGER || keys[i].kind == TP_KEY_ARRAY;
+        if (picks && !picking) s->place = runs++ ? 0 : axis;
+        picking = picks;
+        s->is_element &= picks;
+        TRY(add_key(s, &axis, &keys[i], spare));
+    }
+    return TP_OK;
+}
+
+static tp_array *offsets_of(selection *s) {
+    tp_device *device = device_of(&s->view);
+    tp_array *sum = NULL, common = {.rank = 0};
+    for (const struct pick *p = s->picks + s->pick_count; p-- > s->picks;) {
+        if (!broadcast_shapes_into(&common.rank, common.shape, p->positions->rank,
+                                   p->positions->shape))
+            return FAIL_NULL(TP_ERROR_INDEX,
+                             "indices of shape %s do not broadcast with the other indices",
+                             shape_text_of(p->positions).chars);
+        tp_array *term = scaled(p->is_users ? checked(device, p->positions, s->view.shape[p->axis])
+                                            : p->positions,
+                                s->view.strides[p->axis]);
+        sum = sum ? tp_add(term, sum) : term;
+        if (!sum) return NULL;
+        drop_axis(&s->view, p->axis);
+    }
+    for (int later = s->place; later < s->view.rank; later++) sum = tp_expand_dims(sum, -1);
+    for (int i = 0; i < common.rank; i++)
+        if (insert_axis(&s->view, s->place + i, common.shape[i], 0)) return NULL;
+    return tp_add(
+        affine_array(device, s->view.rank, s->view.shape, s->view.strides, s->view.offset), sum);
+}
+
+// ---- Getting and setting ----
+
+static bool is_lone_mask(const tp_array *x, int count, const tp_key *key) {
+    return count == 1 && key && key->kind == TP_KEY_ARRAY && key->array && is_mask(key) &&
+           key->array->rank && key->array->rank <= x->rank && device_of(key->array) == device_of(x);
+}
+
+static tp_array *get(tp_array *x, int count, const tp_key *keys) {
+    if (!x) return failure_null();
+    if (is_lone_mask(x, count, keys) && keys->array->rank == x->rank && !x->paired) {
+        tp_array *all = check_mask(x, 0, keys->array) ? NULL : flattened(x);
+        return all ? compress(flattened(keys->array), all) : NULL;
+    }
+    selection s;
+    if (select_keys(&s, x, count, keys)) return NULL;
+    if (s.pick_count) return gather(x, offsets_of(&s));
+    return s.is_element ? tp_copy(finish_view(&s.view)) : finish_view(&s.view);
+}
+
+tp_array *tp_get(tp_array *x, int count, const tp_key *keys) { RETURN_SCOPED(get(x, count, keys)); }
+
+// One value under a mask needs no positions, and so no wait.
+static tp_status fill_masked(tp_array *x, tp_array *mask, tp_array *value) {
+    TRY(check_mask(x, 0, mask));
+    for (int axis = mask->rank; axis < x->rank; axis++) mask = tp_expand_dims(mask, -1);
+    value = as_dtype(value_for(x, value, 0, NULL), dtype_of(x));
+    return store(x, tp_where(mask, value, x), true);
+}
+
+static tp_status set(tp_array *x, int count, const tp_key *keys, tp_array *value, bool adds) {
+    if (!x || !value) return failure();
+    TRY(check_writable(x));
+    if (!adds && value->size == 1 && is_lone_mask(x, count, keys) && keys->array->size)
+        return fill_masked(x, keys->array, value);
+    selection s;
+    TRY(select_keys(&s, x, count, keys));
+    if (s.pick_count)
+        return scatter(x, offsets_of(&s), value,
+                       adds           ? ADD_ALL
+                       : s.may_repeat ? SET_LAST
+                                      : SET_DISTINCT);
+    tp_array *view = finish_view(&s.view);
+    return adds ? tp_update(view, tp_add, value) : tp_assign(view, value);
+}
+
+tp_status tp_set(tp_array *x, int count, const tp_key *keys, tp_array *value) {
+    tp_scope scope = tp_scope_open();
+    return scope_finish(scope, set(x, count, keys, value, false));
+}
+
+tp_status tp_add_at(tp_array *x, int count, const tp_key *keys, tp_array *value) {
+    tp_scope scope = tp_scope_open();
+    return scope_finish(scope, set(x, count, keys, value, true));
+}
+
+// ---- Along one axis ----
+
+tp_array *tp_take(tp_array *x, tp_array *indices, int axis) {
+    if (!x || normalise_axis("take", &axis, x->rank) || check_indices("take", x, indices))
+        return failure_null();
+    tp_key keys[TP_MAX_RANK];
+    for (int i = 0; i < axis; i++) keys[i] = (tp_key)TP_ALL;
+    keys[axis] = (tp_key)TP_BY(indices);
+    return tp_get(x, axis + 1, keys);
+}
+
+static tp_array *offsets_along(const tp_array *x, tp_array *positions, int axis) {
+    tp_array view = view_of(x);
+    view.shape[axis] = 1;
+    return tp_add(affine_array(device_of(x), x->rank, view.shape, view.strides, x->offset),
+                  scaled(positions, x->strides[axis]));
+}
+
+tp_array *take_within(tp_array *x, tp_array *positions, int axis) {
+    return x ? gather(x, offsets_along(x, positions, axis < 0 ? axis + x->rank : axis)) : NULL;
+}
+
+static tp_array *checked_along(const char *name, tp_array *x, tp_array *indices, int axis) {
+    if (!x || normalise_axis(name, &axis, x->rank) || check_indices(name, x, indices))
+        return failure_null();
+    if (indices->rank != x->rank)
+        return FAIL_NULL(TP_ERROR_VALUE, "%s: indices of shape %s do not have the rank of %s", name,
+                         shape_text_of(indices).chars, shape_text_of(x).chars);
+    return offsets_along(x, checked(device_of(x), indices, x->shape[axis]), axis);
+}
+
+tp_array *tp_take_along_axis(tp_array *x, tp_array *indices, int axis) {
+    RETURN_SCOPED(gather(x, checked_along("take_along_axis", x, indices, axis)));
+}
+
+tp_status tp_put_along_axis(tp_array *x, tp_array *indices, tp_array *value, int axis) {
+    TRY(x ? check_writable(x) : failure());
+    tp_scope scope = tp_scope_open();
+    return scope_finish(
+        scope, scatter(x, checked_along("put_along_axis", x, indices, axis), value, SET_LAST));
+}

@@ -1,0 +1,167 @@
+// Arrays made of copies of others: joined, rolled, repeated and padded.
+#include "ops/ops.h"
+
+static tp_status too_long(const char *name) {
+    return FAIL(TP_ERROR_VALUE, "%s: the result is too big: its size overflows 64 bits", name);
+}
+
+// Finds the shape of the whole. To stack, each array counts as having a new axis.
+static tp_status joined_shape(const char *name, int count, tp_array *const *arrays, int axis,
+                              bool stacks, tp_array *whole) {
+    const tp_array *first = arrays[0];
+    *whole = view_of(first);
+    if (stacks) TRY(insert_axis(whole, axis, count, 0));
+    for (int i = 1; i < count; i++) {
+        const tp_array *x = arrays[i];
+        bool fits = x->rank == first->rank;
+        for (int own = 0; fits && own < x->rank; own++)
+            fits = x->shape[own] == first->shape[own] || (own == axis && !stacks);
+        if (!fits)
+            return FAIL(TP_ERROR_VALUE, "%s: the shapes %s and %s cannot be joined on axis %d",
+                        name, shape_text_of(first).chars, shape_text_of(x).chars, axis);
+        if (!stacks &&
+            __builtin_add_overflow(whole->shape[axis], x->shape[axis], &whole->shape[axis]))
+            return too_long(name);
+    }
+    return TP_OK;
+}
+
+static tp_array *join(const char *name, int count, tp_array *const *arrays, int axis, bool stacks) {
+    if (count < 1 || !arrays) return FAIL_NULL(TP_ERROR_VALUE, "%s needs at least one array", name);
+    tp_dtype dtype = tp_result_type(count, arrays);
+    tp_array whole;
+    if (!dtype || normalise_axis(name, &axis, arrays[0]->rank + stacks) ||
+        joined_shape(name, count, arrays, axis, stacks, &whole))
+        return NULL;
+    tp_device *device = common_device(count, arrays);
+    tp_array *y = tp_empty(device, default_on(device, dtype), whole.rank, whole.shape);
+    for (int64_t i = 0, at = 0; y && i < count; i++) {
+        tp_scope scope = tp_scope_open();
+        int64_t end = stacks ? 0 : at + arrays[i]->shape[axis];
+        tp_array *place = stacks ? tp_select(y, axis, i) : tp_slice(y, axis, at, end, 1);
+        tp_status status = check_on(name, device, arrays[i]);
+        if (scope_finish(scope, status ? status : tp_assign(place, arrays[i]))) return NULL;
+        at = end;
+    }
+    return y;
+}
+
+tp_array *tp_concat(int count, tp_array *const *arrays, int axis) {
+    RETURN_SCOPED(join("concat", count, arrays, axis, false));
+}
+
+tp_array *tp_stack(int count, tp_array *const *arrays, int axis) {
+    RETURN_SCOPED(join("stack", count, arrays, axis, true));
+}
+
+tp_array *tp_roll(tp_array *x, int64_t shift, int axis) {
+    if (!x || normalise_axis("roll", &axis, x->rank)) return failure_null();
+    int64_t cut = -(shift % max64(x->shape[axis], 1));
+    RETURN_SCOPED(tp_concat(
+        2, (tp_array *[]){tp_slice(x, axis, cut, INT64_MAX, 1), tp_slice(x, axis, 0, cut, 1)},
+        axis));
+}
+
+// ---- Repeating ----
+
+// Repeats each element of an axis, or the whole axis.
+static tp_array *stretched(const char *name, tp_array *x, int axis, int64_t times, bool whole) {
+    if (!x) return NULL;
+    if (times < 0) return FAIL_NULL(TP_ERROR_VALUE, "%s: a count must not be negative", name);
+    tp_array view = view_of(x), result = view;
+    if (__builtin_mul_overflow(x->shape[axis], times, &result.shape[axis])
+            ? too_long(name)
+            : check_shape(dtype_of(x), x->rank, result.shape))
+        return NULL;
+    if (insert_axis(&view, axis + !whole, times, 0)) return NULL;
+    return tp_reshape(tp_copy(finish_view(&view)), x->rank, result.shape);
+}
+
+static tp_array *repeat(tp_array *x, tp_array *repeats, int axis) {
+    if (!x || normalise_axis("repeat", &axis, x->rank) || check_on("repeat", device_of(x), repeats))
+        return failure_null();
+    if (is_inexact(dtype_of(repeats)))
+        return FAIL_NULL(TP_ERROR_TYPE, "repeat: the counts must be integers");
+    if (repeats->rank > 1 || (repeats->size != 1 && repeats->size != x->shape[axis]))
+        return FAIL_NULL(TP_ERROR_VALUE, "repeat: counts of shape %s do not fit axis %d of %s",
+                         shape_text_of(repeats).chars, axis, shape_text_of(x).chars);
+    int64_t least = (int64_t)repeats->bits, total;
+    if (!repeats->size) return tp_copy(x);
+    repeats = repeats->weak ? repeats : as_dtype(repeats, TP_I64);
+    if (!repeats || (!repeats->weak && tp_item_int(tp_min(repeats, NULL), &least))) return NULL;
+    if (repeats->size == 1 || least < 0) return stretched("repeat", x, axis, least, false);
+    tp_array *ends = tp_cumulative_sum(repeats, 0, NULL);
+    if (tp_item_int(tp_select(ends, 0, -1), &total)) return NULL;
+    tp_array *places = positions_along(device_of(x), x->rank, axis, total, 0);
+    return take_within(x, tp_searchsorted(ends, places, true), axis);
+}
+
+tp_array *tp_repeat(tp_array *x, tp_array *repeats, int axis) {
+    RETURN_SCOPED(repeat(x, repeats, axis));
+}
+
+tp_array *tp_tile(tp_array *x, int count, const int64_t *repetitions) {
+    if (count < 0 || (count && !repetitions)) return FAIL_NULL(TP_ERROR_VALUE, "tile: no counts");
+    tp_scope scope = tp_scope_open();
+    x = tp_copy(x);
+    while (x && x->rank < count) x = tp_expand_dims(x, 0);
+    for (int i = 1; x && i <= count; i++)
+        if (repetitions[count - i] != 1)
+            x = stretched("tile", x, x->rank - i, repetitions[count - i], true);
+    return scope_return(scope, x);
+}
+
+// ---- Padding ----
+
+// Which element of an axis of n stands at each of these positions, which may be beyond its ends.
+static tp_array *folded(tp_array *at, int64_t n, tp_pad_mode mode) {
+    if (mode == TP_PAD_EDGE || n == 1) return tp_clip(at, tp_int(0), tp_int(n - 1));
+    if (mode == TP_PAD_WRAP) return tp_remainder(at, tp_int(n));
+    int64_t period = mode == TP_PAD_REFLECT ? 2 * n - 2 : 2 * n;
+    at = tp_remainder(at, tp_int(period));
+    return tp_minimum(at, tp_subtract(tp_int(period - (mode == TP_PAD_SYMMETRIC)), at));
+}
+
+static tp_array *surrounded(tp_array *x, const int64_t *before, const int64_t *shape,
+                            tp_array *value) {
+    tp_array *y = tp_empty(device_of(x), dtype_of(x), x->rank, shape), *inside = y;
+    for (int axis = 0; axis < x->rank; axis++) {
+        int64_t end = before[axis] + x->shape[axis];
+        if (tp_assign(tp_slice(inside, axis, 0, before[axis], 1), value) ||
+            tp_assign(tp_slice(inside, axis, end, INT64_MAX, 1), value))
+            return NULL;
+        inside = tp_slice(inside, axis, before[axis], end, 1);
+    }
+    return tp_assign(inside, x) ? NULL : y;
+}
+
+static tp_array *pad(tp_array *x, const int64_t *before, const int64_t *after, tp_pad_mode mode,
+                     tp_array *value) {
+    if (!x) return failure_null();
+    if (mode < TP_PAD_CONSTANT || mode > TP_PAD_WRAP)
+        return FAIL_NULL(TP_ERROR_VALUE, "pad: %d is no mode", mode);
+    int64_t shape[TP_MAX_RANK];
+    for (int axis = 0; axis < x->rank; axis++) {
+        if (!before || !after || before[axis] < 0 || after[axis] < 0)
+            return FAIL_NULL(TP_ERROR_VALUE, "pad: each axis needs two widths of 0 or more");
+        if (__builtin_add_overflow(before[axis], after[axis], &shape[axis]) ||
+            __builtin_add_overflow(shape[axis], x->shape[axis], &shape[axis]))
+            return too_long("pad"), NULL;
+        if (mode != TP_PAD_CONSTANT && !x->shape[axis] && shape[axis])
+            return FAIL_NULL(TP_ERROR_VALUE, "pad: only a constant can extend an empty axis");
+    }
+    if (mode == TP_PAD_CONSTANT) return surrounded(x, before, shape, value);
+    tp_device *device = device_of(x);
+    tp_array *offsets = tp_full(device, TP_I64, 0, NULL, tp_int(x->offset));
+    for (int axis = 0; axis < x->rank; axis++) {
+        tp_array *at = positions_along(device, x->rank, axis, shape[axis], -before[axis]);
+        offsets = tp_add(offsets,
+                         tp_multiply(folded(at, x->shape[axis], mode), tp_int(x->strides[axis])));
+    }
+    return gather(x, offsets);
+}
+
+tp_array *tp_pad(tp_array *x, const int64_t *before, const int64_t *after, tp_pad_mode mode,
+                 tp_array *value) {
+    RETURN_SCOPED(pad(x, before, after, mode, value));
+}

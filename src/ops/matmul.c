@@ -1,0 +1,132 @@
+// Matrix products.
+#include "ops/call/library.h"
+#include "ops/ops.h"
+#include "ops/tuned/tuned.h"
+
+// With so few results, or with a vector, a product is bound by memory. It is then an ordinary sum,
+// which fuses with its neighbours and can split a long inner axis among programs.
+enum { FEW_RESULTS = 64 };
+
+static tp_array *as_sum(tp_array *a, tp_array *b, tp_dtype dtype) {
+    tp_dtype wide = dtype_wide(dtype);
+    tp_array *rows = tp_expand_dims(as_dtype(a, wide), -2),
+             *columns = tp_expand_dims(tp_matrix_transpose(as_dtype(b, wide)), -3);
+    return as_dtype(tp_sum(tp_multiply(rows, columns),
+                           &(tp_reduce_options){.axes = (int[]){-1}, .count = 1, .dtype = wide}),
+                    dtype);
+}
+
+// One axis for the whole batch. `shape` starts with the batch's, and has room for two more.
+static tp_array *as_batch(tp_array *x, int batch_rank, int64_t *shape) {
+    if (!x) return NULL;
+    const int64_t *matrix = x->shape + x->rank - 2;
+    shape[batch_rank] = matrix[0];
+    shape[batch_rank + 1] = matrix[1];
+    return tp_reshape(tp_broadcast_to(x, batch_rank + 2, shape), 3,
+                      (int64_t[]){product(batch_rank, shape), matrix[0], matrix[1]});
+}
+
+// Two sizes, so that small matrices waste little and there are few kernels to compile.
+static int64_t tile_side(int64_t extent, int64_t large) {
+    return extent <= 16 ? 16 : extent < 4 * large ? 64 : large;
+}
+
+// The sizes are the fastest of those timed on a Zen 4 and an H100. A GPU whose kernels cannot load
+// vectors needs a larger tile to keep its arithmetic busy.
+static tp_status multiply_tiles(tp_array *a, tp_array *b, tp_array *c) {
+    const device_facts *facts = &device_of(c)->facts;
+    int64_t side = 64, depth = dtype_bytes(dtype_of(c)) == 8 ? 16 : 32;
+    if (is_cpu(device_of(c)))
+        side = 256, depth = tile_side(a->shape[2], 128);
+    else if (facts->target.matrix_bytes && is_half(dtype_of(c)))
+        side = 128, depth = 64;
+    else if (facts->target.dialect->access_bits < 4 && !facts->is_software && depth == 32)
+        side = 128;
+    return LAUNCH(matmul, NULL, TENSOR(a), TENSOR(b), TENSOR(c),
+                  NAMED(BM, tile_side(c->shape[1], side)), NAMED(BN, tile_side(c->shape[2], side)),
+                  NAMED(BK, depth));
+}
+
+// A product's loops take a little over one trip for each step of its inner axis.
+static bool is_too_long(const tp_device *device, int64_t inner) {
+    return device->facts.target.most_trips && inner > device->facts.target.most_trips / 2;
+}
+
+static tp_array *in_halves(tp_array *a, tp_array *b, tp_dtype dtype) {
+    int64_t inner = a->shape[a->rank - 1], half = (int64_t)round_up((size_t)inner / 2, 64);
+    tp_array *wide_a = as_dtype(a, dtype_wide(dtype)), *wide_b = as_dtype(b, dtype_wide(dtype));
+    return as_dtype(
+        tp_add(
+            tp_matmul(tp_slice(wide_a, -1, 0, half, 1), tp_slice(wide_b, -2, 0, half, 1)),
+            tp_matmul(tp_slice(wide_a, -1, half, inner, 1), tp_slice(wide_b, -2, half, inner, 1))),
+        dtype);
+}
+
+static tp_array *by_parts(tp_array *a, tp_array *b, tp_dtype real, tp_precision precision) {
+    const tp_matmul_options *o = &(tp_matmul_options){.precision = precision};
+    tp_array *re = tp_astype(tp_real(a), real), *other_re = tp_astype(tp_real(b), real);
+    tp_array *im = tp_astype(tp_imag(a), real), *other_im = tp_astype(tp_imag(b), real);
+    if (!a->paired)
+        return tp_make_complex(tp_matmul_with(re, other_re, o), tp_matmul_with(re, other_im, o));
+    if (!b->paired)
+        return tp_make_complex(tp_matmul_with(re, other_re, o), tp_matmul_with(im, other_re, o));
+    return tp_make_complex(
+        tp_subtract(tp_matmul_with(re, other_re, o), tp_matmul_with(im, other_im, o)),
+        tp_add(tp_matmul_with(re, other_im, o), tp_matmul_with(im, other_re, o)));
+}
+
+static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int batch_rank,
+                          int64_t *shape) {
+    tp_dtype dtype = default_on(device_of(a), promote(dtype_of(a), dtype_of(b)));
+    int64_t m = a->shape[a->rank - 2], n = b->shape[b->rank - 1];
+    if (is_complex(dtype)) return by_parts(a, b, real_of_dtype(dtype), precision);
+    if (m <= 1 || n <= 1 || m <= FEW_RESULTS / n || !a->size || !b->size)
+        return as_sum(a, b, dtype);
+    if (is_too_long(device_of(a), a->shape[a->rank - 1])) return in_halves(a, b, dtype);
+    a = as_batch(as_dtype(a, dtype), batch_rank, shape);
+    b = as_batch(as_dtype(b, dtype), batch_rank, shape);
+    if (!a || !b) return NULL;
+    tp_array *c = tp_empty(device_of(a), dtype, 3, (int64_t[]){a->shape[0], m, n});
+    bool done = false;
+    if (!c || tuned_matmul(a, b, c, precision, &done) || (!done && multiply_tiles(a, b, c)))
+        return NULL;
+    shape[batch_rank] = m;
+    return tp_reshape(c, batch_rank + 2, shape);
+}
+
+tp_array *tp_matmul(tp_array *x, tp_array *y) { return tp_matmul_with(x, y, NULL); }
+
+tp_array *tp_matmul_with(tp_array *x, tp_array *y, const tp_matmul_options *options) {
+    if (!x || !y) return failure_null();
+    tp_precision precision = options ? options->precision : TP_PRECISION_DEFAULT;
+    if (precision < TP_PRECISION_DEFAULT || precision > TP_PRECISION_TF32)
+        return FAIL_NULL(TP_ERROR_VALUE, "matmul: %d is no precision", precision);
+    if (x->rank && check_on("matmul", device_of(x), y)) return NULL;
+    int batch_rank = 0;
+    int64_t shape[TP_MAX_RANK];
+    const char *problem =
+        !x->rank || !y->rank                                       ? "an operand has no axes"
+        : x->shape[x->rank - 1] != y->shape[max64(y->rank - 2, 0)] ? "their inner sizes differ"
+        : !broadcast_shapes_into(&batch_rank, shape, (int)max64(x->rank - 2, 0), x->shape) ||
+                !broadcast_shapes_into(&batch_rank, shape, (int)max64(y->rank - 2, 0), y->shape)
+            ? "their batches do not broadcast"
+            : NULL;
+    if (problem)
+        return FAIL_NULL(TP_ERROR_VALUE, "matmul: the shapes %s and %s are incompatible: %s",
+                         shape_text_of(x).chars, shape_text_of(y).chars, problem);
+    tp_scope scope = tp_scope_open();
+    tp_array *a = x->rank == 1 ? tp_expand_dims(x, 0) : x,
+             *b = y->rank == 1 ? tp_expand_dims(y, 1) : y;
+    tp_array *c = a && b ? multiply(a, b, precision, batch_rank, shape) : NULL;
+    if (x->rank == 1) c = tp_select(c, -2, 0);
+    if (y->rank == 1) c = tp_select(c, -1, 0);
+    return scope_return(scope, c);
+}
+
+static tp_array *vecdot(tp_array *x, tp_array *y, int axis) {
+    tp_array *rows = tp_expand_dims(move_axis(conjugate(x), axis, -1), -2);
+    tp_array *products = tp_matmul(rows, tp_expand_dims(move_axis(y, axis, -1), -1));
+    return tp_squeeze(products, 2, (int[]){-2, -1});
+}
+
+tp_array *tp_vecdot(tp_array *x, tp_array *y, int axis) { RETURN_SCOPED(vecdot(x, y, axis)); }

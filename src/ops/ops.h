@@ -1,0 +1,139 @@
+// What the families of operations share. These functions leave what they make to the caller's
+// scope, and may return their argument with no new reference.
+#ifndef TP_OPS_OPS_H
+#define TP_OPS_OPS_H
+
+#include "fuse/evaluate.h"
+
+static inline bool is_inexact(tp_dtype t) { return is_float(t) || is_complex(t); }
+
+static inline tp_array *as_dtype(tp_array *x, tp_dtype dtype) {
+    return x && dtype_of(x) != dtype ? tp_astype(x, dtype) : x;
+}
+
+// A number becomes an array of rank 0 on the device.
+static inline tp_array *as_dtype_on(tp_device *device, tp_array *x, tp_dtype dtype) {
+    return x && x->weak ? tp_full(device, dtype, 0, NULL, x) : as_dtype(x, dtype);
+}
+
+static inline tp_array *moved_to(tp_device *device, tp_array *x) {
+    return x && !x->weak && device_of(x) != device ? tp_to_device(x, device) : x;
+}
+
+// The type in which decompositions and transforms take values of another.
+static inline tp_dtype floating_on(const tp_device *device, tp_dtype dtype) {
+    return is_inexact(dtype) ? dtype_wide(dtype) : default_on(device, TP_F64);
+}
+
+// Drivers that imitate a GPU take minutes to compile a large tile that its threads exchange.
+static inline int64_t tile_bits_on(const tp_device *device, int64_t usual) {
+    return device->facts.target.rolls_loops ? 7 : usual;
+}
+
+// Fails, naming the operation, unless x is a number or is on the device.
+tp_status check_on(const char *operation, const tp_device *device, const tp_array *x);
+
+// ---- create.c ----
+
+// A row-major array over a buffer. It takes over the reference, which may be NULL for a failure.
+tp_array *array_over(tp_buffer *buffer, tp_dtype dtype, int rank, const int64_t *shape);
+tp_array *weak_number(tp_dtype dtype, uint64_t bits);
+// For a complex type, the bits are the real part's.
+tp_array *constant_array(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape,
+                         uint64_t bits);
+
+// The array of i64 whose element at a position is `offset` plus each coordinate times its stride.
+// No element may be negative. It takes no memory, unless it is evaluated.
+tp_array *affine_array(tp_device *device, int rank, const int64_t *shape, const int64_t *strides,
+                       int64_t offset);
+
+// ---- write.c ----
+
+tp_status check_writable(const tp_array *x);
+// Within a scope. A value that is about to be dropped need not keep x's old elements, so it can be
+// computed straight into x.
+tp_status store(tp_array *x, tp_array *value, bool dropped);
+// A value that is to be written to `x`, as a view of this shape on x's device.
+tp_array *value_for(const tp_array *x, tp_array *value, int rank, const int64_t *shape);
+
+// ---- axes.c ----
+
+// Complex numbers as reals, along a last axis of size 2; a real array is returned as it is.
+tp_array *as_reals(tp_array *x);
+// The reverse, for a view whose pairs are aligned.
+tp_array *as_complex(tp_array *reals);
+
+static inline tp_array *flattened(tp_array *x) { return tp_reshape(x, 1, (int64_t[]){-1}); }
+static inline tp_array *move_axis(tp_array *x, int from, int to) {
+    return tp_moveaxis(x, 1, &from, &to);
+}
+
+// ---- elementwise.c, complex.c ----
+
+// Settles the shape and the device of a recipe, and turns its numbers into bits.
+tp_array *record_elementwise(const char *name, node_recipe recipe);
+tp_array *apply(function fn, tp_array *x, tp_array *y);
+tp_array *apply_complex(function fn, tp_array *x, tp_array *y);
+tp_array *cast_complex(tp_array *x, tp_dtype dtype);
+tp_array *with_bits_as(tp_array *x, tp_dtype dtype);
+
+// Real numbers are their own conjugates, with no copy.
+static inline tp_array *conjugate(tp_array *x) { return x && x->paired ? tp_conj(x) : x; }
+
+// ---- sequences.c ----
+
+// Element i of this is `first` + i, along one axis of an array of some rank.
+tp_array *positions_along(tp_device *device, int rank, int axis, int64_t count, int64_t first);
+
+// ---- reduce.c ----
+
+// The type of a sum or a product, unless one is asked for.
+tp_dtype sum_dtype(tp_dtype dtype, tp_dtype asked);
+
+// A reduction's operand and options, once they have been checked.
+typedef struct reducing {
+    const char *name;
+    tp_array *x;
+    uint32_t axes;
+    int64_t length;
+    tp_array *counted; // in x's shape; NULL if every element is
+    tp_reduce_options options;
+} reducing;
+
+tp_status start_reducing(reducing *r, const char *name, tp_array *x,
+                         const tp_reduce_options *options);
+// An array of x's shape, with `fill` in place of the elements that are left out.
+tp_array *counted_or(const reducing *r, tp_array *x, tp_array *fill);
+// These keep the reduced axes if asked to. The count is a number, or an array of `dtype`.
+tp_array *sum_of(const reducing *r, tp_array *x, tp_dtype dtype, bool keepdims);
+tp_array *count_of(const reducing *r, tp_dtype dtype, bool keepdims);
+// The kept axes, then the reduced ones as one; and a result's way back to the shape asked for.
+tp_array *reduced_last(const reducing *r, tp_array *x);
+tp_array *finish_reducing(const reducing *r, tp_array *result);
+
+// The product along the last axis, as a tree whose branches may overflow.
+tp_array *plain_product(tp_array *rows);
+
+// ---- scan.c, exponents.c ----
+
+// Running products in x's own type, as a tree whose branches may overflow.
+tp_array *plain_running_product(tp_array *x, int axis);
+
+// These overflow only where the true result does. They take f32, f64 and complex numbers.
+tp_array *careful_product(tp_array *rows); // along the last axis
+tp_array *careful_running_product(tp_array *x, int axis);
+
+// ---- index.c, scatter.c, search.c ----
+
+// As tp_take_along_axis, for i64 positions that are known to be within the axis.
+tp_array *take_within(tp_array *x, tp_array *positions, int axis);
+
+// Offsets count x's elements from the start of its storage.
+tp_array *gather(tp_array *x, tp_array *offsets);
+typedef enum scattering { SET_DISTINCT, SET_LAST, ADD_ALL } scattering;
+tp_status scatter(tp_array *x, tp_array *offsets, tp_array *value, scattering how);
+
+// The elements of a real vector where a mask is true, or if it is NULL, their positions.
+tp_array *compress(tp_array *mask, tp_array *vector);
+
+#endif

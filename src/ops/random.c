@@ -1,0 +1,107 @@
+// Random arrays. kernels/random.tile defines the stream.
+#include "ops/call/library.h"
+#include "ops/ops.h"
+
+#include <tinplate/random.h>
+
+enum { BLOCKS = 256 }; // that one program makes; a draw uses whole programs' worth
+
+typedef struct draw {
+    enum { UNIFORM, NORMAL, INTEGERS_IN_RANGE } kind;
+    int each, bits;
+    uint64_t least, count;
+} draw;
+
+static tp_array *drawn(tp_generator *generator, tp_device *device, tp_dtype dtype, int rank,
+                       const int64_t *shape, draw d) {
+    if (!generator) return FAIL_NULL(TP_ERROR_VALUE, "the generator is NULL");
+    tp_array *y = tp_empty(device, dtype, rank, shape);
+    if (!y) return NULL;
+    uint64_t blocks = (uint64_t)ceil_div64(y->size, d.each * BLOCKS) * BLOCKS;
+    uint64_t position = __atomic_fetch_add(&generator->position, blocks, __ATOMIC_RELAXED);
+    return LAUNCH(random, NULL, tp_arg_uint("seed", generator->seed),
+                  tp_arg_uint("position", position), tp_arg_uint("least", d.least),
+                  tp_arg_uint("count", d.count), tp_arg_array("y", flattened(y)),
+                  NAMED(KIND, d.kind), NAMED(EACH, d.each), NAMED(BITS, d.bits), NAMED(B, BLOCKS))
+               ? NULL
+               : y;
+}
+
+static tp_array *floats(tp_generator *generator, tp_device *device, tp_dtype dtype, int rank,
+                        const int64_t *shape, draw d) {
+    if (!device || check_shape(dtype = or_float(device, dtype), rank, shape)) return failure_null();
+    if (!is_float(dtype))
+        return FAIL_NULL(TP_ERROR_TYPE, "random: the type must be a float, not %s",
+                         tp_dtype_name(dtype));
+    d.each = dtype == TP_F64 ? 2 : 4;
+    d.bits = dtype == TP_F16 ? 11 : dtype == TP_BF16 ? 8 : 24;
+    RETURN_SCOPED(drawn(generator, device, dtype, rank, shape, d));
+}
+
+tp_array *tp_random_uniform(tp_generator *generator, tp_device *device, tp_dtype dtype, int rank,
+                            const int64_t *shape) {
+    return floats(generator, device, dtype, rank, shape, (draw){.kind = UNIFORM});
+}
+
+tp_array *tp_random_normal(tp_generator *generator, tp_device *device, tp_dtype dtype, int rank,
+                           const int64_t *shape) {
+    return floats(generator, device, dtype, rank, shape, (draw){.kind = NORMAL});
+}
+
+// ---- Integers ----
+
+static tp_array *random_words(tp_generator *generator, tp_device *device, int rank,
+                              const int64_t *shape) {
+    return drawn(generator, device, TP_U64, rank, shape,
+                 (draw){.kind = INTEGERS_IN_RANGE, .each = 1});
+}
+
+static tp_array *empty_range(void) {
+    return FAIL_NULL(TP_ERROR_VALUE, "random integers: the range is empty");
+}
+
+static tp_status check_bound(const tp_array *bound, const tp_device *device, tp_dtype dtype) {
+    if (!bound->weak && dtype_of(bound) == dtype) return check_on("random integers", device, bound);
+    if (!bound->weak || is_inexact(dtype_of(bound)))
+        return FAIL(TP_ERROR_TYPE,
+                    "random integers: the bounds must be whole numbers, or arrays of %s",
+                    tp_dtype_name(dtype));
+    int128 value = weak_integer(bound);
+    if (value >= dtype_min(dtype) && value <= dtype_max(dtype)) return TP_OK;
+    return FAIL(TP_ERROR_VALUE, "random integers: a bound is out of range for %s",
+                tp_dtype_name(dtype));
+}
+
+static tp_array *within_arrays(tp_generator *generator, tp_device *device, tp_dtype dtype, int rank,
+                               const int64_t *shape, tp_array *least, tp_array *most) {
+    least = flattened(tp_broadcast_to(as_dtype_on(device, least, dtype), rank, shape));
+    most = flattened(tp_broadcast_to(as_dtype_on(device, most, dtype), rank, shape));
+    bool empty;
+    if (tp_item_bool(tp_any(tp_greater(least, most), NULL), &empty)) return NULL;
+    if (empty) return empty_range();
+    tp_array *words = random_words(generator, device, 2, (int64_t[]){2, product(rank, shape)});
+    return tp_reshape(
+        RESULT_OF(within_bounds, TENSOR(words), TENSOR(least), TENSOR(most), NAMED(B, BLOCKS)),
+        rank, shape);
+}
+
+tp_array *tp_random_integers(tp_generator *generator, tp_device *device, tp_dtype dtype, int rank,
+                             const int64_t *shape, tp_array *least, tp_array *most) {
+    if (!dtype) dtype = TP_I64;
+    if (!device || !least || !most || check_shape(dtype, rank, shape)) return failure_null();
+    if (is_inexact(dtype))
+        return FAIL_NULL(TP_ERROR_TYPE, "random integers cannot be %s", tp_dtype_name(dtype));
+    if (!product(rank, shape)) return tp_empty(device, dtype, rank, shape);
+    if (check_bound(least, device, dtype) || check_bound(most, device, dtype)) return NULL;
+    if (!least->weak || !most->weak)
+        RETURN_SCOPED(within_arrays(generator, device, dtype, rank, shape, least, most));
+    int128 first = weak_integer(least), last = weak_integer(most);
+    if (first > last) return empty_range();
+    draw d = {INTEGERS_IN_RANGE, last - first <= UINT32_MAX ? 2 : 1, 0, (uint64_t)first,
+              (uint64_t)(last - first + 1)};
+    RETURN_SCOPED(drawn(generator, device, dtype, rank, shape, d));
+}
+
+tp_array *tp_random_permutation(tp_generator *generator, tp_device *device, int64_t count) {
+    RETURN_SCOPED(tp_argsort(random_words(generator, device, 1, &count), 0, false));
+}

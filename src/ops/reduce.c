@@ -1,0 +1,219 @@
+// Reductions of arrays.
+#include "ops/ops.h"
+
+#include <math.h>
+
+typedef struct reduction {
+    node_kind kind;
+    function fn;
+    tp_dtype work, dtype;
+} reduction;
+
+tp_status start_reducing(reducing *r, const char *name, tp_array *x,
+                         const tp_reduce_options *options) {
+    *r = (reducing){.name = name, .x = x, .length = 1};
+    if (!x) return failure();
+    if (options) r->options = *options;
+    TRY(check_given(r->options.where));
+    TRY(axis_mask(name, x->rank, r->options.count, r->options.axes, &r->axes));
+    if (r->options.dtype) TRY(check_shape(r->options.dtype, 0, NULL));
+    for (int axis = 0; axis < x->rank; axis++)
+        if (r->axes >> axis & 1) r->length *= x->shape[axis];
+    if (r->options.where) {
+        TRY(check_on(name, device_of(x), r->options.where));
+        r->counted = tp_broadcast_to(as_dtype_on(device_of(x), r->options.where, TP_BOOL), x->rank,
+                                     x->shape);
+        if (!r->counted) return failure();
+    }
+    if (!r->options.skip_nan || !is_inexact(dtype_of(x))) return TP_OK;
+    tp_array *numbers = tp_equal(x, x);
+    r->counted = r->counted ? tp_logical_and(r->counted, numbers) : numbers;
+    return r->counted ? TP_OK : failure();
+}
+
+tp_array *counted_or(const reducing *r, tp_array *x, tp_array *fill) {
+    return r->counted ? tp_where(r->counted, x, fill) : x;
+}
+
+// Puts the kept axes first, and returns how many they are.
+static int sort_axes(const tp_array *x, uint32_t axes, tp_array *moved) {
+    *moved = (tp_array){.storage = x->storage, .offset = x->offset, .paired = x->paired};
+    int kept = 0;
+    for (uint32_t reduced = 0; reduced < 2; reduced++) {
+        kept = moved->rank;
+        for (int axis = 0; axis < x->rank; axis++) {
+            if ((axes >> axis & 1) != reduced) continue;
+            moved->shape[moved->rank] = x->shape[axis];
+            moved->strides[moved->rank++] = x->strides[axis];
+        }
+    }
+    return kept;
+}
+
+tp_array *reduced_last(const reducing *r, tp_array *x) {
+    if (!x) return NULL;
+    tp_array moved;
+    int kept = sort_axes(x, r->axes, &moved);
+    int64_t shape[TP_MAX_RANK + 1];
+    memcpy(shape, moved.shape, sizeof moved.shape);
+    shape[kept] = r->length;
+    return tp_reshape(finish_view(&moved), kept + 1, shape);
+}
+
+static tp_array *with_kept_axes(const reducing *r, tp_array *result) {
+    int64_t shape[TP_MAX_RANK];
+    for (int axis = 0; axis < r->x->rank; axis++)
+        shape[axis] = r->axes >> axis & 1 ? 1 : r->x->shape[axis];
+    return tp_reshape(result, r->x->rank, shape);
+}
+
+tp_array *finish_reducing(const reducing *r, tp_array *result) {
+    return r->options.keepdims ? with_kept_axes(r, result) : result;
+}
+
+// Over nothing, it gives 1 for a product or a minimum, and otherwise 0.
+static tp_array *record(const reducing *r, reduction how, tp_array *x) {
+    if (!x) return NULL;
+    tp_array moved;
+    int kept = sort_axes(x, r->axes, &moved);
+    if (r->length == 0)
+        return constant_array(
+            device_of(x), how.dtype, kept, moved.shape,
+            cast_bits(how.dtype, TP_BOOL, how.fn == FN_multiply || how.fn == FN_minimum));
+    if (r->length == 1 && how.kind == NODE_ARG_REDUCE)
+        return tp_zeros(device_of(x), TP_I64, kept, moved.shape);
+    if (r->length == 1) {
+        moved.rank = kept;
+        how.kind = NODE_MAP;
+        how.fn = FN_positive;
+    }
+    return record_node(device_of(x), &(node_recipe){.kind = how.kind,
+                                                    .fn = how.fn,
+                                                    .work = how.work,
+                                                    .dtype = how.dtype,
+                                                    .count = 1,
+                                                    .operands = {&moved},
+                                                    .rank = moved.rank,
+                                                    .kept = kept,
+                                                    .shape = moved.shape});
+}
+
+// ---- Sums and products ----
+
+tp_dtype sum_dtype(tp_dtype dtype, tp_dtype asked) {
+    return asked ? asked : is_inexact(dtype) ? dtype : is_unsigned(dtype) ? TP_U64 : TP_I64;
+}
+
+// Complex products fold in halves.
+static tp_array *multiply_out(tp_array *rows) {
+    if (!rows->shape[rows->rank - 1])
+        return tp_ones(device_of(rows), dtype_of(rows), rows->rank - 1, rows->shape);
+    for (int64_t n; rows && (n = rows->shape[rows->rank - 1]) > 1;) {
+        tp_array *parts[] = {
+            tp_multiply(tp_slice(rows, -1, 0, n / 2, 1), tp_slice(rows, -1, n - n / 2, n, 1)),
+            tp_slice(rows, -1, n / 2, n - n / 2, 1)};
+        rows = tp_concat(2, parts, -1);
+    }
+    return tp_copy(tp_select(rows, -1, 0));
+}
+
+tp_array *plain_product(tp_array *rows) {
+    if (!rows) return NULL;
+    if (rows->paired) return multiply_out(rows);
+    reducing r = {.axes = 1u << (rows->rank - 1), .length = rows->shape[rows->rank - 1]};
+    return record(&r, (reduction){NODE_REDUCE, FN_multiply, dtype_of(rows), dtype_of(rows)}, rows);
+}
+
+static tp_array *accumulate(const reducing *r, function fn, tp_array *x, tp_dtype dtype) {
+    if (!x) return NULL;
+    if (is_inexact(dtype) && fn == FN_multiply) {
+        tp_array *rows = reduced_last(r, as_dtype(as_dtype(x, dtype), dtype_wide(dtype)));
+        return as_dtype(careful_product(rows), dtype);
+    }
+    if (is_complex(dtype))
+        return as_complex(accumulate(r, fn, as_reals(as_dtype(x, dtype)), real_of_dtype(dtype)));
+    reduction how = {NODE_REDUCE, fn, dtype_wide(dtype), dtype};
+    if (dtype == TP_BOOL)
+        how = (reduction){NODE_REDUCE, fn == FN_add ? FN_maximum : FN_minimum, dtype, dtype};
+    return record(r, how, how.work == dtype && !x->paired ? x : as_dtype(x, dtype));
+}
+
+tp_array *sum_of(const reducing *r, tp_array *x, tp_dtype dtype, bool keepdims) {
+    tp_array *sum = accumulate(r, FN_add, counted_or(r, x, tp_bool(false)), dtype);
+    return keepdims ? with_kept_axes(r, sum) : sum;
+}
+
+tp_array *count_of(const reducing *r, tp_dtype dtype, bool keepdims) {
+    if (!r->counted) return tp_int(r->length);
+    tp_array *count = as_dtype(accumulate(r, FN_add, r->counted, TP_I64), dtype);
+    return keepdims ? with_kept_axes(r, count) : count;
+}
+
+// `dtype` is TP_NO_DTYPE for the usual one.
+static tp_array *total(const char *name, function fn, tp_dtype dtype, tp_array *x,
+                       const tp_reduce_options *options) {
+    reducing r;
+    if (start_reducing(&r, name, x, options)) return NULL;
+    if (r.counted) x = counted_or(&r, x, tp_bool(fn == FN_multiply));
+    if (!dtype) dtype = sum_dtype(dtype_of(r.x), r.options.dtype);
+    return finish_reducing(&r, accumulate(&r, fn, x, dtype));
+}
+
+tp_array *tp_sum(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(total("sum", FN_add, TP_NO_DTYPE, x, options));
+}
+tp_array *tp_prod(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(total("prod", FN_multiply, TP_NO_DTYPE, x, options));
+}
+tp_array *tp_any(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(total("any", FN_add, TP_BOOL, x, options));
+}
+tp_array *tp_all(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(total("all", FN_multiply, TP_BOOL, x, options));
+}
+tp_array *tp_count_nonzero(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(total("count_nonzero", FN_add, TP_I64, as_dtype(x, TP_BOOL), options));
+}
+
+// ---- Extremes ----
+
+// The value that loses to every other.
+static tp_array *loser(function fn, const tp_array *x) {
+    tp_dtype dtype = dtype_of(x);
+    uint64_t bits =
+        dtype == TP_BOOL
+            ? fn == FN_minimum
+            : cast_bits(dtype, TP_F64,
+                        bits_of_double(TP_F64, fn == FN_minimum ? INFINITY : -INFINITY));
+    return constant_array(device_of(x), dtype, 0, NULL, bits);
+}
+
+static tp_array *extreme(const char *name, node_kind kind, function fn, tp_array *x,
+                         const tp_reduce_options *options) {
+    reducing r;
+    if (start_reducing(&r, name, x, options)) return NULL;
+    tp_dtype own = dtype_of(x);
+    if (x->paired) return FAIL_NULL(TP_ERROR_TYPE, "%s does not take complex numbers", name);
+    if (!r.length)
+        return FAIL_NULL(TP_ERROR_VALUE,
+                         "%s: there is nothing to choose from along an empty axis of the shape %s",
+                         name, shape_text_of(x).chars);
+    reduction how = {kind, fn, is_half(own) ? TP_F32 : own, kind == NODE_REDUCE ? own : TP_I64};
+    tp_array *result = record(&r, how, r.counted ? counted_or(&r, x, loser(fn, x)) : x);
+    if (r.options.skip_nan && is_float(how.dtype))
+        result = tp_where(accumulate(&r, FN_add, r.counted, TP_BOOL), result, tp_float(NAN));
+    return finish_reducing(&r, result);
+}
+
+tp_array *tp_max(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(extreme("max", NODE_REDUCE, FN_maximum, x, options));
+}
+tp_array *tp_min(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(extreme("min", NODE_REDUCE, FN_minimum, x, options));
+}
+tp_array *tp_argmax(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(extreme("argmax", NODE_ARG_REDUCE, FN_maximum, x, options));
+}
+tp_array *tp_argmin(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(extreme("argmin", NODE_ARG_REDUCE, FN_minimum, x, options));
+}

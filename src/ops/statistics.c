@@ -1,0 +1,124 @@
+// Means, variances and quantiles.
+#include "ops/ops.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static tp_dtype result_dtype(const reducing *r) {
+    tp_dtype own = dtype_of(r->x);
+    return r->options.dtype  ? r->options.dtype
+           : is_inexact(own) ? own
+                             : default_on(device_of(r->x), TP_F64);
+}
+
+static tp_dtype work_dtype(const reducing *r) {
+    return is_half(result_dtype(r)) ? TP_F32 : result_dtype(r);
+}
+
+static tp_array *mean_of(const reducing *r, bool keepdims) {
+    tp_dtype work = work_dtype(r);
+    return tp_divide(sum_of(r, r->x, work, keepdims),
+                     count_of(r, is_inexact(work) ? real_of_dtype(work) : TP_I64, keepdims));
+}
+
+static tp_array *mean(tp_array *x, const tp_reduce_options *options) {
+    reducing r;
+    if (start_reducing(&r, "mean", x, options)) return NULL;
+    return as_dtype(mean_of(&r, r.options.keepdims), result_dtype(&r));
+}
+
+tp_array *tp_mean(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(mean(x, options));
+}
+
+// Two passes, since the mean of the squares less the square of the mean cancels.
+static tp_array *spread(const char *name, bool root, tp_array *x,
+                        const tp_reduce_options *options) {
+    reducing r;
+    if (start_reducing(&r, name, x, options)) return NULL;
+    if (!is_inexact(work_dtype(&r)))
+        return FAIL_NULL(TP_ERROR_TYPE, "%s cannot be computed in %s", name,
+                         tp_dtype_name(work_dtype(&r)));
+    tp_dtype real = real_of_dtype(work_dtype(&r));
+    tp_array *centred = tp_subtract(as_dtype(x, work_dtype(&r)), mean_of(&r, true));
+    tp_array *squares = tp_square(tp_real(centred));
+    if (is_complex(work_dtype(&r))) squares = tp_add(squares, tp_square(tp_imag(centred)));
+    tp_array *freedom = tp_float(fmax((double)r.length - r.options.correction, 0));
+    if (r.counted) {
+        freedom = tp_subtract(count_of(&r, real, false), tp_float(r.options.correction));
+        freedom = tp_where(tp_greater(freedom, tp_int(0)), freedom,
+                           tp_float(r.options.skip_nan ? NAN : 0));
+    }
+    tp_array *variance = tp_divide(sum_of(&r, squares, real, false), freedom);
+    return finish_reducing(
+        &r, as_dtype(root ? tp_sqrt(variance) : variance, real_of_dtype(result_dtype(&r))));
+}
+
+tp_array *tp_var(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(spread("var", false, x, options));
+}
+tp_array *tp_std(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(spread("std", true, x, options));
+}
+
+// ---- Quantiles ----
+
+// From the nearer end, so that each end is exact.
+static tp_array *between(tp_array *low, tp_array *high, tp_array *share) {
+    tp_array *gap = tp_subtract(high, low), *half = tp_float(0.5);
+    tp_array *value = tp_where(tp_less(share, half), tp_add(low, tp_multiply(gap, share)),
+                               tp_subtract(high, tp_multiply(gap, tp_subtract(tp_int(1), share))));
+    value = tp_where(tp_equal(share, half), tp_multiply(tp_add(low, high), half), value);
+    return tp_where(tp_equal(low, high), low, value);
+}
+
+// What is left out becomes NaN, and sorts to the end. `last` is the place before that, in each row.
+static tp_array *quantile_of(const reducing *r, tp_array *sorted, tp_array *last, double fraction) {
+    tp_array *place = tp_multiply(last, tp_float(fraction));
+    tp_array *below = tp_astype(tp_floor(place), TP_I64);
+    tp_array *above = tp_minimum(tp_astype(tp_ceil(place), TP_I64), last);
+    tp_array *value =
+        between(take_within(sorted, tp_minimum(below, last), -1), take_within(sorted, above, -1),
+                as_dtype(tp_subtract(place, below), work_dtype(r)));
+    value = tp_where(tp_isnan(take_within(sorted, last, -1)), tp_float(NAN), value);
+    return finish_reducing(r, as_dtype(tp_select(value, -1, 0), result_dtype(r)));
+}
+
+static tp_array *quantiles(const char *name, tp_array *x, int count, const double *fractions,
+                           const tp_reduce_options *options) {
+    reducing r;
+    if (start_reducing(&r, name, x, options)) return NULL;
+    if (!is_float(work_dtype(&r)))
+        return FAIL_NULL(TP_ERROR_TYPE, "%s does not take %s", name, tp_dtype_name(work_dtype(&r)));
+    if (count < 1 || !fractions) return FAIL_NULL(TP_ERROR_VALUE, "%s needs a fraction", name);
+    tp_array *rows = reduced_last(&r, counted_or(&r, as_dtype(x, work_dtype(&r)), tp_float(NAN)));
+    if (!rows) return NULL;
+    int64_t shape[TP_MAX_RANK];
+    memcpy(shape, rows->shape, sizeof *shape * (size_t)rows->rank);
+    shape[rows->rank - 1] = 1;
+    tp_array *sorted =
+        r.length ? tp_sort(rows, -1, false)
+                 : tp_full(device_of(x), dtype_of(rows), rows->rank, shape, tp_float(NAN));
+    tp_array *counts = r.counted
+                           ? tp_reshape(count_of(&r, TP_I64, false), rows->rank, shape)
+                           : tp_full(device_of(x), TP_I64, rows->rank, shape, tp_int(r.length));
+    tp_array *last = tp_maximum(tp_subtract(counts, tp_int(1)), tp_int(0));
+    tp_array **results = allocate(sizeof(void *) * (size_t)count);
+    if (!results) return NULL;
+    for (int i = 0; i < count; i++)
+        results[i] = fractions[i] >= 0 && fractions[i] <= 1
+                         ? quantile_of(&r, sorted, last, fractions[i])
+                         : FAIL_NULL(TP_ERROR_VALUE, "%s: a fraction must be from 0 to 1", name);
+    tp_array *all = tp_stack(count, results, 0);
+    free(results);
+    return all;
+}
+
+tp_array *tp_quantile(tp_array *x, int count, const double *fractions,
+                      const tp_reduce_options *options) {
+    RETURN_SCOPED(quantiles("quantile", x, count, fractions, options));
+}
+
+tp_array *tp_median(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(tp_select(quantiles("median", x, 1, (double[]){0.5}, options), 0, 0));
+}

@@ -1,0 +1,84 @@
+// Matrix products by a tuned BLAS. The reference BLAS is slower than our own kernel, so it is not
+// looked for.
+#include "base/library.h"
+#include "base/settings.h"
+#include "base/threads.h"
+#include "ops/tuned/tuned.h"
+
+#include <stdio.h>
+
+enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, TRANSPOSE = 112 };
+
+// A library's sizes are of type I.
+#define GEMM_TYPE(T, I) void (*)(int, int, int, I, I, I, T, const T *, I, const T *, I, T, T *, I)
+
+static void (*sgemm)(void), (*dgemm)(void);
+static bool has_wide_sizes;
+
+// Since macOS 13.3, Accelerate has a current BLAS and LAPACK beside those of 2009: `dgesdd_` is the
+// old routine, and `dgesdd$NEWLAPACK` the new.
+bool bind_blas(void *library, const char *name, void *slot) {
+    char scipys[64], apples[64];
+    int length = (int)strlen(name);
+    if (name[length - 1] == '_') length--;
+    snprintf(scipys, sizeof scipys, "scipy_%s", name);
+    snprintf(apples, sizeof apples, "%.*s$NEWLAPACK", length, name);
+    return library_bind(library, scipys, slot) || library_bind(library, apples, slot) ||
+           library_bind(library, name, slot);
+}
+
+bool cap_blas_threads(void *library) {
+    void (*set_threads)(int);
+    if (settings()->threads >= usable_cores()) return true;
+    if (!bind_blas(library, "openblas_set_num_threads", &set_threads)) return false;
+    set_threads(settings()->threads);
+    return true;
+}
+
+// A BLAS's threads spin for a while after each call, so two that take turns halve each other's
+// speed. NumPy's own is therefore shared, unless its threads would have to be capped.
+static bool share_numpys(void) {
+    if (settings()->threads < usable_cores()) return false;
+    void *library =
+        library_open(&(library_search){.names = (const char *[]){"libscipy_openblas64_*.so", NULL},
+                                       .packages = (const char *[]){"numpy.libs", NULL}});
+    has_wide_sizes = library && bind_blas(library, "cblas_sgemm64_", &sgemm) &&
+                     bind_blas(library, "cblas_dgemm64_", &dgemm);
+    if (!has_wide_sizes) sgemm = dgemm = NULL;
+    return has_wide_sizes;
+}
+
+static void load_blas(void) {
+    if (share_numpys()) return;
+    void *library = library_open(&(library_search){
+        .names = (const char *[]){OPENBLAS_NAMES, "libblis.so.4", ACCELERATE_NAME, NULL},
+        .packages = (const char *[]){OPENBLAS_PACKAGE, NULL}});
+    if (!library || !cap_blas_threads(library)) return;
+    bind_blas(library, "cblas_sgemm", &sgemm);
+    bind_blas(library, "cblas_dgemm", &dgemm);
+}
+
+static bool load(UNUSED const tp_device *device) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_blas);
+    return sgemm && dgemm;
+}
+
+static tp_status multiply(UNUSED void *queue, void *const *at, const void *scalars) {
+    const gemm *g = scalars;
+#define GEMM(name, T, I)                                                                     \
+    ((GEMM_TYPE(T, I))name)(ROW_MAJOR, g->a.transposed ? TRANSPOSE : NO_TRANSPOSE,           \
+                            g->b.transposed ? TRANSPOSE : NO_TRANSPOSE, g->m, g->n, g->k, 1, \
+                            (const T *)at[0] + i * g->a.batch_step, g->a.row_step,           \
+                            (const T *)at[1] + i * g->b.batch_step, g->b.row_step, 0,        \
+                            (T *)at[2] + i * g->m * g->n, g->n)
+    for (int64_t i = 0; i < g->batch; i++) {
+        if (g->dtype == TP_F32)
+            has_wide_sizes ? GEMM(sgemm, float, int64_t) : GEMM(sgemm, float, int);
+        else
+            has_wide_sizes ? GEMM(dgemm, double, int64_t) : GEMM(dgemm, double, int);
+    }
+    return TP_OK;
+}
+
+const gemm_library blas_gemm = {&cpu_backend, 1 << TP_F32 | 1 << TP_F64, 1 << 12, load, multiply};

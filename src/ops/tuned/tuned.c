@@ -1,0 +1,80 @@
+#include "ops/tuned/tuned.h"
+
+#include "ops/ops.h"
+
+#include <limits.h>
+
+tp_status call_on_arrays(library_call *call, const void *scalars, size_t size, int count,
+                         tp_array *const *arrays, uint32_t written) {
+    tp_device *device = device_of(arrays[0]);
+    guard held;
+    TRY(graph_enter(&held, device, count, arrays));
+    use uses[MAX_BINDINGS];
+    tp_status status = TP_OK;
+    for (int i = 0; i < count && !status; i++) {
+        const tp_array *x = arrays[i];
+        uses[i] = (use){.writes = written >> i & 1};
+        if (!x) continue;
+        status = evaluate_surely(x->storage);
+        if (!status && uses[i].writes) status = prepare_write(x->storage, NULL);
+        uses[i].buffer = x->storage->buffer;
+        uses[i].offset = (size_t)x->offset * tp_dtype_size(dtype_of(x));
+    }
+    work w = {{.kind = COMMAND_CALL, .call = call, .scalars = scalars, .scalar_size = size},
+              uses,
+              count,
+              NULL};
+    return graph_leave(&held, status ? status : submit_work(device->queue, &w));
+}
+
+// docs/performance.md has the measurements that earn each its place.
+static const gemm_library *const gemm_libraries[] = {&cublas_gemm, &blas_gemm};
+
+// A BLAS needs one axis to run along memory, and rows that do not overlap.
+static bool describe(const tp_array *x, struct gemm_operand *o) {
+    bool transposed = x->strides[2] != 1 && x->shape[2] > 1;
+    int along = transposed ? 1 : 2, across = 3 - along;
+    int64_t row_step = x->shape[across] > 1 ? x->strides[across] : x->shape[along];
+    *o = (struct gemm_operand){transposed, (int)row_step, x->strides[0]};
+    return (x->strides[along] == 1 || x->shape[along] == 1) && row_step >= x->shape[along] &&
+           row_step <= INT_MAX && x->strides[0] >= 0;
+}
+
+static tp_array *in_blas_layout(tp_array *x, struct gemm_operand *o) {
+    if (describe(x, o)) return x;
+    x = tp_copy(x);
+    if (x) describe(x, o);
+    return x;
+}
+
+static tp_status run_gemm(const gemm_library *library, tp_array *a, tp_array *b, tp_array *c,
+                          bool tf32, bool *done) {
+    bool refused = false;
+    gemm g = {.dtype = dtype_of(c),
+              .tf32 = tf32,
+              .device = device_of(c)->index,
+              .batch = (int)c->shape[0],
+              .m = (int)c->shape[1],
+              .n = (int)c->shape[2],
+              .k = (int)a->shape[2],
+              .refused = &refused};
+    tp_array *arrays[] = {in_blas_layout(a, &g.a), in_blas_layout(b, &g.b), c};
+    if (!arrays[0] || !arrays[1]) return failure();
+    TRY(call_on_arrays(library->multiply, &g, sizeof g, 3, arrays, 1 << 2));
+    *done = !refused;
+    return TP_OK;
+}
+
+tp_status tuned_matmul(tp_array *a, tp_array *b, tp_array *c, tp_precision precision, bool *done) {
+    if (precision == TP_PRECISION_DEFAULT) TRY(split_matmul(a, b, c, done));
+    if (*done) return TP_OK;
+    int64_t k = a->shape[2],
+            longest = max64(max64(c->shape[0], k), max64(c->shape[1], c->shape[2]));
+    for (int i = 0; i < COUNT(gemm_libraries) && longest <= INT_MAX; i++) {
+        const gemm_library *library = gemm_libraries[i];
+        if (library->backend == device_of(c)->backend && library->dtypes >> dtype_of(c) & 1 &&
+            c->shape[1] * c->shape[2] >= library->least_work / k && library->load(device_of(c)))
+            return run_gemm(library, a, b, c, precision == TP_PRECISION_TF32, done);
+    }
+    return TP_OK;
+}

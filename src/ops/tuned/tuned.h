@@ -1,0 +1,63 @@
+// Overrides of the library's own kernels, for particular back ends. Each may decline a call.
+#ifndef TP_OPS_TUNED_TUNED_H
+#define TP_OPS_TUNED_TUNED_H
+
+#include "ops/ops.h"
+
+// c[batch, m, n] = a[batch, m, k] b[batch, k, n], where c is new and all have one type.
+// It needs an open scope.
+tp_status tuned_matmul(tp_array *a, tp_array *b, tp_array *c, tp_precision precision, bool *done);
+tp_status split_matmul(tp_array *a, tp_array *b, tp_array *c, bool *done);
+
+// The scalars of a BLAS's product, which is row-major. Its bindings are a, b and c.
+typedef struct gemm {
+    tp_dtype dtype;
+    bool tf32;  // is allowed
+    int device; // its index
+    int batch, m, n, k;
+    struct gemm_operand {
+        bool transposed;
+        int row_step;
+        int64_t batch_step;
+    } a, b;
+    bool *refused; // set, before the call returns, by a library that will not do this product
+} gemm;
+
+typedef struct gemm_library {
+    const backend *backend;
+    uint32_t dtypes;    // a bit for each type that it takes
+    int64_t least_work; // below this many multiplications, loading it is not worth the wait
+    bool (*load)(const tp_device *device);
+    library_call *multiply;
+} gemm_library;
+
+extern const gemm_library blas_gemm, cublas_gemm;
+
+// ---- Fourier transforms ----
+
+typedef enum fft_kind { FFT_COMPLEX, FFT_FROM_REALS, FFT_TO_REALS } fft_kind;
+enum { CUFFT_MOST_AXES = 3 };
+
+bool cufft_takes(const tp_device *device);
+// With no scaling, along axes of these lengths, of an array that has some elements. Real data is
+// halved along the last of them. What cuFFT will not plan goes to our own kernels.
+tp_array *cufft_transform(tp_array *x, int count, const int *axes, const int64_t *lengths,
+                          fft_kind kind, int sign);
+
+// ---- For the files that call libraries ----
+
+// Queues a library's call, with a binding for each array, whose address is NULL if the array is.
+// The first array is there. `written` has a bit for each that the call changes.
+tp_status call_on_arrays(library_call *call, const void *scalars, size_t size, int count,
+                         tp_array *const *arrays, uint32_t written);
+
+#define OPENBLAS_NAMES "libscipy_openblas.so", "libscipy_openblas.dylib", "libopenblas.so.0"
+#define OPENBLAS_PACKAGE "scipy_openblas32/lib"
+#define ACCELERATE_NAME "/System/Library/Frameworks/Accelerate.framework/Accelerate"
+
+// As library_bind, under the name that OpenBLAS's package or Accelerate gives it, or else its own.
+bool bind_blas(void *library, const char *name, void *slot);
+// Says whether the library will keep to the application's cap on threads.
+bool cap_blas_threads(void *library);
+
+#endif

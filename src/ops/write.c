@@ -1,0 +1,77 @@
+// Writing to arrays in place.
+#include "ops/ops.h"
+
+tp_status check_writable(const tp_array *x) {
+    if (!x->read_only) return TP_OK;
+    return FAIL(TP_ERROR_VALUE, "this array is read-only, as broadcasts, windows and scalars are; "
+                                "write to a copy");
+}
+
+static bool same_view(const tp_array *a, const tp_array *b) {
+    bool same = a->storage == b->storage && a->offset == b->offset && a->paired == b->paired;
+    for (int axis = 0; same && axis < a->rank; axis++)
+        same = a->shape[axis] == 1 || a->strides[axis] == b->strides[axis];
+    return same;
+}
+
+tp_array *value_for(const tp_array *x, tp_array *value, int rank, const int64_t *shape) {
+    if (!value) return failure_null();
+    if (value->weak) {
+        value = tp_full(device_of(x), dtype_of(x), 0, NULL, value);
+    } else if (device_of(value) != device_of(x)) {
+        return FAIL_NULL(TP_ERROR_VALUE,
+                         "cannot write an array on %s to one on %s; move it with to_device",
+                         device_of(value)->id, device_of(x)->id);
+    } else if (value->paired != x->paired) {
+        value = tp_astype(value, dtype_of(x));
+    }
+    while (value && value->rank > rank && value->shape[0] == 1) value = tp_select(value, 0, 0);
+    return tp_broadcast_to(value, rank, shape);
+}
+
+tp_status store(tp_array *x, tp_array *value, bool dropped) {
+    tp_array *from = x ? value_for(x, value, x->rank, x->shape) : NULL;
+    if (from && same_view(x, from)) return TP_OK;
+    if (from && arrays_overlap(x, from)) {
+        from = value_for(x, tp_copy(value), x->rank, x->shape);
+        TRY(tp_eval(from));
+    }
+    from = as_reals(from);
+    x = as_reals(x);
+    if (!x || !from) return failure();
+    guard g;
+    TRY(graph_enter(&g, device_of(x), 2, (tp_array *[]){x, from}));
+    dropped = dropped && has_one_reference(&value->object) &&
+              from->storage->holders == 2 && // `value` and `from`
+              !from->storage->readers;
+    tp_status status = prepare_write(x->storage, dropped ? from->storage : NULL);
+    return graph_leave(&g, status ? status : store_into(x, from));
+}
+
+tp_status tp_assign(tp_array *x, tp_array *value) {
+    if (!x || !value) return failure();
+    TRY(check_writable(x));
+    tp_scope scope = tp_scope_open();
+    return scope_finish(scope, store(x, value, false));
+}
+
+static tp_status store_result(tp_array *x, tp_array *result) {
+    if (!result) return failure();
+    if (!same_kind_cast(dtype_of(result), dtype_of(x)))
+        return FAIL(TP_ERROR_TYPE,
+                    "a result of type %s cannot be written in place to an array of %s",
+                    tp_dtype_name(dtype_of(result)), tp_dtype_name(dtype_of(x)));
+    if (result->rank != x->rank || result->size != x->size)
+        return FAIL(TP_ERROR_VALUE,
+                    "a result of shape %s cannot be written in place to an array of shape %s",
+                    shape_text_of(result).chars, shape_text_of(x).chars);
+    return store(x, result, true);
+}
+
+tp_status tp_update(tp_array *x, tp_array *(*operation)(tp_array *, tp_array *), tp_array *value) {
+    if (!x || !operation || !value) return failure();
+    TRY(check_writable(x));
+    tp_scope scope = tp_scope_open();
+    tp_array *result = operation(x, value);
+    return scope_finish(scope, store_result(x, result == value ? tp_copy(value) : result));
+}
