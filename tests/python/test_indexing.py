@@ -146,3 +146,11 @@ def test_mistakes(put, error, words, action):
     with pytest.raises(error, match=words):
         action(x)
     assert x.tolist() == [[0, 1, 0], [1, 1, 0]]
+
+
+def test_add_at_keeps_subnormal_numbers(put, device):
+    if not device.startswith(("cpu", "cuda")):
+        pytest.skip("the device may flush subnormal numbers")
+    x = put([0, 1], np.float32)
+    tp.add_at(x, [0, 0, 0, 1], put([2.0**-140, 2.0**-141, 0, 2.0**-140], np.float32))
+    assert x.tolist() == [3 * 2.0**-141, 1]

@@ -66,13 +66,18 @@ DEFINE_NATIVE_ATOMICS(u32, u32)
 DEFINE_NATIVE_ATOMICS(i64, u64)
 DEFINE_NATIVE_ATOMICS(u64, u64)
 
-#define DEFINE_FLOAT_ATOMICS(T, BITS)                                  \
-    INLINE void atomic_add_##T(T *place, T x) { atomicAdd(place, x); } \
-    DEFINE_SWAPPED_EXTREMES(T, BITS)
-DEFINE_FLOAT_ATOMICS(f32, u32)
+// The card's own addition of f32 takes subnormals for zeros. Only a tiny term can tell.
+DEFINE_SWAPPED(add_tiny, f32, u32, to_bits_f32(old + x) == expected, old + x)
+INLINE void atomic_add_f32(f32 *place, f32 x) {
+    if (fabsf(x) < 0x1p-100f)
+        atomic_add_tiny_f32(place, x);
+    else
+        atomicAdd(place, x);
+}
 #if __CUDA_ARCH__ >= 600
-DEFINE_FLOAT_ATOMICS(f64, u64)
+INLINE void atomic_add_f64(f64 *place, f64 x) { atomicAdd(place, x); }
 #else
 DEFINE_SWAPPED_ADD(f64, u64)
-DEFINE_SWAPPED_EXTREMES(f64, u64)
 #endif
+DEFINE_SWAPPED_EXTREMES(f32, u32)
+DEFINE_SWAPPED_EXTREMES(f64, u64)
