@@ -45,7 +45,7 @@ static _Atomic enum { UNASKED, ASKED, RAISES, HANDLES } answer;
 
 static void hook(int number, siginfo_t *details, void *context) {
     ctrl_c_is_noted = true;
-    // Another library's hook may be both behind this one and in front of it.
+    // LLVM's hook gets in between this one and Python's, and passes the signal back to this one.
     if (atomic_exchange(&hook_is_running, true)) {
         PyErr_SetInterrupt();
         return;
@@ -64,7 +64,7 @@ static void keep_hooked(void) {
     if (now.sa_handler == SIG_DFL || now.sa_handler == SIG_IGN) return;
     hooked = now;
     now.sa_sigaction = hook;
-    now.sa_flags |= SA_SIGINFO;
+    now.sa_flags = (now.sa_flags & ~(int)SA_RESETHAND) | SA_SIGINFO | SA_NODEFER;
     sigaction(SIGINT, &now, NULL);
 }
 

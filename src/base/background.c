@@ -42,9 +42,22 @@ static void *serve(void *handle) {
 }
 
 // A compiler that is still at work crashes when exit destroys its library's static objects.
-static void await_all(void) {
+static void await_all(UNUSED void *context) {
     while (running) pause_briefly(1);
 }
+
+// The compiler may add exit handlers after ours, and the newest run first. The destructors of a
+// thread's own variables run before all of them, so this is made one of those.
+#ifdef __APPLE__
+void _tlv_atexit(void (*destructor)(void *), void *object); // NOLINT
+static void await_all_at_exit(void) { _tlv_atexit(await_all, NULL); }
+#elif defined(__GLIBC__)
+int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *library); // NOLINT
+static void await_all_at_exit(void) { __cxa_thread_atexit_impl(await_all, NULL, &running); }
+#else
+static void await_all_now(void) { await_all(NULL); }
+static void await_all_at_exit(void) { atexit(await_all_now); }
+#endif
 
 static void forget_all(void) { running = 0; }
 static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_all); }
@@ -56,8 +69,6 @@ static tp_status await(task *t) {
     while (!t->has_ended && !status) status = await_signal(&t->ended, &t->lock, 1);
     pthread_mutex_unlock(&t->lock);
     mark_busy(false);
-    // Exit handlers run newest first, so each time it is added again, ahead of the library's own.
-    if (status) atexit(await_all);
     if (status) return status;
     if (t->status) error_restore(&t->error);
     return t->status;
@@ -73,6 +84,9 @@ tp_status run_in_background(tp_status (*job)(void *context), void *context) {
     t->context = retain(context);
     pthread_mutex_init(&t->lock, NULL);
     pthread_cond_init(&t->ended, NULL);
+    static _Thread_local bool will_wait;
+    if (!will_wait) await_all_at_exit();
+    will_wait = true;
     running++;
     bool started = start_thread(serve, retain(t));
     if (!started) {
