@@ -76,19 +76,25 @@ void declare_registers(gpu *g, int v, layout at) {
 static bool stays_rolled(gpu *g, int count) {
     int most = g->target->most_trips;
     if (count > LONGEST_UNROLLED) return true;
-    if (!g->target->rolls_loops || !most) return g->target->rolls_loops;
+    if (!g->target->rolls_loops) return false;
+    if (!most) return count > 2;
     if (count < 4 || !g->repeats || g->trips + count * g->repeats > most / 4) return false;
     g->trips += count * g->repeats;
     return true;
 }
 
 void open_registers(gpu *g, int count, uint32_t skip) {
-    OUT(g, "#pragma unroll%s", stays_rolled(g, count) ? " 1" : "");
-    OUT(g, "for (int r = 0; r < %d; r++) {", count);
+    bool rolled = stays_rolled(g, count);
+    OUT(g, "#pragma unroll%s", rolled ? " 1" : "");
+    OUT(g, "for (int r = %s; r < %d; r++) {", rolled && g->target->rejoins ? VARYING_ZERO : "0",
+        count);
     if (skip) OUT(g, "if (r & %u) continue;", skip);
 }
 
-void barrier(gpu *g) { OUT(g, "%s;", g->target->dialect->barrier); }
+void barrier(gpu *g) {
+    OUT(g, "%s;", g->target->dialect->barrier);
+    g->barriers++;
+}
 
 static bool is_in_loop(const ir_kernel *k, int v) {
     for (int block = k->code[v].block; block >= 0; block = k->code[block].block)
@@ -236,10 +242,6 @@ static void unroll_if_short(gpu *g, int loop) {
     if (steps * (int64_t)trips->imm <= MOST_UNROLLED_STEPS) OUT(g, "#pragma unroll");
 }
 
-static void rejoin(gpu *g) {
-    if (g->target->rejoins && g->plan.thread_bits) barrier(g);
-}
-
 static void check_types(const ir_kernel *k, const tile_target *target) {
     for (const ir_instr *in = k->code; in < k->code + k->count; in++) {
         if (in->dtype == TP_F64 && !target->has_f64)
@@ -269,13 +271,15 @@ tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
         if (k->code[v].op == IR_VAR && !ir_bits(k, v))
             OUT(g, "%s v%d = 0;", held_type(&g->printer, v), v);
     }
+    bool rejoins = target->rejoins && g->plan.thread_bits;
+    g->barriers_before = ARENA_NEW(k->arena, int, k->count);
     for (int v = 0; v < k->count; v++) {
-        if (k->code[v].op == IR_ELSE || k->code[v].op == IR_END) rejoin(g);
+        if (rejoins && emit_rejoining_control(g, v)) continue;
         unroll_if_short(g, v);
         if (k->code[v].op != IR_VAR && !emit_for_matrices(g, v) && !print_control(&g->printer, v))
             emit_instances(g, v);
     }
-    rejoin(g);
+    if (rejoins) barrier(g);
 
     // The header comes last, since it declares the shared memory that the body has claimed.
     text body = g->printer.body;

@@ -1,6 +1,6 @@
 // The GPU lowering's parts. gpu.c has the kernel and the work within a thread, gpu_memory.c the
-// loads and stores, gpu_group.c the work that passes between threads, and matrix.c the tensor
-// cores.
+// loads and stores, gpu_group.c the work that passes between threads, gpu_rejoin.c control flow
+// for drivers on a CPU, and matrix.c the tensor cores.
 //
 // A tile is an array of registers, which loops index with `r`, and the compiler unrolls. A thread's
 // number in its group is `tid`.
@@ -23,6 +23,7 @@ typedef struct gpu {
     int trips;      // of the register loops that have been left rolled
     int first_busy; // the first product that the tensor cores may still be at work on, or 0
     int unfilled;   // 1 + the loop whose coming loads this trip has yet to start, or 0
+    int barriers, *barriers_before; // printed so far, and before each marker
     tile_box *boxes;
 } gpu;
 
@@ -56,6 +57,11 @@ void barrier(gpu *g);
 
 // Declares `room`, an array in the group's shared memory, once all are done with its last use.
 void claim_shared(gpu *g, int v, const char *type, int bytes);
+
+// Zero, though a compiler must take it to differ between threads.
+#define VARYING_ZERO "(tid >> 30)"
+// Prints a marker for a target that rejoins, or returns false for any other instruction.
+bool emit_rejoining_control(gpu *g, int v);
 
 void emit_instances(gpu *g, int v);
 // Prints what the tensor cores need at an instruction, and says whether that is all of it.

@@ -246,6 +246,9 @@ void emit_copy(gpu *g, int v, layout at, const char *target) {
 
 void emit_access(gpu *g, int v, layout at) {
     access a = describe(g, v, at, NULL);
-    if (needs_barrier(g, v)) OUT(g, "%s;", g->target->dialect->tensor_barrier);
+    if (needs_barrier(g, v)) {
+        OUT(g, "%s;", g->target->dialect->tensor_barrier);
+        g->barriers++;
+    }
     (a.in->spans ? emit_span : emit_gather_or_scatter)(&a);
 }
