@@ -17,7 +17,7 @@ typedef struct winner {
 } winner;
 
 // What a choice holds for: the kernel, the types and consts that were given, and sizes to within a
-// factor of two.
+// factor of two. An integer scalar is a size if the amount of work depends on it.
 typedef struct key {
     uint64_t id[2];
     int64_t statics[MAX_STATICS];
@@ -157,6 +157,17 @@ static tp_status hold_contest(contest *c, int64_t *leader) {
 
 // ---- Remembering ----
 
+static bool is_size(const binding *b, const symbol *s) {
+    if (s->info.kind != TP_PARAM_SCALAR) return s->info.kind == TP_PARAM_DIMENSION;
+    return s->sizes_work && !is_float(bound_type(b, s->type));
+}
+
+// A scalar may be negative, as the start of a range can be.
+static uint8_t size_class(int64_t size) {
+    if (size < 0) return (uint8_t)(128 + ceil_log2(-(uint64_t)size));
+    return (uint8_t)(1 + ceil_log2((uint64_t)size));
+}
+
 static size_t make_key(const tp_kernel *kernel, const binding *b, key *k) {
     const routine *r = b->kernel;
     size_t size = offsetof(key, classes) + (size_t)r->symbol_count;
@@ -164,9 +175,13 @@ static size_t make_key(const tp_kernel *kernel, const binding *b, key *k) {
     memcpy(k->id, kernel->id, sizeof k->id);
     for (int i = 0; i < r->symbol_count; i++) {
         const symbol *s = &r->symbols[i];
-        if (!b->given[i] || is_tensor(s) || s->info.kind == TP_PARAM_SCALAR) continue;
-        if (is_static(s)) k->statics[s->slot] = b->statics[s->slot];
-        k->classes[i] = (uint8_t)(1 + (is_static(s) ? 0 : ceil_log2((uint64_t)b->words[s->slot])));
+        if (!b->given[i]) continue;
+        if (is_static(s)) {
+            k->statics[s->slot] = b->statics[s->slot];
+            k->classes[i] = 1;
+        } else if (is_size(b, s)) {
+            k->classes[i] = size_class(b->words[s->slot]);
+        }
     }
     return size;
 }

@@ -66,6 +66,7 @@ typedef struct symbol {
     int rank;
     int slot;   // its place in a launch: among the statics for types and consts, or else the words
     int tensor; // its place among the tensors
+    bool sizes_work; // of a scalar, in a kernel with candidates
 } symbol;
 
 // A kernel, or a fn.
@@ -96,6 +97,7 @@ static inline bool is_static(const symbol *s) {
 // Parses a copy of the text, and resolves the kernels' signatures.
 const tile_file *tile_parse(arena *a, const char *text, const char *file);
 void resolve_signature(arena *a, routine *kernel);
+void find_sizing_scalars(arena *a, routine *kernel);
 
 // -1 if there is none.
 int find_symbol(const routine *r, const char *name);

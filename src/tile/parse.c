@@ -393,5 +393,7 @@ const tile_file *tile_parse(arena *a, const char *text, const char *name) {
             fail_at(&p, r->at, format(a, "`%s` is defined twice", r->name));
         table_set(a, &file->by_name, r->name, r);
     }
+    for (routine *r = file->routines; r < file->routines + file->count; r++)
+        if (r->is_kernel) find_sizing_scalars(a, r);
     return file;
 }

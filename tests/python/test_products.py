@@ -1,5 +1,7 @@
 """Products on tensor cores where a device has them, and the tuning of consts."""
 
+import uuid
+
 import numpy as np
 import pytest
 import tinplate as tp
@@ -177,6 +179,33 @@ def test_tuning_skips_what_does_not_fit_and_leaves_the_arrays_alone(put):
     assert (y[:5].tolist(), float(y.sum())) == ([1, 1, 3, 1, 5], 299_999)
     with pytest.raises(tp.CompileError, match="B is 100"):
         tp.kernel(TUNED.replace("4, 1 << 20, 1024", "7"))(2, x, x + 0)
+
+
+SIZED = {
+    "grid": ("grid(ceil_div(count, B))", "", True),
+    "shape": ("grid(1)", "", True),
+    "for": ("grid(1)", "let end = count * 2; for i in range(0, end) { store(y[0], i); }", True),
+    "while": ("grid(1)", "var i = 0; i += count; while i > 0 { i -= B; store(y[0], i); }", True),
+    "fn": ("grid(1)", "store(y[0], total(count));", True),
+    "value": ("grid(1)", "for i in range(0, 3) { store(y[0], count + i); }", False),
+}
+
+
+@pytest.mark.parametrize("use", SIZED)
+def test_tuning_sees_the_scalars_that_size_the_work(use):
+    grid, body, retunes = SIZED[use]
+    size = "count" if use == "shape" else 1
+    source = f"""// {uuid.uuid4()} keeps it from the cache.
+    fn total(n) {{ var all = 0; for i in range(0, n) {{ all += i; }} return all; }}
+    kernel k<const B in (1, 2)>(count: i64, out y: i64[{size}]) {grid} {{
+        store(y[0], 0); {body}
+    }}"""
+    kernel = tp.kernel(source).on("cpu")
+    kernel(3)
+    for count, tunes in ((4, False), (60, retunes), (3, False)):
+        with Counting() as used:
+            kernel(count)
+        assert (used.launches > 1) == tunes
 
 
 def test_a_tuned_choice_outlives_the_process(device, fresh):
