@@ -70,9 +70,11 @@ typedef struct parameter {
 typedef struct loadable {
     const char *code, *symbol;
     size_t code_size;
+    const char *path;            // on the CPU: a lasting file that holds the code; or NULL
     const parameter *parameters; // they outlive the function
     int parameter_count;
     bool waits_itself;     // for earlier work, so it may be started early
+    bool has_loops;        // of which a thread may take any number of trips
     const tile_box *boxes; // on CUDA, a map for each follows the parameters
     int box_count;
     size_t scratch;                        // for each CPU thread

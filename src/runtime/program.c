@@ -147,6 +147,13 @@ typedef struct building {
     executable result;
 } building;
 
+// A product loops over its inner axis, and an atomic may have to try again.
+static bool has_loops(const ir_kernel *k) {
+    for (const ir_instr *in = k->code; in < k->code + k->count; in++)
+        if (ir_is_loop(in->op) || in->op == IR_DOT || in->op == IR_ATOMIC) return true;
+    return false;
+}
+
 static void build(arena *a, void *context) {
     building *b = context;
     const program *p = b->program;
@@ -163,6 +170,7 @@ static void build(arena *a, void *context) {
                        .parameters = p->parameters,
                        .parameter_count = ir.tensor_count + 1,
                        .waits_itself = code->waits_itself,
+                       .has_loops = has_loops(&ir),
                        .boxes = code->boxes,
                        .box_count = code->box_count,
                        .scratch = code->scratch};

@@ -16,6 +16,7 @@ class Limits:
     subnormals: bool = True  # in f32 and bf16; if not, they may count as zero
     exact_roots: bool = True  # and quotients; if not, one that is nearly a tie may round wrongly
     ulps: int = 6  # the most error of a function that is not exact
+    short_loops: bool = False  # a kernel whose loops pass 65,535 trips may be an error
     slow: bool = False  # it imitates a GPU, and compiles for seconds
 
 
@@ -25,7 +26,13 @@ def limits(device) -> Limits:
     slow = everything.index(found) > everything.index(tp.device("cpu"))
     if found.backend == "webgpu":
         return Limits(
-            f64=False, wide_atomics=False, subnormals=False, exact_roots=False, ulps=8, slow=slow
+            f64=False,
+            wide_atomics=False,
+            subnormals=False,
+            exact_roots=False,
+            ulps=8,
+            short_loops=slow,
+            slow=slow,
         )
     if found.backend == "metal":
         return Limits(f64=False, wide_atomics=False, subnormals=False, ulps=8, slow=slow)

@@ -1,5 +1,5 @@
 // The WebGPU back end's parts. devices.c finds and opens devices, kernels.c builds and launches,
-// memory.c allocates and copies, and queue.c submits and waits.
+// memory.c allocates and copies, queue.c submits and waits, and loss.c survives a lost device.
 //
 // wgpu ends the process when it is given an invalid command buffer. It reports what makes one
 // invalid through a callback, on the calling thread, so every step is checked before a submission.
@@ -23,15 +23,17 @@ typedef struct webgpu_device {
 
     WGPUDevice device;
     WGPUQueue queue;
-    WGPUBuffer words; // each launch's scalars are written here, in the queue's order
-    WGPUBuffer spare; // stands for a tensor that has no buffer, and carries odd bytes
+    WGPUBuffer words;   // each launch's scalars are written here, in the queue's order
+    WGPUBuffer spare;   // stands for a tensor that has no buffer, and carries odd bytes
+    WGPUBuffer verdict; // on lavapipe: a kernel sets this word if its loops were cut short
     struct webgpu_function *move_bytes;
     atomic_bool lost;
 
     // Submitting and polling run callbacks, so they, and what those touch, are under this lock.
     pthread_mutex_t lock;
     uint64_t marked, reached; // fences
-    uint64_t compiled;        // the fence after lavapipe's latest first launch; submitting waits
+    // What the command that is being submitted has launched on lavapipe, which must be waited for.
+    bool is_compiling, needs_verdict;
     struct download *downloads;
 } webgpu_device;
 
@@ -60,6 +62,12 @@ tp_status move_locked(webgpu_device *d, const command *c);
 tp_status download_locked(webgpu_device *d, void *to, WGPUBuffer from, size_t offset, size_t size);
 // Whether a download that was started before a fence has yet to end.
 bool downloading_locked(const webgpu_device *d, uint64_t fence);
+
+// ---- loss.c ----
+
+// These do nothing once the device is lost, which they may be the first to find.
+void submit_safely_locked(webgpu_device *d, WGPUCommandBuffer commands);
+void poll_safely_locked(webgpu_device *d);
 
 // ---- queue.c ----
 

@@ -12,6 +12,9 @@ enum { DISCRETE_UNITS = 128, OTHER_UNITS = 16 };
 enum { MOST_THREAD_BITS = 10, MOST_SHARED_BYTES = 48 << 10, LAVAPIPE_TRIPS = 65535 };
 // On Metal, the launch's words and wgpu's own table of sizes take two of the same 31 slots.
 enum { METAL_TENSORS = 29 };
+// Metal skips a launch whose group is too large for the kernel's registers. wgpu neither asks what
+// fits nor tells the compiler what must, so groups there are kept to the size that WebGPU promises.
+enum { METAL_THREADS = 256 };
 
 webgpu_api wgpu;
 static WGPUInstance instance;
@@ -92,6 +95,7 @@ static void describe(webgpu_device *d, const WGPUAdapterInfo *info) {
                          .dtypes = ALL_DTYPES & ~DOUBLE_DTYPES};
     uint64_t threads =
         (uint64_t)min64(facts->info.max_group_size, limits->maxComputeWorkgroupSizeX);
+    if (info->backendType == WGPUBackendType_Metal) threads = METAL_THREADS;
     facts->target =
         (tile_target){.dialect = &wgsl_dialect,
                       .thread_bits = (int)min64(ceil_log2(threads + 1) - 1, MOST_THREAD_BITS),
@@ -103,6 +107,7 @@ static void describe(webgpu_device *d, const WGPUAdapterInfo *info) {
         facts->max_groups[axis] = limits->maxComputeWorkgroupsPerDimension;
     facts->is_software = facts->target.rolls_loops = info->adapterType == WGPUAdapterType_CPU;
     facts->target.most_trips = facts->is_software ? LAVAPIPE_TRIPS : 0;
+    if (facts->target.most_trips) facts->max_tensors--; // the verdict takes a binding
     snprintf(facts->compiler, sizeof facts->compiler, "wgsl");
 }
 
@@ -202,5 +207,8 @@ tp_status webgpu_open(int ordinal, void **device) {
     if (!d->words)
         d->words = new_buffer(d, WORD_BYTES, WGPUBufferUsage_Uniform | WGPUBufferUsage_CopyDst);
     if (!d->spare) d->spare = new_buffer(d, 16, WGPUBufferUsage_Storage | WGPUBufferUsage_CopyDst);
-    return d->words && d->spare ? TP_OK : failure();
+    if (!d->verdict)
+        d->verdict = new_buffer(
+            d, 4, WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst);
+    return d->words && d->spare && d->verdict ? TP_OK : failure();
 }

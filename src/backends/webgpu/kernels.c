@@ -3,11 +3,14 @@
 // WebGPU lets a launch bind a buffer that it writes only once. So a kernel has a variant for each
 // way in which its parameters have shared buffers.
 #include "backends/webgpu/device.h"
+#include "base/background.h"
+#include "base/object.h"
+#include "embedded.h"
 #include "tile/wgsl/wgsl.h"
 
 #include <stdlib.h>
 
-enum { MOST_VARIANTS = 32 };
+enum { MOST_VARIANTS = 32, VERDICT_BINDING = 200 }; // as in checked_entry.wgsl
 
 typedef struct variant {
     struct variant *next;
@@ -20,15 +23,20 @@ typedef struct variant {
 typedef struct webgpu_function {
     variant *variants; // the newest first
     uint32_t buffers;
+    bool is_checked;    // for loops that the driver has cut short
     const char *symbol; // it follows the code
     char code[];
 } webgpu_function;
 
-// What a variant is built from.
+// A variant, and its own copy of what it is built from.
 typedef struct building {
-    const webgpu_function *function;
-    const uint8_t *first;
-    const char *code;
+    object object;
+    arena arena;
+    const webgpu_device *device;
+    const char *code, *symbol;
+    uint32_t buffers;
+    bool is_checked;
+    variant *variant;
 } building;
 
 static void free_variants(variant *v) {
@@ -40,43 +48,77 @@ static void free_variants(variant *v) {
     }
 }
 
-static WGPUBindGroupLayout layout_for(const webgpu_device *d, uint32_t buffers,
-                                      const uint8_t *first) {
-    WGPUBindGroupLayoutEntry entries[MAX_BINDINGS];
-    size_t count = 0;
-    for (uint32_t i = 0; i <= buffers; i++)
-        if (i == buffers || first[i] == i)
-            entries[count++] = (WGPUBindGroupLayoutEntry){
-                .binding = i,
-                .visibility = WGPUShaderStage_Compute,
-                .buffer.type =
-                    i < buffers ? WGPUBufferBindingType_Storage : WGPUBufferBindingType_Uniform};
-    return wgpu.DeviceCreateBindGroupLayout(
-        d->device, &(WGPUBindGroupLayoutDescriptor){.entryCount = count, .entries = entries});
+static void free_building(void *handle) {
+    building *b = handle;
+    free_variants(b->variant);
+    arena_free(&b->arena);
+    free(b);
 }
 
-static tp_status build_pipeline(const webgpu_device *d, const building *b, variant *v) {
+static WGPUBindGroupLayoutEntry layout_entry(uint32_t binding, WGPUBufferBindingType type) {
+    return (WGPUBindGroupLayoutEntry){
+        .binding = binding, .visibility = WGPUShaderStage_Compute, .buffer.type = type};
+}
+
+static WGPUBindGroupLayout layout_for(const building *b) {
+    WGPUBindGroupLayoutEntry entries[MAX_BINDINGS + 1];
+    size_t count = 0;
+    for (uint32_t i = 0; i < b->buffers; i++)
+        if (b->variant->first[i] == i)
+            entries[count++] = layout_entry(i, WGPUBufferBindingType_Storage);
+    entries[count++] = layout_entry(b->buffers, WGPUBufferBindingType_Uniform);
+    if (b->is_checked)
+        entries[count++] = layout_entry(VERDICT_BINDING, WGPUBufferBindingType_Storage);
+    return wgpu.DeviceCreateBindGroupLayout(
+        b->device->device,
+        &(WGPUBindGroupLayoutDescriptor){.entryCount = count, .entries = entries});
+}
+
+static tp_status build_pipeline(void *context) {
+    const building *b = context;
+    const webgpu_device *d = b->device;
+    variant *v = b->variant;
     WGPUShaderSourceWGSL source = {.chain.sType = WGPUSType_ShaderSourceWGSL,
                                    .code = {b->code, WGPU_STRLEN}};
     WGPUShaderModule module = wgpu.DeviceCreateShaderModule(
         d->device, &(WGPUShaderModuleDescriptor){.nextInChain = &source.chain});
-    v->layout = layout_for(d, b->function->buffers, b->first);
+    v->layout = layout_for(b);
     WGPUPipelineLayout layout = wgpu.DeviceCreatePipelineLayout(
         d->device,
         &(WGPUPipelineLayoutDescriptor){.bindGroupLayoutCount = 1, .bindGroupLayouts = &v->layout});
     v->pipeline = wgpu.DeviceCreateComputePipeline(
-        d->device,
-        &(WGPUComputePipelineDescriptor){
-            .layout = layout,
-            .compute = {.module = module, .entryPoint = {b->function->symbol, WGPU_STRLEN}}});
+        d->device, &(WGPUComputePipelineDescriptor){
+                       .layout = layout,
+                       .compute = {.module = module, .entryPoint = {b->symbol, WGPU_STRLEN}}});
     wgpu.PipelineLayoutRelease(layout);
     wgpu.ShaderModuleRelease(module);
     return webgpu_check(d, "build a kernel");
 }
 
-static void rebind(arena *a, void *context) {
+static void write_code(arena *a, void *context) {
     building *b = context;
-    b->code = rebind_wgsl(a, b->function->code, b->first);
+    b->code = rebind_wgsl(a, b->code, b->variant->first);
+    if (b->is_checked) b->code = format(a, "%s%s", b->code, embedded_checked_entry_wgsl);
+    b->symbol = b->is_checked ? "checked_entry" : format(a, "%s", b->symbol);
+}
+
+// NULL after a failure.
+static variant *new_variant(const webgpu_device *d, const webgpu_function *f,
+                            const uint8_t *first) {
+    building *b = object_new(sizeof *b, free_building);
+    if (!b) return NULL;
+    b->device = d;
+    b->code = f->code;
+    b->symbol = f->symbol;
+    b->buffers = f->buffers;
+    b->is_checked = f->is_checked;
+    variant *v = b->variant = allocate_zeroed(sizeof *v);
+    if (v) memcpy(v->first, first, f->buffers);
+    bool is_built =
+        v && !arena_run(&b->arena, write_code, b) && !run_in_background(build_pipeline, b);
+    if (is_built) b->variant = NULL;
+    tp_release(b);
+    return is_built ? v : NULL;
 }
 
 // NULL after a failure.
@@ -85,20 +127,12 @@ static variant *variant_for(const webgpu_device *d, webgpu_function *f, const ui
     variant **oldest = &f->variants;
     for (variant **at = oldest; *at; oldest = at, at = &(*at)->next, count++)
         if (!memcmp((*at)->first, first, f->buffers)) return *at;
-    building b = {f, first, NULL};
-    arena brief = {0};
-    variant *v = allocate_zeroed(sizeof *v);
-    bool failed = !v || arena_run(&brief, rebind, &b) || build_pipeline(d, &b, v);
-    arena_free(&brief);
-    if (failed) {
-        free_variants(v);
-        return NULL;
-    }
+    variant *v = new_variant(d, f, first);
+    if (!v) return NULL;
     if (count == MOST_VARIANTS) {
         free_variants(*oldest);
         *oldest = NULL;
     }
-    memcpy(v->first, first, f->buffers);
     v->next = f->variants;
     return f->variants = v;
 }
@@ -116,6 +150,7 @@ tp_status webgpu_load(void *device, const loadable *kernel, void **function) {
     memcpy(f->code, kernel->code, code_size);
     f->symbol = memcpy(f->code + code_size, kernel->symbol, symbol_size);
     f->buffers = (uint32_t)kernel->parameter_count - 1;
+    f->is_checked = kernel->has_loops && ((webgpu_device *)device)->facts.target.most_trips;
     uint8_t distinct[MAX_BINDINGS];
     for (int i = 0; i < MAX_BINDINGS; i++) distinct[i] = (uint8_t)i;
     if (variant_for(device, f, distinct)) return TP_OK;
@@ -129,7 +164,7 @@ static WGPUBuffer buffer_of(const webgpu_device *d, const command *c, uint32_t i
 }
 
 static WGPUBindGroup bind(const webgpu_device *d, const command *c, const variant *v) {
-    WGPUBindGroupEntry entries[MAX_BINDINGS];
+    WGPUBindGroupEntry entries[MAX_BINDINGS + 1];
     uint32_t buffers = (uint32_t)c->binding_count;
     size_t count = 0;
     for (uint32_t i = 0; i <= buffers; i++)
@@ -138,6 +173,9 @@ static WGPUBindGroup bind(const webgpu_device *d, const command *c, const varian
                 (WGPUBindGroupEntry){.binding = i,
                                      .buffer = i < buffers ? buffer_of(d, c, i) : d->words,
                                      .size = WGPU_WHOLE_SIZE};
+    if (((const webgpu_function *)c->function)->is_checked)
+        entries[count++] = (WGPUBindGroupEntry){
+            .binding = VERDICT_BINDING, .buffer = d->verdict, .size = WGPU_WHOLE_SIZE};
     return wgpu.DeviceCreateBindGroup(
         d->device,
         &(WGPUBindGroupDescriptor){.layout = v->layout, .entryCount = count, .entries = entries});
@@ -150,6 +188,9 @@ tp_status launch_locked(webgpu_device *d, const command *c) {
     variant *v = variant_for(d, c->function, first);
     if (!v) return failure();
     wgpu.QueueWriteBuffer(d->queue, d->words, 0, c->scalars, c->scalar_size);
+    d->needs_verdict = ((const webgpu_function *)c->function)->is_checked;
+    if (d->needs_verdict)
+        wgpu.QueueWriteBuffer(d->queue, d->verdict, 0, &(uint32_t){0}, sizeof(uint32_t));
     WGPUBindGroup group = bind(d, c, v);
     WGPUCommandEncoder encoder = wgpu.DeviceCreateCommandEncoder(d->device, NULL);
     WGPUComputePassEncoder pass = wgpu.CommandEncoderBeginComputePass(encoder, NULL);
@@ -161,8 +202,7 @@ tp_status launch_locked(webgpu_device *d, const command *c) {
     wgpu.ComputePassEncoderRelease(pass);
     tp_status status = submit_encoded_locked(d, encoder, "launch a kernel");
     wgpu.BindGroupRelease(group);
-    // lavapipe compiles at the first launch, on a thread that crashes if the process then exits.
-    if (!status && d->facts.is_software && !v->has_run) d->compiled = mark_locked(d);
+    d->is_compiling |= !v->has_run;
     v->has_run |= !status;
     return status;
 }

@@ -1,5 +1,8 @@
 // WebGPU's queue and its fences. A wait polls, since wgpu's own would hold up other threads' work.
 #include "backends/webgpu/device.h"
+#include "base/background.h"
+#include "base/interrupt.h"
+#include "base/object.h"
 #include "base/threads.h"
 
 #include <stdlib.h>
@@ -14,21 +17,63 @@ typedef struct fence {
 tp_status submit_encoded_locked(webgpu_device *d, WGPUCommandEncoder encoder, const char *action) {
     WGPUCommandBuffer commands = wgpu.CommandEncoderFinish(encoder, NULL);
     tp_status status = webgpu_check(d, action);
-    if (!status) wgpu.QueueSubmit(d->queue, 1, &commands);
+    if (!status) submit_safely_locked(d, commands);
+    if (!status) status = webgpu_check(d, action);
     wgpu.CommandBufferRelease(commands);
     wgpu.CommandEncoderRelease(encoder);
     return status;
 }
 
+// On lavapipe a submission waits for two kinds of launch. A kernel's first is compiled on a thread
+// that crashes if the process then exits. And one with loops must not be trusted until it has said
+// that they ran to their ends. After an interruption, a thread of ours goes on waiting.
+typedef struct follow_up {
+    object object;
+    webgpu_device *device;
+    fence fence;
+    uint32_t was_cut_short;
+} follow_up;
+
+static tp_status await_follow_up(void *context) {
+    follow_up *f = context;
+    TRY(webgpu_wait(f->device, &f->fence));
+    if (!f->was_cut_short) return TP_OK;
+    return FAIL(TP_ERROR_DEVICE,
+                "%s ends a thread's loops after %d trips in all, so what this kernel has written "
+                "is wrong; share its work among more programs, or use a newer Mesa or the CPU",
+                f->device->facts.name, f->device->facts.target.most_trips);
+}
+
+static tp_status start_follow_up_locked(webgpu_device *d, follow_up *f) {
+    f->device = d;
+    if (d->needs_verdict)
+        TRY(download_locked(d, &f->was_cut_short, d->verdict, 0, sizeof f->was_cut_short));
+    f->fence.number = mark_locked(d);
+    return TP_OK;
+}
+
 tp_status webgpu_submit(void *device, UNUSED void *queue, const command *c) {
     webgpu_device *d = device;
     if (c->kind == COMMAND_WAIT) return TP_OK;
+    follow_up *f = d->facts.is_software ? object_new(sizeof *f, free) : NULL;
+    if (d->facts.is_software && !f) return failure();
     pthread_mutex_lock(&d->lock);
-    tp_status status = c->kind == COMMAND_LAUNCH ? launch_locked(d, c) : move_locked(d, c);
-    fence compiled = {.number = d->compiled};
-    bool is_compiling = d->reached < compiled.number;
+    d->is_compiling = d->needs_verdict = false;
+    // A copy can take several steps, and must not stop between them.
+    bool is_copy = c->kind != COMMAND_LAUNCH;
+    if (is_copy) hold_interrupts(true);
+    tp_status status = is_copy ? move_locked(d, c) : launch_locked(d, c);
+    if (is_copy) hold_interrupts(false);
+    bool waits = f && (d->is_compiling || d->needs_verdict), only_compiles = !d->needs_verdict;
+    if (waits && !status) status = start_follow_up_locked(d, f);
     pthread_mutex_unlock(&d->lock);
-    return !status && is_compiling ? webgpu_wait(d, &compiled) : status;
+    if (waits && !status) {
+        status = run_in_background(await_follow_up, f);
+        // Such a command will be done, so it must count as submitted.
+        if (status == TP_ERROR_INTERRUPTED && only_compiles) status = TP_OK;
+    }
+    tp_release(f);
+    return status;
 }
 
 // ---- Fences ----
@@ -83,7 +128,7 @@ tp_status webgpu_poll(void *device, void *own, bool *done) {
     webgpu_device *d = device;
     uint64_t number = ((const fence *)own)->number;
     pthread_mutex_lock(&d->lock);
-    if (!d->lost) wgpu.DevicePoll(d->device, false, NULL);
+    poll_safely_locked(d);
     *done = d->reached >= number && !downloading_locked(d, number);
     tp_status status = webgpu_check(d, "finish its work");
     pthread_mutex_unlock(&d->lock);

@@ -6,13 +6,17 @@ var<private> hidden_zero: u32;
 fn thread_number() -> u32 { return own_thread; }
 fn group_number() -> u32 { return own_group; }
 
-@compute @workgroup_size(THREADS)
-fn tile_main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) group: vec3<u32>,
-             @builtin(num_workgroups) groups: vec3<u32>) {
+fn run_thread(thread: u32, group: vec3<u32>, groups: vec3<u32>) {
     own_thread = thread;
     own_group = group.x + group.y * groups.x;
     hidden_zero = u32(u64(words[0][0]) >> 63u);
     program();
+}
+
+@compute @workgroup_size(THREADS)
+fn tile_main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) group: vec3<u32>,
+             @builtin(num_workgroups) groups: vec3<u32>) {
+    run_thread(thread, group, groups);
 }
 
 // A driver may contract and rearrange arithmetic, and take it that nothing is infinite or NaN. So
