@@ -257,9 +257,57 @@ void remember_number(const tp_device *device, const void *key, size_t size, int6
     arena_free(&a);
 }
 
+// ---- Shared objects. macOS scans each new binary that is loaded, so the CPU's are kept as files.
+
+// It is loaded by name, so nobody else must be able to put another folder in its place.
+static bool is_safe_path(char *folder) {
+    for (char *end = folder + strlen(folder); end > folder; end--) {
+        if (*end && *end != '/') continue;
+        char kept = *end;
+        *end = 0;
+        struct stat facts;
+        bool is_safe = !stat(folder, &facts) && (facts.st_uid == geteuid() || !facts.st_uid) &&
+                       (!(facts.st_mode & (S_IWGRP | S_IWOTH)) || facts.st_mode & S_ISVTX);
+        *end = kept;
+        if (!is_safe) return false;
+    }
+    return true;
+}
+
+static bool holds_code(const char *path, const loadable *kernel) {
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    if (file < 0) return false;
+    struct stat facts;
+    char *bytes = malloc(kernel->code_size);
+    bool holds = bytes && !fstat(file, &facts) && S_ISREG(facts.st_mode) && is_private(&facts) &&
+                 (size_t)facts.st_size == kernel->code_size &&
+                 read_exactly(file, bytes, kernel->code_size) &&
+                 !memcmp(bytes, kernel->code, kernel->code_size);
+    free(bytes);
+    close(file);
+    return holds;
+}
+
+// The file is named by its contents. Its time is left alone, so that it does not look new again.
+static bool keep_shared_object(const loadable *kernel, char path[PATH_MAX]) {
+    char given[PATH_MAX], folder[PATH_MAX];
+    unsigned long long hash = hash_bytes(kernel->code, kernel->code_size, 0);
+    if (snprintf(given, PATH_MAX, "%s/kernels", settings()->cache_dir) >= PATH_MAX ||
+        !make_private_folder(given) || !realpath(given, folder) || !is_safe_path(folder) ||
+        snprintf(path, PATH_MAX, "%s/%016llx", folder, hash) >= PATH_MAX)
+        return false;
+    if (holds_code(path, kernel)) return true;
+    replacement r;
+    return replacement_begin(&r, path, 0700) &&
+           replacement_end(&r, path, write_exactly(r.file, kernel->code, kernel->code_size));
+}
+
 tp_status load_compiled(tp_device *device, compiled code, loadable kernel, void **function) {
     TRY(check_usable(device));
     kernel.code = code.bytes + strlen(code.bytes) + 1;
     kernel.code_size = code.size - (size_t)(kernel.code - code.bytes);
+    char path[PATH_MAX];
+    if (is_cpu(device) && settings()->cache_dir && keep_shared_object(&kernel, path))
+        kernel.path = path;
     return device->backend->load(device->native, &kernel, function);
 }

@@ -1,6 +1,7 @@
 """Devices, queues, the kernel cache, and how the library lives in a process."""
 
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -68,6 +69,19 @@ def test_the_disk_cache_serves_a_new_process_and_damage_is_a_miss(device, fresh,
     for entry in entries:
         entry.chmod(0o666)
     assert fresh(WORK, TINPLATE_DEVICE=device) == "6 True"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_cached_cpu_kernel_is_loaded_from_the_same_file_each_time(fresh, tmp_path):
+    script = f"""{WORK}
+for line in open("/proc/self/maps"):
+    if "r-x" in line and {str(tmp_path)!r} in line:
+        print(*line.split()[4:])"""
+    own = {"TINPLATE_DEVICE": "cpu", "TMPDIR": str(tmp_path)}
+    first, second = (sorted(fresh(script, **own).splitlines()[1:]) for _ in range(2))
+    assert first == second and first and all(line.count("/cache/kernels/") for line in first)
+    (tmp_path / "cache").chmod(0o777)  # now anyone could swap the folder
+    assert "/cache/kernels/" not in fresh(script, **own)
 
 
 def test_no_cache_is_needed(fresh, tmp_path):

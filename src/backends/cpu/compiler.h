@@ -7,7 +7,7 @@
 // Describes the compiler and the instruction set; or gives "" if there is no compiler to use.
 void identify_compiler(char *identity, size_t size);
 tp_status compile_c(const device_facts *facts, const kernel_source *source, compiled *result);
-// A shared object from its bytes, for dlclose; or NULL.
+// A shared object from its bytes, by way of a temporary file, for dlclose; or NULL.
 void *load_shared_object(const char *code, size_t size);
 
 #endif

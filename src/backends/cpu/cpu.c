@@ -94,7 +94,9 @@ static tp_status load(void *device, const loadable *kernel, void **function) {
     if (!f) return failure();
     *f = (cpu_function){.interpreter = kernel->interpreter, .scratch = kernel->scratch};
     f->is_translated = !f->interpreter && strcmp(kernel->symbol, TILE_ENTRY) != 0;
-    if (!f->interpreter) f->library = load_shared_object(kernel->code, kernel->code_size);
+    if (kernel->path) f->library = dlopen(kernel->path, RTLD_NOW | RTLD_LOCAL);
+    if (!f->interpreter && !f->library)
+        f->library = load_shared_object(kernel->code, kernel->code_size);
     if (f->library && !library_bind(f->library, kernel->symbol, &f->kernel))
         set_error(TP_ERROR_DEVICE, "a compiled kernel has no function %s", kernel->symbol);
     if (!f->interpreter && !f->kernel) {
