@@ -3,18 +3,19 @@ MAKEFLAGS += --no-print-directory
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 WERROR := $(if $(CI),ON,OFF)
 VENV := build/venv
+CACHES := build
 BIN := $(CURDIR)/$(VENV)/bin
 C_FILES = $(shell find include src python examples tests bench -name '*.[ch]' -o -name '*.inc' -o -name '*.hpp')
 WGPU = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/wgpu/resources
 # On Linux, the drivers that stand in for GPUs must come up.
-TESTING = export TINPLATE_CACHE_DIR="$(CURDIR)/build/cache" POCL_CACHE_DIR="$(CURDIR)/build/pocl" \
+TESTING = export TINPLATE_CACHE_DIR="$(CURDIR)/$(CACHES)/cache" POCL_CACHE_DIR="$(CURDIR)/$(CACHES)/pocl" \
     TINPLATE_WGPU_DIR="$(WGPU)" DLPACK_DIR="$(CURDIR)/build/dlpack" \
     TINPLATE_TEST_DRIVERS=$(filter Linux,$(shell uname)) PATH="$(BIN):$$PATH";
 STAND_IN = $(addprefix TINPLATE_METAL_LIBRARY=$(CURDIR)/,$(wildcard build/tests/tests/c/libmetal_stand_in.so))
 # Huge pages for the heap speed up clang-tidy and the drivers' compilers.
 HUGE_PAGES := GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864
 
-.PHONY: demo test test-c test-python test-cross lint format bench package packages clean
+.PHONY: demo test test-all test-c test-python test-cross lint format bench package packages clean
 
 demo:
 	cmake -S . -B build/release
@@ -22,6 +23,11 @@ demo:
 	build/release/demo
 
 test: test-c test-python
+
+# Every case on every driver, with their optimisers on. Its caches are its own, since the
+# others hold kernels that were built with the optimisers off.
+test-all:
+	TINPLATE_TEST_ALL=1 $(MAKE) test CACHES=build/all
 
 # $(call c_tests,folder,options,some tests or nothing)
 define c_tests

@@ -1,14 +1,16 @@
 """The conformance suite is the tests that take `device`.
 
 They run on each device present, or on those in $TINPLATE_TEST_DEVICES. A driver that imitates a GPU
-gets only a few cases of each test, unless $TINPLATE_TEST_ALL is set. If it imitates several GPUs,
-the tests of what kernels compute use the first alone.
+gets only a sample of each test's cases, unless $TINPLATE_TEST_ALL is set. Each commit draws another
+sample, and $TINPLATE_TEST_SEED repeats one. If a driver imitates several GPUs, the tests of what
+kernels compute use the first alone.
 """
 
 import os
 import random
 import subprocess
 import sys
+import zlib
 from collections import defaultdict
 from pathlib import Path
 
@@ -28,7 +30,7 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-# PoCL and lavapipe compile sooner with no optimiser. The C tests keep theirs on.
+# PoCL and lavapipe compile sooner with no optimiser. The C tests and test_drivers.py keep it on.
 if not os.environ.get("TINPLATE_TEST_ALL"):
     os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
     os.environ.setdefault("GALLIVM_PERF", "nopt")
@@ -36,6 +38,26 @@ if not os.environ.get("TINPLATE_TEST_ALL"):
 NAMED = os.environ.get("TINPLATE_TEST_DEVICES")
 DEVICES = NAMED.split(",") if NAMED else [str(d) for d in tp.devices()]
 RUNTIME_TESTS = ("test_runtime.py", "test_streams.py")
+
+
+def name_of_commit():
+    """Outside a repository, a checksum of the tests stands for it."""
+    folder = Path(__file__).parent
+    try:
+        words = ["git", "-C", folder, "rev-parse", "HEAD"]
+        return subprocess.check_output(words, text=True, stderr=subprocess.DEVNULL)[:12]
+    except (OSError, subprocess.CalledProcessError):
+        sources = b"".join(file.read_bytes() for file in sorted(folder.glob("*.py")))
+        return f"{zlib.crc32(sources):08x}"
+
+
+# xdist's workers inherit it, so that they all draw the same sample.
+SEED = os.environ["TINPLATE_TEST_SEED"] = os.environ.get("TINPLATE_TEST_SEED") or name_of_commit()
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not os.environ.get("TINPLATE_TEST_ALL") and any(limits(d).slow for d in DEVICES):
+        terminalreporter.write_line(f"To repeat this sample of cases: TINPLATE_TEST_SEED={SEED}")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -49,7 +71,7 @@ def pytest_collection_modifyitems(config, items):
                 cases[item.originalname, item.path.name, device].append(item)
     for (name, file, device), group in cases.items():
         kept = 1 + len(group) // 32 if device.endswith(":0") or file in RUNTIME_TESTS else 0
-        dropped.update(random.Random(name + device).sample(group, len(group) - kept))
+        dropped.update(random.Random(SEED + name + device).sample(group, len(group) - kept))
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
 

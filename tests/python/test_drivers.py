@@ -1,6 +1,8 @@
 """The drivers that stand in for GPUs, and the ways in which each could go wrong unseen."""
 
+import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tinplate as tp
+from conftest import DEVICES
 from limits import limits
 from support import ROOT, assert_same, f16, f32, f64, i8, i32, sample, u8, u16
 
@@ -26,6 +29,29 @@ except tp.DeviceError as error:
 def test_the_stand_in_drivers_come_up_and_are_never_the_default():
     assert {"metal", "opencl", "webgpu"} <= {d.backend for d in tp.devices() if limits(d).slow}
     assert not limits(tp.devices()[0]).slow
+
+
+@pytest.mark.parametrize("backend", ["opencl", "webgpu"])
+def test_each_kind_of_kernel_with_the_drivers_own_settings(backend, tmp_path):
+    """The other tests turn the optimisers off, which once hid a compile that never ended."""
+    found = [d for d in DEVICES if d.startswith(backend) and limits(d).slow]
+    if not found:
+        pytest.skip("no such driver imitates a GPU")
+    own = {"TINPLATE_DEVICE": found[0], "MESA_SHADER_CACHE_DISABLE": "true"}
+    own |= {"TINPLATE_CACHE_DIR": str(tmp_path), "POCL_CACHE_DIR": str(tmp_path)}
+    kept = {
+        k: v for k, v in os.environ.items() if k not in ("POCL_EXTRA_BUILD_FLAGS", "GALLIVM_PERF")
+    }
+    script = (
+        "import with_optimisers\nfor kind in with_optimisers.run_each(): print(kind, flush=True)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=Path(__file__).parent,
+        env=kept | own,
+        timeout=600,
+        check=True,
+    )
 
 
 @pytest.mark.skipif(not REQUIRED and not OCLGRIND.exists(), reason="Oclgrind is not installed")
@@ -90,6 +116,67 @@ def test_long_loops_are_not_cut_short(put):
     k = 150_000
     assert_same(put(np.ones((9, k)), f32) @ put(np.ones((k, 9)), f32), np.full((9, 9), k, f32))
     assert_same(put(np.ones((k, 9)), i32).T @ put(np.ones((k, 9)), i32), np.full((9, 9), k, i32))
+
+
+LONG_LOOPS = {
+    "for": "for i in range(0, n) { total += load(x[i]); }",
+    "while": "var i = 0; while i < n { total += load(x[i]); i += 1; }",
+    "nested": """for i in range(0, n, 100) {
+        for j in range(0, minimum(100, n - i)) { total += load(x[i + j]); } }""",
+    "tiles": "for i in range(0, n) { total += max(load(x[i +: 2])); }",
+    "return": """for i in range(0, n) {
+        total += load(x[i]); store(y[0], total); if i == n - 1 { return; } }""",
+}
+
+
+@pytest.mark.parametrize("loop", LONG_LOOPS)
+def test_a_loop_that_the_driver_cuts_short_is_an_error(device, put, loop):
+    kernel = tp.kernel(f"""kernel k(x: i32[n], out y: i32[1]) grid(1) {{
+        var total = i32(0); {LONG_LOOPS[loop]} store(y[0], total); }}""")
+    try:
+        assert kernel(put(np.ones(70_000), i32)).tolist() == [70_000]
+    except tp.DeviceError as error:
+        assert limits(device).short_loops and "after 65535 trips" in str(error)
+    assert kernel(put(np.ones(3000), i32)).tolist() == [3000]
+
+
+LOSING = """
+import os, numpy as np, tinplate as tp
+x = tp.asarray(np.ones(3, "i4"), device="webgpu")
+assert (x + x).tolist() == [2, 2, 2]
+event = tp.Queue(x.device).submit(tp.Commands(x.device))
+os.environ["LOSE_DEVICE"] = %r
+first = %s
+for work in (first, (x + x).tolist, x.tolist, (x * x).tolist, lambda: tp.synchronize(x.device)):
+    try:
+        work()
+    except tp.DeviceError as error:
+        print("lost the device" in str(error))
+del x, event, work
+print(tp.arange(4, device="cpu").sum().item(), flush=True)
+"""
+
+
+@pytest.mark.skipif(not REQUIRED, reason="$TINPLATE_TEST_DRIVERS is not set")
+def test_a_lost_webgpu_device_is_an_error(tmp_path):
+    driver, listing = tmp_path / "losing.so", tmp_path / "losing.json"
+    source = ROOT / "tests" / "python" / "losing_driver.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", driver, source], check=True)
+    details = {"library_path": str(driver), "api_version": "1.3.0"}
+    listing.write_text(json.dumps({"file_format_version": "1.0.0", "ICD": details}))
+    for script, status in (
+        (LOSING % ("submit", "lambda: tp.eval(x + x)"), 0),
+        (LOSING % ("poll", "event.wait"), 0),
+        (LOSING % ("poll", "event.wait") + "os.abort()", -signal.SIGABRT),
+    ):
+        done = subprocess.run(
+            [sys.executable, "-c", script],
+            env=os.environ | {"VK_ICD_FILENAMES": str(listing)},
+            capture_output=True,
+            text=True,
+            cwd=tmp_path,
+        )
+        assert (done.returncode, done.stdout.split()) == (status, ["True"] * 5 + ["6"]), done.stderr
 
 
 def test_more_groups_than_one_axis_of_a_grid_allows(device):
