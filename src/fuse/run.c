@@ -220,23 +220,43 @@ static bool is_in_doubt(const plan *p) {
     return p->check_count;
 }
 
-// A write in place cannot be interrupted on the CPU. If it would reduce a great many elements, the
-// value is better computed first, which can be, and then copied.
-static bool is_long_reduction(const plan *p, const tp_array *to) {
-    int64_t elements = product(p->rank, p->extents);
-    return is_cpu(p->device) && elements >= 1 << 24 && elements / 16 >= to->size;
+// About how many times as long as a copy of an element a step takes on the CPU, if that is notable.
+static int64_t slowness_of(const step *s) {
+    bool is_transcendental = s->fn == FN_pow || (s->fn >= FN_hypot && s->fn <= FN_atanh);
+    if (s->kind != STEP_MAP || !is_transcendental || !is_float(s->dtype)) return 0;
+    if (s->fn == FN_exp || s->fn == FN_log || s->fn == FN_tanh) return 1;
+    bool calls_libm = s->dtype == TP_F64 || !strncmp(functions[s->fn].float_code, "F(", 2);
+    return calls_libm ? 16 : 1;
+}
+
+// A write in place cannot be interrupted on the CPU. If it would take long, and a copy would add
+// little, the value is better computed first, which can be interrupted, and then copied.
+static bool is_long_write(const plan *p, const tp_array *to) {
+    int64_t elements = product(p->rank, p->extents), slowness = 0;
+    if (!is_cpu(p->device) || elements < 1 << 20) return false;
+    for (int i = 0; i < p->step_count; i++) slowness += slowness_of(&p->steps[i]);
+    if (elements / 16 >= to->size) return elements >= (1 << 24) / (1 + slowness);
+    return slowness >= 16 && elements >= (1 << 28) / slowness;
 }
 
 // A value that is in doubt is made sure of first, so that a bad index spoils no array that exists.
+static tp_status plan_write(plan *p, const tp_array *to, const tp_array *from) {
+    for (storage *blocker; (blocker = make_plan(p, to, from)) || is_in_doubt(p);)
+        TRY(blocker ? evaluate(blocker) : evaluate_surely(from->storage));
+    return TP_OK;
+}
+
 tp_status store_into(const tp_array *to, const tp_array *from) {
     if (!to->size) return TP_OK;
     fuser *f = fuser_of(device_of(to));
     if (!f) return failure();
-    for (storage *blocker; (blocker = make_plan(&f->plan, to, from)) || is_in_doubt(&f->plan);)
-        TRY(blocker ? evaluate(blocker) : evaluate_surely(from->storage));
-    if (!from->storage->buffer && is_long_reduction(&f->plan, to)) {
-        TRY(evaluate(from->storage));
-        return store_into(to, from);
+    TRY(plan_write(&f->plan, to, from));
+    if (!from->storage->buffer && from->size >= node_size(from->storage) &&
+        is_long_write(&f->plan, to)) {
+        // With no room for the copy, it is written directly after all.
+        tp_status status = evaluate(from->storage);
+        if (status && status != TP_ERROR_MEMORY) return status;
+        TRY(plan_write(&f->plan, to, from));
     }
     schedule s;
     make_schedule(&f->plan, &s);

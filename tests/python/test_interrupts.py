@@ -173,12 +173,26 @@ def test_a_long_update_is_interrupted_before_it_writes():
     assert_same(total, np.ones(n, f32))
 
 
+def test_a_slow_elementwise_update_is_interrupted_before_it_writes():
+    x = tp.asarray(start := np.full(1 << 25, 0.5, f32), device="cpu")
+
+    def slow(y):
+        for _ in range(10):
+            y = tp.arcsinh(tp.sinh(y))
+        return y
+
+    tp.eval(slow(x[: 1 << 17]))
+    with interrupted(0.1):
+        x += slow(x)
+    assert_same(x, start)
+
+
 def test_an_update_is_never_left_half_done():
     x = tp.asarray(np.zeros(1 << 24, f32), device="cpu")
     for after in (0.5, 0.02, 0.05):
         with interrupted(after):
             while True:
-                x += tp.arctan(tp.sinh(x * 0)) + 1
+                x += tp.tanh(x * 0) + 1
         assert np.ptp(tp.to_numpy(x)) == 0
 
 
