@@ -106,6 +106,10 @@ static declaration *new_declaration(msl_unit *u, declaration ***link, int first,
 static declaration *split(msl_unit *u, int first, int end, const char *scope) {
     declaration *list = NULL, **link = &list;
     for (int i = first; i < end;) {
+        if (kind_at(u, i) == CPP_PRAGMA && !strncmp(text_at(u, i), "pack", 4)) {
+            new_declaration(u, &link, i++, scope);
+            continue;
+        }
         if (is_any(u, i, " public private protected ; ") || kind_at(u, i) == CPP_PRAGMA) {
             i += 1 + (kind_at(u, i) == CPP_NAME);
             continue;
@@ -134,3 +138,12 @@ static declaration *split(msl_unit *u, int first, int end, const char *scope) {
 }
 
 declaration *split_declarations(msl_unit *u) { return split(u, 0, u->count - 1, ""); }
+
+bool has_field(const msl_unit *u, const declaration *holder, const char *name) {
+    EACH_DECLARATION (member, holder ? holder->members : NULL) {
+        if (member->kind != DECLARES_OTHER || is_any(u, member->first, " using typedef ")) continue;
+        for (int i = 0; i < member->name_count; i++)
+            if (!strcmp(member->names[i], name)) return true;
+    }
+    return false;
+}

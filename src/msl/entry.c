@@ -3,30 +3,9 @@
 
 #include <stdlib.h>
 
-static const char built_ins[] =
-    " thread_position_in_grid thread_position_in_threadgroup threadgroup_position_in_grid "
-    "threads_per_grid"
-    " threadgroups_per_grid threads_per_threadgroup dispatch_threads_per_threadgroup "
-    "thread_index_in_threadgroup"
-    " thread_index_in_simdgroup thread_index_in_quadgroup simdgroup_index_in_threadgroup"
-    " quadgroup_index_in_threadgroup simdgroups_per_threadgroup quadgroups_per_threadgroup"
-    " dispatch_simdgroups_per_threadgroup dispatch_quadgroups_per_threadgroup threads_per_simdgroup"
-    " thread_execution_width ";
-
-static const char *built_in_role(msl_unit *u, int first, int end) {
-    for (int i = first; i < end; i = skip(u, i)) {
-        int at = is_attribute(u, i) ? find_word(u, i + 2, u->words[i].match, built_ins) : -1;
-        if (at >= 0) return text_at(u, at);
-    }
-    return NULL;
-}
-
 static const char *index_in(msl_unit *u, int attribute) {
     if (attribute < 0) return "-1";
-    text index = {.arena = u->arena};
-    for (int i = attribute + 1; i < skip(u, attribute + 1); i++)
-        text_add(&index, "%s ", text_at(u, i));
-    return index.chars;
+    return render_written(u, attribute + 1, skip(u, attribute + 1) - 1);
 }
 
 static bool takes_address(msl_unit *u, declaration *f, const char *name) {
@@ -87,13 +66,13 @@ const char *print_call(msl_unit *u, int number, msl_code *code) {
         WORD_ERROR(u, k->definition->name, "this kernel has too many buffers");
     int scope = (int)strlen(k->entry->scope) - 2;
     return SPELL(u,
-                 "%s%s typedef tp::kernel<%s%s> tp_kernel_%d;"
+                 "%s%s typedef tp::kernel<%s, %s%s> tp_kernel_%d;"
                  " TP_INLINE void tp_call_%d(const tp::context &c) { tp_kernel_%d::call(c, "
                  "tp::letters<%s>()); }%s\n",
                  line_marker(u, k->entry->name),
                  scope > 0 ? SPELL(u, "namespace %.*s {", scope, k->entry->scope) : "",
-                 address_of(u, k->entry), text_chars(&roles), number, number, number,
-                 text_chars(&places), scope > 0 ? "}" : "");
+                 address_of(u, k->entry), group_limit_of(u, k), text_chars(&roles), number, number,
+                 number, text_chars(&places), scope > 0 ? "}" : "");
 }
 
 // ---- The signature ----
@@ -123,7 +102,9 @@ void msl_read_signature(msl_unit *u, msl_code *code, const char *compiled, size_
     char *at = arena_string(u->arena, found ? found : "", length); // so that it ends in a NUL
     int count = found ? 0 : -1;
     for (at += found ? strlen(start) : 0; !strncmp(at, "Lm", 2); at += *at == 'E') {
+        bool is_first = at[-1] == 'J';
         uint64_t number = strtoull(at + 2, &at, 10);
+        if (is_first) code->most_threads = number >> 2;
         if (number % 4 <= MSL_GROUP_MEMORY && count < code->slot_count) {
             msl_slot *s = &code->slots[count++];
             s->kind = number % 4;

@@ -87,7 +87,7 @@ static void rewrite_swizzle(msl_unit *u, int i, const table *fields) {
         }
         memcpy(name, joined, sizeof name);
     }
-    bool is_written = is_any(u, last + 1, " = += -= *= /= %= &= |= ^= <<= >>= ");
+    bool is_written = is_assignment(u, last + 1);
     erase(u, i, last);
     u->words[i].text =
         name[1] ? SPELL(u, "%s(%s())", is_written ? "written" : "swizzle", letters_of(u, name))

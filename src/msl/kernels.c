@@ -6,7 +6,7 @@
 
 static int header_end(const declaration *d) { return d->body >= 0 ? d->body : d->last; }
 
-static bool is_kernel(const msl_unit *u, const declaration *d) {
+bool is_kernel(const msl_unit *u, const declaration *d) {
     return find_word(u, d->first, header_end(d), " kernel ") >= 0 ||
            find_attribute(u, d->first, header_end(d), "kernel") >= 0;
 }

@@ -13,7 +13,7 @@
 #define MSL_ENTRY "msl_main"
 
 enum { MSL_MAX_BUFFERS = 31, MSL_MAX_GROUP = 1024, MSL_UNIT = 16 };
-// On the CPU. A stack's size is no power of two, so that stacks share no set of the cache.
+// On the CPU. A stack's usual size is no power of two, so that stacks share no set of the cache.
 enum { MSL_LOCAL_BYTES = 64 << 10, MSL_STACK_BYTES = (64 << 10) + 320 };
 
 typedef enum msl_target { MSL_FOR_CUDA, MSL_FOR_CPU } msl_target;
@@ -67,8 +67,10 @@ typedef struct msl_code {
     const char *text;
     msl_slot *slots;
     int slot_count;
-    size_t scratch; // on the CPU, for each thread
-    bool waits;     // its threads wait for each other
+    size_t scratch;      // on the CPU, for each thread
+    size_t frame;        // on the CPU, the bytes of stack that the kernel's variables take
+    size_t most_threads; // in a group, if its source says; or 0
+    bool waits;          // its threads wait for each other
 } msl_code;
 
 // The kernel's number, by its name; or with NULL, if it is the only one.

@@ -25,27 +25,43 @@ static void print_declaration(msl_unit *u, const declaration *d, text *out) {
     }
 }
 
-// Leaves the namespace open.
+static const char *const library[] = {embedded_metal_launch_h,     embedded_metal_traits_hpp,
+                                      embedded_metal_half_hpp,     embedded_metal_arithmetic_hpp,
+                                      embedded_metal_vectors_hpp,  embedded_metal_maths_hpp,
+                                      embedded_metal_matrices_hpp, embedded_metal_atomics_hpp,
+                                      embedded_metal_simd_hpp,     embedded_metal_entry_hpp};
+
+static bool is_in_name(char c) { return is_letter(c) || is_digit(c) || c == '_'; }
+
+static void note_names(msl_unit *u, const char *code) {
+    for (size_t length = 0; *code; code += max64((int64_t)length, 1)) {
+        for (length = 0; is_in_name(code[length]);) length++;
+        if (length) table_set(u->arena, &u->library_names, arena_string(u->arena, code, length), u);
+    }
+}
+
+// Its macros make some names, by their starts.
+bool is_in_library(msl_unit *u, int i) {
+    if (!u->library_names.count)
+        for (int file = 0; file < COUNT(library); file++) note_names(u, library[file]);
+    return table_get(&u->library_names, text_at(u, i)) || is_simd_function(u, i) ||
+           is_any(u, i, " fmax3 fmin3 fmedian3 ");
+}
+
+// The target's own header opens our namespace, and this leaves it open.
 static text print_reached(msl_unit *u, msl_target target) {
-    const char *const library[] = {embedded_metal_launch_h,
-                                   target == MSL_FOR_CUDA ? embedded_metal_cuda_hpp
-                                                          : embedded_metal_cpu_hpp,
-                                   embedded_metal_traits_hpp,
-                                   embedded_metal_half_hpp,
-                                   embedded_metal_vectors_hpp,
-                                   embedded_metal_maths_hpp,
-                                   embedded_metal_matrices_hpp,
-                                   embedded_metal_atomics_hpp,
-                                   embedded_metal_simd_hpp,
-                                   embedded_metal_entry_hpp};
     text out = {.arena = u->arena};
-    text_add(&out, "namespace tp_msl {\n");
+    // GCC copies the file's path into its assembly code, with no escapes.
+    text_add(&out, "#line 1 \"metal_stdlib\"\n%s\n",
+             target == MSL_FOR_CUDA ? embedded_metal_cuda_hpp : embedded_metal_cpu_hpp);
     for (int i = 0; i < COUNT(library); i++) text_add(&out, "%s\n", library[i]);
     rewrite(u);
+    text_add(&out, "TP_BEGIN_SOURCE\n");
     EACH_DECLARATION (d, u->declarations) {
         if (d->is_reached && !d->is_dropped && d->kind != DECLARES_INSTANCE)
             print_declaration(u, d, &out);
     }
+    text_add(&out, "\nTP_END_SOURCE\n");
     return out;
 }
 
@@ -53,9 +69,8 @@ static void print_entry(const msl_code *code, msl_target target, text *out) {
     if (target == MSL_FOR_CPU) {
         text_add(out,
                  "#define TP_NEEDS_FIBERS %d\n#define TP_SLOTS %d\n#define TP_LOCAL_BYTES "
-                 "%d\n#define TP_STACK_BYTES %d\n%s",
-                 code->waits, code->slot_count, MSL_LOCAL_BYTES, MSL_STACK_BYTES,
-                 embedded_metal_cpu_entry_hpp);
+                 "%d\n%s",
+                 code->waits, code->slot_count, MSL_LOCAL_BYTES, embedded_metal_cpu_entry_hpp);
         return;
     }
     text_add(out, "#define TP_POINTERS");
@@ -79,6 +94,7 @@ msl_code msl_translate(msl_unit *u, int kernel, const tp_arg *constants, int cou
         " TP_INLINE void tp_call(const tp::context &c) { %stp_call_%d(c); }\n}\n#line 1 "
         "\"entry\"\n",
         call, scope, kernel, scope, kernel, scope, kernel);
+    text_add(&out, "#define TP_HAS_GLOBALS %d\n", u->has_globals);
     print_entry(&code, target, &out);
     code.text = out.chars;
     code.scratch =

@@ -1,4 +1,4 @@
-// What kernels reach, going by names; whether any of it is refused; and where lanes meet.
+// What kernels reach, going by names, and whether any of it is refused.
 #include "msl/unit.h"
 
 typedef struct namesake {
@@ -62,93 +62,6 @@ static bool names_missing_namespace(const msl_unit *u, const declaration *d) {
            find_word(u, d->first, d->last, " mpp raytracing ") >= 0;
 }
 
-// ---- Lanes ----
-
-static bool is_simd_function(const msl_unit *u, int i) {
-    static const char *const starts[] = {"simd_", "quad_", "simdgroup_", "__metal_simd",
-                                         "__metal_get_thread"};
-    const char *name = text_at(u, i);
-    for (int s = 0; kind_at(u, i) == CPP_NAME && s < COUNT(starts); s++)
-        if (*name == *starts[s] && !strncmp(name, starts[s], strlen(starts[s])))
-            return is_any(u, i + 1, " ( < ") || strstr(name, "8x8");
-    return false;
-}
-
-bool is_collective(const msl_unit *u, int first, int last) {
-    return first <= last && first < u->count &&
-           u->meetings[min64(last + 1, u->count)] > u->meetings[first];
-}
-
-static bool writes_one_of(const msl_unit *u, const table *names, int first, int last) {
-    for (int i = first; i < last; i++) {
-        if (kind_at(u, i) != CPP_NAME || !table_get(names, text_at(u, i))) continue;
-        int next = i + 1;
-        while (is_any(u, next, " [ . -> ")) next = is(u, next, "[") ? skip(u, next) : next + 2;
-        if (is_any(u, next, " = += -= *= /= |= &= ^= ++ -- ")) return true;
-    }
-    return false;
-}
-
-// Metal's lanes run in step, and kernels count on that where one lane, picked by `==`, writes
-// threadgroup memory that the others have just read or are about to.
-static void find_lone_writers(msl_unit *u, const declaration *f) {
-    table shared = {0};
-    for (int i = f->first; i < f->last; i++) {
-        int end = is(u, i, "threadgroup") ? find_word(u, i, f->last, " [ = , ; ) ") : -1;
-        if (end > 0) table_set(u->arena, &shared, text_at(u, end - 1), u);
-        if (!is(u, i, "if") || !is(u, i + 1, "(")) continue;
-        int body = skip(u, i + 1);
-        u->words[i].in_step =
-            find_word(u, i + 2, body - 1, " == ") >= 0 &&
-            writes_one_of(u, &shared, body,
-                          is(u, body, "{") ? skip(u, body) : find_word(u, body, f->last, " ; "));
-    }
-}
-
-// Lanes meet in a function that calls a simd function, and so in any that mentions its name.
-typedef struct spread {
-    msl_unit *u;
-    table users, collective;
-    const char **names; // of the collective ones
-    int count;
-} spread;
-
-static void make_collective(spread *s, const declaration *f) {
-    const char *name = text_at(s->u, f->name);
-    if (table_get(&s->collective, name)) return;
-    table_set(s->u->arena, &s->collective, name, s);
-    *ARENA_PUSH(s->u->arena, const char *, s->names, s->count) = name;
-}
-
-static bool meets_at(const msl_unit *u, int i) {
-    return u->words[i].in_step || is_simd_function(u, i);
-}
-
-static void note_users(spread *s, declaration *d) {
-    EACH_DECLARATION (member, d->members) note_users(s, member);
-    for (int i = d->body; d->kind == DECLARES_FUNCTION && i >= 0 && i <= d->last; i++)
-        if (meets_at(s->u, i))
-            make_collective(s, d);
-        else if (kind_at(s->u, i) == CPP_NAME)
-            add_namesake(s->u, &s->users, text_at(s->u, i), d);
-}
-
-static void count_meetings(msl_unit *u) {
-    spread s = {.u = u};
-    u->meetings = ARENA_NEW(u->arena, int, u->count + 1);
-    if (!u->waits) return;
-    EACH_DECLARATION (d, u->declarations) {
-        if (d->is_reached) note_users(&s, d);
-    }
-    for (int i = 0; i < s.count; i++)
-        for (const namesake *n = table_get(&s.users, s.names[i]); n; n = n->next)
-            make_collective(&s, n->declaration);
-    for (int i = 0; i < u->count; i++)
-        u->meetings[i + 1] =
-            u->meetings[i] + (meets_at(u, i) || (kind_at(u, i) == CPP_NAME &&
-                                                 table_get(&s.collective, text_at(u, i))));
-}
-
 void reach_from(msl_unit *u, const msl_kernel *kernels, int count) {
     search s = {.u = u};
     EACH_DECLARATION (d, u->declarations) {
@@ -157,13 +70,9 @@ void reach_from(msl_unit *u, const msl_kernel *kernels, int count) {
         for (int i = 0; i < d->name_count; i++) add_namesake(u, &s.by_name, d->names[i], d);
     }
     for (int i = 0; i < count; i++) reach(&s, kernels[i].entry);
-    for (int i = 0; i < s.count; i++) {
-        const declaration *d = s.found[i];
-        if (d->kind != DECLARES_SCOPE) follow(&s, d);
-        for (int at = d->first; at <= d->last && !u->waits; at++)
-            u->waits = is(u, at, "threadgroup_barrier") || is_simd_function(u, at);
-    }
-    for (int i = 0; i < s.count && u->waits; i++)
-        if (s.found[i]->kind == DECLARES_FUNCTION) find_lone_writers(u, s.found[i]);
-    count_meetings(u);
+    for (int i = 0; i < s.count; i++)
+        if (s.found[i]->kind != DECLARES_SCOPE) follow(&s, s.found[i]);
+    for (int i = 0; i < s.count; i++) check_attributes(u, s.found[i], false);
+    check_overloads(u, u->declarations, false);
+    find_meetings(u);
 }

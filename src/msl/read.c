@@ -16,13 +16,15 @@ bool is_any(const msl_unit *u, int i, const char *texts) {
     return false;
 }
 
-static const char known_templates[] = " template static_cast reinterpret_cast const_cast as_type "
-                                      "vec packed_vec matrix array atomic _atomic uniform"
-                                      " simdgroup_matrix make_filled_simdgroup_matrix "
-                                      "numeric_limits integral_constant bool_constant conditional"
-                                      " conditional_t enable_if enable_if_t is_same is_same_v "
-                                      "is_convertible is_convertible_v is_constructible_v"
-                                      " conjunction disjunction _conjunction _disjunction ";
+static const char known_templates[] =
+    " template static_cast reinterpret_cast const_cast as_type "
+    "vec packed_vec matrix array atomic _atomic uniform"
+    " simdgroup_matrix make_filled_simdgroup_matrix "
+    "numeric_limits integral_constant bool_constant conditional"
+    " conditional_t enable_if enable_if_t is_same is_same_v "
+    "is_convertible is_convertible_v is_constructible_v"
+    " conjunction disjunction _conjunction _disjunction negation decay decay_t add_const_t "
+    "add_pointer_t underlying_type_t vec_elements ";
 
 // C++ tells an angle from a comparison by whether a template's name comes before it.
 typedef struct matcher {
@@ -113,6 +115,16 @@ int find_attribute(const msl_unit *u, int first, int end, const char *name) {
     return -1;
 }
 
+bool is_lambda_body(const msl_unit *u, int i) {
+    if (!is(u, i, "{")) return false;
+    int at = i - 1;
+    while (kind_at(u, at) == CPP_NAME || is_any(u, at, " -> :: ")) at--;
+    if (at < i - 1 && !is_any(u, at + 1, " -> mutable ")) return false;
+    if (is(u, at, ")")) at = u->words[at].match - 1;
+    int open = is(u, at, "]") ? u->words[at].match : -1;
+    return open >= 0 && !is_attribute(u, open) && is_any(u, open - 1, " = ( , ; { return ");
+}
+
 static void allow_looks(msl_unit *u) {
     u->looks_left = ARENA_NEW(u->arena, int64_t, 1);
     *u->looks_left = SPARE_LOOKS + (int64_t)LOOKS_PER_WORD * u->count;
@@ -128,7 +140,7 @@ msl_unit *msl_read(arena *a, const msl_source *given) {
     for (const cpp_token *t = tokens; t; t = t->next) u->count++;
     word *w = u->words = ARENA_NEW(a, word, u->count);
     for (const cpp_token *t = tokens; t; t = t->next)
-        *w++ = (word){t, "", t->text, NULL, -1, -1, false};
+        *w++ = (word){.token = t, .before = "", .text = t->text, .match = -1, .parent = -1};
     allow_looks(u);
     match_brackets(u);
     find_parents(u);

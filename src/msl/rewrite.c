@@ -24,6 +24,18 @@ const char *render(const msl_unit *u, int first, int last) {
     return text_chars(&all);
 }
 
+const char *render_bare(const msl_unit *u, int first, int last) {
+    text all = {.arena = u->arena};
+    for (int i = first; i <= last; i++) text_add(&all, "%s ", u->words[i].text);
+    return text_chars(&all);
+}
+
+const char *render_written(const msl_unit *u, int first, int last) {
+    text all = {.arena = u->arena};
+    for (int i = first; i <= last; i++) text_add(&all, "%s ", text_at(u, i));
+    return text_chars(&all);
+}
+
 // ---- Words ----
 
 static bool is_specifier(const msl_unit *u, int i) {
@@ -52,12 +64,21 @@ static bool asks_to_unroll(const msl_unit *u, int i) {
            strcmp(text, "unroll 1") != 0;
 }
 
+// Only `pack` changes a result.
+static const char *pragma_for(msl_unit *u, int i) {
+    const char *text = text_at(u, i);
+    if (strncmp(text, "pack", 4) != 0) return asks_to_unroll(u, i) ? "TP_UNROLL" : "";
+    if (text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_(), ")])
+        WORD_ERROR(u, i, "this `#pragma pack` cannot be translated");
+    return SPELL(u, "_Pragma(\"%s\")", text);
+}
+
 // `kernel` is a keyword in MSL, but it can also be what an attribute says.
 static void rewrite_words(msl_unit *u, const declaration *d) {
     for (int i = d->first; i <= d->last; i++) {
         word *w = &u->words[i];
         if (kind_at(u, i) == CPP_PRAGMA) {
-            w->text = asks_to_unroll(u, i) ? "TP_UNROLL" : "";
+            w->text = pragma_for(u, i);
         } else if (is_attribute(u, i) && !is(u, i + 2, "gnu")) {
             erase(u, i, w->match);
             i = w->match;
@@ -109,10 +130,23 @@ static int past_templates(const msl_unit *u, int i) {
 static void make_constexpr(msl_unit *u, const declaration *d, bool is_member) {
     int start = past_templates(u, d->first), end = find_word(u, start, d->last + 1, " = { ; ");
     if (d->kind != DECLARES_OTHER || find_word(u, start, end, " constant ") < 0 ||
+        built_in_role(u, d->first, d->last) ||
         find_word(u, start, end, " constexpr typedef using extern ") >= 0 ||
         (is_member && find_word(u, start, end, " static ") < 0))
         return;
     add_before(u, start, "constexpr");
+}
+
+// A threadgroup variable at program scope.
+static void make_shared(msl_unit *u, const declaration *d) {
+    int end = find_word(u, d->first, d->last + 1, " * & [ = ; ");
+    if (d->kind != DECLARES_OTHER || !is_any(u, end, " [ = ; ") ||
+        find_word(u, d->first, end, " threadgroup ") < 0 ||
+        find_word(u, d->first, end, " typedef using ") >= 0)
+        return;
+    int own = find_word(u, d->first, end, " static ");
+    if (own >= 0) erase(u, own, own);
+    add_before(u, d->first, "TP_SHARED");
 }
 
 // A kernel is inlined into its entry, so that the compiler sees which memory each pointer is to.
@@ -136,13 +170,13 @@ static void make_plain(msl_unit *u, const declaration *anonymous) {
     }
 }
 
-static bool has_space(const msl_unit *u, const declaration *d) {
+bool has_space(const msl_unit *u, const declaration *d) {
     for (int i = d->first; i < (d->body < 0 ? d->last : d->body); i++)
         if (is_any(u, i, " device thread threadgroup constant ")) return true;
     return false;
 }
 
-// Overloads for several address spaces are now the same. One with another body stays, as an error.
+// Overloads for several address spaces are now the same.
 static void drop_if_repeated(msl_unit *u, table *seen, declaration *d) {
     if (d->kind == DECLARES_INSTANCE || d->kind == DECLARES_SCOPE) return;
     const char *key = SPELL(u, "%s %s", d->scope, render(u, d->first, d->last));
@@ -204,11 +238,11 @@ static void rewrite_declarations(msl_unit *u, declaration *list, bool are_member
     EACH_DECLARATION (d, list) {
         if ((!are_members && !d->is_reached) || d->is_dropped) continue;
         make_constexpr(u, d, are_members);
+        if (!are_members) make_shared(u, d);
         make_inline(u, d);
         move_aside(u, d);
         name_in_full(u, d);
         (are_members ? specialise_by_overloading : widen_arguments)(u, d, names);
-        if (d->kind == DECLARES_FUNCTION && d->body >= 0) rewrite_body(u, d);
         if (d->kind != DECLARES_CLASS) continue;
         if (is(u, d->first, "struct") && d->body == d->first + 1 && d->last == skip(u, d->body))
             make_plain(u, d);
@@ -216,6 +250,12 @@ static void rewrite_declarations(msl_unit *u, declaration *list, bool are_member
             adapt_fields(u, d, &names->fields);
         rewrite_declarations(u, d->members, true, names);
     }
+}
+
+static void rewrite_bodies(msl_unit *u, const declaration *d) {
+    if (d->is_dropped) return;
+    if (d->kind == DECLARES_FUNCTION && d->body >= 0) rewrite_body(u, d);
+    EACH_DECLARATION (member, d->members) rewrite_bodies(u, member);
 }
 
 // ---- Function constants ----
@@ -257,10 +297,14 @@ void rewrite(msl_unit *u) {
         if (d->is_reached) rewrite_words(u, d);
     }
     give_values(u);
+    survey_program(u);
     rewrite_declarations(u, u->declarations, false, &names);
     EACH_DECLARATION (d, u->declarations) {
         if (!d->is_reached || d->is_dropped) continue;
         rewrite_expressions(u, d, &names.fields);
+        rewrite_bodies(u, d);
         rewrite_choices(u, d);
     }
+    guard_arithmetic(u);
+    provide_globals(u);
 }

@@ -1,7 +1,8 @@
 // The translator's parts, in the order that they run. read.c gives words, declarations.c groups
-// them, kernels.c finds the kernels and constants, and reach.c keeps what one needs. rewrite.c,
-// expressions.c and statements.c change the words, entry.c calls the kernel, and print.c joins it
-// all.
+// them, kernels.c finds the kernels and constants, and reach.c keeps what one needs. attributes.c
+// and overloads.c refuse what would be mistranslated, and shared.c and lanes.c find where lanes
+// meet. rewrite.c, expressions.c, statements.c, shuffles.c and arithmetic.c change the words,
+// entry.c calls the kernel, and print.c joins it all.
 #ifndef TP_MSL_UNIT_H
 #define TP_MSL_UNIT_H
 
@@ -9,13 +10,22 @@
 #include "cpp/cpp.h"
 #include "msl/msl.h"
 
+// A mention of memory that lanes share.
+typedef struct shared_mention {
+    bool is_one, is_volatile;
+    int sign; // of the assignment or the step that writes through it; or -1
+} shared_mention;
+
 typedef struct word {
     const cpp_token *token;
     const char *before, *text; // what is printed; the text is "" once it has been erased
     text *after;               // or NULL
     int match;                 // of a bracket, or a template's angle; or -1
     int parent;                // the bracket or angle that it is in; or -1
-    bool in_step;              // an `if` that a simdgroup's lanes must enter and leave together
+    shared_mention shared;
+    bool writes_in_step; // such a sign, whose write other lanes could notice before a barrier
+    bool rejoins;        // an `if` or a loop that lanes must leave together
+    bool may_wait;       // a loop that may be waiting for another thread
 } word;
 
 typedef enum declaration_kind {
@@ -52,6 +62,12 @@ typedef struct function_constant {
     const char *value; // or NULL
 } function_constant;
 
+// The words of some kind, and the names of the functions that lead to one.
+typedef struct tally {
+    int *before; // for each word, how many come before it
+    table functions;
+} tally;
+
 struct msl_unit {
     arena *arena;
     const msl_source *source;
@@ -65,9 +81,14 @@ struct msl_unit {
     int kernel_count;
     function_constant *constants;
     int constant_count;
-    int *meetings;       // for each word, how many before it are where lanes may meet
-    int64_t *looks_left; // at words, so that no source takes more than linear time
-    bool waits;
+    tally meetings, steps;              // where lanes may meet, and those places that write in step
+    table library_names;                // once they have been asked for
+    table program_constants, functions; // that are reached
+    table shufflers;                    // functions that only return a shuffle
+    int64_t *looks_left;                // at words, so that no source takes more than linear time
+    bool waits;                         // threads wait for each other
+    bool marks_everything;              // lanes may meet in any statement
+    bool has_globals;                   // there are built-in variables at program scope
 };
 
 #define SPELL(u, ...) format((u)->arena, __VA_ARGS__)
@@ -94,6 +115,12 @@ static inline int skip(const msl_unit *u, int i) {
 static inline bool is_attribute(const msl_unit *u, int i) {
     return is(u, i, "[") && is(u, i + 1, "[") && u->words[i].match == u->words[i + 1].match + 1;
 }
+static inline bool is_assignment(const msl_unit *u, int i) {
+    return kind_at(u, i) == CPP_MARK && is_any(u, i, " = += -= *= /= %= &= |= ^= <<= >>= ");
+}
+bool is_lambda_body(const msl_unit *u, int i);
+// Whether our library uses this name for anything.
+bool is_in_library(msl_unit *u, int i);
 // The first such word at the depth of `first`, before `end`; or -1.
 int find_word(const msl_unit *u, int first, int end, const char *texts);
 // The same, among the attributes there.
@@ -106,6 +133,9 @@ void erase(msl_unit *u, int first, int last);
 void add_before(msl_unit *u, int i, const char *text);
 void add_after(msl_unit *u, int i, const char *more);
 const char *render(const msl_unit *u, int first, int last);
+// Without what has been added round them; and as they were written.
+const char *render_bare(const msl_unit *u, int first, int last);
+const char *render_written(const msl_unit *u, int first, int last);
 
 // ---- Files ----
 
@@ -117,12 +147,35 @@ int file_number(const msl_unit *u, const source *file);
 // ---- Passes ----
 
 declaration *split_declarations(msl_unit *u);
+// The class may be NULL.
+bool has_field(const msl_unit *u, const declaration *holder, const char *name);
 void find_kernels(msl_unit *u);
+bool is_kernel(const msl_unit *u, const declaration *d);
 void set_constants(msl_unit *u, const tp_arg *given, int count);
 
 void reach_from(msl_unit *u, const msl_kernel *kernels, int count);
+void check_attributes(msl_unit *u, const declaration *d, bool is_member);
+// Whether it names an address space before its body.
+bool has_space(const msl_unit *u, const declaration *d);
+void check_overloads(msl_unit *u, const declaration *list, bool are_members);
+// The built-in variable that an attribute among these words names, or NULL.
+const char *built_in_role(const msl_unit *u, int first, int end);
+// An expression for the most threads that a kernel allows in a group, or for 0.
+const char *group_limit_of(const msl_unit *u, const msl_kernel *k);
+
+void mark_shared_memory(msl_unit *u);
+void find_meetings(msl_unit *u);
+bool is_simd_function(const msl_unit *u, int i);
+bool has_any(const msl_unit *u, const tally *t, int first, int last);
 // Whether lanes may meet among these words.
-bool is_collective(const msl_unit *u, int first, int last);
+static inline bool is_collective(const msl_unit *u, int first, int last) {
+    return has_any(u, &u->meetings, first, last);
+}
+// The compiler may run a constexpr function, which then has no lane.
+static inline bool can_have_marks(const msl_unit *u, const declaration *d) {
+    return d->kind == DECLARES_FUNCTION && d->body >= 0 &&
+           find_word(u, d->first, d->body, " constexpr ") < 0;
+}
 
 void rewrite(msl_unit *u);
 void rewrite_expressions(msl_unit *u, const declaration *d, const table *fields);
@@ -130,6 +183,33 @@ void rewrite_choices(msl_unit *u, const declaration *d);
 // Gives structs whose fields are named like swizzles a way to answer for them, and notes the names.
 void adapt_fields(msl_unit *u, const declaration *d, table *fields);
 void rewrite_body(msl_unit *u, const declaration *function);
+void guard_arithmetic(msl_unit *u);
+void provide_globals(msl_unit *u);
+
+// Some of a function's names.
+typedef struct local_names {
+    table arrays, constants;
+    table aliased; // a pointer or a reference may change them
+} local_names;
+
+// A statement at which lanes may part.
+typedef struct parting {
+    int at, position;     // its first word, and the position that its mark gives
+    bool is_loop;         // then `at` is its body
+    const char *shuffles; // code that has moved here, or NULL
+} parting;
+
+void survey_program(msl_unit *u);
+local_names survey_locals(msl_unit *u, const declaration *function);
+// Whether a condition may differ between lanes. A loop's counter, which may be -1, does not.
+bool may_part_lanes(const msl_unit *u, const local_names *names, int first, int end, int counter);
+bool may_part_in_loop(const msl_unit *u, const local_names *names, int loop);
+// Starts each trip with these shuffles, in every lane. The caller declares `tp_is_busy`.
+void keep_lanes_in_loop(msl_unit *u, int loop, int end, const char *shuffles);
+// Moves a simple statement's shuffles to the earliest parting that each can reach. The last parting
+// is the statement itself.
+void move_shuffles(msl_unit *u, const local_names *names, int first, int last, parting *partings,
+                   int count);
 
 // Code that declares tp_kernel_N and tp_call_N in the kernel's namespace. It adds the slots.
 const char *print_call(msl_unit *u, int kernel, msl_code *code);

@@ -113,21 +113,37 @@ static tp_status pack_locals(const tp_native_kernel *k, const tp_arg *locals, in
 
 // ---- Grids ----
 
+// For each fiber on the CPU. The spare part is for the C library, signals and recursion.
+static size_t stack_bytes(const msl_code *code) {
+    enum { SPARE = 32 << 10, PAGE = 4096 };
+    size_t needed = round_up(code->frame + SPARE, PAGE) + MSL_STACK_BYTES % PAGE;
+    return code->waits && needed > MSL_STACK_BYTES ? needed : MSL_STACK_BYTES;
+}
+
+// A group's stacks share the room of the largest group's usual ones.
+static size_t most_threads(const msl_code *code) {
+    size_t most = (size_t)MSL_MAX_GROUP * MSL_STACK_BYTES / stack_bytes(code);
+    return code->most_threads && code->most_threads < most ? code->most_threads : most;
+}
+
 static tp_status shape_grid(const tp_native_kernel *k, const tp_launch_options *o, msl_launch *l) {
     bool exact = o->threads[0] || o->threads[1] || o->threads[2];
     if (exact && (o->groups[0] || o->groups[1] || o->groups[2]))
         return FAIL(TP_ERROR_VALUE, "%s: give threads or groups, not both", k->name);
     if (o->groups[0] && !o->group[0])
         return FAIL(TP_ERROR_VALUE, "%s: with groups, give the size of a group too", k->name);
-    uint64_t size = 1;
+    uint64_t size = 1, most = most_threads(k->msl);
+    uint64_t usual = most < USUAL_GROUP ? most : USUAL_GROUP;
     for (int axis = 0; axis < 3; axis++) {
         uint64_t count = exact ? o->threads[axis] : o->groups[axis];
         if (axis && !count) count = 1;
-        uint64_t fits = count < USUAL_GROUP / size ? count : USUAL_GROUP / size;
+        uint64_t fits = count < usual / size ? count : usual / size;
         uint64_t group = (uint64_t)max64((int64_t)(o->group[0] ? o->group[axis] : fits), 1);
         size *= group;
-        if (size > MSL_MAX_GROUP)
-            return FAIL(TP_ERROR_VALUE, "%s: a group may have %d threads", k->name, MSL_MAX_GROUP);
+        if (size > most)
+            return FAIL(TP_ERROR_VALUE, "%s: a group may have %" PRIu64 " threads%s", k->name, most,
+                        stack_bytes(k->msl) > MSL_STACK_BYTES ? ", since each needs a large stack"
+                                                              : "");
         if (count > UINT32_MAX / (exact ? 1 : group))
             return FAIL(TP_ERROR_VALUE, "%s: a grid may have %" PRIu32 " threads on an axis",
                         k->name, UINT32_MAX);
@@ -169,6 +185,7 @@ static tp_status pack_and_launch(tp_native_kernel *k, const tp_arg *args, int co
     }
     TRY(pack_locals(k, args + k->parameter_count, count - k->parameter_count, p));
     TRY(shape_grid(k, options, &p->block.launch));
+    p->block.launch.stack_bytes = (unsigned)stack_bytes(k->msl);
     TRY(place_grid(k, &p->block.launch, &p->work.command));
     return p->work.command.groups[0] ? dispatch(k->device, options->commands, &p->work) : TP_OK;
 }

@@ -32,6 +32,30 @@ static void read_signature(UNUSED arena *a, void *context) {
     msl_read_signature(k->unit, &k->code, k->bytes.bytes, k->bytes.size);
 }
 
+// A thread with no fiber runs on its caller's stack, which may have as little as 512 KiB.
+static tp_status measure_frame(tp_native_kernel *k, size_t *frame) {
+    enum { LARGEST_FRAME = 384 << 10 };
+    const msl_launch only_measure = {.stack_bytes = 0};
+    use result = {tp_buffer_new(k->device, sizeof *frame, TP_MEMORY_DEVICE), 0, true};
+    if (!result.buffer) return failure();
+    work w = {{.kind = COMMAND_LAUNCH,
+               .function = k->function,
+               .scalars = &only_measure,
+               .scalar_size = sizeof only_measure,
+               .groups = {1, 1, 1},
+               .cost = 1},
+              &result,
+              1,
+              k};
+    tp_status status = dispatch(k->device, NULL, &w);
+    if (!status) status = download(result.buffer, 0, frame, sizeof *frame);
+    tp_release(result.buffer);
+    if (status || *frame <= LARGEST_FRAME) return status;
+    return FAIL(TP_ERROR_COMPILE,
+                "%s needs %zu KiB of stack for each thread's variables, but the CPU allows %d",
+                k->name, *frame >> 10, LARGEST_FRAME >> 10);
+}
+
 static void load(arena *a, void *context) {
     const keeping *from = context;
     tp_native_kernel *k = from->kernel;
@@ -54,6 +78,8 @@ static void load(arena *a, void *context) {
                       .parameter_count = code->slot_count + 1,
                       .scratch = code->scratch};
     if (load_compiled(k->device, from->bytes, entry, &k->function)) arena_escape(a);
+    if (target_of(k->device->backend) == MSL_FOR_CPU && measure_frame(k, &code->frame))
+        arena_escape(a);
 }
 
 void build_translated(arena *a, tp_native_kernel *k, const msl_unit *read, const tp_arg *constants,

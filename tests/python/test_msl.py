@@ -1,6 +1,9 @@
 """Metal's language: kernels, their arguments, grids, lanes and mistakes."""
 
+import os
+import platform
 import struct
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -81,7 +84,11 @@ template <class T> struct element {};
 template <class T> struct element<device T *> { typedef T type; };
 template <class T> struct element<thread T *> { typedef T type; };
 constant float TABLE[] = {0.5, 1.5, 2.5}, TWICE = 2 * TABLE[1];
-constant int3 STEPS = {1, 2, 3};
+constant int3 STEPS = {1, 2, 3}, LONE = {7};
+#pragma pack(push, 1)
+struct Tight { char c; int n; };
+#pragma pack(pop)
+struct Loose { char c; int n; };
 constant float2x2 TURN = float2x2(0, 1, -1, 0);
 constant half SMALL = 0.1h;
 constant os_log LOG("tests", "language");
@@ -109,6 +116,7 @@ CHECKS = {
         all(float4(v.zw, 7, h) == float4(3, 4, 7, 1.5)) && all(v.bgr == float3(3, 2, 1))
         (v.xy = v.yx, v.zw += 1, v.wz.x = 9, v.zyx.xy *= 2, all(v == float4(2, 2, 8, 9)))
         (n.xy = 4, n.rgb[1] = 5, n.v.yx = v.zw, n.xy + n.rgb[1] == 9 && n.v.x == 9)
+        all(float4{h} == float4(1.5, 0, 0, 0)) && all(LONE == int3(7, 0, 0)) && int3(two).z == 2
         all(uint4{1, 2, 3} == uint4(1, 2, 3, 0)) && ((int2){5, 6}).y == 6
         all((int2(7, -8) >> 1) % 3 == int2(0, -1)) && !any(half2(v.xy) > 2) && (2 - v).w == -7
         all(select(int2(1), int2(5), bool2(false, true)) == int2(1, 5))
@@ -139,7 +147,7 @@ CHECKS = {
         first(&two) == 2 && Pair(3).get() == 3 && sizeof(element<device short *>::type) == 2
         range[0] == 3 && range[2] == 3 && shared_value == 6 && (shared_pair.n = 4) == 4
         is_same_v<make_unsigned_t<int2>, uint2> && !is_convertible_v<float, bfloat>
-        is_signed_v<half>""",
+        is_signed_v<half> && sizeof(Tight) == 5 && sizeof(Loose) == 8""",
 }
 
 
@@ -166,6 +174,108 @@ def test_small_floats_round_as_numpys(build, put, rng, name, dtype):
                             uint i [[thread_position_in_grid]]) {{
         y[i] = {name}(x[i]); y[i] *= {name}(x[i + 5000]); }}""").launch(put(host), y, threads=5000)
     assert_same(y, host[0].astype(dtype) * host[1].astype(dtype))
+
+
+# ---- Arithmetic that C++ leaves undefined ----
+
+INTEGERS = {"char": np.int8, "ushort": np.uint16, "int": i32, "uint": u32, "long": np.int64}
+
+
+def each_form(build, put, source, forms, inputs, dtype):
+    """Gives `out` by each form, for each element of the inputs."""
+    count = len(inputs[0])
+    y = put(np.zeros((len(forms), count)), dtype)
+    body = "".join(f"{{ device T &out = y[{n * count} + i]; {f}; }}\n" for n, f in enumerate(forms))
+    build(source.replace("BODY", body)).launch(y, *map(put, inputs), threads=count)
+    return zip(forms, y.tolist(), strict=True)
+
+
+@pytest.mark.parametrize("name", INTEGERS)
+def test_divisions_and_shifts_are_defined(translated, build, put, name):
+    info = np.iinfo(INTEGERS[name])
+    edges = [0, 1, -1, 7, -7, 31, 32, 33, 64, 100, info.min, info.max]
+    edges = np.array([x for x in edges if x >= info.min], info.dtype)
+    a, b = (side.ravel() for side in np.meshgrid(edges, edges))
+    forms = [
+        "out = a OP b",
+        "out = a; out OP= b",
+        "struct { T bits : sizeof(T) * 8; } s = {a}; s.bits OP= b; out = s.bits",
+        "out = (vec<T, 2>(a) OP vec<T, 2>(b)).y",
+        "vec<T, 3> v = a; v.zx OP= b; out = v.x",
+        "out = (a OP vec<T, 4>(b)).w",
+    ]
+    source = f"""typedef {name} T; kernel void k(device T *y, device T *as, device T *bs,
+        uint i [[thread_position_in_grid]]) {{ T a = as[i], b = bs[i]; BODY }}"""
+
+    def want(form, x, y):
+        count = y % (info.bits if "vec" in form else max(info.bits, 32))
+        quotient = abs(x) // abs(y or 1) * (-1 if (x < 0) != (y < 0) else 1)
+        results = {"/": quotient, "%": x - quotient * (y or 1), "<<": x << count, ">>": x >> count}
+        (result,) = [value for op, value in results.items() if f" {op}" in form]
+        return (result - info.min) % 2**info.bits + info.min
+
+    forms = [form.replace("OP", op) for form in forms for op in ("/", "%", "<<", ">>")]
+    for form, got in each_form(build, put, source, forms, [a, b], info.dtype):
+        assert got == [want(form, int(x), int(y)) for x, y in zip(a, b, strict=True)], form
+
+
+@pytest.mark.parametrize("name", INTEGERS)
+def test_floats_saturate_as_they_become_integers(translated, build, put, name):
+    info = np.iinfo(INTEGERS[name])
+    sizes = np.array([0.9, 1.5, 200, 7e4, 2**31, 2**32, 2**63, 1e30, np.inf, np.nan], f32)
+    x = np.r_[sizes, -sizes]
+    forms = [
+        *(
+            f"out = {cast}"
+            for cast in (f"{name}(x)", f"({name})x", "(T)-(-x)", "static_cast<T>(x)")
+        ),
+        "out = x",
+        "*(&out + 0) = i < 99 ? x : 0",
+        "T first = 0, second = x; out = first + second",
+        f"{name} direct(x); out = direct",
+        "out += x",
+        "out = 1; out *= x",
+        "out = given(x)",
+        "out = taken(0.5, x)",
+        "out = generic<T>(x)",
+        "out = Box(x).n",
+        "atomic_store_explicit((device atomic<T> *)&out, x, memory_order_relaxed)",
+        "out = vec<T, 2>(float2(x)).y",
+        "vec<T, 3> v(0, x, 1); out = v.y",
+        "vec<T, 3> v = 0; v.yz = x; out = v.z",
+    ]
+    source = f"""typedef {name} T;
+        struct Box {{ T n; Box(float x) : n(x) {{}} }};
+        T given(float x) {{ return x; }}
+        T taken(float, {name} n) {{ return n; }}
+        template <class U> auto generic(float x) {{ return U(x); }}
+        kernel void k(device T *y, device float *xs, uint i [[thread_position_in_grid]]) {{
+            float x = xs[i]; BODY }}"""
+    want = [min(max(int(v), info.min), info.max) for v in np.nan_to_num(x)]
+    for form, got in each_form(build, put, source, forms, [x], info.dtype):
+        assert got == want, form
+
+
+def test_guards_leave_other_arithmetic_alone(translated, lanes):
+    before = """struct Money { int n; template <class T> void operator/=(T by) { n = 77; } };
+        Money operator/(Money a, int b) { return {a.n - b}; }
+        Money operator/(int a, Money b) { return {a + b.n}; }
+        enum Side { LEFT = 2 };
+        int forgets(thread int &n) { n = 2; }
+        int max(int a, int b) { return a > b ? a : b; }
+        template <int... N> int halve(int x) { return (x / ... / N); }
+        int twice(float x) { auto scale = [](float v) { return v * 2; }; return scale(x) * 2; }"""
+    got = lanes(
+        """int six = 6 + i, two = 2; float f = 0.75; Money m = {9}; const int n = 8 / LEFT;
+        int room[n << LEFT], *p = 0, (*rows)[4] = nullptr; auto kept = f, also = f * 2;
+        show(100 / six * two % 5); show(1 << two + 1 >> 1); show(six / -two); show(six / f);
+        show((m / two).n * 100 + (two / m).n); m /= two; show(m.n); show(sizeof(room));
+        show(max(f, 0.5f) * 4); show(halve<2, 3>(six)); show(twice(f)); show((kept + also) * 4);
+        forgets(two); six -= f; show(six); for (p = &two; *p < 9; *p *= 2.5) {} show(two);""",
+        1,
+        before,
+    )
+    assert [value for (value,) in got] == [2, 4, -3, 8, 711, 77, 64, 3, 1, 3, 9, 5, 12]
 
 
 # ---- Kernels and their arguments ----
@@ -283,6 +393,76 @@ def test_exact_grids_and_thread_attributes(build, put, waits):
         assert_same(y, np.stack(want, -1).astype(u32))
 
 
+@pytest.mark.parametrize("waits", ["", "simdgroup_barrier(mem_flags::mem_none);"])
+def test_built_in_variables_at_program_scope(translated, build, put, waits):
+    y = put(np.zeros((3, 50, 4)), u32)
+    build(f"""uint2 at [[thread_position_in_grid]];
+        namespace ids {{ const ushort lane [[thread_index_in_simdgroup]]; }}
+        using namespace ids;
+        struct Own {{ uint at; uint get() {{ return at + lane; }} }};
+        uint flat(uint2 size) {{ {waits} return at.y * size.x + at.x; }}
+        uint hidden(uint at) {{ uint lane = 5; return at + lane; }}
+        kernel void k(device uint4 *y, uint2 size [[grid_size]], uint2 origin [[grid_origin]]) {{
+            y[flat(size)] = uint4(at + origin, Own{{100}}.get(), hidden(size.y)); }}""").launch(
+        y, threads=(50, 3), group=40
+    )
+    assert y.tolist() == [[[x, row, 100 + x % 40 % 32, 8] for x in range(50)] for row in range(3)]
+
+
+def test_threadgroup_memory_at_program_scope(translated, build, put):
+    y = put(np.zeros(40_000), i32)
+    build("""threadgroup int room[2];
+        kernel void k(device int *y, uint i [[thread_position_in_grid]]) {
+            room[i % 2] = i;
+            threadgroup_barrier(mem_flags::mem_threadgroup);
+            y[i] = room[1 - i % 2]; }""").launch(y, threads=y.size, group=2)
+    assert_same(y, np.arange(y.size, dtype=i32) ^ 1)
+
+
+def test_a_kernels_limit_on_its_groups_is_kept(build, put):
+    kernel = build("""[[max_total_threads_per_threadgroup(64)]]
+        kernel void k(device int *y, uint size [[threads_per_threadgroup]]) { *y = size; }""")
+    y = put([0], i32)
+    with pytest.raises(ValueError, match="64 threads"):
+        kernel.launch(y, groups=1, group=65)
+    kernel.launch(y, threads=64)
+    assert int(y) == 64
+
+
+def test_large_variables_on_the_cpu():
+    def build(count, waits):
+        source = f"""int last(uint i, int at) {{
+                int own[{count}];
+                for (int n = 0; n < {count}; n++) own[n] = i + n;
+                {"metal::threadgroup_barrier(metal::mem_flags::mem_none);" * waits}
+                return own[at];
+            }}
+            kernel void k(device int *y, uint i [[thread_position_in_grid]]) {{
+                y[i] = last(i, y[i]); }}"""
+        return tp.compile(source, "msl", "cpu").kernel("k")
+
+    kernel, y = build(50_000, True), tp.arange(600, dtype=i32, device="cpu") * 80
+    kernel.launch(y, threads=600)
+    assert y.tolist() == [81 * i for i in range(600)]
+    with pytest.raises(ValueError, match="large stack"):
+        kernel.launch(y, groups=1, group=600)
+    for waits in (False, True):
+        with pytest.raises(tp.CompileError, match="KiB of stack"):
+            build(500_000, waits)
+
+
+@pytest.mark.skipif(
+    platform.machine() == "x86_64" and (sys.platform == "darwin" or "TINPLATE_CC" in os.environ),
+    reason="Clang keeps x86's aligned moves",
+)
+def test_the_cpu_loads_a_vector_from_any_element():
+    source = """kernel void k(device float *y, constant int &at) {
+        *(device float4 *)(y + at) = *(device float4 *)(y + at + 4) * 2; }"""
+    y = tp.arange(9, dtype=f32, device="cpu")
+    tp.compile(source, "msl", "cpu").kernel("k").launch(y, i32(1), threads=1)
+    assert y.tolist() == [0, 10, 12, 14, 16, 5, 6, 7, 8]
+
+
 def test_arguments_are_checked(translated, build, put):
     kernel = build(
         "kernel void k(device int *y, constant float4 &v, constant int &n, threadgroup int *t) {}"
@@ -391,6 +571,118 @@ def test_lanes_keep_in_step_round_a_lone_writer(lanes):
     seen, kept, again = lanes(body, 64)
     assert list(seen) == [101 - 100 * (i % 32 == 0) for i in range(64)]
     assert list(kept) == list(again) == [11] * 64
+
+
+def test_a_shuffle_reads_lanes_that_skipped_its_branch(lanes):
+    steps = [
+        "if (lane >= gap) sum += simd_shuffle_up(sum, gap);",
+        "if (lane >= gap) { int t = metal::simd_shuffle(sum, lane - gap); sum = sum + t; }",
+        "sum += lane >= gap ? simd_shuffle_up(sum, ushort(gap)) : 0;",
+        "{ if (lane < gap) continue; sum += simd_shuffle_up(sum, gap); }",
+        "if (lane < gap) {} else if (i < 99) { v.x += simd_shuffle_up(v.x, gap);"
+        " sum += simd_shuffle_up(sum, gap); }",
+        "{ for (int n = 0; n < 2; n++) if (lane >= gap) a[n] += simd_shuffle_up(a[n], gap);"
+        " sum = a[1]; }",
+        "{ if (lane < gap) break; sum += up(sum, gap); }",
+        "if (lane >= gap) { uint from = lane - gap; sum += simd_shuffle(sum, from); }",
+    ]
+    loops = [f"for (uint gap = 1; gap < 32; gap *= 2) {step}" for step in steps] + [
+        "for (uint gap = 1; gap <= lane; gap *= 2) sum += simd_shuffle_up(sum, gap);",
+        "uint gap = 1; while (gap <= lane) { sum += simd_shuffle_up(sum, gap); gap *= 2; }",
+    ]
+    start = "uint lane = i % 32; int sum = i, a[2] = {0, sum}; int2 v = 0;"
+    body = "".join(f"{{ {start} {loop} show(sum); }}" for loop in loops)
+    body += "int own = i; if (i % 32) return; show(simd_shuffle_down(own, 5));"
+    *sums, last = lanes(body, 64, "int up(int x, ushort by) { return simd_shuffle_up(x, by); }")
+    assert sums == [np.arange(64).reshape(2, 32).cumsum(1).ravel().tolist()] * len(loops)
+    assert last[::32] == [5, 37]
+
+
+def test_a_shuffle_stays_after_what_changes_its_value(lanes):
+    changes = [
+        "x += 5;",
+        "++x; x += 4;",
+        "update(x);",
+        "int x = i + 5;",
+        "thread int &r = x; r += 5;",
+    ]
+    body = "".join(
+        f"{{ int {name} = i, got = -1; if (i < 4) {{ {change.replace('x', name)}"
+        f" got = simd_shuffle_xor({name}, 1); }} show(got); }}"
+        for name, change in zip("abcde", changes, strict=True)
+    )
+    got = lanes(body, 6, "void update(thread int &n) { n += 5; }")
+    assert got == [[6, 5, 8, 7, -1, -1]] * len(changes)
+
+
+@pytest.mark.parametrize("memory", ["volatile threadgroup float", "threadgroup volatile half"])
+def test_lanes_run_in_step_on_volatile_memory(lanes, memory):
+    got = lanes(
+        f"""{memory} s[64];
+        s[i] = i % 4;
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        if (i < 32) fold(s, i);
+        if (i < 32) show(s[0]);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        s[i] = 1;
+        for (uint gap = 1; gap < 32; gap *= 2) if (i % 32 >= gap) s[i] = s[i] + s[i - gap];
+        show(s[i ^ 31]);""",
+        64,
+        "template <class P> void fold(P p, uint i) {"
+        " for (int n = 32; n; n /= 2) *(p + i) += p[i + n]; }",
+    )
+    assert got == [[96] * 32 + [-1] * 32, list(range(32, 0, -1)) * 2]
+
+
+def test_lanes_run_in_step_with_no_barrier_at_all(lanes):
+    got = lanes(
+        """threadgroup int s[32], counts[32];
+        s[i] = i;
+        show(s[31 - i]);
+        for (uint n = 16; n; n /= 2) { if (i < n) s[i] += s[i + n]; }
+        show(s[0]);
+        auto p = counts + i;
+        *p = i;
+        for (uint trip = 0; trip < 2; trip++) { int next = counts[(i + 1) % 32]; *p = next; }
+        show(*p);
+        volatile device int *v = y;
+        v[i * 5 + 3] = i; v[i * 5 + 3] = v[(31 - i) * 5 + 3];
+        show(v[i * 5 + 3]);
+        s[1] = 0; s[1] += 5; ++s[1];
+        show(s[1]);""",
+        32,
+    )
+    backwards = list(range(31, -1, -1))
+    assert got == [backwards, [496] * 32, [(i + 2) % 32 for i in range(32)], backwards, [6] * 32]
+
+
+@pytest.mark.parametrize(
+    "kind,wait,signal",
+    [
+        ("atomic_int", "while (!peek(flag));", "atomic_store_explicit(flag, 7, relaxed);"),
+        ("volatile int", "for (;;) if (*flag) break;", "*flag = 7;"),
+    ],
+)
+def test_a_thread_waits_for_a_later_simdgroup(translated, build, put, kind, wait, signal):
+    y = put([0, 0], i32)
+    build(f"""constant auto relaxed = memory_order_relaxed;
+        int peek(device atomic_int *flag) {{ return atomic_load_explicit(flag, relaxed); }}
+        kernel void k(device {kind} *flag, device int *y, uint i [[thread_position_in_grid]]) {{
+            if (i == 0) {{ {wait} *y = 1; }}
+            if (i == 32) {{ {signal} }} }}""").launch(y[:1], y[1:], threads=64)
+    assert y.tolist() == [7, 1]
+
+
+def test_lanes_part_round_calls_that_have_no_name(translated, lanes):
+    loop = "n = 0; for (uint t = 0; t < 4; t++) {{ if (i % 4 == t) n += {}; }} show(n);"
+    calls = ["Count()()", "call<count>()", "[] { return simd_sum(1); }()"]
+    before = """struct Count { int operator()() { return simd_sum(1); } };
+        int count() { return simd_sum(1); }
+        template <int (*f)()> int call() { return f(); }"""
+    for call in calls:
+        assert lanes("int " + loop.format(call), 32, before if "[" not in call else "") == [
+            [8] * 32
+        ]
 
 
 def test_lanes_part_within_an_expression(lanes):
@@ -507,7 +799,25 @@ def test_the_example(device, put, rng):
         (
             "int f(device int *) { return 1; } int f(thread int *) { return 2; }"
             "kernel void k(device int *y) { f(y); }",
-            "source:3: ",
+            "source:3:.*`f` .* address space",
+        ),
+        (
+            "template <class T> int f(const device T *) { return 1; }"
+            "template <class T> int f(threadgroup T *) { return 2; }"
+            "kernel void k(device int *y) { f(y); }",
+            "`f` .* address space",
+        ),
+        ("kernel void k(device int *y [[buffer(0), shiny]]) {}", "attribute `shiny`"),
+        ("device int *y [[buffer(0)]]; kernel void k() { *y = 1; }", "attribute `buffer`"),
+        (
+            "struct In { uint i [[thread_position_in_grid]]; }; kernel void k(constant In &in) {}",
+            "`thread_position_in_grid` .* in a struct",
+        ),
+        ("kernel void k() { uint i [[thread_position_in_grid]]; }", "`thread_position_in_grid`"),
+        (
+            "typedef float four __attribute__((ext_vector_type(4)));"
+            "kernel void k(device four *y) {}",
+            "attribute `ext_vector_type`",
         ),
     ],
 )

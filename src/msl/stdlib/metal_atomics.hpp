@@ -60,6 +60,13 @@ template <class T> TP_INLINE volatile word_for<T> *word_of(const volatile metal:
     return (volatile word_for<T> *)((size_t)a & -sizeof(word_for<T>));
 }
 
+// An argument that is converted as any other is.
+template <class T> struct operand {
+    T value;
+    template <class From> TP_INLINE operand(From x) : value(convert<T>(x)) {}
+};
+template <class T> using given = undeduced<operand<T>>;
+
 // Replaces the value with f of it, and returns the old one. A bool is one byte of its word.
 template <class T, class F> TP_INLINE T update(volatile metal::atomic<T> *a, F f) {
     typedef word_for<T> W;
@@ -83,43 +90,44 @@ template <class T> TP_INLINE T atomic_load_explicit(const volatile atomic<T> *a,
 }
 
 template <class T>
-TP_INLINE void atomic_store_explicit(volatile atomic<T> *a, tp::undeduced<T> x, memory_order) {
-    tp::poke((volatile tp::unsigned_of<sizeof(T)> *)a, tp::bit_cast<tp::unsigned_of<sizeof(T)>>(x));
+TP_INLINE void atomic_store_explicit(volatile atomic<T> *a, tp::given<T> x, memory_order) {
+    tp::poke((volatile tp::unsigned_of<sizeof(T)> *)a,
+             tp::bit_cast<tp::unsigned_of<sizeof(T)>>(x.value));
 }
 
 template <class T>
 TP_INLINE bool atomic_compare_exchange_weak_explicit(volatile atomic<T> *a, T *expected,
-                                                     tp::undeduced<T> wanted, memory_order,
+                                                     tp::given<T> wanted, memory_order,
                                                      memory_order) {
     typedef tp::unsigned_of<sizeof(T)> U;
     U bits = tp::bit_cast<U>(*expected);
-    *expected = tp::update(a, [=](T old) { return tp::bit_cast<U>(old) == bits ? wanted : old; });
+    *expected =
+        tp::update(a, [=](T old) { return tp::bit_cast<U>(old) == bits ? wanted.value : old; });
     return tp::bit_cast<U>(*expected) == bits;
 }
 
 template <class T>
-TP_INLINE T atomic_fetch_add_explicit(volatile atomic<T> *a, tp::undeduced<T> x, memory_order) {
-    if constexpr (tp::is_integer<T>) return (T)tp::fetch_add(tp::word_of(a), (tp::word_for<T>)x);
+TP_INLINE T atomic_fetch_add_explicit(volatile atomic<T> *a, tp::given<T> x, memory_order) {
+    if constexpr (tp::is_integer<T>)
+        return (T)tp::fetch_add(tp::word_of(a), (tp::word_for<T>)x.value);
 #ifdef TP_ADDS_FLOATS
     else
-        return tp::fetch_add_float(tp::word_of(a), x);
+        return tp::fetch_add_float(tp::word_of(a), x.value);
 #else
     else
-        return tp::update(a, [=](T old) { return old + x; });
+        return tp::update(a, [=](T old) { return old + x.value; });
 #endif
 }
 
 template <class T>
-TP_INLINE T atomic_fetch_sub_explicit(volatile atomic<T> *a, tp::undeduced<T> x,
-                                      memory_order order) {
-    return atomic_fetch_add_explicit(a, 0 - x, order);
+TP_INLINE T atomic_fetch_sub_explicit(volatile atomic<T> *a, tp::given<T> x, memory_order order) {
+    return atomic_fetch_add_explicit(a, 0 - x.value, order);
 }
 
-#define TP_ATOMIC(name, ...)                                                        \
-    template <class T>                                                              \
-    TP_INLINE T atomic_##name##_explicit(volatile atomic<T> *a, tp::undeduced<T> x, \
-                                         memory_order) {                            \
-        return tp::update(a, [=](T old) { return __VA_ARGS__; });                   \
+#define TP_ATOMIC(name, ...)                                                                    \
+    template <class T>                                                                          \
+    TP_INLINE T atomic_##name##_explicit(volatile atomic<T> *a, tp::given<T> x, memory_order) { \
+        return tp::update(a, [x = x.value](T old) { return __VA_ARGS__; });                     \
     }
 TP_ATOMIC(exchange, x)
 TP_ATOMIC(fetch_and, old &x)

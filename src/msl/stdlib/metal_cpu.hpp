@@ -13,8 +13,11 @@
 #define TP_UNROLL
 #define TP_LIBM(name) __builtin_##name##f
 #define TP_AT(position) tp::reach(position);
-#define TP_IN_STEP TP_MEET
-#define TP_MEET tp::wait_for_lanes();
+#define TP_BEFORE_WRITE(...) tp::after_meeting(__VA_ARGS__)
+#define TP_IN_STEP(position) tp::in_step tp_in_step{position};
+#define TP_POLL tp::poll();
+#define TP_REJOIN
+#define TP_STAGED(...) tp::stage(__VA_ARGS__).get()
 #define TP_NEST tp::nest tp_nest;
 #define TP_PART(position, ...) tp::rejoin((tp::part(position), (__VA_ARGS__)))
 #define TP_THEN(position)             \
@@ -24,6 +27,42 @@
     if (tp::trip tp_trip; false) { \
     } else
 
+// A kernel is one function, so that its use of the stack can be measured. GCC has `flatten`.
+#ifdef __clang__
+#define TP_BEGIN_SOURCE \
+    _Pragma("clang attribute push(__attribute__((always_inline)), apply_to = function)")
+#define TP_END_SOURCE _Pragma("clang attribute pop")
+#else
+#define TP_BEGIN_SOURCE
+#define TP_END_SOURCE
+#endif
+
+// Apple's GPUs and arm64 load a vector from any element's address. Each of x86's aligned moves has
+// a twin that does so too, and is as fast.
+#if defined(__x86_64__) && !defined(__clang__)
+#define TP_UNALIGNED(move, twin) asm(".macro " move " all:vararg\n" twin " \\all\n.endm");
+TP_UNALIGNED("vmovaps", "vmovups")
+TP_UNALIGNED("vmovapd", "vmovupd")
+TP_UNALIGNED("vmovdqa", "vmovdqu")
+TP_UNALIGNED("vmovdqa32", "vmovdqu32")
+TP_UNALIGNED("vmovdqa64", "vmovdqu64")
+#endif
+
+// The compiler gives a list in braces as this. No header is included, so that none need be there.
+namespace std {
+template <class T> class initializer_list {
+    const T *first;
+    decltype(sizeof 0) count;
+    constexpr initializer_list(const T *all, decltype(sizeof 0) size) : first(all), count(size) {}
+
+  public:
+    constexpr const T *begin() const { return first; }
+    constexpr const T *end() const { return first + count; }
+    constexpr auto size() const { return count; }
+};
+} // namespace std
+
+namespace tp_msl {
 namespace tp {
 
 #if defined(__F16C__) && (__GNUC__ >= 12 || __clang_major__ >= 15) || defined(__aarch64__)
@@ -49,8 +88,8 @@ enum { DEEPEST_PATH = 32, OFFER_BYTES = 64 };
 
 struct alignas(16) fiber {
     void *stack;
-    enum { READY, AT_LANES, AT_GROUP, DONE } state;
-    unsigned index, depth;
+    enum { READY, AT_LANES, POLLING, AT_GROUP, DONE } state;
+    unsigned index, depth, polls;
     const void *offer; // while it is at a simd function
     unsigned offer_size;
     unsigned long path[DEEPEST_PATH]; // each a position, above a count of trips
@@ -134,32 +173,47 @@ inline long compare_paths(const fiber &a, const fiber &b) {
 inline unsigned earliest_lanes(const fiber *lanes, unsigned count) {
     unsigned mask = 0;
     for (unsigned i = 0; i < count; i++) {
-        if (lanes[i].state != fiber::AT_LANES) continue;
+        if (lanes[i].state != fiber::AT_LANES && lanes[i].state != fiber::POLLING) continue;
         long order = mask ? compare_paths(lanes[i], lanes[__builtin_ctz(mask)]) : -1;
         if (order <= 0) mask = (order ? 0 : mask) | 1u << i;
     }
     return mask;
 }
 
-// Runs one simdgroup until each of its lanes is at a barrier or done. Says whether any is waiting.
+// Runs one simdgroup until each of its lanes is at a barrier or done; or until its earliest lanes
+// are waiting for another thread, and then says so.
 inline bool run_lanes(fiber *lanes, unsigned count) {
     struct worker &w = worker;
     unsigned ready = 0;
-    for (unsigned i = 0; i < count; i++) ready |= (unsigned)(lanes[i].state != fiber::DONE) << i;
+    for (unsigned i = 0; i < count; i++) ready |= (unsigned)(lanes[i].state == fiber::READY) << i;
     while (ready) {
         for (; ready; ready &= ready - 1) {
             w.current = &lanes[__builtin_ctz(ready)];
             switch_to(&w.own_stack, w.current->stack);
         }
         ready = w.mask = earliest_lanes(lanes, count);
+        bool polls = false;
         for (unsigned left = ready; left; left &= left - 1) {
-            const fiber &f = lanes[__builtin_ctz(left)];
-            if (f.offer_size) __builtin_memcpy(w.offers[f.index % 32], f.offer, f.offer_size);
+            fiber &f = lanes[__builtin_ctz(left)];
+            polls |= f.state == fiber::POLLING;
+            if (f.state == fiber::AT_LANES && f.offer_size)
+                __builtin_memcpy(w.offers[f.index % 32], f.offer, f.offer_size);
+            f.state = fiber::READY;
         }
+        if (polls) return true;
     }
-    for (unsigned i = 0; i < count; i++)
-        if (lanes[i].state == fiber::AT_GROUP) return true;
     return false;
+}
+
+// Says whether any thread was at the barrier.
+inline bool open_barrier(fiber *threads, unsigned count) {
+    bool was_closed = false;
+    for (unsigned i = 0; i < count; i++) {
+        if (threads[i].state != fiber::AT_GROUP) continue;
+        threads[i].state = fiber::READY;
+        was_closed = true;
+    }
+    return was_closed;
 }
 
 inline void start_fiber(fiber &f, unsigned index, char *stack_top, void (*body)()) {
@@ -169,6 +223,7 @@ inline void start_fiber(fiber &f, unsigned index, char *stack_top, void (*body)(
     f.stack = frame;
     f.state = fiber::READY;
     f.index = index;
+    f.polls = 0;
     f.path[f.depth = 0] = 0;
 }
 
@@ -185,6 +240,31 @@ inline void meet(const void *offer, unsigned size) {
 }
 
 TP_INLINE void wait_for_lanes() { meet(nullptr, 0); }
+
+// Every lane has read what it needs before any of them writes.
+template <class T> TP_INLINE T after_meeting(T value) { return wait_for_lanes(), value; }
+
+template <class T, class Place> struct staged {
+    Place &place;
+    T copy;
+    TP_INLINE T &get() { return copy; }
+    TP_INLINE ~staged() { wait_for_lanes(), place = copy; }
+};
+template <class T> TP_INLINE staged<T, T> stage(T &place) { return {place, place}; }
+template <class T> TP_INLINE staged<T, volatile T> stage(volatile T &place) {
+    return {place, place};
+}
+
+// The lanes that enter a block also leave it together, by whichever way.
+struct in_step {
+    unsigned end;
+    TP_INLINE ~in_step() { reach(end), wait_for_lanes(); }
+};
+
+// Most loops that could be waiting end within a few trips.
+TP_INLINE void poll() {
+    if (++worker.current->polls % 64 == 0) park(fiber::POLLING);
+}
 
 // A value in each active lane. It lasts until the next simd function.
 template <class T> struct lanes {
@@ -209,6 +289,17 @@ inline unsigned lanes_where(bool vote) {
     unsigned mask = 0;
     for (unsigned i = 0; i < 32; i++) mask |= (unsigned)votes.in(i) << i;
     return mask & votes.mask;
+}
+
+// The stack pointer, once the function that this is part of has made its frame.
+TP_INLINE char *stack_end() {
+    char *end, in_frame;
+#if defined(__x86_64__)
+    asm volatile("mov %%rsp, %0" : "=r"(end) : "r"(&in_frame));
+#else
+    asm volatile("mov %0, sp" : "=r"(end) : "r"(&in_frame));
+#endif
+    return end;
 }
 
 // ---- Atomics, on unsigned words of 32 or 64 bits ----

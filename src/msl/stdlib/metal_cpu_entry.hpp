@@ -13,14 +13,27 @@ struct cpu_call {
     const void *block;
 };
 
-#if TP_NEEDS_FIBERS
-static __thread const context *group_context;
+// The kernel's variables are in the frame of a function with this mark.
+#define TP_WHOLE_KERNEL __attribute__((noinline, flatten)) static
 
-static void run_thread() {
-    context c = *group_context;
+// The group's; or with no fibers, the thread's.
+static __thread const context *shared_context;
+static __thread char *frame_end;
+
+#if TP_NEEDS_FIBERS
+TP_INLINE context own_context() {
+    context c = *shared_context;
     c.at.index = worker.current->index;
     c.at.in_group = position_of(c.at.index, c.at.size);
-    tp_call(c);
+    return c;
+}
+
+TP_WHOLE_KERNEL void run_thread() {
+    if (!shared_context) {
+        frame_end = stack_end();
+        return;
+    }
+    tp_call(own_context());
     park(fiber::DONE);
 }
 
@@ -30,18 +43,22 @@ static void run_group(const context &c) {
     char *stacks = (char *)(fibers + 1024);
     static_assert(sizeof(fiber) % 16 == 0 && sizeof(fiber) <= 512,
                   "the stacks must be aligned, and fit");
-    group_context = &c;
+    shared_context = &c;
     for (uint i = 0; i < count; i++)
-        start_fiber(fibers[i], i, stacks + (i + 1ul) * TP_STACK_BYTES, run_thread);
-    for (bool waiting = true; waiting;) {
-        waiting = false;
+        start_fiber(fibers[i], i, stacks + (i + 1ul) * c.launch.stack_bytes, run_thread);
+    for (bool goes_on = true; goes_on;) {
+        bool polls = false;
         for (uint first = 0; first < count; first += 32)
-            waiting |= run_lanes(fibers + first, smaller(count - first, 32u));
+            polls |= run_lanes(fibers + first, smaller(count - first, 32u));
+        goes_on = polls || open_barrier(fibers, count);
     }
 }
 #else
+TP_INLINE context own_context() { return *shared_context; }
+
 static TP_INLINE void run_group(context c) {
     const uint3 size = c.at.size;
+    if (TP_HAS_GLOBALS) shared_context = &c;
     for (uint z = 0; z < size.z; z++)
         for (uint y = 0; y < size.y; y++)
             for (uint x = 0; x < size.x; x++) {
@@ -52,8 +69,11 @@ static TP_INLINE void run_group(context c) {
 }
 #endif
 
-extern "C" __attribute__((visibility("default"))) void msl_main(const cpu_call *call, long first,
-                                                                long last, char *scratch) {
+TP_WHOLE_KERNEL void run_groups(const cpu_call *call, long first, long last, char *scratch) {
+    if (!((const msl_launch *)call->block)->stack_bytes) {
+        frame_end = stack_end();
+        return;
+    }
     tp_launch block; // aligned, and known not to change
     char *buffers[TP_SLOTS + 1];
     __builtin_memcpy(&block, call->block, sizeof block);
@@ -62,6 +82,18 @@ extern "C" __attribute__((visibility("default"))) void msl_main(const cpu_call *
         uint3 group = position_of((ulong)i, three(block.launch.groups));
         run_group({block.launch, buffers, scratch, {group, size_of_group(block.launch, group)}});
     }
+}
+
+extern "C" __attribute__((visibility("default"))) void msl_main(const cpu_call *call, long first,
+                                                                long last, char *scratch) {
+    frame_end = nullptr;
+    run_groups(call, first, last, scratch);
+    if (!frame_end) return;
+#if TP_NEEDS_FIBERS
+    shared_context = nullptr;
+    run_thread();
+#endif
+    *(ulong *)call->buffers[0] = stack_end() - frame_end;
 }
 
 } // namespace tp_msl::tp

@@ -5,13 +5,19 @@
 #define TP_UNROLL _Pragma("unroll")
 #define TP_LIBM(name) ::name##f
 #define TP_AT(position)
-#define TP_IN_STEP tp::in_step tp_in_step;
-#define TP_MEET
+#define TP_BEFORE_WRITE(...) (__VA_ARGS__)
+#define TP_IN_STEP(position)
+#define TP_POLL
+#define TP_STAGED(...) (__VA_ARGS__)
+#define TP_REJOIN tp::in_step tp_in_step;
 #define TP_NEST
 #define TP_PART(position, ...) (__VA_ARGS__)
 #define TP_THEN(position)
 #define TP_TRIP
+#define TP_BEGIN_SOURCE
+#define TP_END_SOURCE
 
+namespace tp_msl {
 namespace tp {
 
 TP_INLINE float widen_half(unsigned short bits) {
@@ -26,6 +32,27 @@ TP_INLINE unsigned short round_half(float x) {
     return bits;
 }
 #define TP_CONVERTS_HALF
+
+// The instruction saturates, and for 32 bits turns NaN to 0. A cast would let the compiler assume
+// that neither is needed.
+TP_INLINE unsigned saturate_to_32(float x, bool is_signed) {
+    unsigned bits;
+    if (is_signed)
+        asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+    else
+        asm("cvt.rzi.u32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+    return bits;
+}
+
+TP_INLINE unsigned long saturate_to_64(float x, bool is_signed) {
+    unsigned long bits;
+    if (is_signed)
+        asm("cvt.rzi.s64.f32 %0, %1;" : "=l"(bits) : "f"(x));
+    else
+        asm("cvt.rzi.u64.f32 %0, %1;" : "=l"(bits) : "f"(x));
+    return bits;
+}
+#define TP_SATURATES
 
 TP_INLINE int leading_zeros(unsigned long x) { return __clzll((long long)x); }
 TP_INLINE int count_ones(unsigned long x) { return __popcll(x); }

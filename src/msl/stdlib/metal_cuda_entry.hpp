@@ -13,21 +13,40 @@ extern __shared__ __attribute__((aligned(16))) char tinplate_locals[];
 #define TP_IN_PLACE
 #endif
 
+namespace tp_msl::tp {
+
+TP_INLINE place own_place(const msl_launch &launch) {
+    place at = {{blockIdx.x, blockIdx.y, blockIdx.z},
+                three(launch.group),
+                {threadIdx.x, threadIdx.y, threadIdx.z},
+                threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)};
+    if (launch.is_unusual) {
+        if (launch.is_folded) at.group = position_of(blockIdx.x, three(launch.groups));
+        at.size = size_of_group(launch, at.group);
+        if (at.size.x != blockDim.x || at.size.y != blockDim.y || at.size.z != blockDim.z)
+            at.in_group = position_of(at.index, at.size);
+    }
+    return at;
+}
+
+#if TP_HAS_GLOBALS
+__shared__ msl_launch shared_launch;
+TP_INLINE context own_context() {
+    return {shared_launch, nullptr, nullptr, own_place(shared_launch)};
+}
+#endif
+
+} // namespace tp_msl::tp
+
 extern "C" __global__ void msl_main(TP_POINTERS const TP_IN_PLACE tp_msl::tp_launch block) {
     namespace tp = tp_msl::tp;
     const tp_msl::msl_launch &launch = block.launch;
-    tp::place at = {{blockIdx.x, blockIdx.y, blockIdx.z},
-                    tp::three(launch.group),
-                    {threadIdx.x, threadIdx.y, threadIdx.z},
-                    threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)};
-    if (launch.is_unusual) {
-        if (launch.is_folded) at.group = tp::position_of(blockIdx.x, tp::three(launch.groups));
-        at.size = tp::size_of_group(launch, at.group);
-        if (at.size.x != blockDim.x || at.size.y != blockDim.y || at.size.z != blockDim.z) {
-            if (at.index >= tp::product(at.size)) return;
-            at.in_group = tp::position_of(at.index, at.size);
-        }
-    }
+    const tp::place at = tp::own_place(launch);
+#if TP_HAS_GLOBALS
+    if (at.index == 0) tp::shared_launch = launch;
+    __syncthreads();
+#endif
+    if (launch.is_unusual && at.index >= tp::product(at.size)) return;
     char *const buffers[] = {TP_ADDRESSES nullptr};
     tp_msl::tp_call({launch, buffers, tinplate_locals, at});
 }

@@ -76,6 +76,8 @@ TP_BUILT_IN(dispatch_simdgroups_per_threadgroup, (product(three(c.launch.group))
 TP_BUILT_IN(dispatch_quadgroups_per_threadgroup, (product(three(c.launch.group)) + 3) / 4)
 TP_BUILT_IN(threads_per_simdgroup, 32u)
 TP_BUILT_IN(thread_execution_width, 32u)
+TP_BUILT_IN(grid_size, three(c.launch.threads))
+TP_BUILT_IN(grid_origin, 0u)
 
 template <class P>
 using target =
@@ -118,6 +120,12 @@ template <int given> struct threadgroup {
 };
 } // namespace role
 
+// For a variable at program scope. The entry defines this, if there is any.
+TP_INLINE context own_context();
+template <class Role, class T> TP_INLINE auto built_in() {
+    return Role::template get<T, 0, 0>(own_context());
+}
+
 // ---- Kernels ----
 
 template <class P> constexpr ulong size_referred_to() {
@@ -157,13 +165,13 @@ template <class P, class Role> constexpr ulong describe() {
            size_referred_to<P>() << 24;
 }
 
-// The runtime reads these numbers from the name of a function that is a template of them. Each
-// describes a parameter.
+// The runtime reads these numbers from the name of a function that is a template of them. The
+// first gives the most threads in a group, and each other describes a parameter.
 template <ulong... codes> struct signature {};
 
-template <auto function, class Type, class... Roles> struct kernel_of;
-template <auto function, class... Ps, class... Roles>
-struct kernel_of<function, void (*)(Ps...), Roles...> {
+template <auto function, ulong most_threads, class Type, class... Roles> struct kernel_of;
+template <auto function, ulong most_threads, class... Ps, class... Roles>
+struct kernel_of<function, most_threads, void (*)(Ps...), Roles...> {
     static_assert(sizeof...(Ps) == sizeof...(Roles),
                   "this kernel's parameters differ from its template's");
 
@@ -192,13 +200,13 @@ struct kernel_of<function, void (*)(Ps...), Roles...> {
         char bytes[inline_start(sizeof...(Ps), false) + 16];
     };
 
-    using codes = signature<describe<Ps, Roles>()...>;
+    using codes = signature<BUILT_IN | most_threads << 2, describe<Ps, Roles>()...>;
 
     template <int... I> static TP_INLINE void call(const context &c, letters<I...>) {
         function(Roles::template get<Ps, slot_of(I), inline_start(I, true)>(c)...);
     }
 };
-template <auto function, class... Roles>
-using kernel = kernel_of<function, decltype(function), Roles...>;
+template <auto function, ulong most_threads, class... Roles>
+using kernel = kernel_of<function, most_threads, decltype(function), Roles...>;
 
 } // namespace tp

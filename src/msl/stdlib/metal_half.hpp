@@ -41,6 +41,8 @@ template <bool is_brain> struct small_bits {
         return widen_half_slowly(bits);
     }
 
+    TP_INLINE operator float() const volatile { return small_bits{bits}; }
+
     template <class T, class = enable_if_t<is_number<T>>>
     TP_INLINE constexpr small_bits &operator=(T x) {
         bits = rounded((float)x);
@@ -55,10 +57,15 @@ template <bool is_brain> struct small_float : small_bits<is_brain> {
     TP_INLINE constexpr small_float(float x) : base{base::rounded(x)} {}
     template <class T, enable_if_t<is_same_v<T, base>, int> = 0>
     TP_INLINE constexpr small_float(T x) : base(x) {}
+    template <class T, enable_if_t<is_same_v<T, small_float>, int> = 0>
+    TP_INLINE small_float(const volatile T &x) : base{x.bits} {}
 
     template <class T, class = enable_if_t<converts<T, float> && !is_same_v<T, small_float>>>
     TP_INLINE constexpr small_float &operator=(T x) {
         return *this = small_float((float)x);
+    }
+    template <class T, class = enable_if_t<is_number<T>>> TP_INLINE void operator=(T x) volatile {
+        this->bits = small_float(x).bits;
     }
     TP_INLINE constexpr small_float &operator++() { return *this = *this + 1; }
     TP_INLINE constexpr small_float &operator--() { return *this = *this - 1; }
@@ -106,14 +113,15 @@ template <int count, class... Ts>
 using if_widened =
     enable_if_t<sizeof...(Ts) == count && (is_small<Ts> || ...) && (is_real<Ts> && ...), int>;
 
-#define TP_SMALL_OPERATOR(op)                                                      \
-    template <class A, class B, enable_if_t<involves_small<A, B>, int> = 0>        \
-    TP_INLINE constexpr common<A, B> operator op(A a, B b) {                       \
-        return (float)common<A, B>(a) op(float) common<A, B>(b);                   \
-    }                                                                              \
-    template <class A, class B, enable_if_t<is_small<A> && is_number<B>, int> = 0> \
-    TP_INLINE constexpr A &operator op##=(A &a, B b) {                             \
-        return a = a op b;                                                         \
+#define TP_SMALL_OPERATOR(op)                                                                   \
+    template <class A, class B, enable_if_t<involves_small<A, B>, int> = 0>                     \
+    TP_INLINE constexpr common<A, B> operator op(A a, B b) {                                    \
+        return (float)common<A, B>(a) op(float) common<A, B>(b);                                \
+    }                                                                                           \
+    template <class A, class B, enable_if_t<is_small<remove_cv_t<A>> && is_number<B>, int> = 0> \
+    TP_INLINE constexpr A &operator op##=(A &a, B b) {                                          \
+        a = a op b;                                                                             \
+        return a;                                                                               \
     }
 TP_SMALL_OPERATOR(+)
 TP_SMALL_OPERATOR(-)

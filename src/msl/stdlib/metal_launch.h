@@ -6,7 +6,9 @@ typedef struct __attribute__((aligned(16))) msl_launch {
     unsigned threads[3], group[3], groups[3];
     unsigned is_folded;  // its groups, and their threads, were started along one axis
     unsigned is_unusual; // it is folded, or has partial groups
+    // On the CPU, for each thread. With 0, no thread runs: the first buffer gets the frame's size.
+    unsigned stack_bytes;
     // For each buffer or threadgroup parameter in turn: whether its bytes are inline, or where its
     // threadgroup memory starts, in units of 16 bytes.
-    unsigned short places[66];
+    unsigned short places[64];
 } msl_launch;

@@ -50,6 +50,10 @@ template <class T> TP_INLINE constexpr element_of<T> part(const T &x, int i) {
 template <class T> constexpr int width_of = size_of<T> ? size_of<T> : 1;
 template <class T, class To> constexpr bool is_part = size_of<T> || is_number<T> || converts<T, To>;
 
+// Whether a scalar must go through float to become an element.
+template <class From, class To>
+constexpr bool needs_help = involves_small<From, To> || (is_real<From> && is_counting<To>);
+
 // `.zy` is `.swizzle(letters<2, 1>())`, or `.written(...)` before an assignment. rgba are 4 to 7.
 template <int... I> struct letters {};
 template <class V, int... I> struct written_part;
@@ -63,13 +67,19 @@ struct alignas(is_packed ? sizeof(T) : sizeof(T) * (N == 3 ? 4 : N)) vector : el
     TP_INLINE constexpr vector(T x) : base(zeroed()) {
         TP_EACH (i, N) this->at(i) = x;
     }
-    template <class S, enable_if_t<(is_small<S> || is_small<T>)&&is_number<S>, int> = 0>
-    TP_INLINE constexpr vector(S x) : vector(T((float)x)) {}
+    template <class S, enable_if_t<needs_help<S, T>, int> = 0>
+    TP_INLINE constexpr vector(S x) : vector(convert<T>((float)x)) {}
+    // `{x}` sets only the first element, where `(x)` sets them all.
+    template <class S, enable_if_t<is_number<S>, int> = 0>
+    TP_INLINE constexpr vector(::std::initializer_list<S> list) : base(zeroed()) {
+        TP_EACH (i, N)
+            if (i < list.size()) this->at(i) = convert<T>(list.begin()[i]);
+    }
     template <bool P, enable_if_t<P != is_packed, int> = 0>
     TP_INLINE constexpr vector(const vector<T, N, P> &v) : base(v) {}
     template <class U, bool P, enable_if_t<!is_same_v<U, T>, int> = 0>
     TP_INLINE constexpr explicit vector(const vector<U, N, P> &v) : base(zeroed()) {
-        TP_EACH (i, N) this->at(i) = T(v.at(i));
+        TP_EACH (i, N) this->at(i) = convert<T>(v.at(i));
     }
     // A list in braces may leave the last elements as zeros.
     template <class... Parts,
@@ -100,7 +110,7 @@ struct alignas(is_packed ? sizeof(T) : sizeof(T) * (N == 3 ? 4 : N)) vector : el
 
   private:
     template <class Part> TP_INLINE constexpr void place(const Part &p, int &next) {
-        TP_EACH (i, width_of<Part>) this->at(next++) = T(part(p, i));
+        TP_EACH (i, width_of<Part>) this->at(next++) = convert<T>(part(p, i));
     }
 };
 
@@ -140,14 +150,17 @@ template <class A, class B> using joint_truth = shaped<bool, size_of<A> | size_o
 template <class A, class B>
 constexpr bool are_alike = !size_of<A> || !size_of<B> || is_same_v<element_of<A>, element_of<B>>;
 
-#define TP_OPERATOR(op, Result, allowed, Second)                                     \
-    template <class A, class B, enable_if_t<vector_operands<A, B>, bool> = true>     \
-    TP_INLINE constexpr Result<A, B> operator op(const A &a, const B &b) {           \
-        static_assert(allowed, "these vectors have different types of element");     \
-        typedef element_of<joint<A, B>> T;                                           \
-        Result<A, B> result(zeroed{});                                               \
-        TP_EACH (i, size_of<A> | size_of<B>) result.at(i) = T(part(a, i)) op Second; \
-        return result;                                                               \
+#define TP_OPERATOR(op, Result, allowed, expression)                             \
+    template <class A, class B, enable_if_t<vector_operands<A, B>, bool> = true> \
+    TP_INLINE constexpr Result<A, B> operator op(const A &a, const B &b) {       \
+        static_assert(allowed, "these vectors have different types of element"); \
+        typedef element_of<joint<A, B>> T;                                       \
+        Result<A, B> result(zeroed{});                                           \
+        TP_EACH (i, size_of<A> | size_of<B>) {                                   \
+            T x = convert<T>(part(a, i)), y = convert<T>(part(b, i));            \
+            result.at(i) = expression;                                           \
+        }                                                                        \
+        return result;                                                           \
     }
 #define TP_COMPOUND(op)                                                                   \
     template <class T, int N, bool P, class B,                                            \
@@ -155,23 +168,21 @@ constexpr bool are_alike = !size_of<A> || !size_of<B> || is_same_v<element_of<A>
     TP_INLINE constexpr vector<T, N, P> &operator op##=(vector<T, N, P> &a, const B &b) { \
         return a = a op b;                                                                \
     }
-#define TP_ARITHMETIC(op)                                    \
-    TP_OPERATOR(op, joint, (are_alike<A, B>), T(part(b, i))) \
+#define TP_ARITHMETIC(op, allowed, expression)  \
+    TP_OPERATOR(op, joint, allowed, expression) \
     TP_COMPOUND(op)
-#define TP_SHIFT(op)                                                 \
-    TP_OPERATOR(op, joint, true, (part(b, i) & (8 * sizeof(T) - 1))) \
-    TP_COMPOUND(op)
-#define TP_TEST(op) TP_OPERATOR(op, joint_truth, (are_alike<A, B>), T(part(b, i)))
-TP_ARITHMETIC(+)
-TP_ARITHMETIC(-)
-TP_ARITHMETIC(*)
-TP_ARITHMETIC(/)
-TP_ARITHMETIC(%)
-TP_ARITHMETIC(&)
-TP_ARITHMETIC(|)
-TP_ARITHMETIC(^)
-TP_SHIFT(<<)
-TP_SHIFT(>>)
+#define TP_PLAIN(op) TP_ARITHMETIC(op, (are_alike<A, B>), x op y)
+#define TP_TEST(op) TP_OPERATOR(op, joint_truth, (are_alike<A, B>), x op y)
+TP_PLAIN(+)
+TP_PLAIN(-)
+TP_PLAIN(*)
+TP_PLAIN(&)
+TP_PLAIN(|)
+TP_PLAIN(^)
+TP_ARITHMETIC(/, (are_alike<A, B>), quotient(x, y))
+TP_ARITHMETIC(%, (are_alike<A, B>), modulus(x, y))
+TP_ARITHMETIC(<<, true, shifted_left(x, y))
+TP_ARITHMETIC(>>, true, shifted_right(x, y))
 TP_TEST(==)
 TP_TEST(!=)
 TP_TEST(<)
