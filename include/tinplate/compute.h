@@ -8,6 +8,7 @@
 TP_BEGIN_C
 
 // ---- Elementwise functions ----
+// Integers to a negative power are an error, so tp_pow waits for an array of signed exponents.
 // The lists are macros so that bindings to other languages can be generated from them.
 
 // clang-format off

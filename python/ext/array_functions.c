@@ -90,7 +90,7 @@
     ROW(isin, ARRAY, "oo", X(0), X(1))                                                             \
     ROW(bincount, ARRAY, "aol", X(0), X(1), LONG(2))                                               \
     ROW(matmul_with, VALUE, "aai", X(0), X(1), &(tp_matmul_options){.precision = INT(2)})          \
-    ROW(einsum, VALUE, "sL", a.at[0].text, ARRAYS(1))                                              \
+    ROW(einsum, VALUE, "asL", a.at[1].text, ARRAYS(2))                                             \
     ROW(tensordot, ARRAY, "aaSS", X(0), X(1), AXES(2), a.at[3].axes)                               \
     ROW(vecdot, VALUE, "aai", X(0), X(1), INT(2))                                                  \
     ROW(cholesky, ARRAY, "ap", X(0), LONG(1))                                                      \
@@ -243,7 +243,15 @@ METHOD(view_bytes) {
     tp_buffer *buffer;
     if (!PyArg_ParseTuple(args, "O&iO&", to_array, &x, &dtype, to_sizes, &shape)) return NULL;
     WITHOUT_GIL(buffer = tp_array_buffer(x, &offset));
-    RETURN_ARRAY(tp_from_buffer(buffer, offset, dtype, shape.count, shape.at));
+    WITHOUT_GIL(x = tp_from_buffer(buffer, offset, dtype, shape.count, shape.at));
+    return wrap_within(x, PyTuple_GetItem(args, 0));
+}
+
+// A view of a function's own passing array, as its result: with no base.
+METHOD(owned) {
+    tp_array *x;
+    if (!PyArg_ParseTuple(args, "O&", to_array, &x)) return NULL;
+    return wrap_array(tp_retain(x));
 }
 
 METHOD(load) {
@@ -275,6 +283,6 @@ METHOD(save) {
 PyMethodDef array_functions[] = {
     TP_UNARY_FUNCTIONS(UNARY) TP_BINARY_FUNCTIONS(BINARY) TP_REDUCTIONS(PLAIN) FUNCTIONS(LISTED)
     FAST(eval, eval, 0, "eval(*arrays)\n--\n\nStarts the work that gives these arrays their values.")
-    ENTRY(unique), ENTRY(view_bytes), ENTRY(load), ENTRY(save), ENTRY(add_at),
+    ENTRY(unique), ENTRY(view_bytes), ENTRY(owned), ENTRY(load), ENTRY(save), ENTRY(add_at),
     {"item", item, METH_O, NULL}, ENTRY(set_array_classes), {NULL, NULL, 0, NULL}};
 // clang-format on

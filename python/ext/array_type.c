@@ -17,9 +17,9 @@ static PyTypeObject *bool_class, *integer_class, *real_class, *complex_class;
 struct helpers helpers;
 
 PyObject *set_array_classes(UNUSED PyObject *self, PyObject *args) {
-    if (!PyArg_ParseTuple(args, "(OOOOO)(OOOO)", &array_class, &bool_class, &integer_class,
-                          &real_class, &complex_class, &helpers.operand, &helpers.key,
-                          &helpers.with_options, &helpers.compare))
+    if (!PyArg_ParseTuple(args, "(OOOOO)(OOOOOO)", &array_class, &bool_class, &integer_class,
+                          &real_class, &complex_class, &helpers.axis_error, &helpers.operand,
+                          &helpers.value, &helpers.index, &helpers.with_options, &helpers.compare))
         return NULL;
     Py_INCREF(args); // which keeps them all
     Py_RETURN_NONE;
@@ -58,6 +58,11 @@ static PyObject *wrap_scalar(tp_array *x) {
 
 PyObject *wrap_array(tp_array *x) { return wrap_as(array_class, x, NULL); }
 
+PyObject *wrap_within(tp_array *x, PyObject *source) {
+    PyObject *owner = ((array_object *)source)->base;
+    return wrap_as(array_class, x, owner ? owner : source);
+}
+
 PyObject *wrap_view(tp_array *x, PyObject *source) {
     tp_array *viewed = source ? array_in(source) : NULL;
     if (!viewed || !tp_same_storage(x, viewed)) return wrap_array(x);
@@ -65,10 +70,7 @@ PyObject *wrap_view(tp_array *x, PyObject *source) {
         tp_release(x);
         return Py_NewRef(source);
     }
-    if (!is_scalar(source)) {
-        PyObject *owner = ((array_object *)source)->base;
-        return wrap_as(array_class, x, owner ? owner : source);
-    }
+    if (!is_scalar(source)) return wrap_within(x, source);
     // As in NumPy, a scalar that gains axes becomes an array of its own.
     if (!tp_array_rank(x)) return wrap_scalar(x);
     return wrap_array(tp_array_size(x) > 1 ? x : replaced(x, tp_copy));

@@ -42,6 +42,8 @@ PyObject *wrap_text(tp_text *text);
 // wrap_value gives a scalar.
 PyObject *wrap_view(tp_array *x, PyObject *source);
 PyObject *wrap_value(tp_array *x, PyObject *source);
+// And for an array that is known to lie in the memory of `source`, which is no scalar.
+PyObject *wrap_within(tp_array *x, PyObject *source);
 
 #define RETURN_HANDLE(kind, call)        \
     do {                                 \
@@ -88,10 +90,12 @@ tp_array *operand_from(PyObject *object, PyObject *partner);
 // The same, with TypeError for anything else. Unless `numbers`, a number becomes an array too.
 tp_array *required_operand(PyObject *object, PyObject *partner, bool numbers);
 
-// Functions of the package's.
+// What the package lends to the extension.
 extern struct helpers {
+    PyObject *axis_error;   // NumPy's class, which is both an IndexError and a ValueError
     PyObject *operand;      // (object, partner): an array, or None
-    PyObject *key;          // (object, x): an int, or an array of indices
+    PyObject *value;        // (object, x): an array to write to x
+    PyObject *index;        // (object, x): a tuple of keys, with its lists as arrays
     PyObject *with_options; // (name, arity, args, keywords): an elementwise call's result
     PyObject *compare;      // (x, object, Py_LT or its kin): x beside what is no operand
 } helpers;

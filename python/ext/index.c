@@ -19,6 +19,12 @@ static bool is_integer_scalar(PyObject *object) {
     return dtype >= TP_I8 && dtype <= TP_U64 && is_scalar(object);
 }
 
+// The package turns anything else into one of these.
+static bool is_plain_key(PyObject *object) {
+    return object == Py_None || object == Py_Ellipsis || PySlice_Check(object) ||
+           PyLong_Check(object) || array_in(object);
+}
+
 static bool read_key(PyObject *x, PyObject *object, tp_key *key) {
     if (object == Py_None || object == Py_Ellipsis) {
         *key = object == Py_None ? (tp_key)TP_NEW_AXIS : (tp_key)TP_ELLIPSIS;
@@ -28,12 +34,8 @@ static bool read_key(PyObject *x, PyObject *object, tp_key *key) {
         *key = (tp_key)TP_RANGE(start, stop, step);
     } else if ((PyLong_Check(object) && !PyBool_Check(object)) || is_integer_scalar(object)) {
         *key = (tp_key)TP_AT(PyNumber_AsSsize_t(object, PyExc_IndexError));
-    } else if (array_in(object) || PyBool_Check(object)) {
-        *key = (tp_key)TP_BY(operand_from(object, x));
     } else {
-        PyObject *plain = PyObject_CallFunctionObjArgs(helpers.key, object, x, NULL);
-        if (plain) read_key(x, plain, key);
-        Py_XDECREF(plain);
+        *key = (tp_key)TP_BY(operand_from(object, x));
     }
     return !PyErr_Occurred();
 }
@@ -41,6 +43,13 @@ static bool read_key(PyObject *x, PyObject *object, tp_key *key) {
 static bool read_keys(PyObject *x, PyObject *object, keys *k) {
     bool many = PyTuple_Check(object);
     Py_ssize_t count = many ? PyTuple_Size(object) : 1;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (is_plain_key(many ? PyTuple_GetItem(object, i) : object)) continue;
+        PyObject *plain = PyObject_CallFunctionObjArgs(helpers.index, object, x, NULL);
+        bool read = plain && read_keys(x, plain, k);
+        Py_XDECREF(plain);
+        return read;
+    }
     if (count > MOST_KEYS) PyErr_Format(PyExc_IndexError, "too many indices: %zd", count);
     for (k->count = 0; k->count < count && count <= MOST_KEYS; k->count++)
         if (!read_key(x, many ? PyTuple_GetItem(object, k->count) : object, &k->at[k->count]))
@@ -62,10 +71,22 @@ PyObject *get_item(PyObject *self, PyObject *key) {
     return has_ellipsis ? wrap_view(result, self) : wrap_value(result, self);
 }
 
+// A new reference to what is to be written to `self`. A float that goes to an integer must fit.
+static tp_array *value_from(PyObject *object, PyObject *self) {
+    tp_dtype dtype = tp_array_dtype(array_in(self));
+    bool truncates = PyFloat_CheckExact(object) && dtype >= TP_I8 && dtype <= TP_U64;
+    if (array_in(object) || (is_number(object) && !truncates)) return operand_from(object, self);
+    PyObject *value = truncates ? PyNumber_Long(object)
+                                : PyObject_CallFunctionObjArgs(helpers.value, object, self, NULL);
+    tp_array *x = value ? operand_from(value, self) : NULL;
+    Py_XDECREF(value);
+    return x;
+}
+
 static bool write_items(tp_status (*write)(tp_array *, int, const tp_key *, tp_array *),
                         PyObject *self, PyObject *key, PyObject *object) {
     keys k;
-    tp_array *x, *value = to_array(self, &x) ? required_operand(object, self, true) : NULL;
+    tp_array *x, *value = to_array(self, &x) ? value_from(object, self) : NULL;
     tp_status status = TP_OK;
     if (value && read_keys(self, key, &k))
         WITHOUT_GIL(status = write(x, k.count, k.at, value); release_keys(&k));

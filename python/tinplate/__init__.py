@@ -1,7 +1,7 @@
 """Write a kernel or an array expression once, and run it on a GPU or the CPU."""
 
 from numpy import (
-    bool, bool_, complex64, complex128, complexfloating, dtype, e, errstate, float16, float32,
+    bool, bool_, complex64, complex128, complexfloating, dtype, e, float16, float32,
     float64, floating, inexact, inf, int8, int16, int32, int64, integer, intp, isscalar, issubdtype,
     nan, newaxis, number, pi, signedinteger, uint8, uint16, uint32, uint64, unsignedinteger,
 )  # fmt: skip
@@ -15,6 +15,7 @@ from ._core import CompileError, DeviceError, Error, eval
 from ._creation import *
 from ._device import Device, configure, device, devices, stats, synchronize
 from ._elementwise import *
+from ._errstate import errstate
 from ._exchange import *
 from ._files import *
 from ._joining import *

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -20,12 +21,14 @@ from . import (
     _elementwise,
     _exchange,
     _joining,
+    _layout,
     _products,
     _reductions,
     _searching,
+    _ufuncs,
     _views,
 )
-from ._arguments import ArrayLike, Axes, Shape, as_tuple
+from ._arguments import ArrayLike, Axes, Casting, Shape, as_tuple, check_cast
 from ._convert import to_numpy
 from ._device import Device, DeviceLike
 
@@ -114,15 +117,27 @@ class Array(_core.ArrayBase):
         self,
         dtype: DTypeLike,
         order: str = "K",
-        casting: np._CastingKind = "unsafe",
+        casting: Casting = "unsafe",
         subok: bool = True,
         copy: bool = True,
     ) -> Array:
-        """A copy as another type; without `copy`, itself if it has that type already."""
-        code = _dtypes.to_code(dtype)
-        if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
-            raise TypeError(f"{self.dtype} cannot be cast to {dtype} by the rule {casting!r}")
-        return self if code == self._code and not copy else _core.astype(self, code)
+        """A copy as another type; without `copy`, itself if it has that type and order already."""
+        code = _dtypes.to_code(self.device._default_float if dtype is None else dtype)
+        if casting != "unsafe":
+            check_cast(self.dtype, _dtypes.from_code(code), casting, "the dtype")
+        if code == self._code and not copy:
+            return _layout.in_order(self, order)
+        return _layout.cast(self, code, _layout.by_columns(order, self))
+
+    def copy(self, order: str = "C") -> Array:
+        """A copy, which is row-major unless `order` says otherwise."""
+        return _core.copy(self) if order == "C" else _views.copy(self, order)
+
+    def conj(self) -> Array:
+        """The complex conjugates. A real array is its own."""
+        return _core.conj(self) if self.dtype.kind == "c" else self
+
+    conjugate = conj
 
     def view(self, dtype: DTypeLike | None = None) -> Array:
         """The same bytes. To see them as another type, the array must be row-major."""
@@ -143,12 +158,14 @@ class Array(_core.ArrayBase):
         return _convert.asarray(self, device=_device.device(device))
 
     def fill(self, value: ArrayLike) -> None:
-        """Sets every element."""
+        """Sets every element to one number."""
+        if np.ndim(value):
+            raise ValueError("fill takes one number, not a sequence")
         self[...] = value
 
-    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = True) -> None:
+    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
         """Sorts along an axis, in place."""
-        self[...] = _searching.sort(self, axis)
+        self[...] = _searching.sort(self, operator.index(axis), kind, stable=stable)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -165,27 +182,24 @@ class Array(_core.ArrayBase):
         return bool((self == value).any())
 
     def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
-        return _elementwise.divmod(self, other)
+        return self // other, self % other
 
     def __rdivmod__(self, other: ArrayLike) -> tuple[Array, Array]:
-        return _elementwise.divmod(other, self)
+        return _ufuncs.floor_divide(other, self), _ufuncs.remainder(other, self)
 
     def __copy__(self) -> Array:
-        return _core.copy(self)
+        return _views.copy(self)
 
     def __deepcopy__(self, memo: object) -> Array:
-        return _core.copy(self)
+        return _views.copy(self)
 
     # Functions that are methods too
 
-    copy = _views.copy
     diagonal = _views.diagonal
     ravel = _views.ravel
     squeeze = _views.squeeze
     swapaxes = _views.swapaxes
     clip = _elementwise.clip
-    conj = _elementwise.conj
-    conjugate = _elementwise.conjugate
     round = _elementwise.round
     all = _reductions.all
     any = _reductions.any
@@ -213,6 +227,8 @@ class Array(_core.ArrayBase):
 
     def item(self, *index: int) -> Any:
         """One element as a Python number: the only one, or that at an index."""
+        if len(index) not in (0, 1, self.ndim):
+            raise ValueError(f"item takes one index or {self.ndim}, not {len(index)}")
         if index:
             return (self if len(index) > 1 else self.reshape(-1))[index].item()
         return _core.item(self)

@@ -5,10 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from . import _core
+from . import _core, _ufuncs
 from ._arguments import ArrayLike, is_array
-from ._convert import beside, to_numpy, together
+from ._convert import beside, held_as, to_numpy, together
+from ._creation import arange
+from ._joining import diff
+from ._reductions import cumulative_sum
 from ._searching import searchsorted
 
 if TYPE_CHECKING:
@@ -36,15 +40,36 @@ def digitize(x: ArrayLike, bins: ArrayLike, /, right: bool = False) -> Array:
     return edges.size - searchsorted(edges[::-1], x, side)
 
 
-def _edges(x: Array, bins: Any, ends: tuple[float, float] | None) -> Array:
+def _edges(x: Array, bins: Any, ends: tuple[float, float] | None) -> NDArray[Any]:
     """NumPy places them, given no more of x than its extremes."""
     if isinstance(bins, str):
-        raise ValueError(f"histogram takes a number of bins or their edges, not the rule {bins!r}")
+        raise ValueError(f"`bins` must be a number of bins or their edges, not the rule {bins!r}")
     bins = to_numpy(bins) if is_array(bins) else bins
     needs_extremes = ends is None and not np.ndim(bins) and x.size
     extremes = to_numpy(_core.stack([x.min(), x.max()], 0) if needs_extremes else x[:0])
-    edges = np.histogram_bin_edges(extremes, bins, ends)
-    return beside(edges.astype(x.device._default_float) if edges.dtype == float else edges, x)
+    return np.histogram_bin_edges(extremes, bins, ends)
+
+
+def _places(x: Array, edges: NDArray[Any]) -> Array:
+    """Each value's bin, counted from 1. Those beyond the edges get 0, or the number of edges."""
+    last = edges[-1].item()
+    if edges.dtype == held_as(edges.dtype, x.device):
+        return searchsorted(beside(edges, x), x, "right") - _ufuncs.equal(x, edges[-1])
+    # The device lacks f64. Raised to the next value that it has, an edge divides x as before.
+    if x.dtype.kind in "iu" and np.abs(edges).max() < 2**63:
+        raised = np.ceil(edges).astype(np.int64)
+    else:
+        raised = edges.astype(np.float32)
+        raised = np.where(raised < edges, np.nextafter(raised, np.float32(np.inf)), raised)
+    places = searchsorted(beside(raised, x), x, "right")
+    return places - (x == raised[-1]) if raised[-1].item() == last else places
+
+
+def _integer_sums(places: Array, weights: Array, count: int) -> Array:
+    """As `bincount`, whose sums are floats, but exact."""
+    order = places.argsort()
+    totals = cumulative_sum(weights[order], include_initial=True)
+    return diff(totals[searchsorted(places[order], arange(count + 1, device=places.device))])
 
 
 def histogram(
@@ -65,8 +90,15 @@ def histogram(
         raise ValueError(f"values of shape {a.shape} have weights of shape {weights.shape}")
     x = a.reshape(-1).astype(np.float32 if a.dtype.name == "bfloat16" else a.dtype, copy=False)
     edges = _edges(x, bins, range)
-    places = searchsorted(edges, x, "right") - (x == edges[-1])
-    sums = bincount(places, None if weights is None else weights.reshape(-1), edges.size)
-    sums = sums[1 : edges.size].astype(sums.dtype if weights is None else weights.dtype)
-    widths = (edges[1:] - edges[:-1]).astype(x.device._default_float)
-    return sums / widths / sums.sum() if density else sums, edges
+    places = _places(x, edges)
+    if weights is not None and weights.dtype.kind in "iu":
+        sums = _integer_sums(places, weights.reshape(-1), edges.size)
+    else:
+        sums = bincount(places, None if weights is None else weights.reshape(-1), edges.size)
+    sums = sums[1 : edges.size]
+    if density:
+        widths = np.diff(edges.astype(np.float64)).astype(x.device._default_float)
+        sums = sums / widths / sums.sum()
+    else:
+        sums = sums.astype(sums.dtype if weights is None else weights.dtype)
+    return sums, beside(edges.astype(held_as(edges.dtype, x.device)), x)

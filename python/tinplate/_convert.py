@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable
 from numbers import Number
 from typing import TYPE_CHECKING, Any
@@ -11,8 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _core, _device, _dtypes, _host
-from ._arguments import is_array
+from ._arguments import Casting, check_cast, check_unmasked, is_array
 from ._device import DeviceLike
+from ._layout import by_columns, cast, in_order
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -35,6 +35,7 @@ def asarray(
     obj: object,
     /,
     dtype: DTypeLike | None = None,
+    order: str | None = None,
     *,
     device: DeviceLike = None,
     copy: bool | None = None,
@@ -42,35 +43,36 @@ def asarray(
     """An array with the values of `obj`. Host data is always copied; `from_dlpack` shares it.
 
     With no device, a tinplate array stays where it is, and anything else goes to the default one.
+    `order` is "C" for a row-major array, or "F" for a column-major one.
     """
     code = _dtypes.to_code(dtype)
-    if is_array(obj):
-        x = _converted(obj, code, _device.device(device or obj.device))
-        if x is obj and isinstance(obj, Number):  # a scalar, which cannot be written to
-            x = _core.copy(obj)
-        if copy is False and x is not obj:
-            raise ValueError("this array must be copied to change its type or device")
-        return _core.copy(x) if copy and x is obj else x
-    if copy is False:
-        raise ValueError("host data must be copied to a device")
-    first = _first_item(obj)
-    if is_array(first) and isinstance(obj, list | tuple):
-        place = device or first.device
-        return _core.stack([asarray(item, dtype, device=place) for item in obj], 0)
-    host = np.asarray(obj, _dtypes.from_code(code) if code else None)
-    if not code and host.dtype.kind in "fc" and type(first) in _NUMBERS:
-        there = _device.device(device)
-        default = there._default_float if host.dtype.kind == "f" else there._default_complex
-        host = host.astype(default, copy=False)
-    code = _dtypes.to_code(host.dtype)
-    if host.flags.f_contiguous and not host.flags.c_contiguous:
-        return asarray(host.T, device=device).T
-    data = _host.bytes_of(np.asarray(host, _dtypes.from_code(code), order="C"))
-    return _core.from_host(_device.handle_of(device), code, host.shape, data)
+    if not is_array(obj):
+        if copy is False:
+            raise ValueError("host data must be copied to a device")
+        return in_order(_uploaded(obj, code, device), order)
+    x = in_order(_converted(obj, code, _device.device(device or obj.device)), order)
+    if x is obj and isinstance(obj, Number):  # a scalar, which cannot be written to
+        x = _core.copy(obj)
+    if copy is False and x is not obj:
+        raise ValueError("this array must be copied to change its type, order or device")
+    return cast(x, x._code, by_columns(order or "K", x)) if copy and x is obj else x
 
 
 asarray.__module__ = "tinplate"  # pickles name it
-asanyarray = asarray
+
+
+def asanyarray(
+    obj: object,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+) -> Array:
+    """As `asarray`, but it refuses a subclass of NumPy's array whose meaning would be lost."""
+    _check_plain(obj)
+    return asarray(obj, dtype, order, device=device, copy=copy)
 
 
 def array(
@@ -80,23 +82,69 @@ def array(
     *,
     device: DeviceLike = None,
     copy: bool | None = True,
+    order: str | None = "K",
     ndmin: int = 0,
 ) -> Array:
     """As `asarray`, but a copy by default, and with at least `ndmin` axes."""
-    x = asarray(obj, dtype, device=device, copy=copy)
+    x = asarray(obj, dtype, order, device=device, copy=copy)
     return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
+
+
+def _uploaded(obj: object, code: int, device: DeviceLike) -> Array:
+    check_unmasked(obj)
+    dtype = _dtypes.from_code(code) if code else None
+    first = first_item(obj)
+    if is_array(first) and isinstance(obj, list | tuple):
+        place = device or first.device
+        return _core.stack([asarray(item, dtype, device=place) for item in obj], 0)
+    host = np.asarray(obj, dtype)
+    if not code and host.dtype.kind in "fc" and type(first) in _NUMBERS:
+        host = host.astype(held_as(host.dtype, _device.device(device)), copy=False)
+    code = _dtypes.to_code(host.dtype)
+    if host.flags.f_contiguous and not host.flags.c_contiguous:
+        return _core.owned(_uploaded(host.T, code, device).T)
+    data = _host.bytes_of(np.asarray(host, _dtypes.from_code(code), order="C"))
+    return _core.from_host(_device.handle_of(device), code, host.shape, data)
 
 
 def _converted(x: Array, code: int, device: _device.Device) -> Array:
     """The cast comes first if only the old device has the old type."""
+    if code in (0, x._code) and device.id == x._device_id:
+        return x
+    columns = by_columns("K", x)
+    x = x.T if columns else x
     if code not in (0, x._code) and not device._dtype_mask >> x._code & 1:
         x = _core.astype(x, code)
     if device.id != x._device_id:
         x = _core.to_device(x, device._handle)
-    return x if code in (0, x._code) else _core.astype(x, code)
+    if code not in (0, x._code):
+        x = _core.astype(x, code)
+    return _core.owned(x.T) if columns else x
 
 
-def _first_item(obj: object) -> object:
+def held_as(dtype: np.dtype[Any], device: _device.Device) -> np.dtype[Any]:
+    """For a type that was inferred, not asked for: doubles are floats on a device without them."""
+    if dtype.char == "d":
+        return device._default_float
+    return device._default_complex if dtype.char == "D" else dtype
+
+
+def _has_own_rules(kind: type) -> bool:
+    """Whether a subclass of NumPy's array changes what arithmetic means, as one with units does."""
+    hooks = ("__array_ufunc__", "__array_function__", "__mul__")
+    return any(getattr(kind, hook) is not getattr(np.ndarray, hook) for hook in hooks)
+
+
+def _check_plain(obj: object) -> None:
+    """A masked array is plain enough while it masks nothing."""
+    if not isinstance(obj, np.ndarray) or type(obj) is np.ndarray:
+        return
+    check_unmasked(obj)
+    if _has_own_rules(type(obj)) and type(obj) is not np.ma.MaskedArray:
+        raise TypeError(f"{type(obj)} has rules of its own; to drop them, pass it to asarray")
+
+
+def first_item(obj: object) -> object:
     """What nested lists hold. Empty ones count as holding Python's floats."""
     while isinstance(obj, list | tuple):
         obj = obj[0] if obj else 0.0
@@ -113,12 +161,21 @@ def beside(obj: object, partner: object = None) -> Array:
     return made
 
 
-def together(objects: Iterable[object], dtype: DTypeLike | None = None) -> list[Array]:
+def together(objects: Iterable[object]) -> list[Array]:
     """Arrays for them all, with host data on the device of the first that is one already."""
     objects = list(objects)
     partner = next(filter(is_array, objects), None)
-    made = [beside(x, partner) for x in objects]
-    return made if dtype is None else [x.astype(dtype, copy=False) for x in made]
+    return [beside(x, partner) for x in objects]
+
+
+def cast_all(arrays: list[Array], dtype: DTypeLike | None, casting: Casting) -> list[Array]:
+    """As one type, by default the one that they promote to, if the rule allows that."""
+    if dtype is None and casting in ("safe", "same_kind", "unsafe"):
+        return arrays
+    code = _core.result_type(arrays) if dtype is None else _dtypes.to_code(dtype)
+    for x in arrays:
+        check_cast(x.dtype, _dtypes.from_code(code), casting, "the dtype")
+    return [x if x._code == code else _core.astype(x, code) for x in arrays]
 
 
 def operand(obj: object, partner: object) -> Array | None:
@@ -127,20 +184,20 @@ def operand(obj: object, partner: object) -> Array | None:
     if isinstance(obj, np.generic) and obj.dtype.kind in "biufc":
         return _core.full(_device.handle_of(device), _dtypes.to_code(obj.dtype), (), obj.item())
     if isinstance(obj, (np.ndarray, np.generic, list, tuple, range, *_NUMBERS)):
+        _check_plain(obj)
         return asarray(obj, device=device)
     return None
 
 
-def key(obj: Any, x: Array) -> int | Array:
-    """One item of an index, as an int or an array."""
-    if is_array(obj):
-        return obj
-    if isinstance(obj, np.ndarray | np.bool | list | tuple | range):
-        if is_array(_first_item(obj)):
-            return asarray(obj, device=x.device)
-        host = np.asarray(obj)
-        if host.dtype.kind in "biu" or not host.size:
-            return asarray(host, None if host.dtype.kind in "biu" else int, device=x.device)
-    elif hasattr(obj, "__index__"):
-        return operator.index(obj)
-    raise IndexError(f"an index may hold integers, slices, arrays, ... and None, not {type(obj)}")
+def _has(device: _device.Device, dtype: np.dtype[Any]) -> bool:
+    return dtype.char not in "dD" or device._default_float.char == "d"
+
+
+def value_for(obj: object, x: Array) -> Array:
+    """What is to be written to x. Python's numbers must fit its type, while arrays are cast."""
+    if isinstance(obj, list | tuple | range) or type(obj) in _NUMBERS:
+        return asarray(obj, x.dtype, device=x.device)
+    if isinstance(obj, np.ndarray | np.generic) and not _has(x.device, obj.dtype):
+        # Complex numbers stay so, to be refused if x is real.
+        obj = obj.astype(np.complex64 if obj.dtype.kind == "c" else x.dtype)
+    return beside(obj, x)

@@ -10,10 +10,13 @@ from numpy.typing import DTypeLike
 
 from . import _core
 from ._arguments import ArrayLike, Number, Shape, as_tuple, is_array, kind_of
-from ._convert import beside
+from ._convert import asarray, beside, held_as, together
 from ._device import DeviceLike, handle_of
 from ._device import device as device_named
 from ._dtypes import from_code, to_code
+from ._layout import by_columns, laid_out
+from ._types import result_type
+from ._views import broadcast_arrays
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -24,8 +27,12 @@ __all__ = [
 ]  # fmt: skip
 
 
-def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
-    """An array whose values are unspecified."""
+def empty(
+    shape: Shape, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
+) -> Array:
+    """An array whose values are unspecified. With the order "F", it is column-major."""
+    if by_columns(order):
+        return _core.owned(empty(as_tuple(shape)[::-1], dtype, device=device).T)
     return _core.empty(handle_of(device), to_code(dtype), as_tuple(shape))
 
 
@@ -33,6 +40,7 @@ def full(
     shape: Shape,
     fill_value: ArrayLike,
     dtype: DTypeLike | None = None,
+    order: str = "C",
     *,
     device: DeviceLike = None,
 ) -> Array:
@@ -41,32 +49,40 @@ def full(
         dtype, fill_value = fill_value.dtype if dtype is None else dtype, fill_value.item()
     if is_array(fill_value):
         device = device or fill_value.device
+    elif isinstance(fill_value, list | tuple | np.ndarray):
+        fill_value = asarray(fill_value, device=device)
     elif (
         isinstance(fill_value, int)
         and dtype is not None
         and kind_of(from_code(to_code(dtype))) in "fc"
     ):
         fill_value = float(fill_value) if abs(fill_value) >> 63 else fill_value
-    return _core.full(handle_of(device), to_code(dtype), as_tuple(shape), fill_value)
+    result = _core.full(handle_of(device), to_code(dtype), as_tuple(shape), fill_value)
+    return laid_out(result, columns=True) if by_columns(order) else result
 
 
-def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
+def zeros(
+    shape: Shape, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
+) -> Array:
     """An array of zeros."""
-    return full(shape, 0.0, dtype, device=device)
+    return full(shape, 0.0, dtype, order, device=device)
 
 
-def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
+def ones(
+    shape: Shape, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
+) -> Array:
     """An array of ones."""
-    return full(shape, 1.0, dtype, device=device)
+    return full(shape, 1.0, dtype, order, device=device)
 
 
 def _like(
-    x: ArrayLike, shape: Shape | None, dtype: DTypeLike | None, device: DeviceLike
-) -> tuple[Shape, DTypeLike, DeviceLike]:
+    x: ArrayLike, shape: Shape | None, dtype: DTypeLike | None, order: str, device: DeviceLike
+) -> tuple[Shape, DTypeLike, str, DeviceLike]:
     x = beside(x)
     return (
         x.shape if shape is None else shape,
         x.dtype if dtype is None else dtype,
+        "F" if by_columns(order, x) else "C",
         device or x.device,
     )
 
@@ -75,13 +91,14 @@ def empty_like(
     x: ArrayLike,
     /,
     dtype: DTypeLike | None = None,
+    order: str = "K",
     *,
     shape: Shape | None = None,
     device: DeviceLike = None,
 ) -> Array:
-    """As `empty`, by default with x's shape, type and device."""
-    shape, dtype, device = _like(x, shape, dtype, device)
-    return empty(shape, dtype, device=device)
+    """As `empty`, by default with x's shape, type, order and device."""
+    shape, dtype, order, device = _like(x, shape, dtype, order, device)
+    return empty(shape, dtype, order, device=device)
 
 
 def full_like(
@@ -89,37 +106,40 @@ def full_like(
     /,
     fill_value: ArrayLike,
     dtype: DTypeLike | None = None,
+    order: str = "K",
     *,
     shape: Shape | None = None,
     device: DeviceLike = None,
 ) -> Array:
-    """As `full`, by default with x's shape, type and device."""
-    shape, dtype, device = _like(x, shape, dtype, device)
-    return full(shape, fill_value, dtype, device=device)
+    """As `full`, by default with x's shape, type, order and device."""
+    shape, dtype, order, device = _like(x, shape, dtype, order, device)
+    return full(shape, fill_value, dtype, order, device=device)
 
 
 def zeros_like(
     x: ArrayLike,
     /,
     dtype: DTypeLike | None = None,
+    order: str = "K",
     *,
     shape: Shape | None = None,
     device: DeviceLike = None,
 ) -> Array:
-    """As `zeros`, by default with x's shape, type and device."""
-    return full_like(x, 0, dtype, shape=shape, device=device)
+    """As `zeros`, by default with x's shape, type, order and device."""
+    return full_like(x, 0, dtype, order, shape=shape, device=device)
 
 
 def ones_like(
     x: ArrayLike,
     /,
     dtype: DTypeLike | None = None,
+    order: str = "K",
     *,
     shape: Shape | None = None,
     device: DeviceLike = None,
 ) -> Array:
-    """As `ones`, by default with x's shape, type and device."""
-    return full_like(x, 1, dtype, shape=shape, device=device)
+    """As `ones`, by default with x's shape, type, order and device."""
+    return full_like(x, 1, dtype, order, shape=shape, device=device)
 
 
 def eye(
@@ -128,13 +148,14 @@ def eye(
     /,
     k: int = 0,
     dtype: DTypeLike | None = None,
+    order: str = "C",
     *,
     device: DeviceLike = None,
 ) -> Array:
     """A matrix with ones on diagonal k, which is above the main one if k is positive."""
-    return _core.eye(
-        handle_of(device), to_code(dtype), n_rows, n_rows if n_cols is None else n_cols, k
-    )
+    n_cols = n_rows if n_cols is None else n_cols
+    result = _core.eye(handle_of(device), to_code(dtype), n_rows, n_cols, k)
+    return laid_out(result, by_columns(order))
 
 
 def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
@@ -156,6 +177,7 @@ def arange(
     device: DeviceLike = None,
 ) -> Array:
     """start, start + step, ... before stop; or with one argument, from 0."""
+    device = device or next((x.device for x in (start, stop, step) if is_array(x)), None)
     start, stop, step = map(_plain, (0, start, step) if stop is None else (start, stop, step))
     there, wanted = device_named(device), to_code(dtype)
     if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
@@ -165,8 +187,14 @@ def arange(
         )
         if from_code(wanted).kind in "iu":  # which wrap, so that any range is exact
             work, start, step = np.uint64, start % 2**64, step % 2**64
+    elif wanted and from_code(wanted).kind in "iu":
+        # NumPy casts the first two values, and goes on in steps of their difference.
+        count, first = max(math.ceil((stop - start) / step), 0), int(start)
+        work, start, step = np.uint64, first % 2**64, (int(start + step) - first) % 2**64
     else:
         count, work = max(math.ceil((stop - start) / step), 0), there._default_float
+    if count > 2 and wanted == to_code(bool):
+        raise TypeError("arange with the dtype bool has two elements at most")
     if (start, step) == (0, 1):
         return _core.arange(there._handle, wanted or to_code(work), count)
     values = _core.arange(there._handle, to_code(work), count) * step + start
@@ -185,10 +213,19 @@ def linspace(
 ) -> Array:
     """`num` evenly spaced values from one number to another."""
     device = device or next((end.device for end in (start, stop) if is_array(end)), None)
+    there = device_named(device)
+    if not (isinstance(start, int | float | complex) and isinstance(stop, int | float | complex)):
+        if np.ndim(start) or np.ndim(stop):
+            raise TypeError("linspace takes two numbers as its ends, not arrays")
+        dtype = held_as(result_type(start, stop, 1.0), there) if dtype is None else dtype
     first, last = (
         _plain(end) * 1.0 if isinstance(end, int) else _plain(end) for end in (start, stop)
     )
-    return _core.linspace(handle_of(device), to_code(dtype), first, last, num, endpoint)
+    code = to_code(dtype)
+    if code and from_code(code).kind in "iu" and there._default_float != np.float64:
+        # Rounded to float32 first, values would fall on the wrong side of whole numbers.
+        return _core.linspace(handle_of("cpu"), code, first, last, num, endpoint).to_device(there)
+    return _core.linspace(there._handle, code, first, last, num, endpoint)
 
 
 def meshgrid(
@@ -202,8 +239,8 @@ def meshgrid(
         axes[:2] = axes[:2][::-1]
     lines = [
         _core.reshape(x, [-1 if i == axis else 1 for i in range(len(axes))])
-        for x, axis in zip(arrays, axes, strict=True)
+        for x, axis in zip(together(arrays), axes, strict=True)
     ]
     if not sparse:
-        lines = [_core.broadcast_to(x, [lines[axis].size for axis in axes]) for x in lines]
+        lines = list(broadcast_arrays(*lines))
     return tuple(map(_core.copy, lines) if copy else lines)

@@ -1,6 +1,7 @@
 """NumPy's functions and ufuncs, called on our arrays.
 
-What has no counterpart here raises TypeError. Nothing is copied to the host.
+What has no counterpart here raises TypeError, and so does an option that the counterpart lacks.
+Nothing is copied to the host, except to be written to one of NumPy's arrays.
 """
 
 from __future__ import annotations
@@ -14,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _core
-from ._arguments import delivered, is_array
-from ._convert import beside
+from ._arguments import is_array
+from ._convert import beside, to_numpy
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -35,8 +36,9 @@ _METHODS = {
     "accumulate": {"add": "cumsum", "multiply": "cumprod"},
     "at": {"add": "add_at"},
 }
-# Options that cannot change a result's values, and NumPy's names for some others.
-_IDLE = {"subok", "overwrite_input", "writeable", "casting"}
+# The modules whose ufuncs mean what our functions of the same names do.
+_UFUNC_MODULES = ("numpy", "numpy._core.umath", "scipy.special")
+# NumPy's names for some options.
 _RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape"}
 
 
@@ -49,28 +51,53 @@ def _ours(module: str, name: str) -> Any:
 
 def _is_known(kind: type) -> bool:
     """Another library's array may know how to hold ours, so it gets its turn."""
-    return issubclass(kind, _core.ArrayBase) or kind is np.ndarray
+    if issubclass(kind, np.ndarray):
+        hooks = kind.__array_ufunc__, kind.__array_function__
+        return hooks == (np.ndarray.__array_ufunc__, np.ndarray.__array_function__)
+    return issubclass(kind, _core.ArrayBase)
+
+
+def _counterpart(ufunc: np.ufunc, method: str) -> Any:
+    name = ufunc.__name__
+    if not any(getattr(sys.modules.get(module), name, None) is ufunc for module in _UFUNC_MODULES):
+        return None
+    if method in ("__call__", "outer"):
+        return _ours("", name)
+    return _ours("", _METHODS.get(method, {}).get(name, ""))
+
+
+def _on_host(obj: Any) -> Any:
+    if isinstance(obj, tuple):
+        return tuple(map(_on_host, obj))
+    return to_numpy(obj) if is_array(obj) else obj
 
 
 def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-    everything = (*inputs, *options.get("out", ()))
-    if any(hasattr(item, "__array_ufunc__") and not _is_known(type(item)) for item in everything):
+    outs = options.get("out", ())
+    if any(hasattr(a, "__array_ufunc__") and not _is_known(type(a)) for a in (*inputs, *outs)):
         return NotImplemented
-    name = ufunc.__name__
-    function = _ours("", _METHODS[method].get(name, "") if method in _METHODS else name)
-    if function is None or method == "reduceat":
+    updates_first = method == "at" or any(out is inputs[0] for out in outs)
+    if updates_first and isinstance(inputs[0], np.ndarray):  # as in `total += x`
+        on_host = {name: _on_host(value) for name, value in options.items()}
+        return getattr(ufunc, method)(*_on_host(inputs), **on_host)
+    function = _counterpart(ufunc, method)
+    if function is None:
         return NotImplemented
+    options.pop("subok", None)  # we make no subclasses
+    if options.get("dtype", True) is None:
+        del options["dtype"]
+    if len(outs) == 1:
+        options["out"] = outs[0]
     if method == "outer":
         first, second = (beside(item, x) for item in inputs)
         inputs = first[(..., *[None] * second.ndim)], second
     if method in ("reduce", "accumulate"):
-        options.setdefault("axis", 0)
-    (out,) = options.pop("out", (None,))
-    where = options.pop("where", True) if method != "reduce" else True
-    options = {
-        k: v for k, v in options.items() if k not in _IDLE and (k, v is None) != ("dtype", True)
-    }
-    return delivered(function(*inputs, **options), out, where)
+        options.setdefault("axis", 0 if np.ndim(inputs[0]) else None)
+    if method == "accumulate" and not np.ndim(inputs[0]):
+        raise TypeError("an array of rank 0 has no axis to accumulate along")
+    if method == "accumulate" and (options["axis"] is None or np.ndim(options["axis"])):
+        raise ValueError("accumulate takes one axis")
+    return function(*inputs, **options)
 
 
 @cache
@@ -100,16 +127,15 @@ def array_function(
         return NotImplemented
     theirs, ours = _parameters(func), _parameters(function)
     values, options = list(args), dict(kwargs)
+    options.pop("subok", None)  # we make no subclasses
     for own, name in list(zip(ours.values(), theirs, strict=False))[len(args) :]:
         if own.kind is own.POSITIONAL_ONLY and name in options:
             values.append(options.pop(name))
     options = {
         _RENAMED.get(name, name): value
         for name, value in options.items()
-        if name not in _IDLE and not _is_default(value, theirs.get(name))
+        if not _is_default(value, theirs.get(name))
     }
-    if "order" not in ours:  # of memory, which arrays choose for themselves
-        options.pop("order", None)
     if "device" in ours and not any(map(is_array, values)):  # x came as `like`
         options.setdefault("device", x.device)
     return function(*values, **options)

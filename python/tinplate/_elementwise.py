@@ -1,54 +1,43 @@
-"""Elementwise functions beyond the library's table, and the options of those in it."""
+"""Elementwise functions beyond the library's table."""
 
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-from numpy.typing import DTypeLike
+import numpy as np
 
 from . import _core, _ufuncs
-from ._arguments import ArrayLike, delivered, is_array, kind_of
-from ._convert import beside
+from ._arguments import ArrayLike, Casting, as_result, check_cast, delivered, is_array, kind_of
+from ._convert import beside, held_as
 from ._types import finfo, result_type
+from ._ufunc_options import as_asked, ufunc
 
 if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = [
     "allclose", "angle", "around", "array_equal", "clip", "conj", "conjugate", "deg2rad", "degrees",
-    "divmod", "exp2", "fmax", "fmin", "fmod", "imag", "isclose", "isneginf", "isposinf",
-    "nan_to_num", "rad2deg", "radians", "real", "round", "select", "where",
+    "divmod", "exp2", "fabs", "fmax", "fmin", "fmod", "imag", "isclose", "isneginf", "isposinf",
+    "nan_to_num", "rad2deg", "radians", "real", "rint", "round", "select", "where",
 ]  # fmt: skip
 
 
-def with_options(
-    name: str, arity: int, values: tuple[Any, ...], keywords: tuple[str, ...] | None
-) -> Array:
-    """Makes a call that has more than operands. The keywords name the last values."""
-    first = len(values) - len(keywords or ())
-    if first < arity:
-        raise TypeError(f"{name} takes {arity} operands by position, but has {first}")
-    named = dict(zip(keywords or (), values[first:], strict=True))
-    return _apply(name, values[:arity], *values[arity:first], **named)
+def _inexact(x: ArrayLike) -> Array:
+    """Integers as the smallest float that holds them, as a ufunc of floats takes them."""
+    x = beside(x)
+    if kind_of(x.dtype) in "fc":
+        return x
+    return x.astype(held_as(np.promote_types(x.dtype, np.float16), x.device))
 
 
-def _apply(
-    name: str,
-    operands: tuple[Any, ...],
-    out: Any = None,
-    *,
-    where: ArrayLike = True,
-    dtype: DTypeLike | None = None,
-) -> Array:
-    (out,) = out if isinstance(out, tuple) else (out,)
-    partner = next(filter(is_array, (*operands, out)), None)
-    if dtype is not None:
-        operands = tuple(beside(x, partner).astype(dtype, copy=False) for x in operands)
-    elif not any(map(is_array, operands)):
-        operands = (beside(operands[0], partner), *operands[1:])
-    return delivered(getattr(_core, name)(*operands), out, where)
+def _real(name: str, x: ArrayLike) -> Array:
+    x = beside(x)
+    if x.dtype.kind == "c":
+        raise TypeError(f"{name} does not take complex numbers")
+    return x
 
 
 @overload
@@ -59,6 +48,8 @@ def where(condition: ArrayLike, x1: Any = None, x2: Any = None, /) -> Array | tu
     """x1 where the condition holds, and x2 elsewhere; or with neither, `nonzero`."""
     if x1 is None and x2 is None:
         return tuple(_core.nonzero(condition))
+    if x1 is None or x2 is None:
+        raise ValueError("where takes both choices or neither")
     return _core.where(condition, x1, x2)
 
 
@@ -73,11 +64,19 @@ def select(
         x if type(x) in (bool, int, float, complex) else beside(x, partner)
         for x in (*choicelist, default)
     )
-    dtype = result_type(beside(False, partner), *choices, last)
+    conditions = [beside(condition, partner) for condition in condlist]
+    if any(condition.dtype != bool for condition in conditions):
+        raise TypeError("select takes conditions of bool")
+    dtype = held_as(result_type(conditions[0], *choices, last), conditions[0].device)
     result = beside(last, partner).astype(dtype, copy=False)
-    for condition, choice in zip(reversed(condlist), reversed(choices), strict=True):
+    for condition, choice in zip(reversed(conditions), reversed(choices), strict=True):
         result = _core.where(condition, choice, result)
     return result
+
+
+def _clip(x: Array, least: Any, most: Any) -> Array:
+    least = x if least is None else least
+    return _ufuncs.maximum(x, least) if most is None else _core.clip(x, least, most)
 
 
 def clip(
@@ -86,22 +85,56 @@ def clip(
     min: ArrayLike | None = None,
     max: ArrayLike | None = None,
     out: Array | None = None,
+    *,
+    casting: Casting = "same_kind",
+    order: str = "K",
+    where: ArrayLike = True,
 ) -> Array:
     """x, kept within bounds."""
-    x = beside(x)
-    least = x if min is None else min
-    if max is None:
-        return delivered(_ufuncs.maximum(x, least), out)
-    return delivered(_core.clip(x, least, max), out)
+    x = beside(x, min if is_array(min) else max)
+    result = _clip(x, min, max)
+    if casting != "same_kind":
+        check_cast(x.dtype, result.dtype, casting, "the result's type")
+    return as_asked(result, [x], out, where, casting, order)
+
+
+@ufunc
+def rint(x: ArrayLike, /) -> Array:
+    """The nearest whole numbers, as floats. Ties go to the even neighbour."""
+    return _core.round(_inexact(x))
+
+
+@ufunc
+def fabs(x: ArrayLike, /) -> Array:
+    """The absolute values of reals, as floats."""
+    return _ufuncs.abs(_inexact(_real("fabs", x)))
+
+
+def _round_integers(x: Array, unit: int) -> Array:
+    """To a multiple of `unit`, exactly. One beyond the type's range wraps."""
+    if unit >= 2**64:
+        return x * 0
+    size = abs(x.astype(np.int64) if x.dtype.kind == "i" else x).astype(np.uint64)
+    units, rest = size // unit, size % unit
+    goes_up = (rest > unit // 2) | ((rest == unit // 2) & (units % 2 == 1))
+    size = (units + goes_up) * unit
+    return _core.where(x < 0, -size, size).astype(x.dtype)
 
 
 def round(x: ArrayLike, /, decimals: int = 0, out: Array | None = None) -> Array:
     """To so many decimal places, with ties going to the even neighbour."""
-    x, scale = beside(x), 10.0 ** abs(decimals)
-    if decimals < 0:
-        return delivered((_ufuncs.rint(x / scale) * scale).astype(x.dtype, copy=False), out)
-    scales = decimals and kind_of(x.dtype) in "fc"
-    return delivered(_ufuncs.rint(x * scale) / scale if scales else _ufuncs.rint(x), out)
+    x, decimals = beside(x), operator.index(decimals)
+    if x.dtype.kind in "iu":
+        result = as_result(_round_integers(x, 10**-decimals) if decimals < 0 else _core.copy(x))
+    elif not decimals:
+        result = _core.round(x.astype(np.float16) if x.dtype == bool else x)
+    elif x.dtype == bool:
+        raise TypeError("bool has no decimals to round to")
+    elif decimals < 0:
+        result = _core.round(x / 10.0**-decimals) * 10.0**-decimals
+    else:
+        result = _core.round(x * 10.0**decimals) / 10.0**decimals
+    return delivered(result, out)
 
 
 around = round
@@ -114,12 +147,14 @@ def real(x: ArrayLike, /) -> Array:
 
 def imag(x: ArrayLike, /) -> Array:
     """A view of the imaginary parts."""
-    return _core.imag(x)
+    return beside(x).imag
 
 
-def conj(x: ArrayLike, /, out: Array | None = None) -> Array:
+@ufunc
+def conj(x: ArrayLike, /) -> Array:
     """The complex conjugates."""
-    return delivered(_core.conj(x), out)
+    x = beside(x)
+    return _core.conj(x.astype(np.int8) if x.dtype == bool else x)
 
 
 conjugate = conj
@@ -128,59 +163,75 @@ conjugate = conj
 def angle(z: ArrayLike, /, deg: bool = False) -> Array:
     """The angles of complex numbers, in radians or degrees."""
     z = beside(z)
-    turn = _ufuncs.atan2(z.imag, z.real)
-    return rad2deg(turn) if deg else turn
+    turn = _ufuncs.atan2(z.imag if z.dtype.kind == "c" else 0, z.real)
+    return turn * (180 / math.pi) if deg else turn
 
 
+@ufunc
 def deg2rad(x: ArrayLike, /) -> Array:
     """Degrees as radians."""
-    return _ufuncs.multiply(x, math.pi / 180)
+    return _inexact(_real("deg2rad", x)) * (math.pi / 180)
 
 
+@ufunc
 def rad2deg(x: ArrayLike, /) -> Array:
     """Radians as degrees."""
-    return _ufuncs.multiply(x, 180 / math.pi)
+    return _inexact(_real("rad2deg", x)) * (180 / math.pi)
 
 
 radians = deg2rad
 degrees = rad2deg
 
 
+@ufunc
 def exp2(x: ArrayLike, /) -> Array:
     """2 to the power x."""
-    return _ufuncs.pow(2.0, x)
+    return _ufuncs.pow(2.0, _inexact(x))
 
 
+@ufunc
 def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
     """The quotients, rounded down, and the remainders."""
     return _ufuncs.floor_divide(x1, x2), _ufuncs.remainder(x1, x2)
 
 
+def _promoted(x1: ArrayLike, x2: ArrayLike) -> tuple[Array, Array]:
+    """Both in the type of their sum."""
+    return _core.where(True, x1, x2), _core.where(False, x1, x2)
+
+
+@ufunc
 def fmod(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """The remainders with the sign of x1, as C's."""
-    x1 = beside(x1, x2)
-    rest = abs(x1) % (abs(x2) if isinstance(x2, int | float) else abs(beside(x2, x1)))
-    return _core.where(_ufuncs.signbit(x1), -rest, rest)
+    x, y = _promoted(x1, x2)
+    if kind_of(_real("fmod", x).dtype) == "f":
+        return _ufuncs.copysign(abs(x) % abs(y), x)
+    rest = x % y  # which has the sign of y
+    return as_result(_core.where((rest != 0) & ((x < 0) != (y < 0)), rest - y, rest))
 
 
+@ufunc
 def fmax(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """As `maximum`, but a number wins over NaN."""
-    return _core.where(_ufuncs.less(x1, x2) | _ufuncs.isnan(beside(x1, x2)), x2, x1)
+    x, y = _promoted(x1, x2)
+    return as_result(_core.where((x >= y) | _ufuncs.isnan(y), x, y))
 
 
+@ufunc
 def fmin(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """As `minimum`, but a number wins over NaN."""
-    return _core.where(_ufuncs.greater(x1, x2) | _ufuncs.isnan(beside(x1, x2)), x2, x1)
+    x, y = _promoted(x1, x2)
+    return as_result(_core.where((x <= y) | _ufuncs.isnan(y), x, y))
 
 
-def isposinf(x: ArrayLike, /) -> Array:
+def isposinf(x: ArrayLike, /, out: Array | None = None) -> Array:
     """Whether each element is +infinity."""
-    return _ufuncs.equal(x, math.inf)
+    return _ufuncs.equal(_real("isposinf", x), math.inf, out)
 
 
-def isneginf(x: ArrayLike, /) -> Array:
+def isneginf(x: ArrayLike, /, out: Array | None = None) -> Array:
     """Whether each element is -infinity."""
-    return _ufuncs.equal(x, -math.inf)
+    return _ufuncs.equal(_real("isneginf", x), -math.inf, out)
 
 
 def nan_to_num(
@@ -192,10 +243,11 @@ def nan_to_num(
     neginf: float | None = None,
 ) -> Array:
     """With NaN and the infinities replaced; by default by 0 and the type's limits."""
-    x = beside(x)
+    in_place = not copy and (is_array(x) or isinstance(x, np.ndarray))
+    out, x = x if in_place else None, beside(x)
     most = finfo(x).max if kind_of(x.dtype) in "fc" else 0.0
     limits = most if posinf is None else posinf, -most if neginf is None else neginf
-    return delivered(_core.nan_to_num(x, nan, *limits), None if copy else x)
+    return delivered(_core.nan_to_num(x, nan, *limits), out)
 
 
 def isclose(

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
-from ._arguments import ArrayLike, Axes, Shape, as_tuple, delivered, is_array
-from ._convert import beside, together
+from ._arguments import ArrayLike, Axes, Casting, Shape, as_tuple, check_choice, delivered, is_array
+from ._convert import beside, cast_all, together, value_for
 from ._creation import zeros_like
 
 if TYPE_CHECKING:
@@ -24,6 +24,15 @@ __all__ = [
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")  # in the order of tp_pad_mode
 
 
+def _parts(
+    arrays: Sequence[ArrayLike], out: Array | None, dtype: DTypeLike | None, casting: Casting
+) -> list[Array]:
+    """Each is cast straight to the result's type, which may hold what a common type does not."""
+    if out is not None and dtype is not None:
+        raise TypeError("a join takes `out` or `dtype`, not both")
+    return cast_all(together(arrays), getattr(out, "dtype", dtype), casting)
+
+
 def concat(
     arrays: Sequence[ArrayLike],
     /,
@@ -31,9 +40,10 @@ def concat(
     out: Array | None = None,
     *,
     dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
 ) -> Array:
     """Joins arrays along an axis; or with None, their elements."""
-    parts = together(arrays, dtype)
+    parts = _parts(arrays, out, dtype, casting)
     if axis is None:
         parts, axis = [x.reshape(-1) for x in parts], 0
     return delivered(_core.concat(parts, axis), out)
@@ -49,24 +59,37 @@ def stack(
     out: Array | None = None,
     *,
     dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
 ) -> Array:
     """Joins arrays along a new axis."""
-    return delivered(_core.stack(together(arrays, dtype), axis), out)
+    return delivered(_core.stack(_parts(arrays, out, dtype, casting), axis), out)
 
 
 def _matrix(x: Array) -> Array:
     return x.reshape(1, -1) if x.ndim < 2 else x
 
 
-def hstack(arrays: Sequence[ArrayLike], /) -> Array:
+def hstack(
+    arrays: Sequence[ArrayLike],
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
+) -> Array:
     """Joins along axis 1, or vectors end to end."""
-    parts = [x if x.ndim else x[None] for x in together(arrays)]
+    parts = [x if x.ndim else x[None] for x in _parts(arrays, None, dtype, casting)]
     return _core.concat(parts, int(bool(parts) and parts[0].ndim > 1))
 
 
-def vstack(arrays: Sequence[ArrayLike], /) -> Array:
+def vstack(
+    arrays: Sequence[ArrayLike],
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
+) -> Array:
     """Joins along axis 0, with vectors as rows."""
-    return _core.concat([_matrix(x) for x in together(arrays)], 0)
+    return _core.concat([_matrix(x) for x in _parts(arrays, None, dtype, casting)], 0)
 
 
 def dstack(arrays: Sequence[ArrayLike], /) -> Array:
@@ -89,7 +112,7 @@ def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Array:
     x = beside(x)
     if axis is None:
         return roll(x.reshape(-1), shift, 0).reshape(x.shape)
-    result = x.copy()
+    result = _core.copy(x)
     for by, along in np.broadcast(as_tuple(shift), as_tuple(axis)):
         result = _core.roll(result, by, along)
     return result
@@ -113,19 +136,19 @@ def _pairs(values: Any, rank: int) -> list[list[Any]]:
 
 
 def pad(
-    x: ArrayLike, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0
+    x: ArrayLike, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = None
 ) -> Array:
     """Extends each axis by a constant, or "edge", "reflect", "symmetric" or "wrap"."""
-    if mode not in _PAD_MODES:
-        raise ValueError(f"the mode must be one of {_PAD_MODES}, not {mode!r}")
-    x = beside(x)
+    check_choice("the mode", mode, _PAD_MODES)
+    if mode != "constant" and constant_values is not None:
+        raise ValueError(f"the mode {mode!r} takes no constant_values")
+    x, values = beside(x), 0 if constant_values is None else constant_values
     before, after = ([pair[end] for pair in _pairs(pad_width, x.ndim)] for end in (0, 1))
-    one_value = is_array(constant_values) or not np.ndim(constant_values)
-    result = _core.pad(
-        x, before, after, _PAD_MODES.index(mode), constant_values if one_value else 0
-    )
-    if mode == "constant" and not one_value:
-        for axis, (first, last) in enumerate(_pairs(constant_values, x.ndim)):
+    one_value = not np.ndim(values)
+    values = value_for(values, x) if type(values) is float else values
+    result = _core.pad(x, before, after, _PAD_MODES.index(mode), values if one_value else 0)
+    if not one_value:
+        for axis, (first, last) in enumerate(_pairs(values, x.ndim)):
             lines = result.swapaxes(0, axis)
             lines[: before[axis]], lines[len(lines) - after[axis] :] = first, last
     return result
@@ -149,15 +172,20 @@ def diag(x: ArrayLike, /, k: int = 0) -> Array:
     if x.ndim == 2:
         return x.diagonal(k)
     result = zeros_like(x, shape=(x.size + abs(k),) * 2)
-    result.diagonal(k)[...] = x
+    _core.diagonal(result, k, 0, 1)[...] = x
     return result
 
 
 def fill_diagonal(x: Array, value: ArrayLike, /) -> None:
-    """Writes to a matrix's main diagonal."""
+    """Writes to a matrix's main diagonal. Several values are repeated or cut to its length."""
+    if not is_array(x):
+        raise TypeError(f"fill_diagonal writes to a tinplate array, not to {type(x)}")
     if x.ndim != 2:
         raise ValueError(f"fill_diagonal takes a matrix, not the shape {x.shape}")
-    x.diagonal()[...] = value
+    line, values = _core.diagonal(x, 0, 0, 1), value_for(value, x).reshape(-1)
+    if values.size not in (1, line.size):
+        values = tile(values, -(-line.size // max(values.size, 1)))[: line.size]
+    line[...] = values
 
 
 def diff(
@@ -174,4 +202,4 @@ def diff(
         edge = [1 if i in (axis, axis + x.ndim) else size for i, size in enumerate(x.shape)]
         parts = [beside(part, x) for part in (prepend, x, append) if part is not None]
         x = _core.concat([p if p.ndim else _core.broadcast_to(p, edge) for p in parts], axis)
-    return _core.diff(x, axis, n)
+    return _core.diff(x, axis, n) if n else x

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from string import ascii_lowercase, ascii_uppercase
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core, _ufuncs
-from ._arguments import ArrayLike, Shape, as_tuple, delivered
-from ._convert import beside, together
+from ._arguments import ArrayLike, Casting, Shape, as_tuple, delivered, is_array, kind_of
+from ._convert import beside, cast_all, together
+from ._layout import by_columns, laid_out
+from ._sampled import difference
+from ._types import result_type
+from ._ufunc_options import as_asked
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -33,17 +39,19 @@ def matmul(
     """
     if precision not in _PRECISIONS:
         raise ValueError(f"precision must be one of {_PRECISIONS}, not {precision!r}")
-    return delivered(_core.matmul_with(x1, x2, _PRECISIONS.index(precision)), out)
+    result = _core.matmul_with(x1, x2, _PRECISIONS.index(precision))
+    return result if out is None else as_asked(result, (), out, True, "same_kind", "K")
 
 
 def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: int | Sequence[Shape] = 2) -> Array:
     """Sums products over x1's last axes and x2's first, or over two lists of axes."""
-    if isinstance(axes, int):
-        axes = range(-axes, 0), range(axes)
+    if not np.iterable(axes):
+        count = operator.index(axes)
+        axes = range(-count, 0), range(count)
     first, second = map(as_tuple, axes)
     if len(first) != len(second):
         raise ValueError(f"tensordot: the axes {first} and {second} do not pair up")
-    return _core.tensordot(x1, x2, first, second)
+    return _core.ascontiguousarray(_core.tensordot(x1, x2, first, second))
 
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
@@ -72,7 +80,8 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> Array:
 
 def outer(a: ArrayLike, b: ArrayLike, /, out: Array | None = None) -> Array:
     """The matrix of the products of each element of a with each of b."""
-    return delivered(beside(a, b).reshape(-1, 1) * beside(b, a).reshape(-1), out)
+    result = beside(a, b).reshape(-1, 1) * beside(b, a).reshape(-1)
+    return as_asked(result, (), out, True, "same_kind", "K")
 
 
 def kron(a: ArrayLike, b: ArrayLike, /) -> Array:
@@ -87,10 +96,16 @@ def kron(a: ArrayLike, b: ArrayLike, /) -> Array:
 
 
 def trace(
-    x: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
+    x: ArrayLike,
+    /,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
 ) -> Array:
     """The sum of a diagonal."""
-    return _core.diagonal(x, offset, axis1, axis2).sum(-1, dtype)
+    return _core.diagonal(x, offset, axis1, axis2).sum(-1, dtype, out)
 
 
 def cov(
@@ -110,10 +125,16 @@ def cov(
     rows = [x.reshape(1, -1) if x.ndim < 2 else x if rowvar else x.T for x in parts]
     x = rows[0] if y is None else _core.concat(rows, 0)
     wide = x.device._default_complex if x.dtype.kind == "c" else x.device._default_float
+    if dtype is None and x.dtype.kind in "iu" and x.size:
+        x = difference(x, x[:, :1])  # which changes no covariance, and leaves less to round
     x = x.astype(wide if dtype is None else dtype, copy=False)
+    if kind_of(x.dtype) not in "fc":
+        raise TypeError(f"cov cannot be computed in the dtype {x.dtype}")
+    if ddof is not None and ddof != int(ddof):
+        raise ValueError(f"ddof must be a whole number, not {ddof}")
     centred = x - x.mean(1, keepdims=True)
     freedom = x.shape[1] - ((not bias) if ddof is None else ddof)
-    return (centred @ centred.T.conj() / max(freedom, 0)).squeeze()
+    return _core.owned((centred @ centred.T.conj() / max(freedom, 0)).squeeze())
 
 
 def corrcoef(
@@ -139,20 +160,29 @@ def einsum(
     *operands: Any,
     out: Array | None = None,
     dtype: DTypeLike | None = None,
+    order: str = "K",
+    casting: Casting = "safe",
     optimize: Any = False,
 ) -> Array:
     """Sums of products, as in "bij,bjk->bik"; or each operand followed by a list of numbers.
 
-    It always chooses its own order, whatever `optimize` is.
+    It always chooses which product comes first, whatever `optimize` is.
     """
     if not isinstance(subscripts, str):
         items = (subscripts, *operands)
         operands = items[:-1:2]
         subscripts = ",".join(map(_letters, items[1::2]))
         subscripts += "->" + _letters(items[-1]) if len(items) % 2 else ""
-    if dtype is not None:
-        operands = tuple(together(operands, dtype))
-    return delivered(_core.einsum(subscripts, operands), out)
+    if not operands:
+        raise ValueError("einsum needs an operand")
+    arrays = together(operands)
+    if dtype is None and is_array(out):  # whose type NumPy computes in, if that is wider
+        dtype = result_type(out, *arrays)
+    arrays = cast_all(arrays, dtype, casting)
+    result = _core.einsum(arrays[0], subscripts, arrays)  # which may be a view of the first
+    if order != "K":
+        result = laid_out(result, by_columns(order, *arrays))
+    return delivered(result, out, casting=casting)
 
 
 def _letters(numbers: Sequence[Any]) -> str:

@@ -13,9 +13,22 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core, _ufuncs
-from ._arguments import ArrayLike, Axes, Number, as_axes, delivered
-from ._convert import beside
+from ._arguments import (
+    ArrayLike,
+    Axes,
+    Number,
+    as_axes,
+    as_mask,
+    as_result,
+    axes_from_zero,
+    delivered,
+    is_array,
+    kind_of,
+)
+from ._convert import beside, held_as, value_for
 from ._dtypes import to_code
+from ._elementwise import fmax, fmin
+from ._types import can_cast, result_type
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -38,9 +51,22 @@ def _options(
     dtype: DTypeLike | None = None,
     correction: float = 0.0,
 ) -> _core.Reducing:
-    mask = None if where is True else where
+    mask = None if where is True else as_mask(where)
     axes = (axis,) if type(axis) is int else as_axes(axis)
     return x, axes, keepdims, 0 if dtype is None else to_code(dtype), correction, skip_nan, mask
+
+
+def _work_type(x: ArrayLike, dtype: DTypeLike | None, out: Array | None) -> DTypeLike | None:
+    """As in NumPy, an `out` of a wider float type is also the type to compute in."""
+    if dtype is not None or not is_array(out) or kind_of(out.dtype) != "f":
+        return dtype
+    return out.dtype if can_cast(beside(x, out), out) else None
+
+
+def _with_initial(combine: Callable[..., Array], result: Array, initial: Number | None) -> Array:
+    if initial is None:
+        return result
+    return combine(result, value_for(initial, result).astype(result.dtype).reshape(()))
 
 
 def sum(
@@ -50,12 +76,14 @@ def sum(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
-    *,
+    initial: Number | None = None,
     where: ArrayLike = True,
+    *,
     skip_nan: bool = False,
 ) -> Array:
     """The sum. It is added up as a tree, so it does not drift."""
-    return delivered(_core.sum(*_options(x, axis, keepdims, where, skip_nan, dtype)), out)
+    result = _core.sum(*_options(x, axis, keepdims, where, skip_nan, _work_type(x, dtype, out)))
+    return delivered(_with_initial(_ufuncs.add, result, initial), out)
 
 
 def prod(
@@ -65,12 +93,14 @@ def prod(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
-    *,
+    initial: Number | None = None,
     where: ArrayLike = True,
+    *,
     skip_nan: bool = False,
 ) -> Array:
     """The product."""
-    return delivered(_core.prod(*_options(x, axis, keepdims, where, skip_nan, dtype)), out)
+    result = _core.prod(*_options(x, axis, keepdims, where, skip_nan, _work_type(x, dtype, out)))
+    return delivered(_with_initial(_ufuncs.multiply, result, initial), out)
 
 
 def mean(
@@ -85,7 +115,14 @@ def mean(
     skip_nan: bool = False,
 ) -> Array:
     """The mean."""
-    return delivered(_core.mean(*_options(x, axis, keepdims, where, skip_nan, dtype)), out)
+    options = _options(x, axis, keepdims, where, skip_nan, _work_type(x, dtype, out))
+    return delivered(_core.mean(*options), out)
+
+
+def _either(ddof: float, correction: float) -> float:
+    if ddof and correction:
+        raise ValueError("`ddof` and `correction` are one option; give one of them")
+    return ddof or correction
 
 
 def var(
@@ -102,8 +139,9 @@ def var(
     skip_nan: bool = False,
 ) -> Array:
     """The variance: the squared distances from the mean, over their count less `correction`."""
-    options = _options(x, axis, keepdims, where, skip_nan, dtype, ddof or correction)
-    return delivered(_core.var(*options), out)
+    work, lost = _work_type(x, dtype, out), _either(ddof, correction)
+    result = _core.var(*_options(x, axis, keepdims, where, skip_nan, work, lost))
+    return delivered(result if dtype is None else result.astype(dtype, copy=False), out)
 
 
 def std(
@@ -120,8 +158,9 @@ def std(
     skip_nan: bool = False,
 ) -> Array:
     """The square root of `var`."""
-    options = _options(x, axis, keepdims, where, skip_nan, dtype, ddof or correction)
-    return delivered(_core.std(*options), out)
+    work, lost = _work_type(x, dtype, out), _either(ddof, correction)
+    result = _core.std(*_options(x, axis, keepdims, where, skip_nan, work, lost))
+    return delivered(result if dtype is None else result.astype(dtype, copy=False), out)
 
 
 def any(
@@ -161,14 +200,15 @@ def _extreme(
     options: _core.Reducing,
     initial: Number | None,
 ) -> Array:
+    x, *_, mask = options
+    if initial is None and mask is not None:
+        raise ValueError("an extreme with `where` needs `initial`, in case nothing is left")
     if initial is None:
         return reduce(*options)
-    x = beside(options[0])
-    return (
-        choose(reduce(*options), initial)
-        if x.size
-        else _core.sum(*options).astype(x.dtype) + initial
-    )
+    x = beside(x)
+    if x.size:
+        return _with_initial(choose, reduce(*options), initial)
+    return _with_initial(_ufuncs.add, _core.sum(*options).astype(x.dtype), initial)
 
 
 def max(
@@ -184,7 +224,8 @@ def max(
 ) -> Array:
     """The largest element; NaN if there is one."""
     options = _options(x, axis, keepdims, where, skip_nan)
-    return delivered(_extreme(_core.max, _ufuncs.maximum, options, initial), out)
+    choose = fmax if skip_nan else _ufuncs.maximum
+    return delivered(_extreme(_core.max, choose, options, initial), out)
 
 
 def min(
@@ -200,7 +241,18 @@ def min(
 ) -> Array:
     """The smallest element; NaN if there is one."""
     options = _options(x, axis, keepdims, where, skip_nan)
-    return delivered(_extreme(_core.min, _ufuncs.minimum, options, initial), out)
+    choose = fmin if skip_nan else _ufuncs.minimum
+    return delivered(_extreme(_core.min, choose, options, initial), out)
+
+
+def _position(
+    find: Callable[..., Array], x: ArrayLike, axis: Axes, keepdims: bool, skip_nan: bool
+) -> Array:
+    x = beside(x)
+    result = find(*_options(x, axis, keepdims, True, skip_nan))
+    if skip_nan and kind_of(x.dtype) == "f" and _ufuncs.isnan(x).all(axis).any():
+        raise ValueError("All-NaN slice encountered: there is no number to give the position of")
+    return result
 
 
 def argmax(
@@ -213,7 +265,7 @@ def argmax(
     skip_nan: bool = False,
 ) -> Array:
     """The first position of `max`, counted through the reduced axes in row-major order."""
-    return delivered(_core.argmax(*_options(x, axis, keepdims, True, skip_nan)), out)
+    return delivered(_position(_core.argmax, x, axis, keepdims, skip_nan), out)
 
 
 def argmin(
@@ -226,27 +278,40 @@ def argmin(
     skip_nan: bool = False,
 ) -> Array:
     """The first position of `min`, counted through the reduced axes in row-major order."""
-    return delivered(_core.argmin(*_options(x, axis, keepdims, True, skip_nan)), out)
+    return delivered(_position(_core.argmin, x, axis, keepdims, skip_nan), out)
 
 
-def ptp(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def ptp(
+    x: ArrayLike, /, axis: Axes = None, out: Array | None = None, keepdims: bool = False
+) -> Array:
     """The largest element less the smallest."""
-    return max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims)
+    return delivered(max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims), out)
 
 
 def average(
     x: ArrayLike, /, axis: Axes = None, weights: ArrayLike | None = None, *, keepdims: bool = False
 ) -> Array:
-    """The mean, with weights in x's shape or along one axis."""
+    """The mean, with weights in x's shape or along one axis. They must not sum to zero."""
     if weights is None:
         return mean(x, axis, keepdims=keepdims)
     x, shares = beside(x, weights), beside(weights, x)
-    if shares.shape != x.shape:
-        if not isinstance(axis, int) or shares.shape != (x.shape[axis],):
+    if axis is None and shares.shape != x.shape:
+        raise TypeError(f"weights of shape {shares.shape} need an axis of {x.shape}")
+    if axis is not None and shares.shape != x.shape:
+        axes = axes_from_zero(axis, x.ndim)
+        if shares.shape != tuple(x.shape[i] for i in axes):
             raise ValueError(f"weights of shape {shares.shape} do not fit axis {axis} of {x.shape}")
-        shares = shares[(..., *[None] * (x.ndim - 1 - axis % x.ndim))]
-    total = sum(_core.broadcast_to(shares, x.shape), axis, keepdims=keepdims)
-    return sum(x * shares, axis, keepdims=keepdims) / total
+        spread = shares[(..., *[None] * (x.ndim - shares.ndim))]
+        shares = _core.moveaxis(spread, range(shares.ndim), axes)
+    floats = () if kind_of(x.dtype) in "fc" else (np.float64,)
+    dtype = held_as(result_type(x, shares, *floats), x.device)
+    work = result_type(dtype, np.float32)  # in which sums of halves do not overflow
+    shares = _core.broadcast_to(shares.astype(work, copy=False), x.shape)
+    total = sum(shares, axis, keepdims=keepdims)
+    if not total.all():
+        raise ZeroDivisionError("the weights sum to zero")
+    weighted = sum(x.astype(work, copy=False) * shares, axis, keepdims=keepdims)
+    return (weighted / total).astype(dtype, copy=False)
 
 
 def median(
@@ -254,11 +319,12 @@ def median(
     /,
     axis: Axes = None,
     out: Array | None = None,
-    *,
+    overwrite_input: bool = False,
     keepdims: bool = False,
+    *,
     skip_nan: bool = False,
 ) -> Array:
-    """The middle value, or the mean of the middle two."""
+    """The middle value, or the mean of the middle two. It never needs to overwrite x."""
     return delivered(_core.median(*_options(x, axis, keepdims, True, skip_nan)), out)
 
 
@@ -268,22 +334,28 @@ def quantile(
     q: Any,
     axis: Axes = None,
     out: Array | None = None,
-    *,
+    overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
+    *,
     skip_nan: bool = False,
 ) -> Array:
     """The values at fractions q of the sorted elements. q's axes come first in the result."""
     if method != "linear":
         raise ValueError(f"the only method is 'linear', not {method!r}")
-    fractions = np.asarray(q, np.float64)
-    result = _core.quantile(*_options(x, axis, keepdims, True, skip_nan), fractions.tobytes())
-    return delivered(result.reshape(fractions.shape + result.shape[1:]), out)
+    x, fractions, dtype = beside(x), np.asarray(q), None
+    if type(q) is not float and fractions.dtype.kind == "f":  # it has a type of its own
+        dtype = held_as(result_type(x, fractions), x.device)
+    options = _options(x, axis, keepdims, True, skip_nan, dtype)
+    result = _core.quantile(*options, fractions.astype(np.float64).tobytes())
+    return delivered(as_result(result.reshape(fractions.shape + result.shape[1:])), out)
 
 
-def percentile(x: ArrayLike, /, q: Any, axis: Axes = None, **options: Any) -> Array:
+def percentile(x: ArrayLike, /, q: Any, *others: Any, **options: Any) -> Array:
     """As `quantile`, with q from 0 to 100."""
-    return quantile(x, np.asarray(q, np.float64) / 100, axis, **options)
+    return quantile(
+        x, q / 100 if type(q) in (int, float) else np.asarray(q) / 100, *others, **options
+    )
 
 
 def _only_axis(x: ArrayLike, axis: int | None) -> tuple[Array, int]:
@@ -303,9 +375,8 @@ def cumulative_sum(
     include_initial: bool = False,
 ) -> Array:
     """The running sums along an axis, which only a vector may leave out."""
-    return delivered(
-        _core.cumulative_sum(*_only_axis(x, axis), to_code(dtype), include_initial), out
-    )
+    code = to_code(_work_type(x, dtype, out))
+    return delivered(_core.cumulative_sum(*_only_axis(x, axis), code, include_initial), out)
 
 
 def cumsum(
@@ -333,9 +404,8 @@ def cumulative_prod(
     include_initial: bool = False,
 ) -> Array:
     """The running products along an axis, which only a vector may leave out."""
-    return delivered(
-        _core.cumulative_prod(*_only_axis(x, axis), to_code(dtype), include_initial), out
-    )
+    code = to_code(_work_type(x, dtype, out))
+    return delivered(_core.cumulative_prod(*_only_axis(x, axis), code, include_initial), out)
 
 
 def cumprod(

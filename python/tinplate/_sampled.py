@@ -4,10 +4,21 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from . import _core
-from ._arguments import ArrayLike, Axes, as_tuple, axis_from_zero, kind_of
-from ._convert import beside, together
-from ._joining import concat, diff, pad
+import numpy as np
+
+from . import _core, _ufuncs
+from ._arguments import (
+    ArrayLike,
+    Axes,
+    as_result,
+    axes_from_zero,
+    axis_from_zero,
+    check_choice,
+    kind_of,
+)
+from ._convert import beside, held_as, together
+from ._creation import ones_like
+from ._joining import concat, pad
 from ._searching import searchsorted
 from ._types import result_type
 from ._views import sliding_window_view
@@ -16,6 +27,30 @@ if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = ["convolve", "correlate", "gradient", "interp", "trapezoid"]
+
+
+def _inexact(x: Array) -> Array:
+    return x if kind_of(x.dtype) in "fc" else x.astype(x.device._default_float)
+
+
+def difference(x: Array, y: Array) -> Array:
+    """x - y, as floats. Integers are subtracted before they are rounded, and do not wrap."""
+    if x.dtype.kind not in "iu" or y.dtype.kind not in "iu":
+        return _inexact(x) - _inexact(y)
+    gap = x.astype(np.uint64) - y.astype(np.uint64)
+    return _core.where(x < y, -_inexact(-gap), _inexact(gap))
+
+
+def _steps(x: Array, apart: int = 1) -> Array:
+    """The differences along the last axis."""
+    return difference(x[..., apart:], x[..., :-apart])
+
+
+def _widened(x: Array) -> Array:
+    """Floats as the device's widest. Integers stay exact."""
+    if x.dtype.kind in "iu":
+        return x
+    return x.astype(x.device._default_complex if x.dtype.kind == "c" else x.device._default_float)
 
 
 def interp(
@@ -27,24 +62,23 @@ def interp(
     right: ArrayLike | None = None,
 ) -> Array:
     """The values at x of straight lines through the points (xp, fp), with xp ascending."""
-    x, knots, values = together((x, xp, fp))
+    x, knots, values = map(_widened, together((x, xp, fp)))
     if knots.ndim != 1 or knots.shape != values.shape or not knots.size:
         raise ValueError(
             f"interp takes two vectors of one length, not {knots.shape}, {values.shape}"
         )
-    real = x.device._default_float
-    x, knots = x.astype(real), knots.astype(real)
-    values = values.astype(x.device._default_complex if values.dtype.kind == "c" else real)
+    values = _inexact(values)
     after = searchsorted(knots, x, side="right")
     low, high = (after - 1).clip(min=0), after.clip(max=knots.size - 1)
-    slope = (values[high] - values[low]) / (knots[high] - knots[low])
-    inside = _core.where(x == knots[low], values[low], values[low] + slope * (x - knots[low]))
+    start, end, first, last = knots[low], knots[high], values[low], values[high]
+    slope = (last - first) / difference(end, start)
+    inside = first + slope * difference(x, start)
+    # Beside an infinity that is NaN, though the line from the other end, or a level one, is not.
+    inside = _core.where(inside == inside, inside, last + slope * difference(x, end))
+    is_level = (first == last) & ((x == x) | (knots.size == 1))
+    inside = _core.where((x == start) | is_level, first, inside)
     inside = _core.where(x < knots[0], values[0] if left is None else left, inside)
-    return _core.where(x > knots[-1], values[-1] if right is None else right, inside)
-
-
-def _inexact(x: Array) -> Array:
-    return x if kind_of(x.dtype) in "fc" else x.astype(x.device._default_float)
+    return as_result(_core.where(x > knots[-1], values[-1] if right is None else right, inside))
 
 
 def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
@@ -53,17 +87,19 @@ def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
         raise ValueError(f"gradient needs more than {edge_order} elements along each axis")
     if spacing.shape not in ((), f.shape[-1:]):
         raise ValueError(f"gradient: {f.shape[-1]} elements have coordinates {spacing.shape}")
-    gaps = diff(spacing) if spacing.ndim else _core.broadcast_to(spacing, (f.shape[-1] - 1,))
-    chords = diff(f) / gaps
-    bends = diff(chords) / (gaps[:-1] + gaps[1:])
-    if spacing.ndim:
-        inside = chords[..., :-1] + bends * gaps[:-1]
+    gaps = _steps(spacing) if spacing.ndim else _core.broadcast_to(spacing, (f.shape[-1] - 1,))
+    chords, spans = _steps(f) / gaps, gaps[:-1] + gaps[1:]
+    before, after = gaps[:-1] / spans, gaps[1:] / spans
+    if spacing.ndim:  # between equal gaps, the middle value has no part, even if it is NaN
+        uneven = chords[..., :-1] * after + chords[..., 1:] * before
+        inside = _core.where(gaps[:-1] == gaps[1:], _steps(f, 2) / spans, uneven)
     else:
-        inside = (f[..., 2:] - f[..., :-2]) / (2 * spacing)
+        inside = _steps(f, 2) / (2 * spacing)
     first, last = chords[..., :1], chords[..., -1:]
     if edge_order == 2:
-        first, last = first - bends[..., :1] * gaps[0], last + bends[..., -1:] * gaps[-1]
-    return concat([first, inside, last], -1, dtype=f.dtype)
+        first = first * (1 + before[0]) - chords[..., 1:2] * before[0]
+        last = last * (1 + after[-1]) - chords[..., -2:-1] * after[-1]
+    return concat([first, inside, last], -1, dtype=_inexact(f).dtype)
 
 
 def gradient(
@@ -73,33 +109,41 @@ def gradient(
 
     Each axis may have a step or a vector of coordinates, or all may have one step.
     """
-    f = _inexact(beside(f))
-    axes = range(f.ndim) if axis is None else [axis_from_zero(a, f.ndim) for a in as_tuple(axis)]
-    steps = [_inexact(beside(spacing, f)) for spacing in spacings or (1,)]
+    f = beside(f)
+    if f.dtype == bool:
+        raise TypeError("gradient does not take bool")
+    axes = range(f.ndim) if axis is None else axes_from_zero(axis, f.ndim)
+    steps = [beside(spacing, f) for spacing in spacings or (1,)]
+    real = result_type(_inexact(f).real, np.float32)
+    steps = [step if step.ndim else step.astype(real) for step in steps]
     if len(steps) == 1 and not steps[0].ndim:
-        steps = [steps[0].astype(f.real.dtype)] * len(axes)
+        steps *= len(axes)
     if len(steps) != len(axes):
         raise TypeError(f"gradient has {len(steps)} spacings for {len(axes)} axes")
     if edge_order not in (1, 2):
         raise ValueError(f"edge_order must be 1 or 2, not {edge_order!r}")
-    found = tuple(
-        _slopes(f.swapaxes(along, -1), step, edge_order).swapaxes(along, -1)
-        for along, step in zip(axes, steps, strict=True)
-    )
-    return found[0] if len(found) == 1 else found
+    found = []
+    for along, step in zip(axes, steps, strict=True):
+        slopes = _slopes(f.swapaxes(along, -1), step, edge_order).swapaxes(along, -1)
+        found.append(_core.owned(_core.ascontiguousarray(slopes)))
+    return found[0] if len(found) == 1 else tuple(found)
 
 
 def trapezoid(y: ArrayLike, /, x: ArrayLike | None = None, dx: Any = 1.0, axis: int = -1) -> Array:
     """The area under straight lines through y, at the coordinates x or in steps of dx."""
     y = beside(y, x)
+    axis = axis_from_zero(axis, y.ndim)
     if x is not None:
         x = beside(x, y)
-        along = [-1 if i == axis_from_zero(axis, y.ndim) else 1 for i in range(y.ndim)]
-        dx = diff(x).reshape(along) if x.ndim == 1 else diff(x, axis=axis)
+        along = [-1 if i == axis else 1 for i in range(y.ndim)]
+        x = x.reshape(along) if x.ndim == 1 else x
+        place = axis - y.ndim
+        dx = _steps(x.swapaxes(place, -1)).swapaxes(place, -1)
     dx = dx if isinstance(dx, int | float) else beside(dx, y)
-    lines = _inexact(y.astype(result_type(y, dx), copy=False)).swapaxes(axis, -1)
+    dtype = held_as(result_type(y, dx if x is None else x, 1.0), y.device)
+    lines = y.astype(dtype, copy=False).swapaxes(axis, -1)
     areas: Array = (lines[..., 1:] + lines[..., :-1]).swapaxes(axis, -1) * dx / 2
-    return areas.sum(axis)
+    return areas.sum(axis).astype(dtype, copy=False)
 
 
 def _vectors(name: str, *arrays: ArrayLike) -> list[Array]:
@@ -109,13 +153,20 @@ def _vectors(name: str, *arrays: ArrayLike) -> list[Array]:
     return [x.reshape(-1) for x in vectors]
 
 
-def _slide(x: Array, weights: Array, mode: str) -> Array:
+def _slide(x: Array, weights: Array, mode: str, step: int = 1) -> Array:
+    """The sum of the weights' products with each window of x, or backwards with a step of -1."""
     m = weights.size
-    widths = {"valid": 0, "same": (m // 2, (m - 1) // 2), "full": m - 1}
-    if mode not in widths:
-        raise ValueError(f"the mode must be 'valid', 'same' or 'full', not {mode!r}")
-    products = sliding_window_view(x if mode == "valid" else pad(x, widths[mode]), m) * weights
-    return products.sum(-1).astype(products.dtype, copy=False)
+    widths = {"valid": (0, 0), "same": (m // 2, (m - 1) // 2), "full": (m - 1, m - 1)}
+    check_choice("the mode", mode, tuple(widths))
+    dtype = held_as(result_type(x, weights), x.device)
+    work = result_type(dtype, np.float32) if kind_of(dtype) == "f" else dtype
+    padded = x if mode == "valid" else pad(x, widths[mode])
+    windows = sliding_window_view(padded.astype(work, copy=False), m)
+    products = windows * weights.astype(work, copy=False)
+    if mode != "valid" and kind_of(dtype) in "fc" and not _ufuncs.isfinite(weights).all():
+        is_inside = pad(ones_like(x, bool), widths[mode])  # as the padding's 0 * inf is NaN
+        products = _core.where(sliding_window_view(is_inside, m), products, 0)
+    return products[::step].sum(-1).astype(dtype, copy=False)
 
 
 def convolve(a: ArrayLike, v: ArrayLike, /, mode: str = "full") -> Array:
@@ -128,4 +179,4 @@ def correlate(a: ArrayLike, v: ArrayLike, /, mode: str = "valid") -> Array:
     """The sums of a[n + k] * conj(v[n]) for each k, with the modes of `convolve`."""
     a, v = _vectors("correlate", a, v)
     v = v.conj() if v.dtype.kind == "c" else v
-    return _slide(a, v, mode) if a.size >= v.size else _slide(v, a, mode)[::-1]
+    return _slide(a, v, mode) if a.size >= v.size else _slide(v, a, mode, -1)

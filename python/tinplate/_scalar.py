@@ -11,7 +11,9 @@ import numbers
 import operator
 from typing import Any
 
-from . import _convert, _core, _elementwise
+import numpy as np
+
+from . import _convert, _core, _indices, _ufunc_options
 from ._array import Array
 
 
@@ -37,6 +39,10 @@ class Scalar(Array):
     def to_device(self, *args: Any, **options: Any) -> Array:
         """The scalar on another device."""
         return super().to_device(*args, **options)[()]
+
+    def view(self, *args: Any, **options: Any) -> Array:
+        """The scalar that has the same bytes."""
+        return self[...].view(*args, **options)[()]
 
     def copy(self, /, order: str = "C") -> Array:
         """The scalar itself, since it cannot change."""
@@ -122,5 +128,12 @@ def _compare(x: Array, other: Any, how: int) -> Any:
 
 _core.set_array_classes(
     (Array, Scalar, IntegerScalar, RealScalar, ComplexScalar),
-    (_convert.operand, _convert.key, _elementwise.with_options, _compare),
+    (
+        np.exceptions.AxisError,
+        _convert.operand,
+        _convert.value_for,
+        _indices.plain_index,
+        _ufunc_options.with_options,
+        _compare,
+    ),
 )

@@ -2,12 +2,30 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from . import _core
-from ._arguments import ArrayLike, Shape, as_tuple, axis_from_zero, delivered
-from ._convert import beside, key, together
+from ._arguments import (
+    ArrayLike,
+    Shape,
+    as_result,
+    as_tuple,
+    axis_from_zero,
+    check_choice,
+    delivered,
+    is_array,
+    kind_of,
+)
+from ._convert import beside, held_as, together, value_for
+from ._creation import zeros_like
+from ._indices import positions_in
+from ._layout import by_columns
+from ._types import result_type
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -34,25 +52,31 @@ def take(
     mode: str = "raise",
 ) -> Array:
     """The elements at some positions. One that is out of range may also "wrap" or "clip"."""
+    check_choice("the mode", mode, ("raise", "wrap", "clip"))
     x, axis = _along(x, axis)
-    at, size = key(indices, x), x.shape[axis_from_zero(axis, x.ndim)]
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"the mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    axis = axis_from_zero(axis, x.ndim)
+    size = x.shape[axis]
+    if type(indices) is int and mode == "raise" and -size <= indices < size:
+        return delivered(_core.take(x, indices, axis), out)
+    at = positions_in(indices, x, axis if mode == "raise" else None)
+    if at.dtype == bool or (mode != "raise" and at.dtype.kind in "iu"):
+        at = at.astype(int)
     if mode != "raise":
-        at = beside(at, x).astype(int)
         at = at % size if mode == "wrap" else at.clip(0, size - 1)
     return delivered(_core.take(x, at, axis), out)
 
 
 def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) -> Array:
     """For each line along an axis, the elements at that line's own positions."""
-    x, axis = _along(x, axis)
-    return _core.take_along_axis(x, indices, axis)
+    x, axis = _along(beside(x, indices), axis)
+    return _core.take_along_axis(x, positions_in(indices, x, axis_from_zero(axis, x.ndim)), axis)
 
 
 def put_along_axis(x: Array, indices: ArrayLike, values: ArrayLike, /, axis: int = -1) -> None:
     """Writes to the elements that `take_along_axis` would read."""
-    _core.put_along_axis(x, indices, values, axis)
+    if not is_array(x):
+        raise TypeError(f"put_along_axis writes to a tinplate array, not to {type(x)}")
+    _core.put_along_axis(x, indices, value_for(values, x), axis)
 
 
 def add_at(x: Array, indices: Any, values: ArrayLike, /) -> None:
@@ -62,7 +86,10 @@ def add_at(x: Array, indices: Any, values: ArrayLike, /) -> None:
 
 def compress(condition: ArrayLike, x: ArrayLike, /, axis: int | None = None) -> Array:
     """The positions of an axis at which a vector is true."""
-    return take(x, flatnonzero(beside(condition, x)), axis)
+    x, condition = together((x, condition))
+    if condition.ndim != 1:
+        raise ValueError(f"compress takes a vector as its condition, not {condition.shape}")
+    return take(x, flatnonzero(condition), axis)
 
 
 def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
@@ -77,25 +104,32 @@ def flatnonzero(x: ArrayLike, /) -> Array:
 
 def argwhere(x: ArrayLike, /) -> Array:
     """Those positions, a row for each."""
-    return _core.nonzero(x).T
+    x = beside(x)
+    return _core.nonzero(x).T if x.ndim else _core.nonzero(x[None]).T[:, :0]
 
 
-def unravel_index(indices: ArrayLike, shape: Shape) -> tuple[Array, ...]:
+def unravel_index(indices: ArrayLike, shape: Shape, order: str = "C") -> tuple[Array, ...]:
     """Positions in a flattened array, as an array of positions for each axis."""
-    rest, found = beside(indices), []
-    for size in reversed(as_tuple(shape)):
-        found.append(rest % size)
-        rest = rest // size
-    if (rest != 0).any():
+    if by_columns(order):
+        return unravel_index(indices, as_tuple(shape)[::-1])[::-1]
+    rest, found = beside(indices).astype(int, casting="same_kind", copy=False), []
+    if ((rest < 0) | (rest >= math.prod(map(int, as_tuple(shape))))).any():
         raise ValueError(f"an index is out of bounds for the shape {shape}")
+    for size in reversed(as_tuple(shape)):
+        found.append(rest % int(size))
+        rest = rest // int(size)
     return tuple(reversed(found))
 
 
-def ravel_multi_index(multi_index: Sequence[ArrayLike], dims: Shape) -> Array:
+def ravel_multi_index(multi_index: Sequence[ArrayLike], dims: Shape, *, order: str = "C") -> Array:
     """The reverse of `unravel_index`."""
-    positions, sizes = together(multi_index), as_tuple(dims)
+    positions, sizes = together(multi_index), [int(size) for size in as_tuple(dims)]
     if not 0 < len(positions) == len(sizes):
         raise ValueError(f"the shape {dims} needs an array of positions for each axis")
+    if math.prod(sizes) >= 2**63:
+        raise ValueError(f"the shape {dims} is too big: its size overflows 64 bits")
+    if by_columns(order):
+        positions, sizes = positions[::-1], sizes[::-1]
     flat: Any = 0
     for at, size in zip(positions, sizes, strict=True):
         at = at.astype(int, casting="same_kind", copy=False)
@@ -105,6 +139,14 @@ def ravel_multi_index(multi_index: Sequence[ArrayLike], dims: Shape) -> Array:
     return beside(flat)
 
 
+def _check_kind(kind: str | None, stable: bool | None) -> None:
+    """A stable sort serves for each of NumPy's kinds, which go by their first letters."""
+    if kind is not None and stable is not None:
+        raise ValueError("a sort takes `kind` or `stable`, not both")
+    if kind is not None and not kind.lower().startswith(("q", "m", "h", "s")):
+        raise ValueError(f"kind must be 'quicksort', 'mergesort', 'heapsort' or 'stable': {kind!r}")
+
+
 def sort(
     x: ArrayLike,
     /,
@@ -112,9 +154,10 @@ def sort(
     kind: str | None = None,
     *,
     descending: bool = False,
-    stable: bool | None = True,
+    stable: bool | None = None,
 ) -> Array:
     """A sorted copy, in which NaN is the largest value. There is one `kind` of sort."""
+    _check_kind(kind, stable)
     return _core.sort(*_along(x, axis), descending)
 
 
@@ -125,45 +168,69 @@ def argsort(
     kind: str | None = None,
     *,
     descending: bool = False,
-    stable: bool | None = True,
+    stable: bool | None = None,
 ) -> Array:
     """The positions that would sort x. It is always stable."""
+    _check_kind(kind, stable)
     return _core.argsort(*_along(x, axis), descending)
 
 
 def lexsort(keys: Any, /, axis: int = -1) -> Array:
     """The positions that sort by the last key, then by the one before it, and so on."""
-    first, *others = keys
-    order = argsort(first, axis)
+    first, *others = together(keys)
+    if any(other.shape != first.shape for other in others):
+        raise ValueError("lexsort takes keys of one shape")
+    if not first.ndim:
+        return as_result(zeros_like(first, int))
+    order = _core.argsort(first, axis, False)
     for other in others:
         order = take_along_axis(order, argsort(take_along_axis(other, order, axis), axis), axis)
     return order
 
 
+def _around(x: ArrayLike, kth: Shape, axis: int | None) -> tuple[Array, int]:
+    x, axis = _along(x, axis)
+    size = x.shape[axis_from_zero(axis, x.ndim)]
+    if x.size and not all(-size <= operator.index(k) < size for k in np.ravel(np.asarray(kth))):
+        raise ValueError(f"kth, {kth}, is out of bounds for an axis of size {size}")
+    return x, axis
+
+
 def partition(x: ArrayLike, /, kth: Shape, axis: int | None = -1) -> Array:
     """With the kth elements where a sort would put them. It is a whole sort."""
-    return sort(x, axis)
+    return sort(*_around(x, kth, axis))
 
 
 def argpartition(x: ArrayLike, /, kth: Shape, axis: int | None = -1) -> Array:
     """The positions that would partition x."""
-    return argsort(x, axis)
+    return argsort(*_around(x, kth, axis))
 
 
 def searchsorted(
     x1: ArrayLike, x2: ArrayLike, /, side: str = "left", sorter: ArrayLike | None = None
 ) -> Array:
     """Where each of x2 would go in the ascending vector x1: "left" or "right" of its equals."""
-    if side not in ("left", "right"):
-        raise ValueError(f"the side must be 'left' or 'right', not {side!r}")
-    return _core.searchsorted(x1 if sorter is None else take(x1, sorter), x2, side == "right")
+    check_choice("the side", side, ("left", "right"))
+    x1 = beside(x1, x2)
+    if sorter is not None:
+        order = beside(sorter, x1)
+        if order.shape != x1.shape or ((order < 0) | (order >= x1.size)).any():
+            raise ValueError(f"the sorter must hold a position for each of {x1.size} elements")
+        x1 = take(x1, order.astype(int, casting="same_kind", copy=False))
+    return _core.searchsorted(x1, x2, side == "right")
+
+
+def _unrounded(x: ArrayLike, partner: ArrayLike) -> ArrayLike:
+    """Unlike arithmetic, `isin` does not round a Python number to the type of an array."""
+    meets_floats = is_array(partner) and kind_of(partner.dtype) in "fc"
+    return beside(x, partner) if meets_floats else x
 
 
 def isin(
     x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: bool = False
 ) -> Array:
     """Whether each of x1 is among x2."""
-    found = _core.isin(x1, x2)
+    found = _core.isin(_unrounded(x1, x2), _unrounded(x2, x1))
     return ~found if invert else found
 
 
@@ -178,6 +245,7 @@ def unique(
 ) -> Any:
     """The different values in ascending order; or a tuple of those and what else is asked for."""
     found = _core.unique(beside(x), return_index, return_inverse, return_counts, equal_nan)
+    found = [part if part.ndim else part[...] for part in found]  # no inverse is a scalar
     return tuple(found) if len(found) > 1 else found[0]
 
 
@@ -226,8 +294,9 @@ def union1d(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 def intersect1d(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False) -> Array:
     """The different values that are in both."""
-    values = unique_values(beside(x1, x2))
-    return values[isin(values, x2)]
+    x1, x2 = together((x1, x2))
+    values = unique_values(x1)
+    return values[isin(values, x2)].astype(held_as(result_type(x1, x2), x1.device), copy=False)
 
 
 def setdiff1d(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False) -> Array:

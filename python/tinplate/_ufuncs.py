@@ -7,7 +7,6 @@ from . import _core
 # NumPy's names for some of them.
 _ALIASES = {
     "absolute": "abs",
-    "fabs": "abs",
     "arccos": "acos",
     "arccosh": "acosh",
     "arcsin": "asin",
@@ -22,7 +21,6 @@ _ALIASES = {
     "mod": "remainder",
     "power": "pow",
     "true_divide": "divide",
-    "rint": "round",
     "fix": "trunc",
 }
 

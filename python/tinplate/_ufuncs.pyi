@@ -2,7 +2,7 @@ from typing import Protocol
 
 from numpy.typing import DTypeLike
 
-from ._arguments import ArrayLike
+from ._arguments import ArrayLike, Casting
 from ._array import Array
 
 class _Unary(Protocol):
@@ -14,6 +14,8 @@ class _Unary(Protocol):
         *,
         where: ArrayLike = True,
         dtype: DTypeLike | None = None,
+        casting: Casting = "same_kind",
+        order: str = "K",
     ) -> Array: ...
 
 class _Binary(Protocol):
@@ -26,6 +28,8 @@ class _Binary(Protocol):
         *,
         where: ArrayLike = True,
         dtype: DTypeLike | None = None,
+        casting: Casting = "same_kind",
+        order: str = "K",
     ) -> Array: ...
 
 abs: _Unary
@@ -50,7 +54,6 @@ cosh: _Unary
 erf: _Unary
 exp: _Unary
 expm1: _Unary
-fabs: _Unary
 fix: _Unary
 floor: _Unary
 invert: _Unary
@@ -65,7 +68,6 @@ logical_not: _Unary
 negative: _Unary
 positive: _Unary
 reciprocal: _Unary
-rint: _Unary
 sign: _Unary
 signbit: _Unary
 sin: _Unary

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -10,9 +12,23 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
-from ._arguments import ArrayLike, Axes, Shape, as_axes, as_tuple, axis_from_zero, is_array
-from ._convert import asarray, beside, together
+from ._arguments import (
+    ArrayLike,
+    Axes,
+    Casting,
+    Shape,
+    as_axes,
+    as_mask,
+    as_tuple,
+    axes_from_zero,
+    axis_from_zero,
+    check_cast,
+    is_array,
+)
+from ._convert import array, asarray, beside, together, value_for
 from ._device import DeviceLike
+from ._layout import by_columns, cast
+from ._types import result_type
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -36,14 +52,17 @@ def ndim(x: ArrayLike, /) -> int:
     return beside(x).ndim
 
 
-def size(x: ArrayLike, /, axis: int | None = None) -> int:
-    """The number of elements, in all or along an axis."""
-    return beside(x).size if axis is None else beside(x).shape[axis]
+def size(x: ArrayLike, /, axis: Axes = None) -> int:
+    """The number of elements, in all or along some axes."""
+    x = beside(x)
+    return x.size if axis is None else math.prod(x.shape[i] for i in axes_from_zero(axis, x.ndim))
 
 
 def shares_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
     """Whether two arrays have an element in common."""
-    return is_array(a) and is_array(b) and _core.shares_memory(a, b)
+    if is_array(a) or is_array(b):
+        return is_array(a) and is_array(b) and _core.shares_memory(a, b)
+    return np.shares_memory(a, b)
 
 
 may_share_memory = shares_memory
@@ -53,30 +72,49 @@ def astype(
     x: ArrayLike, /, dtype: DTypeLike, *, copy: bool = True, device: DeviceLike = None
 ) -> Array:
     """x as another type. A float that is cast to an integer saturates, and NaN gives 0."""
-    return asarray(beside(x), dtype, device=device, copy=copy or None)
+    result = asarray(beside(x), dtype, device=device, copy=copy or None)
+    return result[()] if isinstance(x, numbers.Number | np.generic) else result
 
 
-def copy(x: ArrayLike, /, order: str = "C") -> Array:
-    """A copy, which is row-major unless `order` is "F"."""
-    return _core.copy(transpose(x)).T if order == "F" else _core.copy(x)
+def copy(x: ArrayLike, /, order: str = "K") -> Array:
+    """A copy that is row-major for "C", column-major for "F", and by default as x is."""
+    x = beside(x)
+    return cast(x, x._code, by_columns(order, x))
 
 
-def copyto(dst: Array, src: ArrayLike, /, *, where: ArrayLike = True) -> None:
-    """Writes `src` to `dst`, where a mask is true."""
-    dst[...] = src if where is True else _core.where(where, src, dst)
+def copyto(
+    dst: Array, src: ArrayLike, /, casting: Casting = "same_kind", where: ArrayLike = True
+) -> None:
+    """Writes `src` to `dst`, where a mask is true, if the rule allows the cast."""
+    if isinstance(dst, np.ndarray):
+        src, where = (np.asarray(x) if is_array(x) else x for x in (src, where))
+        np.copyto(dst, src, casting, where)
+        return
+    if not is_array(dst):
+        raise TypeError(f"copyto writes to an array, not to {type(dst)}")
+    if type(src) in (bool, int, float, complex):
+        check_cast(result_type(dst, src), dst.dtype, casting, "the type of `dst`")
+    else:
+        src = src if isinstance(src, np.ndarray | np.generic) else beside(src, dst)
+        check_cast(src.dtype, dst.dtype, casting, "the type of `dst`")
+    if where is True:
+        dst[...] = src
+    else:
+        dst[...] = _core.where(as_mask(where), value_for(src, dst).astype(dst.dtype), dst)
 
 
 def ascontiguousarray(x: ArrayLike, /, dtype: DTypeLike | None = None) -> Array:
-    """x if it is row-major, or else a copy."""
-    return _core.ascontiguousarray(x if dtype is None else asarray(x, dtype))
+    """x if it is row-major, or else a copy. It has at least one axis."""
+    if dtype is None and is_array(x) and x.ndim:
+        return _core.ascontiguousarray(x)
+    return array(x, dtype, copy=None, order="C", ndmin=1)
 
 
 def reshape(x: ArrayLike, /, shape: Shape, order: str = "C", *, copy: bool | None = None) -> Array:
     """A view with another shape, or a copy where the strides allow no view."""
-    if order == "F":
-        return reshape(transpose(x), as_tuple(shape)[::-1], copy=copy).T
-    if order != "C":
-        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+    if by_columns(order):
+        result = reshape(transpose(x), as_tuple(shape)[::-1], copy=copy)
+        return result.T if result.ndim > 1 else result
     result = _core.reshape(x, as_tuple(shape))
     if copy is False and result.size and not shares_memory(x, result):
         raise ValueError(f"these strides allow no view of shape {shape}")
@@ -88,15 +126,13 @@ def ravel(x: ArrayLike, /, order: str = "C") -> Array:
     return _core.ascontiguousarray(reshape(x, -1, order))
 
 
-def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
-    """A view whose axis i is x's axis `axes[i]`."""
-    return _core.permute_dims(x, axes)
-
-
 def transpose(x: ArrayLike, /, axes: Sequence[int] | None = None) -> Array:
-    """As `permute_dims`; by default the axes are reversed."""
+    """A view whose axis i is x's axis `axes[i]`. By default the axes are reversed."""
     x = beside(x)
     return _core.permute_dims(x, range(x.ndim)[::-1] if axes is None else axes)
+
+
+permute_dims = transpose
 
 
 def matrix_transpose(x: ArrayLike, /) -> Array:
@@ -122,10 +158,7 @@ def swapaxes(x: ArrayLike, /, axis1: int, axis2: int) -> Array:
 def expand_dims(x: ArrayLike, /, axis: Shape = 0) -> Array:
     """A view with axes of size 1 at these places in the result."""
     x, axes = beside(x), as_tuple(axis)
-    places = sorted(axis_from_zero(one, x.ndim + len(axes)) for one in axes)
-    if len(set(places)) < len(places):
-        raise ValueError(f"expand_dims: an axis of {axes} is repeated")
-    for place in places:
+    for place in sorted(axes_from_zero(axes, x.ndim + len(axes))):
         x = _core.expand_dims(x, place)
     return x
 
@@ -161,7 +194,8 @@ def atleast_3d(*arrays: ArrayLike) -> Array | tuple[Array, ...]:
 
 def flip(x: ArrayLike, /, axis: Axes = None) -> Array:
     """A view with some axes reversed, or all."""
-    return _core.flip(x, as_axes(axis))
+    view = _core.flip(x, as_axes(axis))
+    return view if view.ndim else view[()]
 
 
 def fliplr(x: ArrayLike, /) -> Array:
@@ -177,14 +211,17 @@ def flipud(x: ArrayLike, /) -> Array:
 def rot90(x: ArrayLike, /, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
     """A view turned k quarters, from the first of two axes towards the second."""
     x = beside(x)
+    if len(axes_from_zero(axes, x.ndim)) != 2:
+        raise ValueError(f"rot90 takes two axes, not {axes}")
     for _ in range(k % 4):
         x = swapaxes(flip(x, axes[1]), *axes)
     return x
 
 
 def diagonal(x: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    """A view of a diagonal of two axes, along a new last axis."""
-    return _core.diagonal(x, offset, axis1, axis2)
+    """A read-only view of a diagonal of two axes, along a new last axis."""
+    view = _core.diagonal(x, offset, axis1, axis2)
+    return _core.broadcast_to(view, view.shape)
 
 
 def broadcast_shapes(*shapes: Shape) -> tuple[int, ...]:
@@ -198,16 +235,17 @@ def broadcast_to(x: ArrayLike, /, shape: Shape) -> Array:
 
 
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
-    """Read-only views of one shape."""
+    """Views of one shape. Those that repeat elements are read-only."""
     made = together(arrays)
     common = broadcast_shapes(*(x.shape for x in made))
-    return tuple(_core.broadcast_to(x, common) for x in made)
+    return tuple(
+        x.reshape(common) if x.size == math.prod(common) else broadcast_to(x, common) for x in made
+    )
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
-    """A view for each position on an axis."""
-    moved = moveaxis(x, axis, 0)
-    return tuple(moved[i, ...] for i in range(len(moved)))
+    """A view for each position on an axis, or the elements of a vector."""
+    return tuple(moveaxis(x, axis, 0))
 
 
 def array_split(

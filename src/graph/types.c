@@ -38,6 +38,9 @@ tp_status check_dtype_on(const tp_device *device, tp_dtype dtype) {
 
 tp_dtype common_dtype(int count, tp_array *const *arrays) {
     tp_dtype strong = TP_NO_DTYPE, weak = TP_NO_DTYPE;
+    // Floats go first: f16 holds both i8 and u8, but not the i16 that those two promote to.
+    for (int i = 0; count > 2 && i < count; i++)
+        if (!arrays[i]->weak && is_float(dtype_of(arrays[i]))) strong = dtype_of(arrays[i]);
     for (int i = 0; i < count; i++) {
         tp_dtype t = dtype_of(arrays[i]);
         if (!arrays[i]->weak)

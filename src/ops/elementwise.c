@@ -53,6 +53,26 @@ static bool is_comparison(function fn) { return fn >= FN_equal && fn <= FN_great
 
 // No type holds both an i64 and a u64. A negative one settles the matter, and the rest fit a u64.
 static tp_array *compare_mixed(function fn, tp_array *x, tp_array *y);
+// An integer with a float, on a device that lacks f64.
+static tp_array *compare_unrounded(function fn, tp_array *x, tp_array *y);
+
+// No integer is such a power. With an array of signed exponents, finding out waits for the device.
+static tp_status check_exponents(tp_array *y) {
+    if (!is_signed(dtype_of(y))) return TP_OK;
+    int64_t negative = y->weak && weak_integer(y) < 0;
+    if (!y->weak) {
+        tp_scope scope = tp_scope_open();
+        TRY(scope_finish(scope, tp_item_int(tp_any(tp_less(y, tp_int(0)), NULL), &negative)));
+    }
+    if (!negative) return TP_OK;
+    return FAIL(TP_ERROR_VALUE, "pow: integers cannot be raised to a negative power");
+}
+
+// 1 / x, rounded towards zero.
+static tp_array *integer_reciprocal(tp_array *x) {
+    if (dtype_of(x) == TP_BOOL) x = tp_astype(x, TP_I8);
+    return tp_where(tp_equal(tp_abs(x), tp_int(1)), x, tp_int(0));
+}
 
 tp_array *apply(function fn, tp_array *x, tp_array *y) {
     const function_info *info = &functions[fn];
@@ -66,6 +86,9 @@ tp_array *apply(function fn, tp_array *x, tp_array *y) {
             r.work = promote(dtype_of(x), dtype_of(y));
         if (is_float(r.work)) return compare_mixed(fn, x, y);
     }
+    if (y && is_comparison(fn) && r.work == TP_F64 && lacks_f64(common_device(2, r.operands)))
+        RETURN_SCOPED(compare_unrounded(fn, x, y));
+    if (fn == FN_reciprocal && !is_float(r.work)) RETURN_SCOPED(integer_reciprocal(x));
     if (info->takes == BOOLS) {
         r.work = TP_BOOL;
     } else if (info->takes == FLOATS && !is_float(r.work)) {
@@ -76,15 +99,12 @@ tp_array *apply(function fn, tp_array *x, tp_array *y) {
                fn != FN_negative && fn != FN_sign) {
         r.work = TP_I8;
     }
-    if (!function_takes(r.fn, r.work))
+    if (!function_takes(r.fn, r.work) || (fn == FN_positive && r.work == TP_BOOL))
         return FAIL_NULL(TP_ERROR_TYPE, "%s does not take %s", info->name, tp_dtype_name(r.work));
-    if (fn == FN_pow && y && y->weak && dtype_of(y) == TP_I64) {
-        if ((int64_t)y->bits < 0 && !is_float(r.work))
-            return FAIL_NULL(TP_ERROR_VALUE, "pow: integers cannot be raised to a negative power");
-        if (y->bits == 2)
-            r = (node_recipe){
-                .kind = NODE_MAP, .fn = FN_square, .work = r.work, .count = 1, .operands = {x}};
-    }
+    if (fn == FN_pow && y && !is_float(r.work) && check_exponents(y)) return NULL;
+    if (fn == FN_pow && y && y->weak && dtype_of(y) == TP_I64 && y->bits == 2)
+        r = (node_recipe){
+            .kind = NODE_MAP, .fn = FN_square, .work = r.work, .count = 1, .operands = {x}};
     r.dtype = info->gives_bool ? TP_BOOL : r.work;
     return record_elementwise(info->name, r);
 }
@@ -109,6 +129,32 @@ static tp_array *compare_mixed(function fn, tp_array *x, tp_array *y) {
              : NULL;
     return scope_return(scope,
                         tp_where(number ? tp_bool(below) : negative, tp_bool(then), wrapped));
+}
+
+// The comparison that gives the same with its operands swapped.
+static function mirrored(function fn) {
+    switch (fn) {
+    case FN_less: return FN_greater;
+    case FN_less_equal: return FN_greater_equal;
+    case FN_greater: return FN_less;
+    case FN_greater_equal: return FN_less_equal;
+    default: return fn;
+    }
+}
+
+static tp_array *compare_unrounded(function fn, tp_array *x, tp_array *y) {
+    if (is_float(dtype_of(x))) return compare_unrounded(mirrored(fn), y, x);
+    double number = y->weak ? weak_value(y) : NAN;
+    if (fabs(number) < 0x1p63) {
+        tp_array *whole = tp_int((int64_t)floor(number));
+        if (number == floor(number)) return apply(fn, x, whole);
+        return apply(fn, tp_where(tp_less_equal(x, whole), tp_int(-1), tp_int(1)), tp_int(0));
+    }
+    // Rounding keeps the order of what it leaves unequal. A float that it meets is a whole number.
+    tp_array *rounded = tp_astype(x, TP_F32);
+    if (y->weak) return apply(fn, rounded, y);
+    tp_array *whole = tp_astype(y, dtype_of(x) == TP_U64 ? TP_U64 : TP_I64);
+    return tp_where(tp_equal(rounded, y), apply(fn, x, whole), apply(fn, rounded, y));
 }
 
 #define DEFINE(name) \
@@ -167,6 +213,12 @@ tp_array *with_bits_as(tp_array *x, tp_dtype dtype) {
 
 // ---- Functions of several steps ----
 
+tp_array *integer_difference(tp_array *x, tp_array *y) {
+    tp_array *gap = tp_subtract(as_dtype(x, TP_U64), as_dtype(y, TP_U64));
+    return tp_where(tp_less(x, y), tp_negative(tp_astype(tp_negative(gap), TP_F32)),
+                    tp_astype(gap, TP_F32));
+}
+
 // An integer beyond the type's range, on the side that it bounds, bounds nothing.
 static tp_array *bounded(function fn, tp_array *x, tp_array *bound) {
     bool idle = x && bound && bound->weak && !weak_fits(bound, dtype_of(x)) &&
@@ -182,10 +234,17 @@ static tp_array *isclose(tp_array *x, tp_array *y, double relative, double absol
                          bool equal_nan) {
     tp_device *device = device_of(x->weak ? y : x);
     tp_dtype dtype = common_dtype(2, (tp_array *[]){x, y});
+    bool integers = is_integer(dtype_of(x)) && is_integer(dtype_of(y));
     dtype = default_on(device, is_inexact(dtype) ? dtype : TP_F64);
+    tp_array *size = tp_abs(as_dtype_on(device, y, dtype));
+    tp_array *room = tp_add(tp_multiply(size, tp_float(relative)), tp_float(absolute));
+    if (integers && lacks_f64(device)) {
+        tp_array *gap = integer_difference(as_dtype_on(device, x, dtype_of(x)),
+                                           as_dtype_on(device, y, dtype_of(y)));
+        return tp_less_equal(tp_abs(gap), room);
+    }
     x = as_dtype_on(device, x, dtype);
     y = as_dtype_on(device, y, dtype);
-    tp_array *room = tp_add(tp_multiply(tp_abs(y), tp_float(relative)), tp_float(absolute));
     tp_array *near = tp_logical_and(tp_less_equal(tp_abs(tp_subtract(x, y)), room), tp_isfinite(y));
     near = tp_logical_or(near, tp_equal(x, y));
     return equal_nan ? tp_logical_or(near, tp_logical_and(tp_isnan(x), tp_isnan(y))) : near;

@@ -25,6 +25,9 @@ static inline tp_dtype floating_on(const tp_device *device, tp_dtype dtype) {
     return is_inexact(dtype) ? dtype_wide(dtype) : default_on(device, TP_F64);
 }
 
+// Where NumPy would take integers to f64, such a device rounds those above 2^24.
+static inline bool lacks_f64(const tp_device *device) { return !device_has(device, TP_F64); }
+
 // Drivers that imitate a GPU take minutes to compile a large tile that its threads exchange.
 static inline int64_t tile_bits_on(const tp_device *device, int64_t usual) {
     return device->facts.target.rolls_loops ? 7 : usual;
@@ -76,6 +79,9 @@ tp_array *apply(function fn, tp_array *x, tp_array *y);
 tp_array *apply_complex(function fn, tp_array *x, tp_array *y);
 tp_array *cast_complex(tp_array *x, tp_dtype dtype);
 tp_array *with_bits_as(tp_array *x, tp_dtype dtype);
+
+// x - y for integers, as f32. It is rounded once, at the end, and never wraps.
+tp_array *integer_difference(tp_array *x, tp_array *y);
 
 // Real numbers are their own conjugates, with no copy.
 static inline tp_array *conjugate(tp_array *x) { return x && x->paired ? tp_conj(x) : x; }

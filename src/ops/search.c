@@ -2,6 +2,8 @@
 #include "ops/call/library.h"
 #include "ops/ops.h"
 
+#include <math.h>
+
 enum { TILE_BITS = 11, SMALL_SET = 16 };
 
 tp_array *compress(tp_array *mask, tp_array *vector) {
@@ -29,6 +31,24 @@ static tp_array *nonzero(tp_array *x) {
 
 tp_array *tp_nonzero(tp_array *x) { RETURN_SCOPED(nonzero(x)); }
 
+static double rounded_to(tp_dtype dtype, double number) {
+    uint64_t bits = cast_bits(dtype, TP_F64, bits_of_double(TP_F64, number));
+    bits = cast_bits(TP_F64, dtype, bits);
+    memcpy(&number, &bits, sizeof number);
+    return number;
+}
+
+// A value is taken to the vector's own type. If that moves it, the direction decides on which side
+// of its new equals it belongs.
+static tp_array *search_as_own_type(tp_array *sorted, tp_array *values, bool after) {
+    tp_array *cast = tp_astype(values, dtype_of(sorted));
+    tp_array *goes_after = after ? tp_logical_not(tp_greater(cast, values)) : tp_less(cast, values);
+    tp_array *places = tp_where(goes_after, tp_searchsorted(sorted, cast, true),
+                                tp_searchsorted(sorted, cast, false));
+    if (is_float(dtype_of(sorted))) return places;
+    return tp_where(tp_isnan(values), tp_int(sorted->size), places);
+}
+
 static tp_array *searchsorted(tp_array *sorted, tp_array *values, bool after) {
     if (!sorted || check_on("searchsorted", device_of(sorted), values)) return failure_null();
     if (sorted->rank != 1)
@@ -39,6 +59,16 @@ static tp_array *searchsorted(tp_array *sorted, tp_array *values, bool after) {
     if (values->weak && !weak_fits(values, dtype)) dtype = promote(dtype, dtype_of(values));
     if (is_complex(dtype))
         return FAIL_NULL(TP_ERROR_TYPE, "searchsorted does not take complex numbers");
+    if (values->weak && is_float(dtype_of(sorted))) { // as search_as_own_type, but on the host
+        double number = weak_value(values), rounded = rounded_to(dtype, number);
+        if (rounded < number || rounded > number) after = rounded < number;
+    } else if (dtype == TP_F64 && lacks_f64(device) && values->weak) {
+        double whole = after ? floor(weak_value(values)) : ceil(weak_value(values));
+        if (fabs(whole) < 0x1p63) return searchsorted(sorted, tp_int((int64_t)whole), after);
+    } else if (dtype == TP_F64 && lacks_f64(device) &&
+               (is_float(dtype_of(sorted)) || is_float(dtype_of(values)))) {
+        return search_as_own_type(sorted, values, after);
+    }
     dtype = default_on(device, dtype);
     tp_array *places =
         RESULT_OF(search, TENSOR(as_dtype(sorted, dtype)),

@@ -132,7 +132,9 @@ static tp_array *reorder(tp_array *values, tp_array *order, bool descending) {
 static tp_array *order_of(tp_array *rows, bool descending) {
     if (!rows->paired) return reorder(rows, NULL, descending);
     tp_array *order = reorder(tp_imag(rows), NULL, descending);
-    return order ? reorder(tp_real(rows), order, descending) : NULL;
+    if (order) order = reorder(tp_real(rows), order, descending);
+    // A NaN in either part puts a number after all that have none.
+    return order ? reorder(tp_isnan(rows), order, descending) : NULL;
 }
 
 static tp_array *sorted_rows(tp_array *rows, bool descending) {
@@ -176,7 +178,7 @@ static tp_array *sort(const char *name, tp_array *x, int axis, bool descending, 
     tp_array *rows = tp_reshape(moved, 2, (int64_t[]){-1, x->shape[axis]});
     if (!rows) return NULL;
     tp_array *result = sort_or_order(rows, descending, orders);
-    return move_axis(tp_reshape(result, moved->rank, moved->shape), -1, axis);
+    return tp_ascontiguousarray(move_axis(tp_reshape(result, moved->rank, moved->shape), -1, axis));
 }
 
 tp_array *tp_sort(tp_array *x, int axis, bool descending) {

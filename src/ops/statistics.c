@@ -15,10 +15,20 @@ static tp_dtype work_dtype(const reducing *r) {
     return is_half(result_dtype(r)) ? TP_F32 : result_dtype(r);
 }
 
+// Whether x has integers that f32 would round, on a device with nothing wider.
+static bool would_round(const reducing *r) {
+    tp_dtype own = dtype_of(r->x);
+    return is_integer(own) && dtype_bytes(own) >= 4 && !r->options.dtype &&
+           lacks_f64(device_of(r->x));
+}
+
 static tp_array *mean_of(const reducing *r, bool keepdims) {
     tp_dtype work = work_dtype(r);
-    return tp_divide(sum_of(r, r->x, work, keepdims),
-                     count_of(r, is_inexact(work) ? real_of_dtype(work) : TP_I64, keepdims));
+    tp_array *sum = sum_of(r, r->x, work, keepdims);
+    if (would_round(r)) // the sum as integers is exact, unless it has wrapped
+        sum = tp_where(tp_less(tp_abs(sum), tp_float(0x1p62)),
+                       as_dtype(sum_of(r, r->x, TP_I64, keepdims), work), sum);
+    return tp_divide(sum, count_of(r, is_inexact(work) ? real_of_dtype(work) : TP_I64, keepdims));
 }
 
 static tp_array *mean(tp_array *x, const tp_reduce_options *options) {
@@ -37,10 +47,13 @@ static tp_array *spread(const char *name, bool root, tp_array *x,
     reducing r;
     if (start_reducing(&r, name, x, options)) return NULL;
     if (!is_inexact(work_dtype(&r)))
-        return FAIL_NULL(TP_ERROR_TYPE, "%s cannot be computed in %s", name,
+        return FAIL_NULL(TP_ERROR_TYPE, "%s cannot be computed in the dtype %s", name,
                          tp_dtype_name(work_dtype(&r)));
     tp_dtype real = real_of_dtype(work_dtype(&r));
-    tp_array *centred = tp_subtract(as_dtype(x, work_dtype(&r)), mean_of(&r, true));
+    // Counted from near their mean, such integers keep the digits in which they differ.
+    if (would_round(&r)) r.x = integer_difference(x, as_dtype(mean_of(&r, true), dtype_of(x)));
+    if (!r.x) return NULL;
+    tp_array *centred = tp_subtract(as_dtype(r.x, work_dtype(&r)), mean_of(&r, true));
     tp_array *squares = tp_square(tp_real(centred));
     if (is_complex(work_dtype(&r))) squares = tp_add(squares, tp_square(tp_imag(centred)));
     tp_array *freedom = tp_float(fmax((double)r.length - r.options.correction, 0));
@@ -69,17 +82,29 @@ static tp_array *between(tp_array *low, tp_array *high, tp_array *share) {
     tp_array *value = tp_where(tp_less(share, half), tp_add(low, tp_multiply(gap, share)),
                                tp_subtract(high, tp_multiply(gap, tp_subtract(tp_int(1), share))));
     value = tp_where(tp_equal(share, half), tp_multiply(tp_add(low, high), half), value);
+    tp_array *weighted =
+        tp_add(tp_multiply(low, tp_subtract(tp_int(1), share)), tp_multiply(high, share));
+    // The gap or the sum may have overflowed.
+    value = tp_where(tp_isfinite(value), value, weighted);
     return tp_where(tp_equal(low, high), low, value);
 }
 
 // What is left out becomes NaN, and sorts to the end. `last` is the place before that, in each row.
 static tp_array *quantile_of(const reducing *r, tp_array *sorted, tp_array *last, double fraction) {
-    tp_array *place = tp_multiply(last, tp_float(fraction));
-    tp_array *below = tp_astype(tp_floor(place), TP_I64);
-    tp_array *above = tp_minimum(tp_astype(tp_ceil(place), TP_I64), last);
+    tp_array *below, *share;
+    if (r->counted) {
+        tp_array *place = tp_multiply(last, tp_float(fraction));
+        below = tp_astype(tp_floor(place), TP_I64);
+        share = as_dtype(tp_subtract(place, below), work_dtype(r));
+    } else { // the host has f64, which the device may lack
+        double place = (double)max64(r->length - 1, 0) * fraction;
+        below = tp_int((int64_t)place);
+        share = as_dtype_on(device_of(r->x), tp_float(place - floor(place)), work_dtype(r));
+    }
+    tp_array *above = tp_add(tp_astype(tp_greater(share, tp_int(0)), TP_I64), below);
     tp_array *value =
-        between(take_within(sorted, tp_minimum(below, last), -1), take_within(sorted, above, -1),
-                as_dtype(tp_subtract(place, below), work_dtype(r)));
+        between(as_dtype(take_within(sorted, tp_minimum(below, last), -1), work_dtype(r)),
+                as_dtype(take_within(sorted, tp_minimum(above, last), -1), work_dtype(r)), share);
     value = tp_where(tp_isnan(take_within(sorted, last, -1)), tp_float(NAN), value);
     return finish_reducing(r, as_dtype(tp_select(value, -1, 0), result_dtype(r)));
 }
@@ -91,17 +116,19 @@ static tp_array *quantiles(const char *name, tp_array *x, int count, const doubl
     if (!is_float(work_dtype(&r)))
         return FAIL_NULL(TP_ERROR_TYPE, "%s does not take %s", name, tp_dtype_name(work_dtype(&r)));
     if (count < 1 || !fractions) return FAIL_NULL(TP_ERROR_VALUE, "%s needs a fraction", name);
-    tp_array *rows = reduced_last(&r, counted_or(&r, as_dtype(x, work_dtype(&r)), tp_float(NAN)));
+    // Floats are sorted in their own type, which may be narrower than the result's.
+    if (!is_float(dtype_of(x))) x = as_dtype(x, work_dtype(&r));
+    tp_array *rows = reduced_last(&r, counted_or(&r, x, tp_float(NAN)));
     if (!rows) return NULL;
     int64_t shape[TP_MAX_RANK];
     memcpy(shape, rows->shape, sizeof *shape * (size_t)rows->rank);
     shape[rows->rank - 1] = 1;
     tp_array *sorted =
         r.length ? tp_sort(rows, -1, false)
-                 : tp_full(device_of(x), dtype_of(rows), rows->rank, shape, tp_float(NAN));
+                 : tp_full(device_of(rows), dtype_of(rows), rows->rank, shape, tp_float(NAN));
     tp_array *counts = r.counted
                            ? tp_reshape(count_of(&r, TP_I64, false), rows->rank, shape)
-                           : tp_full(device_of(x), TP_I64, rows->rank, shape, tp_int(r.length));
+                           : tp_full(device_of(rows), TP_I64, rows->rank, shape, tp_int(r.length));
     tp_array *last = tp_maximum(tp_subtract(counts, tp_int(1)), tp_int(0));
     tp_array **results = allocate(sizeof(void *) * (size_t)count);
     if (!results) return NULL;

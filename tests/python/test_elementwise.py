@@ -266,7 +266,8 @@ def test_a_widened_integer_keeps_its_sign(put):
 def test_integer_powers(put):
     base, power = np.array([0, 1, -1, 2, -3, 7], i32), np.array([0, 9, 5, 31, 3, 12], i32)
     assert_same(put(base) ** put(power), base**power)
-    assert_same(put(base) ** put(-power), np.array([1, 1, -1, 0, 0, 0], i32))
+    with pytest.raises(ValueError, match="negative power"):
+        put(base) ** put(-power)
 
 
 def test_where(put):

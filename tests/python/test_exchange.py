@@ -21,7 +21,7 @@ class Unversioned:
 def test_numpy_shares_both_ways(rng, dtype, wrap):
     host = sample(rng, (5, 7), dtype)[::-1, 1::2]
     x = tp.from_dlpack(wrap(host))
-    before, old = +x[1], host[1].copy()
+    before, old = x[1].copy(), host[1].copy()
     host[1] = 1
     x[2] = 0
     assert_same(x, host)

@@ -109,10 +109,55 @@ def test_ufunc_methods_and_like(put):
 
 
 def test_what_is_missing_raises():
-    x, host = tp.ones(3), np.ones(3)
-    for action in (np.polyder, np.spacing, np.subtract.reduce, host.__iadd__):
+    for action in (np.polyder, np.spacing, np.subtract.reduce, np.maximum.accumulate):
         with pytest.raises(TypeError):
-            action(x)
+            action(tp.ones(3))
+
+
+def test_numpys_arrays_are_written_in_place(put, tmp_path):
+    x = put([1, 2], f32)
+    for make in (np.zeros, lambda n: np.memmap(tmp_path / "total", float, "w+", shape=n)):
+        total = same = make(2)
+        total += x
+        total *= x.sum()
+        np.add.at(total, put([0, 0]), x)
+        assert total is same and same.tolist() == [6, 6]
+    host = f32([np.nan, 1])
+    assert tp.nan_to_num(host, copy=False) is host and host.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        tp.asarray,
+        tp.mean,
+        lambda masked: tp.ones(3) + masked,
+        lambda masked: np.multiply(tp.ones(3), masked),
+        lambda masked: np.concatenate([tp.ones(3), masked]),
+        lambda masked: tp.ones(3)[masked],
+        lambda masked: tp.ones(3).__setitem__(..., masked),
+        lambda masked: tp.negative(tp.ones(3, int), out=masked),
+    ],
+)
+def test_a_mask_is_never_dropped(action):
+    with pytest.raises(TypeError, match="mask"):
+        action(np.ma.masked_equal([0, 1, 2], 2))
+    action(np.ma.masked_equal([0, 1, 2], 9))
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_matrix_is_not_taken_for_an_array(put):
+    x, matrix = put([[1, 2], [3, 4]]), np.matrix([[1, 2], [3, 4]])
+    with pytest.raises(TypeError, match="rules of its own"):
+        x * matrix
+    assert tp.asarray(matrix, device=x.device).tolist() == x.tolist()
+
+
+def test_errstate_refuses_what_it_cannot_obey():
+    with tp.errstate(divide="ignore"):
+        assert np.geterr()["divide"] == "ignore"
+    with pytest.raises(ValueError, match="over='raise'"):
+        tp.errstate(over="raise")
 
 
 def test_pickles(put):

@@ -1,0 +1,54 @@
+"""NumPy's `order`, where it means the layout of a result in memory."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from . import _core
+
+if TYPE_CHECKING:
+    from ._array import Array
+
+
+def has_layout(x: Array, columns: bool) -> bool:
+    """Whether x is column-major, or else row-major. A vector is both."""
+    axes = list(zip(x.shape, x.strides, strict=True))
+    step = x.itemsize
+    for size, stride in axes if columns else reversed(axes):
+        if size != 1 and stride != step:
+            return not x.size
+        step *= size
+    return True
+
+
+def _is_only_column_major(x: Array) -> bool:
+    if x.ndim < 2 or (x.strides[0] > x.strides[-1] and 1 not in x.shape):  # the usual cases
+        return False
+    return has_layout(x, columns=True) and not has_layout(x, columns=False)
+
+
+def by_columns(order: str | None, *models: Array) -> bool:
+    """Whether a result is to be column-major. "A" and "K" follow the arrays it is made from."""
+    if order in ("C", "c", None):
+        return False
+    if order in ("K", "k", "A", "a") and models:
+        return all(map(_is_only_column_major, models))
+    if order not in ("F", "f"):
+        choices = "'C', 'F', 'A' or 'K'" if models else "'C' or 'F'"
+        raise ValueError(f"order must be {choices}, not {order!r}")
+    return True
+
+
+def laid_out(x: Array, columns: bool) -> Array:
+    """x if it has a layout, or else a copy that does."""
+    return x if has_layout(x, columns) else cast(x, x._code, columns)
+
+
+def in_order(x: Array, order: str | None) -> Array:
+    """x itself, unless it lacks a layout that `order` names."""
+    return x if order in (None, "A", "K") else laid_out(x, by_columns(order, x))
+
+
+def cast(x: Array, code: int, columns: bool) -> Array:
+    """A copy of x with a type and a layout."""
+    return _core.owned(_core.astype(x.T, code).T) if columns else _core.astype(x, code)
