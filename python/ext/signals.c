@@ -6,6 +6,7 @@
 // work is given up, and Python's handler runs on the way out. Any other runs when the work ends.
 #include "ext.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 
@@ -38,34 +39,38 @@ static bool run_handlers(void) {
 // ---- During work ----
 
 atomic_bool ctrl_c_is_noted;
-static atomic_bool hook_is_running;
 static struct sigaction hooked;
 static pthread_t main_thread;
 static _Atomic enum { UNASKED, ASKED, RAISES, HANDLES } answer;
 
 static void hook(int number, siginfo_t *details, void *context) {
     ctrl_c_is_noted = true;
-    // LLVM's hook gets in between this one and Python's, and passes the signal back to this one.
-    if (atomic_exchange(&hook_is_running, true)) {
-        PyErr_SetInterrupt();
-        return;
-    }
     if (hooked.sa_flags & SA_SIGINFO)
         hooked.sa_sigaction(number, details, context);
     else
         hooked.sa_handler(number);
-    hook_is_running = false;
 }
 
-// Each call of signal.signal takes the hook away, and Jupyter makes one for each cell.
+static void put_hook_before(struct sigaction now) {
+    if (now.sa_handler == SIG_DFL || now.sa_handler == SIG_IGN || now.sa_sigaction == hook) return;
+    hooked = now;
+    now.sa_sigaction = hook;
+    now.sa_flags |= SA_SIGINFO;
+    sigaction(SIGINT, &now, NULL);
+}
+
+static const void *binary_of(void (*function)(void)) {
+    Dl_info facts;
+    return dladdr((void *)function, &facts) ? facts.dli_fbase : NULL;
+}
+
+// Each call of signal.signal takes the hook away, and Jupyter makes one for each cell. A handler
+// that is not Python's is left alone: compilers set their own for a while, and then put ours back.
 static void keep_hooked(void) {
     struct sigaction now;
     if (sigaction(SIGINT, NULL, &now) || now.sa_sigaction == hook) return;
-    if (now.sa_handler == SIG_DFL || now.sa_handler == SIG_IGN) return;
-    hooked = now;
-    now.sa_sigaction = hook;
-    now.sa_flags = (now.sa_flags & ~(int)SA_RESETHAND) | SA_SIGINFO | SA_NODEFER;
-    sigaction(SIGINT, &now, NULL);
+    if (binary_of((void (*)(void))now.sa_handler) == binary_of((void (*)(void))PyErr_SetInterrupt))
+        put_hook_before(now);
 }
 
 // It has a thread of its own, which holds no lock and so can wait for the GIL.
@@ -108,7 +113,8 @@ static bool check(UNUSED void *context) {
 
 static int install(UNUSED void *context) {
     main_thread = pthread_self();
-    keep_hooked();
+    struct sigaction now;
+    if (!sigaction(SIGINT, NULL, &now)) put_hook_before(now);
     tp_interrupt_when(check, NULL);
     return 0;
 }
