@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 import tinplate as tp
+from conftest import DEVICES
 from support import assert_same, f32, u32
 
 SPIN = """kernel spin(trips: i64, out y: u32[n]) grid(1) {
@@ -286,3 +287,25 @@ interrupt(
 os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Clang counts its errors there
 os.close(ends[0])"""
     assert fresh(script) == "interrupted"
+
+
+@pytest.mark.parametrize("backend", ["cuda", "webgpu"])
+def test_work_is_right_after_its_kernels_builds_have_been_interrupted(fresh, backend):
+    found = [d for d in DEVICES if d.startswith(backend)] or pytest.skip("there is no such device")
+    script = f"""{PRELUDE}
+host = np.random.default_rng(0).random((40, 72), np.float32)
+x, after = tp.asarray(host), 0.001
+places, total = tp.argmax(x, axis=1), tp.asarray(np.zeros(40, np.int32))
+while True:
+    (timer := threading.Timer(after := 2 * after, os.kill, (os.getpid(), signal.SIGINT))).start()
+    try:
+        total[:] = places
+        got = total.tolist()
+        timer.cancel()
+        timer.join()
+        break
+    except KeyboardInterrupt:
+        pass
+print(after > 0.002, got == host.argmax(1).tolist())"""
+    own = {"TINPLATE_DEVICE": found[0], "MESA_SHADER_CACHE_DISABLE": "true"}
+    assert fresh(script, **own) == "True True"

@@ -24,55 +24,91 @@ tp_status submit_encoded_locked(webgpu_device *d, WGPUCommandEncoder encoder, co
     return status;
 }
 
-// On lavapipe a submission waits for two kinds of launch. A kernel's first is compiled on a thread
-// that crashes if the process then exits. And one with loops must not be trusted until it has said
-// that they ran to their ends. After an interruption, a thread of ours goes on waiting.
+// For a wait within a call that the runtime makes with its lock held.
+static tp_status await_interruptibly(webgpu_device *d, fence *f) {
+    for (double start = seconds_now();; pause_briefly(seconds_now() - start)) {
+        bool done;
+        TRY(webgpu_poll(d, f, &done));
+        if (done) return TP_OK;
+        TRY(check_interrupt_while_busy());
+    }
+}
+
+// ---- lavapipe ----
+
+// Submitting to lavapipe blocks until its earlier work has ended. This wait can be interrupted.
+static tp_status await_idle(webgpu_device *d) {
+    if (!d->facts.is_software || !is_interruptible()) return TP_OK;
+    pthread_mutex_lock(&d->lock);
+    fence last = {.number = mark_locked(d)};
+    pthread_mutex_unlock(&d->lock);
+    return await_interruptibly(d, &last);
+}
+
+// Two kinds of launch are waited for. A kernel's first is compiled on a thread that crashes if the
+// process then exits. And one with loops cannot be trusted until it has said that they ran to their
+// ends. After an interruption, a thread of ours goes on waiting.
 typedef struct follow_up {
     object object;
     webgpu_device *device;
     fence fence;
+    bool needs_verdict;
     uint32_t was_cut_short;
 } follow_up;
 
 static tp_status await_follow_up(void *context) {
     follow_up *f = context;
-    TRY(webgpu_wait(f->device, &f->fence));
+    webgpu_device *d = f->device;
+    TRY(webgpu_wait(d, &f->fence));
+    if (!f->needs_verdict) return TP_OK;
+    pthread_mutex_lock(&d->lock);
+    tp_status status = download_locked(d, &f->was_cut_short, d->verdict, 0, sizeof(uint32_t));
+    f->fence.number = mark_locked(d);
+    pthread_mutex_unlock(&d->lock);
+    TRY(status ? status : webgpu_wait(d, &f->fence));
     if (!f->was_cut_short) return TP_OK;
     return FAIL(TP_ERROR_DEVICE,
                 "%s ends a thread's loops after %d trips in all, so what this kernel has written "
                 "is wrong; share its work among more programs, or use a newer Mesa or the CPU",
-                f->device->facts.name, f->device->facts.target.most_trips);
+                d->facts.name, d->facts.target.most_trips);
 }
 
-static tp_status start_follow_up_locked(webgpu_device *d, follow_up *f) {
+// ---- Submitting ----
+
+static tp_status submit_command_locked(webgpu_device *d, const command *c) {
+    d->is_compiling = d->needs_verdict = false;
+    if (c->kind == COMMAND_LAUNCH) return launch_locked(d, c);
+    hold_interrupts(true); // a copy can take several steps
+    tp_status status = move_locked(d, c);
+    hold_interrupts(false);
+    return status;
+}
+
+static tp_status submit_to_lavapipe(webgpu_device *d, const command *c) {
+    TRY(await_idle(d));
+    follow_up *f = object_new(sizeof *f, free);
+    if (!f) return failure();
     f->device = d;
-    if (d->needs_verdict)
-        TRY(download_locked(d, &f->was_cut_short, d->verdict, 0, sizeof f->was_cut_short));
-    f->fence.number = mark_locked(d);
-    return TP_OK;
+    pthread_mutex_lock(&d->lock);
+    tp_status status = submit_command_locked(d, c);
+    f->needs_verdict = d->needs_verdict;
+    bool waits = !status && (d->is_compiling || d->needs_verdict);
+    if (waits) f->fence.number = mark_locked(d);
+    pthread_mutex_unlock(&d->lock);
+    if (waits) status = run_in_background(await_follow_up, f);
+    // The command will still be done, and if it is sure to be right, it counts as submitted.
+    if (waits && status == TP_ERROR_INTERRUPTED && !f->needs_verdict) status = TP_OK;
+    tp_release(f);
+    return status;
 }
 
 tp_status webgpu_submit(void *device, UNUSED void *queue, const command *c) {
     webgpu_device *d = device;
     if (c->kind == COMMAND_WAIT) return TP_OK;
-    follow_up *f = d->facts.is_software ? object_new(sizeof *f, free) : NULL;
-    if (d->facts.is_software && !f) return failure();
+    if (d->facts.is_software) return submit_to_lavapipe(d, c);
     pthread_mutex_lock(&d->lock);
-    d->is_compiling = d->needs_verdict = false;
-    // A copy can take several steps, and must not stop between them.
-    bool is_copy = c->kind != COMMAND_LAUNCH;
-    if (is_copy) hold_interrupts(true);
-    tp_status status = is_copy ? move_locked(d, c) : launch_locked(d, c);
-    if (is_copy) hold_interrupts(false);
-    bool waits = f && (d->is_compiling || d->needs_verdict), only_compiles = !d->needs_verdict;
-    if (waits && !status) status = start_follow_up_locked(d, f);
+    tp_status status = submit_command_locked(d, c);
     pthread_mutex_unlock(&d->lock);
-    if (waits && !status) {
-        status = run_in_background(await_follow_up, f);
-        // Such a command will be done, so it must count as submitted.
-        if (status == TP_ERROR_INTERRUPTED && only_compiles) status = TP_OK;
-    }
-    tp_release(f);
     return status;
 }
 
@@ -110,14 +146,16 @@ void webgpu_free_fence(UNUSED void *device, void *own) {
 
 tp_status webgpu_mark(void *device, UNUSED void *queue, bool timed, void **own) {
     webgpu_device *d = device;
-    fence *f = *own = allocate_zeroed(sizeof *f);
+    *own = NULL;
+    if (timed) TRY(await_idle(d));
+    fence *f = allocate_zeroed(sizeof *f);
     if (!f) return failure();
     pthread_mutex_lock(&d->lock);
     tp_status status =
         timed && d->has_clock ? stamp_locked(d, f) : webgpu_check(d, "record an event");
     if (!status) f->number = mark_locked(d);
     pthread_mutex_unlock(&d->lock);
-    if (!status && timed && !d->has_clock) status = webgpu_wait(d, f);
+    if (!status && timed && !d->has_clock) status = await_interruptibly(d, f);
     f->seconds = seconds_now();
     if (status) webgpu_free_fence(d, f);
     *own = status ? NULL : f;
