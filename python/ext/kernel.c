@@ -14,7 +14,8 @@ typedef struct arguments {
     tp_arg at[MAX_ARGS];
 } arguments;
 
-// The package passes a type or local memory as a pair: the tp_arg_kind, and a number.
+// The package passes a type or local memory as a pair: the tp_arg_kind, and a number. A native
+// kernel's scalar is its kind, its type and its bits.
 static bool read_argument(PyObject *object, tp_arg *arg) {
     *arg = tp_arg_array(NULL, array_in(object));
     if (arg->as.array) return true;
@@ -25,6 +26,11 @@ static bool read_argument(PyObject *object, tp_arg *arg) {
         *arg = tp_arg_bytes(NULL, PyBytes_AsString(object), (size_t)PyBytes_Size(object));
     } else if (object == Py_None) {
         arg->kind = TP_ARG_NONE;
+    } else if (PyTuple_Size(object) == 3) {
+        tp_dtype dtype;
+        uint64_t bits;
+        if (!PyArg_Parse(object, "(iiK)", &arg->kind, &dtype, &bits)) return false;
+        *arg = tp_arg_scalar(NULL, dtype, &bits);
     } else {
         Py_ssize_t number;
         if (!PyArg_Parse(object, "(in)", &arg->kind, &number)) return false;

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from . import _core
+from . import _core, _dtypes
 from ._arguments import Shape, as_tuple
 from ._array import Array
 from ._device import DeviceLike, handle_of, listed
 from ._kernel import argument
 
-_ARG_LOCAL = 8  # in tp_arg_kind
+_ARG_LOCAL, _ARG_SCALAR = 8, 9  # in tp_arg_kind
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,10 @@ def native_argument(value: object) -> object:
     """A native kernel's argument, as the extension takes it."""
     if value is None or isinstance(value, Array):
         return value
+    if isinstance(value, np.generic) and (
+        value.dtype.kind in "biuf" or value.dtype.name == "bfloat16"
+    ):
+        return _ARG_SCALAR, _dtypes.to_code(value.dtype), int.from_bytes(value.tobytes(), "little")
     if isinstance(value, np.generic | bytes | bytearray | memoryview):
         return value.tobytes() if isinstance(value, np.generic) else bytes(value)
     if isinstance(value, Local):

@@ -22,13 +22,13 @@ static void drop(object *self, int64_t amount) {
     hold_interrupts(false);
 }
 
-void *keep(void *handle) {
+void *keep_handle(void *handle) {
     if (handle)
         atomic_fetch_add_explicit(&((object *)handle)->references, KEPT, memory_order_relaxed);
     return handle;
 }
 
-void let_go(void *handle) {
+void drop_kept(void *handle) {
     if (handle) drop(handle, KEPT);
 }
 
@@ -50,7 +50,7 @@ tp_scope tp_scope_open(void) { return (tp_scope){++scopes.depth, scopes.count}; 
 
 void tp_scope_close(tp_scope scope) {
     if (!scope.depth || scope.depth > scopes.depth) return;
-    while (scopes.count > scope.held) let_go(*slot(--scopes.count));
+    while (scopes.count > scope.held) drop_kept(*slot(--scopes.count));
     scopes.depth = scope.depth - 1;
     if (scopes.depth || !scopes.far) return;
     free(scopes.far);
@@ -78,7 +78,7 @@ static void take_from_scope(void *handle) {
     for (size_t i = scopes.count; i--;) {
         if (*slot(i) != handle) continue;
         *slot(i) = NULL;
-        let_go(handle);
+        drop_kept(handle);
         return;
     }
 }

@@ -30,8 +30,8 @@ static inline bool has_one_reference(const object *self) {
 }
 
 // Add and drop the library's reference to a user's array. Both accept NULL.
-void *keep(void *handle);
-void let_go(void *handle);
+void *keep_handle(void *handle);
+void drop_kept(void *handle);
 // Gives a reference to the open scope, if there is one. If that fails, it releases the handle.
 void *scope_adopt(void *handle);
 

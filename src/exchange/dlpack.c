@@ -35,7 +35,7 @@ typedef struct exported {
 } exported;
 
 static void delete_export(dl_managed *self) {
-    let_go(self->manager_ctx);
+    drop_kept(self->manager_ctx);
     free(self);
 }
 
@@ -51,7 +51,7 @@ struct DLManagedTensorVersioned *tp_to_dlpack(tp_array *x, void *consumer) {
     memcpy(e->shape, x->shape, sizeof *e->shape * (size_t)x->rank);
     memcpy(e->strides, x->strides, sizeof *e->strides * (size_t)x->rank);
     e->managed = (dl_managed){.version = {DLPACK_MAJOR_VERSION, 0},
-                              .manager_ctx = keep(x),
+                              .manager_ctx = keep_handle(x),
                               .deleter = delete_export,
                               .flags = x->read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0};
     dl_tensor *t = &e->managed.dl_tensor;

@@ -35,8 +35,6 @@ tp_status order_native_arguments(const tp_native_kernel *k, const tp_arg *args, 
                         k->parameter_count);
         if (ordered[index])
             return FAIL(TP_ERROR_TYPE, "%s: %s is given twice", k->name, label_of(k, index).chars);
-        if (arg->kind == TP_ARG_ARRAY && arg->as.array)
-            TRY(check_array_type(k, index, tp_array_dtype(arg->as.array)));
         ordered[index] = arg;
     }
     return TP_OK;

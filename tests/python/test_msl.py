@@ -474,7 +474,7 @@ def test_arguments_are_checked(translated, build, put):
         ((n, v, n, t), "`y` can be written"),
         ((y, v[:8], n, t), "`v` has 16 bytes"),
         ((y, y[1:].view(f32), n, t), "`v` has 16 bytes"),
-        ((y, v, np.int64(1), t), "`n` has 4 bytes"),
+        ((y, v, bytes(8), t), "`n` has 4 bytes"),
         ((y, v, n), "`t` is threadgroup memory"),
         ((y, v, n, t, t), "1 pieces"),
     ]:
@@ -497,6 +497,21 @@ def test_element_types_are_checked(build, put):
     for name, dtype in [("v", i32), ("v", np.uint8), ("n", f32), ("n", np.uint64), ("h", bfloat16)]:
         with pytest.raises(TypeError, match=f"`{name}` takes .* elements"):
             kernel.launch(**right | {name: put(np.zeros(16), dtype)}, threads=1)
+
+
+def test_scalar_types_are_checked(build, device, put):
+    kernel = build("""kernel void k(device float *y, constant float &a, constant uint &n,
+        constant bfloat &b) { *y = a + n + float(b); }""")
+    y, right = put([0], f32), {"a": f32(0.5), "n": i32(2), "b": bfloat16(8)}
+    commands = tp.Commands(device)
+    commands.launch(kernel, y, **right, threads=1)
+    for name, value in [("a", i32(1)), ("a", np.float64(1)), ("n", f32(1)), ("n", i32(-1))]:
+        with pytest.raises(TypeError, match=f"`{name}` takes"):
+            kernel.launch(y, **right | {name: value}, threads=1)
+        with pytest.raises(TypeError, match=f"`{name}` takes"):
+            commands.update(0, **{name: value})
+    tp.Queue(device).submit(commands)
+    assert float(y[0]) == 10.5
 
 
 def test_a_view_must_be_aligned_for_its_type(translated, build, put):

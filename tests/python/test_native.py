@@ -68,7 +68,7 @@ def test_arguments_are_checked(cuda, module):
         (fill, (y[::2],), "strided"),
         (fill, (np.zeros(64, f32),), "ndarray"),
         (scaled, (y, y, 3, b"12345678"), "int"),
-        (scaled, (y, y, i32(3), b"12345678"), "has 1 bytes"),
+        (scaled, (y, y, i32(3), b"12345678"), "takes i8, but its argument is i32"),
         (scaled, (y, y, y, y), "is a value"),
     ]:
         with pytest.raises(TypeError, match=words):

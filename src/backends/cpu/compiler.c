@@ -199,6 +199,7 @@ static tp_status build(const workspace *w, const kernel_source *source, compiled
                                                 : "-O3",
                                plus ? "-xc++" : "-xc",
                                plus ? "-std=gnu++17" : "-std=gnu11",
+                               plus ? "-fwrapv" : "-fno-wrapv",
                                "-ftree-vectorize",
                                "-fsigned-char",
                                "-fno-exceptions",

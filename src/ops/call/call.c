@@ -183,6 +183,7 @@ static tp_status gather_arrays(const tp_native_kernel *kernel, const tp_arg *con
         if (!is_row_major(x))
             return FAIL(TP_ERROR_TYPE,
                         "argument %d is strided, but a native kernel takes row-major arrays", i);
+        TRY(check_array_type(kernel, i, tp_array_dtype(x)));
         t->written[t->count] = kernel->parameters[i].kind == WRITTEN_POINTER;
         TRY(admit(t, kernel->name, x, t->written[t->count++]));
     }

@@ -21,7 +21,7 @@ static void *handle_in(const tp_arg *arg) {
 
 static void destroy(void *handle) {
     recipe *r = handle;
-    for (int i = 0; i < r->count; i++) let_go(handle_in(&r->args[i]));
+    for (int i = 0; i < r->count; i++) drop_kept(handle_in(&r->args[i]));
     tp_release(r->kernel);
     tp_release(r->native);
     free(r);
@@ -37,7 +37,7 @@ static recipe *recipe_new(const tp_arg *const *args, int count) {
         tp_arg *arg = &r->args[r->count];
         *arg = *args[r->count];
         arg->name = NULL;
-        keep(handle_in(arg));
+        keep_handle(handle_in(arg));
         if (arg->kind != TP_ARG_BYTES) continue;
         arg->as.bytes = memcpy((char *)r + used, arg->as.bytes, arg->size);
         used += arg->size;
@@ -53,7 +53,7 @@ tp_status keep_call(tp_commands *list, int index, tp_commands *single, tp_kernel
     for (int i = 0; i < r->count; i++) {
         const symbol *s = &kernel->routine->symbols[i];
         if (is_tensor(s) && !by_symbol[i])
-            r->args[i] = tp_arg_array(NULL, keep(tensors[s->tensor]));
+            r->args[i] = tp_arg_array(NULL, keep_handle(tensors[s->tensor]));
     }
     tp_status status = commands_adopt(list, index, single, r);
     tp_release(r);
