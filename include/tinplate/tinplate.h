@@ -11,6 +11,7 @@
 #include <tinplate/kernel.h>
 #include <tinplate/linalg.h>
 #include <tinplate/ops.h>
+#include <tinplate/profile.h>
 #include <tinplate/random.h>
 #include <tinplate/stream.h>
 

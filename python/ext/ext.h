@@ -18,6 +18,7 @@
 #define WITHOUT_GIL(statement)                       \
     do {                                             \
         if (ctrl_c_is_noted) forget_ctrl_c();        \
+        if (profiles_in_python) note_calling_line(); \
         PyThreadState *saved_ = PyEval_SaveThread(); \
         statement;                                   \
         PyEval_RestoreThread(saved_);                \
@@ -33,6 +34,10 @@ bool raise_interruption(void);
 // A Ctrl-C from before a call is Python's to deal with, and must not end that call.
 extern atomic_bool ctrl_c_is_noted;
 void forget_ctrl_c(void);
+
+// While a profile is open, a call that may launch must first say which line it comes from.
+extern int profiles_in_python;
+void note_calling_line(void);
 
 // These take over a new reference, which is NULL after a failure.
 PyObject *wrap_handle(void *handle, const char *kind);
@@ -106,7 +111,7 @@ PyObject *add_at(PyObject *self, PyObject *args);
 
 int add_array_type(PyObject *module);
 PyObject *set_array_classes(PyObject *self, PyObject *args);
-extern PyMethodDef array_functions[], exchange_functions[], kernel_functions[], runtime_functions[],
-    stream_functions[];
+extern PyMethodDef array_functions[], exchange_functions[], kernel_functions[], profile_functions[],
+    runtime_functions[], stream_functions[];
 
 #endif

@@ -22,6 +22,7 @@ from ._joining import *
 from ._kernel import Kernel, kernel
 from ._native import Local, Module, NativeKernel, compile, load_module
 from ._products import *
+from ._profile import *
 from ._queue import Commands, Event, Queue, Timer
 from ._reductions import *
 from ._sampled import *

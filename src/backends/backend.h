@@ -42,10 +42,11 @@ typedef struct memory {
 
 typedef struct kernel_source {
     const char *text, *file;
-    bool generated;    // by the tile compiler, so arithmetic must be exactly as written
-    bool translated;   // from MSL, so it is C++ that includes nothing
-    bool is_trial;     // only mistakes are wanted, and no code
-    const char *entry; // of a native kernel to describe; or NULL to list them
+    const char *name, *cause; // for profiles: whose code it is, and why it is wanted; or NULL
+    bool generated;           // by the tile compiler, so arithmetic must be exactly as written
+    bool translated;          // from MSL, so it is C++ that includes nothing
+    bool is_trial;            // only mistakes are wanted, and no code
+    const char *entry;        // of a native kernel to describe; or NULL to list them
     const char *const *defines, *const *include_dirs,
                                     *const *flags; // each ends in NULL, or is NULL
 } kernel_source;
@@ -68,6 +69,7 @@ typedef struct parameter {
 } parameter;
 
 typedef struct loadable {
+    const char *name; // for profiles
     const char *code, *symbol;
     size_t code_size;
     const char *path;            // on the CPU: a lasting file that holds the code; or NULL
@@ -75,6 +77,7 @@ typedef struct loadable {
     int parameter_count;
     bool waits_itself;     // for earlier work, so it may be started early
     bool has_loops;        // of which a thread may take any number of trips
+    bool is_translated;    // from MSL
     const tile_box *boxes; // on CUDA, a map for each follows the parameters
     int box_count;
     size_t scratch;                        // for each CPU thread
@@ -92,7 +95,7 @@ typedef tp_status library_call(void *queue, void *const *addresses, const void *
 
 typedef enum command_kind {
     COMMAND_LAUNCH,
-    COMMAND_CALL,
+    COMMAND_CALL,   // whose arrays have `size` bytes
     COMMAND_COPY,   // `size` bytes to binding 0 from binding 1
     COMMAND_FILL,   // `size` bytes of binding 0, with `value`
     COMMAND_WRITE,  // the scalars to binding 0

@@ -36,3 +36,11 @@ void source_error(arena *a, const source *s, const char *at, const char *message
               (int)(end - start), start, text_chars(&caret));
     arena_escape(a);
 }
+
+// Drivers name files after kernels, so a symbol must be short.
+const char *entry_symbol(arena *a, const char *prefix, const char *name) {
+    char *symbol = format(a, "%s%.96s", prefix, name);
+    for (char *c = symbol; *c; c++)
+        if (!is_letter(*c) && !is_digit(*c)) *c = '_';
+    return symbol;
+}

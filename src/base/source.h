@@ -21,6 +21,11 @@ _Noreturn void source_error(arena *a, const source *s, const char *at, const cha
 // Where tokens start: after any byte-order mark.
 const char *source_start(const source *s);
 
+// The name of a kernel's entry in generated code, which vendors' profilers show: the prefix, then
+// the start of the user's name with all but letters and digits replaced. No other name there may
+// have that prefix.
+const char *entry_symbol(arena *a, const char *prefix, const char *name);
+
 static inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 static inline bool is_letter(char c) { return ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_'; }
 static inline bool continues_character(char c) { return (c & 0xc0) == 0x80; }

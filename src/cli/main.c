@@ -80,6 +80,20 @@ static bool answer_question(int count, char **words) {
     return false;
 }
 
+static tp_profile *start_profile(void) {
+    const char *wanted = getenv("TINPLATE_PROFILE");
+    if (!wanted || !*wanted || !strcmp(wanted, "0")) return NULL;
+    return checked(tp_profile_start());
+}
+
+static void print_profile(tp_profile *profile) {
+    check(tp_profile_stop(profile));
+    tp_text *table = checked(tp_profile_table(profile));
+    fputs(tp_text_get(table), stderr);
+    tp_release(table);
+    tp_release(profile);
+}
+
 int main(int count, char **words) {
     static options o;
     if (answer_question(count, words)) return 0;
@@ -88,10 +102,12 @@ int main(int count, char **words) {
         if (strcmp(words[1], commands[i].name) != 0) continue;
         parse_options(&o, count - 2, words + 2, commands[i].allowed);
         refuse_overwrites(&o);
+        tp_profile *profile = start_profile();
         tp_scope scope = tp_scope_open();
         commands[i].run(&o);
         tp_scope_close(scope);
         if (fflush(stdout) || ferror(stdout)) fail("cannot write the output");
+        if (profile) print_profile(profile);
         return 0;
     }
     wrong_usage("there is no command `%s`", words[1]);

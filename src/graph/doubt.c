@@ -53,7 +53,7 @@ tp_buffer *doubts_open(doubts *d, tp_device *device, int checks, const int64_t *
     size_t bytes = sizeof *sizes * (size_t)checks;
     memcpy(one->sizes, sizes, bytes);
     tp_buffer *words = one->words = tp_buffer_new(device, bytes, TP_MEMORY_DEVICE);
-    work zero = {{.kind = COMMAND_FILL, .size = bytes}, &(use){words, 0, true}, 1, NULL};
+    work zero = {{.kind = COMMAND_FILL, .size = bytes}, &(use){words, 0, true}, .use_count = 1};
     if (words && (submit_work(device->queue, &zero) || add(d, one))) words = NULL;
     tp_release(one);
     return words;

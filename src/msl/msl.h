@@ -10,8 +10,6 @@
 
 #include <tinplate/kernel.h>
 
-#define MSL_ENTRY "msl_main"
-
 enum { MSL_MAX_BUFFERS = 31, MSL_MAX_GROUP = 1024, MSL_UNIT = 16 };
 // On the CPU. A stack's usual size is no power of two, so that stacks share no set of the cache.
 enum { MSL_LOCAL_BYTES = 64 << 10, MSL_STACK_BYTES = (64 << 10) + 320 };
@@ -64,7 +62,7 @@ static inline size_t msl_block_size(const msl_slot *slots, int count) {
 
 // The entry takes a pointer for each slot, and then an msl_launch with room for inline bytes.
 typedef struct msl_code {
-    const char *text;
+    const char *text, *symbol;
     msl_slot *slots;
     int slot_count;
     size_t scratch;      // on the CPU, for each thread

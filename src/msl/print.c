@@ -66,6 +66,7 @@ static text print_reached(msl_unit *u, msl_target target) {
 }
 
 static void print_entry(const msl_code *code, msl_target target, text *out) {
+    text_add(out, "#define TP_ENTRY %s\n", code->symbol);
     if (target == MSL_FOR_CPU) {
         text_add(out,
                  "#define TP_NEEDS_FIBERS %d\n#define TP_SLOTS %d\n#define TP_LOCAL_BYTES "
@@ -95,6 +96,7 @@ msl_code msl_translate(msl_unit *u, int kernel, const tp_arg *constants, int cou
         "\"entry\"\n",
         call, scope, kernel, scope, kernel, scope, kernel);
     text_add(&out, "#define TP_HAS_GLOBALS %d\n", u->has_globals);
+    code.symbol = entry_symbol(u->arena, "metal_", msl_kernel_name(u, kernel));
     print_entry(&code, target, &out);
     code.text = out.chars;
     code.scratch =

@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/settings.h"
+#include "runtime/profile/profile.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -217,7 +218,15 @@ static tp_status compile(const tp_device *device, const kernel_source *source, c
     return status;
 }
 
-tp_status compile_cached(const tp_device *device, const kernel_source *source, compiled *result) {
+static subject describe_compile(tp_device *device, const kernel_source *source, bool cacheable) {
+    subject what = {TP_ACTIVITY_COMPILE, device, source->name, .cause = source->cause};
+    if (!what.name) what.name = source->entry ? source->entry : source->file;
+    if (!what.cause) what.cause = "first use";
+    if (!cacheable && settings()->cache_dir) what.cause = "source with includes is never cached";
+    return what;
+}
+
+tp_status compile_cached(tp_device *device, const kernel_source *source, compiled *result) {
     // The key cannot tell when a header has changed.
     bool cacheable = settings()->cache_dir &&
                      (source->generated || source->translated || !strstr(source->text, "include"));
@@ -229,7 +238,9 @@ tp_status compile_cached(const tp_device *device, const kernel_source *source, c
     tp_status status = TP_OK;
     if (!cacheable || !fetch(&e, result)) {
         counters.compiles++;
+        double start = begin_span();
         status = compile(device, source, result);
+        end_span(start, describe_compile(device, source, cacheable), 0);
         if (cacheable && !status) store(&a, &e, *result);
     }
     arena_free(&a);
@@ -309,5 +320,8 @@ tp_status load_compiled(tp_device *device, compiled code, loadable kernel, void 
     char path[PATH_MAX];
     if (is_cpu(device) && settings()->cache_dir && keep_shared_object(&kernel, path))
         kernel.path = path;
-    return device->backend->load(device->native, &kernel, function);
+    double start = begin_span();
+    tp_status status = device->backend->load(device->native, &kernel, function);
+    end_span(start, (subject){TP_ACTIVITY_LOAD, device, .name = kernel.name}, 0);
+    return status;
 }

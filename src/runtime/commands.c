@@ -1,5 +1,5 @@
 // Command lists: work that is recorded once, and submitted any number of times.
-#include "runtime/runtime.h"
+#include "runtime/profile/profile.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -50,7 +50,7 @@ static baked *bake_run(const tp_device *device, entry *const *run, int count) {
     command *commands = calloc(1, sizeof *commands * (size_t)count + sizeof(binding_place) * uses);
     bool made = b && commands;
     if (made) {
-        *b = (baked){{{.kind = COMMAND_REPLAY}, b->uses, 0, NULL}, count, 0};
+        *b = (baked){{{.kind = COMMAND_REPLAY}, .uses = b->uses}, count, 0};
         binding_place *bindings = (binding_place *)(commands + count);
         for (int i = 0; i < count; i++) {
             const work *w = &run[i]->work;
@@ -196,7 +196,7 @@ tp_status tp_record_copy(tp_commands *commands, tp_buffer *to, size_t to_offset,
     if (to == from && to_offset < from_offset + size && from_offset < to_offset + size)
         return FAIL(TP_ERROR_VALUE, "the two ranges of a copy overlap");
     const use uses[] = {{to, to_offset, true}, {from, from_offset, false}};
-    return record(commands, &(work){{.kind = COMMAND_COPY, .size = size}, uses, 2, NULL});
+    return record(commands, &(work){{.kind = COMMAND_COPY, .size = size}, uses, .use_count = 2});
 }
 
 tp_status tp_record_fill(tp_commands *commands, tp_buffer *buffer, size_t offset, size_t size,
@@ -204,8 +204,8 @@ tp_status tp_record_fill(tp_commands *commands, tp_buffer *buffer, size_t offset
     if (!commands) return failure();
     TRY(check_range(buffer, offset, size));
     const use written = {buffer, offset, true};
-    return record(commands,
-                  &(work){{.kind = COMMAND_FILL, .size = size, .value = value}, &written, 1, NULL});
+    command fill = {.kind = COMMAND_FILL, .size = size, .value = value};
+    return record(commands, &(work){fill, &written, .use_count = 1});
 }
 
 // ---- Submitting ----
@@ -224,11 +224,14 @@ static tp_status replay_locked(tp_queue *queue, tp_commands *list, tp_event *eve
     if (list->submissions < 2 && ++list->submissions == 2 && queue->device->backend->bake)
         bake_locked(list);
     TRY(event_mark_locked(event, false, true));
+    // A profile times each command, so it cannot take a run as one.
+    bool takes_runs = !is_profiling();
     for (int i = 0; i < list->count;) {
         const entry *e = list->entries[i];
-        if (!e->is_empty) TRY(submit_locked(queue, e->baked ? &e->baked->work : &e->work));
-        if (e->baked) counters.launches += (uint64_t)e->baked->launches;
-        i += e->baked ? e->baked->count : 1;
+        const baked *run = takes_runs ? e->baked : NULL;
+        if (!e->is_empty) TRY(submit_locked(queue, run ? &run->work : &e->work));
+        if (run) counters.launches += (uint64_t)run->launches;
+        i += run ? run->count : 1;
     }
     return event_mark_locked(event, true, true);
 }

@@ -1,6 +1,6 @@
 // Finding and opening devices.
 #include "base/settings.h"
-#include "runtime/runtime.h"
+#include "runtime/profile/profile.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,9 +49,11 @@ static void inherit(tp_device *device) {
 static void before_fork(void) {
     pthread_mutex_lock(&registry);
     each_device(hold);
+    hold_profiles(true);
 }
 
 static void after_fork(void) {
+    hold_profiles(false);
     each_device(device_unlock);
     pthread_mutex_unlock(&registry);
 }

@@ -1,7 +1,7 @@
 // Events: points on a queue that can be waited for, polled and timed.
 #include "base/interrupt.h"
 #include "base/threads.h"
-#include "runtime/runtime.h"
+#include "runtime/profile/profile.h"
 
 #include <stdlib.h>
 
@@ -92,9 +92,13 @@ tp_status check_time_limit(double seconds) {
 tp_status tp_event_wait_for(tp_event *event, double seconds) {
     if (!event) return failure();
     TRY(check_time_limit(seconds));
-    TRY(check_usable(device_of_event(event)));
-    TRY(await_fence(device_of_event(event), event->end, seconds));
-    return note_completed(event);
+    tp_device *device = device_of_event(event);
+    TRY(check_usable(device));
+    double start = device->backend->wait ? begin_span() : 0;
+    tp_status status = await_fence(device, event->end, seconds);
+    const char *cause = "the program waits for an event";
+    end_span(start, (subject){TP_ACTIVITY_WAIT, device, "event", .cause = cause}, 0);
+    return status ? status : note_completed(event);
 }
 
 tp_status tp_event_wait(tp_event *event) { return tp_event_wait_for(event, TP_FOREVER); }

@@ -11,6 +11,7 @@ struct tp_kernel {
     arena arena;
     const routine *routine;
     uint64_t id[2]; // a hash of its source, so that equal kernels share their programs
+    _Atomic(const tp_device *) last_built_for; // so that a profile can say why it is built again
 };
 
 // A text handle with a copy of these characters.
@@ -49,6 +50,8 @@ struct tp_native_kernel {
     arena arena;
     tp_device *device;
     const char *name;
+    tp_module *module; // which keeps the label's source
+    work_label label;
     void *function;
     parameter *parameters;
     int parameter_count;

@@ -172,7 +172,8 @@ tp_status launch_native(tp_native_kernel *kernel, const tp_arg *given, int count
     p.work = (work){{.kind = COMMAND_LAUNCH, .function = kernel->function, .scalars = p.scalars},
                     p.uses,
                     0,
-                    kernel};
+                    kernel,
+                    &kernel->label};
     TRY(pack(kernel, args, count, &p));
     TRY(shape_grid(kernel, options, &p.work.command));
     return p.work.command.groups[0] ? dispatch(kernel->device, options->commands, &p.work) : TP_OK;

@@ -199,7 +199,8 @@ tp_status launch_msl(tp_native_kernel *k, const tp_arg *args, int count,
         {.kind = COMMAND_LAUNCH, .function = k->function, .scalars = &p.block, .scalar_size = size},
         p.uses,
         k->msl->slot_count,
-        k};
+        k,
+        &k->label};
     tp_status status = pack_and_launch(k, args, count, options, &p);
     for (int i = 0; i < k->msl->slot_count; i++) tp_release(p.own[i]);
     return status;

@@ -3,6 +3,7 @@
 #include "base/source.h"
 #include "runtime/cache.h"
 #include "runtime/kernel.h"
+#include "runtime/profile/profile.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -90,7 +91,12 @@ static tp_status list_kernels(building *b) {
     if (!m->device->backend->open_module) return compile_cached(m->device, &m->source, &b->code);
     TRY(check_usable(m->device));
     counters.compiles += m->source.text != NULL;
-    return m->device->backend->open_module(m->device->native, &m->source, &m->native, &b->code);
+    double start = begin_span();
+    tp_status status =
+        m->device->backend->open_module(m->device->native, &m->source, &m->native, &b->code);
+    tp_activity_kind kind = m->source.text ? TP_ACTIVITY_COMPILE : TP_ACTIVITY_LOAD;
+    end_span(start, (subject){kind, m->device, m->source.file, .cause = "a new module"}, 0);
+    return status;
 }
 
 static void build_module(arena *a, void *context) {
@@ -257,7 +263,8 @@ static void load_described(arena *a, building *b) {
         p->element = element < DTYPE_COUNT ? (tp_dtype)element : TP_NO_DTYPE;
         p->name = *at == ' ' ? arena_string(a, at + 1, strcspn(at + 1, "\n")) : NULL;
     }
-    loadable kernel = {.symbol = arena_string(a, b->code.bytes, length),
+    loadable kernel = {.name = k->name,
+                       .symbol = arena_string(a, b->code.bytes, length),
                        .parameters = k->parameters,
                        .parameter_count = k->parameter_count};
     if (load_compiled(k->device, b->code, kernel, &k->function)) arena_escape(a);
@@ -269,6 +276,7 @@ static void build_kernel(arena *a, void *context) {
     tp_native_kernel *k = b->kernel;
     check_name(a, m, k->name);
     k->name = format(a, "%s", k->name);
+    k->label = (work_label){k->name, .source = m->source.text};
     if (m->is_translated) {
         if (run_briefly(translate_kernel, b)) arena_escape(a);
     } else if (m->native) {
@@ -285,6 +293,7 @@ static void build_kernel(arena *a, void *context) {
 static void destroy_kernel(void *handle) {
     tp_native_kernel *k = handle;
     unload_when_idle(k->device, k->function);
+    tp_release(k->module);
     arena_free(&k->arena);
     free(k);
 }
@@ -298,6 +307,7 @@ tp_native_kernel *tp_module_kernel(tp_module *module, const char *name, const tp
     tp_native_kernel *k = object_new(sizeof *k, destroy_kernel);
     if (!k) return NULL;
     k->device = module->device;
+    k->module = retain(module);
     k->name = name;
     building b = {.module = module, .kernel = k, .constants = constants, .constant_count = count};
     return finish(k, &b, arena_run(&k->arena, build_kernel, &b));

@@ -24,6 +24,8 @@ typedef struct executable {
 typedef struct program {
     object object;
     tp_device *device;
+    tp_kernel *kernel; // which keeps the label's strings
+    work_label label;
     arena arena;
     const ir_kernel *ir;
     const interpreter *interpreter; // on the CPU
@@ -85,6 +87,7 @@ static void destroy(void *handle) {
     program *p = handle;
     unload_when_idle(p->device, p->interpreted.function);
     unload_when_idle(p->device, p->compiled.function);
+    tp_release(p->kernel);
     arena_free(&p->arena);
     free(p);
 }
@@ -100,6 +103,8 @@ static void specialise(arena *a, void *context) {
     const recipe *r = context;
     program *p = r->program;
     const ir_kernel *k = p->ir = tile_specialise(a, r->binding, r->traits, r->extent_bits);
+    const routine *parsed = p->kernel->routine;
+    p->label = (work_label){parsed->name, parsed->file->source.text, k};
     for (int i = 0; i < k->tensor_count; i++)
         p->parameters[i] =
             (parameter){.kind = k->tensors[i].written ? WRITTEN_POINTER : READ_POINTER, .size = 8};
@@ -131,6 +136,7 @@ static program *find_program(tp_device *device, const tp_kernel *kernel, recipe 
     p = r.program = object_new(sizeof *p, destroy);
     if (!p) return NULL;
     p->device = device;
+    p->kernel = retain((tp_kernel *)kernel);
     if (arena_run(&p->arena, specialise, &r)) {
         tp_release(p);
         return NULL;
@@ -162,11 +168,15 @@ static void build(arena *a, void *context) {
     tile_code *code = &b->result.code;
     *code = tile_emit(&ir, &p->device->facts.target);
     compiled bytes;
-    if (compile_cached(p->device,
-                       &(kernel_source){.text = code->text, .file = "tile", .generated = true},
-                       &bytes))
-        arena_escape(a);
-    loadable kernel = {.symbol = TILE_ENTRY,
+    bool is_variant = atomic_exchange(&p->kernel->last_built_for, p->device) == p->device;
+    const kernel_source source = {.text = code->text,
+                                  .file = "tile",
+                                  .name = p->label.name,
+                                  .cause = is_variant ? "new types, consts or strides" : NULL,
+                                  .generated = true};
+    if (compile_cached(p->device, &source, &bytes)) arena_escape(a);
+    loadable kernel = {.name = p->label.name,
+                       .symbol = ir.symbol,
                        .parameters = p->parameters,
                        .parameter_count = ir.tensor_count + 1,
                        .waits_itself = code->waits_itself,
@@ -277,7 +287,8 @@ tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel 
                    .cost = p->interpreter ? p->interpreter->cost : 1},
                   uses,
                   r->tensor_count,
-                  p};
+                  p,
+                  &p->label};
         status = e ? fold_grid(device, programs, e->code, &w.command) : failure();
         if (!status) status = dispatch(device, commands, &w);
     }

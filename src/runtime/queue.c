@@ -3,7 +3,7 @@
 // A launch records no fence, since that would cost as much again. Whoever needs to wait for a
 // point sets a fence then, behind all that its queue has been given.
 #include "base/interrupt.h"
-#include "runtime/runtime.h"
+#include "runtime/profile/profile.h"
 
 #include <stdlib.h>
 
@@ -13,29 +13,46 @@ void note_completed_locked(point p) {
     if (!is_done(p)) p.queue->completed = p.serial;
 }
 
-static tp_status wait_locked(point p, bool let_go) {
+// Why the host waits, as a profile puts it, and whether others may use the device meanwhile.
+typedef struct wait_reason {
+    const char *name, *cause;
+    bool lets_go;
+} wait_reason;
+
+static const wait_reason TO_READ = {"read", "the host needs a result", true},
+                         TO_WRITE = {"write", "the host needs memory that the device is using",
+                                     true},
+                         TO_FREE = {"free", "memory goes back to the driver", false},
+                         TO_UNLOAD = {"unload", "a kernel has been released", true},
+                         TO_RETIRE = {"release", "a native queue goes back to its owner", true},
+                         FOR_QUEUE = {"queue", "the program waits for a queue", true},
+                         FOR_DEVICE = {"synchronize", "the program waits for the device", true};
+
+static tp_status wait_locked(point p, const wait_reason *why) {
     if (is_done(p)) return TP_OK;
     tp_device *device = p.queue->device;
     void *fence;
     p.serial = p.queue->submitted;
     TRY(device->backend->mark(device->native, p.queue->native, false, &fence));
-    if (let_go) device_unlock(device);
-    tp_status status = let_go ? await_fence(device, fence, TP_FOREVER)
-                              : device->backend->wait(device->native, fence);
-    if (let_go) pthread_mutex_lock(&device->lock);
+    if (why->lets_go) device_unlock(device);
+    double start = begin_span();
+    tp_status status = why->lets_go ? await_fence(device, fence, TP_FOREVER)
+                                    : device->backend->wait(device->native, fence);
+    end_span(start, (subject){TP_ACTIVITY_WAIT, device, why->name, .cause = why->cause}, 0);
+    if (why->lets_go) pthread_mutex_lock(&device->lock);
     device->backend->free_fence(device->native, fence);
     if (!status) note_completed_locked(p);
     return status;
 }
 
-static tp_status wait_for_buffer_locked(const tp_buffer *b, bool writing, bool let_go) {
-    for (int i = 0; writing && i < TRACKED_READERS; i++) TRY(wait_locked(b->read[i], let_go));
-    return wait_locked(b->written, let_go);
+static tp_status wait_for_buffer_locked(const tp_buffer *b, bool writing, const wait_reason *why) {
+    for (int i = 0; writing && i < TRACKED_READERS; i++) TRY(wait_locked(b->read[i], why));
+    return wait_locked(b->written, why);
 }
 
-static tp_status wait_for_device_locked(const tp_device *device, bool let_go) {
+static tp_status wait_for_device_locked(const tp_device *device, const wait_reason *why) {
     for (tp_queue *q = device->queues; q; q = q->next)
-        TRY(wait_locked((point){q, q->submitted}, let_go));
+        TRY(wait_locked((point){q, q->submitted}, why));
     return TP_OK;
 }
 
@@ -46,20 +63,21 @@ static tp_status unlocking(tp_device *device, tp_status status) {
 
 tp_status wait_for_buffer(tp_buffer *buffer, bool writing) {
     TRY(device_lock(buffer->device));
-    return unlocking(buffer->device, wait_for_buffer_locked(buffer, writing, true));
+    const wait_reason *why = writing ? &TO_WRITE : &TO_READ;
+    return unlocking(buffer->device, wait_for_buffer_locked(buffer, writing, why));
 }
 
-void settle_buffer_locked(tp_buffer *buffer) { wait_for_buffer_locked(buffer, true, false); }
+void settle_buffer_locked(tp_buffer *buffer) { wait_for_buffer_locked(buffer, true, &TO_FREE); }
 
 tp_status wait_for_device(tp_device *device) {
     TRY(device_lock(device));
-    return unlocking(device, wait_for_device_locked(device, true));
+    return unlocking(device, wait_for_device_locked(device, &FOR_DEVICE));
 }
 
 void unload_when_idle(tp_device *device, void *function) {
     if (!function || device->inherited) return;
     pthread_mutex_lock(&device->lock);
-    wait_for_device_locked(device, true);
+    wait_for_device_locked(device, &TO_UNLOAD);
     device->backend->unload(device->native, function);
     device_unlock(device);
 }
@@ -71,7 +89,7 @@ static void retire(void *handle) {
     tp_queue *queue = handle;
     if (queue->device->inherited) return;
     pthread_mutex_lock(&queue->device->lock);
-    if (queue->borrowed && wait_locked((point){queue, queue->submitted}, true))
+    if (queue->borrowed && wait_locked((point){queue, queue->submitted}, &TO_RETIRE))
         queue->completed = queue->submitted;
     queue->in_use = false;
     device_unlock(queue->device);
@@ -111,7 +129,7 @@ tp_queue *tp_device_queue(tp_device *device) { return device ? device->queue : f
 tp_status tp_queue_wait(tp_queue *queue) {
     if (!queue) return failure();
     TRY(device_lock(queue->device));
-    return unlocking(queue->device, wait_locked((point){queue, queue->submitted}, true));
+    return unlocking(queue->device, wait_locked((point){queue, queue->submitted}, &FOR_QUEUE));
 }
 
 // ---- Submitting ----
@@ -166,7 +184,10 @@ tp_status submit_locked(tp_queue *queue, const work *w) {
     command c = bound_command(w, bindings);
     // The CPU does the work in this call, and a GPU may have to build a kernel in it.
     if (!device->backend->wait) note_command();
-    TRY(device->backend->submit(device->native, queue->native, &c));
+    if (is_profiling())
+        TRY(submit_timed_locked(queue, w, &c));
+    else
+        TRY(device->backend->submit(device->native, queue->native, &c));
     note_command();
     point now = {queue, ++queue->submitted};
     if (!device->backend->wait) note_completed_locked(now);
@@ -184,6 +205,6 @@ tp_status submit_work(tp_queue *queue, const work *w) {
 tp_status submit_copy(tp_queue *queue, use to, use from, size_t size) {
     to.writes = true;
     from.writes = false;
-    work copy = {{.kind = COMMAND_COPY, .size = size}, (const use[]){to, from}, 2, NULL};
+    work copy = {{.kind = COMMAND_COPY, .size = size}, (const use[]){to, from}, .use_count = 2};
     return size ? submit_work(queue, &copy) : TP_OK;
 }

@@ -51,6 +51,7 @@ struct tp_queue {
     bool in_use, borrowed;
     uint64_t submitted, completed;
     point follows[REMEMBERED_QUEUES]; // what it is known to come after, by the other's number
+    double busy_until;                // for profiles: when its last timed command ended
     tp_queue *next;
 };
 
@@ -139,12 +140,20 @@ typedef struct use {
     bool writes;
 } use;
 
+// What a profile says of a launch or a library's call.
+typedef struct work_label {
+    const char *name;
+    const char *source;  // or NULL
+    const ir_kernel *ir; // of a tile kernel, from which its bytes are counted
+} work_label;
+
 // A command, with its bindings as buffers.
 typedef struct work {
     command command;
     const use *uses;
     int use_count;
-    void *owner; // the handle that keeps its function loaded, or NULL
+    void *owner;             // the handle that keeps its function loaded and its label, or NULL
+    const work_label *label; // every launch and call has one
 } work;
 
 // The caller has claimed the buffers, or no user can map them.

@@ -3,7 +3,7 @@
 #include "base/interrupt.h"
 #include "base/settings.h"
 #include "base/threads.h"
-#include "runtime/runtime.h"
+#include "runtime/profile/profile.h"
 
 #include <string.h>
 
@@ -74,10 +74,12 @@ static void run_share(void *context, int64_t first, int64_t last, UNUSED int wor
     part.offset += (size_t)first;
     part.data += first;
     part.size = (size_t)(last - first);
+    mute_profiles(true);
     if (run_part(part) && !atomic_exchange(&s->failed, true)) error_save(&s->error);
+    mute_profiles(false);
 }
 
-static tp_status run(transfer t) {
+static tp_status run_staged(transfer t) {
     sharing s = {.whole = t};
     size_t threads = (size_t)min64(settings()->threads, MOST_THREADS);
     size_t share = round_up((t.size + threads - 1) / threads, PIECE / 2);
@@ -87,13 +89,25 @@ static tp_status run(transfer t) {
     return failure();
 }
 
+static tp_status run_directly(transfer t) {
+    char *bytes = (char *)t.buffer->memory.host + t.offset;
+    if (t.uploading) return parallel_copy_interruptibly(bytes, t.data, t.size);
+    return parallel_copy_interruptibly(t.data, bytes, t.size);
+}
+
+// A profile sees the whole, and not its pieces.
+static tp_status run(transfer t) {
+    double start = begin_span();
+    TRY(t.buffer->memory.host ? run_directly(t) : run_staged(t));
+    const char *name = t.uploading ? "upload" : "download";
+    end_span(start, (subject){TP_ACTIVITY_TRANSFER, t.buffer->device, .name = name}, t.size);
+    return TP_OK;
+}
+
 tp_status upload(tp_buffer *buffer, size_t offset, const void *data, size_t size) {
     if (!size) return TP_OK;
-    if (buffer->memory.host) {
-        TRY(wait_for_buffer(buffer, true));
-        return parallel_copy_interruptibly((char *)buffer->memory.host + offset, data, size);
-    }
-    if (size > INLINE_BYTES)
+    if (buffer->memory.host) TRY(wait_for_buffer(buffer, true));
+    if (buffer->memory.host || size > INLINE_BYTES)
         return run((transfer){.buffer = buffer,
                               .offset = offset,
                               .size = size,
@@ -104,7 +118,7 @@ tp_status upload(tp_buffer *buffer, size_t offset, const void *data, size_t size
     memcpy(snapshot, data, size);
     command write = {.kind = COMMAND_WRITE, .scalars = snapshot, .scalar_size = size};
     return submit_work(buffer->device->queue,
-                       &(work){write, &(use){buffer, offset, true}, 1, NULL});
+                       &(work){write, &(use){buffer, offset, true}, .use_count = 1});
 }
 
 tp_status upload_whole(tp_buffer *buffer, size_t offset, const void *data, size_t size) {
@@ -119,10 +133,9 @@ tp_status upload_whole(tp_buffer *buffer, size_t offset, const void *data, size_
 
 tp_status download(tp_buffer *buffer, size_t offset, void *data, size_t size) {
     if (!size) return TP_OK;
-    // Waiting for a kernel here leaves the pool free, and lets signals' handlers run.
-    if (buffer->memory.host || (size > PIECE / 2 && is_interruptible()))
+    // Waiting for a kernel here leaves the pool free, and lets signals' handlers run. It also lets
+    // a profile tell the wait from the transfer.
+    if (buffer->memory.host || is_profiling() || (size > PIECE / 2 && is_interruptible()))
         TRY(wait_for_buffer(buffer, false));
-    if (!buffer->memory.host)
-        return run((transfer){.buffer = buffer, .offset = offset, .size = size, .data = data});
-    return parallel_copy_interruptibly(data, (char *)buffer->memory.host + offset, size);
+    return run((transfer){.buffer = buffer, .offset = offset, .size = size, .data = data});
 }

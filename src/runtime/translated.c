@@ -1,6 +1,7 @@
 // Building MSL kernels for CUDA and the CPU.
 #include "runtime/cache.h"
 #include "runtime/kernel.h"
+#include "runtime/profile/profile.h"
 
 #include <stdlib.h>
 
@@ -46,9 +47,12 @@ static tp_status measure_frame(tp_native_kernel *k, size_t *frame) {
                .cost = 1},
               &result,
               1,
-              k};
+              k,
+              &k->label};
+    mute_profiles(true); // this is no run of the user's kernel
     tp_status status = dispatch(k->device, NULL, &w);
     if (!status) status = download(result.buffer, 0, frame, sizeof *frame);
+    mute_profiles(false);
     tp_release(result.buffer);
     if (status || *frame <= LARGEST_FRAME) return status;
     return FAIL(TP_ERROR_COMPILE,
@@ -61,7 +65,7 @@ static void load(arena *a, void *context) {
     tp_native_kernel *k = from->kernel;
     msl_code *code = ARENA_NEW(a, msl_code, 1);
     *code = from->code;
-    code->text = NULL;
+    code->text = code->symbol = NULL;
     code->slots = ARENA_NEW(a, msl_slot, code->slot_count);
     parameter *own = ARENA_NEW(a, parameter, code->slot_count + 1);
     for (int i = 0; i < code->slot_count; i++) {
@@ -73,7 +77,9 @@ static void load(arena *a, void *context) {
         .kind = PLAIN_VALUE, .size = (uint32_t)msl_block_size(code->slots, code->slot_count)};
     k->msl = code;
     list_msl_buffers(a, k);
-    loadable entry = {.symbol = MSL_ENTRY,
+    loadable entry = {.name = k->name,
+                      .symbol = from->code.symbol,
+                      .is_translated = true,
                       .parameters = own,
                       .parameter_count = code->slot_count + 1,
                       .scratch = code->scratch};
@@ -89,7 +95,8 @@ void build_translated(arena *a, tp_native_kernel *k, const msl_unit *read, const
                              target_of(k->device->backend));
     if (compile_cached(
             k->device,
-            &(kernel_source){.text = job.code.text, .file = "metal_stdlib", .translated = true},
+            &(kernel_source){
+                .text = job.code.text, .file = "metal_stdlib", .name = k->name, .translated = true},
             &job.bytes))
         msl_explain_error(job.unit);
     tp_status status = arena_run(a, read_signature, &job);

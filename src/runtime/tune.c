@@ -4,6 +4,7 @@
 #include "base/threads.h"
 #include "runtime/cache.h"
 #include "runtime/kernel.h"
+#include "runtime/profile/profile.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -86,7 +87,7 @@ static tp_status stand_in(const contest *c, trial *t, const symbol *s, bool with
     if (!given.buffer || !given.buffer->size) return TP_OK;
     const use uses[] = {{place->buffer, 0, true}, {given.buffer, (size_t)first * element, false}};
     return submit_work(c->device->queue,
-                       &(work){{.kind = COMMAND_COPY, .size = size}, uses, 2, NULL});
+                       &(work){{.kind = COMMAND_COPY, .size = size}, uses, .use_count = 2});
 }
 
 // Records one run of a combination, which also builds it.
@@ -137,10 +138,7 @@ static tp_status time_combination(const contest *c, int64_t combination, double 
 
 // One that fails does not fit the device. If all do, the leader is -1, and the first is left to say
 // why.
-static tp_status hold_contest(contest *c, int64_t *leader) {
-    saved_error before;
-    error_save(&before);
-    TRY(parallel_for_interruptibly(c->count, 1, build_some, c));
+static tp_status find_leader(const contest *c, int64_t *leader) {
     *leader = -1;
     double leading = 0;
     for (int64_t i = 0; i < c->count; i++) {
@@ -151,8 +149,22 @@ static tp_status hold_contest(contest *c, int64_t *leader) {
         *leader = i;
         leading = seconds;
     }
-    error_restore(&before);
     return TP_OK;
+}
+
+// A profile sees the trials as one wait, since its own fences would spoil their times.
+static tp_status hold_contest(contest *c, int64_t *leader) {
+    saved_error before;
+    error_save(&before);
+    TRY(parallel_for_interruptibly(c->count, 1, build_some, c));
+    double start = begin_span();
+    mute_profiles(true);
+    tp_status status = find_leader(c, leader);
+    mute_profiles(false);
+    const char *name = c->kernel->routine->name, *cause = "its candidates are being timed";
+    end_span(start, (subject){TP_ACTIVITY_WAIT, c->device, name, .cause = cause}, 0);
+    if (!status) error_restore(&before);
+    return status;
 }
 
 // ---- Remembering ----

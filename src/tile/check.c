@@ -319,6 +319,7 @@ ir_kernel *tile_specialise(arena *a, const binding *b, const ir_traits *traits, 
     const routine *kernel = b->kernel;
     ir_kernel *k = ARENA_NEW(a, ir_kernel, 1);
     *k = (ir_kernel){.arena = a,
+                     .symbol = entry_symbol(a, "tile_", kernel->name),
                      .tensors = ARENA_NEW(a, ir_tensor, kernel->tensor_count),
                      .tensor_count = kernel->tensor_count,
                      .word_count = kernel->word_count,

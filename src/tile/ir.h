@@ -98,6 +98,7 @@ typedef struct ir_tensor {
 
 typedef struct ir_kernel {
     arena *arena;
+    const char *symbol; // of its entry in generated code
     ir_instr *code;
     int count;
     ir_tensor *tensors;

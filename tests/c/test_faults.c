@@ -56,6 +56,13 @@ static tp_array *batches(tp_device *device, tp_array *x) {
     return args[1].as.array;
 }
 
+static tp_array *profiles(UNUSED tp_device *device, tp_array *x) {
+    tp_profile *profile = own(tp_profile_start());
+    tp_array *y = profile ? tp_add(x, x) : NULL;
+    if (tp_eval(y) || tp_profile_stop(profile)) return NULL;
+    return own(tp_profile_table(profile)) && own(tp_profile_trace(profile)) ? y : NULL;
+}
+
 static tp_array *streams(tp_device *device, tp_array *x) {
     size_t offset;
     tp_array *y = tp_copy(x);
@@ -239,6 +246,7 @@ static int leave(void **state) {
 #define JOBS(X)                                                 \
     X(buffers, SUM + 1, true)                                   \
     X(batches, SUM, true)                                       \
+    X(profiles, 2 * SUM, true)                                  \
     X(streams, SUM + 1, true)                                   \
     X(files, 2 * SUM, true)                                     \
     X(host_operations, 2 * SUM, true)                           \

@@ -93,7 +93,7 @@ static tp_status load(void *device, const loadable *kernel, void **function) {
     cpu_function *f = allocate(sizeof *f);
     if (!f) return failure();
     *f = (cpu_function){.interpreter = kernel->interpreter, .scratch = kernel->scratch};
-    f->is_translated = !f->interpreter && strcmp(kernel->symbol, TILE_ENTRY) != 0;
+    f->is_translated = kernel->is_translated;
     if (kernel->path) f->library = dlopen(kernel->path, RTLD_NOW | RTLD_LOCAL);
     if (!f->interpreter && !f->library)
         f->library = load_shared_object(kernel->code, kernel->code_size);

@@ -88,6 +88,7 @@ static tp_status build_pipeline(void *context) {
         &(WGPUPipelineLayoutDescriptor){.bindGroupLayoutCount = 1, .bindGroupLayouts = &v->layout});
     v->pipeline = wgpu.DeviceCreateComputePipeline(
         d->device, &(WGPUComputePipelineDescriptor){
+                       .label = {b->symbol, WGPU_STRLEN},
                        .layout = layout,
                        .compute = {.module = module, .entryPoint = {b->symbol, WGPU_STRLEN}}});
     wgpu.PipelineLayoutRelease(layout);

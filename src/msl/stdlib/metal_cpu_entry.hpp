@@ -84,7 +84,7 @@ TP_WHOLE_KERNEL void run_groups(const cpu_call *call, long first, long last, cha
     }
 }
 
-extern "C" __attribute__((visibility("default"))) void msl_main(const cpu_call *call, long first,
+extern "C" __attribute__((visibility("default"))) void TP_ENTRY(const cpu_call *call, long first,
                                                                 long last, char *scratch) {
     frame_end = nullptr;
     run_groups(call, first, last, scratch);

@@ -38,7 +38,7 @@ TP_INLINE context own_context() {
 
 } // namespace tp_msl::tp
 
-extern "C" __global__ void msl_main(TP_POINTERS const TP_IN_PLACE tp_msl::tp_launch block) {
+extern "C" __global__ void TP_ENTRY(TP_POINTERS const TP_IN_PLACE tp_msl::tp_launch block) {
     namespace tp = tp_msl::tp;
     const tp_msl::msl_launch &launch = block.launch;
     const tp::place at = tp::own_place(launch);

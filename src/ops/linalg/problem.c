@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 
 // cuSOLVER takes one matrix at a time, in many launches. Up to these sides the host is faster,
 // trips included.
@@ -62,6 +63,14 @@ tp_array *working_copy(const problem *p, tp_array *x) {
     return tp_assign(copy, tp_matrix_transpose(x)) ? NULL : copy;
 }
 
+static tp_status call_solver(const solver *s, const solver_job *job, tp_array *const *bound) {
+    static const char *const steps[STEP_COUNT] = {
+        "cholesky", "lu", "lu_solve", "qr", "form_q", "svd", "polar_svd", "eigh", "eig"};
+    char name[32];
+    snprintf(name, sizeof name, "%s_%s", s->name, steps[job->step]);
+    return call_on_arrays(name, s->run, job, sizeof *job, SOLVER_BINDINGS, bound, ~0u);
+}
+
 tp_array *run_step(problem *p, solver_job job, tp_array *const *arrays, int used) {
     tp_array *bound[SOLVER_BINDINGS] = {0};
     for (int i = 0; i < AT_OUTCOME; i++)
@@ -77,14 +86,12 @@ tp_array *run_step(problem *p, solver_job job, tp_array *const *arrays, int used
     job.n = (int)rows_of(bound[AT_MATRIX]);
     for (int i = 0; i < AT_ROOM; i++)
         if (bound[i]) job.strides[i] = bound[i]->size / job.batch * dtype_bytes(dtype_of(bound[i]));
-    if (call_on_arrays(p->solver->run, &job, sizeof job, SOLVER_BINDINGS, bound, ~0u)) return NULL;
+    if (call_solver(p->solver, &job, bound)) return NULL;
     if (!notes.room) return bound[AT_OUTCOME];
 
     tp_scope scope = tp_scope_open();
     bound[AT_ROOM] = tp_empty(p->place, TP_U8, 1, (int64_t[]){(int64_t)notes.room});
-    tp_status status = bound[AT_ROOM] ? call_on_arrays(p->solver->run, &job, sizeof job,
-                                                       SOLVER_BINDINGS, bound, ~0u)
-                                      : failure();
+    tp_status status = bound[AT_ROOM] ? call_solver(p->solver, &job, bound) : failure();
     p->imprecise = notes.imprecise;
     return scope_finish(scope, status) ? NULL : bound[AT_OUTCOME];
 }

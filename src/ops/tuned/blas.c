@@ -81,4 +81,5 @@ static tp_status multiply(UNUSED void *queue, void *const *at, const void *scala
     return TP_OK;
 }
 
-const gemm_library blas_gemm = {&cpu_backend, 1 << TP_F32 | 1 << TP_F64, 1 << 12, load, multiply};
+const gemm_library blas_gemm = {&cpu_backend, 1 << TP_F32 | 1 << TP_F64, 1 << 12, load, multiply,
+                                "blas_matmul"};

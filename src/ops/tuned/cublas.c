@@ -69,4 +69,5 @@ static tp_status multiply(void *queue, void *const *at, const void *scalars) {
 }
 
 const gemm_library cublas_gemm = {
-    &cuda_backend, 1 << TP_F16 | 1 << TP_BF16 | 1 << TP_F32 | 1 << TP_F64, 1 << 18, load, multiply};
+    &cuda_backend,  1 << TP_F16 | 1 << TP_BF16 | 1 << TP_F32 | 1 << TP_F64, 1 << 18, load, multiply,
+    "cublas_matmul"};

@@ -132,11 +132,11 @@ static tp_array *along_last_axes(tp_array *x, int count, const int64_t *lengths,
                                    kind == FFT_TO_REALS ? real : complex_of_dtype(real), y.rank,
                                    y.shape),
                           NULL};
-    if (!arrays[0] || !arrays[1] || call_on_arrays(run, &job, sizeof job, 3, arrays, 6))
+    if (!arrays[0] || !arrays[1] || call_on_arrays("cufft", run, &job, sizeof job, 3, arrays, 6))
         return NULL;
     if (room) {
         arrays[2] = tp_empty(device_of(x), TP_U8, 1, (int64_t[]){(int64_t)room});
-        if (!arrays[2] || call_on_arrays(run, &job, sizeof job, 3, arrays, 6)) return NULL;
+        if (!arrays[2] || call_on_arrays("cufft", run, &job, sizeof job, 3, arrays, 6)) return NULL;
     }
     return refused ? by_own_kernels(x, count, lengths, kind, sign) : arrays[1];
 }

@@ -163,4 +163,4 @@ static tp_status run(void *queue, void *const *first, const void *scalars) {
     return TP_OK;
 }
 
-const solver cuda_solver = {TP_I64, has, advice, run};
+const solver cuda_solver = {TP_I64, has, advice, run, "cusolver"};

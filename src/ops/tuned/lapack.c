@@ -171,4 +171,4 @@ static tp_status run(UNUSED void *queue, void *const *first, const void *scalars
 const solver lapack_solver = {TP_I32, has,
                               "LAPACK was not found, or is too old for this; install OpenBLAS, or "
                               "the Python package scipy-openblas32",
-                              run};
+                              run, "lapack"};

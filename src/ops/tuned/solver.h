@@ -46,6 +46,7 @@ typedef struct solver {
     bool (*has)(solver_step step); // it loads the library
     const char *advice;            // for when it lacks one
     library_call *run;
+    const char *name; // for profiles
 } solver;
 
 extern const solver lapack_solver, cuda_solver;

@@ -4,12 +4,21 @@
 
 #include <limits.h>
 
-tp_status call_on_arrays(library_call *call, const void *scalars, size_t size, int count,
-                         tp_array *const *arrays, uint32_t written) {
+// An axis that is broadcast counts once.
+static size_t count_bytes(const tp_array *x) {
+    size_t bytes = tp_dtype_size(dtype_of(x));
+    for (int axis = 0; axis < x->rank; axis++)
+        if (x->strides[axis]) bytes *= (size_t)x->shape[axis];
+    return bytes;
+}
+
+tp_status call_on_arrays(const char *name, library_call *call, const void *scalars, size_t size,
+                         int count, tp_array *const *arrays, uint32_t written) {
     tp_device *device = device_of(arrays[0]);
     guard held;
     TRY(graph_enter(&held, device, count, arrays));
     use uses[MAX_BINDINGS];
+    command c = {.kind = COMMAND_CALL, .call = call, .scalars = scalars, .scalar_size = size};
     tp_status status = TP_OK;
     for (int i = 0; i < count && !status; i++) {
         const tp_array *x = arrays[i];
@@ -19,11 +28,9 @@ tp_status call_on_arrays(library_call *call, const void *scalars, size_t size, i
         if (!status && uses[i].writes) status = prepare_write(x->storage, NULL);
         uses[i].buffer = x->storage->buffer;
         uses[i].offset = (size_t)x->offset * tp_dtype_size(dtype_of(x));
+        c.size += count_bytes(x);
     }
-    work w = {{.kind = COMMAND_CALL, .call = call, .scalars = scalars, .scalar_size = size},
-              uses,
-              count,
-              NULL};
+    work w = {c, uses, count, .label = &(work_label){.name = name}};
     return graph_leave(&held, status ? status : submit_work(device->queue, &w));
 }
 
@@ -60,7 +67,7 @@ static tp_status run_gemm(const gemm_library *library, tp_array *a, tp_array *b,
               .refused = &refused};
     tp_array *arrays[] = {in_blas_layout(a, &g.a), in_blas_layout(b, &g.b), c};
     if (!arrays[0] || !arrays[1]) return failure();
-    TRY(call_on_arrays(library->multiply, &g, sizeof g, 3, arrays, 1 << 2));
+    TRY(call_on_arrays(library->name, library->multiply, &g, sizeof g, 3, arrays, 1 << 2));
     *done = !refused;
     return TP_OK;
 }

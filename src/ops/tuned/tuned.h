@@ -29,6 +29,7 @@ typedef struct gemm_library {
     int64_t least_work; // below this many multiplications, loading it is not worth the wait
     bool (*load)(const tp_device *device);
     library_call *multiply;
+    const char *name; // for profiles
 } gemm_library;
 
 extern const gemm_library blas_gemm, cublas_gemm;
@@ -47,9 +48,10 @@ tp_array *cufft_transform(tp_array *x, int count, const int *axes, const int64_t
 // ---- For the files that call libraries ----
 
 // Queues a library's call, with a binding for each array, whose address is NULL if the array is.
-// The first array is there. `written` has a bit for each that the call changes.
-tp_status call_on_arrays(library_call *call, const void *scalars, size_t size, int count,
-                         tp_array *const *arrays, uint32_t written);
+// The first array is there. `written` has a bit for each that the call changes. Profiles show the
+// name.
+tp_status call_on_arrays(const char *name, library_call *call, const void *scalars, size_t size,
+                         int count, tp_array *const *arrays, uint32_t written);
 
 #define OPENBLAS_NAMES "libscipy_openblas.so", "libscipy_openblas.dylib", "libopenblas.so.0"
 #define OPENBLAS_PACKAGE "scipy_openblas32/lib"

@@ -434,7 +434,7 @@ static void emit_instruction(emitter *e, int v) {
 tile_code emit_cpu(const ir_kernel *k) {
     emitter emitter = {.k = k, .plan = plan_cpu(k)}, *e = &emitter;
     printer_init(&e->printer, k);
-    OUT(e, "void " TILE_ENTRY "(const cpu_call *call, i64 first, i64 last, char *scratch) {");
+    OUT(e, "void %s(const cpu_call *call, i64 first, i64 last, char *scratch) {", e->k->symbol);
     print_words(&e->printer, "call->words");
     for (int t = 0; t < k->tensor_count; t++)
         OUT(e, "%s *const t%d = (void *)call->tensors[%d];", c_type(k->tensors[t].dtype), t, t);

@@ -1,10 +1,9 @@
-// Turning the IR into source code. No name from a user's kernel reaches the output.
+// Turning the IR into source code. No name from a user's kernel reaches the output, apart from the
+// kernel's own, which entry_symbol has made safe.
 #ifndef TP_TILE_EMIT_EMIT_H
 #define TP_TILE_EMIT_EMIT_H
 
 #include "tile/ir.h"
-
-#define TILE_ENTRY "tile_main"
 
 // What tells one GPU language of the C family from another. Its preludes define GLOBAL and SHARED,
 // which qualify pointers to the two memories.
@@ -22,7 +21,7 @@ typedef struct gpu_dialect {
     int shared_grain;     // the fewest bytes that an element takes in shared memory
     bool takes_offsets;   // pointers are to whole buffers, and a word for each follows the others
     // Turns the finished C into another language; or NULL.
-    const char *(*translate)(arena *a, const char *code);
+    const char *(*translate)(arena *a, const char *code, const char *symbol);
 } gpu_dialect;
 
 extern const gpu_dialect cuda_dialect, opencl_dialect, msl_dialect, wgsl_dialect;

@@ -211,7 +211,7 @@ static void emit_header(gpu *g, int threads, bool waits_itself) {
         text_add(&parameters, ", const __grid_constant__ tensor_map map%d", i);
     OUT(g, "typedef struct { i64 words[%d]; } launch;", launch_words(g->k, g->target));
     OUT(g, dialect->entry, threads);
-    OUT(g, TILE_ENTRY "(%s) {", text_chars(&parameters));
+    OUT(g, "%s(%s) {", g->k->symbol, text_chars(&parameters));
     if (waits_itself) OUT(g, "AWAIT_EARLIER_KERNELS();");
     if (g->plan.matrices.shared_bytes) {
         OUT(g, "extern __shared__ ALIGNED(1024) char slot_bytes[];");
@@ -294,7 +294,8 @@ tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
         printer_finish(&g->printer, dialect->preludes,
                        STR(g, "%s%s%s", embedded_gpu_h, slot_bytes ? embedded_cuda_matrix_h : "",
                            g->boxes ? embedded_cuda_boxes_h : ""));
-    return (tile_code){.text = dialect->translate ? dialect->translate(k->arena, code) : code,
+    if (dialect->translate) code = dialect->translate(k->arena, code, k->symbol);
+    return (tile_code){.text = code,
                        .local_bytes = slot_bytes ? slot_bytes + g->shared_bytes : 0,
                        .threads = threads,
                        .waits_itself = waits_itself,

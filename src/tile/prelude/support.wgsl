@@ -14,8 +14,8 @@ fn run_thread(thread: u32, group: vec3<u32>, groups: vec3<u32>) {
 }
 
 @compute @workgroup_size(THREADS)
-fn tile_main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) group: vec3<u32>,
-             @builtin(num_workgroups) groups: vec3<u32>) {
+fn ENTRY(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) group: vec3<u32>,
+         @builtin(num_workgroups) groups: vec3<u32>) {
     run_thread(thread, group, groups);
 }
 

@@ -2,7 +2,6 @@
 #include "tile/wgsl/print.h"
 
 #include "embedded.h"
-#include "tile/emit/emit.h"
 #include "tile/wgsl/wgsl.h"
 
 static const char *new_name(wgsl *w, const c_node *n) {
@@ -188,7 +187,7 @@ value call_c(wgsl *w, const c_node *n) {
                    .low = NULL};
 }
 
-const char *translate_to_wgsl(arena *a, const char *code) {
+const char *translate_to_wgsl(arena *a, const char *code, const char *symbol) {
     const source file = {"<generated>", code};
     text body = {.arena = a, .depth = 1}, all = {.arena = a};
     wgsl printer = {.arena = a,
@@ -196,15 +195,18 @@ const char *translate_to_wgsl(arena *a, const char *code) {
                     .finished.arena = a,
                     .out = &body},
          *w = &printer;
-    w->function = table_get(&w->functions, TILE_ENTRY);
+    w->function = table_get(&w->functions, symbol);
     for (const c_node *p = w->function->list; p; p = p->next) {
         space *s = new_space(w, (space){.kind = p->next ? IN_BUFFER : IN_UNIFORM,
                                         .is_wide = dtype_bytes(p->type.dtype) == 8});
         bind(w, p, pointer_to(w, s, p->type.dtype, known(w, TP_U32, 0)));
     }
     print_statement(w, w->function->a);
-    text_add(&all, "const THREADS = %d;\n%s\n%sfn program() {\n%s}\n", w->function->threads,
-             embedded_support_wgsl, text_chars(&w->finished), text_chars(&body));
+    // WGSL has no macros, so the entry's name is put in here.
+    const char *support = embedded_support_wgsl, *name = strstr(support, "ENTRY");
+    text_add(&all, "const THREADS = %d;\n%.*s%s%s\n", w->function->threads, (int)(name - support),
+             support, symbol, name + strlen("ENTRY"));
+    text_add(&all, "%sfn program() {\n%s}\n", text_chars(&w->finished), text_chars(&body));
     declare_spaces(w, &all);
     return all.chars;
 }

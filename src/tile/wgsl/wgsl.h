@@ -12,7 +12,7 @@
 #include "base/arena.h"
 
 // Binding i is the kernel's parameter i. The last one is a uniform, and the others are storage.
-const char *translate_to_wgsl(arena *a, const char *code);
+const char *translate_to_wgsl(arena *a, const char *code, const char *symbol);
 // The same kernel for a launch in which parameters share buffers, since WebGPU lets a writable one
 // be bound only once. Parameter i is reached through binding first[i]: the first with its buffer.
 const char *rebind_wgsl(arena *a, const char *code, const uint8_t *first);
