@@ -204,7 +204,7 @@ static void commit(SELF(command_buffer)) {
     pthread_mutex_lock(&q->lock);
     self->status = COMMITTED;
     commits++;
-    *(q->first ? &q->last->next : &q->first) = keep(self);
+    *(q->first ? &q->last->next : &q->first) = retain_id(self);
     q->last = self;
     pthread_cond_broadcast(&q->changed);
     pthread_mutex_unlock(&q->lock);
@@ -233,7 +233,7 @@ static void drop_work(void *self) {
     command_buffer *c = self;
     if (!c->work) return;
     tp_release(c->work);
-    let_go(c->held);
+    release_id(c->held);
     c->work = NULL;
     pthread_mutex_lock(&c->queue->lock);
     c->queue->room++;
@@ -266,7 +266,7 @@ static void *serve(void *self) {
         drop_work(c);
         pthread_mutex_lock(&q->lock);
         c->status = c->faults ? FAILED : COMPLETED;
-        let_go(c);
+        release_id(c);
         pthread_cond_broadcast(&q->changed);
         pthread_mutex_unlock(&q->lock);
     }
@@ -294,7 +294,7 @@ void *new_queue(SELF(device), unsigned long most) {
     pthread_mutex_init(&q->lock, NULL);
     pthread_cond_init(&q->changed, NULL);
     pthread_t thread;
-    REQUIRE(!pthread_create(&thread, NULL, serve, keep(q)) && !pthread_detach(thread),
+    REQUIRE(!pthread_create(&thread, NULL, serve, retain_id(q)) && !pthread_detach(thread),
             "cannot start a thread");
     return q;
 }

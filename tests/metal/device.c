@@ -65,7 +65,7 @@ TP_API void *MTLCopyAllDevices(void) {
         device *d = MAKE(device);
         d->is_apples = !i;
         append(all, d);
-        let_go(d);
+        release_id(d);
     }
     return all;
 }

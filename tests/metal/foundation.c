@@ -33,12 +33,12 @@ void append(list *l, void *item) {
     void **more = realloc(l->items, sizeof *more * ((size_t)l->count + 1));
     REQUIRE(more, "out of memory");
     l->items = more;
-    l->items[l->count++] = keep(item);
+    l->items[l->count++] = retain_id(item);
 }
 
 static void destroy_list(void *self) {
     list *l = self;
-    while (l->count) let_go(l->items[--l->count]);
+    while (l->count) release_id(l->items[--l->count]);
     free(l->items);
 }
 

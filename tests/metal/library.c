@@ -139,7 +139,7 @@ static void *new_library(device *d, const char *text, void **error) {
     tp_native_kernel *kernel = lone ? tp_module_kernel(l->module, lone, NULL, 0) : NULL;
     tp_release(kernel);
     if (l->module && (kernel || !lone)) return l;
-    let_go(l);
+    release_id(l);
     return report(text, error);
 }
 
@@ -181,14 +181,14 @@ static bool has_kernel(const library *l, const char *name) {
 static void *new_function(SELF(library), void *name) {
     if (!has_kernel(self, EXPECT(name, string)->chars)) return NULL;
     function_object *f = make(&function_kind);
-    f->library = keep(self);
+    f->library = retain_id(self);
     f->name = strdup(((string *)name)->chars);
     return f;
 }
 
 static void *specialise(SELF(library), void *name, void *given, UNUSED void **error) {
     function_object *f = new_function(self, selector, name);
-    if (f) f->values = keep(EXPECT(given, values));
+    if (f) f->values = retain_id(EXPECT(given, values));
     return f;
 }
 
@@ -230,8 +230,8 @@ static unsigned long function_type(void) { return 3; }
 
 static void destroy_function(void *self) {
     function_object *f = self;
-    let_go(f->library);
-    let_go(f->values);
+    release_id(f->library);
+    release_id(f->values);
     free(f->name);
 }
 

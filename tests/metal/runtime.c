@@ -43,13 +43,13 @@ void *expect(void *object, const kind *k) {
     return object;
 }
 
-void *keep(void *object) {
+void *retain_id(void *object) {
     if (object) ((instance *)object)->references++;
     return object;
 }
 
 // The latest dead objects stay, so that a use of one is seen.
-void let_go(void *object) {
+void release_id(void *object) {
     static _Atomic(instance *) dead[1 << 14];
     static atomic_uint buried;
     instance *i = object;
@@ -119,7 +119,7 @@ TP_API void objc_autoreleasePoolPop(void *start) {
         REQUIRE(entry && (entry->object || entry == start), "pools are drained out of order");
         done = !entry->object;
         top = entry->below;
-        let_go(entry->object);
+        release_id(entry->object);
         free(entry);
     }
 }
@@ -132,7 +132,8 @@ TP_API const char *sel_registerName(const char *name) { return name; }
 static long nothing(void) { return 0; }
 
 __attribute__((used)) void (*find_method(instance *self, const char *selector))(void) {
-    static const method common[] = {METHOD("retain", keep), METHOD("release", let_go), {0}};
+    static const method common[] = {
+        METHOD("retain", retain_id), METHOD("release", release_id), {0}};
     REQUIRE(top, "%s is sent with no autorelease pool", selector);
     if (!self) return (void (*)(void))nothing;
     const kind *k = self->kind ? self->kind : (kind *)self;

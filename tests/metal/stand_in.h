@@ -44,8 +44,8 @@ _Noreturn void complain(const char *format, ...) PRINTF_LIKE(1, 2);
 
 void *make(kind *k);
 #define MAKE(type) ((type *)make(&type##_kind))
-void *keep(void *object);
-void let_go(void *object);
+void *retain_id(void *object);
+void release_id(void *object);
 void *autorelease(void *object);
 // Requires a live object of this kind.
 void *expect(void *object, const kind *k);
