@@ -233,7 +233,7 @@ void interpret(const interpreter *self, const cpu_call *call, i64 first, i64 las
     machine m = {self, self->kernel->code, call, NULL, {0}};
     m.scratch = scratch;
     const i64 *grid = call->words;
-    i64 work = 0;
+    i64 budget = STRETCH;
     for (i64 program = first; program < last; program++) {
         m.program[0] = program % grid[0];
         m.program[1] = program / grid[0] % grid[1];

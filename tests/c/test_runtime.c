@@ -135,7 +135,49 @@ static void a_map_holds_other_threads_back(void **state) {
     tp_release(buffer);
 }
 
+static bool always(void *was_idle) {
+    *(bool *)was_idle |= tp_interrupt_is_idle();
+    return true;
+}
+
+static void interrupted_work_can_be_done_again(void **state) {
+    enum { SIZE = 1 << 22 };
+    tp_buffer *buffer = tp_buffer_new(*state, 4 * (size_t)SIZE, TP_MEMORY_DEVICE);
+    int32_t *values = calloc(SIZE, sizeof *values), last = 0;
+    values[SIZE - 1] = 7;
+    tp_array *pending = tp_sum(tp_square(tp_ones(*state, TP_F32, SHAPE(SIZE))), NULL);
+    bool was_idle = false;
+    tp_interrupt_when(always, &was_idle);
+    tp_status status = tp_eval(pending);
+    assert_true(status == TP_OK || status == TP_ERROR_INTERRUPTED);
+    assert_false(was_idle);
+    while (tp_buffer_write(buffer, 0, values, 4 * (size_t)SIZE))
+        assert_int_equal(tp_last_status(), TP_ERROR_INTERRUPTED);
+    tp_interrupt_when(NULL, NULL);
+    OK(tp_buffer_read(buffer, 4 * ((size_t)SIZE - 1), &last, sizeof last));
+    assert_int_equal(last, 7);
+    assert_true(number(pending) == SIZE);
+    free(values);
+    tp_release(buffer);
+}
+
+static void an_endless_kernel_on_the_cpu_is_interrupted(void **state) {
+    if (*state != tp_device_open("cpu")) return;
+    tp_kernel *kernel = tp_kernel_new(
+        "kernel k(out y: i32[1]) grid(1) { for i in range(1 << 60) { atomic_add(y[0], 1); } }",
+        NULL);
+    bool was_idle = false;
+    tp_array *y;
+    tp_interrupt_when(always, &was_idle);
+    tp_status status = tp_call(kernel, NULL, 0, &y, &(tp_call_options){.device = *state});
+    tp_interrupt_when(NULL, NULL);
+    FAILS(status, TP_ERROR_INTERRUPTED, "interrupted");
+    assert_false(was_idle);
+    tp_release(kernel);
+}
+
 RUN_ON_EVERY_DEVICE(TEST(opens_devices_by_id), TEST(moves_bytes_in_every_kind_of_memory),
                     TEST(checks_ranges), TEST(reuses_and_trims_memory),
                     TEST(orders_work_between_queues), TEST(times_submissions),
-                    TEST(a_map_holds_other_threads_back))
+                    TEST(a_map_holds_other_threads_back), TEST(interrupted_work_can_be_done_again),
+                    TEST(an_endless_kernel_on_the_cpu_is_interrupted))

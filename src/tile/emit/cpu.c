@@ -383,7 +383,12 @@ static void emit_tile(emitter *e, int v) {
 static bool counts_work(const ir_kernel *k, int v) {
     if (k->code[v].op != IR_FOR) return k->code[v].op == IR_LOOP;
     const ir_instr *trips = &k->code[k->code[v].args[0]];
-    return trips->op != IR_CONST || (int64_t)trips->imm > STRETCH / trip_cost(k, v);
+    if (trips->op != IR_CONST) return true;
+    bool has_tiles = false;
+    for (int inner = v; inner < k->code[v].partner; inner++) has_tiles |= ir_bits(k, inner) > 0;
+    // Costs are the interpreter's, and work on scalars gains far more from being compiled.
+    int64_t most = has_tiles ? STRETCH : 64 * (int64_t)STRETCH;
+    return (int64_t)trips->imm > most / trip_cost(k, v);
 }
 
 // A `for` runs in stretches and counts before each, so the inner loop can still be vectorised.
@@ -440,7 +445,7 @@ tile_code emit_cpu(const ir_kernel *k) {
         OUT(e, "%s *const t%d = (void *)call->tensors[%d];", c_type(k->tensors[t].dtype), t, t);
     for (int v = 0; v < k->count; v++)
         if (e->plan.values[v].fetched_by >= 0) OUT(e, "forecast ahead%d = {0, 0};", v);
-    OUT(e, "i64 work = 0;");
+    OUT(e, "i64 budget = STRETCH;");
     OUT(e, "while (first < last) {");
     OUT(e, "const i64 begin = first %% w0, p1 = first / w0 %% w1, p2 = first / w0 / w1;");
     OUT(e, "const i64 end = last - first < w0 - begin ? begin + (last - first) : w0;");

@@ -26,10 +26,10 @@ typedef struct cpu_call {
 // A kernel's loops count their work, in the units of the interpreter's costs, and ask about an
 // interruption after each stretch of it. A stretch takes from some microseconds to 0.2 seconds.
 enum { STRETCH = 1 << 22 };
-#define COUNT_WORK(cost)                                    \
-    if (__builtin_expect((work += (cost)) >= STRETCH, 0)) { \
-        if (call->is_interrupted()) return;                 \
-        work = 0;                                           \
+#define COUNT_WORK(cost)                               \
+    if (__builtin_expect((budget -= (cost)) < 0, 0)) { \
+        if (call->is_interrupted()) return;            \
+        budget = STRETCH;                              \
     }
 
 // Runs programs [first, last), counted with axis 0 fastest. `scratch` is aligned to 64 bytes.
