@@ -1,5 +1,6 @@
 // The WebGPU back end's parts. devices.c finds and opens devices, kernels.c builds and launches,
-// memory.c allocates and copies, queue.c submits and waits, and loss.c survives a lost device.
+// memory.c allocates and copies, queue.c submits and waits, clock.c has timestamps, and loss.c
+// survives a lost device.
 //
 // wgpu ends the process when it is given an invalid command buffer. It reports what makes one
 // invalid through a callback, on the calling thread, so every step is checked before a submission.
@@ -35,6 +36,7 @@ typedef struct webgpu_device {
     // What the command that is being submitted has launched on lavapipe, which must be waited for.
     bool is_compiling, needs_verdict;
     struct download *downloads;
+    struct timestamp *unread;
 } webgpu_device;
 
 // ---- devices.c ----
@@ -63,6 +65,15 @@ tp_status download_locked(webgpu_device *d, void *to, WGPUBuffer from, size_t of
 // Whether a download that was started before a fence has yet to end.
 bool downloading_locked(const webgpu_device *d, uint64_t fence);
 
+// ---- clock.c ----
+
+typedef struct timestamp timestamp;
+
+// The time at which all that has been submitted ends. NULL after a failure.
+timestamp *stamp_locked(webgpu_device *d);
+tp_status read_timestamp(webgpu_device *d, timestamp *t, uint64_t *ticks);
+void free_timestamp(webgpu_device *d, timestamp *t);
+
 // ---- loss.c ----
 
 // These do nothing once the device is lost, which they may be the first to find.
@@ -75,6 +86,7 @@ void poll_safely_locked(webgpu_device *d);
 tp_status submit_encoded_locked(webgpu_device *d, WGPUCommandEncoder encoder, const char *action);
 // The number of a new fence, after all that has been submitted.
 uint64_t mark_locked(webgpu_device *d);
+tp_status await_number(webgpu_device *d, uint64_t number);
 tp_status webgpu_submit(void *device, void *queue, const command *c);
 tp_status webgpu_mark(void *device, void *queue, bool timed, void **fence);
 tp_status webgpu_poll(void *device, void *fence, bool *done);

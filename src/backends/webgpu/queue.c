@@ -10,7 +10,7 @@
 // A timed fence has a timestamp; or, on a device with no clock, the time at which it was reached.
 typedef struct fence {
     uint64_t number;
-    WGPUQuerySet timestamp;
+    timestamp *timestamp;
     double seconds;
 } fence;
 
@@ -126,21 +126,9 @@ uint64_t mark_locked(webgpu_device *d) {
     return ++d->marked;
 }
 
-static tp_status stamp_locked(webgpu_device *d, fence *f) {
-    f->timestamp = wgpu.DeviceCreateQuerySet(
-        d->device, &(WGPUQuerySetDescriptor){.type = WGPUQueryType_Timestamp, .count = 1});
-    WGPUComputePassTimestampWrites writes = {f->timestamp, WGPU_QUERY_SET_INDEX_UNDEFINED, 0};
-    WGPUCommandEncoder encoder = wgpu.DeviceCreateCommandEncoder(d->device, NULL);
-    WGPUComputePassEncoder pass = wgpu.CommandEncoderBeginComputePass(
-        encoder, &(WGPUComputePassDescriptor){.timestampWrites = &writes});
-    wgpu.ComputePassEncoderEnd(pass);
-    wgpu.ComputePassEncoderRelease(pass);
-    return submit_encoded_locked(d, encoder, "record an event");
-}
-
-void webgpu_free_fence(UNUSED void *device, void *own) {
+void webgpu_free_fence(void *device, void *own) {
     fence *f = own;
-    if (f->timestamp) wgpu.QuerySetRelease(f->timestamp);
+    if (f->timestamp) free_timestamp(device, f->timestamp);
     free(f);
 }
 
@@ -151,8 +139,11 @@ tp_status webgpu_mark(void *device, UNUSED void *queue, bool timed, void **own) 
     fence *f = allocate_zeroed(sizeof *f);
     if (!f) return failure();
     pthread_mutex_lock(&d->lock);
-    tp_status status =
-        timed && d->has_clock ? stamp_locked(d, f) : webgpu_check(d, "record an event");
+    tp_status status = webgpu_check(d, "record an event");
+    if (!status && timed && d->has_clock) {
+        f->timestamp = stamp_locked(d);
+        if (!f->timestamp) status = failure();
+    }
     if (!status) f->number = mark_locked(d);
     pthread_mutex_unlock(&d->lock);
     if (!status && timed && !d->has_clock) status = await_interruptibly(d, f);
@@ -181,19 +172,8 @@ tp_status webgpu_wait(void *device, void *own) {
     }
 }
 
-static tp_status read_clock(webgpu_device *d, const fence *f, uint64_t *ticks) {
-    WGPUBuffer buffer =
-        new_buffer(d, sizeof *ticks, WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc);
-    if (!buffer) return failure();
-    pthread_mutex_lock(&d->lock);
-    WGPUCommandEncoder encoder = wgpu.DeviceCreateCommandEncoder(d->device, NULL);
-    wgpu.CommandEncoderResolveQuerySet(encoder, f->timestamp, 0, 1, buffer, 0);
-    tp_status status = submit_encoded_locked(d, encoder, "read its clock");
-    if (!status) status = download_locked(d, ticks, buffer, 0, sizeof *ticks);
-    fence read = {.number = status ? 0 : mark_locked(d)};
-    pthread_mutex_unlock(&d->lock);
-    wgpu.BufferRelease(buffer);
-    return status ? status : webgpu_wait(d, &read);
+tp_status await_number(webgpu_device *d, uint64_t number) {
+    return webgpu_wait(d, &(fence){.number = number});
 }
 
 tp_status webgpu_elapsed(void *device, void *first, void *last, double *seconds) {
@@ -201,8 +181,8 @@ tp_status webgpu_elapsed(void *device, void *first, void *last, double *seconds)
     *seconds = ((const fence *)last)->seconds - ((const fence *)first)->seconds;
     if (!d->has_clock) return TP_OK;
     uint64_t start, end;
-    TRY(read_clock(d, first, &start));
-    TRY(read_clock(d, last, &end));
+    TRY(read_timestamp(d, ((const fence *)first)->timestamp, &start));
+    TRY(read_timestamp(d, ((const fence *)last)->timestamp, &end));
     *seconds = 1e-9 * wgpu.QueueGetTimestampPeriod(d->queue) * (double)(int64_t)(end - start);
     return TP_OK;
 }

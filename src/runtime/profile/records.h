@@ -90,6 +90,7 @@ tp_status collect_timings(int64_t end_ticket);
 // ---- ceiling.c ----
 
 // The bytes that a large copy reads and writes in a second; or 0 if that cannot be measured now.
-double copy_ceiling(tp_device *device);
+// It fails only if it is interrupted.
+tp_status find_ceiling(tp_device *device, double *speed);
 
 #endif

@@ -44,6 +44,12 @@ static const char *speed_of(arena *a, const total *t) {
     return t->seconds > 0 ? format(a, "%.1f", t->bytes / t->seconds / 1e9) : "-";
 }
 
+static double ceiling_of(arena *a, tp_device *device) {
+    double speed;
+    if (find_ceiling(device, &speed)) arena_escape(a);
+    return speed;
+}
+
 static const char *line_of(arena *a, const site *s) {
     return *s->file ? format(a, "%s:%d", s->file, s->line) : "(no line)";
 }
@@ -82,7 +88,7 @@ static void print_kind(text *out, const row *r) {
 static void print_device(text *out, const row *r) {
     tp_device *device = r->site->what.device;
     const total *t = &r->by_kind[TP_ACTIVITY_LAUNCH];
-    double ceiling = copy_ceiling(device);
+    double ceiling = ceiling_of(out->arena, device);
     text_add(out, "%10s %8" PRId64 " %8s %10s  %s (%s)\n", time_of(out->arena, t), t->count,
              speed_of(out->arena, t), ceiling ? format(out->arena, "%.1f", ceiling / 1e9) : "-",
              device->id, device->facts.name);
@@ -92,7 +98,7 @@ static void print_kernel(text *out, const row *r) {
     arena *a = out->arena;
     const subject *what = &r->site->what;
     const total *t = &r->by_kind[TP_ACTIVITY_LAUNCH];
-    double possible = copy_ceiling(what->device) * t->seconds;
+    double possible = ceiling_of(a, what->device) * t->seconds;
     text_add(out, "%10s %8" PRId64 " %8s %10s %10s  %-9s %s\n", time_of(a, t), t->count,
              speed_of(a, t), possible > 0 ? format(a, "%.0f%%", 100 * t->bytes / possible) : "-",
              duration(a, t->seconds / (double)t->count), what->device->id, what->name);
