@@ -56,7 +56,7 @@ def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
 
 
 def check_unmasked(obj: object) -> None:
-    """A plain NumPy array has no attribute `mask`, so it need not wait for `numpy.ma` to load."""
+    """Refuses an array that masks any element. Others are let by without loading `numpy.ma`."""
     if isinstance(obj, np.ndarray) and hasattr(obj, "mask") and np.ma.is_masked(obj):
         raise TypeError("tinplate's arrays have no mask; pass a masked array's `filled` values")
 

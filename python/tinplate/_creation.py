@@ -201,6 +201,11 @@ def arange(
     return _core.astype(values, wanted) if wanted else values
 
 
+def _needs_doubles(code: int, first: complex, last: complex) -> bool:
+    """Whether steps in float32 would overflow, or fall on the wrong side of whole numbers."""
+    return bool(code and from_code(code).kind in "iu") or abs(last - first) > 1e38
+
+
 def linspace(
     start: Number | Array,
     stop: Number | Array,
@@ -222,8 +227,8 @@ def linspace(
         _plain(end) * 1.0 if isinstance(end, int) else _plain(end) for end in (start, stop)
     )
     code = to_code(dtype)
-    if code and from_code(code).kind in "iu" and there._default_float != np.float64:
-        # Rounded to float32 first, values would fall on the wrong side of whole numbers.
+    if there._default_float != np.float64 and _needs_doubles(code, first, last):
+        code = code or to_code(held_as(np.result_type(first, last), there))
         return _core.linspace(handle_of("cpu"), code, first, last, num, endpoint).to_device(there)
     return _core.linspace(there._handle, code, first, last, num, endpoint)
 

@@ -108,17 +108,8 @@ def trace(
     return _core.diagonal(x, offset, axis1, axis2).sum(-1, dtype, out)
 
 
-def cov(
-    m: ArrayLike,
-    /,
-    y: ArrayLike | None = None,
-    rowvar: bool = True,
-    bias: bool = False,
-    ddof: int | None = None,
-    *,
-    dtype: DTypeLike | None = None,
-) -> Array:
-    """The covariances of the rows of m and y, or without `rowvar` of their columns."""
+def _centred(m: ArrayLike, y: ArrayLike | None, rowvar: bool, dtype: DTypeLike | None) -> Array:
+    """A row for each variable, less its mean."""
     parts = together([m] if y is None else [m, y])
     if any(x.ndim > 2 for x in parts):
         raise ValueError(f"cov takes vectors and matrices, not {[x.shape for x in parts]}")
@@ -130,11 +121,28 @@ def cov(
     x = x.astype(wide if dtype is None else dtype, copy=False)
     if kind_of(x.dtype) not in "fc":
         raise TypeError(f"cov cannot be computed in the dtype {x.dtype}")
+    return x - x.mean(1, keepdims=True)
+
+
+def _covariances(centred: Array, lost: float) -> Array:
+    freedom = max(centred.shape[1] - lost, 0)
+    return _core.owned((centred @ centred.T.conj() / freedom).squeeze())
+
+
+def cov(
+    m: ArrayLike,
+    /,
+    y: ArrayLike | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """The covariances of the rows of m and y, or without `rowvar` of their columns."""
     if ddof is not None and ddof != int(ddof):
         raise ValueError(f"ddof must be a whole number, not {ddof}")
-    centred = x - x.mean(1, keepdims=True)
-    freedom = x.shape[1] - ((not bias) if ddof is None else ddof)
-    return _core.owned((centred @ centred.T.conj() / max(freedom, 0)).squeeze())
+    return _covariances(_centred(m, y, rowvar, dtype), (not bias) if ddof is None else ddof)
 
 
 def corrcoef(
@@ -146,7 +154,10 @@ def corrcoef(
     dtype: DTypeLike | None = None,
 ) -> Array:
     """Pearson's correlations of the same rows or columns as `cov` takes."""
-    c = cov(x, y, rowvar, dtype=dtype)
+    rows = _centred(x, y, rowvar, dtype)
+    if rows.size and rows.real.itemsize < 8:  # scaled so that their squares stay within the type
+        rows = rows / abs(rows).max(1, keepdims=True)
+    c = _covariances(rows, 1)
     if not c.ndim:
         return c / c
     spread = _ufuncs.sqrt(c.diagonal().real)

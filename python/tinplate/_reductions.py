@@ -304,14 +304,19 @@ def average(
         spread = shares[(..., *[None] * (x.ndim - shares.ndim))]
         shares = _core.moveaxis(spread, range(shares.ndim), axes)
     floats = () if kind_of(x.dtype) in "fc" else (np.float64,)
-    dtype = held_as(result_type(x, shares, *floats), x.device)
+    wanted = result_type(x, shares, *floats)
+    dtype = held_as(wanted, x.device)
     work = result_type(dtype, np.float32)  # in which sums of halves do not overflow
-    shares = _core.broadcast_to(shares.astype(work, copy=False), x.shape)
-    total = sum(shares, axis, keepdims=keepdims)
+    x, shares = x.astype(work, copy=False), shares.astype(work, copy=False)
+    total = sum(_core.broadcast_to(shares, x.shape), axis, keepdims=True)
     if not total.all():
         raise ZeroDivisionError("the weights sum to zero")
-    weighted = sum(x.astype(work, copy=False) * shares, axis, keepdims=keepdims)
-    return (weighted / total).astype(dtype, copy=False)
+    result = sum(x * shares, axis, keepdims=True) / total
+    if dtype != wanted and not floats:  # the products may overflow float32, where NumPy's do not
+        gradual = sum(x * (shares / total), axis, keepdims=True)
+        result = _core.where(_ufuncs.isfinite(result), result, gradual)
+    result = result.astype(dtype, copy=False)
+    return as_result(result if keepdims else result.squeeze(axis))
 
 
 def median(

@@ -33,9 +33,14 @@ def _inexact(x: Array) -> Array:
     return x if kind_of(x.dtype) in "fc" else x.astype(x.device._default_float)
 
 
+def _would_round(x: Array) -> bool:
+    """Whether x has integers that float32 would round, on a device with nothing wider."""
+    return x.dtype.kind in "iu" and x.itemsize > 2 and x.device._default_float != np.float64
+
+
 def difference(x: Array, y: Array) -> Array:
-    """x - y, as floats. Integers are subtracted before they are rounded, and do not wrap."""
-    if x.dtype.kind not in "iu" or y.dtype.kind not in "iu":
+    """x - y, as floats. Integers do not wrap, and are subtracted before float32 rounds them."""
+    if not (_would_round(x) and _would_round(y)):
         return _inexact(x) - _inexact(y)
     gap = x.astype(np.uint64) - y.astype(np.uint64)
     return _core.where(x < y, -_inexact(-gap), _inexact(gap))
@@ -47,8 +52,8 @@ def _steps(x: Array, apart: int = 1) -> Array:
 
 
 def _widened(x: Array) -> Array:
-    """Floats as the device's widest. Integers stay exact."""
-    if x.dtype.kind in "iu":
+    """As the device's widest float, unless that would round integers."""
+    if _would_round(x):
         return x
     return x.astype(x.device._default_complex if x.dtype.kind == "c" else x.device._default_float)
 

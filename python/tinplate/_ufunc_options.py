@@ -79,6 +79,9 @@ def apply(
         operands = [x if type(x) in _NUMBERS else beside(x, partner) for x in operands]
     if not any(map(is_array, operands)):
         operands = [beside(operands[0], partner), *operands[1:]]
+    if name == "pow" and where is not True and type(operands[1]) not in _NUMBERS:
+        # A negative exponent that is left out is no error.
+        operands = operands[0], _core.where(where, beside(operands[1], partner), False)
     found = function(*operands)
     if not isinstance(found, tuple) and len(outs) == 1:
         return as_asked(found, operands, outs[0], where, casting, order)

@@ -94,7 +94,9 @@ CALLS = by_name({
     "item": ["x, 3", "x, 1, 1", "x, 999"],
     "kron": ["v, y[:2]"],
     "lexsort": ["[x, y]", "x.T", "[v, w[1:]]"],
-    "linspace": ["0, 7", "s[0, 0], s[0, 1], 4", "0, 2**30 + 3, 4, dtype=int", "0, 1, -1"],
+    "linspace": [
+        "0, 7", "s[0, 0], s[0, 1], 4", "0, 2**30 + 3, 4, dtype=int", "0, 1, -1", "-3e38, 3e38, 4",
+    ],
     "matmul": ["x, y[:3].T", "v, w", "x, y"],
     "nan_to_num": ["x", "x, False"],
     "outer": ["v, w"],
@@ -236,7 +238,7 @@ xp.full((2, 2), [1, 0], x.dtype, 'F'); xp.full_like(x, 2**62 + 1); xp.full_like(
 xp.arange(0, 5, 1.5, dtype=x.dtype); xp.arange(3, 0); xp.arange(0, 1, 0); xp.eye(-1, dtype=x.dtype)
 xp.add(k, 1.5, dtype='i2', casting='unsafe'); xp.less(x, 300, dtype=bool); xp.add(1, 2, dtype=x.dtype)
 xp.add(x, 1, x, where=x > 0); xp.divmod(x, 3, x, y); xp.divmod(x, 3, out=(None, y)); xp.add(x, y, v)
-xp.negative(v[:2], out=x); xp.multiply(x, x, out=x.T); xp.add(x, 1, out=x, where=k.T > 0)
+xp.negative(v[:2], out=x); xp.power(k, 2 * k - 1, out=k, where=k > 0); xp.multiply(x, x, out=x.T); xp.add(x, 1, out=x, where=k.T > 0)
 xp.maximum(x, 300); xp.fmax(x, 2.5); xp.fmin(1, x); xp.fmod(x, 3); xp.fmod(-7, x); xp.fmod(x, 2.5)
 xp.where(k, x, 0.5); xp.select([k > 0], [x], 0.5); xp.clip(x, 3, 1); xp.clip(x, k, 2.5); xp.clip(1, x, y)
 xp.concat([x, k.astype('u1'), k.astype('f2')]); xp.append(x, 0.5); xp.diff(x, prepend=0.5)
@@ -259,13 +261,15 @@ xp.nan_to_num(x / 0, posinf=1); xp.isclose(x, 1); xp.allclose(x, x + 0)
 xp.bincount(k[:, 0], minlength=-1); xp.bincount(k[:0, 0]); xp.bincount(x[-1:, 0] % 2); xp.histogram(x, 2, (1, 1))
 """.strip().splitlines()  # noqa: E501
 
-# For integers near 2**30, which a device with no f64 must not take through float32.
+# For integers near 2**30. A device with no f64 must not round these, or overflow, on the way.
 CLOSE_INTEGERS = """
 x == 2.0**30 + 1; x < 2.0**30 + 2.5; 2.0**30 + 0.5 <= x; x > y.astype('f4'); xp.isclose(x, y, 0, 1)
 xp.var(v); xp.std(x, 1); xp.mean(xp.stack([v, -w]), 0); xp.cov(v, w); xp.round(v, -1); xp.ptp(x, 1)
 xp.searchsorted(v, v.astype('f4')); xp.searchsorted(v.astype('f4'), v, 'right'); xp.digitize(v, v[1::2])
 xp.searchsorted(v, 2.0**30 + 1.5); xp.isin(v, v.astype('f4')); xp.histogram(v, 4)[0]
 xp.histogram(k, 2, weights=x // 64); xp.linspace(0, 2**30 + 3, 4, dtype=int, device=v.device)
+xp.linspace(-3e38, 3e38, 4, device=v.device); xp.quantile(v - v[0], 0.3); xp.average(v, weights=w)
+xp.corrcoef((v % 7).astype('f4') * 1e30, (w % 5).astype('f4') * 1e-30)
 xp.gradient(v); xp.gradient(v % 7, v); xp.interp(v[1:] - 1, v, v % 7); xp.trapezoid(v % 7, v)
 """.strip().splitlines()  # noqa: E501
 
@@ -275,6 +279,7 @@ DIFFERENCES = [
     r"large (float|complex).*(dot|inner|matmul|einsum|(add|multiply)\.reduce)\(.* gives \[",
     r"special float.*(quantile|percentile)\(.* gives \[-?inf.*, not \[nan",
     r"special complex.*(pow|power|clip)\(.* gives \[",
+    r"large float32.*histogram\(k, 2, weights=x\) gives \[",
     r"large complex.*(var|std)\(.* gives \[inf",
     r"large int64.*trapezoid\(.* gives \[",
     # NumPy's cast of a float that is out of range is undefined, and ours saturates.

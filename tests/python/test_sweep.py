@@ -163,6 +163,7 @@ def test_extremes(path):
     assert not found, "\n".join(found)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("path", tables.COMPOSED)
 def test_extremes_on_each_device(device, path):
     found = list(faults_at_extremes(path, [i32, f32], device))
