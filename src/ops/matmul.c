@@ -16,8 +16,7 @@ static tp_array *as_sum(tp_array *a, tp_array *b, tp_dtype dtype) {
                     dtype);
 }
 
-// One axis for the whole batch. `shape` starts with the batch's, and has room for two more.
-static tp_array *as_batch(tp_array *x, int batch_rank, int64_t *shape) {
+tp_array *as_batch(tp_array *x, int batch_rank, int64_t *shape) {
     if (!x) return NULL;
     const int64_t *matrix = x->shape + x->rank - 2;
     shape[batch_rank] = matrix[0];
@@ -47,6 +46,37 @@ static tp_status multiply_tiles(tp_array *a, tp_array *b, tp_array *c) {
                   NAMED(BK, depth));
 }
 
+// ---- Many small matrices ----
+
+// Several tiny matrices share a tile, and a small one has a tile of its own size.
+enum { TINY_SIDE = 8, SMALL_SIDE = 32, MANY_MATRICES = 64, TINY_TILE_BITS = 9 };
+
+static bool are_many_and_small(int64_t count, int64_t m, int64_t k, int64_t n) {
+    return count >= MANY_MATRICES && min64(m, n) > 1 && max64(max64(m, n), k) <= SMALL_SIDE;
+}
+
+static tp_array *with_two_batch_axes(tp_array *x) {
+    return is_cpu(device_of(x)) ? tp_expand_dims(batch_last(x), 0) : tp_expand_dims(x, -1);
+}
+
+static tp_status multiply_tiny(tp_array *a, tp_array *b, tp_array *c) {
+    int64_t rows = next_pow2(c->shape[1]), columns = next_pow2(c->shape[2]);
+    int64_t elements = (int64_t)1 << tile_bits_on(device_of(c), TINY_TILE_BITS);
+    tp_arg together = is_cpu(device_of(c)) ? NAMED(LAST, CPU_TILE_MATRICES)
+                                           : NAMED(FIRST, elements / (rows * columns));
+    return LAUNCH(small_matmul, NULL, TENSOR(with_two_batch_axes(a)),
+                  TENSOR(with_two_batch_axes(b)), TENSOR(with_two_batch_axes(c)), NAMED(M, rows),
+                  NAMED(N, columns), together);
+}
+
+static tp_status multiply_small(tp_array *a, tp_array *b, tp_array *c) {
+    if (max64(c->shape[1], c->shape[2]) <= TINY_SIDE) return multiply_tiny(a, b, c);
+    return LAUNCH(matmul, NULL, TENSOR(a), TENSOR(b), TENSOR(c), NAMED(BM, next_pow2(c->shape[1])),
+                  NAMED(BN, next_pow2(c->shape[2])), NAMED(BK, next_pow2(a->shape[2])));
+}
+
+// ---- Choosing a way ----
+
 // A product's loops take a little over one trip for each step of its inner axis.
 static bool is_too_long(const tp_device *device, int64_t inner) {
     return device->facts.target.most_trips && inner > device->facts.target.most_trips / 2;
@@ -75,22 +105,53 @@ static tp_array *by_parts(tp_array *a, tp_array *b, tp_dtype real, tp_precision 
         tp_add(tp_matmul_with(re, other_im, o), tp_matmul_with(im, other_re, o)));
 }
 
+enum { TALL_SIDE = 128 };
+
+// A batch times one matrix is one product, of all the batch's rows. Tall matrices fill their own
+// tiles, so they are not copied for that.
+static bool suits_stacking(const tp_array *a, const tp_array *b) {
+    int64_t m = a->shape[a->rank - 2], k = a->shape[a->rank - 1], n = b->shape[b->rank - 1];
+    return b->size == k * n && a->size > m * k && (m < TALL_SIDE || is_row_major(a));
+}
+
+static tp_array *as_stacked_rows(tp_array *a, tp_array *b, tp_precision precision) {
+    int64_t k = a->shape[a->rank - 1];
+    return tp_matmul_with(tp_reshape(a, 2, (int64_t[]){-1, k}),
+                          tp_reshape(b, 2, (int64_t[]){k, -1}),
+                          &(tp_matmul_options){.precision = precision});
+}
+
+static tp_array *as_batches(tp_array *a, tp_array *b, tp_precision precision, bool small) {
+    if (!a || !b) return NULL;
+    tp_array *c =
+        tp_empty(device_of(a), dtype_of(a), 3, (int64_t[]){a->shape[0], a->shape[1], b->shape[2]});
+    if (!c) return NULL;
+    if (small) return multiply_small(a, b, c) ? NULL : c;
+    bool done = false;
+    if (tuned_matmul(a, b, c, precision, &done) || (!done && multiply_tiles(a, b, c))) return NULL;
+    return c;
+}
+
 static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int batch_rank,
                           int64_t *shape) {
     tp_dtype dtype = default_on(device_of(a), promote(dtype_of(a), dtype_of(b)));
-    int64_t m = a->shape[a->rank - 2], n = b->shape[b->rank - 1];
+    int64_t m = a->shape[a->rank - 2], k = a->shape[a->rank - 1], n = b->shape[b->rank - 1];
     if (is_complex(dtype)) return by_parts(a, b, real_of_dtype(dtype), precision);
-    if (m <= 1 || n <= 1 || m <= FEW_RESULTS / n || !a->size || !b->size)
+    if (n <= 1 || !a->size || !b->size) return as_sum(a, b, dtype);
+    bool small = are_many_and_small(product(batch_rank, shape), m, k, n);
+    bool few_results = m == 1 || m <= FEW_RESULTS / n;
+    tp_array *c;
+    if (max64(k, n) > TINY_SIDE && suits_stacking(a, b))
+        c = as_stacked_rows(a, b, precision);
+    else if (few_results && !small)
         return as_sum(a, b, dtype);
-    if (is_too_long(device_of(a), a->shape[a->rank - 1])) return in_halves(a, b, dtype);
-    a = as_batch(as_dtype(a, dtype), batch_rank, shape);
-    b = as_batch(as_dtype(b, dtype), batch_rank, shape);
-    if (!a || !b) return NULL;
-    tp_array *c = tp_empty(device_of(a), dtype, 3, (int64_t[]){a->shape[0], m, n});
-    bool done = false;
-    if (!c || tuned_matmul(a, b, c, precision, &done) || (!done && multiply_tiles(a, b, c)))
-        return NULL;
+    else if (is_too_long(device_of(a), k))
+        return in_halves(a, b, dtype);
+    else
+        c = as_batches(as_batch(as_dtype(a, dtype), batch_rank, shape),
+                       as_batch(as_dtype(b, dtype), batch_rank, shape), precision, small);
     shape[batch_rank] = m;
+    shape[batch_rank + 1] = n;
     return tp_reshape(c, batch_rank + 2, shape);
 }
 

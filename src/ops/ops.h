@@ -33,6 +33,8 @@ static inline int64_t tile_bits_on(const tp_device *device, int64_t usual) {
     return device->facts.target.rolls_loops ? 7 : usual;
 }
 
+static inline int64_t next_pow2(int64_t n) { return (int64_t)1 << ceil_log2((uint64_t)n); }
+
 // Fails, naming the operation, unless x is a number or is on the device.
 tp_status check_on(const char *operation, const tp_device *device, const tp_array *x);
 
@@ -85,6 +87,17 @@ tp_array *integer_difference(tp_array *x, tp_array *y);
 
 // Real numbers are their own conjugates, with no copy.
 static inline tp_array *conjugate(tp_array *x) { return x && x->paired ? tp_conj(x) : x; }
+
+// ---- matmul.c ----
+
+// Matrices, broadcast to a batch, with one axis for all of it. `shape` starts with the batch's, and
+// has room for two more.
+tp_array *as_batch(tp_array *x, int batch_rank, int64_t *shape);
+
+// On the CPU, kernels for small matrices take the batch as their last axis. A tile has so many that
+// C compilers vectorise its loops, where they would unroll shorter ones.
+enum { CPU_TILE_MATRICES = 64 };
+static inline tp_array *batch_last(tp_array *x) { return move_axis(x, 0, -1); }
 
 // ---- sequences.c ----
 

@@ -13,7 +13,10 @@
     X(merge_sort, sort_runs) X(merge_sort, divide_runs) X(merge_sort, merge_runs)                  \
     X(radix_sort, count_digits) X(radix_sort, deal_digits)                                         \
     X(split_matmul, measure) X(split_matmul, split) X(split_matmul, multiply)                      \
-    X(split_matmul, repair) X(fft, pass_of_any) X(fft, pass_of_four)
+    X(split_matmul, repair) X(fft, pass_of_any) X(fft, pass_of_four)                               \
+    X(matmul, small_matmul) X(small_linalg, solve) X(small_linalg, determinant)                    \
+    X(small_linalg, cholesky) X(small_linalg, tridiagonalise) X(small_linalg, bisect)              \
+    X(small_linalg, jacobi)
 // clang-format on
 
 typedef enum library_kernel {

@@ -15,13 +15,28 @@ static tp_status check_finite(const problem *p, tp_array *a) {
     return check_outcomes(p, tp_astype(bad, TP_I32), "holds an infinity or a NaN");
 }
 
-static tp_array *cholesky(tp_array *x, bool upper) {
+static tp_status cholesky_by_library(problem *p, tp_array *const *x, tp_array **factor) {
+    tp_array *a = working_copy(p, *x);
+    tp_array *outcomes = run_step(p, (solver_job){.step = STEP_CHOLESKY}, &a, MATRIX);
+    TRY(check_outcomes(p, outcomes, "is not positive definite"));
+    *factor = brought_home(p, tp_tril(tp_matrix_transpose(a), 0));
+    return TP_OK;
+}
+
+static tp_status lower_cholesky(tp_array *x, tp_array **factor) {
+    if (is_many_small(SMALL_FACTORS, x, TP_NO_DTYPE))
+        return small_cholesky(x, cholesky_by_library, factor);
     problem p;
-    if (pose(&p, "cholesky", STEP_CHOLESKY, x, TP_NO_DTYPE)) return NULL;
-    tp_array *a = working_copy(&p, upper ? tp_matrix_transpose(x) : x);
-    tp_array *outcomes = run_step(&p, (solver_job){.step = STEP_CHOLESKY}, &a, MATRIX);
-    if (check_outcomes(&p, outcomes, "is not positive definite")) return NULL;
-    return brought_home(&p, upper ? tp_triu(a, 0) : tp_tril(tp_matrix_transpose(a), 0));
+    TRY(pose(&p, "cholesky", STEP_CHOLESKY, x, TP_NO_DTYPE));
+    return cholesky_by_library(&p, &x, factor);
+}
+
+static tp_array *cholesky(tp_array *x, bool upper) {
+    tp_array *factor = NULL;
+    if (check_matrices("cholesky", x, true) ||
+        lower_cholesky(upper ? tp_matrix_transpose(x) : x, &factor))
+        return NULL;
+    return tp_ascontiguousarray(upper ? tp_matrix_transpose(factor) : factor);
 }
 
 tp_array *tp_cholesky(tp_array *x, bool upper) { RETURN_SCOPED(cholesky(x, upper)); }
@@ -126,17 +141,32 @@ tp_status tp_svd(tp_array *x, bool complete, tp_array **u, tp_array **s, tp_arra
 
 // ---- Eigenvalues ----
 
+static tp_status eigh_posed(problem *p, tp_array *x, bool vectors, tp_array *results[2]) {
+    tp_array *arrays[] = {working_copy(p, x), new_vectors(p, real_of_dtype(p->dtype), p->n)};
+    TRY(check_finite(p, tp_triu(arrays[AT_MATRIX], 0)));
+    solver_job job = {.step = STEP_EIGH, .vectors = vectors};
+    TRY(check_outcomes(p, run_step(p, job, arrays, MATRIX | VALUES), "did not converge"));
+    results[0] = brought_home(p, arrays[AT_VALUES]);
+    if (vectors) results[1] = as_result(p, arrays[AT_MATRIX]);
+    return TP_OK;
+}
+
+static tp_status values_by_library(problem *p, tp_array *const *x, tp_array **results) {
+    return eigh_posed(p, *x, false, results);
+}
+
+static tp_status vectors_by_library(problem *p, tp_array *const *x, tp_array **results) {
+    return eigh_posed(p, *x, true, results);
+}
+
 static tp_status eigh(tp_array *x, bool upper, bool vectors, tp_array *results[2]) {
+    TRY(check_matrices("eigh", x, true));
+    if (upper) x = adjoint(x);
+    if (is_many_small(vectors ? SMALL_EIGENVECTORS : SMALL_EIGENVALUES, x, TP_NO_DTYPE))
+        return small_eigh(x, vectors, vectors ? vectors_by_library : values_by_library, results);
     problem p;
     TRY(pose(&p, "eigh", STEP_EIGH, x, TP_NO_DTYPE));
-    tp_array *arrays[] = {working_copy(&p, upper ? adjoint(x) : x),
-                          new_vectors(&p, real_of_dtype(p.dtype), p.n)};
-    TRY(check_finite(&p, tp_triu(arrays[AT_MATRIX], 0)));
-    solver_job job = {.step = STEP_EIGH, .vectors = vectors};
-    TRY(check_outcomes(&p, run_step(&p, job, arrays, MATRIX | VALUES), "did not converge"));
-    results[0] = brought_home(&p, arrays[AT_VALUES]);
-    if (vectors) results[1] = as_result(&p, arrays[AT_MATRIX]);
-    return TP_OK;
+    return eigh_posed(&p, x, vectors, results);
 }
 
 tp_status tp_eigh(tp_array *x, bool upper, tp_array **values, tp_array **vectors) {

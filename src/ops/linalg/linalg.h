@@ -20,6 +20,8 @@ static inline tp_dtype with_precision_of(tp_dtype model, tp_dtype dtype) {
 }
 
 tp_status check_matrices(const char *name, const tp_array *x, bool square);
+// Checks the sides of a x = b, and widens the shape of a's batch to take in b's.
+tp_status broadcast_systems(const tp_array *a, const tp_array *b, int *rank, int64_t *shape);
 
 // A batch of matrices, and the library that is to work on them.
 typedef struct problem {
@@ -30,7 +32,8 @@ typedef struct problem {
     int rank;                // of the batch
     int64_t shape[TP_MAX_RANK + 1];
     int m, n;
-    bool imprecise; // see solver_notes
+    bool imprecise;         // see solver_notes
+    const int64_t *numbers; // of the matrices in the user's batch, if these are a selection
 } problem;
 
 // For matrices that start with this step, and whose type may be raised by another.
@@ -63,6 +66,27 @@ tp_array *brought_home(const problem *p, tp_array *x);
 // Closes a scope, and gives each result that has a place to go to the scope outside, row-major.
 tp_status deliver(tp_scope scope, tp_status status, int count, tp_array **results,
                   tp_array **const *places);
+
+// ---- small.c ----
+
+// One operation on square matrices, by a library. It has a second operand if it is `solve`.
+typedef tp_status by_library(problem *p, tp_array *const *operands, tp_array **results);
+
+typedef enum small_work { SMALL_FACTORS, SMALL_EIGENVALUES, SMALL_EIGENVECTORS } small_work;
+
+// Whether tile kernels should take this work. It goes by the device, the type and the sizes alone.
+bool is_many_small(small_work work, const tp_array *x, tp_dtype other);
+
+// Each has the operands and the results of `fallback`, which gets any unusual matrices.
+tp_status small_solve(const char *name, tp_array *a, tp_array *b, by_library *fallback,
+                      tp_array **solution);
+// The result is the determinant; or if `logarithmic`, they are its sign and its logarithm.
+tp_status small_determinant(const char *name, tp_array *x, bool logarithmic, by_library *fallback,
+                            tp_array **results);
+tp_status small_cholesky(tp_array *x, by_library *fallback, tp_array **factor);
+tp_status small_eigh(tp_array *x, bool vectors, by_library *fallback, tp_array *results[2]);
+
+// ---- decompose.c ----
 
 // The results are u, s and vh, in any layout; or without `vectors`, s alone.
 tp_status svd(tp_array *x, bool complete, bool vectors, tp_array *results[3]);

@@ -17,6 +17,13 @@ tp_status check_matrices(const char *name, const tp_array *x, bool square) {
                 square ? "square " : "", shape_text_of(x).chars);
 }
 
+tp_status broadcast_systems(const tp_array *a, const tp_array *b, int *rank, int64_t *shape) {
+    if (rows_of(b) == columns_of(a) && broadcast_shapes_into(rank, shape, b->rank - 2, b->shape))
+        return TP_OK;
+    return FAIL(TP_ERROR_VALUE, "solve: the shapes %s and %s are incompatible",
+                shape_text_of(a).chars, shape_text_of(b).chars);
+}
+
 tp_status pose(problem *p, const char *name, solver_step step, const tp_array *x, tp_dtype other) {
     TRY(check_matrices(name, x, step != STEP_QR && step != STEP_SVD));
     int64_t side = max64(rows_of(x), columns_of(x));
@@ -103,8 +110,8 @@ tp_status check_outcomes(const problem *p, tp_array *outcomes, const char *compl
     for (int64_t i = 0; i < host->size; i++) {
         if (!((const int32_t *)host->storage->buffer->memory.host)[i]) continue;
         if (!p->rank) return FAIL(TP_ERROR_LINALG, "%s: the matrix %s", p->name, complaint);
-        return FAIL(TP_ERROR_LINALG, "%s: matrix %" PRId64 " of the batch %s", p->name, i,
-                    complaint);
+        return FAIL(TP_ERROR_LINALG, "%s: matrix %" PRId64 " of the batch %s", p->name,
+                    p->numbers ? p->numbers[i] : i, complaint);
     }
     return TP_OK;
 }

@@ -26,10 +26,7 @@ static tp_status check_range_of(const problem *p, tp_array *factors, tp_array *s
 
 static tp_array *solve_posed(problem *p, tp_array *a, tp_array *b) {
     problem all = *p;
-    if (!b) return NULL;
-    if (rows_of(b) != p->n || !broadcast_shapes_into(&all.rank, all.shape, b->rank - 2, b->shape))
-        return FAIL_NULL(TP_ERROR_VALUE, "solve: the shapes %s and %s are incompatible",
-                         shape_text_of(a).chars, shape_text_of(b).chars);
+    if (!b || broadcast_systems(a, b, &all.rank, all.shape)) return NULL;
     tp_array *arrays[AT_OUTCOME] = {[AT_LEFT] = working_copy(&all, b)}, *x = arrays[AT_LEFT];
     if (!x) return NULL;
     // One matrix is factorised once, and takes a whole batch as more columns.
@@ -49,30 +46,49 @@ static tp_array *solve_posed(problem *p, tp_array *a, tp_array *b) {
     return tp_ascontiguousarray(tp_matrix_transpose(brought_home(p, x)));
 }
 
-static tp_array *solve(tp_array *a, tp_array *b) {
+static tp_status solve_by_library(problem *p, tp_array *const *operands, tp_array **solution) {
+    *solution = solve_posed(p, operands[0], operands[1]);
+    return *solution ? TP_OK : failure();
+}
+
+static tp_array *solve_matrices(tp_array *a, tp_array *b) {
+    if (check_matrices("solve", b, false)) return NULL;
+    tp_array *x = NULL;
+    if (b->size && is_many_small(SMALL_FACTORS, a, dtype_of(b)))
+        return small_solve("solve", a, b, solve_by_library, &x) ? NULL : x;
     problem p;
+    return pose(&p, "solve", STEP_LU, a, dtype_of(b)) ? NULL : solve_posed(&p, a, b);
+}
+
+static tp_array *solve(tp_array *a, tp_array *b) {
     if (!b) return failure_null();
-    if (pose(&p, "solve", STEP_LU, a, dtype_of(b)) || check_on("solve", p.home, b)) return NULL;
-    if (b->rank == 1) return tp_select(solve_posed(&p, a, tp_expand_dims(b, 1)), -1, 0);
-    return check_matrices("solve", b, false) ? NULL : solve_posed(&p, a, b);
+    if (check_matrices("solve", a, true) || check_on("solve", device_of(a), b)) return NULL;
+    if (b->rank == 1) return tp_select(solve_matrices(a, tp_expand_dims(b, 1)), -1, 0);
+    return solve_matrices(a, b);
 }
 
 tp_array *tp_solve(tp_array *a, tp_array *b) { RETURN_SCOPED(solve(a, b)); }
 
-tp_array *tp_inv(tp_array *x) {
+static tp_array *inv(tp_array *x) {
+    if (is_many_small(SMALL_FACTORS, x, TP_NO_DTYPE)) {
+        tp_array *inverse = NULL;
+        tp_array *identity = tp_eye(device_of(x), dtype_of(x), rows_of(x), rows_of(x), 0);
+        return small_solve("inv", x, identity, solve_by_library, &inverse) ? NULL : inverse;
+    }
     problem p;
     if (pose(&p, "inv", STEP_LU, x, TP_NO_DTYPE)) return NULL;
-    RETURN_SCOPED(solve_posed(&p, x, tp_eye(p.place, p.dtype, p.n, p.n, 0)));
+    return solve_posed(&p, x, tp_eye(p.place, p.dtype, p.n, p.n, 0));
 }
+
+tp_array *tp_inv(tp_array *x) { RETURN_SCOPED(inv(x)); }
 
 // ---- Determinants ----
 
 // Doubles whose product is the determinant: the pivots, negated where rows were exchanged.
-static tp_array *signed_pivots(problem *p, const char *name, tp_array *x) {
+static tp_array *signed_pivots(problem *p, tp_array *x) {
     tp_array *arrays[2];
     bool suspect;
-    if (pose(p, name, STEP_LU, x, TP_NO_DTYPE) || !factorise(p, x, arrays) ||
-        check_range_of(p, arrays[AT_MATRIX], NULL, &suspect) ||
+    if (!factorise(p, x, arrays) || check_range_of(p, arrays[AT_MATRIX], NULL, &suspect) ||
         (suspect && widen(p) && !factorise(p, x, arrays)))
         return NULL;
     tp_array *pivots =
@@ -91,25 +107,48 @@ static tp_array *logarithm_of(tp_array *pivots) {
 }
 
 // The plain product is the more exact, unless a part of it leaves the range of normal numbers.
-static tp_array *det(tp_array *x) {
-    problem p;
-    tp_array *pivots = signed_pivots(&p, "det", x), *plain = tp_prod(pivots, TP_AXIS(-1));
-    if (!plain) return NULL;
+static tp_array *product_of(tp_array *pivots) {
+    tp_array *plain = tp_prod(pivots, TP_AXIS(-1));
     tp_array *size = tp_exp(logarithm_of(pivots)), *safe = tp_multiply(sign_of(pivots), size);
     tp_array *agrees =
         tp_less(tp_abs(tp_subtract(plain, safe)), tp_multiply(size, tp_float(1e-10)));
-    return brought_home(&p, tp_where(agrees, plain, safe));
+    return tp_where(agrees, plain, safe);
 }
 
-tp_array *tp_det(tp_array *x) { RETURN_SCOPED(det(x)); }
+static tp_status det_by_library(problem *p, tp_array *const *x, tp_array **value) {
+    tp_array *pivots = signed_pivots(p, *x);
+    if (!pivots) return failure();
+    *value = brought_home(p, product_of(pivots));
+    return TP_OK;
+}
+
+static tp_status slogdet_by_library(problem *p, tp_array *const *x, tp_array **results) {
+    tp_array *pivots = signed_pivots(p, *x);
+    if (!pivots) return failure();
+    results[0] = brought_home(p, sign_of(pivots));
+    results[1] = brought_home(p, logarithm_of(pivots));
+    return TP_OK;
+}
+
+static tp_status determinant(tp_array *x, bool logarithmic, tp_array **results) {
+    const char *name = logarithmic ? "slogdet" : "det";
+    by_library *library = logarithmic ? slogdet_by_library : det_by_library;
+    if (is_many_small(SMALL_FACTORS, x, TP_NO_DTYPE))
+        return small_determinant(name, x, logarithmic, library, results);
+    problem p;
+    TRY(pose(&p, name, STEP_LU, x, TP_NO_DTYPE));
+    return library(&p, &x, results);
+}
+
+tp_array *tp_det(tp_array *x) {
+    tp_array *value = NULL;
+    RETURN_SCOPED(determinant(x, false, &value) ? NULL : value);
+}
 
 tp_status tp_slogdet(tp_array *x, tp_array **sign, tp_array **logarithm) {
-    problem p;
+    tp_array *results[2] = {0};
     tp_scope scope = tp_scope_open();
-    tp_array *pivots = signed_pivots(&p, "slogdet", x);
-    tp_array *results[] = {brought_home(&p, sign_of(pivots)),
-                           brought_home(&p, logarithm_of(pivots))};
-    return deliver(scope, pivots ? TP_OK : failure(), 2, results,
+    return deliver(scope, determinant(x, true, results), 2, results,
                    (tp_array * *[]){sign, logarithm});
 }
 

@@ -1,5 +1,7 @@
 // Decompositions by LAPACK, through its Fortran interface.
 #include "base/library.h"
+#include "base/settings.h"
+#include "base/threads.h"
 #include "ops/tuned/solver.h"
 #include "ops/tuned/tuned.h"
 
@@ -27,6 +29,17 @@ enum { LEAST_THREADED_WORK = 1 << 24 };
 static int (*get_threads)(void);
 static void (*set_threads)(int);
 
+// A batch of such matrices is shared among our own threads instead. OpenBLAS takes a lock for a
+// buffer in each call, which only larger matrices outweigh, and it has only so many buffers.
+enum { LEAST_SHARED_SIDE = 17, LEAST_PART_WORK = 1 << 17, MOST_PARTS = 16 };
+static bool is_reentrant;
+
+// Only OpenBLAS's build for POSIX threads is sure both to take locks, and to start no more threads.
+static bool uses_posix_threads(void *library) {
+    int (*get_parallel)(void);
+    return bind_blas(library, "openblas_get_parallel", &get_parallel) && get_parallel() == 1;
+}
+
 // Before macOS 13.3 Accelerate has only its old LAPACK, whose SVD has given wrong results.
 static bool is_old_accelerate(void *library) {
     void (*found)(void);
@@ -45,6 +58,7 @@ static void load_lapack(void) {
     cap_blas_threads(library);
     if (bind_blas(library, "openblas_set_num_threads", &set_threads))
         bind_blas(library, "openblas_get_num_threads", &get_threads);
+    is_reentrant = get_threads && uses_posix_threads(library);
     for (int step = 0; step < STEP_COUNT; step++) {
         if (step == STEP_SVD && is_old_accelerate(library)) continue;
         for (int type = 0; type < 4 && names[step][0]; type++) {
@@ -143,29 +157,60 @@ static tp_status make_workspace(const solver_job *job, void *const *at, workspac
     return w->elements ? TP_OK : failure();
 }
 
+// A batch in parts, each of which one thread takes.
+typedef struct parts {
+    const solver_job *job;
+    void *const *first;
+    int count;
+    workspace workspaces[MOST_PARTS];
+} parts;
+
+static void run_parts(void *context, int64_t first, int64_t last, UNUSED int worker) {
+    const parts *p = context;
+    const solver_job *job = p->job;
+    for (int64_t part = first; part < last; part++) {
+        int64_t end = job->batch * (part + 1) / p->count;
+        for (int64_t i = job->batch * part / p->count; i < end; i++) {
+            void *at[SOLVER_BINDINGS];
+            find_member(job, p->first, i, at);
+            run_one(job, at, &p->workspaces[part]);
+        }
+    }
+}
+
+// Each member takes `work` multiplications.
+static int count_parts(const solver_job *job, int64_t work) {
+    if (!is_reentrant || min64(job->m, job->n) < LEAST_SHARED_SIDE) return 1;
+    int64_t worth = job->batch / ceil_div64(LEAST_PART_WORK, work);
+    return (int)max64(min64(worth, min64(settings()->threads, MOST_PARTS)), 1);
+}
+
+static tp_status check_arguments(const solver_job *job, const int *outcomes) {
+    for (int64_t i = 0; i < job->batch; i++)
+        if (outcomes[i] < 0)
+            return FAIL(TP_ERROR_LINALG, "LAPACK's %s refused argument %d for a matrix of %d by %d",
+                        names[job->step][is_complex(job->dtype)], -outcomes[i], job->m, job->n);
+    return TP_OK;
+}
+
 static tp_status run(UNUSED void *queue, void *const *first, const void *scalars) {
     const solver_job *job = scalars;
-    workspace w = {0};
-    tp_status status = job->step >= STEP_QR ? make_workspace(job, first, &w) : TP_OK;
-    bool small = (double)job->m * job->n * (double)max64(min64(job->m, job->n), job->k) <
-                 LEAST_THREADED_WORK;
+    double work = (double)job->m * job->n * (double)max64(min64(job->m, job->n), job->k);
+    bool small = work < LEAST_THREADED_WORK;
+    parts p = {.job = job, .first = first, .count = small ? count_parts(job, (int64_t)work) : 1};
+    tp_status status = TP_OK;
+    for (int i = 0; i < p.count && job->step >= STEP_QR && !status; i++)
+        status = make_workspace(job, first, &p.workspaces[i]);
     int threads = small && get_threads ? get_threads() : 1;
     if (threads > 1) set_threads(1);
-    for (int64_t i = 0; i < job->batch && !status; i++) {
-        void *at[SOLVER_BINDINGS];
-        find_member(job, first, i, at);
-        run_one(job, at, &w);
-        int outcome = *(const int *)at[AT_OUTCOME];
-        if (outcome < 0)
-            status =
-                FAIL(TP_ERROR_LINALG, "LAPACK's %s refused argument %d for a matrix of %d by %d",
-                     names[job->step][is_complex(job->dtype)], -outcome, job->m, job->n);
-    }
+    if (!status) parallel_for(p.count, 1, run_parts, &p);
     if (threads > 1) set_threads(threads);
-    free(w.elements);
-    free(w.reals);
-    free(w.integers);
-    return status;
+    for (workspace *w = p.workspaces; w < p.workspaces + p.count; w++) {
+        free(w->elements);
+        free(w->reals);
+        free(w->integers);
+    }
+    return status ? status : check_arguments(job, first[AT_OUTCOME]);
 }
 
 const solver lapack_solver = {TP_I32, has,
