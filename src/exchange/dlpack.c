@@ -148,7 +148,7 @@ static tp_array *borrow(dl_managed *managed) {
     }
     view.storage = storage_over(buffer, real_of_dtype(dtype));
     if (!view.storage) return NULL;
-    view.storage->exposed = true;
+    view.storage->exposed++;
     tp_array *x = array_adopting(&view);
     if (x) *owed = managed;
     return x;

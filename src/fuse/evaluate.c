@@ -27,10 +27,10 @@ tp_status graph_leave(guard *g, tp_status status) {
 
 // ---- Recording ----
 
-static bool must_run_now(storage *node) {
+static tp_status run_if_due(storage *node) {
     for (int i = 0; i < node->count; i++)
-        if (node->operands[i].storage && node->operands[i].storage->exposed) return true;
-    return is_too_heavy(node);
+        if (node->operands[i].storage && node->operands[i].storage->exposed) return evaluate(node);
+    return node->depth > MAX_DEPTH ? cut_behind(node, false) : TP_OK;
 }
 
 tp_array *record_node(tp_device *device, const node_recipe *recipe) {
@@ -39,8 +39,14 @@ tp_array *record_node(tp_device *device, const node_recipe *recipe) {
         check_dtype_on(device, recipe->dtype) || check_dtype_on(device, recipe->work) ||
         graph_enter(&g, device, recipe->count, recipe->operands))
         return NULL;
-    storage *node = new_node(device, recipe);
-    tp_status status = !node ? failure() : must_run_now(node) ? evaluate(node) : TP_OK;
+    node_recipe constant = {.kind = NODE_CONSTANT,
+                            .dtype = recipe->dtype,
+                            .rank = recipe->rank,
+                            .kept = recipe->kept,
+                            .shape = recipe->shape};
+    storage *node =
+        new_node(device, fold_elements(device, recipe, constant.bits) ? &constant : recipe);
+    tp_status status = node ? run_if_due(node) : failure();
     if (status) release_locked(node);
     if (graph_leave(&g, status)) return NULL;
     tp_array view;
@@ -71,6 +77,14 @@ tp_status tp_eval(tp_array *x) {
     return graph_leave(&g, evaluate(x->storage));
 }
 
+bool read_known_element(tp_array *x, uint64_t *bits) {
+    graph *g = graph_of(device_of(x));
+    pthread_mutex_lock(&g->lock);
+    bool is_known = peek_element(x, bits);
+    pthread_mutex_unlock(&g->lock);
+    return is_known;
+}
+
 tp_status make_sure(tp_array *x) {
     if (!x) return failure();
     guard g;
@@ -89,8 +103,8 @@ tp_status expose(tp_array *x) {
     TRY(make_sure(x));
     guard g;
     TRY(graph_enter(&g, device_of(x), 1, &x));
-    tp_status status = prepare_write(x->storage, NULL);
-    if (!status) x->storage->exposed = true;
+    tp_status status = prepare_write(x->storage);
+    if (!status) x->storage->exposed++;
     return graph_leave(&g, status);
 }
 
@@ -100,8 +114,10 @@ tp_status tp_eval_pending(tp_device *device) {
     guard g;
     TRY(graph_enter(&g, device, 0, NULL));
     tp_status status = TP_OK;
-    for (graph *own = graph_of(device); own->pending.newest && !status;)
-        status = evaluate_apart(own->pending.newest);
+    graph *own = graph_of(device);
+    own->wants_all = true;
+    while (own->pending.newest && !status) status = evaluate_apart(own->pending.newest);
+    own->wants_all = false;
     return graph_leave(&g, status);
 }
 

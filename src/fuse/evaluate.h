@@ -23,28 +23,44 @@ tp_array *record_node(tp_device *device, const node_recipe *recipe);
 
 // Evaluates x, and fails if its value came from a bad index.
 tp_status make_sure(tp_array *x);
-// Does that, and treats x's memory from then on as able to change unseen.
+// Does that, and treats x's memory as able to change unseen, until any call of end_exposure.
 tp_status expose(tp_array *x);
+static inline void end_exposure(tp_array *x) { x->storage->exposed--; }
+// Computes one real view into another of the same shape. Pending work keeps the old values. If the
+// source is stored, the two must not overlap.
+tp_status write_view(tp_array *to, tp_array *from);
+// Gives the bits of a real array's one element, if the host knows them without a kernel or a wait.
+bool read_known_element(tp_array *x, uint64_t *bits);
 // A buffer for an array. Pending work that would free memory runs first.
 tp_buffer *array_buffer_new(tp_device *device, size_t size);
 
 // ---- The rest need the lock. ----
 
 // Runs pending nodes that take far less memory than they keep alive. `wanted` is the size of a
-// buffer that is about to be made.
-void reclaim(tp_device *device, size_t wanted);
+// buffer that is about to be made. It returns whether any ran.
+bool reclaim(tp_device *device, size_t wanted);
 // After memory has run out, runs all that take less. It returns whether that freed any.
 bool reclaim_all(tp_device *device);
 
 tp_status evaluate(storage *s);
+// The same, for the last of some nodes. Its kernel stores the others too, where it can.
+tp_status evaluate_with(storage *const *nodes, int count);
+// Runs some of the pending work behind a node, so that the rest is shallower; or with `to_fit`, so
+// that it is more likely to fit a kernel.
+tp_status cut_behind(storage *node, bool to_fit);
 // The same, as an evaluation of its own, which stores what an earlier one has computed in passing.
 tp_status evaluate_apart(storage *s);
 // The same, for anything but a fused kernel, which alone can pass doubts on.
 tp_status evaluate_surely(storage *s);
-// Makes storage safe to write: gives it a buffer, and leaves it no reader other than `spared`.
-tp_status prepare_write(storage *s, const storage *spared);
-// Computes one view into another of the same shape, which is ready to be written. If the source is
-// stored, the two must not overlap.
+// Makes storage safe to write: gives it a buffer, and leaves it no reader.
+tp_status prepare_write(storage *s);
+// Computes one view into another of the same shape, which is ready to be written.
 tp_status store_into(const tp_array *to, const tp_array *from);
+
+// These return false where it would take a kernel. They read a real array's first element, write
+// the only element of one, and compute a node of one element.
+bool peek_element(const tp_array *x, uint64_t *bits);
+bool poke_element(const tp_array *to, const tp_array *from);
+bool fold_elements(const tp_device *device, const node_recipe *recipe, uint64_t *bits);
 
 #endif

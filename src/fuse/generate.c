@@ -1,4 +1,6 @@
-// Writes a plan in the tile language. Axis n has size `nn` and is at position `an`; step n is `vn`.
+// Writes a plan in the tile language. Axis 2 has size `n2`, and the tile starts at `a2` on it. Step
+// 5 is `v5`, scalar 1 is `s1`, and leaf 3 is `x3`. That leaf's range on axis 2 starts at `x3_2`,
+// and has size `m3_2`.
 #include "embedded.h"
 #include "fuse/plan.h"
 
@@ -6,12 +8,13 @@ typedef struct writer {
     text *out;
     const shape_class *c;
     const step *steps;
-    uint64_t axes[MAX_STEPS];      // along which it varies
-    bool zero_outside[MAX_STEPS];  // the reduced axes, so that a sum needs no mask
-    int phase[MAX_STEPS];          // how many reductions, one after another, it waits for
-    const char *tile;              // the sizes of a whole tile, each after a comma
-    const step *filler[MAX_STEPS]; // a reduction that needs no mask, as it chooses this load's fill
+    const char *tile; // the sizes of a whole tile, each after a comma
     bool is_complex;
+    // For each step:
+    uint64_t *axes;      // along which it varies
+    bool *zero_outside;  // the reduced axes, so that a sum needs no mask
+    int *phase;          // how many reductions, one after another, it waits for
+    const step **filler; // a reduction that needs no mask, as it chooses this load's fill
 } writer;
 
 #define LINE(w, ...) text_line((w)->out, __VA_ARGS__)
@@ -24,27 +27,36 @@ static bool is_tiled(const writer *w, int axis) {
 }
 
 static int tile_size(const writer *w, int axis) {
-    return 1 << (axis == w->c->inner   ? w->c->inner_bits
-                 : axis == w->c->outer ? w->c->outer_bits
-                                       : 0);
+    if (axis == w->c->inner) return 1 << w->c->inner_bits;
+    return axis == w->c->outer ? 1 << w->c->outer_bits : 1;
 }
 
-// A tensor's sizes, or its subscripts.
-static const char *bracket(const writer *w, uint64_t axes, bool output, bool subscripts) {
-    int order[MAX_AXES + 2], count = tensor_axes(w->c, axes, output, order);
+static const char *size_on(const writer *w, int leaf, int axis, bool is_ranged) {
+    if (axis < 0) return axis == UNIT_AXIS ? "1" : "splits";
+    return is_ranged ? TEXT(w, "m%d_%d", leaf, axis) : TEXT(w, "n%d", axis);
+}
+
+static const char *subscript_on(const writer *w, int leaf, int axis, bool is_ranged) {
+    if (axis < 0) return axis == UNIT_AXIS ? "0 +: 1" : "split";
+    const char *start =
+        is_ranged ? TEXT(w, "a%d - x%d_%d", axis, leaf, axis) : TEXT(w, "a%d", axis);
+    return is_tiled(w, axis) ? TEXT(w, "%s +: %d", start, tile_size(w, axis)) : start;
+}
+
+// A leaf's sizes or its subscripts, in brackets. Leaf -1 is the tensor of the unbound axes.
+static const char *bracket(const writer *w, int leaf,
+                           const char *(*on_axis)(const writer *, int, int, bool)) {
+    leaf_class own = leaf < 0 ? (leaf_class){.axes = unbound_axes(w->c)} : w->c->leaves[leaf];
+    int order[MAX_AXES + 2], count = tensor_axes(w->c, own.axes, leaf == 0, order);
     text t = {.arena = w->out->arena};
-    for (int i = 0; i < count; i++) {
-        if (i) text_add(&t, ", ");
-        if (order[i] < 0)
-            text_add(&t, "%s",
-                     order[i] == UNIT_AXIS ? (subscripts ? "0 +: 1" : "1")
-                                           : (subscripts ? "split" : "splits"));
-        else if (subscripts && is_tiled(w, order[i]))
-            text_add(&t, "a%d +: %d", order[i], tile_size(w, order[i]));
-        else
-            text_add(&t, "%c%d", subscripts ? 'a' : 'n', order[i]);
-    }
+    for (int i = 0; i < count; i++)
+        text_add(&t, "%s%s", i ? ", " : "",
+                 on_axis(w, leaf, order[i], order[i] >= 0 && own.ranged >> order[i] & 1));
     return TEXT(w, "[%s]", text_chars(&t));
+}
+
+static const char *place_in(const writer *w, int leaf) {
+    return TEXT(w, "x%d%s", leaf, bracket(w, leaf, subscript_on));
 }
 
 static const char *tile_count(const writer *w, int first, int last) {
@@ -103,20 +115,26 @@ static void write_reduced_positions(const writer *w, const char *counter) {
 static const char *identity_of(const writer *w, const step *s) {
     bool lowest = s->fn == FN_maximum;
     if (w->steps[s->args[0]].dtype == TP_BOOL) return lowest ? "false" : "true";
-    return TEXT(w, "%s(%s)", type_of(w, s->args[0]),
-                s->fn == FN_add        ? "0"
-                : s->fn == FN_multiply ? "1"
-                : lowest               ? "-inf"
-                                       : "inf");
+    const char *value = lowest ? "-inf" : "inf";
+    if (s->fn == FN_add || s->fn == FN_multiply) value = s->fn == FN_add ? "0" : "1";
+    return TEXT(w, "%s(%s)", type_of(w, s->args[0]), value);
 }
 
 static const char *index_at(const writer *w, int number) {
     text t = {.arena = w->out->arena};
     text_add(&t, "x%d", number);
     for (int axis = 0; axis < w->c->rank; axis++)
-        if (w->c->axes[1 + number] >> axis & 1)
+        if (w->c->leaves[number].axes >> axis & 1)
             text_add(&t, " + x%d_%d * %s", number, axis, coordinate(w, axis));
     return t.chars;
+}
+
+// Which elements of the tile come before an edge.
+static const char *before_edge(const writer *w, int number) {
+    int axis = ceil_log2(w->c->leaves[number].axes);
+    if (!is_tiled(w, axis)) return TEXT(w, "a%d < x%d", axis, number);
+    return TEXT(w, "i32(%s) < i32(clip(x%d - a%d, 0, %d))", offsets_along(w, axis), number, axis,
+                tile_size(w, axis));
 }
 
 static const char *expression_of(const writer *w, int v) {
@@ -125,29 +143,33 @@ static const char *expression_of(const writer *w, int v) {
     for (int i = 0; i < s->count; i++) text_add(&args, "%sv%d", i ? ", " : "", s->args[i]);
     int first = s->args[0];
     switch (s->kind) {
-    case STEP_LOAD:
-        return TEXT(w, "load(x%d%s%s)", first, bracket(w, w->axes[v], false, true),
+    case NODE_STORED:
+        return TEXT(w, "load(%s%s)", place_in(w, s->number),
                     w->filler[v] ? TEXT(w, ", %s", identity_of(w, w->filler[v])) : "");
-    case STEP_LOAD_OUTPUT: return TEXT(w, "load(y%s)", bracket(w, w->axes[v], true, true));
-    case STEP_INDEX: return index_at(w, first);
-    case STEP_SCALAR: return TEXT(w, "s%d", first);
-    case STEP_CAST: return TEXT(w, "%s(v%d)", type_of(w, v), first);
-    case STEP_WHERE: return TEXT(w, "where(%s)", args.chars);
-    case STEP_BITCAST: return TEXT(w, "bitcast(%s, v%d)", type_of(w, v), first);
-    case STEP_REAL_OF: return TEXT(w, "%s_re(%s)", functions[s->fn].name, args.chars);
-    case STEP_IMAG_OF: return TEXT(w, "%s_im(%s)", functions[s->fn].name, args.chars);
-    case STEP_CHECK: return TEXT(w, "v%d + where(v%d < 0, v%d, 0)", first, first, s->args[1]);
-    case STEP_GATHER: return TEXT(w, "load(x%d[v%d])", s->args[1], first);
-    default: return TEXT(w, "%s(%s)", functions[s->fn].name, args.chars);
+    case NODE_INDEX: return index_at(w, s->number);
+    case NODE_CONSTANT: return TEXT(w, "s%d", s->number);
+    case NODE_WHERE: return TEXT(w, "where(%s)", args.chars);
+    case NODE_WINDOW: return TEXT(w, "where(%s, %s)", before_edge(w, s->number), args.chars);
+    case NODE_BITCAST: return TEXT(w, "bitcast(%s, v%d)", type_of(w, v), first);
+    case NODE_REAL_OF: return TEXT(w, "%s_re(%s)", functions[s->fn].name, args.chars);
+    case NODE_IMAG_OF: return TEXT(w, "%s_im(%s)", functions[s->fn].name, args.chars);
+    case NODE_CHECK: return TEXT(w, "v%d + where(v%d < 0, v%d, 0)", first, first, s->args[1]);
+    case NODE_GATHER: return TEXT(w, "load(x%d[v%d])", s->number, first);
+    default:
+        return TEXT(w, "%s(%s)", s->fn == FN_positive ? type_of(w, v) : functions[s->fn].name,
+                    args.chars);
     }
 }
 
 static void write_step(const writer *w, int v) {
     const step *s = &w->steps[v];
-    LINE(w, "let v%d = %s;", v, expression_of(w, v));
-    if (s->kind == STEP_CHECK)
+    if (is_store(s))
+        LINE(w, "store(%s, v%d);", place_in(w, s->number), s->args[0]);
+    else
+        LINE(w, "let v%d = %s;", v, expression_of(w, v));
+    if (s->kind == NODE_CHECK)
         LINE(w, "store(faults[where(u64(v%d) >= u64(v%d) && %s, %d, -1)], v%d);", v, s->args[1],
-             within(w, w->axes[v]), s->fn, s->args[0]);
+             within(w, w->axes[v]), s->number, s->args[0]);
 }
 
 static const char *masked_operand(const writer *w, const step *s) {
@@ -160,23 +182,22 @@ static const char *position_of(const writer *w, const step *s) {
     return s->count == 2 ? TEXT(w, "v%d", s->args[1]) : "position";
 }
 
+static const char *reduction_name(function fn) {
+    if (fn == FN_add || fn == FN_multiply) return fn == FN_add ? "sum" : "prod";
+    return fn == FN_maximum ? "max" : "min";
+}
+
 static const char *across_tile(const writer *w, function fn, const char *value) {
-    const char *name = fn == FN_add        ? "sum"
-                       : fn == FN_multiply ? "prod"
-                       : fn == FN_maximum  ? "max"
-                                           : "min";
     bool outer = w->c->outer >= w->c->kept, inner = w->c->inner >= w->c->kept;
     if (!outer && !inner) return value;
-    return TEXT(w, "%s(%s%s)", name, value,
-                outer && inner ? ""
-                : outer        ? ", axis=0, keepdims=true"
-                               : ", axis=-1, keepdims=true");
+    if (outer && inner) return TEXT(w, "%s(%s)", reduction_name(fn), value);
+    return TEXT(w, "%s(%s, axis=%d, keepdims=true)", reduction_name(fn), value, outer ? 0 : -1);
 }
 
 // From `partN`, and for a search `atN`, which hold a result for each element of the tile.
 static void finish_reduction(const writer *w, int v) {
     const step *s = &w->steps[v];
-    bool searches = s->kind == STEP_ARG_REDUCE;
+    bool searches = s->kind == NODE_ARG_REDUCE;
     LINE(w, "let %s%d = %s;", searches ? "best" : "v", v,
          across_tile(w, s->fn, TEXT(w, "part%d", v)));
     if (searches)
@@ -189,12 +210,12 @@ static void finish_reduction(const writer *w, int v) {
 
 // Along one axis, a search need only note the trip of each element's best, which is narrower.
 static bool counts_trips(const writer *w, const step *s) {
-    return s->kind == STEP_ARG_REDUCE && s->count == 1 && w->c->rank - w->c->kept == 1;
+    return s->kind == NODE_ARG_REDUCE && s->count == 1 && w->c->rank - w->c->kept == 1;
 }
 
 static void accumulate(const writer *w, int v) {
     const step *s = &w->steps[v];
-    if (s->kind == STEP_REDUCE) {
+    if (s->kind == NODE_REDUCE) {
         LINE(w, "part%d = %s(part%d, %s);", v, functions[s->fn].name, v, masked_operand(w, s));
         return;
     }
@@ -207,11 +228,11 @@ static void accumulate(const writer *w, int v) {
 }
 
 static void write_store(const writer *w) {
-    const char *place = bracket(w, w->c->axes[0], true, true);
+    const char *place = bracket(w, 0, subscript_on);
     int v = w->c->result;
-    while (w->c->splits && w->steps[v].kind < STEP_REDUCE) v = w->steps[v].args[0];
-    bool pairs = w->c->splits && w->steps[v].kind == STEP_ARG_REDUCE;
-    LINE(w, "store(y%s, %s%d);", place, pairs ? "best" : "v", v);
+    while (w->c->splits && !is_reduction(&w->steps[v])) v = w->steps[v].args[0];
+    bool pairs = w->c->splits && w->steps[v].kind == NODE_ARG_REDUCE;
+    LINE(w, "store(x0%s, %s%d);", place, pairs ? "best" : "v", v);
     if (pairs) LINE(w, "store(positions%s, v%d);", place, v);
 }
 
@@ -222,7 +243,7 @@ static void write_resident(const writer *w) {
     if (w->c->kept < w->c->rank) write_reduced_positions(w, "0");
     for (int v = 0; v < w->c->step_count; v++) {
         const step *s = &w->steps[v];
-        if (s->kind < STEP_REDUCE) {
+        if (!is_reduction(s)) {
             write_step(w, v);
             continue;
         }
@@ -241,12 +262,14 @@ static void open_pass(const writer *w, int phase) {
     else
         LINE(w, "for trip in range(%s) {", all);
     write_reduced_positions(w, w->c->splits ? "split * trips + trip" : "trip");
-    for (int v = 0; v < w->c->step_count; v++)
-        if (varies(w, v) && w->phase[v] <= phase) write_step(w, v);
+    for (int v = 0; v < w->c->step_count; v++) {
+        bool is_due = is_store(&w->steps[v]) ? w->phase[v] == phase : w->phase[v] <= phase;
+        if (varies(w, v) && is_due) write_step(w, v);
+    }
 }
 
 static bool ends_phase(const writer *w, int v, int phase) {
-    return w->steps[v].kind >= STEP_REDUCE && w->phase[v] == phase + 1;
+    return is_reduction(&w->steps[v]) && w->phase[v] == phase + 1;
 }
 
 static void write_reductions(const writer *w, int phase) {
@@ -255,7 +278,7 @@ static void write_reductions(const writer *w, int phase) {
         const step *s = &w->steps[v];
         LINE(w, "var part%d = full(%s, %s%s);", v, type_of(w, s->args[0]), identity_of(w, s),
              w->tile);
-        if (s->kind == STEP_ARG_REDUCE)
+        if (s->kind == NODE_ARG_REDUCE)
             LINE(w, "var at%d = zeros(%s%s);", v, counts_trips(w, s) ? "i32" : "i64", w->tile);
     }
     open_pass(w, phase);
@@ -278,76 +301,112 @@ static void write_looped(const writer *w) {
     int last = w->phase[c->result];
     for (int phase = 0; phase <= last; phase++) {
         for (int v = 0; v < c->step_count; v++)
-            if (!varies(w, v) && w->phase[v] == phase && w->steps[v].kind < STEP_REDUCE)
+            if (!varies(w, v) && w->phase[v] == phase && !is_reduction(&w->steps[v]))
                 write_step(w, v);
         if (phase < last) write_reductions(w, phase);
     }
-    bool spans_reduced = c->axes[0] >> c->kept;
+    bool spans_reduced = c->leaves[0].axes >> c->kept;
     if (spans_reduced) open_pass(w, last);
     write_store(w);
     if (spans_reduced) LINE(w, "}");
 }
 
-static void declare_leaf(const writer *w, int v) {
-    const step *s = &w->steps[v];
-    int first = s->args[0];
-    if (s->kind == STEP_LOAD)
-        LINE(w, "    x%d: %s%s,", first, type_of(w, v), bracket(w, w->axes[v], false, false));
-    if (s->kind == STEP_GATHER) LINE(w, "    x%d: %s[m%d],", s->args[1], type_of(w, v), s->args[1]);
-    if (s->kind != STEP_INDEX) return;
-    LINE(w, "    x%d: i64,", first);
+// ---- The signature ----
+
+static const char *name_of_step(const writer *w, const step *s) {
+    if (s->kind == NODE_REDUCE) return reduction_name(s->fn);
+    if (s->kind == NODE_ARG_REDUCE) return TEXT(w, "arg%s", reduction_name(s->fn));
+    if (s->kind == NODE_MAP && s->fn == FN_positive) return NULL;
+    bool has_function = s->kind == NODE_MAP || s->kind == NODE_REAL_OF || s->kind == NODE_IMAG_OF;
+    return has_function ? functions[s->fn].name : node_kinds[s->kind].name;
+}
+
+// It is named after its first few different operations, as in `fused_tanh_add`.
+static const char *kernel_name(const writer *w) {
+    enum { MOST_NAMED = 5 };
+    text name = {.arena = w->out->arena};
+    text_add(&name, "fused_");
+    int count = 0;
+    for (const step *s = w->steps; s < w->steps + w->c->step_count && count <= MOST_NAMED; s++) {
+        const char *own = name_of_step(w, s);
+        if (!own || strstr(name.chars, TEXT(w, "_%s_", own))) continue;
+        text_add(&name, "%s_", count++ < MOST_NAMED ? own : "etc");
+    }
+    return count ? TEXT(w, "%.*s", (int)name.length - 1, name.chars) : "fused_copy";
+}
+
+static void declare_leaf(const writer *w, int number, tp_dtype dtype) {
+    const leaf_class *l = &w->c->leaves[number];
+    if (is_mapped_memory(l->role))
+        LINE(w, "    %sx%d: %s%s,", l->role == LEAF_OUTPUT ? "inout " : "", number,
+             tp_dtype_name(dtype), bracket(w, number, size_on));
+    else if (l->role == LEAF_TABLE)
+        LINE(w, "    x%d: %s[m%d],", number, tp_dtype_name(dtype), number);
+    else
+        LINE(w, "    x%d: i64,", number);
+    uint64_t with_words = l->role == LEAF_INDEX ? l->axes : l->ranged;
     for (int axis = 0; axis < w->c->rank; axis++)
-        if (w->axes[v] >> axis & 1) LINE(w, "    x%d_%d: i64,", first, axis);
+        if (with_words >> axis & 1) LINE(w, "    x%d_%d: i64,", number, axis);
+}
+
+// The reduction whose partial results the kernel stores, or NULL.
+static const step *split_reduction(const writer *w) {
+    for (const step *s = w->steps; w->c->splits && s < w->steps + w->c->step_count; s++)
+        if (is_reduction(s)) return s;
+    return NULL;
 }
 
 static void write_signature(const writer *w) {
     const shape_class *c = w->c;
-    const step *reduction = NULL;
-    LINE(w, "kernel fused(");
-    for (int v = 0; v < c->step_count; v++) declare_leaf(w, v);
-    if (unbound_axes(c)) LINE(w, "    unread: bool%s,", bracket(w, unbound_axes(c), false, false));
-    for (const step *s = w->steps; s < w->steps + c->step_count; s++) {
-        if (s->kind == STEP_SCALAR) LINE(w, "    s%d: %s,", s->args[0], tp_dtype_name(s->dtype));
-        if (s->kind >= STEP_REDUCE && c->splits) reduction = s;
-    }
-    const char *sizes = bracket(w, c->axes[0], true, false);
-    if (reduction) LINE(w, "    trips: i64,");
-    LINE(w, "    inout y: %s%s,",
-         reduction ? type_of(w, reduction->args[0]) : tp_dtype_name(c->output_dtype), sizes);
-    if (reduction && reduction->kind == STEP_ARG_REDUCE)
-        LINE(w, "    inout positions: i64%s,", sizes);
+    const step *split = split_reduction(w);
+    LINE(w, "kernel %s(", kernel_name(w));
+    declare_leaf(w, 0, split ? w->steps[split->args[0]].dtype : c->leaves[0].dtype);
+    for (int i = 1; i < c->leaf_count; i++) declare_leaf(w, i, c->leaves[i].dtype);
+    if (unbound_axes(c)) LINE(w, "    unread: bool%s,", bracket(w, -1, size_on));
+    for (const step *s = w->steps; s < w->steps + c->step_count; s++)
+        if (s->kind == NODE_CONSTANT) LINE(w, "    s%d: %s,", s->number, tp_dtype_name(s->dtype));
+    if (split) LINE(w, "    trips: i64,");
+    if (split && split->kind == NODE_ARG_REDUCE)
+        LINE(w, "    inout positions: i64%s,", bracket(w, 0, size_on));
     if (c->check_count) LINE(w, "    inout faults: i64[%u],", c->check_count);
-    LINE(w, ") grid(%s%s) {", tile_count(w, 0, c->kept), reduction ? ", splits" : "");
+    LINE(w, ") grid(%s%s) {", tile_count(w, 0, c->kept), split ? ", splits" : "");
 }
 
+// ---- Facts about steps ----
+
 static bool keeps_zero(const step *s) {
-    return s->kind == STEP_CAST ||
-           (s->kind == STEP_MAP && (s->fn == FN_add || s->fn == FN_subtract ||
-                                    s->fn == FN_multiply || s->fn == FN_square || s->fn == FN_abs));
+    return s->kind == NODE_MAP &&
+           (s->fn == FN_positive || s->fn == FN_add || s->fn == FN_subtract ||
+            s->fn == FN_multiply || s->fn == FN_square || s->fn == FN_abs);
 }
 
 // A sum needs no fill but the usual one.
 static const step *find_filler(const writer *w, int load) {
     for (const step *s = w->steps + load; s < w->steps + w->c->step_count; s++)
-        if (s->kind >= STEP_REDUCE && s->args[0] == load && s->fn != FN_add) return s;
+        if (is_reduction(s) && s->args[0] == load && s->fn != FN_add) return s;
     return NULL;
 }
 
 static void study_steps(writer *w) {
     const shape_class *c = w->c;
     uint64_t reduced = ((uint64_t)1 << (c->rank - c->kept)) - 1;
+    arena *a = w->out->arena;
+    w->axes = ARENA_NEW(a, uint64_t, c->step_count);
+    w->zero_outside = ARENA_NEW(a, bool, c->step_count);
+    w->phase = ARENA_NEW(a, int, c->step_count);
+    w->filler = ARENA_NEW(a, const step *, c->step_count);
     for (int v = 0; v < c->step_count; v++) {
         const step *s = &w->steps[v];
-        if (s->kind <= STEP_INDEX)
-            w->axes[v] = c->axes[s->kind == STEP_LOAD_OUTPUT ? 0 : 1 + s->args[0]];
-        bool is_filled = s->kind <= STEP_LOAD_OUTPUT && w->axes[v] >> c->kept == reduced;
-        if (is_filled && s->kind == STEP_LOAD) w->filler[v] = find_filler(w, v);
+        if (s->kind == NODE_STORED || s->kind == NODE_INDEX || s->kind == NODE_WINDOW)
+            w->axes[v] = c->leaves[s->number].axes;
+        bool is_filled = is_load(s) && w->axes[v] >> c->kept == reduced;
+        if (is_filled && s->number) w->filler[v] = find_filler(w, v);
         w->zero_outside[v] = (is_filled && !w->filler[v]) || keeps_zero(s);
-        w->is_complex |= s->kind == STEP_REAL_OF || s->kind == STEP_IMAG_OF;
+        w->is_complex |= s->kind == NODE_REAL_OF || s->kind == NODE_IMAG_OF;
         for (int i = 0; i < s->count; i++) {
-            w->axes[v] |= w->axes[s->args[i]] & ~(s->kind < STEP_REDUCE ? 0 : reduced << c->kept);
+            w->axes[v] |= w->axes[s->args[i]] & ~(is_reduction(s) ? reduced << c->kept : 0);
             w->zero_outside[v] &= w->zero_outside[s->args[i]];
-            w->phase[v] = (int)max64(w->phase[v], w->phase[s->args[i]] + (s->kind >= STEP_REDUCE));
+            w->phase[v] = (int)max64(w->phase[v], w->phase[s->args[i]] + is_reduction(s));
         }
     }
 }

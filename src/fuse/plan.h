@@ -1,66 +1,68 @@
-// The fuser. plan.c gathers as much of the graph as one kernel can compute, schedule.c chooses
-// tiles for it, generate.c writes it in the tile language, and run.c launches it.
+// The fuser turns pending nodes into launches:
+//
+//     plan.c      gathers as much of the graph as one kernel can compute
+//     schedule.c  orders the kernel's axes and chooses its tiles
+//     generate.c  writes it in the tile language
+//     launch.c    binds its arguments and launches it
+//
+// run.c drives those, and stores first whatever a plan cannot take in.
+//
+// A plan is a list of *steps*, which give a value at each point of a *domain*, and a list of
+// *leaves*, which are all that depends on sizes, offsets and buffers. For `y = exp(x[1:]) + 1`:
+//
+//     leaves   0: the output    1: x, at offset 1
+//     steps    v0 = load 1      v1 = exp v0      v2 = scalar 0      v3 = add v1 v2
 #ifndef TP_FUSE_PLAN_H
 #define TP_FUSE_PLAN_H
 
 #include "fuse/evaluate.h"
+#include "fuse/map.h"
 
-// No axis of the domain has size 1, so 63 of them would already overflow.
-enum { MAX_AXES = 64, MAX_STEPS = 250, MAX_LEAVES = 32 };
-// Beside its leaves, a kernel may have two outputs, a tensor that only gives sizes, and the words
-// of its checks.
-enum { OTHER_TENSORS = 4 };
+enum { MAX_STEPS = 1536, MAX_MAPS = 256, MAX_LEAVES = 80 };
 
-// An element of some storage, for each point of the domain. Strides past `rank` are 0.
-typedef struct affine {
-    int64_t offset;
-    int rank;
-    int64_t strides[MAX_AXES];
-} affine;
-
-static inline int64_t stride_on(const affine *a, int axis) {
-    return axis < a->rank ? a->strides[axis] : 0;
-}
-
-// How many elements it reaches in a domain.
-static inline int64_t reach_of(const int64_t *extents, const affine *at) {
-    int64_t elements = 1;
-    for (int axis = 0; axis < at->rank; axis++)
-        if (at->strides[axis]) elements *= extents[axis];
-    return elements;
-}
-
-typedef enum step_kind {
-    STEP_LOAD, // of leaf args[0]
-    STEP_LOAD_OUTPUT,
-    STEP_INDEX,  // the position that leaf args[0] would be read at
-    STEP_SCALAR, // number args[0]
-    STEP_MAP,
-    STEP_CAST,
-    STEP_WHERE,
-    STEP_BITCAST,
-    STEP_REAL_OF,
-    STEP_IMAG_OF,
-    STEP_CHECK,  // `fn` numbers its word
-    STEP_GATHER, // from leaf args[1]
-    STEP_REDUCE,
-    STEP_ARG_REDUCE,
-} step_kind;
-
+// A step does what a node of its kind would. NODE_STORED loads a leaf, or if it has an argument,
+// stores that. NODE_MAP of FN_positive is a cast. NODE_WINDOW takes its first argument before an
+// edge, and its second from there on.
 typedef struct step {
-    uint8_t kind, fn, dtype, count, args[MAX_OPERANDS];
+    uint8_t kind, fn, dtype, count;
+    uint16_t args[MAX_OPERANDS];
+    uint16_t number; // of its leaf, scalar or bounds check
 } step;
 
-// A table, which a gather reads, is its whole buffer. An index has no buffer.
+static inline bool is_reduction(const step *s) { return node_kinds[s->kind].reduces; }
+static inline bool is_store(const step *s) { return s->kind == NODE_STORED && s->count; }
+static inline bool is_load(const step *s) { return s->kind == NODE_STORED && !s->count; }
+
+typedef enum leaf_role {
+    LEAF_OUTPUT, // leaf 0 is the result's. Any other is a node's that is stored in passing
+    LEAF_INPUT,
+    LEAF_TABLE, // a whole buffer, which a gather reads
+    LEAF_INDEX, // no memory: the map's own value
+    LEAF_EDGE,  // no memory: the position `at.offset`, on the one axis along which the map moves
+} leaf_role;
+
+static inline bool is_mapped_memory(leaf_role role) { return role <= LEAF_INPUT; }
+
 typedef struct leaf {
-    const storage *storage;
-    bool is_table;
-    tp_buffer *buffer;
+    leaf_role role;
     tp_dtype dtype;
+    storage *storage;
+    tp_buffer *buffer;
     affine at;
 } leaf;
 
-// One kernel's work: steps at every point of a domain. All its reductions are over the same axes.
+// Some storage, as one map reaches it.
+typedef struct visit {
+    storage *storage;
+    const affine *at;
+    int step;
+    int earlier;    // the same storage's visit before this one, or -1
+    int64_t reach;  // of this visit and the earlier ones
+    int repeated;   // their work that computes elements a second time
+    int full_loads; // made for this visit, of inputs that are as large as the domain
+} visit;
+
+// One kernel's work. All its reductions are over the same axes.
 typedef struct plan {
     tp_device *device;
     int rank;
@@ -70,28 +72,68 @@ typedef struct plan {
 
     step steps[MAX_STEPS];
     int step_count, result;
-    leaf output, leaves[MAX_LEAVES];
-    int leaf_count;
-    uint64_t scalars[MAX_STEPS];
+    int work; // at each point, in additions
+    leaf leaves[MAX_LEAVES];
+    int leaf_count, tensor_count, full_loads;
+    uint64_t scalars[MAX_WORDS];
     int scalar_count;
     int64_t checked_sizes[MAX_CHECKS];
     int check_count;
 
-    struct visit {
-        storage *storage;
-        affine at;
-        int step;
-    } visits[MAX_STEPS];
+    visit visits[MAX_STEPS];
     int visit_count;
+    affine maps[MAX_MAPS]; // all different, so visits compare them by address
+    int map_count;
     uint64_t walk, evaluation;
-    storage *root, *blocker;
-    bool is_full;     // the blocker is only there to make room
+    storage *root;
     bool root_is_new; // the output is to be the root's own buffer
+
+    // Why there is no plan yet.
+    enum { NOT_BLOCKED, CANNOT_FUSE, REPEATS_WORK, IS_FULL } blocked;
+    storage *blocker; // a pending node to evaluate first. If a new root's plan is full, the root
 } plan;
 
-// Plans the computing of `from` into `to`, which has no storage if it is to be a new buffer.
-// Returns NULL, or else a pending node that must be evaluated first.
-storage *make_plan(plan *p, const tp_array *to, const tp_array *from);
+// Plans the computing of `from` into `to`, which has no storage if it is to be a new buffer. Some
+// of the `companions`, pending nodes that are wanted too, may join in. It returns the blocker, or
+// NULL.
+storage *make_plan(plan *p, const tp_array *to, const tp_array *from, storage *const *companions,
+                   int count);
+// Whether the result may come from an index that is out of bounds.
+bool is_in_doubt(const plan *p);
+
+// ---- For the parts of the planner ----
+
+enum { BLOCKED = -1 };
+// Work that is done this many times over is much repeated.
+enum { MANY_REPEATS = 16 };
+
+// These return the new one's number, or BLOCKED if the plan is full. A table has no map.
+int add_step(plan *p, step s);
+int add_leaf(plan *p, leaf_role role, storage *s, const affine *at);
+int block_on(plan *p, storage *node);
+
+// Whether many programs would each compute the same elements of a node.
+bool is_much_repeated(const plan *p, const storage *node, const affine *at);
+// Has a reduction join the plan, if it can. The first one may add axes to the domain.
+bool admit_reduction(plan *p, const storage *node, const affine *at);
+// Extends a map to a reduction's operand along the reduced axes.
+void add_reduced_axes(const plan *p, const storage *node, const operand *o, affine *at);
+bool needs_no_split(const plan *p, const storage *node, int64_t rows);
+
+// Whether a node has to be stored, and not only computed once more.
+bool must_be_stored(const plan *p, const storage *node);
+bool can_store_in_passing(const plan *p, const storage *node, const affine *at);
+// Adds outputs for the nodes that a finished plan should store in passing, or blocks on one.
+void add_outputs(plan *p);
+// Whether the kernel's parameters are few enough, with so many more leaves.
+bool has_room(const plan *p, int more_leaves);
+
+// ---- Schedules ----
+
+typedef struct leaf_class {
+    uint64_t axes, ranged; // along which it moves, and has a range
+    uint32_t role, dtype;
+} leaf_class;
 
 // What a kernel's text depends on besides its steps. It holds no size, so it can be a key.
 typedef struct shape_class {
@@ -99,10 +141,8 @@ typedef struct shape_class {
     int8_t outer, inner; // the axes that tiles cover, or -1
     uint8_t outer_bits, inner_bits;
     bool loops, splits; // over the reduced axes; and among programs, which store partial results
-    uint8_t step_count, result, leaf_count, scalar_count;
-    uint32_t output_dtype, check_count;
-    uint32_t indices;              // a bit for each leaf that is one
-    uint64_t axes[1 + MAX_LEAVES]; // those along which the output, then each leaf, moves
+    uint16_t step_count, result, leaf_count, check_count;
+    leaf_class leaves[MAX_LEAVES];
 } shape_class;
 
 typedef struct schedule {
@@ -119,13 +159,33 @@ bool fits_one_program(const tp_device *device, int64_t rows, int64_t length, boo
 // The axes of a tensor that moves along `axes`, as the kernel declares them. UNIT_AXIS has size 1
 // and SPLIT_AXIS numbers the partial results. Returns how many there are.
 enum { UNIT_AXIS = -1, SPLIT_AXIS = -2 };
-int tensor_axes(const shape_class *c, uint64_t axes, bool output, int *order);
-// Axes that no tensor has still need a size. A tensor that is never read carries them.
+int tensor_axes(const shape_class *c, uint64_t axes, bool is_result, int *order);
+// Axes that no tensor has whole still need a size. A tensor that is never read carries them.
 uint64_t unbound_axes(const shape_class *c);
 
 // The kernel's parameters are the leaves, any unbound axes, the scalars, the trips if it splits,
-// the output, and any checks' words. An index is its offset, then the strides that are not 0. A
-// split search has two outputs: the values, then their positions.
+// the positions if it is a split search, and the words of any bounds checks. A tensor is followed
+// by the first position of each of its ranges. An index is its offset, then the strides that are
+// not 0.
 void generate(text *out, const shape_class *c, const step *steps);
+
+// ---- Launches ----
+
+// What a device keeps between evaluations.
+typedef struct fuser {
+    plan plan;
+    lru kernels; // by their shape class and steps
+    char key[sizeof(shape_class) + sizeof(step) * MAX_STEPS];
+} fuser;
+
+// What a launch writes besides its leaves.
+typedef struct extras {
+    tp_buffer *positions; // the second output of a split search
+    int64_t split_stride;
+    doubts *doubts; // the result's, if it is new
+} extras;
+
+// Leaf 0 must have its buffer. The nodes that the plan stores in passing get theirs.
+tp_status launch_plan(fuser *f, const schedule *s, extras more);
 
 #endif

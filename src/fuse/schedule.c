@@ -1,3 +1,10 @@
+// Chooses how a kernel walks its domain.
+//
+// The axes are sorted by how the largest tensor lies in memory, with the kept ones first, and
+// merged where every leaf allows. A tile then covers at most two of them: an *inner* one, along
+// memory, and an *outer* one. Each program takes one tile of the kept axes, and makes *trips* along
+// the reduced ones. If that would leave too few programs, they *split* the trips and store partial
+// results.
 #include "fuse/plan.h"
 
 #include <string.h>
@@ -21,6 +28,10 @@ static const tiling cpu_tiling = {
 enum { MOST_TRIPS = 256, LONG_ROW_BITS = 9, SMALL_WORK = 1 << 15, CPU_PROGRAMS = 16 };
 enum { STRIP_LENGTH = 1 << 12, STRIP_WORK = 1 << 22, STRIP_BYTES = 16 };
 enum { SHORT_ROW = 32, MANY_ROWS = 256 };
+// With this much work at each point, a GPU's threads take 4 points each, or 2, and not 8. That
+// leaves them registers, and is less to compile. A CPU's values then stay in its nearest caches.
+enum { LONG_WORK = 160, LONG_WORK_BITS = 9, VERY_LONG_WORK = 512, VERY_LONG_WORK_BITS = 6 };
+enum { SHORT_JOIN = 8 };
 enum { UNCACHED_WORK = 1 << 22, PIECE_BITS = 10 };
 
 // The CPU's figure is fixed, so that a sum does not depend on the number of threads.
@@ -43,19 +54,16 @@ bool fits_one_program(const tp_device *device, int64_t rows, int64_t length, boo
             (rows <= SMALL_WORK / length || rows >> 8 >= programs_to_fill(device)));
 }
 
-static affine *map_of(plan *p, int tensor) {
-    return tensor ? &p->leaves[tensor - 1].at : &p->output.at;
-}
-static bool is_stored(const plan *p, int tensor) { return !tensor || p->leaves[tensor - 1].buffer; }
+static bool is_stored(const leaf *l) { return is_mapped_memory(l->role); }
 static bool is_reduced(const plan *p, int axis) { return axis >= 0 && p->reduced >> axis & 1; }
 
 // The tensor whose order in memory the tiles follow: the largest, and the output if it is one.
 static const affine *find_leader(plan *p) {
-    const affine *leader = &p->output.at;
-    for (int t = 0; t <= p->leaf_count; t++) {
-        affine *at = map_of(p, t);
+    const affine *leader = &p->leaves[0].at;
+    for (leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++) {
+        affine *at = &l->at;
         for (; at->rank < p->rank; at->rank++) at->strides[at->rank] = 0;
-        if (p->reduced && is_stored(p, t) &&
+        if (p->reduced && l->role == LEAF_INPUT &&
             reach_of(p->extents, at) > reach_of(p->extents, leader))
             leader = at;
     }
@@ -72,12 +80,29 @@ static void swap(int64_t *items, int i) {
     items[i] = first;
 }
 
+// Gives one axis of a map what another has.
+static void move_axis_of(affine *at, int to, int from) {
+    at->strides[to] = at->strides[from];
+    if (!at->ranged) return;
+    at->ranges[to] = at->ranges[from];
+    uint64_t bit = at->ranged >> from & 1;
+    at->ranged = (at->ranged & ~((uint64_t)1 << to)) | bit << to;
+}
+
+static void swap_axes_of(affine *at, int i) {
+    const int spare = MAX_AXES - 1;
+    move_axis_of(at, spare, i);
+    move_axis_of(at, i, i - 1);
+    move_axis_of(at, i - 1, spare);
+    at->ranged &= ~((uint64_t)1 << spare);
+}
+
 // Kept axes come first, then reduced ones, each with the slowest first. A search counts positions
 // in the order that it was given, so its axes stay in that order.
 static void sort_axes(plan *p, const affine *leader) {
     bool searches = false;
     for (int i = 0; p->reduced && i < p->step_count; i++)
-        searches |= p->steps[i].kind == STEP_ARG_REDUCE;
+        searches |= p->steps[i].kind == NODE_ARG_REDUCE;
     for (int placed = 1; placed < p->rank; placed++) {
         for (int i = placed; i > 0; i--) {
             bool differ = is_reduced(p, i - 1) != is_reduced(p, i);
@@ -87,24 +112,29 @@ static void sort_axes(plan *p, const affine *leader) {
                 break;
             if (differ) p->reduced ^= (uint64_t)3 << (i - 1);
             swap(p->extents, i);
-            for (int t = 0; t <= p->leaf_count; t++) swap(map_of(p, t)->strides, i);
+            for (int t = 0; t < p->leaf_count; t++) swap_axes_of(&p->leaves[t].at, i);
         }
     }
 }
 
+// An axis with a range has an edge too, which keeps it apart from its neighbours.
 static void merge_axes(plan *p) {
     int count = 0;
     uint64_t reduced = 0;
     for (int axis = 0; axis < p->rank; axis++) {
         bool merges = axis && is_reduced(p, axis - 1) == is_reduced(p, axis);
-        for (int t = 0; merges && t <= p->leaf_count; t++)
-            merges =
-                map_of(p, t)->strides[count - 1] == map_of(p, t)->strides[axis] * p->extents[axis];
+        for (int t = 0; merges && t < p->leaf_count; t++) {
+            const int64_t *strides = p->leaves[t].at.strides;
+            merges = strides[count - 1] == strides[axis] * p->extents[axis];
+        }
         count += !merges;
         p->extents[count - 1] = p->extents[axis] * (merges ? p->extents[count - 1] : 1);
         reduced |= (uint64_t)is_reduced(p, axis) << (count - 1);
-        for (int t = 0; t <= p->leaf_count; t++)
-            map_of(p, t)->strides[count - 1] = map_of(p, t)->strides[axis];
+        for (int t = 0; t < p->leaf_count; t++) move_axis_of(&p->leaves[t].at, count - 1, axis);
+    }
+    for (leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++) {
+        l->at.rank = count;
+        l->at.ranged &= ((uint64_t)1 << count) - 1;
     }
     p->rank = count;
     p->reduced = reduced;
@@ -126,10 +156,10 @@ static int fastest_axis(const plan *p, const affine *at, int taken, int64_t want
 
 // The fast axis of a large leaf that crosses the output's, or -1.
 static int crossing_axis(plan *p, int inner) {
-    for (int t = 1; t <= p->leaf_count && p->rank > 1; t++) {
-        const affine *at = map_of(p, t);
+    for (int t = 1; t < p->leaf_count && p->rank > 1; t++) {
+        const affine *at = &p->leaves[t].at;
         int fast = fastest_axis(p, at, -1, 1);
-        if (is_stored(p, t) && fast != inner && at->strides[inner] &&
+        if (is_stored(&p->leaves[t]) && fast != inner && at->strides[inner] &&
             reach_of(p->extents, at) >= product(p->rank, p->extents) / 4)
             return fast;
     }
@@ -138,8 +168,8 @@ static int crossing_axis(plan *p, int inner) {
 
 // Whether it reads one array at several offsets, as a stencil does.
 static bool reads_neighbours(const plan *p) {
-    for (const leaf *a = p->leaves; a < p->leaves + p->leaf_count; a++)
-        for (const leaf *b = p->leaves; b < a; b++)
+    for (const leaf *a = p->leaves + 1; a < p->leaves + p->leaf_count; a++)
+        for (const leaf *b = p->leaves + 1; b < a; b++)
             if (a->buffer && a->buffer == b->buffer && a->at.offset != b->at.offset) return true;
     return false;
 }
@@ -156,8 +186,8 @@ static int with_little_waste(int64_t extent, int bits) {
 
 static bool has_phases(const plan *p, const shape_class *c) {
     int reductions = 0;
-    for (int i = 0; i < p->step_count; i++) reductions += p->steps[i].kind >= STEP_REDUCE;
-    return reductions > 1 || c->axes[0] >> c->kept;
+    for (int i = 0; i < p->step_count; i++) reductions += is_reduction(&p->steps[i]);
+    return reductions > 1 || c->leaves[0].axes >> c->kept;
 }
 
 // The most bits for a tile's side along kept elements: few enough for strips to fill a GPU.
@@ -197,13 +227,35 @@ static bool choose_rows_as_lanes(const plan *p, const affine *leader, shape_clas
     return true;
 }
 
+// The parts of a stack often share work. If a tile holds all of them, that is done once.
+static bool choose_whole_join(const plan *p, const affine *leader, shape_class *c) {
+    int inner = fastest_axis(p, leader, -1, 1);
+    for (const leaf *l = p->leaves; !p->reduced && l < p->leaves + p->leaf_count; l++) {
+        int axis = l->role == LEAF_EDGE ? ceil_log2(axes_of(&l->at)) : inner;
+        if (axis == inner || p->extents[axis] > SHORT_JOIN ||
+            !(p->extents[inner] >> LONG_WORK_BITS))
+            continue;
+        c->outer = (int8_t)axis;
+        c->inner = (int8_t)inner;
+        c->outer_bits = (uint8_t)covering(p, axis, 63);
+        c->inner_bits = LONG_WORK_BITS;
+        return true;
+    }
+    return false;
+}
+
+static int map_bits(const plan *p, const tiling *sizes, int widest) {
+    if (p->work >= VERY_LONG_WORK && !is_cpu(p->device)) return VERY_LONG_WORK_BITS;
+    return p->work >= LONG_WORK ? LONG_WORK_BITS : sizes->map + (widest < 4);
+}
+
 static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
     const tiling *sizes = is_cpu(p->device) ? &cpu_tiling : &gpu_tiling;
-    int widest = dtype_bytes(p->output.dtype);
-    for (int i = 0; i < p->leaf_count; i++)
-        if (p->leaves[i].buffer) widest = (int)max64(widest, dtype_bytes(p->leaves[i].dtype));
+    int widest = 1;
+    for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++)
+        if (l->role <= LEAF_TABLE) widest = (int)max64(widest, dtype_bytes(l->dtype));
     int inner = fastest_axis(p, leader, -1, 1), outer = p->reduced ? -1 : crossing_axis(p, inner);
-    int total = p->reduced ? sizes->reduce - (widest == 8) : sizes->map + (widest < 4), bits;
+    int total = p->reduced ? sizes->reduce - (widest == 8) : map_bits(p, sizes, widest), bits;
     if (outer >= 0) {
         total = sizes->wide + sizes->tall - (widest == 8);
         bits = covering(p, inner, total - covering(p, outer, sizes->tall));
@@ -256,21 +308,21 @@ void make_schedule(plan *p, schedule *s) {
     sort_axes(p, leader);
     merge_axes(p);
     shape_class *c = &s->shape;
-    *c = (shape_class){.rank = (uint8_t)p->rank,
-                       .kept = (uint8_t)(p->rank - count_bits(p->reduced)),
-                       .outer = -1,
-                       .inner = -1,
-                       .step_count = (uint8_t)p->step_count,
-                       .result = (uint8_t)p->result,
-                       .leaf_count = (uint8_t)p->leaf_count,
-                       .scalar_count = (uint8_t)p->scalar_count,
-                       .output_dtype = p->output.dtype,
-                       .check_count = (uint32_t)p->check_count};
-    for (int i = 0; i < p->leaf_count; i++) c->indices |= (uint32_t)!p->leaves[i].buffer << i;
-    for (int t = 0; t <= p->leaf_count; t++)
-        for (int axis = 0; axis < p->rank; axis++)
-            c->axes[t] |= (uint64_t)(map_of(p, t)->strides[axis] != 0) << axis;
-    if (p->rank && !choose_rows_as_lanes(p, leader, c)) choose_tiles(p, leader, c);
+    // Only the leaves that are in use are set, since this runs for each small operation.
+    memset(c, 0, offsetof(shape_class, leaves));
+    c->rank = (uint8_t)p->rank;
+    c->kept = (uint8_t)(p->rank - count_bits(p->reduced));
+    c->outer = c->inner = -1;
+    c->step_count = (uint16_t)p->step_count;
+    c->result = (uint16_t)p->result;
+    c->leaf_count = (uint16_t)p->leaf_count;
+    c->check_count = (uint16_t)p->check_count;
+    for (int i = 0; i < p->leaf_count; i++) {
+        const leaf *l = &p->leaves[i];
+        c->leaves[i] = (leaf_class){axes_of(&l->at), l->at.ranged, l->role, l->dtype};
+    }
+    if (p->rank && !choose_rows_as_lanes(p, leader, c) && !choose_whole_join(p, leader, c))
+        choose_tiles(p, leader, c);
 
     int64_t trips = s->trips = tiles_along(p, c, c->kept, p->rank);
     if (p->may_split) {
@@ -282,9 +334,9 @@ void make_schedule(plan *p, schedule *s) {
     c->splits = s->splits > 1;
 }
 
-int tensor_axes(const shape_class *c, uint64_t axes, bool output, int *order) {
+int tensor_axes(const shape_class *c, uint64_t axes, bool is_result, int *order) {
     int count = 0;
-    if (output && c->splits) order[count++] = SPLIT_AXIS;
+    if (is_result && c->splits) order[count++] = SPLIT_AXIS;
     for (int axis = 0; axis < c->rank; axis++)
         if (axes >> axis & 1 && axis != c->outer && axis != c->inner) order[count++] = axis;
     bool outer = c->outer >= 0 && axes >> c->outer & 1,
@@ -296,7 +348,7 @@ int tensor_axes(const shape_class *c, uint64_t axes, bool output, int *order) {
 
 uint64_t unbound_axes(const shape_class *c) {
     uint64_t unbound = ((uint64_t)1 << c->rank) - 1;
-    for (int t = 0; t <= c->leaf_count; t++)
-        if (!t || !(c->indices >> (t - 1) & 1)) unbound &= ~c->axes[t];
+    for (const leaf_class *l = c->leaves; l < c->leaves + c->leaf_count; l++)
+        if (is_mapped_memory(l->role)) unbound &= ~l->axes | l->ranged;
     return unbound;
 }

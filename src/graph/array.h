@@ -1,5 +1,14 @@
-// Arrays and their storage. An array is a view that never changes. Its storage is either a buffer,
-// or a pending operation on views of other storage, which the fuser turns into a buffer.
+// Arrays and their storage.
+//
+// An array is a view that never changes: an offset, a shape and strides into some *storage*.
+// Storage is either a buffer, or a pending *node*: an operation whose *operands* are views of other
+// storage. A node's own elements are row-major. After `y = exp(x[1:]) + 1`:
+//
+//     y ──> add ──> exp ──(offset 1)──> buffer <── x
+//
+// Each storage knows its *holders*, the arrays that view it, by their number, and its *readers*,
+// the operands that view it, by a list. When a node has run it takes a buffer and drops its
+// operands.
 #ifndef TP_GRAPH_ARRAY_H
 #define TP_GRAPH_ARRAY_H
 
@@ -32,15 +41,29 @@ typedef enum node_kind {
     NODE_BITCAST,
     NODE_REAL_OF, // a part of a complex function; the operands are the parts of its arguments
     NODE_IMAG_OF,
+    NODE_WINDOW, // its operands, one after another along an axis. Their `bits` say where each ends
     NODE_CHECK,  // a user's index, counted from 0; the second operand is the size of its axis
     NODE_GATHER, // the first operand counts elements from the start of the second's storage
     NODE_REDUCE,
     NODE_ARG_REDUCE, // a second operand, if it has one, gives the positions
+    NODE_KIND_COUNT
 } node_kind;
+
+typedef struct kind_info {
+    const char *name;     // in a kernel's name, or NULL if its function gives that
+    bool is_free;         // it reads nothing, so it is never worth storing
+    bool is_elementwise;  // each element comes from its operands' at the same position
+    bool takes_any_value; // it can be computed at positions where its operands hold nonsense
+    bool reduces;
+    int height; // what it adds to the depth of pending work
+} kind_info;
+
+extern const kind_info node_kinds[NODE_KIND_COUNT];
 
 enum { MAX_OPERANDS = 4 };
 
-// A view with the shape of the node that reads it, or a number.
+// A view with the shape of the node that reads it, or a number. A window's operand is such a view
+// too, but only its own part of the axis may be read.
 typedef struct operand {
     storage *storage;
     int64_t offset, *strides;
@@ -59,8 +82,9 @@ typedef struct storage_list {
 struct storage {
     tp_device *device;
     tp_dtype dtype;
-    atomic_bool exposed; // its buffer can change unseen, so whatever reads it runs at once
-    long holders;        // arrays that view it, and code that is at work on it
+    atomic_int
+        exposed;  // the ways in which its buffer can change unseen. If any, readers run at once
+    long holders; // arrays that view it, and code that is at work on it
     tp_buffer *buffer;
     doubts doubts; // about its buffer
     operand *readers;
@@ -72,15 +96,21 @@ struct storage {
     int count;
     int rank, kept; // a reduction's shape is its operand's, with the axes that it keeps first
     int64_t *shape;
-    int weight;             // at least the number of pending nodes and buffers behind it
-    size_t held;            // at least the bytes of those buffers
+    int axis;               // of a window
+    int depth;              // at least the height of its longest chain of pending nodes
+    int weight;             // its pending nodes and buffers, with shared ones counted each time
+    size_t largest_input;   // the bytes of the largest of those buffers
+    bool is_wanted;         // it is about to be stored, so a kernel that computes it should do that
     uint64_t visit;         // the latest walk to reach it from its readers
-    uint64_t reached;       // and from its operands
+    int note;               // that walk's own
+    uint64_t reached;       // the latest walk to reach it from its operands
     uint64_t fused;         // the evaluation that has computed it in passing, or 0
     uint64_t born;          // by the graph's clock
     storage_list *list;     // the device's pending nodes, its orphans, or NULL
     storage *older, *newer; // in that list
 };
+
+static inline const kind_info *kind_of_node(const storage *s) { return &node_kinds[s->kind]; }
 
 static inline tp_dtype dtype_of(const tp_array *x) {
     return x->paired ? complex_of_dtype(x->storage->dtype) : x->storage->dtype;

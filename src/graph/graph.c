@@ -1,7 +1,30 @@
+// The life of storage: nodes are made, joined to what they read, stored, and freed.
 #include "graph/graph.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+// A window or a reduction is taller than the rest, since fewer of them fit one kernel.
+// clang-format off
+const kind_info node_kinds[NODE_KIND_COUNT] = {
+    //                   name       free   elementwise  any value  reduces  height
+    [NODE_STORED]     = {NULL,      false, false,       true,      false,   0},
+    [NODE_CONSTANT]   = {NULL,      true,  false,       true,      false,   0},
+    [NODE_INDEX]      = {"arange",  true,  false,       true,      false,   0},
+    [NODE_MAP]        = {NULL,      false, true,        true,      false,   1},
+    [NODE_WHERE]      = {"where",   false, true,        true,      false,   1},
+    [NODE_BITCAST]    = {"bitcast", false, true,        true,      false,   1},
+    [NODE_REAL_OF]    = {NULL,      false, true,        true,      false,   4},
+    [NODE_IMAG_OF]    = {NULL,      false, true,        true,      false,   4},
+    [NODE_WINDOW]     = {"join",    false, false,       true,      false,   16},
+    [NODE_CHECK]      = {NULL,      false, true,        false,     false,   1},
+    [NODE_GATHER]     = {"gather",  false, false,       false,     false,   4},
+    [NODE_REDUCE]     = {"reduce",  false, false,       false,     true,    8},
+    [NODE_ARG_REDUCE] = {"search",  false, false,       false,     true,    8},
+};
+// clang-format on
+
+enum { MOST_WEIGHT = 1 << 20 };
 
 static graph graphs[MAX_DEVICES];
 
@@ -38,7 +61,7 @@ storage *storage_over(tp_buffer *buffer, tp_dtype dtype) {
                    .holders = 1,
                    .buffer = buffer,
                    .weight = 1,
-                   .held = buffer->size};
+                   .largest_input = buffer->size};
     return s;
 }
 
@@ -167,7 +190,8 @@ void mark_stored(storage *node, tp_buffer *buffer) {
     node->count = 0;
     node->buffer = buffer;
     node->weight = 1;
-    node->held = buffer->size;
+    node->depth = 0;
+    node->largest_input = buffer->size;
     if (buffer->size < LEAST_ORPHAN) return;
     g->has_grown = true;
     if (!node->holders) move_to_list(node, &g->orphans);
@@ -175,31 +199,50 @@ void mark_stored(storage *node, tp_buffer *buffer) {
 
 // ---- Recording ----
 
-// The sums over operands count shared nodes twice. This counts each once.
-static void weigh_exactly(storage *node) {
-    uint64_t walk = ++graphs[node->device->index].clock;
-    storage *found[MAX_OPERANDS * MAX_WEIGHT + 1] = {node};
-    int count = 1;
-    node->held = 0;
-    for (int i = 0; i < count; i++) {
-        if (found[i]->buffer) node->held += found[i]->held;
-        for (const operand *o = found[i]->operands; o < found[i]->operands + found[i]->count; o++) {
-            if (!o->storage || o->storage->visit == walk || count == COUNT(found)) continue;
-            o->storage->visit = walk;
-            found[count++] = o->storage;
-        }
+void measure_node(storage *node) {
+    int depth = 0, weight = 1;
+    node->largest_input = 0;
+    for (const operand *o = node->operands; o < node->operands + node->count; o++) {
+        if (!o->storage) continue;
+        depth = (int)max64(depth, o->storage->depth);
+        weight += o->storage->weight;
+        if (o->storage->largest_input > node->largest_input)
+            node->largest_input = o->storage->largest_input;
     }
-    node->weight = count;
+    node->depth = depth + kind_of_node(node)->height;
+    node->weight = (int)min64(weight, MOST_WEIGHT);
 }
 
-// A pending node keeps its operands alive, and they could be most of the device's memory.
-static bool seems_too_heavy(const storage *node) {
-    return node->weight > MAX_WEIGHT || node->held > memory_limit_of(node->device) / 4;
+void become_copy_of(storage *node, const tp_array *view) {
+    tp_array alike = {.storage = view->storage, .offset = view->offset, .rank = node->kept};
+    for (int axis = 0, own = 0; axis < node->kept; axis++) {
+        alike.shape[axis] = node->shape[axis];
+        if (node->shape[axis] == 1) continue;
+        while (view->shape[own] == 1) own++;
+        alike.strides[axis] = view->strides[own++];
+    }
+    node->rank = node->kept;
+    for (int i = 0; i < node->count; i++) set_operand(node, i, i ? NULL : &alike);
+    node->kind = NODE_MAP;
+    node->fn = FN_positive;
+    node->work = node->dtype;
+    node->count = 1;
+    node->fused = 0;
+    measure_node(node);
 }
 
-bool is_too_heavy(storage *node) {
-    if (seems_too_heavy(node)) weigh_exactly(node);
-    return seems_too_heavy(node);
+bool view_of_operand(const operand *o, tp_array *view) {
+    const storage *node = o->reader;
+    if (node->kind == NODE_GATHER && o != node->operands) return false;
+    view_whole(view, o->storage, node->rank, node->shape);
+    view->offset = o->offset;
+    for (int axis = 0; axis < node->rank; axis++) view->strides[axis] = o->strides[axis];
+    if (node->kind != NODE_WINDOW) return true;
+    int64_t start = o == node->operands ? 0 : (int64_t)o[-1].bits;
+    view->offset += start * o->strides[node->axis];
+    view->shape[node->axis] = (int64_t)o->bits - start;
+    view->size = product(view->rank, view->shape);
+    return true;
 }
 
 storage *new_node(tp_device *device, const node_recipe *r) {
@@ -216,17 +259,15 @@ storage *new_node(tp_device *device, const node_recipe *r) {
                       .rank = r->rank,
                       .kept = r->kept,
                       .shape = (int64_t *)(node + 1),
-                      .weight = 1,
+                      .axis = r->axis,
                       .born = ++g->clock};
     move_to_list(node, &g->pending);
     for (int axis = 0; axis < r->rank; axis++) node->shape[axis] = r->shape[axis];
     for (int i = 0; i < COUNT(node->operands); i++) {
         node->operands[i].strides = node->shape + (size_t)(i + 1) * (size_t)r->rank;
         node->operands[i].bits = r->bits[i];
-        if (!r->operands[i]) continue;
-        set_operand(node, i, r->operands[i]);
-        node->weight += r->operands[i]->storage->weight;
-        node->held += r->operands[i]->storage->held;
+        if (r->operands[i]) set_operand(node, i, r->operands[i]);
     }
+    measure_node(node);
     return node;
 }

@@ -4,8 +4,8 @@
 
 #include "graph/array.h"
 
-// No pending node has more than this many nodes and buffers behind it, so walks stay shallow.
-enum { MAX_WEIGHT = 96 };
+// A chain of pending nodes is cut when it is deeper than this, so walks may recurse.
+enum { MAX_DEPTH = 256 };
 
 // A smaller buffer takes little more memory than the nodes that read it, and is never an orphan.
 enum { LEAST_ORPHAN = 4096 };
@@ -17,7 +17,9 @@ typedef struct graph {
     size_t orphan_count, orphan_bytes;
     bool has_grown;     // a large buffer has been filled since the orphans were last looked at
     bool is_reclaiming; // they are being looked at
-    uint64_t clock, evaluation;
+    bool wants_all;     // every node that an array views is about to be stored
+    uint64_t clock;     // which numbers walks, evaluations and new nodes
+    uint64_t evaluation;
     struct fuser *fuser;
 } graph;
 
@@ -37,7 +39,7 @@ typedef struct node_recipe {
     int count;
     tp_array *operands[MAX_OPERANDS]; // NULL where `bits` gives a number
     uint64_t bits[MAX_OPERANDS];
-    int rank, kept;
+    int rank, kept, axis;
     const int64_t *shape;
 } node_recipe;
 
@@ -45,8 +47,12 @@ typedef struct node_recipe {
 
 // A node with one holder.
 storage *new_node(tp_device *device, const node_recipe *recipe);
-// Whether so much hangs from a node that it should run now.
-bool is_too_heavy(storage *node);
+// Works out a node's depth, weight and largest input again, from its operands'.
+void measure_node(storage *node);
+// Makes a node a copy of a view that has its shape, apart from axes of size 1.
+void become_copy_of(storage *node, const tp_array *view);
+// The elements that an operand reads. It returns false for a gather's table, which has no shape.
+bool view_of_operand(const operand *o, tp_array *view);
 // Points an operand at a view, or at nothing.
 void set_operand(storage *node, int i, const tp_array *view);
 void release_locked(storage *s);

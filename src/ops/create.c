@@ -112,7 +112,7 @@ tp_array *tp_from_buffer(tp_buffer *buffer, size_t offset, tp_dtype dtype, int r
     tp_array *x = array_over(retain(buffer), dtype, rank, shape);
     if (!x) return NULL;
     x->offset = (int64_t)(offset / tp_dtype_size(dtype));
-    x->storage->exposed = true;
+    x->storage->exposed++;
     return x;
 }
 

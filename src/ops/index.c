@@ -171,7 +171,7 @@ static tp_status fill_masked(tp_array *x, tp_array *mask, tp_array *value) {
     TRY(check_mask(x, 0, mask));
     for (int axis = mask->rank; axis < x->rank; axis++) mask = tp_expand_dims(mask, -1);
     value = as_dtype(value_for(x, value, 0, NULL), dtype_of(x));
-    return store(x, tp_where(mask, value, x), true);
+    return store(x, tp_where(mask, value, x));
 }
 
 static tp_status set(tp_array *x, int count, const tp_key *keys, tp_array *value, bool adds) {

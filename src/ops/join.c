@@ -1,6 +1,10 @@
 // Arrays made of copies of others: joined, rolled, repeated and padded.
 #include "ops/ops.h"
 
+// A kernel that reads a pending join looks at every part for each element. So many parts, or more
+// than a few large ones, are copied at once instead.
+enum { MOST_LAZY_PARTS = MAX_OPERANDS * MAX_OPERANDS, SMALL_JOIN = 1 << 18 };
+
 static tp_status too_long(const char *name) {
     return FAIL(TP_ERROR_VALUE, "%s: the result is too big: its size overflows 64 bits", name);
 }
@@ -26,6 +30,61 @@ static tp_status joined_shape(const char *name, int count, tp_array *const *arra
     return TP_OK;
 }
 
+// One node for a few real arrays that have elements. Each is given the whole's shape, and an offset
+// that puts its first element where its part of the axis starts.
+static tp_array *record_window(int count, tp_array *const *parts, int axis) {
+    tp_array views[MAX_OPERANDS] = {0};
+    node_recipe r = {.kind = NODE_WINDOW, .count = count, .axis = axis, .shape = views->shape};
+    int64_t end = 0;
+    for (int i = 0; i < count; i++) {
+        if (!parts[i]) return NULL;
+        tp_array *view = r.operands[i] = &views[i];
+        *view = view_of(parts[i]);
+        view->offset -= end * view->strides[axis];
+        end += view->shape[axis];
+        r.bits[i] = (uint64_t)end;
+    }
+    for (int i = 0; i < count; i++) views[i].shape[axis] = end;
+    r.work = r.dtype = dtype_of(*parts);
+    r.rank = r.kept = views->rank;
+    return record_node(device_of(*parts), &r);
+}
+
+static tp_array *nested_windows(int count, tp_array *const *parts, int axis) {
+    if (count == 1) return *parts;
+    if (count <= MAX_OPERANDS) return record_window(count, parts, axis);
+    tp_array *groups[MAX_OPERANDS];
+    int group_count = 0;
+    for (int first = 0; first < count; first += MAX_OPERANDS)
+        groups[group_count++] =
+            nested_windows((int)min64(count - first, MAX_OPERANDS), parts + first, axis);
+    return record_window(group_count, groups, axis);
+}
+
+// The parts have the whole's rank, and the whole has some elements.
+static tp_array *join_lazily(int count, tp_array *const *parts, int axis, tp_device *device,
+                             tp_dtype dtype) {
+    tp_array *reals[MOST_LAZY_PARTS] = {0};
+    int used = 0;
+    for (int i = 0; i < count; i++) {
+        if (!parts[i]) return NULL;
+        if (parts[i]->size) reals[used++] = as_reals(as_dtype_on(device, parts[i], dtype));
+    }
+    tp_array *whole = used == 1 ? tp_copy(*reals) : nested_windows(used, reals, axis);
+    return is_complex(dtype) ? as_complex(whole) : whole;
+}
+
+static tp_array *join_now(int count, tp_array *const *arrays, int axis, bool stacks, tp_array *y) {
+    for (int64_t i = 0, at = 0; y && i < count; i++) {
+        tp_scope scope = tp_scope_open();
+        int64_t end = stacks ? 0 : at + arrays[i]->shape[axis];
+        tp_array *place = stacks ? tp_select(y, axis, i) : tp_slice(y, axis, at, end, 1);
+        if (scope_finish(scope, tp_assign(place, arrays[i]))) return NULL;
+        at = end;
+    }
+    return y;
+}
+
 static tp_array *join(const char *name, int count, tp_array *const *arrays, int axis, bool stacks) {
     if (count < 1 || !arrays) return FAIL_NULL(TP_ERROR_VALUE, "%s needs at least one array", name);
     tp_dtype dtype = tp_result_type(count, arrays);
@@ -34,16 +93,19 @@ static tp_array *join(const char *name, int count, tp_array *const *arrays, int 
         joined_shape(name, count, arrays, axis, stacks, &whole))
         return NULL;
     tp_device *device = common_device(count, arrays);
-    tp_array *y = tp_empty(device, default_on(device, dtype), whole.rank, whole.shape);
-    for (int64_t i = 0, at = 0; y && i < count; i++) {
-        tp_scope scope = tp_scope_open();
-        int64_t end = stacks ? 0 : at + arrays[i]->shape[axis];
-        tp_array *place = stacks ? tp_select(y, axis, i) : tp_slice(y, axis, at, end, 1);
-        tp_status status = check_on(name, device, arrays[i]);
-        if (scope_finish(scope, status ? status : tp_assign(place, arrays[i]))) return NULL;
-        at = end;
-    }
-    return y;
+    dtype = default_on(device, dtype);
+    if (check_shape(dtype, whole.rank, whole.shape)) return NULL;
+    for (int i = 0; i < count; i++)
+        if (check_on(name, device, arrays[i])) return NULL;
+    int64_t size = product(whole.rank, whole.shape);
+    if (!size || count > (size < SMALL_JOIN ? MOST_LAZY_PARTS : MAX_OPERANDS))
+        return join_now(count, arrays, axis, stacks,
+                        tp_empty(device, dtype, whole.rank, whole.shape));
+    if (!stacks) return join_lazily(count, arrays, axis, device, dtype);
+    tp_array *parts[MOST_LAZY_PARTS];
+    for (int i = 0; i < count; i++)
+        parts[i] = tp_expand_dims(as_dtype_on(device, arrays[i], dtype), axis);
+    return join_lazily(count, parts, axis, device, dtype);
 }
 
 tp_array *tp_concat(int count, tp_array *const *arrays, int axis) {
@@ -122,17 +184,23 @@ static tp_array *folded(tp_array *at, int64_t n, tp_pad_mode mode) {
     return tp_minimum(at, tp_subtract(tp_int(period - (mode == TP_PAD_SYMMETRIC)), at));
 }
 
-static tp_array *surrounded(tp_array *x, const int64_t *before, const int64_t *shape,
+static tp_array *border(tp_array *x, int axis, int64_t width, tp_array *value) {
+    tp_array view = view_of(x);
+    view.shape[axis] = width;
+    return value_for(x, value, x->rank, view.shape);
+}
+
+static tp_array *surrounded(tp_array *x, const int64_t *before, const int64_t *after,
                             tp_array *value) {
-    tp_array *y = tp_empty(device_of(x), dtype_of(x), x->rank, shape), *inside = y;
-    for (int axis = 0; axis < x->rank; axis++) {
-        int64_t end = before[axis] + x->shape[axis];
-        if (tp_assign(tp_slice(inside, axis, 0, before[axis], 1), value) ||
-            tp_assign(tp_slice(inside, axis, end, INT64_MAX, 1), value))
-            return NULL;
-        inside = tp_slice(inside, axis, before[axis], end, 1);
+    tp_array *y = x;
+    value = as_dtype_on(device_of(x), value, dtype_of(x));
+    for (int axis = x->rank - 1; y && axis >= 0; axis--) {
+        if (!before[axis] && !after[axis]) continue;
+        tp_array *parts[] = {border(y, axis, before[axis], value), y,
+                             border(y, axis, after[axis], value)};
+        y = tp_concat(COUNT(parts), parts, axis);
     }
-    return tp_assign(inside, x) ? NULL : y;
+    return y == x ? tp_copy(x) : y;
 }
 
 static tp_array *pad(tp_array *x, const int64_t *before, const int64_t *after, tp_pad_mode mode,
@@ -150,7 +218,7 @@ static tp_array *pad(tp_array *x, const int64_t *before, const int64_t *after, t
         if (mode != TP_PAD_CONSTANT && !x->shape[axis] && shape[axis])
             return FAIL_NULL(TP_ERROR_VALUE, "pad: only a constant can extend an empty axis");
     }
-    if (mode == TP_PAD_CONSTANT) return surrounded(x, before, shape, value);
+    if (mode == TP_PAD_CONSTANT) return surrounded(x, before, after, value);
     tp_device *device = device_of(x);
     tp_array *offsets = tp_full(device, TP_I64, 0, NULL, tp_int(x->offset));
     for (int axis = 0; axis < x->rank; axis++) {

@@ -55,9 +55,8 @@ tp_array *affine_array(tp_device *device, int rank, const int64_t *shape, const 
 // ---- write.c ----
 
 tp_status check_writable(const tp_array *x);
-// Within a scope. A value that is about to be dropped need not keep x's old elements, so it can be
-// computed straight into x.
-tp_status store(tp_array *x, tp_array *value, bool dropped);
+// As tp_assign, within a scope, for an array that can be written.
+tp_status store(tp_array *x, tp_array *value);
 // A value that is to be written to `x`, as a view of this shape on x's device.
 tp_array *value_for(const tp_array *x, tp_array *value, int rank, const int64_t *shape);
 

@@ -29,7 +29,7 @@ tp_array *value_for(const tp_array *x, tp_array *value, int rank, const int64_t 
     return tp_broadcast_to(value, rank, shape);
 }
 
-tp_status store(tp_array *x, tp_array *value, bool dropped) {
+tp_status store(tp_array *x, tp_array *value) {
     tp_array *from = x ? value_for(x, value, x->rank, x->shape) : NULL;
     if (from && same_view(x, from)) return TP_OK;
     if (from && arrays_overlap(x, from)) {
@@ -38,21 +38,14 @@ tp_status store(tp_array *x, tp_array *value, bool dropped) {
     }
     from = as_reals(from);
     x = as_reals(x);
-    if (!x || !from) return failure();
-    guard g;
-    TRY(graph_enter(&g, device_of(x), 2, (tp_array *[]){x, from}));
-    dropped = dropped && has_one_reference(&value->object) &&
-              from->storage->holders == 2 && // `value` and `from`
-              !from->storage->readers;
-    tp_status status = prepare_write(x->storage, dropped ? from->storage : NULL);
-    return graph_leave(&g, status ? status : store_into(x, from));
+    return x && from ? write_view(x, from) : failure();
 }
 
 tp_status tp_assign(tp_array *x, tp_array *value) {
     if (!x || !value) return failure();
     TRY(check_writable(x));
     tp_scope scope = tp_scope_open();
-    return scope_finish(scope, store(x, value, false));
+    return scope_finish(scope, store(x, value));
 }
 
 static tp_status store_result(tp_array *x, tp_array *result) {
@@ -65,7 +58,11 @@ static tp_status store_result(tp_array *x, tp_array *result) {
         return FAIL(TP_ERROR_VALUE,
                     "a result of shape %s cannot be written in place to an array of shape %s",
                     shape_text_of(result).chars, shape_text_of(x).chars);
-    return store(x, result, true);
+    if (dtype_of(result) == dtype_of(x)) return store(x, result);
+    // While an array views the result, it would have to be stored before x changes.
+    tp_array *cast = tp_astype(result, dtype_of(x));
+    tp_release(result);
+    return store(x, cast);
 }
 
 tp_status tp_update(tp_array *x, tp_array *(*operation)(tp_array *, tp_array *), tp_array *value) {
@@ -73,5 +70,6 @@ tp_status tp_update(tp_array *x, tp_array *(*operation)(tp_array *, tp_array *),
     TRY(check_writable(x));
     tp_scope scope = tp_scope_open();
     tp_array *result = operation(x, value);
-    return scope_finish(scope, store_result(x, result == value ? tp_copy(value) : result));
+    return scope_finish(scope,
+                        store_result(x, result == value || result == x ? tp_copy(result) : result));
 }

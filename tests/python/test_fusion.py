@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tinplate as tp
-from support import Counting, assert_same, f32, f64, i64, softmax, u8
+from support import Counting, assert_same, example, f32, f64, i64, softmax, u8
 
 
 def layer_norm(xp, x):
@@ -168,62 +168,94 @@ def test_synchronize_runs_what_is_pending(device, put):
     assert used.launches == 0
 
 
-def random_step(rng, arrays):
-    """One operation on a list of matrices, as a function of the namespace and the list."""
-    i, j = rng.integers(len(arrays), size=2)
-    rows, cols = arrays[i].shape
-    top, left = rng.integers(rows // 3 + 1), rng.integers(cols // 3 + 1)
-    axis, number = int(rng.integers(2)), int(rng.integers(-3, 4))
-    height, width = min(rows, arrays[j].shape[0]), min(cols, arrays[j].shape[1])
-
-    def pair(xs):
-        return xs[i][:height, :width], xs[j][-height:, -width:]
-
-    def assign(xp, xs):
-        target, value = pair(xs)
-        target[...] = value
-
-    def update(xp, xs):
-        target, value = pair(xs)
-        target -= value
-
-    steps = [
-        lambda xp, xs: xs[i] * number + 1,
-        lambda xp, xs: xp.subtract(*pair(xs)),
-        lambda xp, xs: xp.where(xp.less(*pair(xs)), *pair(xs)),
-        lambda xp, xs: xs[i].T,
-        lambda xp, xs: xs[i][top:, left:],
-        lambda xp, xs: xs[i][::-1, ::2],
-        lambda xp, xs: xs[i].copy().reshape(cols, rows),
-        lambda xp, xs: xs[i] - xp.max(xs[i], axis=axis, keepdims=True),
-        lambda xp, xs: xp.sum(xs[i], axis=axis, keepdims=True) + xs[i][:1, :1],
-        lambda xp, xs: xp.argmin(xs[i], axis=axis, keepdims=True) + xs[i],
-        lambda xp, xs: xs[i] ^ xp.sum(xs[j]),
-        lambda xp, xs: xs[i][xs[j][0] % rows],
-        lambda xp, xs: xp.take_along_axis(xs[i], xp.argsort(xs[i], axis=axis, stable=True), axis),
-        lambda xp, xs: xp.cumsum(xs[i], axis=axis),
-        lambda xp, xs: xp.concat([xs[i][top:], xs[i][:top]]),
-        lambda xp, xs: xs[i].__setitem__(xs[i] > number, -number),
-        lambda xp, xs: xs[i].__setitem__(xs[j][0] % rows, xs[i][0].copy()),
-        assign,
-        update,
-    ]
-    return steps[rng.integers(len(steps))]
+def rolls(xp, x):
+    return sum(xp.roll(x, by, axis) for by in (1, -70) for axis in (0, 1))
 
 
-@pytest.mark.parametrize(
-    "side,seed",
-    [(9, seed) for seed in range(20)]
-    + [pytest.param(side, side, marks=pytest.mark.heavy) for side in (400, 700)],
-)
-def test_random_programs_of_views_writes_and_pending_reads(put, side, seed):
-    rng = np.random.default_rng(seed)
-    hosts = [rng.integers(-9, 10, rng.integers(side // 2, side, 2), i64) for _ in range(2)]
-    arrays = [put(h) for h in hosts]
-    for _ in range(14):
-        step = random_step(rng, hosts)
-        for xp, values in ((np, hosts), (tp, arrays)):
-            if (result := step(xp, values)) is not None:
-                values.append(result)
-    for got, want in zip(arrays[::-1], hosts[::-1], strict=True):
-        assert_same(got, want)
+def long_formula(xp, x):
+    terms = [x, x * x]
+    for i in range(80):
+        terms.append(terms[-1] * terms[i // 2] + 0.01 * terms[i // 3])
+    return terms[-1]
+
+
+def scaled_in_place(xp, x):
+    x -= 0.1 * x
+    return x
+
+
+def assigned(key, value):
+    def program(xp, x):
+        x[key] = value(xp, x)
+        return x
+
+    return program
+
+
+ONE_LAUNCH = {
+    "rolls": rolls,
+    "pad": lambda xp, x: xp.pad(x, ((1, 2), (3, 0)), constant_values=7)[2:, 1:] * 2,
+    "concat": lambda xp, x: xp.concat([x[:, 5:] * 2, x[:, :1], x.T[:, :9] + 1], axis=1).max(1),
+    "stack": lambda xp, x: xp.stack([x * 2, x + 1, x * x], axis=-1).sum(-1),
+    "long formula": long_formula,
+    "scaled in place": scaled_in_place,
+    "half from half": assigned(slice(128), lambda xp, x: 2 * x[128:]),
+    "half from itself": assigned(slice(128), lambda xp, x: xp.sqrt(x[:128] + x[128:])),
+    "rolled in place": assigned(..., lambda xp, x: xp.roll(x, 1, 1) + x.T),
+}
+
+
+@pytest.mark.parametrize("name", ONE_LAUNCH)
+def test_joins_writes_and_long_formulas_take_one_launch(put, rng, name):
+    host = rng.random((256, 256), f32) / 2
+    x = put(host)
+    with Counting() as used:
+        y = ONE_LAUNCH[name](tp, x)
+        tp.eval(y)
+    assert used.launches == 1
+    assert_same(y, ONE_LAUNCH[name](np, host), rtol=1e-5, atol=1e-30)
+
+
+def test_a_stencil_in_a_loop_takes_one_kernel_for_each_step(put, rng):
+    def smooth(xp, x):
+        for _ in range(30):
+            x = 0.5 * x + 0.125 * rolls(xp, x)
+        return x
+
+    x = put(rng.random((200, 300), f32))
+    with Counting() as used:
+        assert launches_for(smooth, x) == 30
+    assert used.compiles <= 2
+
+
+def test_a_long_loop_is_cut_between_its_steps(put, rng):
+    def swing(xp, x):
+        speed = 0 * x
+        for _ in range(1000):
+            speed = speed - 0.001 * x * (1 + x * x)
+            x = x + 0.001 * speed
+        return x + speed
+
+    x = put(rng.random(70_000, f32))
+    with Counting() as used:
+        assert launches_for(swing, x) <= 100
+    assert used.compiles <= 6
+
+
+def test_what_is_needed_again_is_stored_in_passing(put, rng):
+    a, b, c = (put(rng.random((64, 500), f32)) for _ in range(3))
+    mixed = a * b + c
+    rest = mixed - a
+    with Counting() as used:
+        tp.eval(mixed.sum(1))
+        tp.eval(mixed)
+    assert used.launches == 1
+    assert_same(rest, tp.to_numpy(a) * tp.to_numpy(b) + tp.to_numpy(c) - tp.to_numpy(a))
+
+
+def test_fusion_returns_when_a_list_of_commands_has_gone(device, put):
+    x, commands = put(np.ones(100), f32), tp.Commands(device)
+    commands.call(example("axpy"), 2.0, x, x.copy())
+    assert launches_for(lambda xp, x: x * 2 + x, x) == 2
+    del commands
+    assert launches_for(lambda xp, x: x * 2 + x, x) == 1

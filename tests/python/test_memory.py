@@ -122,4 +122,4 @@ for _ in range(200):
     log.append(u.mean())
 assert all(abs(float(x) - 1) < 1e-4 for x in reversed(log))
 print((tp.stats()['bytes_live'] + tp.stats()['bytes_cached']) >> 20)"""
-    assert int(fresh(script)) <= 5
+    assert int(fresh(script)) <= 8

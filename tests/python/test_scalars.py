@@ -134,3 +134,33 @@ def test_an_array_is_compared_with_any_object(put):
     assert (x < Fraction(3, 2)).tolist() == [True, False]
     with pytest.raises(TypeError):
         operator.lt(x, None)
+
+
+def test_a_loop_over_elements_launches_nothing_on_the_cpu(rng):
+    def smooth(a):
+        for i in range(1, len(a)):
+            if a[i] > 0.5:
+                a[i] = a[i - 1] * 0.5 + abs(a[i] - 1) ** 1.5
+        return a
+
+    host = rng.random(200, f32)
+    x = tp.asarray(host, device="cpu")
+    with Counting() as counted:
+        smooth(x)
+    assert counted.launches == 0
+    np.testing.assert_allclose(tp.to_numpy(x), smooth(host), 1e-6)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_one_element_gives_the_bits_that_a_whole_array_does(rng, dtype):
+    values = rng.integers(0, 256, (2, 6, np.dtype(dtype).itemsize), np.uint8).view(dtype)[..., 0]
+    x, y = tp.asarray(values, device="cpu")
+    for name in tp._core.elementwise_names.split():
+        function = getattr(tp._core, name)
+        arrays = (x, y) if "x2" in function.__text_signature__ else (x,)
+        try:
+            whole = tp.to_numpy(function(*arrays))
+        except (TypeError, ValueError):
+            continue
+        singly = [tp.to_numpy(function(*elements)) for elements in zip(*arrays, strict=True)]
+        np.testing.assert_array_equal(np.float64(singly), np.float64(whole), name)

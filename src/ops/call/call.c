@@ -19,13 +19,11 @@ static tp_status admit(touched *t, const char *kernel, const tp_array *x, bool w
     return written ? check_writable(x) : TP_OK;
 }
 
-// A recorded launch may run at any time, so its arrays count as shared from then on.
-static tp_status prepare(const touched *t, bool recording) {
+static tp_status prepare(const touched *t) {
     for (int i = 0; i < t->count; i++) {
         storage *s = t->arrays[i]->storage;
         TRY(evaluate_surely(s));
-        if (t->written[i] || recording) TRY(prepare_write(s, NULL));
-        if (recording) s->exposed = true;
+        if (t->written[i]) TRY(prepare_write(s));
     }
     return TP_OK;
 }
@@ -114,7 +112,7 @@ static tp_status call(const tp_kernel *kernel, const tp_arg *const *by_symbol, t
     TRY(separate(kernel->routine, t, commands));
     guard g;
     TRY(graph_enter(&g, t->device, t->count, t->arrays));
-    tp_status status = prepare(t, commands);
+    tp_status status = prepare(t);
     placement places[MAX_TENSORS];
     for (int i = 0; i < t->count; i++) places[i] = place_of(t->arrays[i]);
     return graph_leave(&g, status ? status : launch_tile(t->device, commands, kernel, &b, places));
@@ -194,7 +192,7 @@ static tp_status launch_on_buffers(tp_native_kernel *kernel, const tp_arg *const
                                    const touched *t, const tp_launch_options *options) {
     guard g;
     TRY(graph_enter(&g, t->device, t->count, t->arrays));
-    tp_status status = prepare(t, options->commands);
+    tp_status status = prepare(t);
     tp_arg plain[MAX_BINDINGS];
     for (int i = 0; i < count; i++) {
         const tp_array *x = args[i]->kind == TP_ARG_ARRAY ? args[i]->as.array : NULL;

@@ -11,6 +11,7 @@ typedef struct recipe {
     tp_native_kernel *native;
     tp_launch_options grid;
     int count;
+    int exposed; // the arguments, from the first, that have been through expose_arrays
     tp_arg args[];
 } recipe;
 
@@ -21,6 +22,8 @@ static void *handle_in(const tp_arg *arg) {
 
 static void destroy(void *handle) {
     recipe *r = handle;
+    for (int i = 0; i < r->exposed; i++)
+        if (r->args[i].kind == TP_ARG_ARRAY) end_exposure(r->args[i].as.array);
     for (int i = 0; i < r->count; i++) drop_kept(handle_in(&r->args[i]));
     tp_release(r->kernel);
     tp_release(r->native);
@@ -45,6 +48,18 @@ static recipe *recipe_new(const tp_arg *const *args, int count) {
     return r;
 }
 
+// A recorded launch may run at any time, so its arrays can change unseen for as long as it exists.
+static tp_status expose_arrays(recipe *r) {
+    for (; r->exposed < r->count; r->exposed++)
+        if (r->args[r->exposed].kind == TP_ARG_ARRAY) TRY(expose(r->args[r->exposed].as.array));
+    return TP_OK;
+}
+
+static tp_status adopt(tp_commands *list, int index, tp_commands *single, recipe *r) {
+    TRY(expose_arrays(r));
+    return commands_adopt(list, index, single, r);
+}
+
 tp_status keep_call(tp_commands *list, int index, tp_commands *single, tp_kernel *kernel,
                     const tp_arg *const *by_symbol, tp_array *const *tensors) {
     recipe *r = recipe_new(by_symbol, kernel->routine->symbol_count);
@@ -55,7 +70,7 @@ tp_status keep_call(tp_commands *list, int index, tp_commands *single, tp_kernel
         if (is_tensor(s) && !by_symbol[i])
             r->args[i] = tp_arg_array(NULL, keep_handle(tensors[s->tensor]));
     }
-    tp_status status = commands_adopt(list, index, single, r);
+    tp_status status = adopt(list, index, single, r);
     tp_release(r);
     return status;
 }
@@ -71,7 +86,7 @@ tp_status record_launch(tp_native_kernel *kernel, const tp_arg *const *args, int
         r->native = retain(kernel);
         r->grid = *options;
     }
-    tp_status status = r ? commands_adopt(options->commands, index, alone.commands, r) : failure();
+    tp_status status = r ? adopt(options->commands, index, alone.commands, r) : failure();
     tp_release(r);
     tp_release(alone.commands);
     return status;

@@ -25,7 +25,7 @@ tp_status call_on_arrays(const char *name, library_call *call, const void *scala
         uses[i] = (use){.writes = written >> i & 1};
         if (!x) continue;
         status = evaluate_surely(x->storage);
-        if (!status && uses[i].writes) status = prepare_write(x->storage, NULL);
+        if (!status && uses[i].writes) status = prepare_write(x->storage);
         uses[i].buffer = x->storage->buffer;
         uses[i].offset = (size_t)x->offset * tp_dtype_size(dtype_of(x));
         c.size += count_bytes(x);

@@ -1,0 +1,84 @@
+// Which nodes a kernel stores in passing, beside its result.
+//
+// To compute a node once is cheaper than to store it, even if an array views it: most named values
+// are never looked at. But a loop whose state is computed afresh for each look at it would redo all
+// of its past. So a node is stored when it is computed a second time, or when a reader that is
+// still pending would have to load much more to compute it than to read it.
+#include "fuse/plan.h"
+
+// To store a node and load it again moves as much as two loads.
+enum { LOADS_WORTH_STORING = 3 };
+// Each output is a new buffer, so a kernel has only this many that nobody has asked for yet.
+enum { MOST_UNASKED = 3 };
+
+// As a table of all pairs is.
+static bool is_far_larger_than_inputs(const storage *node) {
+    return node_bytes(node) / MANY_REPEATS > node->largest_input;
+}
+
+static bool has_new_reader(const storage *node) {
+    for (const operand *o = node->readers; o; o = o->next)
+        if (!o->reader->fused) return true;
+    return false;
+}
+
+static bool has_reader_outside(const plan *p, const storage *node) {
+    for (const operand *o = node->readers; o; o = o->next)
+        if (o->reader->visit != p->walk) return true;
+    return false;
+}
+
+static bool is_result(const plan *p, const storage *node) {
+    return p->root_is_new && node == p->root;
+}
+
+// Of earlier work that no array views, only what new work reads is stored. The rest fuses into it.
+bool must_be_stored(const plan *p, const storage *node) {
+    if (!node->fused || node->fused == p->evaluation || is_result(p, node)) return false;
+    return node->holders || (has_new_reader(node) && !is_far_larger_than_inputs(node));
+}
+
+bool can_store_in_passing(const plan *p, const storage *node, const affine *at) {
+    return covers_once(p->extents, at, node_size(node)) && !is_much_repeated(p, node, at);
+}
+
+static bool is_asked_for(const storage *node) {
+    return node->is_wanted || (node->holders && graph_of(node->device)->wants_all);
+}
+
+static bool is_worth_storing(const plan *p, const visit *v) {
+    const storage *node = v->storage;
+    if (!node->fused && v->full_loads < LOADS_WORTH_STORING) return false;
+    return has_reader_outside(p, node) && !is_far_larger_than_inputs(node);
+}
+
+static bool is_stored_already(const plan *p, const storage *node) {
+    for (const leaf *l = p->leaves + 1; l < p->leaves + p->leaf_count; l++)
+        if (l->role == LEAF_OUTPUT && l->storage == node) return true;
+    return false;
+}
+
+// A bad index would put every output in doubt, so a plan that may meet one has only its result.
+void add_outputs(plan *p) {
+    int unasked = 0;
+    for (const visit *v = p->visits + p->visit_count; v-- > p->visits;) {
+        storage *node = v->storage;
+        if (node->buffer || kind_of_node(node)->is_free || is_result(p, node)) continue;
+        bool must = must_be_stored(p, node), is_asked = is_asked_for(node);
+        if (!(must || is_asked || is_worth_storing(p, v)) || is_stored_already(p, node)) continue;
+        bool fits = (is_asked || unasked < MOST_UNASKED) && has_room(p, 1);
+        if (fits && can_store_in_passing(p, node, v->at) && !is_in_doubt(p)) {
+            unasked += !is_asked;
+            int number = add_leaf(p, LEAF_OUTPUT, node, v->at);
+            add_step(p, (step){NODE_STORED,
+                               0,
+                               (uint8_t)node->dtype,
+                               1,
+                               {(uint16_t)v->step},
+                               (uint16_t)number});
+        } else if (must) {
+            block_on(p, node);
+            return;
+        }
+    }
+}

@@ -1,0 +1,175 @@
+// The order of reads and writes. A write happens at once, so pending work that reads the old values
+// has to be dealt with first. Each such reader takes the cheapest of these ways out:
+//
+// - It stays as it is, if it reads none of the elements that are written.
+// - It is part of the write's own kernel, if it only leads to the value that is written. That value
+//   then becomes a copy of the place that it was written to.
+// - It runs, or its frontier does.
+// - It stays pending on the old values: on a copy of them if it is far larger than they are, or on
+//   the old buffer itself if the write replaces all of that.
+#include "fuse/frontier.h"
+
+// Each write looks at each reader, so only this many stay because they miss it.
+enum { MOST_MISSING = 8 };
+
+typedef struct writing {
+    storage *target;
+    const tp_array *to; // or NULL for all of it
+    storage *value;     // a pending node whose elements are exactly those of `to`, or NULL
+    bool value_reads;   // the elements that are written
+    bool value_shifts;  // and not each only for its own place
+} writing;
+
+// Whether two shapes are the same apart from axes of size 1; and any strides too.
+static bool same_axes(const tp_array *a, const tp_array *b, bool with_strides) {
+    for (int i = 0, j = 0;; i++, j++) {
+        while (i < a->rank && a->shape[i] == 1) i++;
+        while (j < b->rank && b->shape[j] == 1) j++;
+        if (i == a->rank || j == b->rank) return i == a->rank && j == b->rank;
+        if (a->shape[i] != b->shape[j]) return false;
+        if (with_strides && a->strides[i] != b->strides[j]) return false;
+    }
+}
+
+static bool same_elements(const tp_array *a, const tp_array *b) {
+    return a->offset == b->offset && same_axes(a, b, true);
+}
+
+static storage *find_value(const tp_array *to, const tp_array *from) {
+    storage *node = from->storage;
+    if (node->buffer || node->dtype != dtype_of(to)) return NULL;
+    tp_array whole;
+    view_whole(&whole, node, node->kept, node->shape);
+    return same_elements(&whole, from) ? node : NULL;
+}
+
+static bool leads_only_to_value(const writing *w, storage *reader) {
+    if (!w->value || w->value->buffer) return false;
+    frontier f = {.budget = cost_of_storing(w->value)};
+    return find_frontier(&f, reader) && f.count == 1 && f.last == w->value;
+}
+
+// The next reader, from `o` on, that the write would harm. `missing` counts those that it misses.
+static operand *next_harmed(writing *w, operand *o, int *missing) {
+    for (; o && w->to; o = o->next) {
+        tp_array read;
+        bool has_view = view_of_operand(o, &read);
+        bool misses = has_view && !arrays_overlap(&read, w->to);
+        if (misses && (*missing)++ < MOST_MISSING) continue;
+        if (!leads_only_to_value(w, o->reader)) return o;
+        w->value_reads |= !misses;
+        w->value_shifts |= !misses && !(has_view && same_elements(&read, w->to));
+    }
+    return o;
+}
+
+static operand *first_harmed(writing *w) {
+    int missing = 0;
+    return next_harmed(w, w->target->readers, &missing);
+}
+
+// Whether some harmed reader would take more than so many bytes to run.
+static bool has_reader_over(writing *w, size_t budget) {
+    int missing = 0;
+    for (operand *o = w->target->readers; (o = next_harmed(w, o, &missing)); o = o->next) {
+        frontier f = {.budget = budget};
+        if (cost_of_storing(o->reader) > budget && !find_frontier(&f, o->reader)) return true;
+    }
+    return false;
+}
+
+static tp_status run_harmed(writing *w) {
+    for (operand *o; (o = first_harmed(w));) {
+        storage *reader = o->reader;
+        frontier f = {.budget = cost_of_storing(reader)};
+        bool skips = !reader->holders && find_frontier(&f, reader);
+        TRY(skips ? run_frontier(&f, reader) : evaluate(reader));
+    }
+    return TP_OK;
+}
+
+// ---- Keeping the old values ----
+
+static storage *storage_like(const storage *s) {
+    size_t size = s->buffer->size;
+    tp_buffer *buffer = tp_buffer_new(s->device, size, TP_MEMORY_DEVICE);
+    while (!buffer && tp_last_status() == TP_ERROR_MEMORY && reclaim_all(s->device))
+        buffer = tp_buffer_new(s->device, size, TP_MEMORY_DEVICE);
+    return storage_over(buffer, s->dtype);
+}
+
+static void move_readers(storage *s, storage *old) {
+    while (s->readers) redirect(s->readers, old);
+    graph_of(s->device)->has_grown = true;
+}
+
+static tp_status copy_for_readers(storage *s) {
+    storage *old = storage_like(s);
+    if (!old) return failure();
+    tp_status status = doubts_inherit(&old->doubts, &s->doubts);
+    if (!status)
+        status = submit_copy(s->device->queue, (use){.buffer = old->buffer},
+                             (use){.buffer = s->buffer}, s->buffer->size);
+    if (!status) move_readers(s, old);
+    release_locked(old);
+    return status;
+}
+
+// The new values go to new storage, and the two then trade buffers. A failure changes nothing.
+static tp_status replace_buffer(const tp_array *to, const tp_array *from) {
+    storage *s = to->storage, *other = storage_like(s);
+    if (!other) return failure();
+    tp_array place = view_of(to);
+    place.storage = other;
+    place.size = to->size;
+    tp_status status = store_into(&place, from);
+    if (!status) {
+        tp_buffer *filled = other->buffer;
+        other->buffer = s->buffer;
+        other->doubts = s->doubts;
+        s->buffer = filled;
+        s->doubts.count = 0;
+        move_readers(s, other);
+    }
+    release_locked(other);
+    return status;
+}
+
+// ---- Writes ----
+
+static tp_status make_way(writing *w) {
+    bool copies = has_reader_over(w, 2 * cost_of_storing(w->target));
+    return copies ? copy_for_readers(w->target) : run_harmed(w);
+}
+
+tp_status prepare_write(storage *s) {
+    TRY(evaluate(s));
+    return s->readers ? make_way(&(writing){.target = s}) : TP_OK;
+}
+
+// It takes a second buffer, so it is only for where NumPy would have a temporary of that size too.
+static bool suits_new_buffer(writing *w) {
+    const storage *s = w->target;
+    if ((size_t)w->to->size * tp_dtype_size(s->dtype) != s->buffer->size) return false;
+    return has_reader_over(w, cost_of_storing(s) - 1) || w->value_shifts;
+}
+
+static tp_status write_locked(const tp_array *to, const tp_array *from) {
+    TRY(evaluate(to->storage));
+    if (!to->size || !to->storage->readers) return store_into(to, from);
+    writing w = {.target = to->storage, .to = to, .value = find_value(to, from)};
+    if (suits_new_buffer(&w)) {
+        TRY(replace_buffer(to, from));
+    } else {
+        TRY(make_way(&w));
+        TRY(store_into(to, from));
+    }
+    if (w.value && w.value_reads && !w.value->buffer) become_copy_of(w.value, to);
+    return TP_OK;
+}
+
+tp_status write_view(tp_array *to, tp_array *from) {
+    guard g;
+    TRY(graph_enter(&g, device_of(to), 2, (tp_array *[]){to, from}));
+    return graph_leave(&g, write_locked(to, from));
+}

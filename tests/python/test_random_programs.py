@@ -1,0 +1,120 @@
+"""Random programs of views, writes, loops and scalars give NumPy's results, however they fuse."""
+
+import numpy as np
+import pytest
+import tinplate as tp
+from support import assert_same, i64
+
+
+def random_step(rng, arrays):
+    """One operation on a list of matrices, as a function of the namespace and the list."""
+    i, j = rng.integers(len(arrays), size=2)
+    rows, cols = arrays[i].shape
+    top, left = rng.integers(rows // 3 + 1), rng.integers(cols // 3 + 1)
+    axis, number = int(rng.integers(2)), int(rng.integers(-3, 4))
+    height, width = min(rows, arrays[j].shape[0]), min(cols, arrays[j].shape[1])
+
+    def pair(xs):
+        return xs[i][:height, :width], xs[j][-height:, -width:]
+
+    def assign(xp, xs):
+        target, value = pair(xs)
+        target[...] = value
+
+    def update(xp, xs):
+        target, value = pair(xs)
+        target -= value
+
+    def assign_computed(xp, xs):
+        target, value = pair(xs)
+        target[...] = kept = target * number + value
+        return kept
+
+    def replace(xp, xs):
+        xs[i][...] = xp.roll(xs[i], number, axis) - xs[i][::-1]
+
+    def scale(xp, xs):
+        kept = xs[i] * number
+        xs[i] -= kept
+        return kept
+
+    def loop(xp, xs):
+        x, y = pair(xs)
+        for _ in range(40 * abs(number)):
+            x, y = y + 1, x ^ y
+        return x - y
+
+    def relax(xp, xs):
+        x = xs[i]
+        for _ in range(abs(number)):
+            x = xp.roll(x, 1, axis) + xp.roll(x, -2, 1 - axis) - x
+        return x + 0
+
+    def move_elements(xp, xs):
+        total = xs[j][0, 0]
+        for row in range(min(rows, 5)):
+            total += xs[i][row, left]
+            xs[i][row, 0] = total - xs[i][row - 1, 0]
+        xs[i][xs[i][:, 0].argmax()][0] = total
+
+    def look(xp, xs):
+        int(xs[i][top, left] + xs[j].sum())
+
+    steps = [
+        lambda xp, xs: xs[i] * number + 1,
+        lambda xp, xs: xp.subtract(*pair(xs)),
+        lambda xp, xs: xp.where(xp.less(*pair(xs)), *pair(xs)),
+        lambda xp, xs: xs[i].T,
+        lambda xp, xs: xs[i][top:, left:],
+        lambda xp, xs: xs[i][::-1, ::2],
+        lambda xp, xs: xs[i].copy().reshape(cols, rows),
+        lambda xp, xs: xs[i] - xp.max(xs[i], axis=axis, keepdims=True),
+        lambda xp, xs: xp.sum(xs[i], axis=axis, keepdims=True) + xs[i][:1, :1],
+        lambda xp, xs: xp.argmin(xs[i], axis=axis, keepdims=True) + xs[i],
+        lambda xp, xs: xs[i] ^ xp.sum(xs[j]),
+        lambda xp, xs: xs[i][xs[j][0] % rows],
+        lambda xp, xs: xp.take_along_axis(xs[i], xp.argsort(xs[i], axis=axis, stable=True), axis),
+        lambda xp, xs: xp.cumsum(xs[i], axis=axis),
+        lambda xp, xs: xp.concat([xs[i][top:], xs[i][:top]]),
+        lambda xp, xs: xs[i].__setitem__(xs[i] > number, -number),
+        lambda xp, xs: xs[i].__setitem__(xs[j][0] % rows, xs[i][0].copy()),
+        lambda xp, xs: xp.concat(pair(xs), axis=axis)[::-1, ::2],
+        lambda xp, xs: xp.concat([xs[i][:, k % cols, None] + k for k in range(7)], axis=1),
+        lambda xp, xs: xp.concat([xs[i][xs[j][0] % rows], xs[i].max(0, keepdims=True), xs[i] * 2]),
+        lambda xp, xs: xp.stack(pair(xs), axis=2 * axis).sum(2 * axis),
+        lambda xp, xs: xp.stack(pair(xs), axis=axis).reshape(height, -1).copy(),
+        lambda xp, xs: xp.roll(xs[i], (number, top), (0, 1)),
+        lambda xp, xs: xp.pad(xs[i], ((top, 1), (0, left)), constant_values=number),
+        lambda xp, xs: xs[i] + xp.roll(xp.arange(cols, device=xs[i].device), number),
+        assign,
+        update,
+        assign_computed,
+        replace,
+        scale,
+        loop,
+        relax,
+        move_elements,
+        look,
+    ]
+    return steps[rng.integers(len(steps))]
+
+
+@pytest.mark.parametrize(
+    "side,seed",
+    [(9, seed) for seed in range(60)]
+    + [pytest.param(side, side, marks=pytest.mark.heavy) for side in (400, 700)],
+)
+def test_random_programs_of_views_writes_and_pending_reads(put, side, seed):
+    rng = np.random.default_rng(seed)
+    hosts = [rng.integers(-9, 10, rng.integers(side // 2, side, 2), i64) for _ in range(2)]
+    arrays = [put(h) for h in hosts]
+    for _ in range(14):
+        if len(hosts) > 2 and rng.random() < 0.3:
+            dropped = rng.integers(len(hosts))
+            del hosts[dropped], arrays[dropped]
+        step = random_step(rng, hosts)
+        for xp, values in ((np, hosts), (tp, arrays)):
+            if (result := step(xp, values)) is not None:
+                values.append(result)
+    for got, want in zip(arrays[::-1], hosts[::-1], strict=True):
+        assert_same(got, want)
