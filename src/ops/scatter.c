@@ -1,4 +1,5 @@
 // Reading and writing an array's storage at offsets that another array gives.
+#include "base/interrupt.h"
 #include "ops/call/library.h"
 #include "ops/ops.h"
 
@@ -57,6 +58,20 @@ static tp_status scatter_vector(tp_array *table, tp_array *offsets, tp_array *va
     return how == SET_LAST ? let_the_last_stay(table, offsets, values) : TP_OK;
 }
 
+static tp_status scatter_parts(tp_array *table, tp_array *offsets, tp_array *values,
+                               scattering how) {
+    if (!values->paired) return scatter_vector(table, offsets, values, how);
+    TRY(scatter_vector(table, part_offsets(offsets, 0), tp_real(values), how));
+    return scatter_vector(table, part_offsets(offsets, 1), tp_imag(values), how);
+}
+
+// The launch would run them too, but by then they could not be interrupted.
+static tp_status run_readers(tp_array *table) {
+    guard g;
+    TRY(table ? graph_enter(&g, device_of(table), 1, &table) : failure());
+    return graph_leave(&g, prepare_write(table->storage));
+}
+
 tp_status scatter(tp_array *x, tp_array *offsets, tp_array *value, scattering how) {
     if (!x || !offsets || !value) return failure();
     if (how == SET_LAST && value->size == 1) how = SET_DISTINCT;
@@ -69,7 +84,9 @@ tp_status scatter(tp_array *x, tp_array *offsets, tp_array *value, scattering ho
     TRY(make_sure(offsets));
     TRY(make_sure(values));
     tp_array *table = whole_storage(x);
-    if (!x->paired) return scatter_vector(table, offsets, values, how);
-    TRY(scatter_vector(table, part_offsets(offsets, 0), tp_real(values), how));
-    return scatter_vector(table, part_offsets(offsets, 1), tp_imag(values), how);
+    TRY(run_readers(table));
+    keep_write_whole(true);
+    tp_status status = scatter_parts(table, offsets, values, how);
+    keep_write_whole(false);
+    return status;
 }

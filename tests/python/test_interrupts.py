@@ -197,6 +197,41 @@ def test_an_update_is_never_left_half_done():
         assert np.ptp(tp.to_numpy(x)) == 0
 
 
+def test_a_scatter_is_never_left_half_done():
+    n = 1 << 22
+    x, order = tp.zeros(n, np.complex64, device="cpu"), tp.arange(n, device="cpu")[::-1]
+    x[order] = 0
+    for after in (0.03, 0.07, 0.11):
+        with interrupted(after):
+            for step in range(1 << 30):
+                x[order] = step * (1 + 1j)
+        assert np.ptp(tp.to_numpy(x).view(f32)) == 0
+
+
+def test_ctrl_c_ends_a_product_and_a_decomposition(fresh):
+    """The decomposition would go on for minutes, so the process does not wait for it."""
+    script = f"""{PRELUDE}
+x = tp.asarray(np.random.default_rng(0).random((6000, 6000)))
+interrupt(lambda: tp.eval(tp.broadcast_to(x, (16, 6000, 6000)) @ x))
+began = os.times().user
+interrupt(lambda: tp.linalg.eig(x), ready=lambda: os.times().user > began + 1)
+print(tp.linalg.det(tp.eye(600)).item(), flush=True)
+os._exit(0)"""
+    printed = fresh(script, TINPLATE_DEVICE="cpu", TINPLATE_THREADS="1")
+    assert printed.split() == ["interrupted", "interrupted", "1.0"]
+
+
+@pytest.mark.parametrize("sizes", [(2100, 1500, 1400), (1400, 2100, 1500), (501, 500, 17201)])
+def test_a_product_that_is_done_in_blocks(fresh, sizes):
+    script = f"""m, n, k = {sizes}
+rng = np.random.default_rng(0)
+a, b, v = (rng.integers(-3, 4, shape).astype(float) for shape in ((m, k), (k, n), n))
+for order in "CF":
+    x, y = (tp.asarray(h) if order == "C" else tp.asarray(h.T.copy()).T for h in (a, b))
+    print(np.array_equal(tp.to_numpy(x @ y) @ v, a @ (b @ v)))"""
+    assert fresh(script, TINPLATE_DEVICE="cpu", TINPLATE_THREADS="1").split() == ["True"] * 2
+
+
 def test_a_programs_own_handler_runs_after_the_work_and_may_use_the_library():
     seen = []
     with handling(lambda *_: seen.append(tp.ones(3, device="cpu").sum().item())):

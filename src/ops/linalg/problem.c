@@ -75,7 +75,7 @@ static tp_status call_solver(const solver *s, const solver_job *job, tp_array *c
         "cholesky", "lu", "lu_solve", "qr", "form_q", "svd", "polar_svd", "eigh", "eig"};
     char name[32];
     snprintf(name, sizeof name, "%s_%s", s->name, steps[job->step]);
-    return call_on_arrays(name, s->run, job, sizeof *job, SOLVER_BINDINGS, bound, ~0u);
+    return call_on_new_arrays(name, s->run, job, sizeof *job, SOLVER_BINDINGS, bound);
 }
 
 tp_array *run_step(problem *p, solver_job job, tp_array *const *arrays, int used) {

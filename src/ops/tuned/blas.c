@@ -1,5 +1,6 @@
 // Matrix products by a tuned BLAS. The reference BLAS is slower than our own kernel, so it is not
 // looked for.
+#include "base/interrupt.h"
 #include "base/library.h"
 #include "base/settings.h"
 #include "base/threads.h"
@@ -64,19 +65,75 @@ static bool load(UNUSED const tp_device *device) {
     return sgemm && dgemm;
 }
 
+// A part of one product. If it does not start the inner axis, it adds to what is there.
+typedef struct block {
+    const char *a, *b;
+    char *c;
+    int m, n, k;
+    bool adds;
+} block;
+
+static void multiply_block(const gemm *g, block x) {
+#define GEMM(name, T, I)                                                                          \
+    ((GEMM_TYPE(T, I))name)(ROW_MAJOR, g->a.transposed ? TRANSPOSE : NO_TRANSPOSE,                \
+                            g->b.transposed ? TRANSPOSE : NO_TRANSPOSE, x.m, x.n, x.k, 1,         \
+                            (const T *)x.a, g->a.row_step, (const T *)x.b, g->b.row_step, x.adds, \
+                            (T *)x.c, g->n)
+    if (g->dtype == TP_F32)
+        has_wide_sizes ? GEMM(sgemm, float, int64_t) : GEMM(sgemm, float, int);
+    else
+        has_wide_sizes ? GEMM(dgemm, double, int64_t) : GEMM(dgemm, double, int);
+}
+
+// A BLAS cannot be interrupted, so a long product is halved along its longest axis until each call
+// takes some tenths of a second. `work` counts multiplications since the last look.
+static tp_status multiply_in_blocks(const gemm *g, block x, double *work) {
+    int64_t element = dtype_bytes(g->dtype);
+    double size = (double)x.m * x.n * x.k;
+    double most = 0x1p35 / (double)element * settings()->threads;
+    if (size <= most) {
+        if (*work > most / 1024) {
+            *work = 0;
+            TRY(check_interrupt_while_busy());
+        }
+        multiply_block(g, x);
+        *work += size;
+        return TP_OK;
+    }
+    block rest = x;
+    if (x.m >= x.n && x.m >= x.k / 4) {
+        x.m /= 2;
+        rest.m -= x.m;
+        rest.a += element * x.m * (g->a.transposed ? 1 : g->a.row_step);
+        rest.c += element * x.m * g->n;
+    } else if (x.n >= x.k / 4) {
+        x.n /= 2;
+        rest.n -= x.n;
+        rest.b += element * x.n * (g->b.transposed ? g->b.row_step : 1);
+        rest.c += element * x.n;
+    } else {
+        x.k /= 2;
+        rest.k -= x.k;
+        rest.a += element * x.k * (g->a.transposed ? g->a.row_step : 1);
+        rest.b += element * x.k * (g->b.transposed ? 1 : g->b.row_step);
+        rest.adds = true;
+    }
+    TRY(multiply_in_blocks(g, x, work));
+    return multiply_in_blocks(g, rest, work);
+}
+
 static tp_status multiply(UNUSED void *queue, void *const *at, const void *scalars) {
     const gemm *g = scalars;
-#define GEMM(name, T, I)                                                                     \
-    ((GEMM_TYPE(T, I))name)(ROW_MAJOR, g->a.transposed ? TRANSPOSE : NO_TRANSPOSE,           \
-                            g->b.transposed ? TRANSPOSE : NO_TRANSPOSE, g->m, g->n, g->k, 1, \
-                            (const T *)at[0] + i * g->a.batch_step, g->a.row_step,           \
-                            (const T *)at[1] + i * g->b.batch_step, g->b.row_step, 0,        \
-                            (T *)at[2] + i * g->m * g->n, g->n)
+    int64_t element = dtype_bytes(g->dtype);
+    double work = 0;
     for (int64_t i = 0; i < g->batch; i++) {
-        if (g->dtype == TP_F32)
-            has_wide_sizes ? GEMM(sgemm, float, int64_t) : GEMM(sgemm, float, int);
-        else
-            has_wide_sizes ? GEMM(dgemm, double, int64_t) : GEMM(dgemm, double, int);
+        block whole = {.a = (const char *)at[0] + element * i * g->a.batch_step,
+                       .b = (const char *)at[1] + element * i * g->b.batch_step,
+                       .c = (char *)at[2] + element * i * g->m * g->n,
+                       .m = g->m,
+                       .n = g->n,
+                       .k = g->k};
+        TRY(multiply_in_blocks(g, whole, &work));
     }
     return TP_OK;
 }

@@ -1,8 +1,10 @@
 #include "ops/tuned/tuned.h"
 
+#include "base/background.h"
 #include "ops/ops.h"
 
 #include <limits.h>
+#include <stdlib.h>
 
 // An axis that is broadcast counts once.
 static size_t count_bytes(const tp_array *x) {
@@ -32,6 +34,54 @@ tp_status call_on_arrays(const char *name, library_call *call, const void *scala
     }
     work w = {c, uses, count, .label = &(work_label){.name = name}};
     return graph_leave(&held, status ? status : submit_work(device->queue, &w));
+}
+
+// A call on the CPU that holds its own buffers and scalars, so that it can be left to finish.
+typedef struct detached_call {
+    object object;
+    library_call *call;
+    int count;
+    tp_array *const *arrays; // only until it starts
+    tp_buffer *buffers[MAX_BINDINGS];
+    void *addresses[MAX_BINDINGS];
+    _Alignas(8) char scalars[];
+} detached_call;
+
+static void free_detached(void *handle) {
+    detached_call *d = handle;
+    for (int i = 0; i < d->count; i++) tp_release(d->buffers[i]);
+    free(d);
+}
+
+static tp_status run_detached(void *context) {
+    const detached_call *d = context;
+    return d->call(NULL, d->addresses, d->scalars);
+}
+
+static tp_status start_detached(UNUSED void *queue, void *const *addresses, const void *scalars) {
+    detached_call *d = *(void *const *)scalars;
+    for (int i = 0; i < d->count; i++) {
+        if (d->arrays[i]) d->buffers[i] = retain(d->arrays[i]->storage->buffer);
+        d->addresses[i] = addresses[i];
+    }
+    return run_in_background(run_detached, d);
+}
+
+tp_status call_on_new_arrays(const char *name, library_call *call, const void *scalars, size_t size,
+                             int count, tp_array *const *arrays) {
+    bool is_long = is_cpu(device_of(arrays[0])) && arrays[0]->size >= 1 << 18;
+    if (!is_long) return call_on_arrays(name, call, scalars, size, count, arrays, ~0u);
+    detached_call *d = object_new(sizeof *d + size, free_detached);
+    if (!d) return failure();
+    d->call = call;
+    d->count = count;
+    d->arrays = arrays;
+    memcpy(d->scalars, scalars, size);
+    void *handle = d;
+    tp_status status =
+        call_on_arrays(name, start_detached, &handle, sizeof handle, count, arrays, ~0u);
+    tp_release(d);
+    return status;
 }
 
 // docs/performance.md has the measurements that earn each its place.

@@ -52,6 +52,10 @@ tp_array *cufft_transform(tp_array *x, int count, const int *axes, const int64_t
 // name.
 tp_status call_on_arrays(const char *name, library_call *call, const void *scalars, size_t size,
                          int count, tp_array *const *arrays, uint32_t written);
+// The same, for arrays that no user sees unless the call succeeds. A long call on the CPU can then
+// be interrupted, and is left to finish on another thread.
+tp_status call_on_new_arrays(const char *name, library_call *call, const void *scalars, size_t size,
+                             int count, tp_array *const *arrays);
 
 #define OPENBLAS_NAMES "libscipy_openblas.so", "libscipy_openblas.dylib", "libopenblas.so.0"
 #define OPENBLAS_PACKAGE "scipy_openblas32/lib"
