@@ -55,6 +55,24 @@ def test_an_old_first_card_does_not_hide_the_second(on_cards):
     assert re.search(r"Mock 35: compute capability 3\.5 is too old; 5\.0", first)
 
 
+def test_ctrl_c_during_nvrtcs_first_compile(on_cards, tmp_path):
+    """The compile waits for a header that is a pipe. NVRTC's own handler would exit."""
+    os.mkfifo(pipe := tmp_path / "pipe.h")
+    script = f"""import os, signal, threading
+def press():
+    while not done.wait(1):
+        os.kill(os.getpid(), signal.SIGINT)
+device, done = tp.device("cuda"), threading.Event()
+try:
+    threading.Thread(target=press).start()
+    tp.compile('#include "{pipe}"', "cuda", device)
+except KeyboardInterrupt:
+    done.set()
+    print("interrupted")
+open({str(pipe)!r}, "w").close()"""
+    assert on_cards("90", script) == ["interrupted"]
+
+
 def test_a_lone_card_that_is_too_old_is_explained(on_cards):
     listed, default, _ = on_cards("37", SURVEY)
     assert listed == "[]" and "3.7 is too old" in default

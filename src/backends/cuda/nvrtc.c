@@ -7,6 +7,8 @@
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -227,9 +229,29 @@ static void compile_job(arena *a, void *context) {
     keep_compiled(&out, j->result);
 }
 
+// During its first compile, NVRTC has a handler for SIGINT that ends the process, unless that
+// signal is ignored. So the first is an empty one, for whose few milliseconds it is.
+static void start_up(const nvrtc *api) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static bool has_started[CUDA_RELEASES];
+    pthread_mutex_lock(&lock);
+    nvrtcProgram program;
+    if (!has_started[api - compilers] &&
+        !api->nvrtcCreateProgram(&program, "#error", "start", 0, NULL, NULL)) {
+        struct sigaction before;
+        sigaction(SIGINT, &(struct sigaction){.sa_handler = SIG_IGN}, &before);
+        api->nvrtcCompileProgram(program, 0, NULL);
+        sigaction(SIGINT, &before, NULL);
+        api->nvrtcDestroyProgram(&program);
+        has_started[api - compilers] = true;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 tp_status nvrtc_compile(const device_facts *facts, const kernel_source *source, compiled *result) {
     const nvrtc *api = find_nvrtc(release_of(facts));
     if (!api) return failure();
+    start_up(api);
     arena a = {0};
     job j = {api, facts->architecture, source, result, NULL};
     tp_status status = arena_run(&a, compile_job, &j);
