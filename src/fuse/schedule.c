@@ -26,6 +26,8 @@ static const tiling cpu_tiling = {
 
 // More trips than this would let a sum's error grow like a sequence's, not a tree's.
 enum { MOST_TRIPS = 256, LONG_ROW_BITS = 9, SMALL_WORK = 1 << 15, CPU_PROGRAMS = 16 };
+// There are more trips all the same, if the partial results would be more than both of these allow.
+enum { MOST_PARTIALS = 1 << 27, FEW_SPLITS = 16 };
 enum { STRIP_LENGTH = 1 << 12, STRIP_WORK = 1 << 22, STRIP_BYTES = 16 };
 enum { SHORT_ROW = 32, MANY_ROWS = 256 };
 // With this much work at each point, a GPU's threads take 4 points each, or 2, and not 8. That
@@ -328,6 +330,8 @@ void make_schedule(plan *p, schedule *s) {
     if (p->may_split) {
         int64_t wanted = ceil_div64(8 * programs_to_fill(p->device), tiles_along(p, c, 0, c->kept));
         s->trips = min64(max64(ceil_div64(trips, wanted), min64(trips, 4)), MOST_TRIPS);
+        int64_t most_splits = max64(MOST_PARTIALS / product(c->kept, p->extents), FEW_SPLITS);
+        s->trips = max64(s->trips, ceil_div64(trips, most_splits));
     }
     s->splits = ceil_div64(trips, s->trips);
     c->loops = trips > 1;

@@ -177,6 +177,9 @@ static tp_status fill_masked(tp_array *x, tp_array *mask, tp_array *value) {
 static tp_status set(tp_array *x, int count, const tp_key *keys, tp_array *value, bool adds) {
     if (!x || !value) return failure();
     TRY(check_writable(x));
+    if (adds && is_inexact(dtype_of(value)) && !is_inexact(dtype_of(x)))
+        return FAIL(TP_ERROR_TYPE, "add_at: values of type %s cannot be added in place to %s",
+                    tp_dtype_name(dtype_of(value)), tp_dtype_name(dtype_of(x)));
     if (!adds && value->size == 1 && is_lone_mask(x, count, keys) && keys->array->size)
         return fill_masked(x, keys->array, value);
     selection s;

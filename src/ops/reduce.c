@@ -188,6 +188,14 @@ static tp_array *loser(function fn, const tp_array *x) {
     return constant_array(device_of(x), dtype, 0, NULL, bits);
 }
 
+// A search among NaNs alone has no answer. Finding that out waits for the device.
+static tp_status check_some_number(const reducing *r) {
+    bool each_has_one;
+    TRY(tp_item_bool(tp_all(accumulate(r, FN_add, r->counted, TP_BOOL), NULL), &each_has_one));
+    if (each_has_one) return TP_OK;
+    return FAIL(TP_ERROR_VALUE, "%s: All-NaN slice encountered, so it has no position", r->name);
+}
+
 static tp_array *extreme(const char *name, node_kind kind, function fn, tp_array *x,
                          const tp_reduce_options *options) {
     reducing r;
@@ -198,6 +206,8 @@ static tp_array *extreme(const char *name, node_kind kind, function fn, tp_array
         return FAIL_NULL(TP_ERROR_VALUE,
                          "%s: there is nothing to choose from along an empty axis of the shape %s",
                          name, shape_text_of(x).chars);
+    if (kind == NODE_ARG_REDUCE && r.options.skip_nan && is_float(own) && check_some_number(&r))
+        return NULL;
     reduction how = {kind, fn, is_half(own) ? TP_F32 : own, kind == NODE_REDUCE ? own : TP_I64};
     tp_array *result = record(&r, how, r.counted ? counted_or(&r, x, loser(fn, x)) : x);
     if (r.options.skip_nan && is_float(how.dtype))

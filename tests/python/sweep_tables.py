@@ -276,7 +276,7 @@ xp.gradient(v); xp.gradient(v % 7, v); xp.interp(v[1:] - 1, v, v % 7); xp.trapez
 # Differences that are meant, as patterns for the line that would report them.
 DIFFERENCES = [
     # Where NumPy's own arithmetic overflows or meets inf - inf, the order of the steps decides.
-    r"large (float|complex).*(dot|inner|matmul|einsum|(add|multiply)\.reduce)\(.* gives \[",
+    r"large (float|complex).*(dot|inner|matmul|einsum|add\.reduce)\(.* gives \[",
     r"special float.*(quantile|percentile)\(.* gives \[-?inf.*, not \[nan",
     r"special complex.*(pow|power|clip)\(.* gives \[",
     r"large float32.*histogram\(k, 2, weights=x\) gives \[",

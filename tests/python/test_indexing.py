@@ -154,3 +154,10 @@ def test_add_at_keeps_subnormal_numbers(put, device):
     x = put([0, 1], np.float32)
     tp.add_at(x, [0, 0, 0, 1], put([2.0**-140, 2.0**-141, 0, 2.0**-140], np.float32))
     assert x.tolist() == [3 * 2.0**-141, 1]
+
+
+def test_add_at_refuses_to_drop_fractions(put):
+    x = put([5], np.int32)
+    with pytest.raises(TypeError, match="cannot be added in place to i32"):
+        tp.add_at(x, [0], -0.5)
+    assert x.tolist() == [5]
