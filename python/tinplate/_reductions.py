@@ -245,16 +245,6 @@ def min(
     return delivered(_extreme(_core.min, choose, options, initial), out)
 
 
-def _position(
-    find: Callable[..., Array], x: ArrayLike, axis: Axes, keepdims: bool, skip_nan: bool
-) -> Array:
-    x = beside(x)
-    result = find(*_options(x, axis, keepdims, True, skip_nan))
-    if skip_nan and kind_of(x.dtype) == "f" and _ufuncs.isnan(x).all(axis).any():
-        raise ValueError("All-NaN slice encountered: there is no number to give the position of")
-    return result
-
-
 def argmax(
     x: ArrayLike,
     /,
@@ -265,7 +255,7 @@ def argmax(
     skip_nan: bool = False,
 ) -> Array:
     """The first position of `max`, counted through the reduced axes in row-major order."""
-    return delivered(_position(_core.argmax, x, axis, keepdims, skip_nan), out)
+    return delivered(_core.argmax(*_options(beside(x), axis, keepdims, True, skip_nan)), out)
 
 
 def argmin(
@@ -278,7 +268,7 @@ def argmin(
     skip_nan: bool = False,
 ) -> Array:
     """The first position of `min`, counted through the reduced axes in row-major order."""
-    return delivered(_position(_core.argmin, x, axis, keepdims, skip_nan), out)
+    return delivered(_core.argmin(*_options(beside(x), axis, keepdims, True, skip_nan)), out)
 
 
 def ptp(
