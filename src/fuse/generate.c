@@ -1,15 +1,13 @@
 // Writes a plan in the tile language. Axis 2 has size `n2`, and the tile starts at `a2` on it. Step
 // 5 is `v5`, scalar 1 is `s1`, and leaf 3 is `x3`. That leaf's range on axis 2 starts at `x3_2`,
 // and has size `m3_2`.
-#include "embedded.h"
-#include "fuse/plan.h"
+#include "fuse/steps.h"
 
 typedef struct writer {
     text *out;
     const shape_class *c;
     const step *steps;
     const char *tile; // the sizes of a whole tile, each after a comma
-    bool is_complex;
     // For each step:
     uint64_t *axes;      // along which it varies
     bool *zero_outside;  // the reduced axes, so that a sum needs no mask
@@ -112,12 +110,8 @@ static void write_reduced_positions(const writer *w, const char *counter) {
 
 // ---- Steps ----
 
-static const char *identity_of(const writer *w, const step *s) {
-    bool lowest = s->fn == FN_maximum;
-    if (w->steps[s->args[0]].dtype == TP_BOOL) return lowest ? "false" : "true";
-    const char *value = lowest ? "-inf" : "inf";
-    if (s->fn == FN_add || s->fn == FN_multiply) value = s->fn == FN_add ? "0" : "1";
-    return TEXT(w, "%s(%s)", type_of(w, s->args[0]), value);
+static const char *identity(const writer *w, const step *s) {
+    return identity_of(w->out->arena, w->steps, s);
 }
 
 static const char *index_at(const writer *w, int number) {
@@ -139,25 +133,16 @@ static const char *before_edge(const writer *w, int number) {
 
 static const char *expression_of(const writer *w, int v) {
     const step *s = &w->steps[v];
-    text args = {.arena = w->out->arena};
-    for (int i = 0; i < s->count; i++) text_add(&args, "%sv%d", i ? ", " : "", s->args[i]);
-    int first = s->args[0];
     switch (s->kind) {
     case NODE_STORED:
         return TEXT(w, "load(%s%s)", place_in(w, s->number),
-                    w->filler[v] ? TEXT(w, ", %s", identity_of(w, w->filler[v])) : "");
+                    w->filler[v] ? TEXT(w, ", %s", identity(w, w->filler[v])) : "");
     case NODE_INDEX: return index_at(w, s->number);
     case NODE_CONSTANT: return TEXT(w, "s%d", s->number);
-    case NODE_WHERE: return TEXT(w, "where(%s)", args.chars);
-    case NODE_WINDOW: return TEXT(w, "where(%s, %s)", before_edge(w, s->number), args.chars);
-    case NODE_BITCAST: return TEXT(w, "bitcast(%s, v%d)", type_of(w, v), first);
-    case NODE_REAL_OF: return TEXT(w, "%s_re(%s)", functions[s->fn].name, args.chars);
-    case NODE_IMAG_OF: return TEXT(w, "%s_im(%s)", functions[s->fn].name, args.chars);
-    case NODE_CHECK: return TEXT(w, "v%d + where(v%d < 0, v%d, 0)", first, first, s->args[1]);
-    case NODE_GATHER: return TEXT(w, "load(x%d[v%d])", s->number, first);
-    default:
-        return TEXT(w, "%s(%s)", s->fn == FN_positive ? type_of(w, v) : functions[s->fn].name,
-                    args.chars);
+    case NODE_WINDOW:
+        return TEXT(w, "where(%s, v%d, v%d)", before_edge(w, s->number), s->args[0], s->args[1]);
+    case NODE_GATHER: return TEXT(w, "load(x%d[v%d])", s->number, s->args[0]);
+    default: return arithmetic_of(w->out->arena, w->steps, v);
     }
 }
 
@@ -175,16 +160,11 @@ static void write_step(const writer *w, int v) {
 static const char *masked_operand(const writer *w, const step *s) {
     if (w->filler[s->args[0]] == s || (s->fn == FN_add && w->zero_outside[s->args[0]]))
         return TEXT(w, "v%d", s->args[0]);
-    return TEXT(w, "where(valid, v%d, %s)", s->args[0], identity_of(w, s));
+    return TEXT(w, "where(valid, v%d, %s)", s->args[0], identity(w, s));
 }
 
 static const char *position_of(const writer *w, const step *s) {
     return s->count == 2 ? TEXT(w, "v%d", s->args[1]) : "position";
-}
-
-static const char *reduction_name(function fn) {
-    if (fn == FN_add || fn == FN_multiply) return fn == FN_add ? "sum" : "prod";
-    return fn == FN_maximum ? "max" : "min";
 }
 
 static const char *across_tile(const writer *w, function fn, const char *value) {
@@ -276,8 +256,7 @@ static void write_reductions(const writer *w, int phase) {
     for (int v = 0; v < w->c->step_count; v++) {
         if (!ends_phase(w, v, phase)) continue;
         const step *s = &w->steps[v];
-        LINE(w, "var part%d = full(%s, %s%s);", v, type_of(w, s->args[0]), identity_of(w, s),
-             w->tile);
+        LINE(w, "var part%d = full(%s, %s%s);", v, type_of(w, s->args[0]), identity(w, s), w->tile);
         if (s->kind == NODE_ARG_REDUCE)
             LINE(w, "var at%d = zeros(%s%s);", v, counts_trips(w, s) ? "i32" : "i64", w->tile);
     }
@@ -313,28 +292,6 @@ static void write_looped(const writer *w) {
 
 // ---- The signature ----
 
-static const char *name_of_step(const writer *w, const step *s) {
-    if (s->kind == NODE_REDUCE) return reduction_name(s->fn);
-    if (s->kind == NODE_ARG_REDUCE) return TEXT(w, "arg%s", reduction_name(s->fn));
-    if (s->kind == NODE_MAP && s->fn == FN_positive) return NULL;
-    bool has_function = s->kind == NODE_MAP || s->kind == NODE_REAL_OF || s->kind == NODE_IMAG_OF;
-    return has_function ? functions[s->fn].name : node_kinds[s->kind].name;
-}
-
-// It is named after its first few different operations, as in `fused_tanh_add`.
-static const char *kernel_name(const writer *w) {
-    enum { MOST_NAMED = 5 };
-    text name = {.arena = w->out->arena};
-    text_add(&name, "fused_");
-    int count = 0;
-    for (const step *s = w->steps; s < w->steps + w->c->step_count && count <= MOST_NAMED; s++) {
-        const char *own = name_of_step(w, s);
-        if (!own || strstr(name.chars, TEXT(w, "_%s_", own))) continue;
-        text_add(&name, "%s_", count++ < MOST_NAMED ? own : "etc");
-    }
-    return count ? TEXT(w, "%.*s", (int)name.length - 1, name.chars) : "fused_copy";
-}
-
 static void declare_leaf(const writer *w, int number, tp_dtype dtype) {
     const leaf_class *l = &w->c->leaves[number];
     if (is_mapped_memory(l->role))
@@ -359,7 +316,7 @@ static const step *split_reduction(const writer *w) {
 static void write_signature(const writer *w) {
     const shape_class *c = w->c;
     const step *split = split_reduction(w);
-    LINE(w, "kernel %s(", kernel_name(w));
+    LINE(w, "kernel %s(", name_after_steps(w->out->arena, "fused", w->steps, c->step_count));
     declare_leaf(w, 0, split ? w->steps[split->args[0]].dtype : c->leaves[0].dtype);
     for (int i = 1; i < c->leaf_count; i++) declare_leaf(w, i, c->leaves[i].dtype);
     if (unbound_axes(c)) LINE(w, "    unread: bool%s,", bracket(w, -1, size_on));
@@ -402,7 +359,6 @@ static void study_steps(writer *w) {
         bool is_filled = is_load(s) && w->axes[v] >> c->kept == reduced;
         if (is_filled && s->number) w->filler[v] = find_filler(w, v);
         w->zero_outside[v] = (is_filled && !w->filler[v]) || keeps_zero(s);
-        w->is_complex |= s->kind == NODE_REAL_OF || s->kind == NODE_IMAG_OF;
         for (int i = 0; i < s->count; i++) {
             w->axes[v] |= w->axes[s->args[i]] & ~(is_reduction(s) ? reduced << c->kept : 0);
             w->zero_outside[v] &= w->zero_outside[s->args[i]];
@@ -424,5 +380,5 @@ void generate(text *out, const shape_class *c, const step *steps) {
     else
         write_resident(&w);
     LINE(&w, "}");
-    if (w.is_complex) text_add(out, "%s", embedded_complex_tile);
+    add_libraries(out, steps, c->step_count);
 }

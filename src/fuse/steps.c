@@ -1,0 +1,66 @@
+#include "fuse/steps.h"
+
+#include "embedded.h"
+
+static bool is_complex_part(const step *s) {
+    return s->kind == NODE_REAL_OF || s->kind == NODE_IMAG_OF;
+}
+
+const char *arithmetic_of(arena *a, const step *steps, int v) {
+    const step *s = &steps[v];
+    const char *type = tp_dtype_name(s->dtype), *name = functions[s->fn].name;
+    text args = {.arena = a};
+    for (int i = 0; i < s->count; i++) text_add(&args, "%sv%d", i ? ", " : "", s->args[i]);
+    int first = s->args[0];
+    switch (s->kind) {
+    case NODE_WHERE: return format(a, "where(%s)", args.chars);
+    case NODE_BITCAST: return format(a, "bitcast(%s, v%d)", type, first);
+    case NODE_REAL_OF: return format(a, "%s_re(%s)", name, args.chars);
+    case NODE_IMAG_OF: return format(a, "%s_im(%s)", name, args.chars);
+    case NODE_CHECK: return format(a, "v%d + where(v%d < 0, v%d, 0)", first, first, s->args[1]);
+    default: return format(a, "%s(%s)", s->fn == FN_positive ? type : name, args.chars);
+    }
+}
+
+void add_libraries(text *out, const step *steps, int count) {
+    bool has_complex = false;
+    for (const step *s = steps; s < steps + count; s++) has_complex |= is_complex_part(s);
+    if (has_complex) text_add(out, "%s", embedded_complex_tile);
+}
+
+const char *reduction_name(function fn) {
+    if (fn == FN_add || fn == FN_multiply) return fn == FN_add ? "sum" : "prod";
+    return fn == FN_maximum ? "max" : "min";
+}
+
+const char *identity_of(arena *a, const step *steps, const step *reduction) {
+    tp_dtype dtype = steps[reduction->args[0]].dtype;
+    bool lowest = reduction->fn == FN_maximum;
+    if (dtype == TP_BOOL) return lowest ? "false" : "true";
+    const char *value = lowest ? "-inf" : "inf";
+    if (reduction->fn == FN_add) value = "0";
+    if (reduction->fn == FN_multiply) value = "1";
+    return format(a, "%s(%s)", tp_dtype_name(dtype), value);
+}
+
+static const char *name_of_step(arena *a, const step *s) {
+    if (s->kind == NODE_REDUCE) return reduction_name(s->fn);
+    if (s->kind == NODE_ARG_REDUCE) return format(a, "arg%s", reduction_name(s->fn));
+    if (s->kind == NODE_MAP && s->fn == FN_positive) return NULL;
+    if (s->kind == NODE_MAP || is_complex_part(s)) return functions[s->fn].name;
+    return node_kinds[s->kind].name;
+}
+
+const char *name_after_steps(arena *a, const char *prefix, const step *steps, int count) {
+    enum { MOST_NAMED = 5 };
+    text name = {.arena = a};
+    text_add(&name, "%s_", prefix);
+    int named = 0;
+    for (const step *s = steps; s < steps + count && named <= MOST_NAMED; s++) {
+        const char *own = name_of_step(a, s);
+        if (!own || strstr(name.chars, format(a, "_%s_", own))) continue;
+        text_add(&name, "%s_", named++ < MOST_NAMED ? own : "etc");
+    }
+    if (!named) text_add(&name, "copy_");
+    return format(a, "%.*s", (int)name.length - 1, name.chars);
+}
