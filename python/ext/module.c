@@ -117,8 +117,9 @@ static int fill_module(PyObject *module) {
                       "A device, its driver or its compiler is missing or has failed.", base);
     if (device_error) linalg_error = add_linalg_error(module, base);
 #define NAME(name) #name " "
-    static const char names[] = TP_UNARY_FUNCTIONS(NAME) TP_BINARY_FUNCTIONS(NAME);
-    return !linalg_error || PyModule_AddStringConstant(module, "elementwise_names", names) ||
+    return !linalg_error ||
+           PyModule_AddStringConstant(module, "unary_names", TP_UNARY_FUNCTIONS(NAME)) ||
+           PyModule_AddStringConstant(module, "binary_names", TP_BINARY_FUNCTIONS(NAME)) ||
            PyModule_AddStringConstant(module, "version", tp_version()) || add_array_type(module) ||
            PyModule_AddFunctions(module, array_functions) ||
            PyModule_AddFunctions(module, exchange_functions) ||

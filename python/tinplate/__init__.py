@@ -18,6 +18,7 @@ from ._elementwise import *
 from ._errstate import errstate
 from ._exchange import *
 from ._files import *
+from ._grids import *
 from ._joining import *
 from ._kernel import Kernel, kernel
 from ._native import Local, Module, NativeKernel, compile, load_module

@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from . import (
     _convert,
     _core,
+    _creation,
     _device,
     _dispatch,
     _dtypes,
@@ -48,6 +49,22 @@ class Array(_core.ArrayBase):
 
     __slots__ = ("__weakref__",)
     __module__ = "tinplate"
+
+    def __new__(
+        cls,
+        shape: Shape,
+        dtype: DTypeLike | None = None,
+        buffer: None = None,
+        offset: int = 0,
+        strides: None = None,
+        order: str | None = None,
+    ) -> Array:
+        """As `empty`. NumPy's programs call it as `ndarray(shape, dtype)`."""
+        if cls is not Array:
+            raise TypeError(f"only tinplate.Array itself can be made by a call, not {cls}")
+        if buffer is not None or offset or strides is not None:
+            raise TypeError("an Array takes no buffer, offset or strides; use tinplate.from_dlpack")
+        return _creation.empty(shape, dtype, order or "C")
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -13,7 +13,8 @@ _Bytes: TypeAlias = NDArray[Any]
 Reducing: TypeAlias = tuple[_Operand, _Sizes | None, bool, int, float, bool, _Operand | None]
 
 version: str
-elementwise_names: str
+unary_names: str
+binary_names: str
 
 class Error(Exception): ...
 class CompileError(Error): ...

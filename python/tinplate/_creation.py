@@ -10,20 +10,19 @@ from numpy.typing import DTypeLike
 
 from . import _core
 from ._arguments import ArrayLike, Number, Shape, as_tuple, is_array, kind_of
-from ._convert import asarray, beside, held_as, together
+from ._convert import asarray, beside, held_as
 from ._device import DeviceLike, handle_of
 from ._device import device as device_named
 from ._dtypes import from_code, to_code
 from ._layout import by_columns, laid_out
 from ._types import result_type
-from ._views import broadcast_arrays
 
 if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = [
     "arange", "empty", "empty_like", "eye", "full", "full_like", "identity", "linspace",
-    "meshgrid", "ones", "ones_like", "zeros", "zeros_like",
+    "ones", "ones_like", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -231,21 +230,3 @@ def linspace(
         code = code or to_code(held_as(np.result_type(first, last), there))
         return _core.linspace(handle_of("cpu"), code, first, last, num, endpoint).to_device(there)
     return _core.linspace(there._handle, code, first, last, num, endpoint)
-
-
-def meshgrid(
-    *arrays: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
-) -> tuple[Array, ...]:
-    """The coordinates of a grid's points. With "xy", the first two axes are swapped."""
-    if indexing not in ("xy", "ij"):
-        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
-    axes = list(range(len(arrays)))
-    if indexing == "xy":
-        axes[:2] = axes[:2][::-1]
-    lines = [
-        _core.reshape(x, [-1 if i == axis else 1 for i in range(len(axes))])
-        for x, axis in zip(together(arrays), axes, strict=True)
-    ]
-    if not sparse:
-        lines = list(broadcast_arrays(*lines))
-    return tuple(map(_core.copy, lines) if copy else lines)

@@ -16,26 +16,11 @@ import numpy as np
 
 from . import _core
 from ._arguments import is_array
-from ._convert import beside, to_numpy
+from ._convert import to_numpy
 
 if TYPE_CHECKING:
     from ._array import Array
 
-# What the methods `reduce` and `accumulate` of some ufuncs are called here.
-_METHODS = {
-    "reduce": {
-        "add": "sum",
-        "multiply": "prod",
-        "maximum": "max",
-        "minimum": "min",
-        "fmax": "nanmax",
-        "fmin": "nanmin",
-        "logical_and": "all",
-        "logical_or": "any",
-    },
-    "accumulate": {"add": "cumsum", "multiply": "cumprod"},
-    "at": {"add": "add_at"},
-}
 # The modules whose ufuncs mean what our functions of the same names do.
 _UFUNC_MODULES = ("numpy", "numpy._core.umath", "scipy.special")
 # NumPy's names for some options.
@@ -61,9 +46,8 @@ def _counterpart(ufunc: np.ufunc, method: str) -> Any:
     name = ufunc.__name__
     if not any(getattr(sys.modules.get(module), name, None) is ufunc for module in _UFUNC_MODULES):
         return None
-    if method in ("__call__", "outer"):
-        return _ours("", name)
-    return _ours("", _METHODS.get(method, {}).get(name, ""))
+    function = _ours("", name)
+    return function if method == "__call__" else getattr(function, method, None)
 
 
 def _on_host(obj: Any) -> Any:
@@ -88,15 +72,6 @@ def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options:
         del options["dtype"]
     if len(outs) == 1:
         options["out"] = outs[0]
-    if method == "outer":
-        first, second = (beside(item, x) for item in inputs)
-        inputs = first[(..., *[None] * second.ndim)], second
-    if method in ("reduce", "accumulate"):
-        options.setdefault("axis", 0 if np.ndim(inputs[0]) else None)
-    if method == "accumulate" and not np.ndim(inputs[0]):
-        raise TypeError("an array of rank 0 has no axis to accumulate along")
-    if method == "accumulate" and (options["axis"] is None or np.ndim(options["axis"])):
-        raise ValueError("accumulate takes one axis")
     return function(*inputs, **options)
 
 

@@ -13,6 +13,7 @@ from . import _core, _dtypes
 from ._arguments import ArrayLike, Casting, delivered, is_array
 from ._convert import beside, held_as
 from ._layout import by_columns, laid_out
+from ._ufunc_type import Ufunc
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -106,7 +107,7 @@ def with_options(
     return apply(name, getattr(_core, name), values[:arity], *values[arity:first], **named)
 
 
-def ufunc(function: Callable[..., Any]) -> Callable[..., Any]:
+def ufunc(function: Callable[..., Any]) -> Ufunc:
     """Gives the options to a function that has the name and the operands of one of NumPy's."""
     name, arity = function.__name__, function.__code__.co_argcount
 
@@ -116,4 +117,4 @@ def ufunc(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*values)
         return apply(name, function, values[:arity], *values[arity:], **options)
 
-    return call
+    return Ufunc(call, arity)

@@ -1,8 +1,7 @@
 """The library's table of elementwise functions, under the standard's names and NumPy's."""
 
-from typing import Any
-
 from . import _core
+from ._ufunc_type import Ufunc
 
 # NumPy's names for some of them.
 _ALIASES = {
@@ -24,7 +23,8 @@ _ALIASES = {
     "fix": "trunc",
 }
 
-_TABLE: dict[str, Any] = {name: getattr(_core, name) for name in _core.elementwise_names.split()}
+_TABLE = {name: Ufunc(getattr(_core, name), 1) for name in _core.unary_names.split()}
+_TABLE |= {name: Ufunc(getattr(_core, name), 2) for name in _core.binary_names.split()}
 _TABLE |= {alias: _TABLE[name] for alias, name in _ALIASES.items()}
 del _TABLE["round"]  # which also takes decimals
 globals().update(_TABLE)

@@ -1,8 +1,8 @@
-from typing import Protocol
+from typing import Any, Protocol
 
 from numpy.typing import DTypeLike
 
-from ._arguments import ArrayLike, Casting
+from ._arguments import ArrayLike, Axes, Casting
 from ._array import Array
 
 class _Unary(Protocol):
@@ -31,6 +31,12 @@ class _Binary(Protocol):
         casting: Casting = "same_kind",
         order: str = "K",
     ) -> Array: ...
+    def outer(self, x1: ArrayLike, x2: ArrayLike, /, **options: Any) -> Array: ...
+    def reduce(self, array: ArrayLike, axis: Axes = 0, *others: Any, **options: Any) -> Array: ...
+    def accumulate(
+        self, array: ArrayLike, axis: int = 0, *others: Any, **options: Any
+    ) -> Array: ...
+    def at(self, x: Array, indices: Any, values: ArrayLike, /) -> None: ...
 
 abs: _Unary
 absolute: _Unary

@@ -84,8 +84,10 @@ CALLS = by_name({
     ],
     "fill_diagonal": ["x, 1", "s, [1, 2, 3]", "x, 300"],
     "finfo": ["x.dtype"],
+    "fromfunction": ["lambda i, j: 3 * i + j, (2, 3)", "lambda i: i, [4]"],
     "gradient": ["x[:6]", "v, 2", "v, np.arange(len(v))", "v, edge_order=2"],
     "histogram": ["x", "x, [0, 1, 3]", "k, 2, weights=x", "v[1:-1], 3, density=True"],
+    "indices": ["(2, 1)", "[3]", "()", "(2, 0)", "(2, -1)"],
     "inner": ["x, y[:3]"],
     "interp": ["[-1, 0, 0.5, 1, 1.25, 2.5, 9], [0, 1, 2, 3], w[:4]", "x, v[1:4], [1, 2, 4]"],
     "intersect1d": ["v[1:], w[:-2]", "x, k"],
@@ -200,6 +202,7 @@ OPTIONS = by_name({
 UNLISTED_OPTIONS = {
     "clip": ["casting", "dtype", "order", "where"],
     "einsum": ["casting", "dtype", "order"],
+    "fromfunction": [],
     "outer": ["dtype", "out"],
     "pad": ["constant_values"],
     "reduce": ["initial", "keepdims", "where"],
@@ -235,6 +238,10 @@ x.__setitem__(k > 0, [1, 0]); x.__setitem__(0, 1j); x.T.__setitem__(0, range(len
 x.real; x.imag; x.T; x.mT; x[1:][::2]; x.T.reshape(2, -1); x[1, 1].view(x.dtype); x[:0].T.copy()
 xp.asarray([300], x.dtype); xp.array([x[0, 0], 300.0], x.dtype); xp.full(2, 300, x.dtype)
 xp.full((2, 2), [1, 0], x.dtype, 'F'); xp.full_like(x, 2**62 + 1); xp.full_like(x, 1.5)
+xp.mgrid[0:2, 1:7:2]; xp.mgrid[:4]; xp.mgrid[-1:1:5j]; xp.mgrid[0:1:1j, 3:0:-0.5, :2]; xp.mgrid[: k.sum(), 1:1]
+xp.ogrid[0:2, 1:7:2]; xp.ogrid[2:5]; xp.ogrid[-1:1:3j, :2]; xp.ogrid[: np.int8(3), : np.float32(2)]
+xp.ndarray((2, 3), x.dtype).shape; xp.ndarray(2).dtype; xp.ndarray((2, 3), order='F').strides; xp.ndarray(-1)
+xp.minimum.outer(x[:3], v); xp.fmod.outer(v, [3]); xp.add.outer(2, v); xp.negative.outer(v, v); xp.add.nin
 xp.arange(0, 5, 1.5, dtype=x.dtype); xp.arange(3, 0); xp.arange(0, 1, 0); xp.eye(-1, dtype=x.dtype)
 xp.add(k, 1.5, dtype='i2', casting='unsafe'); xp.less(x, 300, dtype=bool); xp.add(1, 2, dtype=x.dtype)
 xp.add(x, 1, x, where=x > 0); xp.divmod(x, 3, x, y); xp.divmod(x, 3, out=(None, y)); xp.add(x, y, v)

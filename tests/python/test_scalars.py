@@ -155,7 +155,7 @@ def test_a_loop_over_elements_launches_nothing_on_the_cpu(rng):
 def test_one_element_gives_the_bits_that_a_whole_array_does(rng, dtype):
     values = rng.integers(0, 256, (2, 6, np.dtype(dtype).itemsize), np.uint8).view(dtype)[..., 0]
     x, y = tp.asarray(values, device="cpu")
-    for name in tp._core.elementwise_names.split():
+    for name in (tp._core.unary_names + tp._core.binary_names).split():
         function = getattr(tp._core, name)
         arrays = (x, y) if "x2" in function.__text_signature__ else (x,)
         try:

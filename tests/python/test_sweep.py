@@ -16,7 +16,8 @@ import sweep_tables as tables
 import tinplate as tp
 from same_call import Call
 from support import INTEGERS, c64, c128, f16, f32, f64, i16, i32
-from tinplate._dispatch import _METHODS, _RENAMED
+from tinplate._dispatch import _RENAMED
+from tinplate._ufunc_type import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -41,7 +42,7 @@ def shared_functions():
 
 
 FUNCTIONS = list(shared_functions())
-UFUNC_METHODS = [f"{name}.{how}" for how in ("reduce", "accumulate") for name in _METHODS[how]]
+UFUNC_METHODS = [f"{name}.{how}" for how in ("reduce", "accumulate") for name in METHODS[how]]
 UFUNC_METHODS += ["add.at", "subtract.outer"]
 
 
@@ -107,7 +108,7 @@ def operands(dtype, size):
 def modules_for(path, arguments):
     """A function is called as ours, and as NumPy's if NumPy hands the call back."""
     if path in UFUNC_METHODS:
-        return [np]
+        return [tp, np]
     theirs = find(np, path)
     is_handed_back = isinstance(theirs, np.ufunc | type(np.sum)) or "like=" in arguments
     return [tp, np] if is_handed_back else [tp]
