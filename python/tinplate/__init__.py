@@ -6,7 +6,7 @@ from numpy import (
     nan, newaxis, number, pi, signedinteger, uint8, uint16, uint32, uint64, unsignedinteger,
 )  # fmt: skip
 
-from . import _core, _dtypes, _flags, _scalar, _xarray, fft, lib, linalg, random
+from . import _core, _dtypes, _scalar, fft, lib, linalg, random
 from ._array import API_VERSIONS as _API_VERSIONS
 from ._array import Array
 from ._binning import *

@@ -28,10 +28,12 @@ from . import (
     _searching,
     _ufuncs,
     _views,
+    _xarray,
 )
 from ._arguments import ArrayLike, Axes, Casting, Shape, as_tuple, check_cast
 from ._convert import to_numpy
 from ._device import Device, DeviceLike
+from ._flags import Flags
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -85,6 +87,11 @@ class Array(_core.ArrayBase):
     def nbytes(self) -> int:
         """The bytes that its elements would take in a copy."""
         return self.size * self.itemsize
+
+    @property
+    def flags(self) -> Flags:
+        """Facts about its memory."""
+        return Flags(self)
 
     # Views and copies
 
@@ -305,7 +312,7 @@ class Array(_core.ArrayBase):
 
     __array_priority__ = 10.0  # above NumPy's arrays, and below those that wrap others, as Dask's
     __array_ufunc__ = _dispatch.array_ufunc
-    __array_function__ = _dispatch.array_function
+    __array_function__ = _xarray.Watched(_dispatch.array_function)
     __dlpack__ = _exchange.to_dlpack
     __dlpack_device__ = _exchange.dlpack_device
 
@@ -314,6 +321,7 @@ class Array(_core.ArrayBase):
             raise ValueError("a tinplate array reaches NumPy as a copy, or by numpy.from_dlpack")
         return np.asarray(to_numpy(self), dtype)
 
+    @_xarray.Watched
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *API_VERSIONS):
             raise ValueError(f"the standard's versions are {API_VERSIONS}, not {api_version!r}")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from ._array import Array
-from ._scalar import Scalar
+if TYPE_CHECKING:
+    from ._array import Array
 
 _KEYS = {"C": "C_CONTIGUOUS", "F": "F_CONTIGUOUS", "O": "OWNDATA", "W": "WRITEABLE"}
 
@@ -48,7 +50,7 @@ class Flags:
             self._x[None][:0] = False
         except ValueError:
             return False
-        return not isinstance(self._x, Scalar)
+        return not isinstance(self._x, numbers.Number)  # the write went to a scalar's copy
 
     def __getitem__(self, key: str) -> bool:
         name = _KEYS.get(key, key)
@@ -58,6 +60,3 @@ class Flags:
 
     def __repr__(self) -> str:
         return "\n".join(f"  {name} : {self[name]}" for name in _KEYS.values())
-
-
-Array.flags = property(Flags, doc="Facts about its memory.")  # type: ignore[attr-defined]

@@ -11,14 +11,14 @@ import sys
 from functools import cache
 from typing import Any
 
-from ._array import Array
+from ._core import ArrayBase
 
 
 def _index_like_numpy(indexing: Any, name: str) -> None:
     usual = getattr(indexing.ArrayApiIndexingAdapter, name)
 
     def method(self: Any, *args: Any) -> Any:
-        if isinstance(self.array, Array):
+        if isinstance(self.array, ArrayBase):
             return getattr(indexing.NdArrayLikeIndexingAdapter(self.array), name)(*args)
         return usual(self, *args)
 
@@ -30,7 +30,7 @@ def _protect_values(variable: Any) -> None:
 
     def values(self: Any) -> Any:
         host = usual.fget(self)
-        if isinstance(self._data, Array):
+        if isinstance(self._data, ArrayBase):
             host.flags.writeable = False
         return host
 
@@ -46,18 +46,14 @@ def _adapt(xarray: Any) -> None:
     _protect_values(xarray.Variable)
 
 
-class _Watched:
+class Watched:
     """A method that adapts xarray, if that has been imported, when it is looked up."""
 
     def __init__(self, method: Any) -> None:
         self._method = method
 
-    def __get__(self, x: Array | None, owner: type) -> Any:
+    def __get__(self, x: ArrayBase | None, owner: type) -> Any:
         xarray = sys.modules.get("xarray")
         if xarray and hasattr(xarray, "Variable"):
             _adapt(xarray)
         return self._method.__get__(x, owner)
-
-
-for _protocol in ("__array_function__", "__array_namespace__"):
-    setattr(Array, _protocol, _Watched(getattr(Array, _protocol)))
