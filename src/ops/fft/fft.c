@@ -65,18 +65,29 @@ static tp_array *with_real_ends(tp_array *x, int axis, int64_t n) {
     return as_complex(tp_where(kept, as_reals(x), tp_bool(false)));
 }
 
-// The axes from `first` to before `end`, in as few steps as may be.
+static tp_array *by_own_kernels(tp_array *x, int axis, int64_t length, fft_kind kind, int sign) {
+    if (kind == FFT_FROM_REALS) return transform_from_reals(x, axis);
+    if (kind == FFT_TO_REALS) return transform_to_reals(x, axis, length);
+    return transform_complex(x, axis, sign);
+}
+
+// The axes from `first` to before `end`. cuFFT takes several at a time, and our own kernels one.
 static tp_array *along_axes(const request *r, tp_array *x, int first, int end, fft_kind kind,
                             int sign) {
-    for (int count; x && end > first; end -= count, kind = FFT_COMPLEX) {
-        int axis = r->axes[end - 1];
-        bool vendor = cufft_takes(device_of(x));
-        count = vendor ? (int)min64(end - first, CUFFT_MOST_AXES) : 1;
-        x = vendor ? cufft_transform(x, count, r->axes + end - count, r->lengths + end - count,
-                                     kind, sign)
-            : kind == FFT_COMPLEX    ? transform_complex(x, axis, sign)
-            : kind == FFT_FROM_REALS ? transform_from_reals(x, axis)
-                                     : transform_to_reals(x, axis, r->lengths[end - 1]);
+    while (x && end > first) {
+        int start = (int)max64(first, end - CUFFT_MOST_AXES);
+        bool refused = !cufft_takes(device_of(x));
+        tp_array *y = NULL;
+        if (!refused)
+            y = cufft_transform(x, end - start, r->axes + start, r->lengths + start, kind, sign,
+                                &refused);
+        if (refused) {
+            start = end - 1;
+            y = by_own_kernels(x, r->axes[start], r->lengths[start], kind, sign);
+        }
+        x = y;
+        end = start;
+        kind = FFT_COMPLEX;
     }
     return x;
 }

@@ -1,6 +1,6 @@
 // Fourier transforms by cuFFT.
 #include "backends/cuda/libraries.h"
-#include "ops/fft/fft.h"
+#include "ops/ops.h"
 #include "ops/tuned/cuda_maths.h"
 #include "ops/tuned/tuned.h"
 
@@ -97,31 +97,20 @@ static tp_status run(void *queue, void *const *at, const void *scalars) {
     return status ? FAIL(TP_ERROR_DEVICE, "cuFFT failed with status %d", status) : TP_OK;
 }
 
-static tp_array *by_own_kernels(tp_array *x, int count, const int64_t *lengths, fft_kind kind,
-                                int sign) {
-    int last = x->rank - 1;
-    if (kind == FFT_FROM_REALS) x = transform_from_reals(x, last);
-    if (kind == FFT_COMPLEX) x = transform_complex(x, last, sign);
-    for (int axis = last - 1; x && axis > last - count; axis--)
-        x = transform_complex(x, axis, sign);
-    return x && kind == FFT_TO_REALS ? transform_to_reals(x, last, lengths[count - 1]) : x;
-}
-
 static tp_array *along_last_axes(tp_array *x, int count, const int64_t *lengths, fft_kind kind,
-                                 int sign) {
+                                 int sign, bool *refused) {
     static const int types[][2] = {[FFT_COMPLEX] = {CUFFT_C2C, CUFFT_Z2Z},
                                    [FFT_FROM_REALS] = {CUFFT_R2C, CUFFT_D2Z},
                                    [FFT_TO_REALS] = {CUFFT_C2R, CUFFT_Z2D}};
     tp_dtype real = real_of_dtype(dtype_of(x));
     size_t room = 0;
-    bool refused = false;
     fft_job job = {{.batch = product(x->rank - count, x->shape),
                     .rank = count,
                     .type = types[kind][real == TP_F64]},
                    device_of(x)->index,
                    sign,
                    &room,
-                   &refused};
+                   refused};
     for (int i = 0; i < count; i++) job.key.lengths[i] = lengths[i];
     tp_array y = view_of(x);
     y.shape[y.rank - 1] = kind == FFT_FROM_REALS ? lengths[count - 1] / 2 + 1 : lengths[count - 1];
@@ -138,14 +127,14 @@ static tp_array *along_last_axes(tp_array *x, int count, const int64_t *lengths,
         arrays[2] = tp_empty(device_of(x), TP_U8, 1, (int64_t[]){(int64_t)room});
         if (!arrays[2] || call_on_arrays("cufft", run, &job, sizeof job, 3, arrays, 6)) return NULL;
     }
-    return refused ? by_own_kernels(x, count, lengths, kind, sign) : arrays[1];
+    return *refused ? NULL : arrays[1];
 }
 
 tp_array *cufft_transform(tp_array *x, int count, const int *axes, const int64_t *lengths,
-                          fft_kind kind, int sign) {
+                          fft_kind kind, int sign, bool *refused) {
     const int *last = (const int[CUFFT_MOST_AXES]){-3, -2, -1} + CUFFT_MOST_AXES - count;
     tp_scope scope = tp_scope_open();
     tp_array *moved = tp_moveaxis(x, count, axes, last);
-    tp_array *y = moved ? along_last_axes(moved, count, lengths, kind, sign) : NULL;
-    return scope_return(scope, tp_moveaxis(y, count, last, axes));
+    tp_array *y = moved ? along_last_axes(moved, count, lengths, kind, sign, refused) : NULL;
+    return scope_return(scope, y ? tp_moveaxis(y, count, last, axes) : NULL);
 }
