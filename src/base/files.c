@@ -65,15 +65,18 @@ char *read_file(const char *path, size_t *size) {
 
 enum { CLEARED_NAMES = 16 };
 
-// Each host has its own names, since a network's file system may not share locks among them.
-static bool hidden_name(char name[PATH_MAX], const char *path, int number) {
+unsigned host_tag(void) {
     char host[256] = {0};
     gethostname(host, sizeof host - 1);
+    return (unsigned)hash_bytes(host, strlen(host), 0);
+}
+
+static bool hidden_name(char name[PATH_MAX], const char *path, int number) {
     const char *slash = strrchr(path, '/');
     int folder = slash ? (int)(slash - path + 1) : 0;
     errno = ENAMETOOLONG;
-    return snprintf(name, PATH_MAX, "%.*s.tinplate-%08x-%d.tmp", folder, path,
-                    (unsigned)hash_bytes(host, strlen(host), 0), number) < PATH_MAX;
+    return snprintf(name, PATH_MAX, "%.*s.tinplate-%08x-%d.tmp", folder, path, host_tag(), number) <
+           PATH_MAX;
 }
 
 static bool has_name(int file, const char *name) {
@@ -82,12 +85,16 @@ static bool has_name(int file, const char *name) {
            opened.st_ino == named.st_ino;
 }
 
+bool is_abandoned(int file, const char *name) {
+    return !flock(file, LOCK_EX | LOCK_NB) && has_name(file, name);
+}
+
 static void remove_abandoned(const char *path) {
     char name[PATH_MAX];
     for (int number = 0; number < CLEARED_NAMES && hidden_name(name, path, number); number++) {
         int file = open(name, O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
         if (file < 0) continue;
-        if (!flock(file, LOCK_EX | LOCK_NB) && has_name(file, name)) unlink(name);
+        if (is_abandoned(file, name)) unlink(name);
         close(file);
     }
 }
@@ -95,13 +102,15 @@ static void remove_abandoned(const char *path) {
 // Where the file system has no locks, nobody can take the file for an abandoned one either.
 static bool lock(int file) { return !flock(file, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK; }
 
+bool mark_in_use(int file, const char *name) { return lock(file) && has_name(file, name); }
+
 static bool open_hidden(replacement *r, const char *path, int mode) {
     remove_abandoned(path);
     for (int number = 0; hidden_name(r->temporary, path, number); number++) {
         r->file = open(r->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         if (r->file < 0 && errno != EEXIST) return false;
         if (r->file < 0) continue;
-        if (lock(r->file) && has_name(r->file, r->temporary)) return true;
+        if (mark_in_use(r->file, r->temporary)) return true;
         close(r->file); // another writer has removed it before it had its lock
     }
     return false;

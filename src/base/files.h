@@ -17,6 +17,13 @@ char *read_file(const char *path, size_t *size);
 // Where a chain of symbolic links ends. No file need be there.
 bool follow_links(const char *path, char target[PATH_MAX]);
 
+// A temporary file or folder is locked while it is in use, so one with no lock was left by a
+// process that was killed. Marking fails if another process has just taken it for such a one.
+bool mark_in_use(int file, const char *name);
+bool is_abandoned(int file, const char *name);
+// For their names: a network's file system may not share locks among hosts.
+unsigned host_tag(void);
+
 // A new file beside `path`, which takes its place only once it is whole.
 typedef struct replacement {
     int file;

@@ -42,6 +42,26 @@ def test_kernels_run_when_the_disk_is_full(fresh):
     assert fresh(FULL_DISK.format("SIG_IGN") + WORK, TINPLATE_DEVICE="cpu") == "600000.0"
 
 
+def test_a_killed_compiles_folder_is_removed_and_a_live_ones_is_not(fresh, tmp_path):
+    (compiler := tmp_path / "cc").write_text(f"#!/bin/sh\nread line < {tmp_path}/pipe\n")
+    compiler.chmod(0o700)
+    os.mkfifo(tmp_path / "pipe")
+    (temporary := tmp_path / "tmp").mkdir()
+    (users := temporary / "tinplate-source").mkdir()
+    own = {"TINPLATE_DEVICE": "cpu", "TINPLATE_INTERPRET": "never", "TMPDIR": str(temporary)}
+    command = [sys.executable, "-c", "import tinplate as tp\n" + WORK]
+    stuck = subprocess.Popen(command, env=os.environ | own | {"TINPLATE_CC": str(compiler)})
+    with open(tmp_path / "pipe", "w"):  # it opens once the compiler has started
+        try:
+            assert fresh(WORK, **own) == "600000.0"
+            assert len(os.listdir(temporary)) == 2
+        finally:
+            stuck.kill()
+            stuck.wait()
+    assert fresh(WORK, TINPLATE_CACHE_DIR=str(tmp_path / "empty"), **own) == "600000.0"
+    assert list(temporary.iterdir()) == [users]
+
+
 def test_processes_share_a_cache_that_one_of_them_deletes(fresh):
     deleting = f"""import os, shutil
 {WORK}

@@ -1,5 +1,6 @@
 #include "backends/cpu/compiler.h"
 
+#include "backends/cpu/workspace.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/interrupt.h"
@@ -91,30 +92,6 @@ void identify_compiler(char *identity, size_t size) {
     if (have_compiler())
         snprintf(identity, size, "%llx %.200s %lld %lld", (unsigned long long)instruction_set(),
                  compiler, (long long)compiler_facts.st_size, (long long)compiler_facts.st_mtime);
-}
-
-// A private folder, and the files in it.
-typedef struct workspace {
-    char folder[PATH_MAX - 16], source[PATH_MAX], object[PATH_MAX], log[PATH_MAX];
-} workspace;
-
-static bool open_workspace(workspace *w, const char *parent) {
-    if (!parent ||
-        snprintf(w->folder, sizeof w->folder, "%s%s/tinplate-XXXXXX", parent[0] == '/' ? "" : "./",
-                 parent) >= (int)sizeof w->folder ||
-        !mkdtemp(w->folder))
-        return false;
-    snprintf(w->source, PATH_MAX, "%s/kernel.c", w->folder);
-    snprintf(w->object, PATH_MAX, "%s/kernel.so", w->folder);
-    snprintf(w->log, PATH_MAX, "%s/log", w->folder);
-    return true;
-}
-
-static void close_workspace(const workspace *w) {
-    unlink(w->source);
-    unlink(w->object);
-    unlink(w->log);
-    rmdir(w->folder);
 }
 
 static const char *temporary_folder(void) {
@@ -264,6 +241,11 @@ tp_status compile_c(UNUSED const device_facts *facts, const kernel_source *sourc
     if (!open_workspace(&w, temporary_folder()) && !open_workspace(&w, settings()->cache_dir))
         return FAIL(TP_ERROR_DEVICE, "cannot make a folder in %s for the C compiler",
                     temporary_folder());
+    static atomic_flag has_cleared = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&has_cleared)) {
+        remove_abandoned_workspaces(temporary_folder());
+        remove_abandoned_workspaces(settings()->cache_dir);
+    }
     tp_status status = build(&w, source, result);
     if (!status && !result->bytes) status = explain_failure(&w, source);
     close_workspace(&w);
