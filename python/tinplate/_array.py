@@ -43,7 +43,19 @@ def _spread(args: tuple[Any, ...]) -> tuple[int, ...]:
     return as_tuple(args[0]) if len(args) == 1 else args
 
 
-class Array(_core.ArrayBase):
+class _Sequence:
+    """Makes an array a sequence to C code. pandas takes one that is not for a single number.
+
+    Python fills that slot only for a class that defines this method in Python.
+    """
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Array:
+        return _core.ArrayBase.__getitem__(self, key)  # type: ignore[index]
+
+
+class Array(_core.ArrayBase, _Sequence):
     """An array on a device, with NumPy's views, broadcasting and types.
 
     Work on it is recorded, and runs as fused kernels when a value is needed.
@@ -335,4 +347,5 @@ class Array(_core.ArrayBase):
     def __reduce__(self) -> tuple[Any, ...]:
         """An array on the default device opens on the default device, and any other on its own."""
         device = None if self.device == _device.device() else self._device_id
-        return partial(_convert.asarray, device=device), (to_numpy(self),)
+        host = to_numpy(self.T).T if self.flags.f_contiguous else to_numpy(self)
+        return partial(_convert.asarray, device=device), (host,)

@@ -11,6 +11,8 @@ import sys
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from ._core import ArrayBase
 
 
@@ -23,6 +25,23 @@ def _index_like_numpy(indexing: Any, name: str) -> None:
         return usual(self, *args)
 
     setattr(indexing.ArrayApiIndexingAdapter, name, method)
+
+
+def _take_scalars_as_indices(variable: Any) -> None:
+    """xarray drops an axis only for an index that is an int, or NumPy's."""
+    usual = variable._broadcast_indexes
+
+    def plain(index: Any) -> Any:
+        if getattr(index, "ndim", None) != 0:
+            return index
+        data = index if isinstance(index, ArrayBase) else getattr(index, "data", None)
+        return np.asarray(data) if isinstance(data, ArrayBase) else index
+
+    def method(self: Any, key: Any) -> Any:
+        key = self._item_key_to_tuple(key)
+        return usual(self, tuple(map(plain, key)) if isinstance(key, tuple) else plain(key))
+
+    variable._broadcast_indexes = method
 
 
 def _protect_values(variable: Any) -> None:
@@ -43,6 +62,8 @@ def _adapt(xarray: Any) -> None:
     for name in ("__getitem__", "_oindex_set", "_vindex_get", "_vindex_set"):
         if hasattr(getattr(indexing, "ArrayApiIndexingAdapter", None), name):
             _index_like_numpy(indexing, name)
+    if all(hasattr(xarray.Variable, name) for name in ("_broadcast_indexes", "_item_key_to_tuple")):
+        _take_scalars_as_indices(xarray.Variable)
     _protect_values(xarray.Variable)
 
 

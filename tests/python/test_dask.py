@@ -175,6 +175,19 @@ def test_xarray_indexes_as_it_does_numpys_arrays():
     assert_same(job(tp.asarray(host, device="cpu")), job(host))
 
 
+def test_xarray_takes_a_scalar_as_an_index():
+    xr = pytest.importorskip("xarray")
+
+    def job(data):
+        d = xr.DataArray(data, dims=("a", "b"), coords={"a": [10, 20, 30]})
+        d[d[:, 0].argmax("a")][1] = -1
+        d[{"b": data[0].argmin()}] += 100
+        return int(d[:, 1].idxmin()), d.isel(a=data[:, 0].argmin()).data.tolist(), data.tolist()
+
+    host = np.array([[4.0, 3], [9, 5], [1, 2]])
+    assert job(tp.asarray(host, device="cpu")) == job(host)
+
+
 def test_a_write_to_xarrays_values_is_refused(fresh):
     pytest.importorskip("xarray")
     script = """import xarray as xr

@@ -1,5 +1,6 @@
 """NumPy's names. Each case runs through tinplate's functions, and through NumPy's own."""
 
+import bisect
 import pickle
 import re
 from pathlib import Path
@@ -165,6 +166,25 @@ def test_pickles(put):
         back = pickle.loads(pickle.dumps(x))
         assert back.device == x.device
         assert_same(back, tp.to_numpy(x))
+
+
+def test_a_pickle_keeps_a_column_major_layout(put):
+    back = pickle.loads(pickle.dumps(put([[1, 2], [3, 4]]).T))
+    back.T.ravel()[1] = -1
+    assert back.tolist() == [[1, 3], [-1, 4]]
+
+
+def test_c_code_takes_an_array_for_a_sequence(put):
+    assert bisect.bisect(put([1, 3, 5]), 4) == 2
+
+
+def test_pandas_does_not_take_an_array_for_one_number(put):
+    pd = pytest.importorskip("pandas")
+    labels, x, gaps = pd.Series([0, 1, 2]), put([2, 1, 0]), put([1, np.nan], np.float32)
+    assert (labels == x).tolist() == [False, True, False]
+    assert (labels != x[0]).tolist() == [True, True, False]
+    assert (labels < x.max()).tolist() == [True, True, False]
+    assert pd.isna(gaps).tolist() == [False, True] and pd.isna(gaps[1])
 
 
 def test_a_huge_array_prints_its_edges():
