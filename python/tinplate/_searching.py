@@ -81,6 +81,10 @@ def put_along_axis(x: Array, indices: ArrayLike, values: ArrayLike, /, axis: int
 
 def add_at(x: Array, indices: Any, values: ArrayLike, /) -> None:
     """NumPy's `add.at`: x[indices] += values, once for each time that a position occurs."""
+    if not is_array(values) and is_array(x) and x.dtype.kind in "biu":
+        host = np.asarray(values)
+        if host.size and host.dtype.kind in "fc":
+            values = beside(values, x)  # to be refused, where an assignment would cut them short
     _core.add_at(x, indices, values)
 
 
