@@ -61,8 +61,9 @@ typedef struct tp_reduce_options {
     (&(tp_reduce_options){.axes = (int[]){(axis)}, .count = 1, .keepdims = true})
 
 // argmax and argmin give the first position, as an i64 that counts through the reduced axes in
-// row-major order. They, max and min treat NaN as the extreme value. With `skip_nan`, a search
-// among NaNs alone is an error, and the call waits for the device to find out.
+// row-major order. They, max and min treat NaN as the extreme value. If `skip_nan` or `where`
+// leaves nothing to search, that is an error, and the call waits for the device to find out. If
+// `where` leaves nothing, max gives the type's least value, and min its greatest.
 // clang-format off
 #define TP_REDUCTIONS(X)                                                                          \
     X(sum) X(prod) X(mean) X(var) X(std) X(median) X(max) X(min) X(argmax) X(argmin) X(any)       \

@@ -188,12 +188,25 @@ static tp_array *loser(function fn, const tp_array *x) {
     return constant_array(device_of(x), dtype, 0, NULL, bits);
 }
 
-// A search among NaNs alone has no answer. Finding that out waits for the device.
+// A search among NaNs alone, or under a mask that leaves nothing, has no answer. Finding that out
+// waits for the device.
 static tp_status check_some_number(const reducing *r) {
     bool each_has_one;
     TRY(tp_item_bool(tp_all(accumulate(r, FN_add, r->counted, TP_BOOL), NULL), &each_has_one));
     if (each_has_one) return TP_OK;
+    if (r->options.where)
+        return FAIL(TP_ERROR_VALUE, "%s: the mask leaves nothing to choose from", r->name);
     return FAIL(TP_ERROR_VALUE, "%s: All-NaN slice encountered, so it has no position", r->name);
+}
+
+// The elements that a mask leaves out could tie with the winner, so a second pass finds it.
+static tp_array *search_under_mask(const reducing *r, function fn) {
+    if (check_some_number(r)) return NULL;
+    tp_array *x = r->x;
+    reduction how = {NODE_REDUCE, fn, is_half(dtype_of(x)) ? TP_F32 : dtype_of(x), dtype_of(x)};
+    tp_array *best = with_kept_axes(r, record(r, how, counted_or(r, x, loser(fn, x))));
+    tp_array *wins = tp_logical_and(r->counted, tp_logical_or(tp_equal(x, best), tp_isnan(x)));
+    return record(r, (reduction){NODE_ARG_REDUCE, FN_maximum, TP_BOOL, TP_I64}, wins);
 }
 
 static tp_array *extreme(const char *name, node_kind kind, function fn, tp_array *x,
@@ -206,6 +219,8 @@ static tp_array *extreme(const char *name, node_kind kind, function fn, tp_array
         return FAIL_NULL(TP_ERROR_VALUE,
                          "%s: there is nothing to choose from along an empty axis of the shape %s",
                          name, shape_text_of(x).chars);
+    if (kind == NODE_ARG_REDUCE && r.options.where)
+        return finish_reducing(&r, search_under_mask(&r, fn));
     if (kind == NODE_ARG_REDUCE && r.options.skip_nan && is_float(own) && check_some_number(&r))
         return NULL;
     reduction how = {kind, fn, is_half(own) ? TP_F32 : own, kind == NODE_REDUCE ? own : TP_I64};

@@ -50,6 +50,20 @@ static void a_failure_among_the_options_is_passed_on(void **state) {
     assert_true(number(tp_sum(x, &masked)) == 2);
 }
 
+static void a_search_never_gives_a_position_that_its_mask_leaves_out(void **state) {
+    tp_array *x = tp_from_host(*state, TP_F32, SHAPE(4), (float[]){NAN, 1, -INFINITY, -INFINITY});
+    tp_array *at = tp_arange(*state, TP_I32, 4);
+    tp_reduce_options masked = {.where = tp_greater(at, tp_int(1))};
+    assert_true(number(tp_argmax(x, &masked)) == 2);
+    masked.where = tp_greater(at, tp_int(0));
+    assert_true(number(tp_argmax(x, &masked)) == 1 && number(tp_argmin(x, &masked)) == 2);
+    assert_true(number(tp_argmax(tp_zeros(*state, TP_U8, SHAPE(4)), &masked)) == 1);
+    masked.where = tp_greater(at, tp_int(-1));
+    assert_true(number(tp_argmin(x, &masked)) == 0);
+    masked.where = tp_greater(at, tp_int(3));
+    FAILS(!tp_argmax(x, &masked), TP_ERROR_VALUE, "leaves nothing");
+}
+
 static void one_element_is_read_as_a_c_number(void **state) {
     tp_array *minus = tp_full(*state, TP_I8, SHAPE(1, 1), tp_int(-3)),
              *half = tp_full(*state, TP_F16, 0, NULL, tp_float(0.5));
@@ -205,6 +219,7 @@ static void many_inputs_of_a_ragged_length(void **state) {
 RUN_ON_EVERY_DEVICE(TEST(many_inputs_of_a_ragged_length), TEST(scopes_nest_and_let_arrays_escape),
                     TEST(a_scopes_array_can_be_released_early),
                     TEST(a_failure_among_the_options_is_passed_on),
+                    TEST(a_search_never_gives_a_position_that_its_mask_leaves_out),
                     TEST(one_element_is_read_as_a_c_number), TEST(arrays_become_text),
                     TEST(a_chain_keeps_its_first_error), TEST(slices_clip_as_pythons_do),
                     TEST(arrays_over_a_buffer_see_it_change), TEST(overlap_is_exact),
