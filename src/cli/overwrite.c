@@ -1,6 +1,8 @@
 // Refusing outputs that would replace what the command reads, under any name or link.
 #include "cli/cli.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -10,6 +12,23 @@ static bool is_file(const struct stat *file, const char *path) {
     struct stat other;
     return path && S_ISREG(file->st_mode) && !stat(path, &other) && other.st_dev == file->st_dev &&
            other.st_ino == file->st_ino;
+}
+
+// Gives a path's last name, and the facts of the folder that it is in; or NULL.
+static const char *split_path(const char *path, struct stat *folder) {
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    char start[PATH_MAX];
+    snprintf(start, sizeof start, "%.*s.", (int)(name - path), path);
+    return stat(start, folder) ? NULL : name;
+}
+
+// Whether two paths are one name in one folder. No file need be there yet.
+static bool is_same_place(const char *a, const char *b) {
+    struct stat a_folder, b_folder;
+    const char *a_name = split_path(a, &a_folder), *b_name = split_path(b, &b_folder);
+    return a_name && b_name && !strcmp(a_name, b_name) && a_folder.st_dev == b_folder.st_dev &&
+           a_folder.st_ino == b_folder.st_ino;
 }
 
 // Drivers' compilers do not say which headers they read, so these go by their endings.
@@ -43,7 +62,8 @@ void refuse_overwrites(const options *o) {
         if (exists && is_header(out->value))
             wrong_usage("%s looks like source code, so --out will not overwrite it", out->value);
         for (const assignment *earlier = o->outputs; earlier < out; earlier++)
-            if (!strcmp(earlier->value, out->value) || (exists && is_file(&file, earlier->value)))
+            if (is_same_place(earlier->value, out->value) ||
+                (exists && is_file(&file, earlier->value)))
                 wrong_usage("`%s` and `%s` cannot both be saved in %s", earlier->name, out->name,
                             out->value);
     }

@@ -101,7 +101,8 @@ def test_no_output_replaces_what_the_command_reads(cli, tmp_path):
     words = ["run", "soft", "--device=cpu", "alpha=2", "x=x.npy", "y=y.npy"]
     for path in ["k.tile", "soft", "hard", "./x.npy", "common.h"]:
         assert "overwrite" in cli(*words, "--out", f"y={path}", status=2)
-    assert "both" in cli(*words, "--out", "y=z.npy", "--out", "x=z.npy", status=2)
+    for path in ["z.npy", "./z.npy", tmp_path / "z.npy"]:
+        assert "both" in cli(*words, "--out", "y=z.npy", "--out", f"x={path}", status=2)
     with source.open("a") as appended:
         command = ["tinplate", "emit", source, "--target=c"]
         assert subprocess.run(command, stdout=appended, stderr=subprocess.PIPE).returncode == 2
