@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,9 @@ class Case:
     prepare: Callable | None = None  # turns the last input into what `work` needs, on the host
     is_random: bool = False  # so that libraries agree only in mean and deviation
     calls: int = 0  # in each timing, if the usual number is too few
+    make: Callable | None = None  # turns all the inputs into what `work` needs, on the host
+    in_torch: bool = True  # whether PyTorch has the operation
+    summary: Callable | None = None  # of a result, to compare in its place
 
 
 def gelu(xp, x):
@@ -105,4 +109,98 @@ def cases(gpu: bool, shrink: int) -> list[Case]:
         Case("normal", draw("standard_normal", *flat), [], is_random=True),
         Case("sort", sort, [quarter]),
         Case("add of 1,000", lambda xp, x: x + x, [(1000,)], calls=5000),
+    ]
+
+
+def put(xp, x, at, values):
+    x[at] = values
+    return x
+
+
+def shuffled(x):
+    """x, each position along its first axis in a random order, and values for those."""
+    return x.copy(), np.random.default_rng(0).permutation(len(x)), x
+
+
+def nonzero(xp, x):
+    return xp.nonzero(x, as_tuple=True)[-1] if xp.__name__ == "torch" else xp.nonzero(x)[-1]
+
+
+def repeat(xp, x, counts):
+    return xp.repeat_interleave(x, counts) if xp.__name__ == "torch" else xp.repeat(x, counts)
+
+
+def histogram(xp, x):
+    return xp.histc(x, 1000) if xp.__name__ == "torch" else xp.histogram(x, 1000)[0]
+
+
+def table(knots):
+    return lambda x: (x, knots.astype(x.dtype), x[: knots.size])
+
+
+def whole(x, scale):
+    return abs(x * scale).astype(np.int64)
+
+
+def operations(gpu: bool, shrink: int) -> list[Case]:
+    """Operations that are more than one fused kernel, and the costly functions of float64."""
+    side = (4096 if gpu else 2048) - shrink
+    square, flat, f64 = (side, side), (side * side,), np.float64
+    even = np.linspace(-4, 4, 1000)
+    without_torch = partial(Case, in_torch=False)
+
+    def interp(xp, x, knots, values):
+        return xp.interp(x, knots, values)
+
+    def convolve(xp, x, taps):
+        return xp.convolve(x, taps)
+
+    return [
+        Case("scatter", put, [flat], make=shuffled),
+        Case("row scatter", put, [square], make=shuffled),
+        Case("nonzero", nonzero, [flat], prepare=lambda x: x > 0),
+        Case("nonzero, sparse matrix", nonzero, [square], prepare=lambda x: x > 2),
+        Case("var", lambda xp, x: xp.var(x), [flat]),
+        Case("row var", lambda xp, x: xp.var(x, axis=1), [square]),
+        Case("column std", lambda xp, x: xp.std(x, axis=0), [square]),
+        without_torch("interp", interp, [flat], make=table(even)),
+        without_torch("interp, uneven", interp, [flat], make=table(even**3 / 16)),
+        Case(
+            "searchsorted",
+            lambda xp, x, knots, _: xp.searchsorted(knots, x),
+            [flat],
+            make=table(even**3 / 16),
+        ),
+        Case(
+            "isin",
+            lambda xp, x, among: xp.isin(x, among),
+            [flat, (10_000,)],
+            make=lambda x, among: (whole(x, 1e5), whole(among, 1e5)),
+        ),
+        Case("repeat 3", lambda xp, x: repeat(xp, x, 3), [flat]),
+        Case("repeat by counts", repeat, [flat, flat], prepare=lambda x: whole(x, 3)),
+        Case("histogram", histogram, [flat]),
+        without_torch(
+            "weighted histogram",
+            lambda xp, x, weights: xp.histogram(x, 1000, weights=weights)[0],
+            [flat, flat],
+            f64,
+        ),
+        without_torch(
+            "partition",
+            lambda xp, x: xp.partition(x, x.size // 3),
+            [flat],
+            summary=lambda y: y[y.size // 3, None],
+        ),
+        without_torch(
+            "row partition",
+            lambda xp, x: xp.partition(x, 10, axis=1),
+            [square],
+            summary=lambda y: y[:, 10],
+        ),
+        without_torch("convolve 9", convolve, [flat, (9,)]),
+        without_torch("convolve 1,000", convolve, [(side * side // 16,), (1000,)]),
+        Case("sin, float64", lambda xp, x: xp.sin(x), [flat], f64),
+        Case("atan2, float64", lambda xp, y, x: xp.arctan2(y, x), [flat, flat], f64),
+        Case("power, float64", lambda xp, x: x**1.7, [flat], f64, prepare=abs),
     ]

@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 import tinplate as tp
-from cases import Case, cases
+from cases import Case, cases, operations
 
 ROUNDS = 7
 
@@ -39,6 +39,8 @@ def gpu_peers(case: Case, hosts):
         "PyTorch": lambda: case.work(torch, *tensors),
         "CuPy": lambda: case.work(cupy, *arrays),
     }
+    if not case.in_torch:
+        del peers["PyTorch"]
     if case.fusable:
         compiled = torch.compile(case.work)
         peers["torch.compile"] = lambda: compiled(torch, *tensors)
@@ -55,15 +57,17 @@ def race(case: Case, device: tp.Device, pool) -> dict[str, float]:
     ]
     if case.prepare:
         hosts[-1] = case.prepare(hosts[-1])
+    if case.make:
+        hosts = case.make(*hosts)
     arrays = [tp.asarray(host, device=device) for host in hosts]
     kernel = tp.kernel(case.tile) if case.tile else lambda *args: case.work(tp, *args)
     peers, wait = (
         gpu_peers(case, hosts) if gpu else ({"NumPy": lambda: case.work(np, *hosts)}, lambda: None)
     )
 
-    want = next(iter(peers.values()))()
-    want = np.asarray(want.cpu() if gpu else want).ravel()[-100_000:].astype(float)
-    got = tp.to_numpy(kernel(*arrays).ravel()[-100_000:])
+    summary = case.summary or (lambda result: result.ravel()[-100_000:])
+    want = np.array(summary(next(iter(peers.values()))()).tolist(), float)
+    got = tp.to_numpy(summary(kernel(*arrays)))
     if case.is_random:
         got, want = (np.array([x.mean(), x.std()]) for x in (got, want))
     if not np.linalg.norm(got - want) <= (3e-2 if case.is_random else 1e-2) * np.linalg.norm(want):
@@ -101,14 +105,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", help="default: the best")
     parser.add_argument("--only", default="", help="the cases with these in their names: a,b")
+    parser.add_argument("--operations", action="store_true", help="scatters, searches and so on")
     parser.add_argument("--shrink", type=int, default=0, help="take this from every side")
     parser.add_argument("--chart", help="a picture to draw, such as speed.png")
     options = parser.parse_args()
     device = tp.device(options.device)
     os.environ["TINPLATE_DEVICE"] = device.id  # for the cases that make their own arrays
+    listed = operations if options.operations else cases
     chosen = [
         case
-        for case in cases(device.backend == "cuda", options.shrink)
+        for case in listed(device.backend == "cuda", options.shrink)
         if any(part in case.name for part in options.only.split(","))
     ]
     longest = max((int(np.prod(shape)) for case in chosen for shape in case.shapes), default=0)

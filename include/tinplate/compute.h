@@ -106,6 +106,9 @@ TP_API tp_array *tp_nonzero(tp_array *x);
 TP_API tp_array *tp_isin(tp_array *x, tp_array *set);
 // For each integer from 0, the sum of the weights at which x holds it. To count, pass tp_int(1).
 TP_API tp_array *tp_bincount(tp_array *x, tp_array *weights, int64_t least_length);
+// The sum of the weights of x's elements between each two ascending edges, in the weights' type.
+// To count, pass tp_int(1). A bin holds its lower edge, and the last one its upper edge too.
+TP_API tp_array *tp_histogram(tp_array *x, tp_array *edges, tp_array *weights);
 
 // Each pointer that is not NULL receives a new reference to an array of i64.
 typedef struct tp_unique_options {
@@ -118,6 +121,28 @@ typedef struct tp_unique_options {
 
 // The different values in x, in ascending order.
 TP_API tp_array *tp_unique(tp_array *x, const tp_unique_options *options);
+
+// ---- Functions that are known by their samples ----
+
+typedef struct tp_interp_options {
+    tp_array *left, *right; // tp_given(value), for beyond an end. The default is the height there
+    uint64_t reserved[4];
+} tp_interp_options;
+
+// The values at x of straight lines through the points (knots, heights), whose knots ascend. The
+// result is f64 or c128, where the device has those.
+TP_API tp_array *tp_interp(tp_array *x, tp_array *knots, tp_array *heights,
+                           const tp_interp_options *options);
+
+typedef enum tp_convolve_mode {
+    TP_CONVOLVE_FULL,  // wherever the two vectors overlap
+    TP_CONVOLVE_SAME,  // the middle of that, as long as the longer vector
+    TP_CONVOLVE_VALID, // where all of the shorter one overlaps the longer
+} tp_convolve_mode;
+
+// For each k, the sum over i of x[i] * y[k - i]; and of x[i + k] * conj(y[i]).
+TP_API tp_array *tp_convolve(tp_array *x, tp_array *y, tp_convolve_mode mode);
+TP_API tp_array *tp_correlate(tp_array *x, tp_array *y, tp_convolve_mode mode);
 
 // ---- Products ----
 

@@ -30,6 +30,8 @@
     &(tp_fft_options) {                                                                          \
         .axes = a.at[1].axes, .lengths = a.at[2].wide.at, .count = a.at[1].count, .norm = INT(3) \
     }
+#define INTERP_OPTIONS \
+    &(tp_interp_options) { .left = X(3), .right = X(4) }
 #define RELATIVE(n) \
     &(tp_rank_options) { .relative = X(n) }
 
@@ -89,6 +91,10 @@
     ROW(nonzero, ARRAY, "a", X(0))                                                                 \
     ROW(isin, ARRAY, "oo", X(0), X(1))                                                             \
     ROW(bincount, ARRAY, "aol", X(0), X(1), LONG(2))                                               \
+    ROW(histogram, ARRAY, "aao", X(0), X(1), X(2))                                                 \
+    ROW(interp, VALUE, "aaa??", X(0), X(1), X(2), INTERP_OPTIONS)                                  \
+    ROW(convolve, ARRAY, "aai", X(0), X(1), (tp_convolve_mode)INT(2))                              \
+    ROW(correlate, ARRAY, "aai", X(0), X(1), (tp_convolve_mode)INT(2))                             \
     ROW(matmul_with, VALUE, "aai", X(0), X(1), &(tp_matmul_options){.precision = INT(2)})          \
     ROW(einsum, VALUE, "asL", a.at[1].text, ARRAYS(2))                                             \
     ROW(tensordot, ARRAY, "aaSS", X(0), X(1), AXES(2), a.at[3].axes)                               \

@@ -7,12 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core, _ufuncs
+from . import _core
 from ._arguments import ArrayLike, is_array
 from ._convert import beside, held_as, to_numpy, together
-from ._creation import arange
-from ._joining import diff
-from ._reductions import cumulative_sum
 from ._searching import searchsorted
 
 if TYPE_CHECKING:
@@ -50,26 +47,19 @@ def _edges(x: Array, bins: Any, ends: tuple[float, float] | None) -> NDArray[Any
     return np.histogram_bin_edges(extremes, bins, ends)
 
 
-def _places(x: Array, edges: NDArray[Any]) -> Array:
-    """Each value's bin, counted from 1. Those beyond the edges get 0, or the number of edges."""
-    last = edges[-1].item()
+def _as_held(edges: NDArray[Any], x: Array) -> NDArray[Any]:
+    """For a device that lacks f64: edges that it can hold, and that divide x as these do.
+
+    Each goes up to the next such value, but the last goes down, since it is within its bin.
+    """
     if edges.dtype == held_as(edges.dtype, x.device):
-        return searchsorted(beside(edges, x), x, "right") - _ufuncs.equal(x, edges[-1])
-    # The device lacks f64. Raised to the next value that it has, an edge divides x as before.
+        return edges
+    signs = np.append(np.ones(edges.size - 1), -1)
     if x.dtype.kind in "iu" and np.abs(edges).max() < 2**63:
-        raised = np.ceil(edges).astype(np.int64)
-    else:
-        raised = edges.astype(np.float32)
-        raised = np.where(raised < edges, np.nextafter(raised, np.float32(np.inf)), raised)
-    places = searchsorted(beside(raised, x), x, "right")
-    return places - (x == raised[-1]) if raised[-1].item() == last else places
-
-
-def _integer_sums(places: Array, weights: Array, count: int) -> Array:
-    """As `bincount`, whose sums are floats, but exact."""
-    order = places.argsort()
-    totals = cumulative_sum(weights[order], include_initial=True)
-    return diff(totals[searchsorted(places[order], arange(count + 1, device=places.device))])
+        return np.asarray(signs * np.ceil(signs * edges), np.int64)
+    near = edges.astype(np.float32)
+    beyond = np.nextafter(near, np.float32(signs * np.inf))
+    return np.where(signs * near < signs * edges, beyond, near)
 
 
 def histogram(
@@ -90,15 +80,8 @@ def histogram(
         raise ValueError(f"values of shape {a.shape} have weights of shape {weights.shape}")
     x = a.reshape(-1).astype(np.float32 if a.dtype.name == "bfloat16" else a.dtype, copy=False)
     edges = _edges(x, bins, range)
-    places = _places(x, edges)
-    if weights is not None and weights.dtype.kind in "iu":
-        sums = _integer_sums(places, weights.reshape(-1), edges.size)
-    else:
-        sums = bincount(places, None if weights is None else weights.reshape(-1), edges.size)
-    sums = sums[1 : edges.size]
+    sums = _core.histogram(x, _as_held(edges, x), 1 if weights is None else weights.reshape(-1))
     if density:
         widths = np.diff(edges.astype(np.float64)).astype(x.device._default_float)
         sums = sums / widths / sums.sum()
-    else:
-        sums = sums.astype(sums.dtype if weights is None else weights.dtype)
     return sums, beside(edges.astype(held_as(edges.dtype, x.device)), x)

@@ -6,22 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _core, _ufuncs
+from . import _core
 from ._arguments import (
     ArrayLike,
     Axes,
-    as_result,
     axes_from_zero,
     axis_from_zero,
     check_choice,
     kind_of,
 )
-from ._convert import beside, held_as, together
-from ._creation import ones_like
-from ._joining import concat, pad
-from ._searching import searchsorted
+from ._convert import beside, held_as
+from ._joining import concat
 from ._types import result_type
-from ._views import sliding_window_view
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -51,13 +47,6 @@ def _steps(x: Array, apart: int = 1) -> Array:
     return difference(x[..., apart:], x[..., :-apart])
 
 
-def _widened(x: Array) -> Array:
-    """As the device's widest float, unless that would round integers."""
-    if _would_round(x):
-        return x
-    return x.astype(x.device._default_complex if x.dtype.kind == "c" else x.device._default_float)
-
-
 def interp(
     x: ArrayLike,
     /,
@@ -67,23 +56,7 @@ def interp(
     right: ArrayLike | None = None,
 ) -> Array:
     """The values at x of straight lines through the points (xp, fp), with xp ascending."""
-    x, knots, values = map(_widened, together((x, xp, fp)))
-    if knots.ndim != 1 or knots.shape != values.shape or not knots.size:
-        raise ValueError(
-            f"interp takes two vectors of one length, not {knots.shape}, {values.shape}"
-        )
-    values = _inexact(values)
-    after = searchsorted(knots, x, side="right")
-    low, high = (after - 1).clip(min=0), after.clip(max=knots.size - 1)
-    start, end, first, last = knots[low], knots[high], values[low], values[high]
-    slope = (last - first) / difference(end, start)
-    inside = first + slope * difference(x, start)
-    # Beside an infinity that is NaN, though the line from the other end, or a level one, is not.
-    inside = _core.where(inside == inside, inside, last + slope * difference(x, end))
-    is_level = (first == last) & ((x == x) | (knots.size == 1))
-    inside = _core.where((x == start) | is_level, first, inside)
-    inside = _core.where(x < knots[0], values[0] if left is None else left, inside)
-    return as_result(_core.where(x > knots[-1], values[-1] if right is None else right, inside))
+    return _core.interp(x, xp, fp, left, right)
 
 
 def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
@@ -151,37 +124,17 @@ def trapezoid(y: ArrayLike, /, x: ArrayLike | None = None, dx: Any = 1.0, axis: 
     return areas.sum(axis).astype(dtype, copy=False)
 
 
-def _vectors(name: str, *arrays: ArrayLike) -> list[Array]:
-    vectors = together(arrays)
-    if not all(x.ndim < 2 and x.size for x in vectors):
-        raise ValueError(f"{name} takes vectors with elements, not {[x.shape for x in vectors]}")
-    return [x.reshape(-1) for x in vectors]
-
-
-def _slide(x: Array, weights: Array, mode: str, step: int = 1) -> Array:
-    """The sum of the weights' products with each window of x, or backwards with a step of -1."""
-    m = weights.size
-    widths = {"valid": (0, 0), "same": (m // 2, (m - 1) // 2), "full": (m - 1, m - 1)}
-    check_choice("the mode", mode, tuple(widths))
-    dtype = held_as(result_type(x, weights), x.device)
-    work = result_type(dtype, np.float32) if kind_of(dtype) == "f" else dtype
-    padded = x if mode == "valid" else pad(x, widths[mode])
-    windows = sliding_window_view(padded.astype(work, copy=False), m)
-    products = windows * weights.astype(work, copy=False)
-    if mode != "valid" and kind_of(dtype) in "fc" and not _ufuncs.isfinite(weights).all():
-        is_inside = pad(ones_like(x, bool), widths[mode])  # as the padding's 0 * inf is NaN
-        products = _core.where(sliding_window_view(is_inside, m), products, 0)
-    return products[::step].sum(-1).astype(dtype, copy=False)
+def _mode_code(mode: str) -> int:
+    modes = ("full", "same", "valid")  # in the order of tp_convolve_mode
+    check_choice("the mode", mode, modes)
+    return modes.index(mode)
 
 
 def convolve(a: ArrayLike, v: ArrayLike, /, mode: str = "full") -> Array:
     """The convolution of two vectors: "full", its "same" middle, or where it is "valid"."""
-    longer, shorter = sorted(_vectors("convolve", a, v), key=len, reverse=True)
-    return _slide(longer, shorter[::-1], mode)
+    return _core.convolve(a, v, _mode_code(mode))
 
 
 def correlate(a: ArrayLike, v: ArrayLike, /, mode: str = "valid") -> Array:
     """The sums of a[n + k] * conj(v[n]) for each k, with the modes of `convolve`."""
-    a, v = _vectors("correlate", a, v)
-    v = v.conj() if v.dtype.kind == "c" else v
-    return _slide(a, v, mode) if a.size >= v.size else _slide(v, a, mode, -1)
+    return _core.correlate(a, v, _mode_code(mode))

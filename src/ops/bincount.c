@@ -1,9 +1,10 @@
-// Counting integers, and summing weights by them.
+// Counting values by their bins, and summing weights by them.
 #include "ops/call/library.h"
 #include "ops/ops.h"
 
 // The copies of the bins stay in a GPU's cache, and cost little beside reading x.
 enum { MOST_SUMS = 1 << 20, ELEMENTS_PER_SUM = 16, CPU_COPIES = 16, CPU_RUN = 1 << 15 };
+enum { TILE = 1024 };
 
 static int64_t copies_for(const tp_array *x, int64_t bins) {
     int64_t most = min64(x->size / ELEMENTS_PER_SUM, MOST_SUMS) / bins;
@@ -13,14 +14,25 @@ static int64_t copies_for(const tp_array *x, int64_t bins) {
 
 static tp_array *sum_by_bin(tp_array *x, tp_array *weights, tp_dtype dtype, int64_t bins) {
     tp_device *device = device_of(x);
-    if (!x->size) return tp_zeros(device, dtype, 1, &bins);
+    if (!x->size || !bins) return tp_zeros(device, dtype, 1, &bins);
     tp_array *sums = tp_zeros(device, dtype, 2, (int64_t[]){copies_for(x, bins), bins});
     if (!sums) return NULL;
-    weights = tp_broadcast_to(as_dtype_on(device, weights, dtype_of(sums)), 1, x->shape);
+    if (weights->weak)
+        weights = tp_broadcast_to(as_dtype_on(device, weights, dtype_of(sums)), 1, x->shape);
+    // A loop with a fixed count shows the CPU that each program is worth a thread.
+    int64_t tile = is_cpu(device) && sums->shape[0] == 1 ? 1 : TILE;
     if (call_library(is_cpu(device) ? KERNEL_bin_in_turn : KERNEL_bin_at_once,
-                     ARGUMENTS(TENSOR(x), TENSOR(weights), TENSOR(sums)), NULL))
+                     ARGUMENTS(TENSOR(x), TENSOR(weights), TENSOR(sums), NAMED(B, tile)), NULL))
         return NULL;
-    return tp_sum(sums, TP_AXIS(0));
+    if (sums->shape[0] == 1) return flattened(sums);
+    return tp_sum(sums, &(tp_reduce_options){.axes = (int[]){0}, .count = 1, .dtype = dtype});
+}
+
+static bool only_counts(const tp_array *weights) { return weights->weak && weights->bits == 1; }
+
+// Every device has atomics of 32 bits.
+tp_array *count_by_bin(tp_array *x, int64_t bins) {
+    return sum_by_bin(x, tp_int(1), index_dtype(x->size), bins);
 }
 
 static tp_array *bincount(tp_array *x, tp_array *weights, int64_t length) {
@@ -37,11 +49,56 @@ static tp_array *bincount(tp_array *x, tp_array *weights, int64_t length) {
     if ((x->size && most < 0) || length < 0 || most == INT64_MAX)
         return FAIL_NULL(TP_ERROR_VALUE, "bincount: an element or the length is out of range");
     length = max64(length, most + 1);
-    if (!weights->weak || weights->bits != 1) return sum_by_bin(x, weights, TP_NO_DTYPE, length);
-    // Every device has atomics of 32 bits.
-    return as_dtype(sum_by_bin(x, weights, x->size <= INT32_MAX ? TP_I32 : TP_I64, length), TP_I64);
+    if (only_counts(weights)) return as_dtype(count_by_bin(x, length), TP_I64);
+    return sum_by_bin(x, weights, TP_NO_DTYPE, length);
 }
 
 tp_array *tp_bincount(tp_array *x, tp_array *weights, int64_t least_length) {
     RETURN_SCOPED(bincount(x, weights, least_length));
+}
+
+// ---- Histograms ----
+
+// Exact sums, for a device with no atomics of 64 bits.
+static tp_array *sum_by_sorting(tp_array *x, tp_array *weights, int64_t bins) {
+    tp_array *order = tp_argsort(x, 0, false);
+    tp_scan_options from_zero = {.dtype = TP_I64, .include_initial = true};
+    tp_array *totals = tp_cumulative_sum(take_within(weights, order, 0), 0, &from_zero);
+    tp_array *each_bin = tp_arange(device_of(x), dtype_of(x), bins + 1);
+    tp_array *starts = tp_searchsorted(take_within(x, order, 0), each_bin, false);
+    return tp_diff(take_within(totals, starts, 0), 0, 1);
+}
+
+static tp_array *weigh_by_bin(tp_array *x, tp_array *weights, int64_t bins) {
+    if (!weights) return NULL;
+    const tp_device *device = device_of(x);
+    if (is_float(dtype_of(weights))) return sum_by_bin(x, weights, TP_NO_DTYPE, bins);
+    if (is_cpu(device) || device->facts.target.wide_atomics)
+        return sum_by_bin(x, weights, TP_I64, bins);
+    return sum_by_sorting(x, weights, bins);
+}
+
+static tp_array *histogram(tp_array *x, tp_array *edges, tp_array *weights) {
+    if (!x || check_on("histogram", device_of(x), edges) ||
+        check_on("histogram", device_of(x), weights))
+        return failure_null();
+    if (x->paired || edges->paired || weights->paired)
+        return FAIL_NULL(TP_ERROR_TYPE, "histogram takes real values, and real weights");
+    if (edges->rank != 1 || !edges->size)
+        return FAIL_NULL(TP_ERROR_VALUE, "histogram takes a vector of edges, not the shape %s",
+                         shape_text_of(edges).chars);
+    tp_device *device = device_of(x);
+    tp_dtype common = default_on(device, promote(dtype_of(x), dtype_of(edges)));
+    tp_array *bins =
+        RESULT_OF(find_bins, TENSOR(as_dtype(edges, common)), TENSOR(flattened(x)),
+                  tp_arg_dtype("I", index_dtype(edges->size)), NAMED(B, search_tile(x)));
+    if (!bins) return NULL;
+    if (only_counts(weights)) return as_dtype(count_by_bin(bins, edges->size - 1), TP_I64);
+    tp_dtype own = default_on(device, dtype_of(weights));
+    weights = flattened(tp_broadcast_to(as_dtype_on(device, weights, own), x->rank, x->shape));
+    return as_dtype(weigh_by_bin(bins, weights, edges->size - 1), own);
+}
+
+tp_array *tp_histogram(tp_array *x, tp_array *edges, tp_array *weights) {
+    RETURN_SCOPED(histogram(x, edges, weights));
 }

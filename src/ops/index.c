@@ -4,14 +4,10 @@
 
 // What some keys select.
 typedef struct selection {
-    tp_array view;
+    tp_array view; // without the axes that arrays pick from
     int pick_count;
-    struct pick {
-        tp_array *positions;
-        int axis; // of the view
-        bool is_users;
-    } picks[TP_MAX_RANK];
-    int place; // among the view's other axes, where the picks' common shape goes
+    pick picks[TP_MAX_RANK];
+    int place; // among the view's axes, where the picks' common shape goes
     bool is_element, may_repeat;
 } selection;
 
@@ -39,8 +35,25 @@ static tp_array *checked(tp_device *device, tp_array *indices, int64_t size) {
                                                      .operands = {indices, tp_int(size)}});
 }
 
-static tp_array *scaled(tp_array *positions, int64_t stride) {
-    return stride == 1 ? positions : tp_multiply(positions, tp_int(stride));
+static tp_array *part_offsets(tp_array *offsets, int part) {
+    return tp_add(tp_multiply(offsets, tp_int(2)), tp_int(part));
+}
+
+tp_array *gather(tp_array *x, tp_array *offsets) {
+    if (!x || !offsets) return NULL;
+    if (!offsets->size) return tp_zeros(device_of(x), dtype_of(x), offsets->rank, offsets->shape);
+    if (x->paired)
+        return tp_make_complex(gather(tp_real(x), part_offsets(offsets, 0)),
+                               gather(tp_real(x), part_offsets(offsets, 1)));
+    tp_array table = {.storage = x->storage};
+    return record_node(device_of(x), &(node_recipe){.kind = NODE_GATHER,
+                                                    .work = TP_I64,
+                                                    .dtype = dtype_of(x),
+                                                    .count = 2,
+                                                    .operands = {offsets, &table},
+                                                    .rank = offsets->rank,
+                                                    .kept = offsets->rank,
+                                                    .shape = offsets->shape});
 }
 
 // ---- Reading keys ----
@@ -75,18 +88,23 @@ static tp_status check_mask(const tp_array *view, int axis, const tp_array *mask
                 shape_text_of(mask).chars, describe_shape(mask->rank, view->shape + axis).chars);
 }
 
+static tp_status add_pick(selection *s, int axis, tp_array *positions) {
+    if (!positions) return failure();
+    if (s->pick_count == TP_MAX_RANK) return FAIL(TP_ERROR_INDEX, "too many arrays in an index");
+    s->picks[s->pick_count++] = (pick){positions, s->view.shape[axis], s->view.strides[axis]};
+    drop_axis(&s->view, axis);
+    return TP_OK;
+}
+
 // A mask of rank 0 masks a new axis of size 1.
-static tp_status add_mask(selection *s, int *axis, tp_array *mask) {
+static tp_status add_mask(selection *s, int axis, tp_array *mask) {
     if (!mask->rank) {
-        TRY(insert_axis(&s->view, *axis, 1, 0));
+        TRY(insert_axis(&s->view, axis, 1, 0));
         mask = flattened(as_dtype_on(device_of(&s->view), mask, TP_BOOL));
     }
-    TRY(mask ? check_mask(&s->view, *axis, mask) : failure());
+    TRY(mask ? check_mask(&s->view, axis, mask) : failure());
     tp_array *positions = tp_nonzero(mask);
-    for (int i = 0; i < mask->rank; i++) {
-        s->picks[s->pick_count] = (struct pick){tp_select(positions, 0, i), (*axis)++, false};
-        if (!s->picks[s->pick_count++].positions) return failure();
-    }
+    for (int i = 0; i < mask->rank; i++) TRY(add_pick(s, axis, tp_select(positions, 0, i)));
     return TP_OK;
 }
 
@@ -98,10 +116,9 @@ static tp_status add_key(selection *s, int *axis, const tp_key *key, int spare) 
     case TP_KEY_ELLIPSIS: *axis += spare; return TP_OK;
     case TP_KEY_ARRAY: break;
     }
-    if (is_mask(key)) return add_mask(s, axis, key->array);
+    if (is_mask(key)) return add_mask(s, *axis, key->array);
     s->may_repeat |= key->array->size > 1;
-    s->picks[s->pick_count++] = (struct pick){key->array, (*axis)++, true};
-    return TP_OK;
+    return add_pick(s, *axis, checked(device_of(&s->view), key->array, s->view.shape[*axis]));
 }
 
 // The picks' axes go where the first array or integer is, unless other keys come between those.
@@ -122,21 +139,27 @@ static tp_status select_keys(selection *s, tp_array *x, int count, const tp_key 
     return TP_OK;
 }
 
+tp_status shape_of_picks(int count, const pick *picks, tp_array *common) {
+    common->rank = 0;
+    for (const pick *p = picks + count; p-- > picks;) {
+        if (!p->positions) return failure();
+        if (!broadcast_shapes_into(&common->rank, common->shape, p->positions->rank,
+                                   p->positions->shape))
+            return FAIL(TP_ERROR_INDEX,
+                        "indices of shape %s do not broadcast with the other indices",
+                        shape_text_of(p->positions).chars);
+    }
+    return TP_OK;
+}
+
 static tp_array *offsets_of(selection *s) {
     tp_device *device = device_of(&s->view);
-    tp_array *sum = NULL, common = {.rank = 0};
-    for (const struct pick *p = s->picks + s->pick_count; p-- > s->picks;) {
-        if (!broadcast_shapes_into(&common.rank, common.shape, p->positions->rank,
-                                   p->positions->shape))
-            return FAIL_NULL(TP_ERROR_INDEX,
-                             "indices of shape %s do not broadcast with the other indices",
-                             shape_text_of(p->positions).chars);
-        tp_array *term = scaled(p->is_users ? checked(device, p->positions, s->view.shape[p->axis])
-                                            : p->positions,
-                                s->view.strides[p->axis]);
+    tp_array *sum = NULL, common;
+    if (shape_of_picks(s->pick_count, s->picks, &common)) return NULL;
+    for (const pick *p = s->picks + s->pick_count; p-- > s->picks;) {
+        tp_array *term = strided(p->positions, p->stride);
         sum = sum ? tp_add(term, sum) : term;
         if (!sum) return NULL;
-        drop_axis(&s->view, p->axis);
     }
     for (int later = s->place; later < s->view.rank; later++) sum = tp_expand_dims(sum, -1);
     for (int i = 0; i < common.rank; i++)
@@ -184,11 +207,9 @@ static tp_status set(tp_array *x, int count, const tp_key *keys, tp_array *value
         return fill_masked(x, keys->array, value);
     selection s;
     TRY(select_keys(&s, x, count, keys));
+    scattering how = s.may_repeat ? SET_LAST : SET_DISTINCT;
     if (s.pick_count)
-        return scatter(x, offsets_of(&s), value,
-                       adds           ? ADD_ALL
-                       : s.may_repeat ? SET_LAST
-                                      : SET_DISTINCT);
+        return scatter(&s.view, s.place, s.pick_count, s.picks, value, adds ? ADD_ALL : how);
     tp_array *view = finish_view(&s.view);
     return adds ? tp_update(view, tp_add, value) : tp_assign(view, value);
 }
@@ -218,29 +239,44 @@ static tp_array *offsets_along(const tp_array *x, tp_array *positions, int axis)
     tp_array view = view_of(x);
     view.shape[axis] = 1;
     return tp_add(affine_array(device_of(x), x->rank, view.shape, view.strides, x->offset),
-                  scaled(positions, x->strides[axis]));
+                  strided(positions, x->strides[axis]));
 }
 
 tp_array *take_within(tp_array *x, tp_array *positions, int axis) {
     return x ? gather(x, offsets_along(x, positions, axis < 0 ? axis + x->rank : axis)) : NULL;
 }
 
-static tp_array *checked_along(const char *name, tp_array *x, tp_array *indices, int axis) {
-    if (!x || normalise_axis(name, &axis, x->rank) || check_indices(name, x, indices))
+// It makes the axis count from 0.
+static tp_array *checked_along(const char *name, tp_array *x, tp_array *indices, int *axis) {
+    if (!x || normalise_axis(name, axis, x->rank) || check_indices(name, x, indices))
         return failure_null();
     if (indices->rank != x->rank)
         return FAIL_NULL(TP_ERROR_VALUE, "%s: indices of shape %s do not have the rank of %s", name,
                          shape_text_of(indices).chars, shape_text_of(x).chars);
-    return offsets_along(x, checked(device_of(x), indices, x->shape[axis]), axis);
+    return checked(device_of(x), indices, x->shape[*axis]);
 }
 
 tp_array *tp_take_along_axis(tp_array *x, tp_array *indices, int axis) {
-    RETURN_SCOPED(gather(x, checked_along("take_along_axis", x, indices, axis)));
+    tp_scope scope = tp_scope_open();
+    tp_array *positions = checked_along("take_along_axis", x, indices, &axis);
+    return scope_return(scope, positions ? take_within(x, positions, axis) : NULL);
+}
+
+static tp_status put_along_axis(tp_array *x, tp_array *indices, tp_array *value, int axis) {
+    tp_array *positions = checked_along("put_along_axis", x, indices, &axis);
+    if (!positions) return failure();
+    pick picks[TP_MAX_RANK];
+    for (int i = 0; i < x->rank; i++) {
+        tp_array *each = positions_along(device_of(x), x->rank, i, x->shape[i], 0);
+        picks[i] = (pick){i == axis ? positions : each, x->shape[i], x->strides[i]};
+    }
+    tp_array first = view_of(x);
+    first.rank = 0;
+    return scatter(&first, 0, x->rank, picks, value, SET_LAST);
 }
 
 tp_status tp_put_along_axis(tp_array *x, tp_array *indices, tp_array *value, int axis) {
     TRY(x ? check_writable(x) : failure());
     tp_scope scope = tp_scope_open();
-    return scope_finish(
-        scope, scatter(x, checked_along("put_along_axis", x, indices, axis), value, SET_LAST));
+    return scope_finish(scope, put_along_axis(x, indices, value, axis));
 }

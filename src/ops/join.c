@@ -139,6 +139,30 @@ static tp_array *stretched(const char *name, tp_array *x, int axis, int64_t time
     return tp_reshape(tp_copy(finish_view(&view)), x->rank, result.shape);
 }
 
+// The least of some counts and their sum, in one wait.
+static tp_status read_counts(tp_array *counts, tp_array *ends, int64_t *least, int64_t *total) {
+    int64_t both[2];
+    // A sum that has overflowed turns negative on its way.
+    tp_array *parts[] = {tp_min(tp_minimum(counts, ends), NULL), tp_select(ends, 0, -1)};
+    TRY(tp_to_host(tp_stack(2, parts, 0), both, sizeof both));
+    *least = both[0];
+    *total = both[1];
+    return TP_OK;
+}
+
+static tp_array *repeat_each(tp_array *x, tp_array *counts, int axis) {
+    int64_t least, total, shape[TP_MAX_RANK];
+    tp_array *ends = tp_cumulative_sum(counts, 0, NULL);
+    if (read_counts(counts, ends, &least, &total)) return NULL;
+    if (least < 0)
+        return FAIL_NULL(TP_ERROR_VALUE, "repeat: a count is negative, or their sum is too big");
+    for (int i = 0; i < x->rank; i++) shape[i] = i == axis ? total : 1;
+    // An element comes from the position that is the number of runs that have ended by then.
+    tp_scan_options narrow = {.dtype = index_dtype(counts->size)};
+    tp_array *sources = tp_cumulative_sum(count_by_bin(ends, total), 0, &narrow);
+    return take_within(x, tp_reshape(as_dtype(sources, TP_I64), x->rank, shape), axis);
+}
+
 static tp_array *repeat(tp_array *x, tp_array *repeats, int axis) {
     if (!x || normalise_axis("repeat", &axis, x->rank) || check_on("repeat", device_of(x), repeats))
         return failure_null();
@@ -147,15 +171,11 @@ static tp_array *repeat(tp_array *x, tp_array *repeats, int axis) {
     if (repeats->rank > 1 || (repeats->size != 1 && repeats->size != x->shape[axis]))
         return FAIL_NULL(TP_ERROR_VALUE, "repeat: counts of shape %s do not fit axis %d of %s",
                          shape_text_of(repeats).chars, axis, shape_text_of(x).chars);
-    int64_t least = (int64_t)repeats->bits, total;
     if (!repeats->size) return tp_copy(x);
-    repeats = repeats->weak ? repeats : as_dtype(repeats, TP_I64);
-    if (!repeats || (!repeats->weak && tp_item_int(tp_min(repeats, NULL), &least))) return NULL;
-    if (repeats->size == 1 || least < 0) return stretched("repeat", x, axis, least, false);
-    tp_array *ends = tp_cumulative_sum(repeats, 0, NULL);
-    if (tp_item_int(tp_select(ends, 0, -1), &total)) return NULL;
-    tp_array *places = positions_along(device_of(x), x->rank, axis, total, 0);
-    return take_within(x, tp_searchsorted(ends, places, true), axis);
+    if (repeats->size > 1) return repeat_each(x, as_dtype(repeats, TP_I64), axis);
+    int64_t times = (int64_t)repeats->bits;
+    if (!repeats->weak && tp_item_int(as_dtype(repeats, TP_I64), &times)) return NULL;
+    return stretched("repeat", x, axis, times, false);
 }
 
 tp_array *tp_repeat(tp_array *x, tp_array *repeats, int axis) {

@@ -141,15 +141,38 @@ tp_array *plain_running_product(tp_array *x, int axis);
 tp_array *careful_product(tp_array *rows); // along the last axis
 tp_array *careful_running_product(tp_array *x, int axis);
 
-// ---- index.c, scatter.c, search.c ----
+// ---- index.c, scatter.c, search.c, bincount.c ----
 
 // As tp_take_along_axis, for i64 positions that are known to be within the axis.
 tp_array *take_within(tp_array *x, tp_array *positions, int axis);
 
 // Offsets count x's elements from the start of its storage.
 tp_array *gather(tp_array *x, tp_array *offsets);
+
+// Positions, as i64, along an axis that has this size and stride.
+typedef struct pick {
+    tp_array *positions;
+    int64_t size, stride;
+} pick;
+
+static inline tp_array *strided(tp_array *positions, int64_t stride) {
+    return stride == 1 ? positions : tp_multiply(positions, tp_int(stride));
+}
+
+// Gives `common` the rank and the shape to which the positions broadcast.
+tp_status shape_of_picks(int count, const pick *picks, tp_array *common);
+// Writes to what some picks select. `rest` is a view without the axes that they pick from, and
+// their common shape goes before its axis `place`.
 typedef enum scattering { SET_DISTINCT, SET_LAST, ADD_ALL } scattering;
-tp_status scatter(tp_array *x, tp_array *offsets, tp_array *value, scattering how);
+tp_status scatter(const tp_array *rest, int place, int count, const pick *picks, tp_array *value,
+                  scattering how);
+
+// The type for positions among so many elements, and one past them.
+static inline tp_dtype index_dtype(int64_t size) { return size < INT32_MAX ? TP_I32 : TP_I64; }
+// How many of these values one program of search.tile takes.
+int64_t search_tile(const tp_array *values);
+// How often each integer below `bins` is in a vector, in index_dtype. Others are passed over.
+tp_array *count_by_bin(tp_array *x, int64_t bins);
 
 // The elements of a real vector where a mask is true, or if it is NULL, their positions.
 tp_array *compress(tp_array *mask, tp_array *vector);

@@ -1,92 +1,197 @@
-// Reading and writing an array's storage at offsets that another array gives.
+// Writing at positions that arrays give.
+//
+// The target is seen as a *table* [outer, n, inner], and the positions as one vector of *slots*
+// along its middle axis. For `x[:, rows, :] = v` the table is x itself. Several picked axes become
+// one, whose stride divides all of theirs.
+//
+// Where a slot is repeated, the last value must stay. A CPU writes in order. A GPU first finds the
+// last position that names each slot, without telling the host.
 #include "base/interrupt.h"
 #include "ops/call/library.h"
 #include "ops/ops.h"
 
-static tp_array *part_offsets(tp_array *offsets, int part) {
-    return tp_add(tp_multiply(offsets, tp_int(2)), tp_int(part));
+enum { TILE_BITS = 10, LONG_ROW_BITS = 7 };
+enum { CPU_RUN = 1 << 12, CPU_OWNERS = 64, CPU_SHORT_ROW = 8, CPU_LONG_ROW = 128 };
+// Last positions are noted for every slot, unless the slots are more than both of these allow.
+enum { SLOTS_PER_POSITION = 16, FEW_SLOTS = 1 << 20 };
+
+typedef struct writing {
+    tp_array *table, *slots;
+    tp_array *values; // [outer, slots, inner]
+    scattering how;
+} writing;
+
+// ---- The table and its slots ----
+
+// Sees some axes of a view as one, if their strides allow.
+static bool merge_axes(const tp_array *view, int first, int end, int64_t *size, int64_t *stride) {
+    *size = 1;
+    *stride = 1;
+    for (int axis = end - 1; axis >= first; axis--) {
+        if (view->shape[axis] == 1) continue;
+        if (*size == 1) *stride = view->strides[axis];
+        if (view->strides[axis] != *stride * *size) return false;
+        *size *= view->shape[axis];
+    }
+    return true;
 }
 
-tp_array *gather(tp_array *x, tp_array *offsets) {
-    if (!x || !offsets) return NULL;
-    if (!offsets->size) return tp_zeros(device_of(x), dtype_of(x), offsets->rank, offsets->shape);
-    if (x->paired)
-        return tp_make_complex(gather(tp_real(x), part_offsets(offsets, 0)),
-                               gather(tp_real(x), part_offsets(offsets, 1)));
-    tp_array table = {.storage = x->storage};
-    return record_node(device_of(x), &(node_recipe){.kind = NODE_GATHER,
-                                                    .work = TP_I64,
-                                                    .dtype = dtype_of(x),
-                                                    .count = 2,
-                                                    .operands = {offsets, &table},
-                                                    .rank = offsets->rank,
-                                                    .kept = offsets->rank,
-                                                    .shape = offsets->shape});
+static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+
+// Gives the table its middle axis, which reaches all that the picks can, and returns the slots.
+static tp_array *slots_of(tp_array *table, int count, const pick *picks) {
+    int64_t unit = 0, low = 0, high = 0;
+    for (const pick *p = picks; p < picks + count; p++) {
+        int64_t reach = (p->size - 1) * p->stride;
+        if (reach) unit = common_divisor(unit, abs64(p->stride));
+        low += min64(reach, 0);
+        high += max64(reach, 0);
+    }
+    unit = max64(unit, 1);
+    table->offset += low;
+    table->shape[1] = (high - low) / unit + 1;
+    table->strides[1] = unit;
+    tp_array *slots = low ? tp_int(-low / unit) : NULL;
+    for (const pick *p = picks; p < picks + count; p++) {
+        tp_array *term = strided(p->positions, p->stride / unit);
+        slots = slots ? tp_add(slots, term) : term;
+        if (!slots) return NULL;
+    }
+    return flattened(as_dtype(slots, index_dtype(table->shape[1])));
 }
 
-static tp_array *whole_storage(tp_array *x) {
-    if (make_sure(x)) return NULL;
-    tp_array view;
-    int64_t size = (int64_t)x->storage->buffer->size / dtype_bytes(x->storage->dtype);
-    view_whole(&view, x->storage, 1, &size);
-    return array_sharing(&view);
+// `target` is a view of reals. Its picked axes, from `first` to `end`, have the stride 0.
+static tp_status describe(writing *w, const tp_array *target, int first, int end, int count,
+                          pick *picks) {
+    tp_array table = {.storage = target->storage, .offset = target->offset, .rank = 3};
+    if (!merge_axes(target, 0, first, &table.shape[0], &table.strides[0]) ||
+        !merge_axes(target, end, target->rank, &table.shape[2], &table.strides[2])) {
+        // The other axes are then picked too, at every position.
+        for (int i = 0; i < count; i++)
+            for (int axis = end; axis < target->rank; axis++)
+                picks[i].positions = tp_expand_dims(picks[i].positions, -1);
+        for (int axis = 0; axis < target->rank; axis++) {
+            if (axis >= first && axis < end) continue;
+            int64_t size = target->shape[axis];
+            tp_array *each = positions_along(device_of(target), target->rank, axis, size, 0);
+            picks[count++] = (pick){each, size, target->strides[axis]};
+        }
+        table.shape[0] = table.shape[2] = table.strides[0] = table.strides[2] = 1;
+    }
+    w->slots = slots_of(&table, count, picks);
+    w->table = finish_view(&table);
+    w->values = tp_reshape(w->values, 3, (int64_t[]){table.shape[0], -1, table.shape[2]});
+    return w->slots && w->table && w->values ? TP_OK : failure();
 }
 
-static tp_status launch(tp_array *table, tp_array *offsets, tp_array *values, bool adds) {
-    return LAUNCH(scatter, NULL, TENSOR(offsets), TENSOR(values), TENSOR(table), NAMED(ADDS, adds));
+// ---- Launches ----
+
+static int bits_for(int64_t size, int64_t most) {
+    return (int)min64(ceil_log2((uint64_t)size), most);
 }
 
-// Threads that write to one place race. That is rare, so it is looked for afterwards, and mended by
-// writing only the last of each place's values.
-static tp_status let_the_last_stay(tp_array *table, tp_array *offsets, tp_array *values) {
-    int64_t raced;
-    tp_array *stored = gather(table, offsets);
-    tp_array *differs =
-        tp_where(tp_isnan(values), tp_equal(stored, stored), tp_not_equal(stored, values));
-    TRY(tp_item_int(tp_any(differs, NULL), &raced));
-    if (!raced) return TP_OK;
-    tp_array *order = tp_argsort(offsets, 0, false), *sorted = take_within(offsets, order, 0);
-    tp_array *next = tp_pad(tp_slice(sorted, 0, 1, INT64_MAX, 1), (int64_t[]){0}, (int64_t[]){1},
-                            TP_PAD_CONSTANT, tp_int(-1));
-    return launch(table, tp_where(tp_equal(sorted, next), tp_int(-1), sorted),
-                  take_within(values, order, 0), false);
+static tp_status write_at_once(const writing *w) {
+    const int64_t *shape = w->values->shape;
+    int64_t bits = tile_bits_on(device_of(w->table), TILE_BITS);
+    int bi = bits_for(shape[2], bits);
+    int left = bi >= LONG_ROW_BITS ? 0 : (int)bits - bi;
+    int bm = shape[0] == 1 ? left : bits_for(shape[1], left);
+    return LAUNCH(scatter, NULL, TENSOR(w->slots), TENSOR(w->values), TENSOR(w->table),
+                  NAMED(ADDS, w->how == ADD_ALL), NAMED(BO, 1 << (left - bm)), NAMED(BM, 1 << bm),
+                  NAMED(BI, 1 << bi));
 }
 
-static tp_status scatter_vector(tp_array *table, tp_array *offsets, tp_array *values,
-                                scattering how) {
-    TRY(launch(table, offsets, values, how == ADD_ALL));
-    return how == SET_LAST ? let_the_last_stay(table, offsets, values) : TP_OK;
+static tp_status write_in_turn(const writing *w) {
+    int64_t count = w->slots->size, inner = w->table->shape[2], run = count, owners = 1;
+    int64_t tile = inner > 1;
+    if (inner >= CPU_SHORT_ROW) tile = CPU_SHORT_ROW;
+    if (inner >= CPU_LONG_ROW) {
+        tile = CPU_LONG_ROW;
+        owners = CPU_OWNERS;
+    } else if (w->how == SET_DISTINCT) {
+        run = CPU_RUN;
+    }
+    return LAUNCH(scatter_in_turn, NULL, TENSOR(w->slots), TENSOR(w->values), NAMED(run, run),
+                  NAMED(owners, owners), tp_arg_array("y", w->table),
+                  NAMED(ADDS, w->how == ADD_ALL),
+                  NAMED(C, count >= CPU_RUN && owners == 1 ? CPU_RUN : 1), NAMED(BI, tile));
 }
 
-static tp_status scatter_parts(tp_array *table, tp_array *offsets, tp_array *values,
-                               scattering how) {
-    if (!values->paired) return scatter_vector(table, offsets, values, how);
-    TRY(scatter_vector(table, part_offsets(offsets, 0), tp_real(values), how));
-    return scatter_vector(table, part_offsets(offsets, 1), tp_imag(values), how);
-}
-
-// The launch would run them too, but by then they could not be interrupted.
-static tp_status run_readers(tp_array *table) {
+// The launch would run the readers too, but by then they could not be interrupted.
+static tp_status write_whole(const writing *w) {
+    if (!w->slots || !w->table || !w->values) return failure();
+    TRY(make_sure(w->slots));
+    TRY(make_sure(w->values));
+    TRY(make_sure(w->table));
     guard g;
-    TRY(table ? graph_enter(&g, device_of(table), 1, &table) : failure());
-    return graph_leave(&g, prepare_write(table->storage));
-}
-
-tp_status scatter(tp_array *x, tp_array *offsets, tp_array *value, scattering how) {
-    if (!x || !offsets || !value) return failure();
-    if (how == SET_LAST && value->size == 1) how = SET_DISTINCT;
-    if (!value->weak &&
-        (dtype_of(value) != dtype_of(x) || value->storage == x->storage || value->storage->exposed))
-        value = tp_astype(value, dtype_of(x));
-    tp_array *values = flattened(value_for(x, value, offsets->rank, offsets->shape));
-    if (!values || !offsets->size) return values ? TP_OK : failure();
-    offsets = flattened(offsets);
-    TRY(make_sure(offsets));
-    TRY(make_sure(values));
-    tp_array *table = whole_storage(x);
-    TRY(run_readers(table));
+    TRY(graph_enter(&g, device_of(w->table), 1, &w->table));
+    TRY(graph_leave(&g, prepare_write(w->table->storage)));
     keep_write_whole(true);
-    tp_status status = scatter_parts(table, offsets, values, how);
+    tp_status status = is_cpu(device_of(w->table)) ? write_in_turn(w) : write_at_once(w);
     keep_write_whole(false);
     return status;
+}
+
+// ---- Repeated slots on a GPU ----
+
+// For each of n slots, the last position that names it, or -1.
+static tp_array *last_positions(tp_array *slots, int64_t n) {
+    tp_device *device = device_of(slots);
+    tp_array *last = tp_full(device, index_dtype(slots->size), 1, &n, tp_int(-1));
+    tp_status status = LAUNCH(note_last, NULL, TENSOR(slots), TENSOR(last),
+                              NAMED(B, 1 << tile_bits_on(device, TILE_BITS)));
+    return status ? NULL : last;
+}
+
+static tp_array *taken(tp_array *vector, tp_array *positions) {
+    return take_within(vector, as_dtype(positions, TP_I64), 0);
+}
+
+// A stable sort leaves the last of each slot's positions at the end of their run.
+static tp_status write_sorted(writing w) {
+    tp_array *order = tp_argsort(w.slots, 0, false), *sorted = taken(w.slots, order);
+    tp_array *next = tp_pad(tp_slice(sorted, 0, 1, INT64_MAX, 1), (int64_t[]){0}, (int64_t[]){1},
+                            TP_PAD_CONSTANT, tp_int(-1));
+    w.slots = tp_where(tp_equal(sorted, next), tp_int(-1), sorted);
+    w.values = take_within(w.values, tp_reshape(order, 3, (int64_t[]){1, -1, 1}), 1);
+    return write_whole(&w);
+}
+
+static tp_status write_the_last(writing w) {
+    int64_t n = w.table->shape[1], count = w.slots->size;
+    bool is_dense = n / SLOTS_PER_POSITION <= count;
+    if (!is_dense && n > FEW_SLOTS) return write_sorted(w);
+    tp_array *last = last_positions(w.slots, n);
+    if (is_dense && w.table->size == n) {
+        // Each element fetches its own value, which spares a second pass of scattered writes.
+        tp_array *elements = flattened(w.table);
+        tp_array *fetched = taken(flattened(w.values), tp_maximum(last, tp_int(0)));
+        return store(elements, tp_where(tp_less(last, tp_int(0)), elements, fetched));
+    }
+    tp_array *own = tp_arange(device_of(w.table), index_dtype(count), count);
+    w.slots = tp_where(tp_equal(taken(last, w.slots), own), w.slots, tp_int(-1));
+    return write_whole(&w);
+}
+
+tp_status scatter(const tp_array *rest, int place, int count, const pick *picks, tp_array *value,
+                  scattering how) {
+    tp_array target = view_of(rest), common = {.rank = 0};
+    pick all[2 * TP_MAX_RANK];
+    for (int i = 0; i < count; i++) {
+        all[i] = picks[i];
+        all[i].stride *= rest->paired ? 2 : 1;
+    }
+    TRY(value ? shape_of_picks(count, picks, &common) : failure());
+    for (int i = 0; i < common.rank; i++) TRY(insert_axis(&target, place + i, common.shape[i], 0));
+    if (how == SET_LAST && (value->size == 1 || product(common.rank, common.shape) == 1))
+        how = SET_DISTINCT;
+    if (!value->weak && (dtype_of(value) != dtype_of(rest) || value->storage == rest->storage ||
+                         value->storage->exposed))
+        value = tp_astype(value, dtype_of(rest));
+    writing w = {.values = as_reals(value_for(rest, value, target.rank, target.shape)), .how = how};
+    const tp_array *reals = as_reals(finish_view(&target));
+    if (!w.values || !reals) return failure();
+    if (!reals->size) return TP_OK;
+    TRY(describe(&w, reals, place, place + common.rank, count, all));
+    return how == SET_LAST && !is_cpu(device_of(rest)) ? write_the_last(w) : write_whole(&w);
 }

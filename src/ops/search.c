@@ -5,31 +5,59 @@
 #include <math.h>
 
 enum { TILE_BITS = 11, SMALL_SET = 16 };
+enum { SEARCH_TILE = 1024, CPU_SEARCH_TILE = 256, FEW_VALUES = 64 };
+// A CPU looks integers up in a table, if that has no more entries than this for each element.
+enum { ENTRIES_PER_ELEMENT = 8, LEAST_FOR_TABLE = 1 << 10 };
 
-tp_array *compress(tp_array *mask, tp_array *vector) {
+static tp_array *keep(tp_array *mask, tp_array *vector, tp_dtype dtype) {
     if (!mask) return NULL;
     int64_t kept = 0, tile = 1 << tile_bits_on(device_of(mask), TILE_BITS);
+    if (is_cpu(device_of(mask)) && mask->size <= FEW_VALUES) tile = FEW_VALUES;
     tp_array *ends =
         tp_cumulative_sum(RESULT_OF(count_true, TENSOR(mask), NAMED(B, tile)), 0, NULL);
     if (mask->size && tp_item_int(tp_select(ends, 0, -1), &kept)) return NULL;
-    return RESULT_OF(compress, TENSOR(mask), TENSOR(vector ? vector : ends), TENSOR(ends),
-                     NAMED(kept, kept), NAMED(POSITIONS, !vector), NAMED(B, tile));
+    return result_of_library(is_cpu(device_of(mask)) ? KERNEL_compress_in_turn : KERNEL_compress,
+                             ARGUMENTS(TENSOR(mask), TENSOR(vector ? vector : ends), TENSOR(ends),
+                                       tp_arg_dtype("U", dtype), NAMED(kept, kept),
+                                       NAMED(POSITIONS, !vector), NAMED(B, tile)));
+}
+
+tp_array *compress(tp_array *mask, tp_array *vector) {
+    return keep(mask, vector, vector ? dtype_of(vector) : TP_I64);
 }
 
 static tp_array *nonzero(tp_array *x) {
     if (!x) return failure_null();
     if (!x->rank) return FAIL_NULL(TP_ERROR_VALUE, "nonzero: the array has no axes");
-    tp_array *flat = compress(flattened(as_dtype(x, TP_BOOL)), NULL), *rows[TP_MAX_RANK];
-    if (x->rank == 1) return tp_expand_dims(flat, 0);
+    tp_array *mask = flattened(as_dtype(x, TP_BOOL)), *rows[TP_MAX_RANK];
+    if (x->rank == 1) return tp_expand_dims(compress(mask, NULL), 0);
+    // Narrow, unsigned positions are the quickest to divide.
+    tp_array *flat = keep(mask, NULL, x->size <= UINT32_MAX && x->size ? TP_U32 : TP_U64);
     for (int axis = x->rank - 1; axis > 0; axis--) {
-        rows[axis] = tp_remainder(flat, tp_int(x->shape[axis]));
-        flat = tp_floor_divide(flat, tp_int(x->shape[axis]));
+        tp_array *size = tp_int(x->shape[axis]), *rest = tp_floor_divide(flat, size);
+        rows[axis] = tp_astype(tp_subtract(flat, tp_multiply(rest, size)), TP_I64);
+        flat = rest;
     }
-    rows[0] = flat;
+    rows[0] = tp_astype(flat, TP_I64);
     return tp_stack(x->rank, rows, 0);
 }
 
 tp_array *tp_nonzero(tp_array *x) { RETURN_SCOPED(nonzero(x)); }
+
+int64_t search_tile(const tp_array *values) {
+    const tp_device *device = device_of(values);
+    // Drivers that imitate a GPU take seconds to compile loops in which threads meet.
+    if (values->size <= FEW_VALUES || device->facts.target.rolls_loops) return 1;
+    return is_cpu(device) ? CPU_SEARCH_TILE : SEARCH_TILE;
+}
+
+// The kernel casts the values, which are a vector, to the type of those that are sorted.
+static tp_array *places_in(tp_array *sorted, tp_array *values, bool after) {
+    if (!sorted || !values) return NULL;
+    return RESULT_OF(search, TENSOR(sorted), TENSOR(values),
+                     tp_arg_dtype("I", index_dtype(sorted->size)), NAMED(AFTER, after),
+                     NAMED(B, search_tile(values)));
+}
 
 static double rounded_to(tp_dtype dtype, double number) {
     uint64_t bits = cast_bits(dtype, TP_F64, bits_of_double(TP_F64, number));
@@ -70,14 +98,39 @@ static tp_array *searchsorted(tp_array *sorted, tp_array *values, bool after) {
         return search_as_own_type(sorted, values, after);
     }
     dtype = default_on(device, dtype);
-    tp_array *places =
-        RESULT_OF(search, TENSOR(as_dtype(sorted, dtype)),
-                  TENSOR(flattened(as_dtype_on(device, values, dtype))), NAMED(after, after));
+    tp_array *flat = flattened(values->weak ? as_dtype_on(device, values, dtype) : values);
+    tp_array *places = places_in(as_dtype(sorted, dtype), flat, after);
     return tp_reshape(places, values->rank, values->shape);
 }
 
 tp_array *tp_searchsorted(tp_array *sorted, tp_array *values, bool after) {
     RETURN_SCOPED(searchsorted(sorted, values, after));
+}
+
+// A table with a place for each integer from the set's least to its greatest, and a last one for
+// all others. It gives TP_OK and no table if the set is too widely spread.
+static tp_status tabulate(tp_array *set, int64_t most_entries, tp_array **least, tp_array **table) {
+    uint64_t span;
+    *least = as_dtype(tp_min(set, NULL), TP_U64);
+    tp_array *entries = tp_subtract(as_dtype(set, TP_U64), *least);
+    TRY(tp_item_uint(tp_max(entries, NULL), &span));
+    if (span >= (uint64_t)most_entries) return TP_OK;
+    *table = tp_zeros(device_of(set), TP_BOOL, 1, (int64_t[]){(int64_t)span + 2});
+    return tp_set(*table, TP_KEYS(TP_BY(entries)), tp_bool(true));
+}
+
+// x and the set are vectors of one real type.
+static tp_array *is_among(tp_array *x, tp_array *set) {
+    if (!x || !set) return NULL;
+    tp_array *least = NULL, *table = NULL;
+    if (is_cpu(device_of(x)) && is_integer(dtype_of(x)) && x->size >= LEAST_FOR_TABLE &&
+        tabulate(set, ENTRIES_PER_ELEMENT * (x->size + set->size), &least, &table))
+        return NULL;
+    if (!table)
+        return RESULT_OF(is_among, TENSOR(tp_sort(set, 0, false)), TENSOR(x),
+                         tp_arg_dtype("I", index_dtype(set->size)), NAMED(B, search_tile(x)));
+    tp_array *entries = tp_subtract(as_dtype(x, TP_U64), least);
+    return take_within(table, as_dtype(tp_minimum(entries, tp_int(table->size - 1)), TP_I64), 0);
 }
 
 static tp_array *isin(tp_array *x, tp_array *set) {
@@ -90,12 +143,11 @@ static tp_array *isin(tp_array *x, tp_array *set) {
         tp_array *pairs = tp_equal(tp_expand_dims(flattened(x), 1), set);
         return tp_reshape(tp_any(pairs, TP_AXIS(1)), x->rank, x->shape);
     }
-    // An element that the cast changes is not in the set, and then fails the comparison.
-    set = tp_sort(set, 0, false);
-    if (!set) return NULL;
-    tp_array *places = tp_searchsorted(set, flattened(as_dtype(x, dtype_of(set))), false);
-    tp_array *nearest = take_within(set, tp_minimum(places, tp_int(set->size - 1)), 0);
-    return tp_equal(tp_reshape(nearest, x->rank, x->shape), x);
+    if (check_on("isin", device_of(x), set)) return NULL;
+    tp_array *cast = as_dtype(x, dtype_of(set));
+    tp_array *found = tp_reshape(is_among(flattened(cast), set), x->rank, x->shape);
+    // An element that the cast changes is not in the set.
+    return cast == x ? found : tp_logical_and(found, tp_equal(cast, x));
 }
 
 tp_array *tp_isin(tp_array *x, tp_array *set) { RETURN_SCOPED(isin(x, set)); }
@@ -119,8 +171,10 @@ static tp_array *run_starts(tp_array *sorted, bool equal_nan) {
 static tp_array *inverse_of(const tp_array *x, tp_array *order, tp_array *starts) {
     tp_array *inverse = tp_empty(device_of(x), TP_I64, 1, &x->size);
     tp_array *runs = tp_subtract(tp_cumulative_sum(starts, 0, NULL), tp_int(1));
-    return scatter(inverse, order, runs, SET_DISTINCT) ? NULL
-                                                       : tp_reshape(inverse, x->rank, x->shape);
+    if (!inverse) return NULL;
+    tp_array first = {.storage = inverse->storage};
+    if (scatter(&first, 0, 1, &(pick){order, x->size, 1}, runs, SET_DISTINCT)) return NULL;
+    return tp_reshape(inverse, x->rank, x->shape);
 }
 
 static void find_unique(tp_array *x, const tp_unique_options *o, tp_array **results) {

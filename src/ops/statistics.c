@@ -1,4 +1,5 @@
 // Means, variances and quantiles.
+#include "ops/call/library.h"
 #include "ops/ops.h"
 
 #include <math.h>
@@ -41,7 +42,68 @@ tp_array *tp_mean(tp_array *x, const tp_reduce_options *options) {
     RETURN_SCOPED(mean(x, options));
 }
 
-// Two passes, since the mean of the squares less the square of the mean cancels.
+// ---- Variances ----
+
+enum { TILE_BITS = 11, CPU_TILE_BITS = 9, COLUMN_BITS = 6, TILES_IN_RUN = 16 };
+// Less than this stays in a cache between two passes, and so does a row that is no longer.
+enum { UNCACHED_SIZE = 1 << 21, CACHED_ROW = 1 << 14, LONG_COLUMN = 1 << 7 };
+
+// The sum of the squared distances from the mean, in two passes. The mean of the squares less the
+// square of the mean would cancel.
+static tp_array *squared_distances(const reducing *r) {
+    tp_array *centred = tp_subtract(as_dtype(r->x, work_dtype(r)), mean_of(r, true));
+    tp_array *squares = tp_square(tp_real(centred));
+    if (is_complex(work_dtype(r))) squares = tp_add(squares, tp_square(tp_imag(centred)));
+    return sum_of(r, squares, real_of_dtype(work_dtype(r)), false);
+}
+
+// Whether a second pass would have to fetch x again. If so, x can take the shape
+// [outer, length, inner], whose middle axis is the one to reduce.
+static bool suits_one_pass(const reducing *r, int64_t *shape) {
+    const tp_array *x = r->x;
+    if (r->counted || x->size < UNCACHED_SIZE || !r->axes || !is_row_major(x) || x->paired ||
+        is_complex(work_dtype(r)))
+        return false;
+    int first = __builtin_ctz(r->axes), end = first + count_bits(r->axes);
+    if ((uint64_t)r->axes >> end) return false;
+    shape[0] = product(first, x->shape);
+    shape[1] = r->length;
+    shape[2] = product(x->rank - end, x->shape + end);
+    if (shape[2] == 1) return r->length > CACHED_ROW;
+    return r->length >= LONG_COLUMN && r->length * shape[2] > CACHED_ROW;
+}
+
+// The same sum, in one pass: that within each run, and that between the runs' means and the
+// whole's.
+static tp_array *squared_distances_by_runs(tp_array *x, tp_dtype work) {
+    if (!x) return NULL;
+    tp_device *device = device_of(x);
+    int64_t n = x->shape[1], bits = is_cpu(device) ? CPU_TILE_BITS : TILE_BITS;
+    bits = tile_bits_on(device, bits - (work == TP_F64));
+    int64_t bi = min64(ceil_log2((uint64_t)x->shape[2]), COLUMN_BITS);
+    int64_t length = TILES_IN_RUN << (bits - bi);
+    tp_array *moments =
+        RESULT_OF(run_moments, TENSOR(x), NAMED(length, length), tp_arg_dtype("W", work),
+                  NAMED(BN, 1 << (bits - bi)), NAMED(BI, 1 << bi));
+    tp_array *origins = tp_select(moments, 0, 0), *rests = tp_select(moments, 0, 1);
+    tp_array *starts = strided(positions_along(device, 3, 1, ceil_div64(n, length), 0), length);
+    tp_array *counts = as_dtype(tp_minimum(tp_subtract(tp_int(n), starts), tp_int(length)), work);
+    tp_array *totals = tp_multiply(tp_add(origins, rests), counts);
+    tp_array *mean = tp_divide(tp_sum(totals, TP_KEEP_AXIS(1)), tp_int(n));
+    tp_array *between = tp_square(tp_add(tp_subtract(origins, mean), rests));
+    return tp_sum(tp_add(tp_select(moments, 0, 2), tp_multiply(between, counts)), TP_AXIS(1));
+}
+
+static tp_array *sum_of_squares(const reducing *r) {
+    int64_t shape[3], kept[TP_MAX_RANK];
+    if (!suits_one_pass(r, shape)) return squared_distances(r);
+    int rank = 0;
+    for (int axis = 0; axis < r->x->rank; axis++)
+        if (!(r->axes >> axis & 1)) kept[rank++] = r->x->shape[axis];
+    tp_array *sums = squared_distances_by_runs(tp_reshape(r->x, 3, shape), work_dtype(r));
+    return tp_reshape(sums, rank, kept);
+}
+
 static tp_array *spread(const char *name, bool root, tp_array *x,
                         const tp_reduce_options *options) {
     reducing r;
@@ -53,16 +115,13 @@ static tp_array *spread(const char *name, bool root, tp_array *x,
     // Counted from near their mean, such integers keep the digits in which they differ.
     if (would_round(&r)) r.x = integer_difference(x, as_dtype(mean_of(&r, true), dtype_of(x)));
     if (!r.x) return NULL;
-    tp_array *centred = tp_subtract(as_dtype(r.x, work_dtype(&r)), mean_of(&r, true));
-    tp_array *squares = tp_square(tp_real(centred));
-    if (is_complex(work_dtype(&r))) squares = tp_add(squares, tp_square(tp_imag(centred)));
     tp_array *freedom = tp_float(fmax((double)r.length - r.options.correction, 0));
     if (r.counted) {
         freedom = tp_subtract(count_of(&r, real, false), tp_float(r.options.correction));
         freedom = tp_where(tp_greater(freedom, tp_int(0)), freedom,
                            tp_float(r.options.skip_nan ? NAN : 0));
     }
-    tp_array *variance = tp_divide(sum_of(&r, squares, real, false), freedom);
+    tp_array *variance = tp_divide(sum_of_squares(&r), freedom);
     return finish_reducing(
         &r, as_dtype(root ? tp_sqrt(variance) : variance, real_of_dtype(result_dtype(&r))));
 }

@@ -50,6 +50,14 @@ def of_floats(x):
     yield tp.argsort(x, axis=1)
     yield x[index]
     x[index] = 1
+    x[index] = x[:8]
+    x[0, index] = x[1, :8]
+    yield tp.interp(x, x[0], x[1])
+    yield tp.isin(x, x[0])
+    yield tp.histogram(x, [0, 1, 2])[0]
+    yield tp.convolve(x.reshape(-1), x[0])
+    yield tp.convolve(x.reshape(-1), x[0, :3])
+    yield tp.var(tp.ones(2**21, x.dtype, device=x.device))
     yield tp.fft.rfft(x[:, :30])
     yield tp.random.default_rng(0, device=x.device).normal(size=100)
     yield example("softmax")(x.astype(f32))

@@ -316,6 +316,4 @@ DIFFERENCES = [
     r"empty .*tile\(.* gives the base",
     r"fft\.(hfft|ifft2|irfft2)\(s, out=",
     r"scalar .*broadcast_to\(.* shares",
-    # Atomics take no narrow types.
-    r"add\.at\(.* raises CompileError.*atomics take types of 32 or 64 bits",
 ]

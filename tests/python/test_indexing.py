@@ -162,3 +162,42 @@ def test_add_at_refuses_to_drop_fractions(put, values):
     with pytest.raises(TypeError, match="cannot be added in place to i32"):
         tp.add_at(x, [0], values)
     assert x.tolist() == [5]
+
+
+@pytest.mark.parametrize(
+    "dtype,shape,count,key",
+    [
+        (f32, (3000,), 9001, lambda at: at),
+        (f32, (2**20 + 99,), 60, lambda at: at % 7 * 100_001),
+        (f32, (40, 300), 99, lambda at: at),
+        (f32, (40, 19), 99, lambda at: np.s_[at, 1:]),
+        (f32, (5, 40, 3), 99, lambda at: np.s_[::-1, at]),
+        (f32, (9, 4, 9), 99, lambda at: np.s_[at, ::2, at[::-1]]),
+        (c64, (9, 4, 6), 99, lambda at: np.s_[at, 1:, ::4]),
+    ],
+)
+def test_scatters_of_each_layout(put, rng, dtype, shape, count, key):
+    host, at = sample(rng, shape, dtype), rng.integers(-shape[0], shape[0], count)
+    x, values = put(host), rng.standard_normal(host[key(at)].shape).astype(dtype)
+    host[key(at)], x[key(put(at))] = values, put(values)
+    assert_same(x, host)
+    np.add.at(host, key(at), values)
+    tp.add_at(x, key(put(at)), put(values))
+    assert_same(x, host, atol=1e-4)
+    host[key(at)] = x[key(put(at))] = 5
+    assert_same(x, host, atol=1e-4)
+
+
+def test_a_scatter_waits_only_to_check_its_bounds(put):
+    x, at, values = put(np.zeros(99), f32), put([5, 7, 5]), put([1, 2, 3], f32)
+    with tp.profile() as p:
+        x[at] = values
+    assert [t.name for t in p.transfers].count("download") <= 1
+    assert x[5:8].tolist() == [3, 0, 2]
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.9, 1])
+def test_nonzero_of_any_density(put, rng, share):
+    mask = rng.random((7, 51, 33)) < share
+    for got, want in zip(tp.nonzero(put(mask)), np.nonzero(mask), strict=True):
+        assert_same(got, want)

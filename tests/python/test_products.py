@@ -214,3 +214,26 @@ tp.kernel({TUNED!r})(2, x, tp.asarray(np.ones(50_000, np.float32)))
 print(tp.stats()["launches"])"""
     first, second = (int(fresh(script, TINPLATE_DEVICE=device)) for _ in range(2))
     assert first > 2 and second == 1
+
+
+@pytest.mark.parametrize("dtype", [f32, np.int8])
+@pytest.mark.parametrize("n,m", [(3000, 5), (90, 60), (5003, 77), (1100, 1300), (3001, 3000)])
+def test_convolutions(put, rng, dtype, n, m):
+    a, v = sample(rng, n, dtype), sample(rng, m, dtype)
+    for mode in ("full", "same", "valid"):
+        assert_same(tp.convolve(put(a), put(v), mode), np.convolve(a, v, mode))
+        assert_same(tp.correlate(put(a), put(v), mode), np.correlate(a, v, mode))
+
+
+@pytest.mark.parametrize("m", [4, 99])
+def test_an_infinity_spoils_only_the_sums_that_hold_it(put, rng, m):
+    a, v = rng.uniform(1, 2, 5003).astype(f32), rng.uniform(1, 2, m).astype(f32)
+    a[[700, 4000]] = np.inf, np.nan
+    assert_same(tp.convolve(put(a), put(v)), np.convolve(a, v), 1e-5)
+    v[2] = np.inf
+    assert_same(tp.convolve(put(a), put(v)), np.convolve(a, v), 1e-5)
+
+
+def test_a_long_moving_average_does_not_drift(put):
+    got = tp.convolve(put(np.ones(41_000), f32), put(np.full(40_000, 0.1), f32), "valid")
+    assert_same(got, np.full(1001, 4000, f32), 5e-6)

@@ -171,3 +171,18 @@ def test_product_mistakes(put):
         put(np.ones((2, 3, 3))) @ put(np.ones((4, 3, 3)))
     with pytest.raises(ValueError, match="no axes"):
         put(np.ones(3)) @ 2
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("shape,axis", [((3, 701, 1001), 1), ((3, 701, 1001), (1, 2))])
+def test_large_variances_do_not_cancel(put, rng, shape, axis):
+    close = rng.standard_normal(shape, f32) + f32(1e5)
+    outlier, constant, huge = close.copy(), np.full(shape, 0.1, f32), close * f32(1e25)
+    outlier.flat[0] = -1e9
+    for host in (close, outlier):
+        want = host.var(axis, np.float64, ddof=1, keepdims=True).astype(f32)
+        assert_same(tp.var(put(host), axis, ddof=1, keepdims=True), want, 3e-4)
+    assert 0 <= float(tp.std(put(constant), axis).max()) < 1e-7
+    assert tp.isinf(tp.var(put(huge), axis)).all()
+    close.flat[-1] = np.inf
+    assert int(tp.isnan(tp.var(put(close), axis)).sum()) == 1

@@ -110,3 +110,70 @@ def test_bincount(put, rng, dtype, n, bins):
 def test_bincount_refuses_what_is_no_bin(put, dtype, wrong):
     with pytest.raises(ValueError, match="out of range"):
         tp.bincount(put([3, wrong, 1], dtype))
+
+
+def knots_of(kind, n, dtype):
+    """Ascending values on which a guess by arithmetic is right, is nearly right, or is wrong."""
+    even = np.linspace(-50, 50, n)
+    if kind == "uneven":
+        return (even**3 / 2500).astype(dtype)
+    if kind == "bent":  # at a third of its length it looks even
+        return np.where(even > 0, even**2 / 50, even).astype(dtype)
+    return (even if kind == "even" else even // 7 * 7).astype(dtype)
+
+
+def points_about(rng, knots, n):
+    """On the knots, a step to each side of them, and anywhere."""
+    near = [np.nextafter(knots, knots.dtype.type(end)) for end in (-np.inf, np.inf)]
+    return np.concatenate([knots, *near, rng.uniform(-60, 60, n).astype(knots.dtype)])
+
+
+@pytest.mark.parametrize("kind", ["even", "uneven", "bent", "tied"])
+@pytest.mark.parametrize("size", [1, 2, 777])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_tables(put, rng, kind, size, ordered):
+    knots, heights = knots_of(kind, size, f32), rng.standard_normal(size, f32)
+    host = np.append(points_about(rng, knots, 5000), f32([np.nan, np.inf, -np.inf]))
+    host = np.sort(host) if ordered else host
+    x, weights = put(host), sample(rng, host.size, i32)
+    for side in ("left", "right"):
+        assert_same(tp.searchsorted(put(knots), x, side), np.searchsorted(knots, host, side))
+    assert_same(tp.isin(x, put(knots)), np.isin(host, knots))
+    assert_same(tp.interp(x, put(knots), put(heights)), np.interp(host, knots, heights), 0, 2e-6)
+    assert_same(tp.histogram(x, knots)[0], np.histogram(host, knots)[0])
+    for w in (weights, weights.astype(f32)):
+        got = tp.histogram(x, knots, weights=put(w))[0]
+        assert_same(got, np.histogram(host, knots, weights=w)[0])
+
+
+def test_interp_of_complex_heights_with_ends_of_its_own(put, rng):
+    knots, heights = knots_of("uneven", 9, f32), sample(rng, 9, c64)
+    host = points_about(rng, knots, 3).reshape(5, 6).T
+    got = tp.interp(put(host), put(knots), put(heights), 2j, -7)
+    assert_same(got, np.interp(host, knots, heights, 2j, -7), 0, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [f32, i32])
+def test_equal_bins_divide_values_as_numpys_do(put, rng, dtype):
+    host = (rng.standard_normal(70_001) * 3).astype(dtype)
+    for got, want in zip(tp.histogram(put(host), 999), np.histogram(host, 999), strict=True):
+        assert_same(got, want)
+
+
+@pytest.mark.parametrize(
+    "dtype,least,span",
+    [(i8, -128, 255), (i64, -(2**63), 300), (u64, 2**64 - 301, 300), (i64, -5, 2**40)],
+)
+def test_isin_of_integers(put, rng, dtype, least, span):
+    among = rng.integers(least, least + span, 99, dtype, endpoint=True)
+    host = np.concatenate([varied(rng, 2000, dtype), among, among + 1, among - 1])
+    assert_same(tp.isin(put(host), put(among)), np.isin(host, among))
+
+
+@pytest.mark.parametrize("n,most", [(5, 0), (5, 3000), (70_001, 3)])
+def test_repeat_by_counts(put, rng, n, most):
+    host, counts = sample(rng, (2, n), f32), rng.integers(0, most + 1, n)
+    assert_same(tp.repeat(put(host), put(counts), 1), np.repeat(host, counts, 1))
+    for wrong in ([1, -1], [2**62, 2**62]):
+        with pytest.raises(ValueError, match="negative, or their sum is too big"):
+            tp.repeat(put(host), put(wrong), 0)

@@ -8,6 +8,10 @@
 // clang-format off
 #define LIBRARY_KERNELS(X)                                                                         \
     X(matmul, matmul) X(scan, scan) X(scatter, scatter) X(search, search)                          \
+    X(scatter, note_last) X(scatter, scatter_in_turn) X(compress, compress_in_turn)                \
+    X(moments, run_moments) X(convolve, slide) X(convolve, slide_as_product) \
+    X(convolve, slide_again) \
+    X(search, is_among) X(search, find_bins) X(search, interpolate)                                \
     X(compress, count_true) X(compress, compress) X(random, random) X(random, within_bounds)       \
     X(bincount, bin_at_once) X(bincount, bin_in_turn)                                              \
     X(merge_sort, sort_runs) X(merge_sort, divide_runs) X(merge_sort, merge_runs)                  \

@@ -1,0 +1,63 @@
+// Straight lines through a table of points.
+#include "ops/call/library.h"
+#include "ops/ops.h"
+
+// The type in which points are compared with knots. It holds both exactly, if the device has one.
+static tp_dtype coordinate_dtype(const tp_array *x, const tp_array *knots) {
+    tp_dtype common = promote(dtype_of(x), dtype_of(knots));
+    if (is_float(common)) return default_on(device_of(knots), dtype_wide(common));
+    if (!lacks_f64(device_of(knots))) return TP_F64;
+    return dtype_bytes(common) < 4 ? TP_F32 : common;
+}
+
+// All are real, and x is a vector.
+static tp_array *interpolate(tp_array *x, tp_array *knots, tp_array *heights, tp_array *left,
+                             tp_array *right) {
+    if (!x || !knots) return NULL;
+    tp_device *device = device_of(x);
+    return RESULT_OF(interpolate, TENSOR(as_dtype(knots, coordinate_dtype(x, knots))),
+                     TENSOR(heights), TENSOR(left), TENSOR(right), TENSOR(x),
+                     tp_arg_dtype("I", index_dtype(knots->size)),
+                     tp_arg_dtype("W", default_on(device, TP_F64)), NAMED(B, search_tile(x)));
+}
+
+static tp_status check_interp(tp_device *device, tp_array *x, tp_array *knots, tp_array *heights,
+                              tp_array *const *ends) {
+    TRY(check_on("interp", device, x));
+    TRY(check_on("interp", device, heights));
+    if (knots->rank != 1 || heights->rank != 1 || knots->size != heights->size || !knots->size)
+        return FAIL(TP_ERROR_VALUE, "interp takes two vectors of one length, not %s and %s",
+                    shape_text_of(knots).chars, shape_text_of(heights).chars);
+    if (x->paired || knots->paired)
+        return FAIL(TP_ERROR_TYPE, "interp does not take complex coordinates");
+    for (int i = 0; i < 2; i++) {
+        TRY(check_on("interp", device, ends[i]));
+        if (ends[i]->size != 1)
+            return FAIL(TP_ERROR_TYPE, "interp: `left` and `right` must each be one number");
+    }
+    return TP_OK;
+}
+
+static tp_array *interp(tp_array *x, tp_array *knots, tp_array *heights, tp_interp_options o) {
+    if (!x || !knots || !heights || check_given(o.left) || check_given(o.right))
+        return failure_null();
+    tp_device *device = device_of(knots);
+    tp_array *ends[] = {o.left ? o.left : tp_int(0), o.right ? o.right : tp_int(0)};
+    if (check_interp(device, x, knots, heights, ends)) return NULL;
+    if (!o.left) ends[0] = tp_select(heights, 0, 0);
+    if (!o.right) ends[1] = tp_select(heights, 0, -1);
+    tp_dtype result = default_on(device, heights->paired ? TP_C128 : TP_F64);
+    for (int i = 0; i < 2 && (o.left || o.right); i++)
+        ends[i] = tp_reshape(as_dtype_on(device, ends[i], result), 0, NULL);
+    tp_array *points = flattened(as_dtype_on(device, x, default_on(device, dtype_of(x))));
+    tp_array *y = interpolate(points, knots, tp_real(heights), tp_real(ends[0]), tp_real(ends[1]));
+    if (heights->paired)
+        y = tp_make_complex(
+            y, interpolate(points, knots, tp_imag(heights), tp_imag(ends[0]), tp_imag(ends[1])));
+    return tp_reshape(y, x->rank, x->shape);
+}
+
+tp_array *tp_interp(tp_array *x, tp_array *knots, tp_array *heights,
+                    const tp_interp_options *options) {
+    RETURN_SCOPED(interp(x, knots, heights, options ? *options : (tp_interp_options){0}));
+}
