@@ -58,6 +58,15 @@ target_link_libraries(tinplate_objects PUBLIC ${system_libraries})
 target_compile_options(tinplate_objects PRIVATE
   -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing)
 
+# A small operation's time is mostly calls and the clearing of structs, for which GCC's choice on
+# x86, `rep stos`, is slow to start.
+include(CheckCCompilerFlag)
+foreach(flag -fno-semantic-interposition -mstringop-strategy=libcall)
+  string(MAKE_C_IDENTIFIER has${flag} has_flag)
+  check_c_compiler_flag("-Werror ${flag}" ${has_flag})
+  target_compile_options(tinplate_objects PRIVATE $<$<BOOL:${${has_flag}}>:${flag}>)
+endforeach()
+
 # The pool's threads outlive a dlclose, so code that holds them must stay loaded.
 set(stay_loaded $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
 

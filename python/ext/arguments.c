@@ -11,7 +11,7 @@ static bool read_list(argument *a, PyObject *object, PyObject *partner) {
     a->arrays = items && count <= INT_MAX ? calloc((size_t)count + 1, sizeof(void *)) : NULL;
     if (items && !a->arrays) PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < count && !partner; i++)
-        if (array_in(PyTuple_GetItem(items, i))) partner = PyTuple_GetItem(items, i);
+        if (is_array(PyTuple_GetItem(items, i))) partner = PyTuple_GetItem(items, i);
     for (; a->arrays && a->count < count && !PyErr_Occurred(); a->count++)
         a->arrays[a->count] = required_operand(PyTuple_GetItem(items, a->count), partner, partner);
     Py_XDECREF(items);
@@ -64,7 +64,7 @@ bool read_arguments(arguments *a, const char *name, const char *kinds, PyObject 
     PyObject *partner = NULL;
     bool placed = false, read = true;
     for (Py_ssize_t i = count - 1; i >= 0; i--) {
-        if (array_in(args[i])) partner = args[i];
+        if (is_array(args[i])) partner = args[i];
         placed |= kinds[i] == 'o' && !is_number(args[i]);
     }
     a->kinds = kinds;

@@ -1,5 +1,6 @@
 // The functions of array.h, compute.h, linalg.h, fft.h and random.h, a row each.
 #include "arguments.h"
+#include "fuse/evaluate.h"
 
 // Argument n, as the library takes it.
 #define X(n) a.at[n].array
@@ -159,7 +160,7 @@ typedef bool TRUTH_result;
         arguments a;                                                                               \
         RESULT##_result result;                                                                    \
         if (!read_arguments(&a, #name, kinds, args, count)) return NULL;                           \
-        WITHOUT_GIL(result = tp_##name(__VA_ARGS__));                                              \
+        KEEPING_GIL_IF_QUICK(result = tp_##name(__VA_ARGS__));                                     \
         PyObject *object = RESULT##_object(result);                                                \
         release_arguments(&a);                                                                     \
         return object;                                                                             \
@@ -185,6 +186,10 @@ static PyObject *call_with_options(const char *name, int arity, PyObject *const 
     static PyObject *apply_##name(PyObject *self, PyObject *const *args, Py_ssize_t count,        \
                                   PyObject *keywords) {                                           \
         const int arity = sizeof(kinds) - 1;                                                      \
+        PyObject *quick;                                                                          \
+        if (!keywords && count == arity &&                                                        \
+            apply_quickly(FN_##name, args[0], arity == 2 ? args[1] : NULL, &quick))               \
+            return quick;                                                                         \
         return keywords || count > arity ? call_with_options(#name, arity, args, count, keywords) \
                                          : call_##name(self, args, count);                        \
     }
@@ -199,33 +204,12 @@ static PyObject *eval(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t c
     tp_status status = TP_OK;
     for (Py_ssize_t i = 0; i < count && !status; i++) {
         tp_array *x;
+        term known;
+        if (term_in(args[i], &known) && !known.array) continue;
         if (!to_array(args[i], &x)) return NULL;
-        WITHOUT_GIL(status = tp_eval(x));
+        KEEPING_GIL_IF_QUICK(status = tp_eval(x));
     }
     return none_or_error(status);
-}
-
-// The value in an array of one element, as one of Python's numbers.
-static PyObject *item(UNUSED PyObject *self, PyObject *object) {
-    tp_array *x;
-    if (!to_array(object, &x)) return NULL;
-    tp_dtype dtype = tp_array_dtype(x);
-    tp_status status;
-    if (dtype >= TP_F16) {
-        double real, imaginary;
-        WITHOUT_GIL(status = tp_item_complex(x, &real, &imaginary));
-        if (status) return raise_error();
-        return dtype < TP_C64 ? PyFloat_FromDouble(real) : PyComplex_FromDoubles(real, imaginary);
-    }
-    if (dtype == TP_U64) {
-        uint64_t natural;
-        WITHOUT_GIL(status = tp_item_uint(x, &natural));
-        return status ? raise_error() : PyLong_FromUnsignedLongLong(natural);
-    }
-    int64_t integer;
-    WITHOUT_GIL(status = tp_item_int(x, &integer));
-    if (status) return raise_error();
-    return dtype == TP_BOOL ? PyBool_FromLong(integer) : PyLong_FromLongLong(integer);
 }
 
 METHOD(unique) {
@@ -260,6 +244,13 @@ METHOD(owned) {
     return wrap_array(tp_retain(x));
 }
 
+METHOD(set_small_work_apart) {
+    int apart;
+    if (!PyArg_ParseTuple(args, "p", &apart)) return NULL;
+    treat_small_work_apart(apart);
+    Py_RETURN_NONE;
+}
+
 METHOD(load) {
     tp_device *device;
     const char *path;
@@ -290,5 +281,6 @@ PyMethodDef array_functions[] = {
     TP_UNARY_FUNCTIONS(UNARY) TP_BINARY_FUNCTIONS(BINARY) TP_REDUCTIONS(PLAIN) FUNCTIONS(LISTED)
     FAST(eval, eval, 0, "eval(*arrays)\n--\n\nStarts the work that gives these arrays their values.")
     ENTRY(unique), ENTRY(view_bytes), ENTRY(owned), ENTRY(load), ENTRY(save), ENTRY(add_at),
-    {"item", item, METH_O, NULL}, ENTRY(set_array_classes), {NULL, NULL, 0, NULL}};
+    {"item", item, METH_O, NULL}, ENTRY(set_array_classes), ENTRY(set_small_work_apart),
+    {NULL, NULL, 0, NULL}};
 // clang-format on

@@ -1,5 +1,6 @@
-// The extension: the public C API, with Python's arguments and errors. Handles other than arrays
-// travel as capsules, which python/tinplate wraps in classes.
+// The extension: the public C API, with Python's arguments and errors, and the quicker ways in
+// ops/terms.h. Handles other than arrays travel as capsules, which python/tinplate wraps in
+// classes.
 #ifndef TP_PYTHON_EXT_H
 #define TP_PYTHON_EXT_H
 
@@ -9,7 +10,10 @@
 #include <stdlib.h>
 #include <tinplate/tinplate.h>
 
-#define UNUSED __attribute__((unused))
+// Python's header must come first.
+#include "base/slow.h"
+#include "ops/terms.h"
+
 #define METHOD(name) static PyObject *name(UNUSED PyObject *self, PyObject *args)
 #define ENTRY(name) \
     { #name, name, METH_VARARGS, NULL }
@@ -22,6 +26,25 @@
         PyThreadState *saved_ = PyEval_SaveThread(); \
         statement;                                   \
         PyEval_RestoreThread(saved_);                \
+    } while (0)
+
+typedef struct gil_keeper {
+    slow_hook hook;
+    PyThreadState *saved;
+} gil_keeper;
+
+void let_go_of_gil(slow_hook *keeper);
+
+// For a call that most often only records work. It lets go of the GIL if it comes to do more.
+#define KEEPING_GIL_IF_QUICK(statement)                         \
+    do {                                                        \
+        if (ctrl_c_is_noted) forget_ctrl_c();                   \
+        if (profiles_in_python) note_calling_line();            \
+        gil_keeper keeper_ = {{let_go_of_gil}, NULL};           \
+        set_slow_hook(&keeper_.hook);                           \
+        statement;                                              \
+        set_slow_hook(NULL);                                    \
+        if (keeper_.saved) PyEval_RestoreThread(keeper_.saved); \
     } while (0)
 
 // Raises the library's latest error, and returns NULL.
@@ -43,6 +66,7 @@ void note_calling_line(void);
 PyObject *wrap_handle(void *handle, const char *kind);
 PyObject *wrap_array(tp_array *x);
 PyObject *wrap_text(tp_text *text);
+PyObject *wrap_term(const term *t); // which is a scalar at rank 0
 // The same, for a result that may be a view of the object `source`, or else NULL. At rank 0,
 // wrap_value gives a scalar.
 PyObject *wrap_view(tp_array *x, PyObject *source);
@@ -81,8 +105,16 @@ int to_queue(PyObject *object, void *result);
 int to_commands(PyObject *object, void *result);
 int to_handle(PyObject *object, const char *kind, void *result);
 
-// The array inside an object, or NULL if it is no array. It raises nothing.
+bool is_array(PyObject *object);
+// What is inside an object, if it is an array. They raise nothing. The rank needs an array.
 tp_array *array_in(PyObject *object);
+bool term_in(PyObject *object, term *t);
+tp_dtype dtype_in(PyObject *object);
+int rank_in(PyObject *object);
+// The same, or a real number of Python's or NumPy's.
+bool read_term(PyObject *object, term *t);
+// Applies a function, unless that needs the general way. `b` is NULL if it has one operand.
+bool apply_quickly(function fn, PyObject *a, PyObject *b, PyObject **result);
 // Whether it is an array of rank 0 that stands for a number, and cannot change.
 bool is_scalar(PyObject *object);
 // Whether it is one of Python's own numbers.
@@ -103,11 +135,18 @@ extern struct helpers {
     PyObject *index;        // (object, x): a tuple of keys, with its lists as arrays
     PyObject *with_options; // (name, arity, args, keywords): an elementwise call's result
     PyObject *compare;      // (x, object, Py_LT or its kin): x beside what is no operand
+    PyObject *array_ufunc;  // (x, args, keywords): what x.__array_ufunc__ gives
 } helpers;
 
 PyObject *get_item(PyObject *self, PyObject *key);
 int set_item(PyObject *self, PyObject *key, PyObject *value);
 PyObject *add_at(PyObject *self, PyObject *args);
+
+PyObject *item(PyObject *self, PyObject *object);
+PyObject *array_ufunc(PyObject *self, PyObject *args, PyObject *keywords);
+bool find_numpy_classes(PyObject *numpy);
+void find_numpy_ufuncs(PyObject *numpy);
+extern const PyType_Slot operator_slots[], number_slots[];
 
 int add_array_type(PyObject *module);
 PyObject *set_array_classes(PyObject *self, PyObject *args);

@@ -15,14 +15,13 @@ static void release_keys(keys *k) {
 
 // An integer scalar indexes as its number does, so it is read to the host.
 static bool is_integer_scalar(PyObject *object) {
-    tp_dtype dtype = tp_array_dtype(array_in(object));
-    return dtype >= TP_I8 && dtype <= TP_U64 && is_scalar(object);
+    return is_integer(dtype_in(object)) && is_scalar(object);
 }
 
 // The package turns anything else into one of these.
 static bool is_plain_key(PyObject *object) {
     return object == Py_None || object == Py_Ellipsis || PySlice_Check(object) ||
-           PyLong_Check(object) || array_in(object);
+           PyLong_Check(object) || is_array(object);
 }
 
 static bool read_key(PyObject *x, PyObject *object, tp_key *key) {
@@ -59,7 +58,40 @@ static bool read_keys(PyObject *x, PyObject *object, keys *k) {
     return false;
 }
 
+// Reads a key that is one of Python's integers for each axis.
+static bool read_position(PyObject *self, PyObject *key, int64_t *index) {
+    bool many = PyTuple_CheckExact(key);
+    Py_ssize_t count = many ? Py_SIZE(key) : 1;
+    if (!count || count != rank_in(self)) return false;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *item = many ? PyTuple_GetItem(key, i) : key;
+        int beyond = !PyLong_CheckExact(item);
+        if (!beyond) index[i] = PyLong_AsLongLongAndOverflow(item, &beyond);
+        if (beyond) return false;
+    }
+    return true;
+}
+
+static bool get_quickly(PyObject *self, PyObject *key, term *element) {
+    int64_t index[TP_MAX_RANK];
+    bool is_done = read_position(self, key, index);
+    tp_array *x = is_done ? array_in(self) : NULL;
+    if (is_done) KEEPING_GIL_IF_QUICK(is_done = get_element(x, index, element));
+    return is_done;
+}
+
+static bool set_quickly(PyObject *self, PyObject *key, PyObject *object, tp_status *status) {
+    int64_t index[TP_MAX_RANK];
+    term value;
+    bool is_done = read_position(self, key, index) && read_term(object, &value);
+    tp_array *x = is_done ? array_in(self) : NULL;
+    if (is_done) KEEPING_GIL_IF_QUICK(is_done = set_element(x, index, &value, status));
+    return is_done;
+}
+
 PyObject *get_item(PyObject *self, PyObject *key) {
+    term element;
+    if (get_quickly(self, key, &element)) return wrap_term(&element);
     keys k;
     if (!read_keys(self, key, &k)) return NULL;
     bool has_ellipsis = false;
@@ -67,15 +99,14 @@ PyObject *get_item(PyObject *self, PyObject *key) {
     // With an ellipsis the result is an array even at rank 0, so a scalar is copied first.
     tp_array *x = array_in(self), *copy = NULL, *result;
     if (has_ellipsis && is_scalar(self)) WITHOUT_GIL(x = copy = tp_copy(x));
-    WITHOUT_GIL(result = tp_get(x, k.count, k.at); release_keys(&k); tp_release(copy));
+    KEEPING_GIL_IF_QUICK(result = tp_get(x, k.count, k.at); release_keys(&k); tp_release(copy));
     return has_ellipsis ? wrap_view(result, self) : wrap_value(result, self);
 }
 
 // A new reference to what is to be written to `self`. A float that goes to an integer must fit.
 static tp_array *value_from(PyObject *object, PyObject *self) {
-    tp_dtype dtype = tp_array_dtype(array_in(self));
-    bool truncates = PyFloat_CheckExact(object) && dtype >= TP_I8 && dtype <= TP_U64;
-    if (array_in(object) || (is_number(object) && !truncates)) return operand_from(object, self);
+    bool truncates = PyFloat_CheckExact(object) && is_integer(dtype_in(self));
+    if (is_array(object) || (is_number(object) && !truncates)) return operand_from(object, self);
     PyObject *value = truncates ? PyNumber_Long(object)
                                 : PyObject_CallFunctionObjArgs(helpers.value, object, self, NULL);
     tp_array *x = value ? operand_from(value, self) : NULL;
@@ -89,13 +120,15 @@ static bool write_items(tp_status (*write)(tp_array *, int, const tp_key *, tp_a
     tp_array *x, *value = to_array(self, &x) ? value_from(object, self) : NULL;
     tp_status status = TP_OK;
     if (value && read_keys(self, key, &k))
-        WITHOUT_GIL(status = write(x, k.count, k.at, value); release_keys(&k));
+        KEEPING_GIL_IF_QUICK(status = write(x, k.count, k.at, value); release_keys(&k));
     tp_release(value);
     if (status) raise_error();
     return !PyErr_Occurred();
 }
 
 int set_item(PyObject *self, PyObject *key, PyObject *value) {
+    tp_status status;
+    if (value && set_quickly(self, key, value, &status)) return status && !raise_error() ? -1 : 0;
     if (!value)
         PyErr_SetString(PyExc_ValueError, "an array's elements cannot be deleted");
     else if (is_scalar(self))

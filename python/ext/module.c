@@ -32,6 +32,8 @@ PyObject *raise_error(void) {
     return NULL;
 }
 
+void let_go_of_gil(slow_hook *keeper) { ((gil_keeper *)keeper)->saved = PyEval_SaveThread(); }
+
 PyObject *none_or_error(tp_status status) { return status ? raise_error() : Py_NewRef(Py_None); }
 
 static void release_capsule(PyObject *capsule) {

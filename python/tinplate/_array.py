@@ -203,11 +203,6 @@ class Array(_core.ArrayBase, _Sequence):
         """Sorts along an axis, in place."""
         self[...] = _searching.sort(self, operator.index(axis), kind, stable=stable)
 
-    def __len__(self) -> int:
-        if not self.ndim:
-            raise TypeError("an array of rank 0 has no length")
-        return self.shape[0]
-
     def __iter__(self) -> Iterator[Array]:
         return (self[i] for i in range(len(self)))
 
@@ -277,22 +272,8 @@ class Array(_core.ArrayBase, _Sequence):
         """The elements' bytes, in row-major order."""
         return to_numpy(self).tobytes()
 
-    def __bool__(self) -> bool:
-        return bool(self.item())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __float__(self) -> float:
-        return float(self.item())
-
     def __complex__(self) -> complex:
         return complex(self.item())
-
-    def __index__(self) -> int:
-        if self.ndim or self.dtype.kind not in "iu":
-            raise TypeError("only an integer array of rank 0 can be an index")
-        return int(self)
 
     def _text(self, separator: str, prefix: str) -> str:
         """As NumPy prints it. Of a large array, only the edges that are shown are fetched."""
@@ -323,7 +304,6 @@ class Array(_core.ArrayBase, _Sequence):
     # Protocols
 
     __array_priority__ = 10.0  # above NumPy's arrays, and below those that wrap others, as Dask's
-    __array_ufunc__ = _dispatch.array_ufunc
     __array_function__ = _xarray.Watched(_dispatch.array_function)
     __dlpack__ = _exchange.to_dlpack
     __dlpack_device__ = _exchange.dlpack_device

@@ -56,14 +56,16 @@ def _on_host(obj: Any) -> Any:
     return to_numpy(obj) if is_array(obj) else obj
 
 
-def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+def array_ufunc(x: Array, args: tuple[Any, ...], keywords: dict[str, Any] | None) -> Any:
+    """The work of `x.__array_ufunc__`, apart from the plainest calls."""
+    (ufunc, method, *inputs), options = args, keywords or {}
     outs = options.get("out", ())
     if any(hasattr(a, "__array_ufunc__") and not _is_known(type(a)) for a in (*inputs, *outs)):
         return NotImplemented
     updates_first = method == "at" or any(out is inputs[0] for out in outs)
     if updates_first and isinstance(inputs[0], np.ndarray):  # as in `total += x`
         on_host = {name: _on_host(value) for name, value in options.items()}
-        return getattr(ufunc, method)(*_on_host(inputs), **on_host)
+        return getattr(ufunc, method)(*map(_on_host, inputs), **on_host)
     function = _counterpart(ufunc, method)
     if function is None:
         return NotImplemented

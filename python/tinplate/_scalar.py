@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _convert, _core, _indices, _ufunc_options
+from . import _convert, _core, _dispatch, _indices, _ufunc_options
 from ._array import Array
 
 
@@ -135,5 +135,6 @@ _core.set_array_classes(
         _indices.plain_index,
         _ufunc_options.with_options,
         _compare,
+        _dispatch.array_ufunc,
     ),
 )

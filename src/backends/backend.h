@@ -19,6 +19,7 @@ typedef struct device_facts {
     char problem[320];     // why it cannot be used, if it is described only to keep its number
     int ordinal;           // within its back end, set by the runtime; 0 for an example
     bool is_software;      // it only imitates a GPU, so it is never the default
+    bool is_exact;         // its arithmetic and sqrt are correctly rounded, and it keeps subnormals
     char architecture[32]; // for `compile`
     char compiler[320];    // all that compiled code depends on besides its source; "" for none
     tile_target target;

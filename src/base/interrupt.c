@@ -1,6 +1,7 @@
 #include "base/interrupt.h"
 
 #include "base/error.h"
+#include "base/slow.h"
 #include "base/threads.h"
 
 #include <time.h>
@@ -49,6 +50,7 @@ static bool should_stop(void) {
     if (user.stopped && *user.stopped) return true;
     if (!user.check || seconds_now() < user.asked + INTERVAL) return false;
     user.asked = seconds_now();
+    note_slow_work();
     if (!user.check(user.context)) return false;
     if (user.stopped) *user.stopped = true;
     return true;

@@ -18,6 +18,29 @@ void fill_elements(void *to, int element, int64_t count, uint64_t bits) {
     FOR_ELEMENT(element, FILL)
 }
 
+uint64_t read_element(const void *from, int element, int64_t i) {
+#define READ(T) return ((const T *)from)[i]
+    FOR_ELEMENT(element, READ)
+}
+
+void select_elements(void *to, int element, int64_t count, const uint8_t *conditions,
+                     const void *yes, const void *no) {
+#define SELECT(T)                                                       \
+    for (int64_t i = 0; i < count; i++) {                               \
+        T if_true = ((const T *)yes)[i], if_false = ((const T *)no)[i]; \
+        ((T *)to)[i] = conditions[i] ? if_true : if_false;              \
+    }
+    FOR_ELEMENT(element, SELECT)
+}
+
+void gather_elements(void *to, int element, int64_t count, const int64_t *offsets,
+                     const void *table, int64_t size) {
+#define GATHER(T)                       \
+    for (int64_t i = 0; i < count; i++) \
+    ((T *)to)[i] = (uint64_t)offsets[i] < (uint64_t)size ? ((const T *)table)[offsets[i]] : 0
+    FOR_ELEMENT(element, GATHER)
+}
+
 static void copy_row(void *to, const void *from, int element, copy_axis row) {
 #define COPY_BY(T, to_step, from_step)      \
     for (int64_t i = 0; i < row.count; i++) \
@@ -26,6 +49,8 @@ static void copy_row(void *to, const void *from, int element, copy_axis row) {
 #define COPY_HALF(T) COPY_BY(T, 1, 2)
     if (row.to_step == 1 && row.from_step == 1)
         memcpy(to, from, (size_t)(row.count * element));
+    else if (row.to_step == 1 && !row.from_step && row.count)
+        fill_elements(to, element, row.count, read_element(from, element, 0));
     else if (row.to_step == 1 && row.from_step == 2) // as for one part of complex numbers
         FOR_ELEMENT(element, COPY_HALF)
     else

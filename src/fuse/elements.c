@@ -1,56 +1,232 @@
-// Single elements on the CPU. The host can reach them, and has the kernels' own arithmetic, so work
-// on one element is done at once and gives a constant. A loop over elements then launches nothing.
-#include "fuse/evaluate.h"
+// Single elements that the host knows. Work on them is done at once and gives a constant, so a loop
+// over elements launches nothing and waits for nothing.
+//
+// On the CPU the host knows all that is stored. On a GPU it knows what it has a *host copy* of. It
+// takes one of a small buffer when it has to wait for an element anyway, and keeps it until the
+// device writes there. Whether there is a copy depends on what ran before, so the host does only
+// such arithmetic as must give the device's own bits.
+#include "base/strided.h"
+#include "fuse/host.h"
 
-static char *address_of(const tp_array *x) {
-    return (char *)x->storage->buffer->memory.host + x->offset * dtype_bytes(x->storage->dtype);
+#include <stdlib.h>
+
+// A buffer of the first size is copied for one element, since that takes no longer. One of the
+// second is copied for two, if nothing has written to it in between.
+enum { CHEAP_COPY = 64 << 10, LARGEST_COPY = 4 << 20 };
+// Uploaded integers are kept from the start, since they so often serve as indices.
+enum { LARGEST_KEPT_UPLOAD = 1 << 20, MOST_CHECKED = 512 };
+// The host takes over a pending formula of at most so many nodes, for at most so many waits.
+enum { MOST_FOLDED = 32, MOST_FETCHED = 2 };
+
+static char *host_memory_of(const storage *s) {
+    return is_within_reach(s) ? s->buffer->memory.host : s->host_copy;
 }
 
-static uint64_t converted(tp_dtype to, tp_dtype from, uint64_t bits) {
-    return to == from ? bits : cast_bits(to, from, bits);
+static void poke(char *memory, tp_dtype dtype, int64_t offset, uint64_t bits) {
+    fill_elements(memory + offset * dtype_bytes(dtype), dtype_bytes(dtype), 1, bits);
 }
 
-// Exposed memory is left to kernels, which keep in order with the other work on it.
-static bool is_within_reach(const storage *s) {
-    return s->buffer && is_cpu(s->device) && !s->exposed && !s->doubts.count;
-}
-
-bool peek_element(const tp_array *x, uint64_t *bits) {
-    const storage *s = x->storage;
-    *bits = 0;
+bool peek_element(const storage *s, int64_t offset, uint64_t *bits) {
     if (s->kind == NODE_CONSTANT) {
         *bits = s->operands[0].bits;
         return true;
     }
-    if (!is_within_reach(s)) return false;
-    memcpy(bits, address_of(x), tp_dtype_size(s->dtype));
+    const char *memory = host_memory_of(s);
+    if (!memory) return false;
+    *bits = read_element(memory, dtype_bytes(s->dtype), offset);
     if (s->dtype == TP_BOOL) *bits = *bits != 0;
     return true;
 }
 
-bool poke_element(const tp_array *to, const tp_array *from) {
-    uint64_t bits;
-    if (to->size != 1 || !is_within_reach(to->storage) || !peek_element(from, &bits)) return false;
-    bits = converted(dtype_of(to), dtype_of(from), bits);
-    memcpy(address_of(to), &bits, tp_dtype_size(dtype_of(to)));
-    return true;
+// ---- Arithmetic ----
+
+// IEEE 754 leaves these one right result, apart from the bits of a NaN.
+static bool is_correctly_rounded(function fn) {
+    if (fn >= FN_equal || (fn >= FN_floor && fn <= FN_sqrt)) return true;
+    return fn <= FN_divide || fn == FN_negative || fn == FN_abs || fn == FN_square;
+}
+
+static bool is_nan(tp_dtype dtype, uint64_t bits) {
+    uint64_t wide = cast_bits(TP_F64, dtype, bits);
+    return is_float(dtype) && (wide & INT64_MAX) > (uint64_t)0x7ff << 52;
+}
+
+static bool fold_cast(const tp_device *device, tp_dtype to, tp_dtype from, uint64_t *bits) {
+    if (to == from) return true;
+    *bits = cast_bits(to, from, *bits);
+    if (is_cpu(device) || (!is_float(to) && !is_float(from))) return true;
+    return device->facts.is_exact && !is_nan(to, *bits);
+}
+
+bool fold_function(const tp_device *device, function fn, tp_dtype work, const uint64_t *operands,
+                   uint64_t *bits) {
+    *bits = operands[0];
+    if (fn == FN_positive) return true;
+    bool may_differ = is_float(work) && !is_cpu(device);
+    if (is_half(work) || (may_differ && !(device->facts.is_exact && is_correctly_rounded(fn))))
+        return false;
+    *bits = 0;
+    loop_for(fn, work)(1, bits, (const void *[]){operands, operands + 1, operands + 2});
+    return !may_differ || functions[fn].gives_bool || !is_nan(work, *bits);
+}
+
+static bool fold_map(const tp_device *device, function fn, tp_dtype work, tp_dtype dtype,
+                     const uint64_t *operands, uint64_t *bits) {
+    return fold_function(device, fn, work, operands, bits) &&
+           fold_cast(device, dtype, functions[fn].gives_bool ? TP_BOOL : work, bits);
 }
 
 bool fold_elements(const tp_device *device, const node_recipe *r, uint64_t *bits) {
-    bool is_copy = r->kind == NODE_MAP && r->fn == FN_positive;
-    if (!is_cpu(device) || r->kind != NODE_MAP || product(r->rank, r->shape) != 1 ||
-        (is_half(r->work) && !is_copy))
-        return false;
-    uint64_t values[MAX_OPERANDS] = {0}, result = 0;
+    if (r->kind != NODE_MAP || product(r->rank, r->shape) != 1) return false;
+    uint64_t values[MAX_OPERANDS] = {0};
     for (int i = 0; i < r->count; i++) {
         const tp_array *x = r->operands[i];
-        if (x && !peek_element(x, &values[i])) return false;
-        values[i] = x ? converted(r->work, x->storage->dtype, values[i]) : r->bits[i];
+        values[i] = r->bits[i];
+        if (!x) continue;
+        if (!peek_element(x->storage, x->offset, &values[i]) ||
+            !fold_cast(device, r->work, x->storage->dtype, &values[i]))
+            return false;
     }
-    if (is_copy)
-        result = values[0];
-    else
-        loop_for(r->fn, r->work)(1, &result, (const void *[]){values, values + 1, values + 2});
-    *bits = converted(r->dtype, functions[r->fn].gives_bool ? TP_BOOL : r->work, result);
+    return fold_map(device, r->fn, r->work, r->dtype, values, bits);
+}
+
+// ---- Indices ----
+
+static bool are_all_below(const tp_array *x, int axis, int64_t offset, uint64_t limit) {
+    uint64_t bits;
+    if (axis == x->rank)
+        return peek_element(x->storage, offset, &bits) &&
+               cast_bits(TP_I64, x->storage->dtype, bits) < limit;
+    for (int64_t i = 0; i < x->shape[axis]; i++)
+        if (!are_all_below(x, axis + 1, offset + i * x->strides[axis], limit)) return false;
     return true;
+}
+
+void drop_needless_check(storage *node) {
+    tp_array indices;
+    if (!node->operands->storage || node_size(node) > MOST_CHECKED) return;
+    view_of_operand(node->operands, &indices);
+    if (!are_all_below(&indices, 0, indices.offset, node->operands[1].bits)) return;
+    node->kind = NODE_MAP;
+    node->fn = FN_positive;
+    node->count = 1;
+}
+
+// ---- Host copies ----
+
+void drop_host_copy(storage *s) {
+    free(s->host_copy);
+    s->host_copy = NULL;
+    s->writes++;
+    s->was_read = false;
+}
+
+void update_host_copy(const tp_array *to, const tp_array *from) {
+    storage *s = to->storage;
+    uint64_t bits;
+    if (s->host_copy && to->size == 1 && peek_element(from->storage, from->offset, &bits) &&
+        fold_cast(s->device, s->dtype, from->storage->dtype, &bits))
+        poke(s->host_copy, s->dtype, to->offset, bits);
+    else
+        drop_host_copy(s);
+}
+
+// Nothing else can reach the array yet, so it needs no lock. With no memory, there is no copy.
+void keep_upload(tp_array *x, const void *data) {
+    storage *s = x->storage;
+    size_t size = s->buffer->size;
+    if (is_cpu(s->device) || !is_integer(s->dtype) || !size || size > LARGEST_KEPT_UPLOAD) return;
+    s->host_copy = malloc(size);
+    if (s->host_copy) memcpy(s->host_copy, data, size);
+}
+
+// ---- Reading ----
+
+// The buffers that the host would need copies of.
+typedef struct wants {
+    int count;
+    storage *at[MOST_FETCHED];
+} wants;
+
+static bool want_copy(wants *w, storage *s) {
+    for (int i = 0; i < w->count; i++)
+        if (w->at[i] == s) return true;
+    size_t size = s->buffer->size;
+    bool is_worth_it = size <= CHEAP_COPY || (s->was_read && size <= LARGEST_COPY);
+    s->was_read = true;
+    if (!is_worth_it || s->exposed || s->doubts.count || w->count == MOST_FETCHED) return false;
+    w->at[w->count++] = s;
+    return true;
+}
+
+// Works out an element of pending work, whose nodes become constants. An element that is wanted
+// counts as 0 meanwhile, and then no node changes.
+static bool fold_pending(storage *s, int64_t offset, wants *w, uint64_t *bits) {
+    *bits = 0;
+    if (peek_element(s, offset, bits)) return true;
+    if (s->buffer) return want_copy(w, s);
+    if (s->kind != NODE_MAP || node_size(s) != 1 || s->weight > MOST_FOLDED) return false;
+    uint64_t values[MAX_OPERANDS] = {0};
+    for (int i = 0; i < s->count; i++) {
+        const operand *o = &s->operands[i];
+        values[i] = o->bits;
+        if (!o->storage) continue;
+        if (!fold_pending(o->storage, o->offset, w, &values[i]) ||
+            !fold_cast(s->device, s->work, o->storage->dtype, &values[i]))
+            return false;
+    }
+    if (!fold_map(s->device, s->fn, s->work, s->dtype, values, bits)) return false;
+    if (!w->count) become_constant(s, *bits);
+    return true;
+}
+
+// The wait is without the lock, so the copy is kept only if no write has come meanwhile.
+static tp_status fetch_copy(guard *g, storage *s) {
+    uint64_t writes = s->writes;
+    tp_buffer *buffer = retain(s->buffer);
+    graph_leave(g, TP_OK);
+    char *copy = allocate(buffer->size);
+    tp_status status = copy ? tp_buffer_read(buffer, 0, copy, buffer->size) : failure();
+    tp_release(buffer);
+    graph_enter(g, s->device, 0, NULL);
+    if (!status && s->writes == writes && !s->host_copy && !s->exposed)
+        s->host_copy = copy;
+    else
+        free(copy);
+    return status;
+}
+
+tp_status learn_element(tp_array *x, uint64_t *bits, bool *is_known) {
+    guard g;
+    TRY(graph_enter(&g, device_of(x), 0, NULL));
+    wants first = {0}, left = {0};
+    *is_known = fold_pending(x->storage, x->offset, &first, bits);
+    if (!*is_known || !first.count) return graph_leave(&g, TP_OK);
+    tp_status status = TP_OK;
+    for (int i = 0; i < first.count; i++) first.at[i]->holders++;
+    for (int i = 0; i < first.count && !status; i++) status = fetch_copy(&g, first.at[i]);
+    *is_known = !status && fold_pending(x->storage, x->offset, &left, bits) && !left.count;
+    for (int i = 0; i < first.count; i++) release_locked(first.at[i]);
+    return graph_leave(&g, status);
+}
+
+bool read_known_element(const tp_array *x, uint64_t *bits) {
+    graph *g = graph_of(device_of(x));
+    lock_noting_wait(&g->lock);
+    bool is_known = peek_element(x->storage, x->offset, bits);
+    pthread_mutex_unlock(&g->lock);
+    return is_known;
+}
+
+// ---- Writing ----
+
+bool write_within_reach(const tp_array *x, tp_dtype dtype, uint64_t bits) {
+    const storage *s = x->storage;
+    if (!is_cpu(s->device)) return false;
+    graph *g = graph_of(s->device);
+    lock_noting_wait(&g->lock);
+    bool is_free = is_within_reach(s) && !s->readers;
+    if (is_free) poke(host_memory_of(s), s->dtype, x->offset, cast_bits(s->dtype, dtype, bits));
+    pthread_mutex_unlock(&g->lock);
+    return is_free;
 }

@@ -2,6 +2,12 @@
 #include "fuse/evaluate.h"
 
 #include "base/interrupt.h"
+#include "fuse/host.h"
+
+static atomic_bool small_work_is_apart = true;
+
+void treat_small_work_apart(bool apart) { small_work_is_apart = apart; }
+bool treats_small_work_apart(void) { return small_work_is_apart; }
 
 tp_status graph_enter(guard *g, tp_device *device, int count, tp_array *const *arrays) {
     g->device = device;
@@ -11,7 +17,7 @@ tp_status graph_enter(guard *g, tp_device *device, int count, tp_array *const *a
             g->claimed[g->count++] = arrays[i]->storage->buffer;
     if (g->count) TRY(claim_buffers(device, g->claimed, g->count));
     graph *own = graph_of(device);
-    pthread_mutex_lock(&own->lock);
+    lock_noting_wait(&own->lock);
     mark_busy(true);
     own->evaluation = ++own->clock;
     return TP_OK;
@@ -28,6 +34,8 @@ tp_status graph_leave(guard *g, tp_status status) {
 // ---- Recording ----
 
 static tp_status run_if_due(storage *node) {
+    if (node->kind == NODE_CHECK && !is_cpu(node->device)) drop_needless_check(node);
+    TRY(compute_eagerly(node));
     for (int i = 0; i < node->count; i++)
         if (node->operands[i].storage && node->operands[i].storage->exposed) return evaluate(node);
     return node->depth > MAX_DEPTH ? cut_behind(node, false) : TP_OK;
@@ -77,14 +85,6 @@ tp_status tp_eval(tp_array *x) {
     return graph_leave(&g, evaluate(x->storage));
 }
 
-bool read_known_element(tp_array *x, uint64_t *bits) {
-    graph *g = graph_of(device_of(x));
-    pthread_mutex_lock(&g->lock);
-    bool is_known = peek_element(x, bits);
-    pthread_mutex_unlock(&g->lock);
-    return is_known;
-}
-
 tp_status make_sure(tp_array *x) {
     if (!x) return failure();
     guard g;
@@ -104,6 +104,7 @@ tp_status expose(tp_array *x) {
     guard g;
     TRY(graph_enter(&g, device_of(x), 1, &x));
     tp_status status = prepare_write(x->storage);
+    if (!status) status = flush_deferred(device_of(x));
     if (!status) x->storage->exposed++;
     return graph_leave(&g, status);
 }

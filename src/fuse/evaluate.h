@@ -30,7 +30,21 @@ static inline void end_exposure(tp_array *x) { x->storage->exposed--; }
 // source is stored, the two must not overlap.
 tp_status write_view(tp_array *to, tp_array *from);
 // Gives the bits of a real array's one element, if the host knows them without a kernel or a wait.
-bool read_known_element(tp_array *x, uint64_t *bits);
+bool read_known_element(const tp_array *x, uint64_t *bits);
+// The same, if it can know them without a kernel.
+tp_status learn_element(tp_array *x, uint64_t *bits, bool *is_known);
+// Writes a number to a real array's one element, if that takes no kernel.
+bool write_within_reach(const tp_array *x, tp_dtype dtype, uint64_t bits);
+// Lets the host remember what it has just uploaded to a new array, if that is likely to be read.
+void keep_upload(tp_array *x, const void *data);
+// Applies a function to numbers, if the host is sure to give the device's own bits.
+bool fold_function(const tp_device *device, function fn, tp_dtype work, const uint64_t *operands,
+                   uint64_t *bits);
+
+// Small work is done eagerly on the CPU, and in batches on a GPU. Tests turn that off, so that they
+// can try the fused kernels on small arrays.
+void treat_small_work_apart(bool apart);
+bool treats_small_work_apart(void);
 // A buffer for an array. Pending work that would free memory runs first.
 tp_buffer *array_buffer_new(tp_device *device, size_t size);
 
@@ -56,11 +70,5 @@ tp_status evaluate_surely(storage *s);
 tp_status prepare_write(storage *s);
 // Computes one view into another of the same shape, which is ready to be written.
 tp_status store_into(const tp_array *to, const tp_array *from);
-
-// These return false where it would take a kernel. They read a real array's first element, write
-// the only element of one, and compute a node of one element.
-bool peek_element(const tp_array *x, uint64_t *bits);
-bool poke_element(const tp_array *to, const tp_array *from);
-bool fold_elements(const tp_device *device, const node_recipe *recipe, uint64_t *bits);
 
 #endif

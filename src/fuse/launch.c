@@ -1,5 +1,5 @@
 // Finds the kernel for a plan, and binds the plan's leaves and scalars to its parameters.
-#include "fuse/plan.h"
+#include "fuse/body.h"
 
 #include <string.h>
 
@@ -138,12 +138,19 @@ static void finish_outputs(plan *p, bool are_filled) {
     }
 }
 
+static tp_status launch_or_defer(fuser *f, const schedule *s, extras more) {
+    body_class small;
+    if (find_body_class(&f->plan, s, &small)) return defer_plan(&f->plan, &small, more.doubts);
+    tp_kernel *kernel = find_kernel(f, &s->shape);
+    tp_status status = kernel ? launch_kernel(&f->plan, s, kernel, more) : failure();
+    tp_release(kernel);
+    return status;
+}
+
 tp_status launch_plan(fuser *f, const schedule *s, extras more) {
     plan *p = &f->plan;
-    tp_kernel *kernel = find_kernel(f, &s->shape);
-    tp_status status = kernel ? allocate_outputs(p) : failure();
-    if (!status) status = launch_kernel(p, s, kernel, more);
-    tp_release(kernel);
+    tp_status status = allocate_outputs(p);
+    if (!status) status = launch_or_defer(f, s, more);
     for (int i = 0; i < p->visit_count && !status; i++) p->visits[i].storage->fused = p->evaluation;
     finish_outputs(p, !status);
     return status;

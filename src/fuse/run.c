@@ -1,6 +1,7 @@
 // Evaluates a node by as many kernels as it takes. A plan that is blocked names what to store
 // first.
 #include "base/interrupt.h"
+#include "fuse/host.h"
 #include "fuse/plan.h"
 
 // From this size, a window of stored arrays is sooner copied part by part, with no masks.
@@ -196,7 +197,7 @@ static tp_status plan_write(plan *p, const tp_array *to, const tp_array *from) {
 }
 
 tp_status store_into(const tp_array *to, const tp_array *from) {
-    if (!to->size || poke_element(to, from)) return TP_OK;
+    if (!to->size || copy_eagerly(to, from)) return TP_OK;
     fuser *f = fuser_of(device_of(to));
     if (!f) return failure();
     TRY(plan_write(&f->plan, to, from));

@@ -8,6 +8,7 @@
 // - It stays pending on the old values: on a copy of them if it is far larger than they are, or on
 //   the old buffer itself if the write replaces all of that.
 #include "fuse/frontier.h"
+#include "fuse/host.h"
 
 // Each write looks at each reader, so only this many stay because they miss it.
 enum { MOST_MISSING = 8 };
@@ -144,6 +145,7 @@ static tp_status make_way(writing *w) {
 
 tp_status prepare_write(storage *s) {
     TRY(evaluate(s));
+    drop_host_copy(s);
     return s->readers ? make_way(&(writing){.target = s}) : TP_OK;
 }
 
@@ -155,7 +157,6 @@ static bool suits_new_buffer(writing *w) {
 }
 
 static tp_status write_locked(const tp_array *to, const tp_array *from) {
-    TRY(evaluate(to->storage));
     if (!to->size || !to->storage->readers) return store_into(to, from);
     writing w = {.target = to->storage, .to = to, .value = find_value(to, from)};
     if (suits_new_buffer(&w)) {
@@ -171,5 +172,11 @@ static tp_status write_locked(const tp_array *to, const tp_array *from) {
 tp_status write_view(tp_array *to, tp_array *from) {
     guard g;
     TRY(graph_enter(&g, device_of(to), 2, (tp_array *[]){to, from}));
-    return graph_leave(&g, write_locked(to, from));
+    tp_status status = evaluate(to->storage);
+    if (!status) status = write_locked(to, from);
+    if (status)
+        drop_host_copy(to->storage);
+    else
+        update_host_copy(to, from);
+    return graph_leave(&g, status);
 }

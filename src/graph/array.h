@@ -61,6 +61,9 @@ struct storage {
     tp_buffer *buffer;
     doubts doubts; // about its buffer
     operand *readers;
+    char *host_copy; // of a GPU's buffer, or NULL
+    uint64_t writes; // those that a host copy does not follow
+    bool was_read;   // the host has waited for an element since the last of those
 
     node_kind kind;
     function fn;
@@ -135,7 +138,12 @@ static inline tp_array *itself(tp_array *x) { return x ? scope_adopt(retain(x)) 
 // ---- strides.c, overlap.c ----
 
 // A passing view that is the same as x; and a handle for it, once its shape has been changed.
-tp_array view_of(const tp_array *x);
+void copy_view(tp_array *view, const tp_array *x);
+static inline tp_array view_of(const tp_array *x) { // which copies all of the unused axes too
+    tp_array view;
+    copy_view(&view, x);
+    return view;
+}
 tp_array *finish_view(tp_array *view);
 // These change a passing view, at an axis that has been normalised.
 tp_status slice_view(tp_array *view, int axis, int64_t start, int64_t stop, int64_t step);

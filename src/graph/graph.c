@@ -117,6 +117,7 @@ static void free_storage(storage *first) {
         for (int i = 0; i < s->count; i++) bury(detach(&s->operands[i]), &dead);
         doubts_clear(&s->doubts);
         tp_release(s->buffer);
+        free(s->host_copy);
         free(s);
     }
 }
@@ -131,7 +132,7 @@ void release_locked(storage *s) {
 
 void storage_retain(storage *s) {
     graph *g = graph_of(s->device);
-    pthread_mutex_lock(&g->lock);
+    lock_noting_wait(&g->lock);
     s->holders++;
     pthread_mutex_unlock(&g->lock);
 }
@@ -141,7 +142,7 @@ void storage_retain(storage *s) {
 void storage_release(storage *s) {
     graph *g = graph_of(s->device);
     tp_buffer *shared = s->exposed ? retain(s->buffer) : NULL;
-    pthread_mutex_lock(&g->lock);
+    lock_noting_wait(&g->lock);
     release_locked(s);
     pthread_mutex_unlock(&g->lock);
     tp_release(shared);
@@ -208,6 +209,15 @@ void become_copy_of(storage *node, const tp_array *view) {
     node->work = node->dtype;
     node->count = 1;
     node->fused = 0;
+    measure_node(node);
+}
+
+void become_constant(storage *node, uint64_t bits) {
+    for (int i = 0; i < node->count; i++) set_operand(node, i, NULL);
+    node->kind = NODE_CONSTANT;
+    node->count = 0;
+    node->rank = node->kept;
+    node->operands[0].bits = bits;
     measure_node(node);
 }
 

@@ -2,6 +2,7 @@
 #ifndef TP_GRAPH_GRAPH_H
 #define TP_GRAPH_GRAPH_H
 
+#include "base/slow.h"
 #include "graph/array.h"
 
 // A chain of pending nodes is cut when it is deeper than this, so walks may recurse.
@@ -51,6 +52,7 @@ storage *new_node(tp_device *device, const node_recipe *recipe);
 void measure_node(storage *node);
 // Makes a node a copy of a view that has its shape, apart from axes of size 1.
 void become_copy_of(storage *node, const tp_array *view);
+void become_constant(storage *node, uint64_t bits);
 // The elements that an operand reads. It returns false for a gather's table, which has no shape.
 bool view_of_operand(const operand *o, tp_array *view);
 // Points an operand at a view, or at nothing.

@@ -24,15 +24,24 @@ static void add_term(search *s, int64_t stride, int64_t most) {
     s->terms[at].most += most;
 }
 
-// Adds a view's terms in bytes, and gives its lowest address, or its highest.
-static int64_t add_view(search *s, const tp_array *x, bool highest) {
-    int64_t bytes = dtype_bytes(dtype_of(x)), edge = x->offset * bytes + (highest ? bytes - 1 : 0);
+static void add_view(search *s, const tp_array *x) {
+    for (int axis = 0; axis < x->rank; axis++)
+        add_term(s, abs64(x->strides[axis]) * dtype_bytes(dtype_of(x)), x->shape[axis] - 1);
+}
+
+// The first and the last of a view's bytes.
+typedef struct reach {
+    int64_t lowest, highest;
+} reach;
+
+static reach reach_of(const tp_array *x, int64_t start) {
+    int64_t bytes = dtype_bytes(dtype_of(x)), lowest = x->offset, highest = x->offset;
     for (int axis = 0; axis < x->rank; axis++) {
-        add_term(s, abs64(x->strides[axis]) * bytes, x->shape[axis] - 1);
-        if ((x->strides[axis] > 0) == highest)
-            edge += x->strides[axis] * (x->shape[axis] - 1) * bytes;
+        int64_t travel = x->strides[axis] * (x->shape[axis] - 1);
+        lowest += min64(travel, 0);
+        highest += max64(travel, 0);
     }
-    return edge;
+    return (reach){start + lowest * bytes, start + highest * bytes + bytes - 1};
 }
 
 static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
@@ -60,8 +69,14 @@ bool arrays_overlap(const tp_array *a, const tp_array *b) {
     bool comparable;
     int64_t apart = bytes_apart(a->storage, b->storage, &comparable);
     if (!a->size || !b->size || !comparable) return false;
-    search s = {.count = 0};
-    int64_t distance = apart + add_view(&s, b, true) - add_view(&s, a, false);
+    reach own = reach_of(a, 0), other = reach_of(b, apart);
+    if (own.highest < other.lowest || other.highest < own.lowest) return false;
+    if (own.lowest == other.lowest) return true;
+    search s;
+    s.count = s.tries = 0;
+    add_view(&s, a);
+    add_view(&s, b);
+    int64_t distance = other.highest - own.lowest;
     // Elements of one size are aligned alike, so their first bytes are enough to compare.
     int first = dtype_bytes(dtype_of(a)), second = dtype_bytes(dtype_of(b)),
         spare = first + second - 2;

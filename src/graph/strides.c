@@ -45,17 +45,18 @@ tp_status axis_mask(const char *operation, int rank, int count, const int *axes,
 }
 
 // The count in a handle changes under other threads, so it is not copied.
-tp_array view_of(const tp_array *x) {
-    tp_array view = {.storage = x->storage,
-                     .offset = x->offset,
-                     .rank = x->rank,
-                     .read_only = x->read_only,
-                     .paired = x->paired};
+void copy_view(tp_array *view, const tp_array *x) {
+    view->storage = x->storage;
+    view->offset = x->offset;
+    view->size = x->size;
+    view->rank = x->rank;
+    view->read_only = x->read_only;
+    view->paired = x->paired;
+    view->weak = false;
     for (int axis = 0; axis < x->rank; axis++) {
-        view.shape[axis] = x->shape[axis];
-        view.strides[axis] = x->strides[axis];
+        view->shape[axis] = x->shape[axis];
+        view->strides[axis] = x->strides[axis];
     }
-    return view;
 }
 
 tp_array *finish_view(tp_array *view) {

@@ -23,7 +23,8 @@ tp_array *tp_moveaxis(tp_array *x, int count, const int *from, const int *to) {
 tp_array *tp_squeeze(tp_array *x, int count, const int *axes) {
     uint32_t mask;
     if (!x || axis_mask("squeeze", x->rank, count, axes, &mask)) return failure_null();
-    tp_array view = view_of(x);
+    tp_array view;
+    copy_view(&view, x);
     for (int axis = x->rank - 1; axis >= 0; axis--) {
         if (!(mask >> axis & 1)) continue;
         if (x->shape[axis] == 1)
@@ -38,7 +39,8 @@ tp_array *tp_squeeze(tp_array *x, int count, const int *axes) {
 tp_array *tp_flip(tp_array *x, int count, const int *axes) {
     uint32_t mask;
     if (!x || axis_mask("flip", x->rank, count, axes, &mask)) return failure_null();
-    tp_array view = view_of(x);
+    tp_array view;
+    copy_view(&view, x);
     for (int axis = 0; axis < x->rank; axis++)
         if (mask >> axis & 1) slice_view(&view, axis, INT64_MAX, INT64_MIN, -1);
     return finish_view(&view);
@@ -50,7 +52,8 @@ tp_array *tp_diagonal(tp_array *x, int64_t k, int first_axis, int second_axis) {
         return failure_null();
     if (first_axis == second_axis)
         return FAIL_NULL(TP_ERROR_VALUE, "diagonal: the two axes must differ");
-    tp_array view = view_of(x);
+    tp_array view;
+    copy_view(&view, x);
     slice_view(&view, k < 0 ? first_axis : second_axis, abs64(max64(k, -INT64_MAX)), INT64_MAX, 1);
     int64_t size = min64(view.shape[first_axis], view.shape[second_axis]);
     drop_axis(&view, (int)max64(first_axis, second_axis));
@@ -64,7 +67,8 @@ tp_array *tp_sliding_window(tp_array *x, int axis, int64_t size) {
     if (size < 0 || size > x->shape[axis])
         return FAIL_NULL(TP_ERROR_VALUE, "a window of %" PRId64 " does not fit axis %d of %s", size,
                          axis, shape_text_of(x).chars);
-    tp_array view = view_of(x);
+    tp_array view;
+    copy_view(&view, x);
     view.read_only = true;
     view.shape[axis] -= size - 1;
     return insert_axis(&view, x->rank, size, x->strides[axis]) ||
@@ -76,7 +80,8 @@ tp_array *tp_sliding_window(tp_array *x, int axis, int64_t size) {
 // ---- Parts ----
 
 static tp_array real_parts(const tp_array *x) {
-    tp_array view = view_of(x);
+    tp_array view;
+    copy_view(&view, x);
     view.paired = false;
     view.offset *= 2;
     for (int axis = 0; axis < x->rank; axis++) view.strides[axis] *= 2;

@@ -96,9 +96,13 @@ tp_array *tp_from_host(tp_device *device, tp_dtype dtype, int rank, const int64_
     size_t bytes = bytes_in(dtype, rank, shape);
     if (bytes && !data) return FAIL_NULL(TP_ERROR_VALUE, "the host pointer is NULL");
     tp_buffer *buffer = array_buffer_new(device, bytes);
-    if (buffer && !upload(buffer, 0, data, bytes)) return array_over(buffer, dtype, rank, shape);
-    tp_release(buffer);
-    return NULL;
+    if (!buffer || upload(buffer, 0, data, bytes)) {
+        tp_release(buffer);
+        return NULL;
+    }
+    tp_array *x = array_over(buffer, dtype, rank, shape);
+    if (x) keep_upload(x, data);
+    return x;
 }
 
 tp_array *tp_from_buffer(tp_buffer *buffer, size_t offset, tp_dtype dtype, int rank,

@@ -125,7 +125,7 @@ static tp_status add_key(selection *s, int *axis, const tp_key *key, int spare) 
 static tp_status select_keys(selection *s, tp_array *x, int count, const tp_key *keys) {
     int spare, axis = 0, runs = 0;
     TRY(check_keys(x, count, keys, &spare));
-    s->view = view_of(x);
+    copy_view(&s->view, x);
     s->pick_count = s->place = 0;
     s->may_repeat = false;
     s->is_element = count && !spare;

@@ -41,7 +41,9 @@ static tp_status read_item(tp_array *x, tp_dtype wanted, const void *place, elem
         return FAIL(TP_ERROR_TYPE, "a value of type %s cannot be read as %s; cast it first",
                     tp_dtype_name(own), tp_dtype_name(wanted));
     *e = (element){.dtype = own};
-    if (!x->paired && read_known_element(x, &e->real)) return TP_OK;
+    bool is_known = false;
+    if (!x->paired) TRY(learn_element(x, &e->real, &is_known));
+    if (is_known) return TP_OK;
     char bytes[2 * sizeof(double)];
     TRY(tp_to_host(x, bytes, tp_dtype_size(own)));
     *e = element_at(bytes, own);

@@ -3,19 +3,22 @@
 
 tp_array *tp_slice(tp_array *x, int axis, int64_t start, int64_t stop, int64_t step) {
     if (!x || normalise_axis("slice", &axis, x->rank)) return failure_null();
-    tp_array view = view_of(x);
+    tp_array view;
+    copy_view(&view, x);
     return slice_view(&view, axis, start, stop, step) ? NULL : finish_view(&view);
 }
 
 tp_array *tp_select(tp_array *x, int axis, int64_t index) {
     if (!x || normalise_axis("select", &axis, x->rank)) return failure_null();
-    tp_array view = view_of(x);
+    tp_array view;
+    copy_view(&view, x);
     return select_view(&view, axis, index) ? NULL : finish_view(&view);
 }
 
 tp_array *tp_expand_dims(tp_array *x, int axis) {
     if (!x || normalise_axis("expand_dims", &axis, x->rank + 1)) return failure_null();
-    tp_array view = view_of(x);
+    tp_array view;
+    copy_view(&view, x);
     return insert_axis(&view, axis, 1, 0) ? NULL : finish_view(&view);
 }
 
@@ -24,7 +27,8 @@ tp_array *tp_permute_dims(tp_array *x, int count, const int *axes) {
     if (count != x->rank || (count && !axes))
         return FAIL_NULL(TP_ERROR_VALUE, "permute_dims: an array of shape %s needs %d axes, not %d",
                          shape_text_of(x).chars, x->rank, count);
-    tp_array view = view_of(x);
+    tp_array view;
+    copy_view(&view, x);
     uint32_t mask;
     if (axis_mask("permute_dims", count, count, axes, &mask)) return NULL;
     for (int i = 0; i < count; i++) {

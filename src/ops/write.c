@@ -14,6 +14,12 @@ static bool same_view(const tp_array *a, const tp_array *b) {
     return same;
 }
 
+static bool has_shape(const tp_array *x, int rank, const int64_t *shape) {
+    bool same = x->rank == rank;
+    for (int axis = 0; same && axis < rank; axis++) same = x->shape[axis] == shape[axis];
+    return same;
+}
+
 tp_array *value_for(const tp_array *x, tp_array *value, int rank, const int64_t *shape) {
     if (!value) return failure_null();
     if (value->weak) {
@@ -26,6 +32,7 @@ tp_array *value_for(const tp_array *x, tp_array *value, int rank, const int64_t 
         value = tp_astype(value, dtype_of(x));
     }
     while (value && value->rank > rank && value->shape[0] == 1) value = tp_select(value, 0, 0);
+    if (value && has_shape(value, rank, shape)) return value;
     return tp_broadcast_to(value, rank, shape);
 }
 

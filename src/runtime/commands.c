@@ -242,7 +242,7 @@ tp_event *tp_submit(tp_queue *queue, tp_commands *commands) {
         return FAIL_NULL(TP_ERROR_VALUE, "the command list is for %s, but the queue is on %s",
                          commands->device->id, queue->device->id);
     tp_event *event = event_new(queue);
-    tp_status status = event ? device_lock(queue->device) : failure();
+    tp_status status = event ? flush_and_lock(queue->device) : failure();
     if (!status) {
         status = replay_locked(queue, commands, event);
         device_unlock(queue->device);

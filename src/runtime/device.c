@@ -1,5 +1,6 @@
 // Finding and opening devices.
 #include "base/settings.h"
+#include "base/slow.h"
 #include "runtime/profile/profile.h"
 
 #include <stdio.h>
@@ -75,7 +76,20 @@ tp_status check_usable(const tp_device *device) {
 
 tp_status device_lock(tp_device *device) {
     TRY(check_usable(device));
+    note_slow_work();
     hold(device);
+    return TP_OK;
+}
+
+// A driver's devices never change once it has been searched.
+tp_status flush_all_deferred(void) {
+    for (driver *d = drivers; d < drivers + BACKEND_COUNT; d++) {
+        pthread_mutex_lock(&registry);
+        int count = d->searched ? d->count : 0;
+        pthread_mutex_unlock(&registry);
+        for (int i = 0; i < count; i++)
+            if (!d->devices[i].inherited) TRY(flush_deferred(&d->devices[i]));
+    }
     return TP_OK;
 }
 
@@ -94,6 +108,7 @@ static void set_up_device(driver *d, int ordinal, const device_facts *facts) {
     device->facts.info.backend = d->backend->name;
     device->facts.info.name = device->facts.name;
     pthread_mutex_init(&device->lock, NULL);
+    pthread_mutex_init(&device->deferred.lock, NULL);
     pthread_cond_init(&device->map_changed, NULL);
 }
 

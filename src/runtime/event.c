@@ -40,7 +40,7 @@ tp_status event_mark_locked(tp_event *event, bool end, bool timed) {
 
 tp_event *mark_queue(tp_queue *queue, bool timed) {
     tp_event *event = queue ? event_new(queue) : failure_null();
-    tp_status status = event ? device_lock(queue->device) : failure();
+    tp_status status = event ? flush_and_lock(queue->device) : failure();
     if (!status) {
         status = event_mark_locked(event, true, timed);
         device_unlock(queue->device);

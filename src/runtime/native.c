@@ -1,4 +1,5 @@
 // Drivers' own handles, given out and taken in.
+#include "base/slow.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -24,8 +25,9 @@ void *tp_queue_native(tp_queue *queue) {
 }
 
 void *tp_buffer_native(tp_buffer *buffer) {
-    return !buffer || check_shares(buffer->device, "buffer", true) ? failure_null()
-                                                                   : buffer->memory.handle;
+    if (!buffer || check_shares(buffer->device, "buffer", true)) return failure_null();
+    // Its last owner's work must be on the queue before the user's own is.
+    return flush_deferred(buffer->device) ? NULL : buffer->memory.handle;
 }
 
 tp_queue *tp_queue_from_native(tp_device *device, void *native) {
@@ -46,6 +48,7 @@ typedef struct loan {
 static void give_back(void *handle) {
     loan *l = handle;
     if (l->buffer.device->inherited) return;
+    note_slow_work();
     tp_release(l->buffer.map.staging);
     if (!is_cpu(l->buffer.device)) wait_for_buffer(&l->buffer, true);
     if (l->finished) l->finished(l->context);

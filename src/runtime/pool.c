@@ -1,5 +1,6 @@
 // The caching allocator. A released buffer waits in its size class for the next request.
 #include "base/settings.h"
+#include "base/slow.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -65,12 +66,14 @@ static void take(pool *p, tp_buffer *b) {
 static void trim_locked(pool *p, size_t keep) {
     tp_buffer *dropped = NULL;
     for (tp_buffer *b = p->oldest; b && p->cached > keep; b = b->newer) {
+        if (awaits_flush(b)) continue;
         take(p, b);
         b->next_alike = dropped;
         dropped = b;
     }
     for (tp_buffer *b; (b = dropped);) {
         dropped = b->next_alike;
+        note_slow_work();
         settle_buffer_locked(b);
         b->device->backend->free(b->device->native, b->memory, b->capacity);
         free(b);
@@ -81,7 +84,7 @@ tp_status tp_device_trim(tp_device *device) {
     if (!device) return failure();
     void (*forget)(tp_device *) = device->forget;
     if (forget) forget(device);
-    TRY(device_lock(device));
+    TRY(flush_and_lock(device));
     for (int i = 0; i < COUNT(device->pools); i++) trim_locked(&device->pools[i], 0);
     device_unlock(device);
     return TP_OK;
@@ -95,7 +98,7 @@ static void recycle(void *handle) {
     b->map.staging = NULL;
     b->map.open = false;
     pool *p = pool_of(device, b->kind);
-    pthread_mutex_lock(&device->lock);
+    lock_noting_wait(&device->lock);
     p->live -= b->capacity;
     counters.bytes_live -= b->capacity;
     put(p, b);
@@ -116,7 +119,9 @@ static tp_buffer *new_block_locked(tp_device *device, size_t size, tp_memory kin
     if (capacity > limit - p->live) return out_of_memory(device, p, size);
     size_t real =
         capacity < device->facts.info.max_buffer ? capacity : device->facts.info.max_buffer;
+    note_slow_work();
     trim_locked(p, limit - p->live - capacity);
+    if (p->cached > limit - p->live - capacity) return out_of_memory(device, p, size);
     tp_buffer *b = allocate_zeroed(sizeof *b);
     if (!b) return NULL;
     tp_status status = device->backend->alloc(device->native, real, kind, &b->memory);
@@ -134,16 +139,18 @@ static tp_buffer *new_block_locked(tp_device *device, size_t size, tp_memory kin
     return b;
 }
 
-static tp_buffer *take_buffer(tp_device *device, size_t size, tp_memory kind) {
+static tp_buffer *take_buffer(tp_device *device, size_t size, tp_memory kind, bool is_for_flush) {
     if (size > device->facts.info.max_buffer)
         return FAIL_NULL(
             TP_ERROR_MEMORY,
             "out of memory on %s: cannot allocate %zu bytes, since its largest buffer has %zu",
             device->id, size, (size_t)device->facts.info.max_buffer);
-    if (device_lock(device)) return NULL;
+    if (check_usable(device)) return NULL;
+    lock_noting_wait(&device->lock);
     if (is_cpu(device)) kind = TP_MEMORY_DEVICE;
     pool *p = pool_of(device, kind);
     tp_buffer *b = *class_of(p, class_size(size));
+    while (b && is_for_flush && awaits_flush(b)) b = b->next_alike;
     if (b)
         take(p, b);
     else
@@ -162,9 +169,17 @@ tp_buffer *tp_buffer_new(tp_device *device, size_t size, tp_memory kind) {
     if (!device) return failure_null();
     if (kind < TP_MEMORY_DEVICE || kind > TP_MEMORY_PINNED)
         return FAIL_NULL(TP_ERROR_VALUE, "%d is no kind of memory", kind);
-    return take_buffer(device, size, device->backend->shares_memory ? kind : TP_MEMORY_DEVICE);
+    if (!device->backend->shares_memory) kind = TP_MEMORY_DEVICE;
+    tp_buffer *b = take_buffer(device, size, kind, false);
+    if (b || !device->deferred.flush) return b;
+    // Deferred launches may be keeping some memory from being freed.
+    return flush_deferred(device) ? NULL : take_buffer(device, size, kind, false);
+}
+
+tp_buffer *buffer_for_flush(tp_device *device, size_t size) {
+    return take_buffer(device, size, TP_MEMORY_DEVICE, true);
 }
 
 tp_buffer *staging_new(tp_device *device, size_t size) {
-    return take_buffer(device, size, TP_MEMORY_PINNED);
+    return take_buffer(device, size, TP_MEMORY_PINNED, false);
 }

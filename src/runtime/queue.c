@@ -62,7 +62,7 @@ static tp_status unlocking(tp_device *device, tp_status status) {
 }
 
 tp_status wait_for_buffer(tp_buffer *buffer, bool writing) {
-    TRY(device_lock(buffer->device));
+    TRY(flush_and_lock(buffer->device));
     const wait_reason *why = writing ? &TO_WRITE : &TO_READ;
     return unlocking(buffer->device, wait_for_buffer_locked(buffer, writing, why));
 }
@@ -70,7 +70,7 @@ tp_status wait_for_buffer(tp_buffer *buffer, bool writing) {
 void settle_buffer_locked(tp_buffer *buffer) { wait_for_buffer_locked(buffer, true, &TO_FREE); }
 
 tp_status wait_for_device(tp_device *device) {
-    TRY(device_lock(device));
+    TRY(flush_and_lock(device));
     return unlocking(device, wait_for_device_locked(device, &FOR_DEVICE));
 }
 
@@ -128,7 +128,7 @@ tp_queue *tp_device_queue(tp_device *device) { return device ? device->queue : f
 
 tp_status tp_queue_wait(tp_queue *queue) {
     if (!queue) return failure();
-    TRY(device_lock(queue->device));
+    TRY(flush_and_lock(queue->device));
     return unlocking(queue->device, wait_locked((point){queue, queue->submitted}, &FOR_QUEUE));
 }
 
@@ -161,7 +161,7 @@ static tp_status order(tp_queue *queue, const use *u) {
 
 tp_status hand_over(tp_buffer *buffer, void *native_queue) {
     tp_queue other = {.device = buffer->device, .native = native_queue};
-    TRY(device_lock(buffer->device));
+    TRY(flush_and_lock(buffer->device));
     return unlocking(buffer->device, order(&other, &(use){buffer, 0, true}));
 }
 
@@ -176,10 +176,37 @@ command bound_command(const work *w, binding_place *bindings) {
     return c;
 }
 
+static tp_status order_all_locked(tp_queue *queue, const use *uses, int count) {
+    for (const use *u = uses; u < uses + count; u++)
+        if (u->buffer) TRY(order(queue, u));
+    return TP_OK;
+}
+
+static void note_uses_locked(tp_queue *queue, const use *uses, int count) {
+    point now = {queue, queue->submitted};
+    for (const use *u = uses; u < uses + count; u++) {
+        if (!u->buffer) continue;
+        if (u->writes)
+            u->buffer->written = now;
+        else
+            *reader_slot(u->buffer, queue) = now;
+    }
+}
+
+tp_status order_after_uses(tp_queue *queue, const use *uses, int count) {
+    TRY(device_lock(queue->device));
+    return unlocking(queue->device, order_all_locked(queue, uses, count));
+}
+
+void note_uses(tp_queue *queue, const use *uses, int count) {
+    pthread_mutex_lock(&queue->device->lock);
+    note_uses_locked(queue, uses, count);
+    device_unlock(queue->device);
+}
+
 tp_status submit_locked(tp_queue *queue, const work *w) {
     const tp_device *device = queue->device;
-    for (const use *u = w->uses; u < w->uses + w->use_count; u++)
-        if (u->buffer) TRY(order(queue, u));
+    TRY(order_all_locked(queue, w->uses, w->use_count));
     binding_place bindings[MAX_BINDINGS];
     command c = bound_command(w, bindings);
     // The CPU does the work in this call, and a GPU may have to build a kernel in it.
@@ -191,14 +218,13 @@ tp_status submit_locked(tp_queue *queue, const work *w) {
     note_command();
     point now = {queue, ++queue->submitted};
     if (!device->backend->wait) note_completed_locked(now);
-    for (const use *u = w->uses; u < w->uses + w->use_count; u++)
-        if (u->buffer) *(u->writes ? &u->buffer->written : reader_slot(u->buffer, queue)) = now;
+    note_uses_locked(queue, w->uses, w->use_count);
     if (c.kind == COMMAND_LAUNCH || c.kind == COMMAND_CALL) counters.launches++;
     return TP_OK;
 }
 
 tp_status submit_work(tp_queue *queue, const work *w) {
-    TRY(device_lock(queue->device));
+    TRY(flush_and_lock(queue->device));
     return unlocking(queue->device, submit_locked(queue, w));
 }
 

@@ -37,7 +37,8 @@ struct tp_buffer {
         size_t offset, size;
         tp_buffer *staging;
     } map;
-    int claims; // threads that are about to use it, for which a map must wait
+    int claims;          // threads that are about to use it, for which a map must wait
+    uint64_t last_flush; // the number of the last flush of deferred launches that uses it, or 0
 
     tp_buffer *older, *newer, *previous_alike, *next_alike; // in the pool
 };
@@ -74,6 +75,12 @@ struct tp_device {
     tp_queue *queue, *queues;
     pool pools[2]; // of device memory, and of the host's
     lru programs, winners;
+    struct {
+        pthread_mutex_t lock;                    // which comes before the device's own
+        tp_status (*_Atomic flush)(tp_device *); // NULL if nothing waits
+        _Atomic uint64_t flushes;
+        struct batch *batch;
+    } deferred;
     void (*_Atomic forget)(tp_device *); // drops the arrays that are kept for reuse, before a trim
 };
 
@@ -89,9 +96,36 @@ static inline bool is_cpu(const tp_device *device) { return device->backend == &
 static inline bool device_has(const tp_device *device, tp_dtype dtype) {
     return device->facts.info.dtypes >> dtype & 1;
 }
+// Flushes the deferred launches of every device that is open.
+tp_status flush_all_deferred(void);
 const backend *backend_at(int index);
 // A back end by name, with a typical device of it.
 const backend *example_device(const char *name, device_facts *facts);
+
+// ---- deferred.c ----
+
+tp_status lock_deferred(tp_device *device);
+static inline void unlock_deferred(tp_device *device) {
+    pthread_mutex_unlock(&device->deferred.lock);
+}
+// Submits the launches that are waiting on the host. The caller does not hold the device's lock.
+tp_status flush_deferred(tp_device *device);
+tp_status flush_deferred_locked(tp_device *device); // with lock_deferred
+
+// A deferred launch holds no reference to its buffers. The pool may give one to a new owner, whose
+// work comes later, but does not free it.
+static inline void use_when_flushed(tp_buffer *b) {
+    b->last_flush = b->device->deferred.flushes + 1;
+}
+static inline bool awaits_flush(const tp_buffer *b) {
+    return b->last_flush > b->device->deferred.flushes;
+}
+
+// Takes the device's lock for something that must come after all earlier launches.
+static inline tp_status flush_and_lock(tp_device *device) {
+    TRY(flush_deferred(device));
+    return device_lock(device);
+}
 
 // ---- pool.c ----
 
@@ -99,6 +133,8 @@ const backend *example_device(const char *name, device_facts *facts);
 size_t memory_limit_of(const tp_device *device);
 // The bytes of the device's own memory that buffers are using.
 size_t memory_in_use(tp_device *device);
+// Memory for a flush's own use, which none of the deferred launches has.
+tp_buffer *buffer_for_flush(tp_device *device, size_t size);
 // Memory that the host reaches, for one side of a copy.
 tp_buffer *staging_new(tp_device *device, size_t size);
 
@@ -160,6 +196,9 @@ typedef struct work {
 tp_status submit_work(tp_queue *queue, const work *w);
 tp_status submit_locked(tp_queue *queue, const work *w);
 tp_status submit_copy(tp_queue *queue, use to, use from, size_t size);
+// For a launch that reaches buffers by their addresses: these come before it and after it.
+tp_status order_after_uses(tp_queue *queue, const use *uses, int count);
+void note_uses(tp_queue *queue, const use *uses, int count);
 // The command as a back end takes it. `bindings` has room for its uses.
 command bound_command(const work *w, binding_place *bindings);
 // Waits for the work that conflicts with the host's reading or writing of a buffer.

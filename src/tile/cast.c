@@ -71,6 +71,10 @@ DEFINE_WRITE(u64, WRAP)
 DEFINE_WRITE(f64, SATURATE)
 
 void cast_elements(int64_t count, tp_dtype to, void *result, tp_dtype from, const void *operand) {
+    if (to == from && to != TP_BOOL) {
+        memmove(result, operand, (size_t)(count * dtype_bytes(to)));
+        return;
+    }
     piece p;
     for (int64_t done = 0; done < count; done += PIECE) {
         int now = (int)min64(count - done, PIECE);
@@ -86,6 +90,7 @@ void cast_elements(int64_t count, tp_dtype to, void *result, tp_dtype from, cons
 }
 
 uint64_t cast_bits(tp_dtype to, tp_dtype from, uint64_t bits) {
+    if (to == from && to != TP_BOOL) return bits & UINT64_MAX >> (64 - 8 * dtype_bytes(to));
     uint64_t result = 0;
     cast_elements(1, to, &result, from, &bits);
     return result;

@@ -19,6 +19,7 @@ import pytest
 import tinplate as tp
 from hypothesis import HealthCheck, settings
 from limits import as_default, limits
+from support import small_work_fused
 
 settings.register_profile(
     "quick",
@@ -103,6 +104,19 @@ def put(device):
     return lambda data, dtype=None: tp.asarray(
         np.asarray(data, dtype) if dtype else as_default(device, data), device=device
     )
+
+
+@pytest.fixture
+def fused():
+    with small_work_fused():
+        yield
+
+
+@pytest.fixture(params=["apart", "fused"])
+def either_way(request):
+    """For a test on small arrays whose subject large ones must have too."""
+    if request.param == "fused":
+        request.getfixturevalue("fused")
 
 
 @pytest.fixture

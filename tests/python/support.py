@@ -2,6 +2,7 @@
 
 import gc
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +64,16 @@ def assert_product(got, a, b, tolerance):
 def softmax(xp, x, axis=-1):
     e = xp.exp(x - xp.max(x, axis=axis, keepdims=True))
     return e / xp.sum(e, axis=axis, keepdims=True)
+
+
+@contextmanager
+def small_work_fused():
+    """Small arrays take the fused kernels that large ones do."""
+    tp._core.set_small_work_apart(False)
+    try:
+        yield
+    finally:
+        tp._core.set_small_work_apart(True)
 
 
 class Counting:

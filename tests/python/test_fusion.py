@@ -5,6 +5,8 @@ import pytest
 import tinplate as tp
 from support import Counting, assert_same, example, f32, f64, i64, softmax, u8
 
+pytestmark = pytest.mark.usefixtures("fused")
+
 
 def layer_norm(xp, x):
     centred = x - xp.mean(x, axis=-1, keepdims=True)

@@ -75,7 +75,7 @@ def test_two_reductions_of_a_large_table_do_not_store_it(put, rng):
     assert counted.bytes_live + counted.bytes_cached < 100_000
 
 
-def test_a_write_runs_an_expression_that_reads_it_as_one_kernel(put):
+def test_a_write_runs_an_expression_that_reads_it_as_one_kernel(put, fused):
     u = put(np.arange(100), f32)
     with Counting() as counted:
         u[1:-1] += 0.2 * (u[2:] + u[:-2] - 2 * u[1:-1])

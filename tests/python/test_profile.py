@@ -44,7 +44,7 @@ def test_a_fused_kernel_with_its_bytes_and_its_line(device, put):
     assert launch.name in table and f"{__file__}:{line}" in table and "%" in table
 
 
-def test_bytes_count_only_what_a_kernel_can_touch():
+def test_bytes_count_only_what_a_kernel_can_touch(fused):
     x, rows = tp.asarray(np.ones((512, 512), f32), device="cpu"), np.arange(4)
     rows = tp.asarray(rows, device="cpu")
     with tp.profile() as p:
@@ -180,7 +180,7 @@ def test_a_long_run_keeps_its_totals_and_refuses_its_lists():
         _ = p.launches
 
 
-def test_misuse_and_failure():
+def test_misuse_and_failure(fused):
     x = tp.asarray(np.ones(8), device="cpu")
     with pytest.raises(ZeroDivisionError), tp.profile() as p:
         with pytest.raises(ValueError, match="only after"):

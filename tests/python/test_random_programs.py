@@ -104,7 +104,7 @@ def random_step(rng, arrays):
     [(9, seed) for seed in range(60)]
     + [pytest.param(side, side, marks=pytest.mark.heavy) for side in (400, 700)],
 )
-def test_random_programs_of_views_writes_and_pending_reads(put, side, seed):
+def test_random_programs_of_views_writes_and_pending_reads(put, side, seed, either_way):
     rng = np.random.default_rng(seed)
     hosts = [rng.integers(-9, 10, rng.integers(side // 2, side, 2), i64) for _ in range(2)]
     arrays = [put(h) for h in hosts]

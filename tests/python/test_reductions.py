@@ -22,6 +22,8 @@ from support import (
     softmax,
 )
 
+pytestmark = pytest.mark.usefixtures("either_way")
+
 NAMES = ["sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean"]
 
 

@@ -68,7 +68,8 @@ static int shared_bytes_of(CUdevice device) {
 }
 
 void cuda_example(device_facts *facts) {
-    *facts = (device_facts){.max_tensors = MAX_BINDINGS,
+    *facts = (device_facts){.is_exact = true,
+                            .max_tensors = MAX_BINDINGS,
                             .target = {.dialect = &cuda_dialect,
                                        .lane_bits = 5,
                                        .thread_bits = 10,

@@ -141,6 +141,7 @@ static void describe(opencl_device *d) {
     }
     d->rounds_division =
         number(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+    facts->is_exact = d->rounds_division && number(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_DENORM;
     char platform[512] = "";
     cl.clGetPlatformInfo(d->platform, CL_PLATFORM_VERSION, sizeof platform - 1, platform, NULL);
     snprintf(facts->name, sizeof facts->name, "%.127s", words_of(id, CL_DEVICE_NAME).chars);

@@ -211,7 +211,7 @@ static tp_status start_locked(tp_profile *p) {
 }
 
 tp_profile *tp_profile_start(void) {
-    tp_profile *p = object_new(sizeof *p, destroy);
+    tp_profile *p = flush_all_deferred() ? NULL : object_new(sizeof *p, destroy);
     if (!p) return NULL;
     pthread_mutex_lock(&profiles.lock);
     tp_status status = start_locked(p);
@@ -239,10 +239,11 @@ static void close_locked(tp_profile *p) {
 tp_status tp_profile_stop(tp_profile *p) {
     if (!p) return failure();
     if (p->has_stopped) return TP_OK;
+    tp_status flushed = flush_all_deferred();
     pthread_mutex_lock(&profiles.lock);
     int64_t end = p->end_ticket = min64(p->end_ticket, profiles.next_ticket);
     pthread_mutex_unlock(&profiles.lock);
-    tp_status status = collect_timings(end);
+    tp_status status = flushed ? flushed : collect_timings(end);
     pthread_mutex_lock(&profiles.lock);
     if (!p->has_stopped) close_locked(p);
     pthread_mutex_unlock(&profiles.lock);

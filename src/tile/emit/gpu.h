@@ -24,6 +24,7 @@ typedef struct gpu {
     int first_busy; // the first product that the tensor cores may still be at work on, or 0
     int unfilled;   // 1 + the loop whose coming loads this trip has yet to start, or 0
     int barriers, *barriers_before; // printed so far, and before each marker
+    int fenced;                     // the latest access to follow a barrier for tensors, or 0
     tile_box *boxes;
 } gpu;
 

@@ -84,14 +84,24 @@ static bool touches_same_elements(const gpu *g, int v, int other) {
            !memcmp(&at, &g->plan.instances[other]->layout, sizeof at);
 }
 
+// Whether the latest barrier for tensors comes before an instruction on every way to it.
+static bool follows_barrier(const gpu *g, int v) {
+    for (int between = g->fenced; between < v; between++)
+        if (g->k->code[between].op >= IR_FOR) return false;
+    return g->fenced;
+}
+
 // A program sees its own accesses in order, whichever of its threads makes them.
 static bool needs_barrier(const gpu *g, int v) {
     const ir_instr *in = &g->k->code[v];
     if (!g->plan.thread_bits || !g->k->tensors[in->imm].written) return false;
     if (g->order[v].number > MOST_COMPARED) return true;
-    int last = ir_needed_until(g->k, -1, v);
+    // What an earlier trip of a loop did is behind such a barrier too.
+    int first = follows_barrier(g, v) ? g->fenced : 0;
+    int last = first ? v : ir_needed_until(g->k, -1, v);
     for (int other = g->order[v].first; other && other <= last - (last == v);
          other = g->order[other].next) {
+        if (other < first) continue;
         const ir_instr *earlier = &g->k->code[other];
         bool commutes = earlier->op == in->op && in->op != IR_STORE && earlier->fn == in->fn;
         if (!commutes &&
@@ -249,6 +259,7 @@ void emit_access(gpu *g, int v, layout at) {
     if (needs_barrier(g, v)) {
         OUT(g, "%s;", g->target->dialect->tensor_barrier);
         g->barriers++;
+        g->fenced = v;
     }
     (a.in->spans ? emit_span : emit_gather_or_scatter)(&a);
 }

@@ -1,0 +1,242 @@
+// Small statements on a GPU wait in a *batch*, since a launch takes several times as long as one of
+// them. The batch is flushed when it is full, or before anything else goes to the device.
+#include "fuse/body.h"
+
+#include <stdlib.h>
+
+// With more points, one program would take longer than a launch does.
+enum { MOST_POINTS = 2048 };
+// A tile has 4 elements for each of 128 threads. Drivers that imitate a GPU compile less sooner.
+enum { TILE_BITS = 9, IMITATED_TILE_BITS = 5, SHORT_ROW_BITS = 4 };
+// It bounds the time to compile a table's kernel.
+enum { MOST_BATCHED_STEPS = 384, MOST_IMITATED_STEPS = 48 };
+
+// ---- What is small ----
+
+static void choose_tile(const plan *p, body_class *c) {
+    int bits = p->device->facts.is_software ? IMITATED_TILE_BITS : TILE_BITS;
+    if (c->kept < c->rank) c->lane_bits = (uint8_t)(c->kept ? SHORT_ROW_BITS : bits);
+    c->row_bits = (uint8_t)(c->kept ? bits - c->lane_bits : 0);
+}
+
+static int64_t padded_points(const plan *p, const body_class *c) {
+    size_t rows = (size_t)product(c->kept, p->extents);
+    size_t length = (size_t)product(c->rank - c->kept, p->extents + c->kept);
+    return (int64_t)(round_up(rows, 1u << c->row_bits) * round_up(length, 1u << c->lane_bits));
+}
+
+static body_leaf class_of_leaf(const leaf_class *l, int kept) {
+    uint64_t axes = l->ranged;
+    if (l->role == LEAF_EDGE) axes = l->axes;
+    if (l->role == LEAF_OUTPUT) axes = l->axes >> kept != 0;
+    return (body_leaf){(uint8_t)l->role, (uint8_t)l->dtype, (uint8_t)axes};
+}
+
+// Others may use exposed memory at any time after a call returns, so work on it cannot wait.
+static bool touches_exposed_memory(const plan *p) {
+    for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++)
+        if (l->storage && l->storage->exposed) return true;
+    return false;
+}
+
+static bool searches(const plan *p) {
+    for (int i = 0; p->reduced && i < p->step_count; i++)
+        if (p->steps[i].kind == NODE_ARG_REDUCE) return true;
+    return false;
+}
+
+bool find_body_class(const plan *p, const schedule *s, body_class *c) {
+    if (is_cpu(p->device) || product(p->rank, p->extents) > MOST_POINTS || s->shape.splits ||
+        p->rank > BODY_RANK || p->leaf_count > BODY_LEAVES || p->step_count > BODY_STEPS ||
+        !treats_small_work_apart() || touches_exposed_memory(p) || searches(p))
+        return false;
+    memset(c, 0, offsetof(body_class, steps));
+    c->rank = s->shape.rank;
+    c->kept = s->shape.kept;
+    choose_tile(p, c);
+    c->leaf_count = (uint8_t)p->leaf_count;
+    c->scalar_count = (uint8_t)p->scalar_count;
+    c->step_count = (uint8_t)p->step_count;
+    c->result = (uint8_t)p->result;
+    c->has_checks = p->check_count > 0;
+    for (int i = 0; i < p->leaf_count; i++)
+        c->leaves[i] = class_of_leaf(&s->shape.leaves[i], c->kept);
+    memcpy(c->steps, p->steps, sizeof(step) * c->step_count);
+    return padded_points(p, c) <= MOST_POINTS;
+}
+
+// ---- Bodies ----
+
+static int words_of_leaf(const body_class *c, body_leaf l) {
+    switch (l.role) {
+    case LEAF_EDGE: return 1;
+    case LEAF_TABLE: return 2;
+    case LEAF_INPUT: return 1 + c->rank + 2 * count_bits(l.axes);
+    default: return 1 + c->rank;
+    }
+}
+
+static void lay_out(const body_class *c, entry_layout *layout) {
+    int word = c->rank;
+    for (int i = 0; i < c->leaf_count; i++) {
+        body_leaf l = c->leaves[i];
+        layout->leaves[i] = word;
+        if (l.role <= LEAF_TABLE)
+            layout->buffers[layout->buffer_count++] =
+                (struct body_buffer){word, l.dtype, l.role == LEAF_OUTPUT};
+        word += words_of_leaf(c, l);
+    }
+    layout->scalars = word;
+    layout->faults = word + c->scalar_count;
+    layout->size = layout->faults + c->has_checks;
+    if (c->has_checks)
+        layout->buffers[layout->buffer_count++] =
+            (struct body_buffer){layout->faults, TP_I64, true};
+}
+
+static void destroy_body(void *handle) {
+    tp_release(((body *)handle)->alone);
+    free(handle);
+}
+
+static size_t key_size(const body_class *c) {
+    return offsetof(body_class, steps) + sizeof(step) * c->step_count;
+}
+
+// Returns a new reference.
+static body *find_body(batch *b, const body_class *c) {
+    size_t size = key_size(c);
+    for (const table_case *k = b->key.cases; k < b->key.cases + b->key.case_count; k++)
+        if (k->body->key_size == size && !memcmp(&k->body->key, c, size)) return retain(k->body);
+    body *found = lru_find(&b->known_bodies, c, size);
+    if (found) return retain(found);
+    found = object_new(offsetof(body, key) + size, destroy_body);
+    if (!found) return NULL;
+    memcpy(&found->key, c, size);
+    found->key_size = size;
+    lay_out(c, &found->layout);
+    tp_release(lru_insert(&b->known_bodies, c, size, retain(found)));
+    return found;
+}
+
+// ---- Entries ----
+
+static int64_t *write_leaf(int64_t *word, const plan *p, const leaf *l) {
+    *word++ = l->at.offset;
+    if (l->role == LEAF_TABLE) *word++ = (int64_t)l->buffer->size / dtype_bytes(l->dtype);
+    if (l->role == LEAF_TABLE || l->role == LEAF_EDGE) return word;
+    for (int axis = 0; axis < p->rank; axis++) *word++ = l->at.strides[axis];
+    for (int axis = 0; l->at.ranged >> axis; axis++) {
+        if (!(l->at.ranged >> axis & 1)) continue;
+        *word++ = l->at.ranges[axis].first;
+        *word++ = l->at.ranges[axis].count;
+    }
+    return word;
+}
+
+static void write_entry(int64_t *word, const plan *p) {
+    for (int axis = 0; axis < p->rank; axis++) *word++ = p->extents[axis];
+    for (int i = 0; i < p->leaf_count; i++) word = write_leaf(word, p, &p->leaves[i]);
+    for (int i = 0; i < p->scalar_count; i++) *word++ = (int64_t)p->scalars[i];
+    if (p->check_count) *word = 0;
+}
+
+static uint8_t take_slot(batch *b, tp_buffer *buffer, tp_dtype dtype) {
+    if (buffer->device->backend->handles_are_addresses) buffer = NULL;
+    int slot = 0;
+    while (slot < b->key.slot_count &&
+           (b->slots[slot] != buffer || b->key.slot_types[slot] != dtype))
+        slot++;
+    b->slots[slot] = buffer;
+    b->key.slot_types[slot] = dtype;
+    b->key.slot_count += slot == b->key.slot_count;
+    return (uint8_t)slot;
+}
+
+// Its number in the batch, or the next number if it is new.
+static int number_of_case(const table_class *t, const table_case *wanted) {
+    int i = 0;
+    while (i < t->case_count && (t->cases[i].body != wanted->body ||
+                                 memcmp(t->cases[i].slots, wanted->slots, BODY_BUFFERS) != 0))
+        i++;
+    return i;
+}
+
+static int most_slots(const tp_device *device) {
+    return (int)min64(MOST_SLOTS, device->facts.max_tensors - 1);
+}
+
+// The pool may have given a buffer to an array of another type. No kernel binds one twice.
+static bool binds_twice(const batch *b, int first_new_slot) {
+    for (int slot = first_new_slot; slot < b->key.slot_count; slot++)
+        for (int other = 0; b->slots[slot] && other < slot; other++)
+            if (b->slots[other] == b->slots[slot]) return true;
+    return false;
+}
+
+static bool has_room_for(const batch *b, const tp_device *device, const body *own, int number) {
+    if (b->word_count + b->entry_count + own->layout.size >= TABLE_WORDS ||
+        b->key.slot_count > most_slots(device))
+        return false;
+    int most_steps = device->facts.is_software ? MOST_IMITATED_STEPS : MOST_BATCHED_STEPS;
+    return number < b->key.case_count ||
+           (number < MOST_CASES && b->step_count + own->key.step_count <= most_steps);
+}
+
+// An empty batch takes any statement, since one that is alone needs no table.
+static bool append(batch *b, const plan *p, body *own, tp_buffer *const *buffers) {
+    int slots_before = b->key.slot_count;
+    if (slots_before > most_slots(p->device)) return false;
+    table_case wanted = {.body = own};
+    for (int i = 0; i < own->layout.buffer_count; i++)
+        wanted.slots[i] = take_slot(b, buffers[i], own->layout.buffers[i].dtype);
+    int number = number_of_case(&b->key, &wanted);
+    if (b->entry_count &&
+        (!has_room_for(b, p->device, own, number) || binds_twice(b, slots_before))) {
+        b->key.slot_count = slots_before;
+        return false;
+    }
+    if (number == b->key.case_count) {
+        b->key.cases[b->key.case_count++] = wanted;
+        b->step_count += own->key.step_count;
+        retain(own);
+    }
+    b->entries[b->entry_count++] = (entry){number, b->word_count, b->use_count};
+    write_entry(b->words + b->word_count, p);
+    b->word_count += own->layout.size;
+    for (int i = 0; i < own->layout.buffer_count; i++) {
+        use_when_flushed(buffers[i]);
+        b->uses[b->use_count++] = (use){buffers[i], 0, own->layout.buffers[i].is_written};
+    }
+    if (b->entry_count == 1) p->device->deferred.flush = flush_batch;
+    return true;
+}
+
+static tp_status defer_locked(const plan *p, const body_class *c, tp_buffer *const *buffers) {
+    if (!p->device->deferred.batch) p->device->deferred.batch = allocate_zeroed(sizeof(batch));
+    batch *b = p->device->deferred.batch;
+    body *own = b ? find_body(b, c) : NULL;
+    tp_status status = own ? TP_OK : failure();
+    while (!status && !append(b, p, own, buffers)) status = flush_deferred_locked(p->device);
+    tp_release(own);
+    return status;
+}
+
+tp_status defer_plan(const plan *p, const body_class *c, doubts *result_doubts) {
+    tp_device *device = p->device;
+    tp_buffer *buffers[BODY_BUFFERS] = {NULL};
+    int count = 0;
+    for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++) {
+        if (l->role <= LEAF_TABLE) buffers[count++] = l->buffer;
+        if (l->role != LEAF_OUTPUT && l->storage->doubts.count)
+            TRY(doubts_inherit(result_doubts, &l->storage->doubts));
+    }
+    if (p->check_count) {
+        buffers[count] = doubts_open(result_doubts, device, p->check_count, p->checked_sizes);
+        if (!buffers[count]) return failure();
+    }
+    TRY(lock_deferred(device));
+    tp_status status = defer_locked(p, c, buffers);
+    unlock_deferred(device);
+    return status;
+}

@@ -1,0 +1,115 @@
+// A small statement on a GPU is a *body* and an *entry*. The body is its steps, and is compiled.
+// The entry is its extents, offsets, strides and scalars, as a list of words, and is data. So
+// `a[1:, k] += 2 * b[:-1, k]` has one body for every k, size and alignment.
+//
+// A body runs in one of two kernels, which give the same bits. One has it *alone*, with the entry
+// as parameters. The other has several bodies, and one program goes through a *table* of entries.
+#ifndef TP_FUSE_BODY_H
+#define TP_FUSE_BODY_H
+
+#include "fuse/plan.h"
+
+enum { BODY_RANK = 6, BODY_LEAVES = 24, BODY_STEPS = 160 };
+// Its buffers are those of its leaves that are tensors, and then any for its bounds checks.
+enum { BODY_BUFFERS = BODY_LEAVES + 1 };
+
+typedef struct body_leaf {
+    uint8_t role, dtype;
+    // An input's axes that have a range, an edge's axis, or whether an output moves along a reduced
+    // axis.
+    uint8_t axes;
+} body_leaf;
+
+// It is a key, as far as its last step.
+typedef struct body_class {
+    uint8_t rank, kept;
+    uint8_t row_bits, lane_bits; // of a tile, along the kept axes and the reduced ones
+    uint8_t leaf_count, scalar_count, step_count, result;
+    uint8_t has_checks, spare;
+    body_leaf leaves[BODY_LEAVES];
+    step steps[BODY_STEPS];
+} body_class;
+
+// Where each thing is among an entry's words. The extents come first. A leaf that is mapped, or an
+// index, has an offset, a stride for each axis, and the first position and the size of each range.
+// A table has an offset and a size, and an edge its position.
+typedef struct entry_layout {
+    int leaves[BODY_LEAVES], scalars, faults, size;
+    int buffer_count;
+    struct body_buffer {
+        int word; // its offset's
+        tp_dtype dtype;
+        bool is_written;
+    } buffers[BODY_BUFFERS];
+} entry_layout;
+
+typedef struct body {
+    object object;
+    tp_kernel *alone; // or NULL until it is needed
+    size_t key_size;
+    entry_layout layout;
+    body_class key;
+} body;
+
+// A table's kernel reaches memory through *slots*, which are its tensors. Where buffers have
+// addresses, each type has one slot, which is all of memory. Elsewhere a slot is one buffer.
+enum { MOST_CASES = 16, MOST_SLOTS = 24 };
+
+// A body, with the slot of each of its buffers.
+typedef struct table_case {
+    body *body;
+    uint8_t slots[BODY_BUFFERS];
+} table_case;
+
+typedef struct table_class {
+    int case_count, slot_count;
+    table_case cases[MOST_CASES];
+    tp_dtype slot_types[MOST_SLOTS + BODY_BUFFERS];
+} table_class;
+
+// The parameters are a vector for each buffer, the number of programs, and the words.
+void generate_alone(text *out, const body *b);
+// The parameters are the table, the slots, and the number of entries. Each entry in the table
+// follows the number of its case.
+void generate_table(text *out, const table_class *t);
+
+// ---- batch.c, flush.c ----
+
+// If a scheduled plan is small, this fills in its body's class.
+bool find_body_class(const plan *p, const schedule *s, body_class *c);
+// Adds the plan to the device's batch, as launch_plan would launch it.
+tp_status defer_plan(const plan *p, const body_class *c, doubts *result_doubts);
+
+// A table is small enough to go to the device within a command.
+enum { TABLE_WORDS = 4096, MOST_ENTRIES = TABLE_WORDS / 2, KEPT_TABLE_KERNELS = 32 };
+
+typedef struct entry {
+    int number;      // of its case
+    int words, uses; // where its own start
+} entry;
+
+typedef struct table_kernel {
+    tp_kernel *kernel;
+    table_class key;
+} table_kernel;
+
+// The statements that wait on one device. It holds references to their bodies.
+typedef struct batch {
+    entry entries[MOST_ENTRIES];
+    int entry_count, launched; // a flush that fails may have launched some
+    int64_t words[TABLE_WORDS];
+    int word_count;
+    use uses[TABLE_WORDS];
+    int use_count;
+    table_class key;
+    tp_buffer *slots[MOST_SLOTS + BODY_BUFFERS]; // NULL for all of memory
+    int step_count;
+
+    lru known_bodies;
+    table_kernel kernels[KEPT_TABLE_KERNELS];
+    int oldest_kernel;
+} batch;
+
+tp_status flush_batch(tp_device *device);
+
+#endif
