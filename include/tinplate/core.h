@@ -51,6 +51,8 @@ typedef enum tp_status {
 // the thread's next failure.
 TP_API const char *tp_last_error(void);
 TP_API tp_status tp_last_status(void);
+// Whether it is a TP_ERROR_INDEX for an axis, rather than for a position along one.
+TP_API bool tp_last_error_is_axis(void);
 
 // Handles are counted. Release each one that you own once, at any time: queued work keeps what it
 // needs. tp_retain adds a reference and returns its argument. Both accept NULL.

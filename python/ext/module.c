@@ -25,9 +25,7 @@ PyObject *raise_error(void) {
     PyObject *value =
         PyUnicode_DecodeUTF8(tp_last_error(), (Py_ssize_t)strlen(tp_last_error()), "replace");
     if (value && status == TP_ERROR_FILE) value = Py_BuildValue("iN", reason, value);
-    // The library has one status for a bad index and a bad axis. Only the latter speaks of a rank.
-    bool is_axis = status == TP_ERROR_INDEX && strstr(tp_last_error(), "for an array of rank");
-    if (value) PyErr_SetObject(is_axis ? helpers.axis_error : kinds[status], value);
+    if (value) PyErr_SetObject(tp_last_error_is_axis() ? helpers.axis_error : kinds[status], value);
     Py_XDECREF(value);
     return NULL;
 }

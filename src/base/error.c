@@ -10,6 +10,7 @@ static _Thread_local saved_error last;
 
 const char *tp_last_error(void) { return last.message; }
 tp_status tp_last_status(void) { return last.status; }
+bool tp_last_error_is_axis(void) { return last.is_axis; }
 
 void set_error(tp_status status, const char *format, ...) {
     int reason = errno;
@@ -20,7 +21,13 @@ void set_error(tp_status status, const char *format, ...) {
     va_end(values);
     memcpy(last.message, message, strlen(message) + 1);
     last.status = status;
+    last.is_axis = false;
     errno = reason;
+}
+
+tp_status blame_axis(void) {
+    last.is_axis = true;
+    return TP_ERROR_INDEX;
 }
 
 tp_status recorded_error(void) {

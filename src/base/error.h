@@ -13,6 +13,9 @@ void set_error(tp_status status, const char *format, ...) PRINTF_LIKE(2, 3);
 #define FAIL(status, ...) (set_error(status, __VA_ARGS__), (status))
 #define FAIL_NULL(status, ...) (set_error(status, __VA_ARGS__), NULL)
 
+// Marks the TP_ERROR_INDEX that has just been recorded as an axis's, and returns that status.
+tp_status blame_axis(void);
+
 // The status of a failure that has been recorded. If none has, a user passed NULL for a handle.
 tp_status recorded_error(void);
 static inline tp_status failure(void) {
@@ -33,6 +36,7 @@ static inline void *failure_null(void) {
 // Lets work whose failure is harmless run without replacing the error that a user will read.
 typedef struct saved_error {
     tp_status status;
+    bool is_axis;
     char message[ERROR_SIZE];
 } saved_error;
 void error_save(saved_error *saved);

@@ -25,9 +25,11 @@ void broadcast_strides(const tp_array *x, int rank, const int64_t *shape, int64_
 }
 
 tp_status normalise_axis(const char *operation, int *axis, int rank) {
-    if (*axis < -rank || *axis >= rank)
-        return FAIL(TP_ERROR_INDEX, "%s: axis %d is out of bounds for an array of rank %d",
-                    operation, *axis, rank);
+    if (*axis < -rank || *axis >= rank) {
+        set_error(TP_ERROR_INDEX, "%s: axis %d is out of bounds for an array of rank %d", operation,
+                  *axis, rank);
+        return blame_axis();
+    }
     if (*axis < 0) *axis += rank;
     return TP_OK;
 }

@@ -64,6 +64,14 @@ static void a_search_never_gives_a_position_that_its_mask_leaves_out(void **stat
     FAILS(!tp_argmax(x, &masked), TP_ERROR_VALUE, "leaves nothing");
 }
 
+static void a_bad_axis_is_told_from_a_bad_index(void **state) {
+    tp_array *x = tp_ones(*state, TP_F32, SHAPE(2));
+    FAILS(!tp_select(x, 1, 0), TP_ERROR_INDEX, "axis 1");
+    assert_true(tp_last_error_is_axis());
+    FAILS(!tp_select(x, 0, 2), TP_ERROR_INDEX, "index 2");
+    assert_false(tp_last_error_is_axis());
+}
+
 static void one_element_is_read_as_a_c_number(void **state) {
     tp_array *minus = tp_full(*state, TP_I8, SHAPE(1, 1), tp_int(-3)),
              *half = tp_full(*state, TP_F16, 0, NULL, tp_float(0.5));
@@ -220,6 +228,7 @@ RUN_ON_EVERY_DEVICE(TEST(many_inputs_of_a_ragged_length), TEST(scopes_nest_and_l
                     TEST(a_scopes_array_can_be_released_early),
                     TEST(a_failure_among_the_options_is_passed_on),
                     TEST(a_search_never_gives_a_position_that_its_mask_leaves_out),
+                    TEST(a_bad_axis_is_told_from_a_bad_index),
                     TEST(one_element_is_read_as_a_c_number), TEST(arrays_become_text),
                     TEST(a_chain_keeps_its_first_error), TEST(slices_clip_as_pythons_do),
                     TEST(arrays_over_a_buffer_see_it_change), TEST(overlap_is_exact),
