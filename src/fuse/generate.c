@@ -8,6 +8,7 @@ typedef struct writer {
     const shape_class *c;
     const step *steps;
     const char *tile; // the sizes of a whole tile, each after a comma
+    uint64_t settled; // the axes on which the tile is known to be in the interior
     // For each step:
     uint64_t *axes;      // along which it varies
     bool *zero_outside;  // the reduced axes, so that a sum needs no mask
@@ -24,21 +25,19 @@ static bool is_tiled(const writer *w, int axis) {
     return axis >= 0 && (axis == w->c->inner || axis == w->c->outer);
 }
 
-static int tile_size(const writer *w, int axis) {
-    if (axis == w->c->inner) return 1 << w->c->inner_bits;
-    return axis == w->c->outer ? 1 << w->c->outer_bits : 1;
-}
-
 static const char *size_on(const writer *w, int leaf, int axis, bool is_ranged) {
     if (axis < 0) return axis == UNIT_AXIS ? "1" : "splits";
     return is_ranged ? TEXT(w, "m%d_%d", leaf, axis) : TEXT(w, "n%d", axis);
 }
 
+static const char *start_on(const writer *w, int leaf, int axis, bool is_ranged) {
+    return is_ranged ? TEXT(w, "a%d - x%d_%d", axis, leaf, axis) : TEXT(w, "a%d", axis);
+}
+
 static const char *subscript_on(const writer *w, int leaf, int axis, bool is_ranged) {
     if (axis < 0) return axis == UNIT_AXIS ? "0 +: 1" : "split";
-    const char *start =
-        is_ranged ? TEXT(w, "a%d - x%d_%d", axis, leaf, axis) : TEXT(w, "a%d", axis);
-    return is_tiled(w, axis) ? TEXT(w, "%s +: %d", start, tile_size(w, axis)) : start;
+    const char *start = start_on(w, leaf, axis, is_ranged);
+    return is_tiled(w, axis) ? TEXT(w, "%s +: %d", start, tile_size(w->c, axis)) : start;
 }
 
 // A leaf's sizes or its subscripts, in brackets. Leaf -1 is the tensor of the unbound axes.
@@ -60,7 +59,7 @@ static const char *place_in(const writer *w, int leaf) {
 static const char *tile_count(const writer *w, int first, int last) {
     text t = {.arena = w->out->arena};
     for (int axis = first; axis < last; axis++)
-        text_add(&t, "%sceil_div(n%d, %d)", axis > first ? " * " : "", axis, tile_size(w, axis));
+        text_add(&t, "%sceil_div(n%d, %d)", axis > first ? " * " : "", axis, tile_size(w->c, axis));
     return t.length ? t.chars : "1";
 }
 
@@ -69,14 +68,14 @@ static void write_positions(const writer *w, const char *counter, int first, int
     LINE(w, "let rest = %s;", counter);
     for (int axis = last - 1; axis > first; axis--) {
         LINE(w, "let a%d = rest %% %s * %d;", axis, tile_count(w, axis, axis + 1),
-             tile_size(w, axis));
+             tile_size(w->c, axis));
         LINE(w, "let rest = rest / %s;", tile_count(w, axis, axis + 1));
     }
-    if (first < last) LINE(w, "let a%d = rest * %d;", first, tile_size(w, first));
+    if (first < last) LINE(w, "let a%d = rest * %d;", first, tile_size(w->c, first));
 }
 
 static const char *offsets_along(const writer *w, int axis) {
-    int size = tile_size(w, axis);
+    int size = tile_size(w->c, axis);
     return axis == w->c->outer ? TEXT(w, "reshape(arange(%d), %d, 1)", size, size)
                                : TEXT(w, "arange(%d)", size);
 }
@@ -92,7 +91,7 @@ static const char *within(const writer *w, uint64_t axes) {
     for (int axis = 0; axis < w->c->rank; axis++)
         if (axes >> axis & 1 && is_tiled(w, axis))
             text_add(&t, "%si32(%s) < i32(minimum(n%d - a%d, %d))", t.length ? " && " : "",
-                     offsets_along(w, axis), axis, axis, tile_size(w, axis));
+                     offsets_along(w, axis), axis, axis, tile_size(w->c, axis));
     return t.length ? t.chars : "true";
 }
 
@@ -128,7 +127,14 @@ static const char *before_edge(const writer *w, int number) {
     int axis = ceil_log2(w->c->leaves[number].axes);
     if (!is_tiled(w, axis)) return TEXT(w, "a%d < x%d", axis, number);
     return TEXT(w, "i32(%s) < i32(clip(x%d - a%d, 0, %d))", offsets_along(w, axis), number, axis,
-                tile_size(w, axis));
+                tile_size(w->c, axis));
+}
+
+// The argument that a window takes all over the interior, or -1.
+static int interior_side(const writer *w, const step *s) {
+    if (s->kind != NODE_WINDOW) return -1;
+    const leaf_class *edge = &w->c->leaves[s->number];
+    return edge->axes & w->settled ? s->args[!edge->is_late] : -1;
 }
 
 static const char *expression_of(const writer *w, int v) {
@@ -140,6 +146,7 @@ static const char *expression_of(const writer *w, int v) {
     case NODE_INDEX: return index_at(w, s->number);
     case NODE_CONSTANT: return TEXT(w, "s%d", s->number);
     case NODE_WINDOW:
+        if (interior_side(w, s) >= 0) return TEXT(w, "v%d", interior_side(w, s));
         return TEXT(w, "where(%s, v%d, v%d)", before_edge(w, s->number), s->args[0], s->args[1]);
     case NODE_GATHER: return TEXT(w, "load(x%d[v%d])", s->number, s->args[0]);
     default: return arithmetic_of(w->out->arena, w->steps, v);
@@ -234,6 +241,59 @@ static void write_resident(const writer *w) {
     write_store(w);
 }
 
+// Which steps the interior needs.
+static bool *find_needed(const writer *w) {
+    bool *needed = ARENA_NEW(w->out->arena, bool, w->c->step_count);
+    needed[w->c->result] = true;
+    for (int v = w->c->step_count - 1; v >= 0; v--) {
+        const step *s = &w->steps[v];
+        int side = interior_side(w, s);
+        if (!needed[v] && !is_store(s)) continue;
+        for (int i = 0; i < s->count; i++) needed[s->args[i]] |= side < 0 || side == s->args[i];
+    }
+    return needed;
+}
+
+// It says of each load that its span is within its tensor, which lets the compiler drop the masks.
+static const char *is_in_interior(const writer *w) {
+    text t = {.arena = w->out->arena};
+    const bool *needed = find_needed(w);
+    uint64_t *said = ARENA_NEW(w->out->arena, uint64_t, w->c->leaf_count);
+    for (int axis = 0; axis < w->c->rank; axis++) {
+        uint64_t bit = (uint64_t)1 << axis;
+        if (!(w->settled & bit)) continue;
+        int size = tile_size(w->c, axis);
+        text_add(&t, "%sa%d <= n%d - %d", t.length ? "\n    && " : "", axis, axis, size);
+        for (int v = 0; v < w->c->step_count; v++) {
+            const step *s = &w->steps[v];
+            if (!needed[v] || !(is_load(s) || s->kind == NODE_WINDOW) || said[s->number] & bit)
+                continue;
+            said[s->number] |= bit;
+            const leaf_class *l = &w->c->leaves[s->number];
+            const char *start = start_on(w, s->number, axis, true);
+            if (l->ranged & bit)
+                text_add(&t, "\n    && %s >= 0 && %s <= m%d_%d - %d", start, start, s->number, axis,
+                         size);
+            else if (l->role == LEAF_EDGE && l->axes == bit && l->is_late)
+                text_add(&t, " && a%d <= x%d - %d", axis, s->number, size);
+            else if (l->role == LEAF_EDGE && l->axes == bit)
+                text_add(&t, " && a%d >= x%d", axis, s->number);
+        }
+    }
+    return t.chars;
+}
+
+// Most tiles of a stencil over windows meet no edge. They have a path with no choices.
+static void write_with_interior(const writer *w) {
+    writer inside = *w;
+    inside.settled = w->c->interior;
+    LINE(w, "if %s {", is_in_interior(&inside));
+    write_resident(&inside);
+    LINE(w, "} else {");
+    write_resident(w);
+    LINE(w, "}");
+}
+
 // Opens a pass along the reduced axes, with every step that it could need. The rest are dead code.
 static void open_pass(const writer *w, int phase) {
     const char *all = tile_count(w, w->c->kept, w->c->rank);
@@ -268,7 +328,7 @@ static void write_reductions(const writer *w, int phase) {
         if (!ends_phase(w, v, phase)) continue;
         if (counts_trips(w, &w->steps[v]))
             LINE(w, "let at%d = (%si64(at%d)) * %d + %s;", v,
-                 w->c->splits ? "split * trips + " : "", v, tile_size(w, axis),
+                 w->c->splits ? "split * trips + " : "", v, tile_size(w->c, axis),
                  is_tiled(w, axis) ? offsets_along(w, axis) : "0");
         finish_reduction(w, v);
     }
@@ -277,7 +337,8 @@ static void write_reductions(const writer *w, int phase) {
 // Each phase is a pass over memory, and computes again what it needs of the earlier ones.
 static void write_looped(const writer *w) {
     const shape_class *c = w->c;
-    int last = w->phase[c->result];
+    int last = 0;
+    for (int v = 0; v < c->step_count; v++) last = (int)max64(last, w->phase[v]);
     for (int phase = 0; phase <= last; phase++) {
         for (int v = 0; v < c->step_count; v++)
             if (!varies(w, v) && w->phase[v] == phase && !is_reduction(&w->steps[v]))
@@ -295,7 +356,7 @@ static void write_looped(const writer *w) {
 static void declare_leaf(const writer *w, int number, tp_dtype dtype) {
     const leaf_class *l = &w->c->leaves[number];
     if (is_mapped_memory(l->role))
-        LINE(w, "    %sx%d: %s%s,", l->role == LEAF_OUTPUT ? "inout " : "", number,
+        LINE(w, "    %sx%d: %s%s,", l->role == LEAF_INPUT ? "" : "inout ", number,
              tp_dtype_name(dtype), bracket(w, number, size_on));
     else if (l->role == LEAF_TABLE)
         LINE(w, "    x%d: %s[m%d],", number, tp_dtype_name(dtype), number);
@@ -377,6 +438,8 @@ void generate(text *out, const shape_class *c, const step *steps) {
     write_positions(&w, "program_id(0)", 0, c->kept);
     if (c->loops)
         write_looped(&w);
+    else if (c->interior)
+        write_with_interior(&w);
     else
         write_resident(&w);
     LINE(&w, "}");

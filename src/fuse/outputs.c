@@ -16,6 +16,11 @@ static bool is_far_larger_than_inputs(const storage *node) {
     return node_bytes(node) / MANY_REPEATS > node->largest_input;
 }
 
+// As a sum is.
+static bool is_far_smaller_than_inputs(const storage *node) {
+    return node_bytes(node) < node->largest_input / MANY_REPEATS;
+}
+
 static bool has_new_reader(const storage *node) {
     for (const operand *o = node->readers; o; o = o->next)
         if (!o->reader->fused) return true;
@@ -48,7 +53,9 @@ static bool is_asked_for(const storage *node) {
 
 static bool is_worth_storing(const plan *p, const visit *v) {
     const storage *node = v->storage;
-    if (!node->fused && v->full_loads < LOADS_WORTH_STORING) return false;
+    bool is_costly = v->full_loads >= LOADS_WORTH_STORING ||
+                     (p->reduced && is_far_smaller_than_inputs(node));
+    if (!node->fused && !is_costly) return false;
     return has_reader_outside(p, node) && !is_far_larger_than_inputs(node);
 }
 
@@ -69,13 +76,7 @@ void add_outputs(plan *p) {
         bool fits = (is_asked || unasked < MOST_UNASKED) && has_room(p, 1);
         if (fits && can_store_in_passing(p, node, v->at) && !is_in_doubt(p)) {
             unasked += !is_asked;
-            int number = add_leaf(p, LEAF_OUTPUT, node, v->at);
-            add_step(p, (step){NODE_STORED,
-                               0,
-                               (uint8_t)node->dtype,
-                               1,
-                               {(uint16_t)v->step},
-                               (uint16_t)number});
+            add_store(p, add_leaf(p, LEAF_OUTPUT, node, v->at), v->step);
         } else if (must) {
             block_on(p, node);
             return;

@@ -1,6 +1,6 @@
 // The fuser turns pending nodes into launches:
 //
-//     plan.c      gathers as much of the graph as one kernel can compute
+//     plan.c      gathers as much of the graph as one kernel can compute, by the walk of visit.c
 //     schedule.c  orders the kernel's axes and chooses its tiles
 //     generate.c  writes it in the tile language
 //     launch.c    binds its arguments and launches it
@@ -35,6 +35,7 @@ static inline bool is_load(const step *s) { return s->kind == NODE_STORED && !s-
 
 typedef enum leaf_role {
     LEAF_OUTPUT, // leaf 0 is the result's. Any other is a node's that is stored in passing
+    LEAF_SLICE,  // more of leaf 0's buffer, where an axis of the result is unrolled
     LEAF_INPUT,
     LEAF_TABLE, // a whole buffer, which a gather reads
     LEAF_INDEX, // no memory: the map's own value
@@ -76,6 +77,8 @@ typedef struct plan {
     leaf leaves[MAX_LEAVES];
     int leaf_count, tensor_count, full_loads;
     uint64_t scalars[MAX_WORDS];
+    const operand *scalar_sources[MAX_WORDS];
+    uint16_t scalar_steps[MAX_WORDS];
     int scalar_count;
     int64_t checked_sizes[MAX_CHECKS];
     int check_count;
@@ -88,8 +91,11 @@ typedef struct plan {
     storage *root;
     bool root_is_new; // the output is to be the root's own buffer
 
+    bool may_unroll, has_unrolled;
+    int sliced_axis; // of the result, which is unrolled and so is not in the domain; or -1
+
     // Why there is no plan yet.
-    enum { NOT_BLOCKED, CANNOT_FUSE, REPEATS_WORK, IS_FULL } blocked;
+    enum { NOT_BLOCKED, CANNOT_FUSE, REPEATS_WORK, IS_FULL, NEEDS_SLICES } blocked;
     storage *blocker; // a pending node to evaluate first. If a new root's plan is full, the root
 } plan;
 
@@ -101,6 +107,9 @@ storage *make_plan(plan *p, const tp_array *to, const tp_array *from, storage *c
 // Whether the result may come from an index that is out of bounds.
 bool is_in_doubt(const plan *p);
 
+// Gives leaf 0 its buffer.
+void set_output(plan *p, tp_buffer *buffer);
+
 // ---- For the parts of the planner ----
 
 enum { BLOCKED = -1 };
@@ -110,7 +119,22 @@ enum { MANY_REPEATS = 16 };
 // These return the new one's number, or BLOCKED if the plan is full. A table has no map.
 int add_step(plan *p, step s);
 int add_leaf(plan *p, leaf_role role, storage *s, const affine *at);
+int add_cast(plan *p, int from, tp_dtype dtype);
+void add_store(plan *p, int number, int value);
 int block_on(plan *p, storage *node);
+int overflow(plan *p);
+
+// A map is worked out in the first free place, and then kept if it is new. Most operands have their
+// reader's map, which is `likely`. To keep one gives NULL if the plan is full.
+static inline affine *draft_map(plan *p) { return &p->maps[p->map_count]; }
+const affine *keep_map(plan *p, const affine *likely);
+// The axes of the domain along which a map stays at one element.
+static inline uint64_t repeated_axes(const plan *p, const affine *at) {
+    return ~axes_of(at) & (((uint64_t)1 << p->rank) - 1);
+}
+
+// The step that gives the elements of some storage that a map reaches, or BLOCKED.
+int visit_storage(plan *p, storage *s, const affine *at);
 
 // Whether many programs would each compute the same elements of a node.
 bool is_much_repeated(const plan *p, const storage *node, const affine *at);
@@ -132,7 +156,8 @@ bool has_room(const plan *p, int more_leaves);
 
 typedef struct leaf_class {
     uint64_t axes, ranged; // along which it moves, and has a range
-    uint32_t role, dtype;
+    uint16_t role, dtype;
+    uint32_t is_late; // an edge that comes after the interior
 } leaf_class;
 
 // What a kernel's text depends on besides its steps. It holds no size, so it can be a key.
@@ -142,8 +167,15 @@ typedef struct shape_class {
     uint8_t outer_bits, inner_bits;
     bool loops, splits; // over the reduced axes; and among programs, which store partial results
     uint16_t step_count, result, leaf_count, check_count;
+    uint64_t interior; // the axes on which most tiles lie between the same two edges
     leaf_class leaves[MAX_LEAVES];
 } shape_class;
+
+static inline int tile_bits(const shape_class *c, int axis) {
+    if (axis == c->inner) return c->inner_bits;
+    return axis == c->outer ? c->outer_bits : 0;
+}
+static inline int tile_size(const shape_class *c, int axis) { return 1 << tile_bits(c, axis); }
 
 typedef struct schedule {
     shape_class shape;

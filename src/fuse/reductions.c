@@ -48,7 +48,7 @@ bool needs_no_split(const plan *p, const storage *node, int64_t rows) {
 // A reduction joins the kernel if the domain repeats it along exactly the axes that it reduces.
 // The first one may instead bring those axes with it.
 bool admit_reduction(plan *p, const storage *node, const affine *at) {
-    uint64_t repeated = ~axes_of(at) & (((uint64_t)1 << p->rank) - 1);
+    uint64_t repeated = repeated_axes(p, at);
     int64_t rows = reach_of(p->extents, at);
     if (p->reduced && p->reduced != repeated) return false;
     bool fits = needs_no_split(p, node, rows);

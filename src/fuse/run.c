@@ -66,7 +66,7 @@ static tp_status run_whole(fuser *f, storage *node) {
     make_schedule(&f->plan, &s);
     if (s.shape.splits) return run_partials(f, &s, node);
     tp_buffer *buffer = tp_buffer_new(node->device, node_bytes(node), TP_MEMORY_DEVICE);
-    f->plan.leaves[0].buffer = buffer;
+    set_output(&f->plan, buffer);
     return finish_node(node, buffer,
                        buffer ? launch_plan(f, &s, (extras){.doubts = &node->doubts}) : failure());
 }

@@ -33,7 +33,8 @@ enum { SHORT_ROW = 32, MANY_ROWS = 256 };
 // With this much work at each point, a GPU's threads take 4 points each, or 2, and not 8. That
 // leaves them registers, and is less to compile. A CPU's values then stay in its nearest caches.
 enum { LONG_WORK = 160, LONG_WORK_BITS = 9, VERY_LONG_WORK = 512, VERY_LONG_WORK_BITS = 6 };
-enum { SHORT_JOIN = 8 };
+// A tile that meets an edge is slower, so on a GPU few should. Smaller domains have one path.
+enum { EDGED_ROW_BITS = 7, LEAST_WITH_INTERIOR = 1 << 18 };
 enum { UNCACHED_WORK = 1 << 22, PIECE_BITS = 10 };
 
 // The CPU's figure is fixed, so that a sum does not depend on the number of threads.
@@ -229,20 +230,9 @@ static bool choose_rows_as_lanes(const plan *p, const affine *leader, shape_clas
     return true;
 }
 
-// The parts of a stack often share work. If a tile holds all of them, that is done once.
-static bool choose_whole_join(const plan *p, const affine *leader, shape_class *c) {
-    int inner = fastest_axis(p, leader, -1, 1);
-    for (const leaf *l = p->leaves; !p->reduced && l < p->leaves + p->leaf_count; l++) {
-        int axis = l->role == LEAF_EDGE ? ceil_log2(axes_of(&l->at)) : inner;
-        if (axis == inner || p->extents[axis] > SHORT_JOIN ||
-            !(p->extents[inner] >> LONG_WORK_BITS))
-            continue;
-        c->outer = (int8_t)axis;
-        c->inner = (int8_t)inner;
-        c->outer_bits = (uint8_t)covering(p, axis, 63);
-        c->inner_bits = LONG_WORK_BITS;
-        return true;
-    }
+static bool has_edge_on(const plan *p, int axis) {
+    for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++)
+        if (l->role == LEAF_EDGE && l->at.strides[axis]) return true;
     return false;
 }
 
@@ -274,6 +264,8 @@ static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
         int most = !p->reduced ? total - (!is_cpu(p->device) && reads_neighbours(p) ? 2 : 0)
                    : !is_reduced(p, inner) ? column_bits(p, c, widest, sizes->column)
                                            : sizes->row - suits_more_rows(p, inner, widest);
+        if (!p->reduced && !is_cpu(p->device) && has_edge_on(p, inner))
+            most = (int)min64(most, EDGED_ROW_BITS);
         if (is_reduced(p, inner) && !p->may_split)
             most = (int)max64(most, ceil_log2((uint64_t)p->extents[inner] / MOST_TRIPS));
         bits = with_little_waste(p->extents[inner], covering(p, inner, most));
@@ -298,11 +290,34 @@ static void choose_tiles(plan *p, const affine *leader, shape_class *c) {
 static int64_t tiles_along(const plan *p, const shape_class *c, int first, int last) {
     int64_t tiles = 1;
     for (int axis = first; axis < last; axis++)
-        tiles *= ((p->extents[axis] - 1) >> (axis == c->inner   ? c->inner_bits
-                                             : axis == c->outer ? c->outer_bits
-                                                                : 0)) +
-                 1;
+        tiles *= ((p->extents[axis] - 1) >> tile_bits(c, axis)) + 1;
     return tiles;
+}
+
+// The interior of an axis lies between the two edges that are nearest to its middle.
+static bool has_interior(const plan *p, const shape_class *c, int axis) {
+    int64_t extent = p->extents[axis], first = 0, end = extent;
+    for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++) {
+        if (l->role != LEAF_EDGE || !l->at.strides[axis]) continue;
+        if (l->at.offset > extent / 2)
+            end = min64(end, l->at.offset);
+        else
+            first = max64(first, l->at.offset);
+    }
+    int64_t size = tile_size(c, axis), tiles = end / size - ceil_div64(first, size);
+    return tiles * size >= extent - extent / 4;
+}
+
+static void find_interior(const plan *p, shape_class *c) {
+    if (p->reduced || product(p->rank, p->extents) < LEAST_WITH_INTERIOR) return;
+    uint64_t axes = 0;
+    for (int axis = 0; axis < p->rank; axis++) axes |= (uint64_t)has_interior(p, c, axis) << axis;
+    for (int i = 0; i < p->leaf_count; i++) {
+        leaf_class *l = &c->leaves[i];
+        if (l->role != LEAF_EDGE || !(l->axes & axes)) continue;
+        l->is_late = p->leaves[i].at.offset > p->extents[ceil_log2(l->axes)] / 2;
+        c->interior = axes;
+    }
 }
 
 void make_schedule(plan *p, schedule *s) {
@@ -321,10 +336,10 @@ void make_schedule(plan *p, schedule *s) {
     c->check_count = (uint16_t)p->check_count;
     for (int i = 0; i < p->leaf_count; i++) {
         const leaf *l = &p->leaves[i];
-        c->leaves[i] = (leaf_class){axes_of(&l->at), l->at.ranged, l->role, l->dtype};
+        c->leaves[i] = (leaf_class){axes_of(&l->at), l->at.ranged, l->role, l->dtype, false};
     }
-    if (p->rank && !choose_rows_as_lanes(p, leader, c) && !choose_whole_join(p, leader, c))
-        choose_tiles(p, leader, c);
+    if (p->rank && !choose_rows_as_lanes(p, leader, c)) choose_tiles(p, leader, c);
+    find_interior(p, c);
 
     int64_t trips = s->trips = tiles_along(p, c, c->kept, p->rank);
     if (p->may_split) {

@@ -187,12 +187,23 @@ static void emit_program_ids(gpu *g, int threads) {
 
 // Only then does it help a driver's compiler to know that nothing overwrites the inputs.
 static bool reads_input_after_writing(const ir_kernel *k) {
-    int last_read = -1;
-    for (int v = 0; v < k->count; v++)
-        if (k->code[v].op == IR_LOAD && !k->tensors[k->code[v].imm].written)
-            last_read = (int)max64(last_read, ir_needed_until(k, -1, v));
-    for (int v = 0; v < last_read; v++)
-        if (k->code[v].op == IR_STORE || k->code[v].op == IR_ATOMIC) return true;
+    // A write that is in the first branch of an `if` does not come before the second.
+    int *written_before = ARENA_NEW(k->arena, int, k->count), first_write = k->count;
+    for (int v = 0; v < k->count; v++) {
+        const ir_instr *in = &k->code[v];
+        if (in->op == IR_IF) written_before[in->partner] = first_write;
+        if (in->op == IR_ELSE) {
+            written_before[in->partner] = first_write;
+            first_write = written_before[v];
+        }
+        if (in->op == IR_END && k->code[in->partner].op == IR_ELSE)
+            first_write = (int)min64(first_write, written_before[v]);
+        if (in->op == IR_STORE || in->op == IR_ATOMIC) first_write = (int)min64(first_write, v);
+        if (in->op != IR_LOAD || k->tensors[in->imm].written) continue;
+        if (first_write < v) return true;
+        for (int later = ir_needed_until(k, -1, v); later > v; later--)
+            if (k->code[later].op == IR_STORE || k->code[later].op == IR_ATOMIC) return true;
+    }
     return false;
 }
 

@@ -111,6 +111,61 @@ static bool needs_barrier(const gpu *g, int v) {
     return false;
 }
 
+// ---- Bounds that an `if` has checked ----
+
+static bool is_same_value(const ir_kernel *k, int a, int b) {
+    const ir_instr *x = &k->code[a], *y = &k->code[b];
+    if (a == b) return true;
+    bool is_pure = x->op == IR_CONST || x->op == IR_PARAM || x->op == IR_MAP;
+    if (!is_pure || x->op != y->op || x->fn != y->fn || x->imm != y->imm || x->dtype != y->dtype)
+        return false;
+    // Only one level is compared in depth, so that the time is bounded.
+    for (int i = 0; i < x->count; i++) {
+        bool is_leaf = !k->code[x->args[i]].count;
+        if (x->args[i] != y->args[i] && !(is_leaf && is_same_value(k, x->args[i], y->args[i])))
+            return false;
+    }
+    return true;
+}
+
+typedef struct checked_ends {
+    bool begin, end;
+} checked_ends;
+
+static bool is_constant(const ir_kernel *k, int v, uint64_t value) {
+    return k->code[v].op == IR_CONST && k->code[v].imm == value;
+}
+
+// It knows `start >= 0` and `start <= extent - size`.
+static void read_term(const ir_kernel *k, int term, const ir_instr *span, int axis,
+                      checked_ends *ends) {
+    const ir_instr *in = &k->code[term];
+    if (in->op != IR_MAP || in->count != 2 || !is_same_value(k, in->args[0], span->args[axis + 1]))
+        return;
+    if (in->fn == FN_greater_equal) ends->begin |= is_constant(k, in->args[1], 0);
+    const ir_instr *limit = &k->code[in->args[1]];
+    if (in->fn != FN_less_equal || limit->op != IR_MAP || limit->fn != FN_subtract) return;
+    const ir_instr *extent = &k->code[limit->args[0]];
+    ends->end |= extent->op == IR_PARAM &&
+                 extent->imm == (uint64_t)k->tensors[span->imm].extents[axis] &&
+                 is_constant(k, limit->args[1], (uint64_t)ir_span_size(span, axis));
+}
+
+// Looks at the terms of `a && b && ...` in each `if` that holds the span.
+static checked_ends find_checked_ends(const ir_kernel *k, const ir_instr *span, int axis) {
+    checked_ends ends = {0};
+    for (int block = span->block; block >= 0; block = k->code[block].block) {
+        if (k->code[block].op != IR_IF) continue;
+        int rest = k->code[block].args[0];
+        while (k->code[rest].op == IR_MAP && k->code[rest].fn == FN_logical_and) {
+            read_term(k, k->code[rest].args[1], span, axis, &ends);
+            rest = k->code[rest].args[0];
+        }
+        read_term(k, rest, span, axis, &ends);
+    }
+    return ends;
+}
+
 // ---- Accesses ----
 
 static void emit_element(const access *a, const char *inside, const char *place) {
@@ -225,9 +280,12 @@ static void emit_span(const access *a) {
     OUT(g, "const bool inside = %s;", print_inside(&g->printer, a->in, starts));
     for (int axis = 0; axis < tensor->rank; axis++) {
         int size = ir_span_size(a->in, axis);
-        if (size)
-            OUT(g, "const int begin%d = span_begin(%s, %d), end%d = span_end(%s, %d, w%d);", axis,
-                starts[axis], size, axis, starts[axis], size, tensor->extents[axis]);
+        if (!size) continue;
+        checked_ends checked = find_checked_ends(g->k, a->in, axis);
+        const char *begin = STR(g, "span_begin(%s, %d)", starts[axis], size);
+        const char *end = STR(g, "span_end(%s, %d, w%d)", starts[axis], size, tensor->extents[axis]);
+        OUT(g, "const int begin%d = %s, end%d = %s;", axis, checked.begin ? "0" : begin, axis,
+            checked.end ? STR(g, "%d", size) : end);
     }
     int low, most = vector_bits(g->k, g->target->dialect, a->in, &low), bits = 0;
     while (bits < most && register_mask(a->at, low + bits)) bits++;
