@@ -53,8 +53,8 @@ static bool is_asked_for(const storage *node) {
 
 static bool is_worth_storing(const plan *p, const visit *v) {
     const storage *node = v->storage;
-    bool is_costly = v->full_loads >= LOADS_WORTH_STORING ||
-                     (p->reduced && is_far_smaller_than_inputs(node));
+    bool is_costly =
+        v->full_loads >= LOADS_WORTH_STORING || (p->reduced && is_far_smaller_than_inputs(node));
     if (!node->fused && !is_costly) return false;
     return has_reader_outside(p, node) && !is_far_larger_than_inputs(node);
 }

@@ -33,6 +33,7 @@ static int work_of(step s) {
     if (s.kind == NODE_CONSTANT) return 0;
     if (s.kind == NODE_STORED || s.kind == NODE_GATHER) return LOAD_WORK;
     if (s.kind == NODE_REAL_OF || s.kind == NODE_IMAG_OF) return 4 * FLOAT_FUNCTION_WORK;
+    if (s.kind == NODE_MAP && s.fn == FN_pow) return 2 * FLOAT_FUNCTION_WORK;
     return s.kind == NODE_MAP && functions[s.fn].takes == FLOATS ? FLOAT_FUNCTION_WORK : 1;
 }
 

@@ -1,7 +1,7 @@
 // The fuser turns pending nodes into launches:
 //
 //     plan.c      gathers as much of the graph as one kernel can compute, by the walk of visit.c
-//     schedule.c  orders the kernel's axes and chooses its tiles
+//     schedule.c  orders the kernel's axes, and has tiles.c choose its tiles
 //     generate.c  writes it in the tile language
 //     launch.c    binds its arguments and launches it
 //
@@ -184,6 +184,8 @@ typedef struct schedule {
 
 // Sorts and merges the plan's axes, and chooses its tiles.
 void make_schedule(plan *p, schedule *s);
+// The second half of that. `leader` is the map by which the axes are sorted.
+void choose_tiles(const plan *p, const affine *leader, schedule *s);
 
 // Whether one program should do the whole of each of `rows` reductions of `length` elements.
 bool fits_one_program(const tp_device *device, int64_t rows, int64_t length, bool along_memory);

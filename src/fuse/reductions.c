@@ -42,7 +42,10 @@ bool needs_no_split(const plan *p, const storage *node, int64_t rows) {
     int64_t length = product(node->rank - node->kept, node->shape + node->kept);
     bool along = fits_one_program(p->device, rows, length, true),
          across = fits_one_program(p->device, rows, length, false);
-    return along == across || reduces_along_memory(node) ? along : across;
+    if (along == across) return along;
+    // Where the inputs are small, as in a table of all pairs, tiles may lie in any direction.
+    bool is_free = node->largest_input / (size_t)length < (size_t)rows / MANY_REPEATS;
+    return (is_free && along) || reduces_along_memory(node) ? along : across;
 }
 
 // A reduction joins the kernel if the domain repeats it along exactly the axes that it reduces.

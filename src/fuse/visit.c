@@ -112,7 +112,8 @@ static int visit_operand(plan *p, storage *node, int i, const affine *at) {
         return block_on(p, node);
     if (kind_of_node(node)->reduces) add_reduced_axes(p, node, o, draft_map(p));
     const affine *inner = keep_map(p, at);
-    return inner ? add_cast(p, visit_storage(p, o->storage, inner), operand_dtype(node, i)) : BLOCKED;
+    return inner ? add_cast(p, visit_storage(p, o->storage, inner), operand_dtype(node, i))
+                 : BLOCKED;
 }
 
 static int visit_gather(plan *p, storage *node, const affine *at) {
@@ -339,4 +340,3 @@ int visit_storage(plan *p, storage *s, const affine *at) {
     p->visits[p->visit_count++] = v;
     return v.step;
 }
-

@@ -54,6 +54,8 @@ def test_axes_lengths_and_norms(put, rng, dtype):
     check(put, "ifft2", x, norm="forward")
     check(put, "rfftn", x, s=(3, 8), axes=(3, 0), norm="forward")
     check(put, "irfftn", z, axes=(0, 1, 2))
+    for lengths in [(6, 10), (5, 7), (4, 1), (1, 2)]:
+        check(put, "irfft2", z, s=lengths, axes=(1, 3))
 
 
 @pytest.mark.heavy

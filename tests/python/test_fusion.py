@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tinplate as tp
-from support import Counting, assert_same, example, f32, f64, i64, softmax, u8
+from support import Counting, assert_same, example, f32, f64, i32, i64, softmax, u8
 
 pytestmark = pytest.mark.usefixtures("fused")
 
@@ -261,3 +261,58 @@ def test_fusion_returns_when_a_list_of_commands_has_gone(device, put):
     assert launches_for(lambda xp, x: x * 2 + x, x) == 2
     del commands
     assert launches_for(lambda xp, x: x * 2 + x, x) == 1
+
+
+def neighbours(xp, x):
+    near = sum(xp.roll(x, by, (0, 1)) for by in [(1, 1), (0, -1), (-130, 0)])
+    return near - xp.pad(x, 2, constant_values=3)[4:, 1:-3] + xp.roll(x, 1100, 1)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "shape,dtype", [((1024, 8192), u8), ((1101, 9001), i32), ((2000, 400), i32)]
+)
+def test_the_interior_of_a_stencil_has_a_path_of_its_own(put, rng, shape, dtype):
+    host = rng.integers(0, 99, shape, dtype)
+    x = put(host)
+    with tp.profile() as p:
+        assert_same(neighbours(tp, x), neighbours(np, host))
+    assert "} else {" in p.launches[-1].source
+
+
+def turned(xp, v):
+    for _ in range(3):
+        v = v + 0.1 * xp.stack([v[1] - v[0], v[0] * v[2], v[0] * v[1] - v[2]])
+    return v
+
+
+def turned_in_place(xp, v):
+    v += xp.stack([v[1], v[2], v[0] * 2])
+    v[:, 1:] = xp.stack([v[2, 1:], -v[1, 1:], v[0, 1:]])
+    return v
+
+
+def attraction(xp, v):
+    gaps = v.T[None, :300] - v.T[:200, None]
+    return (gaps / ((gaps * gaps).sum(-1, keepdims=True) + 1)).sum(1)
+
+
+def nearest(xp, v):
+    return ((v.T[:, None] - v.T[:5]) ** 2).sum(-1).min(1)
+
+
+def sums_and_rows(xp, v):
+    m = v.reshape(3, -1, 10)
+    return xp.stack([m[0, :, 0], m[1].sum(1), (m[2] - m[2].max(1, keepdims=True)).sum(1)])
+
+
+@pytest.mark.parametrize("program", [turned, attraction, nearest, sums_and_rows, turned_in_place])
+def test_short_axes_are_unrolled(device, put, rng, program):
+    host = rng.random((3, 60_000), f32)
+    x = put(host)
+    with Counting() as used:
+        y = program(tp, x)
+        tp.eval(y)
+    assert_same(y, program(np, host), rtol=1e-4, atol=1e-4)
+    # WebGPU's kernels may have too few tensors for it.
+    assert used.launches == 1 or program is turned_in_place or device.backend == "webgpu"

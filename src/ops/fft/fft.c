@@ -98,6 +98,40 @@ static tp_array *scaled(tp_array *x, double scale) {
     return x->paired ? as_complex(reals) : reals;
 }
 
+// As with_real_ends, but before the other axes are transformed. What will be real is still the part
+// that equals the conjugate of its mirror image.
+static tp_array *with_symmetric_ends(const request *r, tp_array *x) {
+    int last = r->count - 1;
+    int64_t n = r->lengths[last];
+    x = tp_copy(x);
+    tp_array *ends = tp_slice(x, r->axes[last], 0, INT64_MAX, n % 2 ? n : n / 2);
+    if (tp_eval(x) || !ends) return NULL;
+    tp_scope scope = tp_scope_open();
+    tp_array *halves = scaled(ends, 0.5), *mirror = tp_flip(halves, last, r->axes);
+    for (int i = 0; i < last; i++) mirror = tp_roll(mirror, 1, r->axes[i]);
+    tp_array *symmetric = scope_return(scope, tp_add(halves, tp_conj(mirror)));
+    return tp_eval(symmetric) || tp_assign(ends, symmetric) ? NULL : x;
+}
+
+// cuFFT spoils its input, so that is copied. The copy does the scaling too.
+static tp_array *to_reals_at_once(const request *r, tp_array *x, bool *refused) {
+    x = scaled(x, r->scale);
+    x = r->count > 1 ? with_symmetric_ends(r, x) : with_real_ends(x, r->axes[0], r->lengths[0]);
+    return x ? cufft_transform(x, r->count, r->axes, r->lengths, FFT_TO_REALS, 1, refused) : NULL;
+}
+
+static tp_array *to_reals(const request *r, tp_array *x) {
+    if (x && r->count <= CUFFT_MOST_AXES && cufft_takes(device_of(x))) {
+        bool refused = false;
+        tp_scope scope = tp_scope_open();
+        tp_array *y = scope_return(scope, to_reals_at_once(r, x, &refused));
+        if (!refused) return y;
+    }
+    int last = r->count - 1;
+    x = with_real_ends(along_axes(r, x, 0, last, FFT_COMPLEX, 1), r->axes[last], r->lengths[last]);
+    return scaled(along_axes(r, x, last, r->count, FFT_TO_REALS, 1), r->scale);
+}
+
 // Going from reals is always forwards, and to them backwards; conjugates give the other directions.
 static tp_array *fourier(const char *name, fft_kind kind, int sign, tp_array *x,
                          const tp_fft_options *options) {
@@ -110,8 +144,8 @@ static tp_array *fourier(const char *name, fft_kind kind, int sign, tp_array *x,
     if (!r.count) return tp_astype(x, paired);
     x = resized(&r, as_dtype(x, kind == FFT_FROM_REALS ? real : paired));
     if (!x) return NULL;
-    int last = r.count - 1;
     if (!x->size) {
+        int last = r.count - 1;
         tp_array y = view_of(x);
         y.shape[r.axes[last]] = kind == FFT_FROM_REALS ? r.lengths[last] / 2 + 1 : r.lengths[last];
         return tp_zeros(device_of(x), kind == FFT_TO_REALS ? real : paired, y.rank, y.shape);
@@ -121,9 +155,7 @@ static tp_array *fourier(const char *name, fft_kind kind, int sign, tp_array *x,
         x = scaled(along_axes(&r, x, 0, r.count, kind, -1), r.scale);
         return sign > 0 ? conjugate(x) : x;
     }
-    x = along_axes(&r, sign < 0 ? conjugate(x) : x, 0, last, FFT_COMPLEX, 1);
-    x = with_real_ends(x, r.axes[last], r.lengths[last]);
-    return scaled(along_axes(&r, x, last, r.count, kind, 1), r.scale);
+    return to_reals(&r, sign < 0 ? conjugate(x) : x);
 }
 
 #define DEFINE_TRANSFORM(name, kind, sign)                                           \

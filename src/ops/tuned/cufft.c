@@ -114,8 +114,8 @@ static tp_array *along_last_axes(tp_array *x, int count, const int64_t *lengths,
     for (int i = 0; i < count; i++) job.key.lengths[i] = lengths[i];
     tp_array y = view_of(x);
     y.shape[y.rank - 1] = kind == FFT_FROM_REALS ? lengths[count - 1] / 2 + 1 : lengths[count - 1];
-    // cuFFT reads reals in aligned pairs, and spoils the input on its way to reals.
-    bool copies = !is_row_major(x) || kind == FFT_TO_REALS || (!x->paired && x->offset % 2);
+    // cuFFT reads reals in aligned pairs.
+    bool copies = !is_row_major(x) || (!x->paired && x->offset % 2);
     tp_array *arrays[] = {copies ? tp_copy(x) : x,
                           tp_empty(device_of(x),
                                    kind == FFT_TO_REALS ? real : complex_of_dtype(real), y.rank,

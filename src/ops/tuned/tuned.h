@@ -42,7 +42,7 @@ enum { CUFFT_MOST_AXES = 3 };
 bool cufft_takes(const tp_device *device);
 // With no scaling, along axes of these lengths, of an array that has some elements. Real data is
 // halved along the last of them. If cuFFT will not plan it, this sets `refused` and gives NULL,
-// which is no error.
+// which is no error. On the way to reals, it spoils x.
 tp_array *cufft_transform(tp_array *x, int count, const int *axes, const int64_t *lengths,
                           fft_kind kind, int sign, bool *refused);
 

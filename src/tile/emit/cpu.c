@@ -7,6 +7,8 @@
 #include "tile/emit/printer.h"
 #include "tile/interpret.h"
 
+#include <string.h>
+
 // How far ahead a span is fetched, and the ends of a streamed one's rows.
 enum { FETCHED_BYTES = 16384, FETCHED_ROWS = 8 };
 
@@ -92,7 +94,9 @@ static void finish_loop(emitter *e, int v, const char *statement) {
     OUT(e, "}");
 }
 
+// GCC would unroll a loop of a vector or two first, and then fail to vectorise it.
 static void inner_loop(emitter *e, int v, int axis, const char *count, const char *statement) {
+    if (!strcmp(count, "8") || !strcmp(count, "16")) OUT(e, "ROLLED");
     OUT(e, "INDEPENDENT");
     OUT(e, "for (int i%d = 0; i%d < %s; i%d++) {", axis, axis, count, axis);
     finish_loop(e, v, statement);
@@ -316,6 +320,7 @@ static void emit_reduce(emitter *e, int v) {
         if (levels == 2)
             pair = STR(e, "%s(%s, %s(%s[i + %d], %s[i + %d]))", fn, pair, fn, from, count, from,
                        3 * count);
+        if (count == 8 || count == 16) OUT(e, "ROLLED");
         OUT(e, "INDEPENDENT");
         OUT(e, "for (int i = 0; i < %d; i++) %s = %s;", count,
             left ? "part[i]" : STR(e, "%s[row * %d + i]", result, count), pair);

@@ -283,7 +283,8 @@ static void emit_span(const access *a) {
         if (!size) continue;
         checked_ends checked = find_checked_ends(g->k, a->in, axis);
         const char *begin = STR(g, "span_begin(%s, %d)", starts[axis], size);
-        const char *end = STR(g, "span_end(%s, %d, w%d)", starts[axis], size, tensor->extents[axis]);
+        const char *end =
+            STR(g, "span_end(%s, %d, w%d)", starts[axis], size, tensor->extents[axis]);
         OUT(g, "const int begin%d = %s, end%d = %s;", axis, checked.begin ? "0" : begin, axis,
             checked.end ? STR(g, "%d", size) : end);
     }

@@ -38,8 +38,10 @@ typedef void cpu_kernel(const cpu_call *call, i64 first, i64 last, char *scratch
 // Marks a loop whose steps do not depend on one another.
 #ifdef __clang__
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#define ROLLED
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
+#define ROLLED _Pragma("GCC unroll 1")
 #endif
 
 #if defined(__AVX512F__)

@@ -1,0 +1,297 @@
+// Chooses a kernel's tiles, by estimating the time that each candidate would take.
+//
+// A tile covers at most two axes of the domain: an *inner* one, along which its vectors lie, and an
+// *outer* one. Each program takes one tile of the kept axes, and makes *trips* along the reduced
+// ones. If that would leave too few programs, they *split* the trips and store partial results.
+//
+// A table gives the tile's size, which registers and caches bound. The estimate gives its shape.
+// Its unit is the time in which one point of the domain passes through memory at full speed.
+#include "fuse/plan.h"
+
+#include <math.h>
+
+// The figures give the tiles that were fastest in bench/ on an H100, and on Zen and Xeon CPUs.
+typedef struct machine {
+    // Sizes of tiles, as powers of two, for elements of 4 bytes.
+    int map, long_map, very_long_map; // elementwise work. More of it leaves fewer registers
+    int transpose;                    // where tensors disagree about the fast axis
+    int rows, columns;                // a reduction along the inner axis, and across it
+    int resident;                     // the longest row that stays in one tile between reductions
+
+    double trip;     // to start on a tile
+    double run;      // to start on a run of memory, in bytes that could have been moved
+    double row;      // to start on a row of the tile
+    double turn;     // for each point that is read across the inner axis
+    double lone_row; // for each point, if a reduction has one row's loads in flight
+    double halo;     // for each point, if a stencil's tile has one row, and so shares no loads
+    double edge;     // for each point of a tile that meets an edge on the inner axis
+    double row_result, column_result; // to finish and store one result of a reduction
+} machine;
+
+// clang-format off
+static const machine gpu = {
+    .map = 10, .long_map = 9, .very_long_map = 6, .transpose = 12, .rows = 12, .columns = 12,
+    .resident = 14, .trip = 2048, .run = 16, .turn = 3, .halo = 0.06, .edge = 1,
+    .row_result = 4, .column_result = 4};
+static const machine cpu = {
+    .map = 11, .long_map = 9, .very_long_map = 9, .transpose = 15, .rows = 8, .columns = 10,
+    .resident = 15, .trip = 32, .run = 16, .row = 1.5, .turn = 1.5, .lone_row = 1.25,
+    .row_result = 48, .column_result = 2};
+// clang-format on
+
+enum { LONG_WORK = 160, VERY_LONG_WORK = 512 };
+enum { PASSES = 3 }; // over memory, as for a softmax whose rows do not stay in a tile
+// More trips than this would let a sum's error grow like a sequence's, not a tree's.
+enum { MOST_TRIPS = 256, LONG_ROW_BITS = 9 };
+// There are more trips all the same, if the partial results would be more than both of these allow.
+enum { MOST_PARTIALS = 1 << 27, FEW_SPLITS = 16 };
+// The shortest inner side that is tried, and for a strip of columns, its bytes.
+enum { SHORT_SIDE_BITS = 5, STRIP_BITS = 4 };
+
+// The CPU's figure is fixed, so that a sum does not depend on the number of threads.
+static int64_t programs_to_fill(const tp_device *device) {
+    return is_cpu(device) ? 16 : 4 * device->facts.info.compute_units;
+}
+
+// A split takes a second launch, and keeps other work out of the kernel.
+bool fits_one_program(const tp_device *device, int64_t rows, int64_t length, bool along_memory) {
+    enum { SHORT_ROW = 1 << 14, SHORT_COLUMN = 64, SMALL_WORK = 1 << 15 };
+    enum { LONGEST_STRIP = 1 << 12, STRIP_WORK = 1 << 22, COLUMNS_TOGETHER = 256 };
+    int64_t fill = programs_to_fill(device);
+    if (along_memory)
+        return length <= SHORT_ROW || (rows >= fill && length <= MOST_TRIPS << LONG_ROW_BITS);
+    if (length <= SHORT_COLUMN) return true;
+    // A GPU takes a few trips down narrow strips of a matrix sooner than it takes a second launch.
+    if (!is_cpu(device) && length <= LONGEST_STRIP && rows <= STRIP_WORK / length) return true;
+    return length <= 2 * MOST_TRIPS &&
+           (rows <= SMALL_WORK / length || rows / COLUMNS_TOGETHER >= fill);
+}
+
+// ---- What the estimate needs to know of a plan ----
+
+typedef struct survey {
+    const plan *plan;
+    const machine *machine;
+    int kept, widest; // the bytes of the widest element
+    int fast;         // the axis along which the largest tensor lies
+    int slice_bits;   // of the number of slices, each of which has its own accumulators
+    double points;
+    double runs[MAX_AXES];  // for each axis, the elements of the tensors that lie along it,
+    double bytes[MAX_AXES]; // and their bytes. Both are for one byte of a point's whole traffic
+    int crossed;            // an axis along which a large tensor lies, other than `fast`; or -1
+    bool reads_neighbours, has_edge;
+    bool has_phases; // work that waits for a reduction, and then passes along its axes again
+} survey;
+
+// Or -1, if it does not move.
+static int fastest_axis(const affine *at) {
+    int best = -1;
+    for (int axis = 0; axis < at->rank; axis++)
+        if (at->strides[axis] && (best < 0 || abs64(at->strides[axis]) <= abs64(at->strides[best])))
+            best = axis;
+    return best;
+}
+
+// Whether an earlier leaf is the same array at another offset, as in a stencil.
+static bool has_neighbour(const plan *p, const leaf *l) {
+    for (const leaf *other = p->leaves + 1; other < l; other++)
+        if (other->buffer == l->buffer && other->at.offset != l->at.offset) return true;
+    return false;
+}
+
+static void survey_traffic(survey *s) {
+    const plan *p = s->plan;
+    double total = 0;
+    for (int axis = 0; axis < p->rank; axis++) s->runs[axis] = s->bytes[axis] = 0;
+    for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++) {
+        int axis = fastest_axis(&l->at);
+        s->has_edge |= l->role == LEAF_EDGE && axis == s->fast;
+        if (!is_mapped_memory(l->role) || axis < 0) continue;
+        double share = (double)reach_of(p->extents, &l->at) / s->points;
+        s->runs[axis] += share;
+        s->bytes[axis] += share * dtype_bytes(l->dtype);
+        total += share * dtype_bytes(l->dtype);
+        if (axis != s->fast && l->at.strides[s->fast] && share >= 0.25) s->crossed = axis;
+        if (l->role == LEAF_INPUT && !s->reads_neighbours)
+            s->reads_neighbours = has_neighbour(p, l);
+    }
+    // Arithmetic takes some time, however little is moved.
+    double scale = 1 / fmax(total, s->widest);
+    for (int axis = 0; axis < p->rank; axis++) {
+        s->runs[axis] *= scale;
+        s->bytes[axis] *= scale;
+    }
+}
+
+static void survey_plan(survey *s, const plan *p, const affine *leader) {
+    s->plan = p;
+    s->machine = is_cpu(p->device) ? &cpu : &gpu;
+    s->kept = p->rank - count_bits(p->reduced);
+    s->fast = fastest_axis(leader) < 0 ? p->rank - 1 : fastest_axis(leader);
+    s->points = (double)product(p->rank, p->extents);
+    s->widest = 1;
+    int slices = 1, reductions = 0;
+    for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++) {
+        if (l->role <= LEAF_TABLE) s->widest = (int)max64(s->widest, dtype_bytes(l->dtype));
+        slices += l->role == LEAF_SLICE;
+    }
+    s->slice_bits = is_cpu(p->device) ? 0 : ceil_log2((uint64_t)slices);
+    for (int i = 0; p->reduced && i < p->step_count; i++) reductions += is_reduction(&p->steps[i]);
+    bool spans_reduced = p->reduced && axes_of(&p->leaves[0].at) & p->reduced;
+    s->has_phases = spans_reduced || reductions > slices;
+    s->crossed = -1;
+    s->reads_neighbours = s->has_edge = false;
+    if (p->rank > 1) survey_traffic(s);
+}
+
+// ---- The estimate ----
+
+typedef struct tiling {
+    int inner, outer; // the outer may be -1
+    int inner_bits, outer_bits;
+    int64_t programs, trips, splits; // before any split; in each program; and of each reduction
+} tiling;
+
+static int bits_on(const tiling *t, int axis) {
+    if (axis == t->inner) return t->inner_bits;
+    return axis == t->outer ? t->outer_bits : 0;
+}
+
+static void count_trips(const survey *s, tiling *t) {
+    const plan *p = s->plan;
+    t->programs = t->trips = t->splits = 1;
+    for (int axis = 0; axis < p->rank; axis++) {
+        int64_t tiles = ((p->extents[axis] - 1) >> bits_on(t, axis)) + 1;
+        if (axis < s->kept)
+            t->programs *= tiles;
+        else
+            t->trips *= tiles;
+    }
+    if (!p->may_split) return;
+    int64_t all = t->trips, wanted = ceil_div64(8 * programs_to_fill(p->device), t->programs);
+    int64_t most_splits = max64(MOST_PARTIALS / product(s->kept, p->extents), FEW_SPLITS);
+    t->trips = min64(max64(ceil_div64(all, wanted), min64(all, 4)), MOST_TRIPS);
+    t->trips = max64(t->trips, ceil_div64(all, most_splits));
+    t->splits = ceil_div64(all, t->trips);
+}
+
+// How many times as long a point takes as it could.
+static double slowness(const survey *s, const tiling *t) {
+    const machine *m = s->machine;
+    const plan *p = s->plan;
+    double width = 1 << t->inner_bits, height = 1 << t->outer_bits;
+    double time = 1 + m->row / width + m->run * s->runs[t->inner] / width;
+    for (int axis = 0; axis < p->rank; axis++) {
+        if (axis == t->inner) continue;
+        time += m->turn * s->bytes[axis] + 2 * m->run * s->runs[axis] / (1 << bits_on(t, axis));
+    }
+    if (!p->reduced) {
+        if (s->reads_neighbours) time += m->halo / height;
+        if (s->has_edge) time += m->edge * width / (double)p->extents[t->inner];
+        return time;
+    }
+    double results = (double)product(s->kept, p->extents) * (double)t->splits / s->points;
+    if (t->inner < s->kept) return time + m->column_result * results;
+    return time + m->row_result * results + m->lone_row / height;
+}
+
+static double estimate(const survey *s, const tiling *t) {
+    double size = 1 << (t->inner_bits + t->outer_bits);
+    double programs = (double)t->programs * (double)t->splits, trips = (double)t->trips;
+    // Up to an eighth of padding is free, since it moves no memory.
+    double tiles = fmax(programs * trips, 1.125 * s->points / size);
+    double time = tiles * (size + s->machine->trip) * slowness(s, t);
+    if (!s->plan->reduced) return time;
+    double idleness = fmax((double)programs_to_fill(s->plan->device) / 2 / programs, 1);
+    double error = fmax(trips / MOST_TRIPS, 1);
+    if (s->has_phases && trips > 1) time *= PASSES;
+    return time * idleness * error * error;
+}
+
+// ---- Candidates ----
+
+static int covering(const plan *p, int axis) { return ceil_log2((uint64_t)p->extents[axis]); }
+
+static int whole_bits(const survey *s, int inner) {
+    const machine *m = s->machine;
+    const plan *p = s->plan;
+    int for_doubles = s->widest == 8;
+    if (p->reduced) return (inner < s->kept ? m->columns : m->rows) - for_doubles - s->slice_bits;
+    if (s->crossed >= 0) return m->transpose - for_doubles;
+    if (p->work >= VERY_LONG_WORK) return m->very_long_map;
+    return p->work >= LONG_WORK ? m->long_map : m->map + (s->widest < 4 && !s->has_edge);
+}
+
+typedef struct sides {
+    int shortest, longest;
+} sides;
+
+// The bits that are tried for the inner side.
+static sides inner_sides(const survey *s, int inner, int whole) {
+    const plan *p = s->plan;
+    // A lone row of doubles may be as long as one of floats.
+    bool is_lone = p->reduced && p->rank > 1 && s->widest == 8;
+    int cover = covering(p, inner), longest = (int)min64(cover, whole + is_lone);
+    int shortest = SHORT_SIDE_BITS + !p->reduced;
+    if (!p->reduced && s->crossed >= 0) {
+        longest = (int)min64(cover, whole - min64(covering(p, s->crossed), shortest));
+    } else if (inner >= s->kept && s->has_phases) {
+        bool is_resident = cover <= s->machine->resident - (s->widest == 8);
+        shortest = longest = is_resident ? cover : (int)max64(whole, LONG_ROW_BITS);
+    } else if (p->rank == 1) {
+        shortest = longest = is_cpu(p->device) ? longest : whole; // fewer kernels to compile
+    } else if (inner >= s->kept && !p->may_split) {
+        longest = (int)max64(longest, ceil_log2((uint64_t)p->extents[inner] / MOST_TRIPS));
+    } else if (p->reduced && inner < s->kept && !is_cpu(p->device)) {
+        shortest = STRIP_BITS - ceil_log2((uint64_t)s->widest);
+    }
+    return (sides){(int)min64(shortest, longest), longest};
+}
+
+// The outer side takes what the inner leaves. A GPU's may overhang a matrix, for fewer kernels.
+static void add_outer_side(const survey *s, tiling *t, int outer, int whole) {
+    const plan *p = s->plan;
+    if (t->inner_bits >= whole) return;
+    bool overhangs = !is_cpu(p->device) && p->rank == 2 && s->kept != 1;
+    t->outer = outer;
+    t->outer_bits = whole - t->inner_bits;
+    if (!overhangs) t->outer_bits = (int)min64(t->outer_bits, covering(p, outer));
+}
+
+// Of equal candidates the first stays, which has the longest inner side and the fastest axes.
+static void try_inner_axis(const survey *s, int inner, tiling *best, double *least) {
+    int whole = whole_bits(s, inner), rank = s->plan->rank;
+    sides tried = inner_sides(s, inner, whole);
+    for (int bits = tried.longest; bits >= tried.shortest; bits--) {
+        for (int outer = rank - 1; outer >= 0; outer--) {
+            if (outer == inner && rank > 1) continue;
+            tiling t = {.inner = inner, .outer = -1, .inner_bits = bits};
+            if (rank > 1) add_outer_side(s, &t, outer, whole);
+            count_trips(s, &t);
+            double time = rank > 1 ? estimate(s, &t) : 0;
+            if (time >= *least * 0.9999) continue;
+            *best = t;
+            *least = time;
+        }
+    }
+}
+
+// Elementwise work follows its output. A reduction's vectors may lie along any axis.
+void choose_tiles(const plan *p, const affine *leader, schedule *result) {
+    survey s;
+    survey_plan(&s, p, leader);
+    tiling best = {.inner = -1, .outer = -1, .trips = 1, .splits = 1};
+    double least = INFINITY;
+    if (p->rank) try_inner_axis(&s, s.fast, &best, &least);
+    for (int axis = p->rank - 1; p->reduced && axis >= 0; axis--)
+        if (axis != s.fast) try_inner_axis(&s, axis, &best, &least);
+    shape_class *c = &result->shape;
+    c->inner = (int8_t)best.inner;
+    c->outer = (int8_t)best.outer;
+    c->inner_bits = (uint8_t)best.inner_bits;
+    c->outer_bits = (uint8_t)best.outer_bits;
+    c->loops = best.trips * best.splits > 1;
+    c->splits = best.splits > 1;
+    result->trips = best.trips;
+    result->splits = best.splits;
+}
