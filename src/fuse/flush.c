@@ -3,7 +3,7 @@
 
 // A table costs an upload. Its kernel also takes longer to compile, and serves fewer programs, than
 // those of its bodies alone. So a new one is only for cases that recur.
-enum { FEWEST_IN_TABLE = 3, ENTRIES_FOR_EACH_CASE = 3 };
+enum { FEWEST_IN_TABLE = 3, FEWEST_FOR_NEW_KERNEL = 24, ENTRIES_FOR_EACH_CASE = 3 };
 
 typedef struct generation {
     const body *alone;
@@ -165,7 +165,9 @@ static tp_status launch_as_table(tp_device *device, batch *b) {
     if (b->launched || b->entry_count < FEWEST_IN_TABLE) return TP_OK;
     fit f;
     if (!find_kernel(&f, b)) {
-        if (b->entry_count < ENTRIES_FOR_EACH_CASE * b->key.case_count) return TP_OK;
+        if (b->entry_count < FEWEST_FOR_NEW_KERNEL ||
+            b->entry_count < ENTRIES_FOR_EACH_CASE * b->key.case_count)
+            return TP_OK;
         TRY(add_kernel(&f, b));
     }
     size_t bytes = sizeof(int64_t) * (size_t)(b->word_count + b->entry_count);

@@ -48,7 +48,7 @@ def of_floats(x):
     yield softmax(tp, x)
     yield tp.sort(x.reshape(-1))
     yield tp.argsort(x, axis=1)
-    for i in range(9):
+    for i in range(30):
         x[i, :5] += tp.roll(x[i + 1, :5], 2) * x[:7, i].sum()
     yield x[index]
     x[index] = 1
