@@ -95,6 +95,10 @@ TP_API tp_array *tp_diff(tp_array *x, int axis, int64_t times);
 // stable in both directions. tp_sort puts -0 before +0.
 TP_API tp_array *tp_sort(tp_array *x, int axis, bool descending);
 TP_API tp_array *tp_argsort(tp_array *x, int axis, bool descending);
+// Puts the elements of some ranks where tp_sort would. No element before one of them is greater,
+// and none after it is less. On a GPU, one long row waits for the device.
+TP_API tp_array *tp_partition(tp_array *x, int count, const int64_t *kth, int axis);
+TP_API tp_array *tp_argpartition(tp_array *x, int count, const int64_t *kth, int axis);
 
 // ---- Searching and sets ----
 // Those whose result has a size that depends on the values wait for the device.

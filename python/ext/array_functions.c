@@ -13,6 +13,7 @@
 #define SIZES(n) a.at[n].count, a.at[n].wide.at
 #define AXES(n) a.at[n].count, a.at[n].axes
 #define ARRAYS(n) a.at[n].count, a.at[n].arrays
+#define RANKS(n) (int)(a.at[n].bytes.len / 8), BYTES(n)
 #define NEW_ARRAY(n) DEVICE(n), DTYPE(n + 1), SIZES(n + 2)
 
 // Where result i of several goes; and that, only if argument n is true.
@@ -88,6 +89,8 @@
     ROW(diff, ARRAY, "ail", X(0), INT(1), LONG(2))                                                 \
     ROW(sort, ARRAY, "aip", X(0), INT(1), LONG(2))                                                 \
     ROW(argsort, ARRAY, "aip", X(0), INT(1), LONG(2))                                              \
+    ROW(partition, ARRAY, "aiy", X(0), RANKS(2), INT(1))                                           \
+    ROW(argpartition, ARRAY, "aiy", X(0), RANKS(2), INT(1))                                        \
     ROW(searchsorted, VALUE, "aop", X(0), X(1), LONG(2))                                           \
     ROW(nonzero, ARRAY, "a", X(0))                                                                 \
     ROW(isin, ARRAY, "oo", X(0), X(1))                                                             \

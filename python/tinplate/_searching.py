@@ -192,22 +192,18 @@ def lexsort(keys: Any, /, axis: int = -1) -> Array:
     return order
 
 
-def _around(x: ArrayLike, kth: Shape, axis: int | None) -> tuple[Array, int]:
-    x, axis = _along(x, axis)
-    size = x.shape[axis_from_zero(axis, x.ndim)]
-    if x.size and not all(-size <= operator.index(k) < size for k in np.ravel(np.asarray(kth))):
-        raise ValueError(f"kth, {kth}, is out of bounds for an axis of size {size}")
-    return x, axis
+def _ranks(kth: Shape) -> bytes:
+    return np.array([operator.index(k) for k in np.ravel(np.asarray(kth))], np.int64).tobytes()
 
 
 def partition(x: ArrayLike, /, kth: Shape, axis: int | None = -1) -> Array:
-    """With the kth elements where a sort would put them. It is a whole sort."""
-    return sort(*_around(x, kth, axis))
+    """With the kth elements where a sort would put them, and the lesser ones before each."""
+    return _core.partition(*_along(x, axis), _ranks(kth))
 
 
 def argpartition(x: ArrayLike, /, kth: Shape, axis: int | None = -1) -> Array:
     """The positions that would partition x."""
-    return argsort(*_around(x, kth, axis))
+    return _core.argpartition(*_along(x, axis), _ranks(kth))
 
 
 def searchsorted(

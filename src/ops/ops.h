@@ -141,6 +141,16 @@ tp_array *plain_running_product(tp_array *x, int axis);
 tp_array *careful_product(tp_array *rows); // along the last axis
 tp_array *careful_running_product(tp_array *x, int axis);
 
+// ---- sort.c, partition.c ----
+
+// Reals as unsigned keys in the same order, and back. With `merges`, the two zeros have one key,
+// and so have all NaNs.
+tp_array *keys_of(tp_array *x, bool descending, bool merges);
+tp_array *values_of(tp_array *keys, tp_dtype dtype, bool descending);
+
+// A partition about more ranks than this is a sort.
+enum { MOST_RANKS = 5 };
+
 // ---- index.c, scatter.c, search.c, bincount.c ----
 
 // As tp_take_along_axis, for i64 positions that are known to be within the axis.

@@ -82,8 +82,7 @@ static tp_dtype unsigned_of(int bits) { return (tp_dtype)(TP_U8 + ceil_log2((uin
 static tp_dtype key_dtype(int bits) { return bits <= 32 ? TP_U32 : TP_U64; }
 static tp_array *flip(tp_array *x, uint64_t bits) { return tp_bitwise_xor(x, tp_uint(bits)); }
 
-// With `merges`, the two zeros have one key, and so have all NaNs.
-static tp_array *keys_of(tp_array *x, bool descending, bool merges) {
+tp_array *keys_of(tp_array *x, bool descending, bool merges) {
     if (!x) return NULL;
     tp_dtype dtype = dtype_of(x);
     int bits = bits_in(dtype);
@@ -100,7 +99,7 @@ static tp_array *keys_of(tp_array *x, bool descending, bool merges) {
                     flip(word, all ^ reverse));
 }
 
-static tp_array *values_of(tp_array *keys, tp_dtype dtype, bool descending) {
+tp_array *values_of(tp_array *keys, tp_dtype dtype, bool descending) {
     int bits = bits_in(dtype);
     uint64_t all = ones(bits), sign = all - ones(bits - 1);
     keys = flip(keys, descending ? all : 0);

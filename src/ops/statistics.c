@@ -168,6 +168,17 @@ static tp_array *quantile_of(const reducing *r, tp_array *sorted, tp_array *last
     return finish_reducing(r, as_dtype(tp_select(value, -1, 0), result_dtype(r)));
 }
 
+// Rows in which each element that quantile_of reads is where a sort would put it.
+static tp_array *ranked(const reducing *r, tp_array *rows, int count, const double *fractions) {
+    if (r->counted || count > (MOST_RANKS - 1) / 2) return tp_sort(rows, -1, false);
+    int64_t last = r->length - 1, ranks[MOST_RANKS] = {last};
+    for (int i = 0; i < count; i++) {
+        ranks[2 * i + 1] = (int64_t)((double)last * fractions[i]);
+        ranks[2 * i + 2] = min64(ranks[2 * i + 1] + 1, last);
+    }
+    return tp_partition(rows, 2 * count + 1, ranks, -1);
+}
+
 static tp_array *quantiles(const char *name, tp_array *x, int count, const double *fractions,
                            const tp_reduce_options *options) {
     reducing r;
@@ -175,6 +186,9 @@ static tp_array *quantiles(const char *name, tp_array *x, int count, const doubl
     if (!is_float(work_dtype(&r)))
         return FAIL_NULL(TP_ERROR_TYPE, "%s does not take %s", name, tp_dtype_name(work_dtype(&r)));
     if (count < 1 || !fractions) return FAIL_NULL(TP_ERROR_VALUE, "%s needs a fraction", name);
+    for (int i = 0; i < count; i++)
+        if (!(fractions[i] >= 0 && fractions[i] <= 1))
+            return FAIL_NULL(TP_ERROR_VALUE, "%s: a fraction must be from 0 to 1", name);
     // Floats are sorted in their own type, which may be narrower than the result's.
     if (!is_float(dtype_of(x))) x = as_dtype(x, work_dtype(&r));
     tp_array *rows = reduced_last(&r, counted_or(&r, x, tp_float(NAN)));
@@ -183,7 +197,7 @@ static tp_array *quantiles(const char *name, tp_array *x, int count, const doubl
     memcpy(shape, rows->shape, sizeof *shape * (size_t)rows->rank);
     shape[rows->rank - 1] = 1;
     tp_array *sorted =
-        r.length ? tp_sort(rows, -1, false)
+        r.length ? ranked(&r, rows, count, fractions)
                  : tp_full(device_of(rows), dtype_of(rows), rows->rank, shape, tp_float(NAN));
     tp_array *counts = r.counted
                            ? tp_reshape(count_of(&r, TP_I64, false), rows->rank, shape)
@@ -191,10 +205,7 @@ static tp_array *quantiles(const char *name, tp_array *x, int count, const doubl
     tp_array *last = tp_maximum(tp_subtract(counts, tp_int(1)), tp_int(0));
     tp_array **results = allocate(sizeof(void *) * (size_t)count);
     if (!results) return NULL;
-    for (int i = 0; i < count; i++)
-        results[i] = fractions[i] >= 0 && fractions[i] <= 1
-                         ? quantile_of(&r, sorted, last, fractions[i])
-                         : FAIL_NULL(TP_ERROR_VALUE, "%s: a fraction must be from 0 to 1", name);
+    for (int i = 0; i < count; i++) results[i] = quantile_of(&r, sorted, last, fractions[i]);
     tp_array *all = tp_stack(count, results, 0);
     free(results);
     return all;

@@ -7,6 +7,7 @@
 #include "tile/prelude/cpu.h"
 #include "tile/prelude/series.h"
 #include "tile/prelude/cpu_maths.h"
+#include "tile/prelude/cpu_doubles.h"
 #include "tile/prelude/portable.h"
 #include "tile/prelude/cpu_call.h"
 // clang-format on

@@ -50,6 +50,7 @@ def of_floats(x):
     yield tp.argsort(x, axis=1)
     for i in range(30):
         x[i, :5] += tp.roll(x[i + 1, :5], 2) * x[:7, i].sum()
+    yield tp.argpartition(x, 3)
     yield x[index]
     x[index] = 1
     x[index] = x[:8]

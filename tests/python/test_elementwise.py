@@ -307,3 +307,45 @@ def test_any_byte_but_zero_is_true(put, source):
     raw = np.uint8([0, 2, 255, 0, 1, 128, 4, 0])
     got = eval(source, {"xp": tp, "m": put(raw.view(bool))})
     assert got.tolist() == eval(source, {"xp": np, "m": raw != 0}).tolist()
+
+
+def costly_arguments(rng, name, n=30_000):
+    """Ordinary values, hard ones, and some beyond the reach of the CPU's vectorised forms."""
+    normal, uniform = rng.standard_normal((2, n)), rng.uniform(-1, 1, (2, n))
+    if name in ("sin", "cos"):
+        quarters = np.round(2.0 ** (20 + 19 * uniform[1])) * np.longdouble("1.57079632679489661923")
+        return [np.r_[4 * normal[0], 2.0 ** (39 * uniform[0]), f64(quarters), 1e300 ** uniform[0]]]
+    if name != "pow":
+        return np.c_[normal, normal * 1e50**uniform, normal.round(), normal * 1e300**uniform]
+    return np.c_[
+        [abs(normal[0]), 5 * normal[1]],
+        [1 + 0.4 * uniform[0], 990 * uniform[1]],
+        [normal[0].round(1), (8 * normal[1]).round()],
+        [1e100 ** uniform[0], 2.9 * uniform[1]],
+        [1e300 ** uniform[0] * normal[0], normal[1].round(1)],
+    ]
+
+
+@pytest.mark.skipif(finfo(np.longdouble).nmant < 60, reason="it needs a wider type to compare with")
+@pytest.mark.parametrize("name", ["sin", "cos", "atan2", "hypot", "pow"])
+def test_the_cpus_costly_doubles_are_within_one_ulp(rng, name):
+    operands = costly_arguments(rng, name)
+    got = tp.to_numpy(getattr(tp, name)(*(tp.asarray(x, device="cpu") for x in operands)))
+    with np.errstate(all="ignore"):
+        exact = getattr(np, name)(*np.array(operands, np.longdouble))
+        want = exact.astype(f64)
+    finite = np.isfinite(want)
+    assert_array_equal(got[~finite], want[~finite])
+    assert_array_equal(np.signbit(got[finite]), np.signbit(want[finite]))
+    assert np.max(abs(got[finite] - exact[finite]) / np.spacing(abs(want[finite]))) < 1
+    # A value's neighbours decide which loop takes it, and must not change its bits.
+    order = rng.permutation(got.size)
+    mixed = getattr(tp, name)(*(tp.asarray(x[order], device="cpu") for x in operands))
+    assert_array_equal(tp.to_numpy(mixed), got[order])
+
+
+def test_the_cpus_powers_are_exact_where_they_can_be():
+    pairs = [(b, n) for b in range(-99, 100) for n in range(54) if abs(b) ** n <= 2**53]
+    bases, exponents = (tp.asarray(x, f64, device="cpu") for x in np.transpose(pairs))
+    assert (bases**exponents).tolist() == [b**n for b, n in pairs]
+    assert ((bases * bases) ** 0.5).tolist() == [abs(b) for b, _ in pairs]

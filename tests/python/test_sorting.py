@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tinplate as tp
 from limits import limits
+from numpy.testing import assert_array_equal
 from support import DTYPES, assert_same, c64, f32, f64, i8, i32, i64, sample, u8, u64
 
 
@@ -177,3 +178,47 @@ def test_repeat_by_counts(put, rng, n, most):
     for wrong in ([1, -1], [2**62, 2**62]):
         with pytest.raises(ValueError, match="negative, or their sum is too big"):
             tp.repeat(put(host), put(wrong), 0)
+
+
+def assert_partitioned(got, host, kth):
+    assert_array_equal(np.sort(got), np.sort(host))
+    for k in np.ravel(kth) % host.shape[-1]:
+        assert_array_equal(np.sort(got[..., :k]), np.sort(host)[..., :k])
+        assert_array_equal(got[..., k], np.sort(host)[..., k])
+
+
+def check_partitions(put, host, kth):
+    x = put(host)
+    assert_partitioned(tp.to_numpy(tp.partition(x, kth)), host, kth)
+    order = tp.to_numpy(tp.argpartition(x, kth))
+    assert (np.sort(order) == np.arange(host.shape[-1])).all()
+    assert_partitioned(np.take_along_axis(host, order, -1), host, kth)
+    assert_same(x, host)
+
+
+@pytest.mark.parametrize("kth", [0, 700, -1, (5, -9, 5, 6), range(0, 4000, 100)])
+def test_partitions(put, rng, kth):
+    check_partitions(put, varied(rng, (2, 4097), f32), kth)
+
+
+@pytest.mark.parametrize("dtype", [np.bool, i8, u64, f64])
+@pytest.mark.parametrize("shape", [(99, 65), (3, 2**18 + 5)])
+def test_partitions_of_ties_and_patterns_on_the_cpu(rng, dtype, shape):
+    host = varied(rng, shape, dtype)
+    host[1], host[2] = np.sort(host[1])[::-1], 0
+    host[2, :: shape[1] // 2048 | 1] = 1  # so that a sample misleads
+    for kth in (0, shape[1] // 3, (1, 40, -1)):
+        check_partitions(lambda a: tp.asarray(a, device="cpu"), host, kth)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("kth", [3, 10**6])
+def test_a_partition_of_one_long_row(put, rng, kth):
+    check_partitions(put, rng.standard_normal(2**21 + 5, f32), kth)
+
+
+def test_quantiles_of_long_rows(put, rng):
+    host = rng.standard_normal((2, 4097), f32)[:, 1:]
+    host[1, 77] = np.nan
+    assert_same(tp.median(put(host), 1), np.median(host, 1))
+    assert_same(tp.quantile(put(host[0]), [0.9, 0.1]), np.quantile(host[0], [0.9, 0.1]), 1e-6)

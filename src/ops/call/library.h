@@ -7,12 +7,15 @@
 // X(file, kernel)
 // clang-format off
 #define LIBRARY_KERNELS(X)                                                                         \
-    X(matmul, matmul) X(scan, scan) X(scatter, scatter) X(search, search)                          \
-    X(scatter, note_last) X(scatter, scatter_in_turn) X(compress, compress_in_turn)                \
-    X(moments, run_moments) X(convolve, slide) X(convolve, slide_as_product) \
-    X(convolve, slide_again) \
-    X(search, is_among) X(search, find_bins) X(search, interpolate)                                \
-    X(compress, count_true) X(compress, compress) X(random, random) X(random, within_bounds)       \
+    X(matmul, matmul) X(scan, scan)                                                                \
+    X(scatter, scatter) X(scatter, note_last) X(scatter, scatter_in_turn)                          \
+    X(search, search) X(search, is_among) X(search, find_bins) X(search, interpolate)              \
+    X(compress, compress_in_turn) X(compress, count_true) X(compress, compress)                    \
+    X(moments, run_moments)                                                                        \
+    X(convolve, slide) X(convolve, slide_as_product) X(convolve, slide_again)                      \
+    X(partition, count_classes) X(partition, deal_classes) X(partition, deal_classes_in_turn)      \
+    X(partition, select)                                                                           \
+    X(random, random) X(random, within_bounds)                                                     \
     X(bincount, bin_at_once) X(bincount, bin_in_turn)                                              \
     X(merge_sort, sort_runs) X(merge_sort, divide_runs) X(merge_sort, merge_runs)                  \
     X(radix_sort, count_digits) X(radix_sort, deal_digits)                                         \

@@ -358,6 +358,22 @@ static void emit_dot(emitter *e, int v) {
         room->offset + room->size - (size_t)inner * DOT_PANEL_BYTES);
 }
 
+// A tile whose arguments are all usual takes a loop that can be vectorised.
+static void emit_by_arguments(emitter *e, int v, const char *name) {
+    const char *const *operands = operands_of(e, v);
+    const char *arguments = operands[0], *result = in_memory(e, v, in_order);
+    if (e->k->code[v].count > 1) arguments = STR(e, "%s, %s", operands[0], operands[1]);
+    ir_shape shape = shape_of(e, v);
+    declare(e, v);
+    OUT(e, "u64 v%d_usual = 1;", v);
+    loop_over(e, v, shape, STR(e, "v%d_usual &= is_usual_%s(%s);", v, name, arguments));
+    OUT(e, "if (v%d_usual) {", v);
+    loop_over(e, v, shape, STR(e, "%s = usual_%s(%s);", result, name, arguments));
+    OUT(e, "} else {");
+    loop_over(e, v, shape, STR(e, "%s = %s_f64(%s);", result, name, arguments));
+    OUT(e, "}");
+}
+
 static void emit_tile(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
     switch (in->op) {
@@ -378,7 +394,11 @@ static void emit_tile(emitter *e, int v) {
     case IR_SCAN: emit_scan(e, v); break;
     case IR_DOT: emit_dot(e, v); break;
     case IR_GET: copy_into(e, v, in->args[0]); break;
-    default: fill(e, v, print_operation(&e->printer, v, operands_of(e, v)));
+    default:
+        if (usual_form(in))
+            emit_by_arguments(e, v, usual_form(in));
+        else
+            fill(e, v, print_operation(&e->printer, v, operands_of(e, v)));
     }
 }
 
@@ -466,10 +486,11 @@ tile_code emit_cpu(const ir_kernel *k) {
     if (e->streams) OUT(e, "__atomic_thread_fence(__ATOMIC_SEQ_CST);");
     OUT(e, "}");
     const char *extra = STR(e, "%s\n%s", embedded_cpu_call_h, e->has_dot ? embedded_cpu_dot_h : "");
-    return (tile_code){.text = printer_finish(&e->printer,
-                                              (const char *[]){embedded_cpu_h, embedded_series_h,
-                                                               embedded_cpu_maths_h, NULL},
-                                              extra),
-                       .programs_per_group = 1,
-                       .scratch = e->plan.scratch};
+    return (tile_code){
+        .text = printer_finish(&e->printer,
+                               (const char *[]){embedded_cpu_h, embedded_series_h,
+                                                embedded_cpu_maths_h, embedded_cpu_doubles_h, NULL},
+                               extra),
+        .programs_per_group = 1,
+        .scratch = e->plan.scratch};
 }

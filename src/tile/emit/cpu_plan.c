@@ -29,6 +29,15 @@ int underlying(const ir_kernel *k, int v) {
     return renames ? underlying(k, in->args[0]) : v;
 }
 
+const char *usual_form(const ir_instr *in) {
+    static const char *const names[FUNCTION_COUNT] = {[FN_sin] = "sine",
+                                                      [FN_cos] = "cosine",
+                                                      [FN_atan2] = "angle",
+                                                      [FN_hypot] = "hypotenuse",
+                                                      [FN_pow] = "power"};
+    return in->op == IR_MAP && in->dtype == TP_F64 ? names[in->fn] : NULL;
+}
+
 static void use(planner *p, int v, int at, need how) {
     v = underlying(p->k, v);
     if (how > p->needs[v]) p->needs[v] = how;
@@ -78,8 +87,19 @@ static void plan_dot(planner *p, int v) {
     for (int i = 0; i < 3; i++) use(p, in->args[i], v, i < 2 ? MEMORY : ELEMENTS);
 }
 
+// An operand that is read more than once is kept in memory, unless it is only a way to index.
+static need need_to_reread(const ir_kernel *k, int v) {
+    ir_op op = k->code[underlying(k, v)].op;
+    return op == IR_IOTA || op == IR_BROADCAST ? ELEMENTS : MEMORY;
+}
+
 static void plan_elementwise(planner *p, int v) {
     const ir_instr *in = &p->k->code[v];
+    if (usual_form(in)) {
+        give_room(p, v, shape_bits(in->shape));
+        EACH_ARG (arg, in) use(p, arg, v, need_to_reread(p->k, arg));
+        return;
+    }
     cpu_value *values = p->plan.values;
     int loop = p->user[v];
     if (loop < 0 || p->needs[v] != ELEMENTS || p->k->code[loop].block != in->block) {
@@ -98,11 +118,7 @@ static void plan_pattern(planner *p, int v) {
     const ir_instr *in = &p->k->code[v];
     bool stored = p->needs[v] != ELEMENTS;
     if (stored) give_room(p, v, shape_bits(in->shape));
-    EACH_ARG (arg, in) {
-        ir_op op = p->k->code[underlying(p->k, arg)].op;
-        use(p, arg, stored ? v : p->plan.rooms[v].until,
-            op == IR_IOTA || op == IR_BROADCAST ? ELEMENTS : MEMORY);
-    }
+    EACH_ARG (arg, in) use(p, arg, stored ? v : p->plan.rooms[v].until, need_to_reread(p->k, arg));
 }
 
 static void plan_value(planner *p, int v) {

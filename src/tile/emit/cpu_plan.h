@@ -33,6 +33,9 @@ typedef struct cpu_plan {
 
 cpu_plan plan_cpu(const ir_kernel *k);
 
+// The name in cpu_doubles.h of an instruction's function, if it has a form for usual arguments.
+const char *usual_form(const ir_instr *in);
+
 ir_shape squeezed(ir_shape shape);
 // Looks through reshapes that change only axes of size 1.
 int underlying(const ir_kernel *k, int v);

@@ -43,7 +43,5 @@ INLINE f32 hypotenuse_f32(f32 a, f32 b) {
                     (f32)LIBM_f64(sqrt)((f64)a * a + (f64)b * b));
 }
 
-INLINE f64 sine_f64(f64 x) { return LIBM_f64(sin)(x); }
-INLINE f64 cosine_f64(f64 x) { return LIBM_f64(cos)(x); }
-INLINE f64 tangent_f64(f64 x) { return LIBM_f64(tan)(x); }
-INLINE f64 hypotenuse_f64(f64 a, f64 b) { return LIBM_f64(hypot)(a, b); }
+INLINE f32 angle_f32(f32 y, f32 x) { return LIBM_f32(atan2)(y, x); }
+INLINE f32 power_f32(f32 x, f32 y) { return LIBM_f32(pow)(x, y); }

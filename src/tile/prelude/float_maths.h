@@ -105,7 +105,7 @@ INLINE f32 positive_power(f32 x, f32 y) {
                     fma(power, mend, power), power);
 }
 
-INLINE f32 float_pow(f32 x, f32 y) {
+INLINE f32 power_f32(f32 x, f32 y) {
     f32 size = float_fabs(x);
     if (y == 0 || x == 1 || (size == 1 && is_infinite_f32(y))) return 1;
     if (y == 1) return x;
@@ -209,11 +209,11 @@ INLINE f32 float_atan(f32 x) {
     return float_copysign(start + fma(near * near * near, atan_tail_f32(near * near), near), x);
 }
 
-INLINE f32 float_atan2(f32 y, f32 x) {
+INLINE f32 angle_f32(f32 y, f32 x) {
     if (x != x || y != y) return UNDEFINED;
     f32 angle = float_atan(y == 0 ? 0 : float_fabs(y) == float_fabs(x) ? 1 : float_fabs(y / x));
     return float_copysign(has_sign(x) ? PI - angle : angle, y);
 }
 
-INLINE f32 float_asin(f32 x) { return float_atan2(x, float_sqrt((1 - x) * (1 + x))); }
-INLINE f32 float_acos(f32 x) { return float_atan2(float_sqrt((1 - x) * (1 + x)), x); }
+INLINE f32 float_asin(f32 x) { return angle_f32(x, float_sqrt((1 - x) * (1 + x))); }
+INLINE f32 float_acos(f32 x) { return angle_f32(float_sqrt((1 - x) * (1 + x)), x); }

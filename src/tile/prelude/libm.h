@@ -12,6 +12,8 @@
     INLINE T sine_##T(T x) { return LIBM_##T(sin)(x); }                       \
     INLINE T cosine_##T(T x) { return LIBM_##T(cos)(x); }                     \
     INLINE T tangent_##T(T x) { return LIBM_##T(tan)(x); }                    \
+    INLINE T angle_##T(T y, T x) { return LIBM_##T(atan2)(y, x); }            \
+    INLINE T power_##T(T x, T y) { return LIBM_##T(pow)(x, y); }              \
     /* It is exact where one side is too small to count. */                   \
     INLINE T hypotenuse_##T(T a, T b) {                                       \
         T x = LIBM_##T(fabs)(a), y = LIBM_##T(fabs)(b);                       \
