@@ -22,7 +22,7 @@ class Case:
     is_random: bool = False  # so that libraries agree only in mean and deviation
     calls: int = 0  # in each timing, if the usual number is too few
     make: Callable | None = None  # turns all the inputs into what `work` needs, on the host
-    in_torch: bool = True  # whether PyTorch has the operation
+    lacking: str = ""  # a peer that does not have the operation
     summary: Callable | None = None  # of a result, to compare in its place
 
 
@@ -147,7 +147,7 @@ def operations(gpu: bool, shrink: int) -> list[Case]:
     side = (4096 if gpu else 2048) - shrink
     square, flat, f64 = (side, side), (side * side,), np.float64
     even = np.linspace(-4, 4, 1000)
-    without_torch = partial(Case, in_torch=False)
+    without_torch = partial(Case, lacking="PyTorch")
 
     def interp(xp, x, knots, values):
         return xp.interp(x, knots, values)
@@ -178,7 +178,9 @@ def operations(gpu: bool, shrink: int) -> list[Case]:
             make=lambda x, among: (whole(x, 1e5), whole(among, 1e5)),
         ),
         Case("repeat 3", lambda xp, x: repeat(xp, x, 3), [flat]),
-        Case("repeat by counts", repeat, [flat, flat], prepare=lambda x: whole(x, 3)),
+        Case(
+            "repeat by counts", repeat, [flat, flat], prepare=lambda x: whole(x, 3), lacking="CuPy"
+        ),
         Case("histogram", histogram, [flat]),
         without_torch(
             "weighted histogram",

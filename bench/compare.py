@@ -39,8 +39,7 @@ def gpu_peers(case: Case, hosts):
         "PyTorch": lambda: case.work(torch, *tensors),
         "CuPy": lambda: case.work(cupy, *arrays),
     }
-    if not case.in_torch:
-        del peers["PyTorch"]
+    peers.pop(case.lacking, None)
     if case.fusable:
         compiled = torch.compile(case.work)
         peers["torch.compile"] = lambda: compiled(torch, *tensors)
