@@ -52,6 +52,31 @@ static void sorting_and_sets(void **state) {
         number(tp_all(tp_equal(tp_sort(order, 0, false), tp_arange(*state, TP_I64, 3000)), NULL)));
 }
 
+static void partitions_and_bins(void **state) {
+    tp_generator generator = {.seed = 1};
+    tp_array *order = tp_random_permutation(&generator, *state, 300);
+    HOLDS(tp_slice(tp_partition(order, 3, (int64_t[]){8, -293, 8}, 0), 0, 7, 9, 1), 7, 8);
+    HOLDS(tp_take(order, tp_select(tp_argpartition(order, 1, (int64_t[]){99}, 0), 0, 99), 0), 99);
+    FAILS(!tp_partition(order, 1, (int64_t[]){300}, 0), TP_ERROR_VALUE, "out of bounds");
+    FAILS(!tp_partition(order, 1, NULL, 0), TP_ERROR_VALUE, "NULL");
+    HOLDS(tp_histogram(order, VECTOR(10, 20, 50), tp_int(1)), 10, 31);
+    HOLDS(tp_histogram(order, VECTOR(0, 2, 4), order), 1, 9);
+    HOLDS(tp_histogram(tp_int(3), VECTOR(0, 2, 4), tp_float(5)), 0, 5);
+    FAILS(!tp_histogram(order, tp_int(4), tp_int(1)), TP_ERROR_VALUE, "vector of edges");
+}
+
+static void samples(void **state) {
+    tp_array *x = VECTOR(1, 2, 3), *knots = VECTOR(0, 2, 4), *heights = VECTOR(0, 10, 30);
+    HOLDS(tp_interp(tp_int(3), knots, heights, NULL), 20);
+    HOLDS(tp_interp(VECTOR(-1, 1, 9), knots, heights, &(tp_interp_options){.left = tp_int(7)}), 7,
+          5, 30);
+    FAILS(!tp_interp(x, knots, VECTOR(1), NULL), TP_ERROR_VALUE, "one length");
+    HOLDS(tp_convolve(x, VECTOR(1, 10), TP_CONVOLVE_FULL), 1, 12, 23, 30);
+    HOLDS(tp_correlate(x, VECTOR(1, 10), TP_CONVOLVE_VALID), 21, 32);
+    HOLDS(tp_convolve(tp_int(2), x, TP_CONVOLVE_SAME), 2, 4, 6);
+    FAILS(!tp_convolve(x, x, 3), TP_ERROR_VALUE, "no mode");
+}
+
 static void complex_numbers(void **state) {
     tp_array *z = tp_multiply(VECTOR(1, 2), tp_complex(3, 4));
     assert_int_equal(tp_array_dtype(z), TP_C128);
@@ -98,7 +123,8 @@ static void fourier_transforms(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(indexing),         TEST(joining_and_scanning),
                                        TEST(sorting_and_sets), TEST(complex_numbers),
-                                       TEST(linear_algebra),   TEST(fourier_transforms)};
+                                       TEST(linear_algebra),   TEST(fourier_transforms),
+        TEST(partitions_and_bins), TEST(samples)};
     device_under_test = tp_device_open("cpu");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
