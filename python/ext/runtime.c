@@ -29,6 +29,12 @@ static PyObject *stats(UNUSED PyObject *self, UNUSED PyObject *args) {
                          s.bytes_live, "bytes_cached", s.bytes_cached);
 }
 
+// `os.environ` would take longer than making an array does.
+static PyObject *device_variable(UNUSED PyObject *self, UNUSED PyObject *args) {
+    const char *name = getenv("TINPLATE_DEVICE");
+    return name && *name ? PyUnicode_DecodeFSDefault(name) : Py_NewRef(Py_None);
+}
+
 static PyObject *describe(const tp_device_info *d) {
     if (!d) Py_RETURN_NONE;
     return Py_BuildValue("sssKKNiiiiI", d->id, d->backend, d->name, d->memory, d->max_buffer,
@@ -152,10 +158,10 @@ METHOD(host_op) {
     return none_or_error(status);
 }
 
-PyMethodDef runtime_functions[] = {ENTRY(configure),    ENTRY(stats),        ENTRY(device_list),
-                                   ENTRY(backend_list), ENTRY(device_open),  ENTRY(device_info),
-                                   ENTRY(device_trim),  ENTRY(device_queue), ENTRY(synchronize),
-                                   ENTRY(eval_pending), ENTRY(queue_new),    ENTRY(queue_wait),
-                                   ENTRY(queue_mark),   ENTRY(commands_new), ENTRY(submit),
-                                   ENTRY(event_wait),   ENTRY(event_poll),   ENTRY(event_seconds),
-                                   ENTRY(host_memory),  ENTRY(host_op),      {NULL, NULL, 0, NULL}};
+PyMethodDef runtime_functions[] = {
+    ENTRY(configure),       ENTRY(stats),         ENTRY(device_list), ENTRY(backend_list),
+    ENTRY(device_open),     ENTRY(device_info),   ENTRY(device_trim), ENTRY(device_queue),
+    ENTRY(synchronize),     ENTRY(eval_pending),  ENTRY(queue_new),   ENTRY(queue_wait),
+    ENTRY(queue_mark),      ENTRY(commands_new),  ENTRY(submit),      ENTRY(event_wait),
+    ENTRY(event_poll),      ENTRY(event_seconds), ENTRY(host_memory), ENTRY(host_op),
+    ENTRY(device_variable), {NULL, NULL, 0, NULL}};

@@ -63,7 +63,9 @@ def check_unmasked(obj: object) -> None:
 
 def check_cast(source: np.dtype[Any], target: np.dtype[Any], casting: Casting, what: str) -> None:
     if casting == "same_kind":
-        allowed = "buifc".index(kind_of(source)) <= "buifc".index(kind_of(target))
+        allowed = source is target or "buifc".index(kind_of(source)) <= "buifc".index(
+            kind_of(target)
+        )
     else:
         allowed = np.can_cast(source, target, casting)
     if not allowed:

@@ -88,7 +88,7 @@ class Array(_core.ArrayBase, _Sequence):
     @property
     def device(self) -> Device:
         """The device that holds it."""
-        return _device.device(self._device_id)
+        return _device._named(self._device_id)
 
     @property
     def itemsize(self) -> int:
@@ -110,7 +110,7 @@ class Array(_core.ArrayBase, _Sequence):
     @property
     def T(self) -> Array:
         """A view with the axes in reverse order."""
-        return _views.transpose(self)
+        return _core.matrix_transpose(self) if self.ndim == 2 else _views.transpose(self)
 
     @property
     def mT(self) -> Array:

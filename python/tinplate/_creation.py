@@ -60,18 +60,26 @@ def full(
     return laid_out(result, columns=True) if by_columns(order) else result
 
 
+def _filled(
+    shape: Shape, value: float, dtype: DTypeLike | None, order: str, device: DeviceLike
+) -> Array:
+    if order != "C":
+        return full(shape, value, dtype, order, device=device)
+    return _core.full(handle_of(device), to_code(dtype), as_tuple(shape), value)
+
+
 def zeros(
     shape: Shape, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
 ) -> Array:
     """An array of zeros."""
-    return full(shape, 0.0, dtype, order, device=device)
+    return _filled(shape, 0.0, dtype, order, device)
 
 
 def ones(
     shape: Shape, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
 ) -> Array:
     """An array of ones."""
-    return full(shape, 1.0, dtype, order, device=device)
+    return _filled(shape, 1.0, dtype, order, device)
 
 
 def _like(
@@ -125,7 +133,8 @@ def zeros_like(
     device: DeviceLike = None,
 ) -> Array:
     """As `zeros`, by default with x's shape, type, order and device."""
-    return full_like(x, 0, dtype, order, shape=shape, device=device)
+    shape, dtype, order, device = _like(x, shape, dtype, order, device)
+    return _filled(shape, 0.0, dtype, order, device)
 
 
 def ones_like(
@@ -138,7 +147,8 @@ def ones_like(
     device: DeviceLike = None,
 ) -> Array:
     """As `ones`, by default with x's shape, type, order and device."""
-    return full_like(x, 1, dtype, order, shape=shape, device=device)
+    shape, dtype, order, device = _like(x, shape, dtype, order, device)
+    return _filled(shape, 1.0, dtype, order, device)
 
 
 def eye(

@@ -111,7 +111,7 @@ def device(name: DeviceLike = None) -> Device:
         return name
     if name is not None and not isinstance(name, str):
         raise TypeError(f"a device is a tinplate.Device or an id such as 'cpu', not {name!r}")
-    return _named(name or os.environ.get("TINPLATE_DEVICE") or None)
+    return _named(name or _core.device_variable())
 
 
 def handle_of(name: DeviceLike) -> object:

@@ -29,7 +29,7 @@ def _is_only_column_major(x: Array) -> bool:
 
 def by_columns(order: str | None, *models: Array) -> bool:
     """Whether a result is to be column-major. "A" and "K" follow the arrays it is made from."""
-    if order in ("C", "c", None):
+    if order in ("C", "c", None) or (order == "K" and models and models[0].ndim < 2):
         return False
     if order in ("K", "k", "A", "a") and models:
         return all(map(_is_only_column_major, models))

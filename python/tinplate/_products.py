@@ -66,6 +66,8 @@ def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
 
 def dot(a: ArrayLike, b: ArrayLike, /, out: Array | None = None) -> Array:
     """Sums products over a's last axis and b's second to last, or only, one."""
+    if isinstance(a, _core.ArrayBase) and type(b) is type(a) and a.ndim and 0 < b.ndim < 3:
+        return a @ b if out is None else delivered(a @ b, out)  # the usual call, with less Python
     x, y = beside(a, b), beside(b, a)
     if not (x.ndim and y.ndim):
         return delivered(x * y, out)

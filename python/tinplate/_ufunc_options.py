@@ -103,6 +103,10 @@ def with_options(
     first = len(values) - len(keywords or ())
     if first < arity:
         raise TypeError(f"{name} takes {arity} operands by position, but has {first}")
+    if len(values) == arity + 1 and keywords in (None, ("out",)) and is_array(values[0]):
+        *operands, out = values  # the usual call, whose time would be mostly Python's
+        if is_array(out):
+            return as_asked(getattr(_core, name)(*operands), (), out, True, "same_kind", "K")
     named = dict(zip(keywords or (), values[first:], strict=True))
     return apply(name, getattr(_core, name), values[:arity], *values[arity:first], **named)
 

@@ -13,8 +13,8 @@ static tp_array *keep(tp_array *mask, tp_array *vector, tp_dtype dtype) {
     if (!mask) return NULL;
     int64_t kept = 0, tile = 1 << tile_bits_on(device_of(mask), TILE_BITS);
     if (is_cpu(device_of(mask)) && mask->size <= FEW_VALUES) tile = FEW_VALUES;
-    tp_array *ends =
-        tp_cumulative_sum(RESULT_OF(count_true, TENSOR(mask), NAMED(B, tile)), 0, NULL);
+    tp_array *ends = RESULT_OF(count_true, TENSOR(mask), NAMED(B, tile));
+    if (mask->size > tile) ends = tp_cumulative_sum(ends, 0, NULL);
     if (mask->size && tp_item_int(tp_select(ends, 0, -1), &kept)) return NULL;
     return result_of_library(is_cpu(device_of(mask)) ? KERNEL_compress_in_turn : KERNEL_compress,
                              ARGUMENTS(TENSOR(mask), TENSOR(vector ? vector : ends), TENSOR(ends),

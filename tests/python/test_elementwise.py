@@ -312,6 +312,7 @@ def test_any_byte_but_zero_is_true(put, source):
 def costly_arguments(rng, name, n=30_000):
     """Ordinary values, hard ones, and some beyond the reach of the CPU's vectorised forms."""
     normal, uniform = rng.standard_normal((2, n)), rng.uniform(-1, 1, (2, n))
+    normal[0, ::97] = normal[1, ::89] = np.nan
     if name in ("sin", "cos"):
         quarters = np.round(2.0 ** (20 + 19 * uniform[1])) * np.longdouble("1.57079632679489661923")
         return [np.r_[4 * normal[0], 2.0 ** (39 * uniform[0]), f64(quarters), 1e300 ** uniform[0]]]

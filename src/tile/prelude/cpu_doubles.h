@@ -30,9 +30,10 @@ INLINE f64 negated_if(u64 lowest_bit, f64 x) {
     return from_bits_f64(to_bits_f64(x) ^ lowest_bit << 63);
 }
 
-// Whether products and quotients of a few such numbers stay far from the ends of the range.
+// Whether products and quotients of a few such numbers stay far from the ends of the range. NaN
+// counts, so that missing data is no slower.
 INLINE b8 is_moderate(f64 x) {
-    return (x == 0) | ((size_of_f64(x) > 0x1p-400) & (size_of_f64(x) < 0x1p400));
+    return (x == 0) | !((size_of_f64(x) < 0x1p-400) | (size_of_f64(x) > 0x1p400));
 }
 
 // ---- Sines ----
@@ -57,7 +58,7 @@ INLINE f64 turned_sine(f64 x, u64 quarters) {
     return negated_if(quarters >> 1, pick_f64(quarters & 1, cosine, sine));
 }
 
-INLINE b8 is_usual_sine(f64 x) { return size_of_f64(x) < 0x1p40; }
+INLINE b8 is_usual_sine(f64 x) { return !(size_of_f64(x) > 0x1p40); }
 INLINE b8 is_usual_cosine(f64 x) { return is_usual_sine(x); }
 INLINE f64 usual_sine(f64 x) {
     return negated_if(to_bits_f64(x) >> 63, turned_sine(size_of_f64(x), 0));
@@ -152,10 +153,15 @@ INLINE f64 long_exponential(two_f64 x) {
     return (curve.high + rest) * from_bits_f64((doublings_f64(split) + 1023) << 52);
 }
 
+INLINE b8 has_no_power(f64 x, f64 y) {
+    return ((x != x) & (y != 0)) | ((x < 0) & (LIBM_f64(rint)(y) != y));
+}
+
 INLINE b8 is_usual_power(f64 x, f64 y) {
     b8 stays_normal = size_of_f64(y) * (size_of_f64(octaves(size_of_f64(x))) + 1) < 1000;
-    b8 is_real = (x > 0) | (LIBM_f64(rint)(y) == y);
-    return ((x == 0) & (y > 0) & (y < 1000)) | ((x != 0) & is_moderate(x) & stays_normal & is_real);
+    b8 gives_zero = (x == 0) & (y > 0) & (y < 1000);
+    return gives_zero |
+           (is_moderate(x) & (has_no_power(x, y) | ((size_of_f64(x) > 0) & stays_normal)));
 }
 
 INLINE f64 usual_power(f64 x, f64 y) {
@@ -163,7 +169,8 @@ INLINE f64 usual_power(f64 x, f64 y) {
     product.low = fused(y, logarithm.low, product.low);
     f64 size = pick_f64(x == 0, 0, long_exponential(product)), whole = y + rounder_f64();
     u64 is_odd = to_bits_f64(pick_f64(whole - rounder_f64() == y, whole, 0));
-    return negated_if(is_odd & to_bits_f64(x) >> 63, size);
+    return pick_f64(has_no_power(x, y), __builtin_nan(""),
+                    negated_if(is_odd & to_bits_f64(x) >> 63, size));
 }
 
 // ---- For any argument ----
