@@ -3,6 +3,8 @@
 // and has size `m3_2`.
 #include "fuse/steps.h"
 
+#include <string.h>
+
 typedef struct writer {
     text *out;
     const shape_class *c;
@@ -130,6 +132,16 @@ static const char *before_edge(const writer *w, int number) {
                 tile_size(w->c, axis));
 }
 
+// A draw is one element, or lies in order along the domain's only axis.
+static const char *draw_at(const writer *w, const step *s) {
+    bool moves = w->c->leaves[s->number].axes;
+    int bits = 24;
+    if (is_half(s->dtype)) bits = s->dtype == TP_F16 ? 11 : 8;
+    return TEXT(w, "%s(draw(%d, %d, %d, %d, %s, v%d, v%d, v%d, v%d))", tp_dtype_name(s->dtype),
+                s->fn, values_in_block(s->fn, s->dtype), bits, moves ? tile_size(w->c, 0) : 1,
+                moves ? "a0" : "0", s->args[0], s->args[1], s->args[2], s->args[3]);
+}
+
 // The argument that a window takes all over the interior, or -1.
 static int interior_side(const writer *w, const step *s) {
     if (s->kind != NODE_WINDOW) return -1;
@@ -145,6 +157,8 @@ static const char *expression_of(const writer *w, int v) {
                     w->filler[v] ? TEXT(w, ", %s", identity(w, w->filler[v])) : "");
     case NODE_INDEX: return index_at(w, s->number);
     case NODE_CONSTANT: return TEXT(w, "s%d", s->number);
+    case NODE_DRAW: return draw_at(w, s);
+    case NODE_PRODUCT: return "product";
     case NODE_WINDOW:
         if (interior_side(w, s) >= 0) return TEXT(w, "v%d", interior_side(w, s));
         return TEXT(w, "where(%s, v%d, v%d)", before_edge(w, s->number), s->args[0], s->args[1]);
@@ -374,10 +388,9 @@ static const step *split_reduction(const writer *w) {
     return NULL;
 }
 
-static void write_signature(const writer *w) {
+static void write_parameters(const writer *w) {
     const shape_class *c = w->c;
     const step *split = split_reduction(w);
-    LINE(w, "kernel %s(", name_after_steps(w->out->arena, "fused", w->steps, c->step_count));
     declare_leaf(w, 0, split ? w->steps[split->args[0]].dtype : c->leaves[0].dtype);
     for (int i = 1; i < c->leaf_count; i++) declare_leaf(w, i, c->leaves[i].dtype);
     if (unbound_axes(c)) LINE(w, "    unread: bool%s,", bracket(w, -1, size_on));
@@ -387,7 +400,6 @@ static void write_signature(const writer *w) {
     if (split && split->kind == NODE_ARG_REDUCE)
         LINE(w, "    inout positions: i64%s,", bracket(w, 0, size_on));
     if (c->check_count) LINE(w, "    inout faults: i64[%u],", c->check_count);
-    LINE(w, ") grid(%s%s) {", tile_count(w, 0, c->kept), split ? ", splits" : "");
 }
 
 // ---- Facts about steps ----
@@ -415,7 +427,8 @@ static void study_steps(writer *w) {
     w->filler = ARENA_NEW(a, const step *, c->step_count);
     for (int v = 0; v < c->step_count; v++) {
         const step *s = &w->steps[v];
-        if (s->kind == NODE_STORED || s->kind == NODE_INDEX || s->kind == NODE_WINDOW)
+        if (s->kind == NODE_STORED || s->kind == NODE_INDEX || s->kind == NODE_WINDOW ||
+            s->kind == NODE_DRAW)
             w->axes[v] = c->leaves[s->number].axes;
         bool is_filled = is_load(s) && w->axes[v] >> c->kept == reduced;
         if (is_filled && s->number) w->filler[v] = find_filler(w, v);
@@ -428,20 +441,59 @@ static void study_steps(writer *w) {
     }
 }
 
-void generate(text *out, const shape_class *c, const step *steps) {
+// ---- Kernels ----
+
+static void write_kernel(const writer *w, const char *name) {
+    const shape_class *c = w->c;
+    LINE(w, "kernel %s(", name);
+    write_parameters(w);
+    LINE(w, ") grid(%s%s) {", tile_count(w, 0, c->kept), c->splits ? ", splits" : "");
+    if (c->splits) LINE(w, "let split = program_id(1);");
+    write_positions(w, "program_id(0)", 0, c->kept);
+    if (c->loops)
+        write_looped(w);
+    else if (c->interior)
+        write_with_interior(w);
+    else
+        write_resident(w);
+    LINE(w, "}");
+}
+
+// Copies text up to a mark, and gives the rest from a second mark on.
+static const char *copy_then_skip(const writer *w, const char *rest, const char *from,
+                                  const char *to) {
+    const char *end = strstr(rest, from);
+    text_add(w->out, "%.*s", (int)(end - rest), rest);
+    return strstr(end, to);
+}
+
+// products.h says what the product's kernel must look like.
+static void write_as_epilogue(const writer *w, const char *name) {
+    const routine *host = w->c->host->routine;
+    const char *file = host->file->source.text;
+    text_add(w->out, "%.*s%s", (int)(host->at - file), file, name);
+    const char *rest = copy_then_skip(w, host->at + strlen(host->name), "    inout c:", ") grid");
+    write_parameters(w);
+    rest = copy_then_skip(w, rest, "    store(c[", "}");
+    w->out->depth++;
+    LINE(w, "let a0 = which;");
+    LINE(w, "let a1 = row;");
+    LINE(w, "let a2 = col;");
+    write_resident(w);
+    text_add(w->out, "%s", rest);
+}
+
+const char *generate(text *out, const shape_class *c, const step *steps) {
     writer w = {.out = out, .c = c, .steps = steps};
     w.tile = c->outer >= 0 ? TEXT(&w, ", %d, %d", 1 << c->outer_bits, 1 << c->inner_bits)
                            : TEXT(&w, ", %d", 1 << c->inner_bits);
     study_steps(&w);
-    write_signature(&w);
-    if (c->splits) LINE(&w, "let split = program_id(1);");
-    write_positions(&w, "program_id(0)", 0, c->kept);
-    if (c->loops)
-        write_looped(&w);
-    else if (c->interior)
-        write_with_interior(&w);
+    const char *prefix = c->host ? c->host->routine->name : "fused";
+    const char *name = name_after_steps(out->arena, prefix, steps, c->step_count);
+    if (c->host)
+        write_as_epilogue(&w, name);
     else
-        write_resident(&w);
-    LINE(&w, "}");
+        write_kernel(&w, name);
     add_libraries(out, steps, c->step_count);
+    return name;
 }

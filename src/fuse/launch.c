@@ -1,5 +1,6 @@
 // Finds the kernel for a plan, and binds the plan's leaves and scalars to its parameters.
 #include "fuse/body.h"
+#include "fuse/products.h"
 
 #include <string.h>
 
@@ -7,12 +8,13 @@ typedef struct generation {
     const shape_class *shape;
     const step *steps;
     text source;
+    const char *name;
 } generation;
 
 static void generate_job(arena *a, void *context) {
     generation *g = context;
     g->source.arena = a;
-    generate(&g->source, g->shape, g->steps);
+    g->name = generate(&g->source, g->shape, g->steps);
 }
 
 // Returns a new reference.
@@ -24,9 +26,10 @@ static tp_kernel *find_kernel(fuser *f, const shape_class *c) {
     tp_kernel *kernel = lru_find(&f->kernels, f->key, head + tail);
     if (kernel) return retain(kernel);
     arena a = {0};
-    generation g = {c, f->plan.steps, {0}};
+    generation g = {.shape = c, .steps = f->plan.steps};
     if (!arena_run(&a, generate_job, &g))
-        kernel = tp_kernel_new(g.source.chars, &(tp_kernel_options){.file = "<fused>"});
+        kernel =
+            tp_kernel_new(g.source.chars, &(tp_kernel_options){.name = g.name, .file = "<fused>"});
     arena_free(&a);
     if (kernel) tp_release(lru_insert(&f->kernels, f->key, head + tail, retain(kernel)));
     return kernel;
@@ -113,6 +116,56 @@ static tp_status launch_kernel(plan *p, const schedule *s, const tp_kernel *kern
     TRY(bind_rest(&l.binding));
     return launch_tile(p->device, NULL, kernel, &l.binding, l.places);
 }
+
+// ---- Products ----
+
+// The arguments that have no name come first among the kernel's parameters.
+static tp_status pass_arguments(launch *l, const tp_kernel *kernel, const tp_arg *args, int count) {
+    const routine *r = kernel->routine;
+    bind_start(&l->binding, r);
+    l->symbol = r->static_count;
+    l->tensor = l->stride_count = 0;
+    for (const tp_arg *arg = args; arg < args + count; arg++) {
+        int number = arg->name ? find_symbol(r, arg->name) : l->symbol++;
+        if (arg->kind != TP_ARG_ARRAY) {
+            bind_bits(&l->binding, number, arg->as.natural);
+            continue;
+        }
+        const tp_array *x = arg->as.array;
+        l->places[l->tensor++] = place_of(x);
+        TRY(bind_tensor(&l->binding, number, dtype_of(x), x->rank, x->shape));
+    }
+    return TP_OK;
+}
+
+tp_status launch_on_stored(tp_device *device, const tp_kernel *kernel, const tp_arg *args,
+                           int count) {
+    if (!kernel) return failure();
+    launch l;
+    TRY(pass_arguments(&l, kernel, args, count));
+    TRY(bind_rest(&l.binding));
+    return launch_tile(device, NULL, kernel, &l.binding, l.places);
+}
+
+static tp_status launch_host(launch *l, const tp_kernel *kernel, const tp_arg *args, int count) {
+    const plan *p = l->plan;
+    TRY(pass_arguments(l, kernel, args, count));
+    for (int i = 0; i < p->leaf_count; i++)
+        TRY(pass_leaf(l, &p->leaves[i], l->schedule->shape.leaves[i].axes));
+    for (int i = 0; i < p->scalar_count; i++) pass_word(l, (int64_t)p->scalars[i]);
+    TRY(bind_rest(&l->binding));
+    return launch_tile(p->device, NULL, kernel, &l->binding, l->places);
+}
+
+tp_status launch_epilogue(fuser *f, const schedule *s, const tp_arg *args, int count) {
+    launch l = {.plan = &f->plan, .schedule = s};
+    tp_kernel *kernel = find_kernel(f, &s->shape);
+    tp_status status = kernel ? launch_host(&l, kernel, args, count) : failure();
+    tp_release(kernel);
+    return status;
+}
+
+// ---- Plans ----
 
 static tp_status allocate_outputs(plan *p) {
     for (leaf *l = p->leaves + 1; l < p->leaves + p->leaf_count; l++) {

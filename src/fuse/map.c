@@ -25,6 +25,13 @@ bool covers_once(const int64_t *extents, const affine *at, int64_t size) {
     return true;
 }
 
+bool is_in_order(const int64_t *extents, int rank, const affine *at, int64_t size) {
+    int64_t covered = 1;
+    for (int axis = rank - 1; axis >= 0; covered *= extents[axis--])
+        if (stride_on(at, axis) != covered) return false;
+    return covered == size && !at->ranged;
+}
+
 void copy_affine(affine *to, const affine *from) {
     to->offset = from->offset;
     to->rank = from->rank;

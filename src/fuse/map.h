@@ -40,6 +40,10 @@ int64_t reach_of(const int64_t *extents, const affine *at);
 // still.
 bool covers_once(const int64_t *extents, const affine *at, int64_t size);
 
+// Whether it goes through so many elements in their own order, as the domain's last axis is
+// fastest.
+bool is_in_order(const int64_t *extents, int rank, const affine *at, int64_t size);
+
 void copy_affine(affine *to, const affine *from);
 bool same_affine(const affine *a, const affine *b);
 // Keeps a part of its range on one axis. The part counts from the start of that range.

@@ -27,7 +27,7 @@ static bool has_new_reader(const storage *node) {
     return false;
 }
 
-static bool has_reader_outside(const plan *p, const storage *node) {
+bool has_reader_outside(const plan *p, const storage *node) {
     for (const operand *o = node->readers; o; o = o->next)
         if (o->reader->visit != p->walk) return true;
     return false;
@@ -53,9 +53,10 @@ static bool is_asked_for(const storage *node) {
 
 static bool is_worth_storing(const plan *p, const visit *v) {
     const storage *node = v->storage;
-    bool is_costly =
+    if (node->kind == NODE_DRAW) return node->holders || has_reader_outside(p, node);
+    bool loads_much =
         v->full_loads >= LOADS_WORTH_STORING || (p->reduced && is_far_smaller_than_inputs(node));
-    if (!node->fused && !is_costly) return false;
+    if (!node->fused && !loads_much) return false;
     return has_reader_outside(p, node) && !is_far_larger_than_inputs(node);
 }
 

@@ -12,7 +12,7 @@
 // words of its checks.
 enum { OTHER_TENSORS = 3, MOST_TENSORS = 44 };
 // Work is counted in additions.
-enum { LOAD_WORK = 2, FLOAT_FUNCTION_WORK = 8 };
+enum { LOAD_WORK = 2, FLOAT_FUNCTION_WORK = 8, DRAW_WORK = 64 };
 // A plan that is full with fewer steps than this has too many leaves, which unrolling multiplies.
 enum { MANY_STEPS = 128 };
 
@@ -31,6 +31,7 @@ int overflow(plan *p) {
 
 static int work_of(step s) {
     if (s.kind == NODE_CONSTANT) return 0;
+    if (s.kind == NODE_DRAW) return DRAW_WORK;
     if (s.kind == NODE_STORED || s.kind == NODE_GATHER) return LOAD_WORK;
     if (s.kind == NODE_REAL_OF || s.kind == NODE_IMAG_OF) return 4 * FLOAT_FUNCTION_WORK;
     if (s.kind == NODE_MAP && s.fn == FN_pow) return 2 * FLOAT_FUNCTION_WORK;
@@ -109,7 +110,8 @@ static void start_plan(plan *p, const tp_array *to, const tp_array *from) {
     p->walk = ++g->clock;
     p->evaluation = g->evaluation;
     p->rank = p->step_count = p->scalar_count = p->check_count = p->visit_count = 0;
-    p->work = p->full_loads = 0;
+    p->work = p->full_loads = p->draw_count = 0;
+    p->product = NULL;
     p->leaf_count = p->tensor_count = p->map_count = 1;
     p->reduced = 0;
     p->may_split = p->has_unrolled = false;
@@ -201,7 +203,7 @@ static int add_companions(plan *p, storage *const *companions, int count) {
         storage *node = companions[i];
         if (node->buffer || node->visit == p->walk || !same_shape(node, p->root)) continue;
         if (visit_storage(p, node, &p->maps[0]) == BLOCKED || p->reduced || is_in_doubt(p) ||
-            !has_room(p, i + 1))
+            p->product || !has_room(p, i + 1))
             return i;
     }
     return count;
@@ -219,15 +221,37 @@ bool is_in_doubt(const plan *p) {
     return p->check_count;
 }
 
+// Whether all the axes will merge into one.
+static bool is_flat(const plan *p) {
+    if (p->reduced && count_bits(p->reduced) < p->rank) return false;
+    for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++)
+        for (int axis = 1; axis < p->rank; axis++)
+            if (stride_on(&l->at, axis - 1) != stride_on(&l->at, axis) * p->extents[axis])
+                return false;
+    return true;
+}
+
+// Neighbouring elements of a draw share their random bits, so a tile must take them in order.
+static void check_draws(plan *p) {
+    bool flat = is_flat(p);
+    for (const visit *v = p->visits; v < p->visits + p->visit_count && !p->blocked; v++) {
+        storage *node = v->storage;
+        if (node->kind != NODE_DRAW || node_size(node) == 1) continue;
+        if (!flat || !is_in_order(p->extents, p->rank, v->at, node_size(node))) block_on(p, node);
+    }
+}
+
 storage *make_plan(plan *p, const tp_array *to, const tp_array *from, storage *const *companions,
                    int count) {
     walk(p, to, from, true);
     if (is_spoilt_by_unrolling(p)) walk(p, to, from, false);
     // The rest of what a write takes a part of is likely to be wanted, and a reduction is costly.
     if (!p->blocked && p->reduced && from->size < node_size(from->storage)) block_on(p, p->root);
-    if (p->blocked) return p->blocker;
+    if (!p->blocked && p->product) finish_product_plan(p);
+    if (p->blocked || p->product) return p->blocker;
     int joined = count ? add_companions(p, companions, count) : 0;
     if (joined < count) return make_plan(p, to, from, companions, joined);
     add_outputs(p);
+    if (p->draw_count) check_draws(p);
     return p->blocker;
 }

@@ -22,7 +22,7 @@ enum { MAX_STEPS = 1536, MAX_MAPS = 256, MAX_LEAVES = 80 };
 
 // A step does what a node of its kind would. NODE_STORED loads a leaf, or if it has an argument,
 // stores that. NODE_MAP of FN_positive is a cast. NODE_WINDOW takes its first argument before an
-// edge, and its second from there on.
+// edge, and its second from there on. NODE_DRAW has its kind in `fn`, and an index as its leaf.
 typedef struct step {
     uint8_t kind, fn, dtype, count;
     uint16_t args[MAX_OPERANDS];
@@ -91,6 +91,10 @@ typedef struct plan {
     storage *root;
     bool root_is_new; // the output is to be the root's own buffer
 
+    storage *product; // or NULL. If there is one, the other steps are its epilogue
+    const affine *product_at;
+    int draw_count;
+
     bool may_unroll, has_unrolled;
     int sliced_axis; // of the result, which is unrolled and so is not in the domain; or -1
 
@@ -144,6 +148,10 @@ bool admit_reduction(plan *p, const storage *node, const affine *at);
 void add_reduced_axes(const plan *p, const storage *node, const operand *o, affine *at);
 bool needs_no_split(const plan *p, const storage *node, int64_t rows);
 
+// Gives a plan that has a product the product's axes, or blocks.
+void finish_product_plan(plan *p);
+
+bool has_reader_outside(const plan *p, const storage *node);
 // Whether a node has to be stored, and not only computed once more.
 bool must_be_stored(const plan *p, const storage *node);
 bool can_store_in_passing(const plan *p, const storage *node, const affine *at);
@@ -167,7 +175,8 @@ typedef struct shape_class {
     uint8_t outer_bits, inner_bits;
     bool loops, splits; // over the reduced axes; and among programs, which store partial results
     uint16_t step_count, result, leaf_count, check_count;
-    uint64_t interior; // the axes on which most tiles lie between the same two edges
+    uint64_t interior;     // the axes on which most tiles lie between the same two edges
+    const tp_kernel *host; // the product's kernel, if the steps are an epilogue
     leaf_class leaves[MAX_LEAVES];
 } shape_class;
 
@@ -182,6 +191,8 @@ typedef struct schedule {
     int64_t trips, splits; // of the loop in each program, and the programs that share a reduction
 } schedule;
 
+// Fills in all but the tiles.
+void start_shape_class(const plan *p, shape_class *c);
 // Sorts and merges the plan's axes, and chooses its tiles.
 void make_schedule(plan *p, schedule *s);
 // The second half of that. `leader` is the map by which the axes are sorted.
@@ -200,8 +211,8 @@ uint64_t unbound_axes(const shape_class *c);
 // The kernel's parameters are the leaves, any unbound axes, the scalars, the trips if it splits,
 // the positions if it is a split search, and the words of any bounds checks. A tensor is followed
 // by the first position of each of its ranges. An index is its offset, then the strides that are
-// not 0.
-void generate(text *out, const shape_class *c, const step *steps);
+// not 0. It returns the kernel's name.
+const char *generate(text *out, const shape_class *c, const step *steps);
 
 // ---- Launches ----
 
@@ -221,5 +232,9 @@ typedef struct extras {
 
 // Leaf 0 must have its buffer. The nodes that the plan stores in passing get theirs.
 tp_status launch_plan(fuser *f, const schedule *s, extras more);
+// The same, for a plan that has a product. It needs no schedule.
+tp_status run_product(fuser *f);
+// Launches a product's kernel, with its own arguments and the plan's.
+tp_status launch_epilogue(fuser *f, const schedule *s, const tp_arg *args, int count);
 
 #endif

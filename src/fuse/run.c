@@ -61,7 +61,14 @@ static tp_status finish_node(storage *node, tp_buffer *buffer, tp_status status)
     return status;
 }
 
+static tp_status run_with_product(fuser *f, storage *node) {
+    tp_buffer *buffer = tp_buffer_new(node->device, node_bytes(node), TP_MEMORY_DEVICE);
+    set_output(&f->plan, buffer);
+    return finish_node(node, buffer, buffer ? run_product(f) : failure());
+}
+
 static tp_status run_whole(fuser *f, storage *node) {
+    if (f->plan.product) return run_with_product(f, node);
     schedule s;
     make_schedule(&f->plan, &s);
     if (s.shape.splits) return run_partials(f, &s, node);
@@ -82,6 +89,7 @@ static bool suits_parts(const storage *node) {
     return pending <= 1;
 }
 
+// A product is stored first, since it may be needed again.
 static storage *plan_part(plan *p, const storage *window, int part, storage *whole) {
     tp_array from, to;
     view_of_operand(&window->operands[part], &from);
@@ -89,7 +97,8 @@ static storage *plan_part(plan *p, const storage *window, int part, storage *who
     to.shape[window->axis] = from.shape[window->axis];
     to.offset =
         ((int64_t)window->operands[part].bits - to.shape[window->axis]) * to.strides[window->axis];
-    return make_plan(p, &to, &from, NULL, 0);
+    if (!make_plan(p, &to, &from, NULL, 0) && p->product) block_on(p, p->product);
+    return p->blocker;
 }
 
 static tp_status run_parts(fuser *f, storage *node) {
@@ -180,7 +189,9 @@ static int64_t slowness_of(const step *s) {
 // little, the value is better computed first, which can be interrupted, and then copied.
 static bool is_long_write(const plan *p, const tp_array *to) {
     int64_t elements = product(p->rank, p->extents), slowness = 0;
-    if (!is_cpu(p->device) || elements < 1 << 20) return false;
+    if (!is_cpu(p->device)) return false;
+    if (p->product) return p->product->shape[p->product->kept] >= ((int64_t)1 << 32) / elements;
+    if (elements < 1 << 20) return false;
     for (int i = 0; i < p->step_count; i++) slowness += slowness_of(&p->steps[i]);
     if (elements / 16 >= to->size) return elements >= (1 << 24) / (1 + slowness);
     return slowness >= 16 && elements >= (1 << 28) / slowness;
@@ -209,9 +220,9 @@ tp_status store_into(const tp_array *to, const tp_array *from) {
         TRY(plan_write(&f->plan, to, from));
     }
     schedule s;
-    make_schedule(&f->plan, &s);
+    if (!f->plan.product) make_schedule(&f->plan, &s);
     keep_write_whole(true);
-    tp_status status = launch_plan(f, &s, (extras){0});
+    tp_status status = f->plan.product ? run_product(f) : launch_plan(f, &s, (extras){0});
     keep_write_whole(false);
     return status;
 }

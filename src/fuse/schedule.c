@@ -120,12 +120,8 @@ static void find_interior(const plan *p, shape_class *c) {
     }
 }
 
-void make_schedule(plan *p, schedule *s) {
-    const affine *leader = find_leader(p);
-    sort_axes(p, leader);
-    merge_axes(p);
-    shape_class *c = &s->shape;
-    // Only the leaves that are in use are set, since this runs for each small operation.
+// Only the leaves that are in use are set, since this runs for each small operation.
+void start_shape_class(const plan *p, shape_class *c) {
     memset(c, 0, offsetof(shape_class, leaves));
     c->rank = (uint8_t)p->rank;
     c->kept = (uint8_t)(p->rank - count_bits(p->reduced));
@@ -137,8 +133,15 @@ void make_schedule(plan *p, schedule *s) {
         const leaf *l = &p->leaves[i];
         c->leaves[i] = (leaf_class){axes_of(&l->at), l->at.ranged, l->role, l->dtype, false};
     }
+}
+
+void make_schedule(plan *p, schedule *s) {
+    const affine *leader = find_leader(p);
+    sort_axes(p, leader);
+    merge_axes(p);
+    start_shape_class(p, &s->shape);
     choose_tiles(p, leader, s);
-    find_interior(p, c);
+    find_interior(p, &s->shape);
 }
 
 int tensor_axes(const shape_class *c, uint64_t axes, bool is_result, int *order) {
@@ -154,7 +157,7 @@ int tensor_axes(const shape_class *c, uint64_t axes, bool is_result, int *order)
 }
 
 uint64_t unbound_axes(const shape_class *c) {
-    uint64_t unbound = ((uint64_t)1 << c->rank) - 1;
+    uint64_t unbound = c->host ? 0 : ((uint64_t)1 << c->rank) - 1;
     for (const leaf_class *l = c->leaves; l < c->leaves + c->leaf_count; l++)
         if (is_mapped_memory(l->role)) unbound &= ~l->axes | l->ranged;
     return unbound;

@@ -23,9 +23,13 @@ const char *arithmetic_of(arena *a, const step *steps, int v) {
 }
 
 void add_libraries(text *out, const step *steps, int count) {
-    bool has_complex = false;
-    for (const step *s = steps; s < steps + count; s++) has_complex |= is_complex_part(s);
+    bool has_complex = false, has_draws = false;
+    for (const step *s = steps; s < steps + count; s++) {
+        has_complex |= is_complex_part(s);
+        has_draws |= s->kind == NODE_DRAW;
+    }
     if (has_complex) text_add(out, "%s", embedded_complex_tile);
+    if (has_draws) text_add(out, "%s", embedded_random_tile);
 }
 
 const char *reduction_name(function fn) {

@@ -47,6 +47,8 @@ enum { MOST_TRIPS = 256, LONG_ROW_BITS = 9 };
 enum { MOST_PARTIALS = 1 << 27, FEW_SPLITS = 16 };
 // The shortest inner side that is tried, and for a strip of columns, its bytes.
 enum { SHORT_SIDE_BITS = 5, STRIP_BITS = 4 };
+// Several elements come from each block of random bits, so this gives a thread a few blocks.
+enum { DRAW_BITS = 11 };
 
 // The CPU's figure is fixed, so that a sum does not depend on the number of threads.
 static int64_t programs_to_fill(const tp_device *device) {
@@ -261,6 +263,7 @@ static void add_outer_side(const survey *s, tiling *t, int outer, int whole) {
 // Of equal candidates the first stays, which has the longest inner side and the fastest axes.
 static void try_inner_axis(const survey *s, int inner, tiling *best, double *least) {
     int whole = whole_bits(s, inner), rank = s->plan->rank;
+    if (s->plan->draw_count) whole = (int)max64(whole, DRAW_BITS - (s->widest == 8));
     sides tried = inner_sides(s, inner, whole);
     for (int bits = tried.longest; bits >= tried.shortest; bits--) {
         for (int outer = rank - 1; outer >= 0; outer--) {

@@ -11,6 +11,8 @@ enum { MOST_WORK = 1536, MOST_IMITATED_WORK = 384 };
 enum { MOST_REPEATED_WORK = 16 };
 // Much repeated work, on this many nodes, in a domain this large, is worth a launch of its own.
 enum { COSTLY_WEIGHT = 8, LARGE_DOMAIN = 1 << 16 };
+// Draws take long to compile. Those that cannot join are stored, and take memory.
+enum { MOST_DRAWS = 4 };
 // Each length of an unrolled axis is another kernel, so only a large domain has any.
 enum { LONGEST_UNROLLED = 8, LEAST_UNROLLED_DOMAIN = 1 << 14 };
 
@@ -87,14 +89,14 @@ static int add_load(plan *p, storage *s, const affine *at) {
 }
 
 // An index has a value outside its ranges too, so it needs none.
-static int add_index(plan *p, storage *node, const affine *at) {
+static int add_index(plan *p, storage *node, const affine *at, step s) {
     int number = add_leaf(p, LEAF_INDEX, node, at);
     if (number == BLOCKED) return BLOCKED;
     affine *own = &p->leaves[number].at;
     for (int axis = 0; axis < at->rank; axis++)
         own->offset -= range_on(p->extents, at, axis).first * at->strides[axis];
     own->ranged = 0;
-    return add_reading(p, (step){.kind = NODE_INDEX, .dtype = TP_I64}, number);
+    return add_reading(p, s, number);
 }
 
 // ---- Nodes ----
@@ -278,10 +280,34 @@ static int visit_reduction(plan *p, storage *node, const affine *at) {
     return admit_reduction(p, node, at) ? add_operation(p, node, at) : block_on(p, node);
 }
 
+static int visit_draw(plan *p, storage *node, const affine *at) {
+    if (node->note >= 0) return block_on(p, node);
+    if (++p->draw_count > MOST_DRAWS) return overflow(p);
+    step s = {NODE_DRAW, (uint8_t)node->draw, (uint8_t)node->dtype, MAX_OPERANDS, {0}, 0};
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        int word = add_scalar(p, node, &node->operands[i], TP_U64);
+        if (word == BLOCKED) return BLOCKED;
+        s.args[i] = (uint16_t)word;
+    }
+    return add_index(p, node, at, s);
+}
+
+static int visit_product(plan *p, storage *node, const affine *at) {
+    if (p->product || p->reduced) return block_on(p, node);
+    p->product = node;
+    p->product_at = at;
+    return add_step(p, (step){.kind = NODE_PRODUCT, .dtype = (uint8_t)node->dtype});
+}
+
 static int visit_node(plan *p, storage *node, const affine *at) {
     if (node->kind == NODE_CONSTANT) return add_scalar(p, node, node->operands, node->dtype);
-    if (node->kind == NODE_INDEX) return add_cast(p, add_index(p, node, at), node->dtype);
+    if (node->kind == NODE_INDEX) {
+        step position = {.kind = NODE_INDEX, .dtype = TP_I64};
+        return add_cast(p, add_index(p, node, at, position), node->dtype);
+    }
     if (!can_join(p, node, at)) return block_on(p, node);
+    if (node->kind == NODE_DRAW) return visit_draw(p, node, at);
+    if (node->kind == NODE_PRODUCT) return visit_product(p, node, at);
     if (node->kind == NODE_GATHER) return visit_gather(p, node, at);
     if (node->kind == NODE_WINDOW) return visit_window(p, node, at);
     if (kind_of_node(node)->reduces) return add_cast(p, visit_reduction(p, node, at), node->dtype);
@@ -297,6 +323,7 @@ static int visit_node(plan *p, storage *node, const affine *at) {
 static bool stands_in(const plan *p, const storage *node, const affine *at) {
     const storage *blocker = p->blocker;
     if (blocker == node || blocker == p->root || node == p->root) return false;
+    if (blocker->kind == NODE_PRODUCT) return false; // whose kernel may not go on
     bool is_only_reader =
         !blocker->holders && !blocker->readers->next && blocker->readers->reader == node;
     bool follows =

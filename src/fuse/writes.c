@@ -157,7 +157,9 @@ static bool suits_new_buffer(writing *w) {
 }
 
 static tp_status write_locked(const tp_array *to, const tp_array *from) {
-    if (!to->size || !to->storage->readers) return store_into(to, from);
+    // A value that is costly becomes a copy too, so that it is not computed again.
+    bool keeps_value = is_costly(from->storage) && !to->storage->exposed;
+    if (!to->size || !(to->storage->readers || keeps_value)) return store_into(to, from);
     writing w = {.target = to->storage, .to = to, .value = find_value(to, from)};
     if (suits_new_buffer(&w)) {
         TRY(replace_buffer(to, from));
@@ -165,7 +167,7 @@ static tp_status write_locked(const tp_array *to, const tp_array *from) {
         TRY(make_way(&w));
         TRY(store_into(to, from));
     }
-    if (w.value && w.value_reads && !w.value->buffer) become_copy_of(w.value, to);
+    if (w.value && (w.value_reads || keeps_value) && !w.value->buffer) become_copy_of(w.value, to);
     return TP_OK;
 }
 

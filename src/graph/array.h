@@ -72,6 +72,8 @@ struct storage {
     int count;
     int rank, kept; // a reduction's shape is its operand's, with the axes that it keeps first
     int64_t *shape;
+    const struct product_method *method;
+    draw_kind draw;
     int axis;               // of a window
     int depth;              // at least the height of its longest chain of pending nodes
     int weight;             // its pending nodes and buffers, with shared ones counted each time
@@ -85,6 +87,10 @@ struct storage {
     storage_list *list;     // the device's pending nodes, its orphans, or NULL
     storage *older, *newer; // in that list
 };
+
+// A product counts as the most weight, and so does what reads it.
+enum { MOST_WEIGHT = 1 << 20 };
+static inline bool is_costly(const storage *s) { return s->weight == MOST_WEIGHT; }
 
 static inline const kind_info *kind_of_node(const storage *s) { return &node_kinds[s->kind]; }
 

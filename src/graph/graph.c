@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_WEIGHT = 1 << 20 };
-
 static graph graphs[MAX_DEVICES];
 
 static void lock_all(void) {
@@ -181,7 +179,7 @@ void mark_stored(storage *node, tp_buffer *buffer) {
 // ---- Recording ----
 
 void measure_node(storage *node) {
-    int depth = 0, weight = 1;
+    int depth = 0, weight = node->kind == NODE_PRODUCT ? MOST_WEIGHT : 1;
     node->largest_input = 0;
     for (const operand *o = node->operands; o < node->operands + node->count; o++) {
         if (!o->storage) continue;
@@ -249,6 +247,8 @@ storage *new_node(tp_device *device, const node_recipe *r) {
                       .rank = r->rank,
                       .kept = r->kept,
                       .shape = (int64_t *)(node + 1),
+                      .method = r->method,
+                      .draw = r->draw,
                       .axis = r->axis,
                       .born = ++g->clock};
     move_to_list(node, &g->pending);

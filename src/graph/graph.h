@@ -21,6 +21,7 @@ typedef struct graph {
     bool wants_all;     // every node that an array views is about to be stored
     uint64_t clock;     // which numbers walks, evaluations and new nodes
     uint64_t evaluation;
+    uint64_t last_product; // every product that was born by then has run
     struct fuser *fuser;
 } graph;
 
@@ -42,6 +43,8 @@ typedef struct node_recipe {
     uint64_t bits[MAX_OPERANDS];
     int rank, kept, axis;
     const int64_t *shape;
+    const struct product_method *method;
+    draw_kind draw;
 } node_recipe;
 
 // ---- The rest need the lock. ----

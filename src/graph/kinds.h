@@ -2,7 +2,7 @@
 #ifndef TP_GRAPH_KINDS_H
 #define TP_GRAPH_KINDS_H
 
-#include <stdbool.h>
+#include "base/dtype.h"
 
 typedef enum node_kind {
     NODE_STORED,
@@ -18,8 +18,21 @@ typedef enum node_kind {
     NODE_GATHER, // the first operand counts elements from the start of the second's storage
     NODE_REDUCE,
     NODE_ARG_REDUCE, // a second operand, if it has one, gives the positions
+    NODE_PRODUCT,    // of two batches of matrices, by a method that fuse/products.h describes
+    NODE_DRAW,       // random numbers. Its `bits` are a seed, a position, a least value and a count
     NODE_KIND_COUNT
 } node_kind;
+
+// Integers take twice the bits if there are more than 2^32 to choose from.
+typedef enum draw_kind { DRAW_UNIFORM, DRAW_NORMAL, DRAW_INTEGERS, DRAW_WIDE_INTEGERS } draw_kind;
+
+// A draw is made of blocks of 128 random bits, and takes them in runs of this many.
+enum { DRAW_RUN = 256 };
+
+static inline int values_in_block(draw_kind draw, tp_dtype dtype) {
+    if (draw == DRAW_WIDE_INTEGERS) return 1;
+    return draw == DRAW_INTEGERS || dtype == TP_F64 ? 2 : 4;
+}
 
 typedef struct kind_info {
     const char *name;     // in a kernel's name, or NULL if its function gives that

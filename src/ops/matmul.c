@@ -7,13 +7,54 @@
 // which fuses with its neighbours and can split a long inner axis among programs.
 enum { FEW_RESULTS = 64 };
 
+// Both have the inner axis last, and broadcast together. Loops call this on short vectors, so it
+// records its two nodes itself.
+static tp_array *sum_of_products(tp_array *rows, tp_array *columns, tp_dtype dtype) {
+    tp_device *device = device_of(rows);
+    int64_t shape[TP_MAX_RANK];
+    node_recipe r = {.kind = NODE_MAP,
+                     .fn = FN_multiply,
+                     .work = dtype_wide(dtype),
+                     .dtype = dtype_wide(dtype),
+                     .count = 2,
+                     .operands = {rows, columns},
+                     .shape = shape};
+    broadcast_shapes_into(&r.rank, shape, rows->rank, rows->shape);
+    broadcast_shapes_into(&r.rank, shape, columns->rank, columns->shape);
+    r.kept = r.rank;
+    tp_array *terms = record_node(device, &r), *sum = NULL;
+    if (terms && shape[r.rank - 1] > 1) {
+        r.kind = NODE_REDUCE;
+        r.fn = FN_add;
+        r.dtype = dtype;
+        r.count = 1;
+        r.operands[0] = terms;
+        r.operands[1] = NULL;
+        r.kept--;
+        sum = record_node(device, &r);
+    } else if (terms) {
+        tp_reduce_options last = {.axes = (int[]){-1}, .count = 1, .dtype = r.work};
+        tp_scope scope = tp_scope_open();
+        sum = scope_return(scope, as_dtype(tp_sum(terms, &last), dtype));
+    }
+    tp_release(terms);
+    return sum;
+}
+
+// Either may be a vector, whose axis the result then lacks.
 static tp_array *as_sum(tp_array *a, tp_array *b, tp_dtype dtype) {
-    tp_dtype wide = dtype_wide(dtype);
-    tp_array *rows = tp_expand_dims(as_dtype(a, wide), -2),
-             *columns = tp_expand_dims(tp_matrix_transpose(as_dtype(b, wide)), -3);
-    return as_dtype(tp_sum(tp_multiply(rows, columns),
-                           &(tp_reduce_options){.axes = (int[]){-1}, .count = 1, .dtype = wide}),
-                    dtype);
+    if (b->rank == 1) return sum_of_products(a, b, dtype);
+    tp_array rows, columns;
+    copy_view(&rows, a);
+    copy_view(&columns, b);
+    for (int last = b->rank - 1, i = 0; i < 2; i++) {
+        columns.shape[last - i] = b->shape[last - 1 + i];
+        columns.strides[last - i] = b->strides[last - 1 + i];
+    }
+    if (a->rank > 1 &&
+        (insert_axis(&rows, a->rank - 1, 1, 0) || insert_axis(&columns, b->rank - 2, 1, 0)))
+        return NULL;
+    return sum_of_products(&rows, &columns, dtype);
 }
 
 tp_array *as_batch(tp_array *x, int batch_rank, int64_t *shape) {
@@ -30,9 +71,18 @@ static int64_t tile_side(int64_t extent, int64_t large) {
     return extent <= 16 ? 16 : extent < 4 * large ? 64 : large;
 }
 
+static tp_status multiply_in_tiles_of(product_call *call, int64_t rows, int64_t columns,
+                                      int64_t depth) {
+    return launch_into_result(call, KERNEL(matmul), rows, columns,
+                              ARGUMENTS(TENSOR(&call->a), TENSOR(&call->b), factor_of(call, 0),
+                                        factor_of(call, 1), NAMED(BM, rows), NAMED(BN, columns),
+                                        NAMED(BK, depth), NAMED(SCALED, call->is_scaled)));
+}
+
 // The sizes are the fastest of those timed on a Zen 4 and an H100. A GPU whose kernels cannot load
 // vectors needs a larger tile to keep its arithmetic busy.
-static tp_status multiply_tiles(tp_array *a, tp_array *b, tp_array *c) {
+tp_status multiply_tiles(product_call *call) {
+    const tp_array *a = &call->a, *c = &call->c;
     const device_facts *facts = &device_of(c)->facts;
     int64_t side = 64, depth = dtype_bytes(dtype_of(c)) == 8 ? 16 : 32;
     if (is_cpu(device_of(c)))
@@ -41,9 +91,8 @@ static tp_status multiply_tiles(tp_array *a, tp_array *b, tp_array *c) {
         side = 128, depth = 64;
     else if (facts->target.dialect->access_bits < 4 && !facts->is_software && depth == 32)
         side = 128;
-    return LAUNCH(matmul, NULL, TENSOR(a), TENSOR(b), TENSOR(c),
-                  NAMED(BM, tile_side(c->shape[1], side)), NAMED(BN, tile_side(c->shape[2], side)),
-                  NAMED(BK, depth));
+    return multiply_in_tiles_of(call, tile_side(c->shape[1], side), tile_side(c->shape[2], side),
+                                depth);
 }
 
 // ---- Many small matrices ----
@@ -69,10 +118,9 @@ static tp_status multiply_tiny(tp_array *a, tp_array *b, tp_array *c) {
                   NAMED(N, columns), together);
 }
 
-static tp_status multiply_small(tp_array *a, tp_array *b, tp_array *c) {
-    if (max64(c->shape[1], c->shape[2]) <= TINY_SIDE) return multiply_tiny(a, b, c);
-    return LAUNCH(matmul, NULL, TENSOR(a), TENSOR(b), TENSOR(c), NAMED(BM, next_pow2(c->shape[1])),
-                  NAMED(BN, next_pow2(c->shape[2])), NAMED(BK, next_pow2(a->shape[2])));
+static tp_status multiply_small(product_call *call) {
+    return multiply_in_tiles_of(call, next_pow2(call->c.shape[1]), next_pow2(call->c.shape[2]),
+                                next_pow2(call->a.shape[2]));
 }
 
 // ---- Choosing a way ----
@@ -122,14 +170,16 @@ static tp_array *as_stacked_rows(tp_array *a, tp_array *b, tp_precision precisio
 }
 
 static tp_array *as_batches(tp_array *a, tp_array *b, tp_precision precision, bool small) {
+    static const product_method in_tiles = {multiply_tiles, true},
+                                in_own_tiles = {multiply_small, true};
     if (!a || !b) return NULL;
-    tp_array *c =
-        tp_empty(device_of(a), dtype_of(a), 3, (int64_t[]){a->shape[0], a->shape[1], b->shape[2]});
-    if (!c) return NULL;
-    if (small) return multiply_small(a, b, c) ? NULL : c;
-    bool done = false;
-    if (tuned_matmul(a, b, c, precision, &done) || (!done && multiply_tiles(a, b, c))) return NULL;
-    return c;
+    int64_t shape[] = {a->shape[0], a->shape[1], b->shape[2]};
+    if (small && max64(shape[1], shape[2]) <= TINY_SIDE) {
+        tp_array *c = tp_empty(device_of(a), dtype_of(a), 3, shape);
+        return c && !multiply_tiny(a, b, c) ? c : NULL;
+    }
+    const product_method *method = small ? &in_own_tiles : tuned_product(&a, &b, precision);
+    return record_product(method ? method : &in_tiles, a, b);
 }
 
 static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int batch_rank,
@@ -175,6 +225,8 @@ tp_array *tp_matmul_with(tp_array *x, tp_array *y, const tp_matmul_options *opti
     if (problem)
         return FAIL_NULL(TP_ERROR_VALUE, "matmul: the shapes %s and %s are incompatible: %s",
                          shape_text_of(x).chars, shape_text_of(y).chars, problem);
+    if ((x->rank == 1 || y->rank == 1) && !x->paired && !y->paired)
+        return as_sum(x, y, default_on(device_of(x), promote(dtype_of(x), dtype_of(y))));
     tp_scope scope = tp_scope_open();
     tp_array *a = x->rank == 1 ? tp_expand_dims(x, 0) : x,
              *b = y->rank == 1 ? tp_expand_dims(y, 1) : y;

@@ -1,30 +1,36 @@
-// Random arrays. kernels/random.tile defines the stream.
+// Random arrays. fuse/random.tile defines the stream.
 #include "ops/call/library.h"
 #include "ops/ops.h"
 
 #include <tinplate/random.h>
 
-enum { BLOCKS = 256 }; // that one program makes; a draw uses whole programs' worth
+// A small draw is made at once. What reads it is then small work, and needs no kernel of its own.
+enum { SMALL_DRAW = 2048 };
 
 typedef struct draw {
-    enum { UNIFORM, NORMAL, INTEGERS_IN_RANGE } kind;
-    int each, bits;
+    draw_kind kind;
     uint64_t least, count;
 } draw;
 
+// A draw uses whole runs of blocks.
 static tp_array *drawn(tp_generator *generator, tp_device *device, tp_dtype dtype, int rank,
                        const int64_t *shape, draw d) {
     if (!generator) return FAIL_NULL(TP_ERROR_VALUE, "the generator is NULL");
-    tp_array *y = tp_empty(device, dtype, rank, shape);
-    if (!y) return NULL;
-    uint64_t blocks = (uint64_t)ceil_div64(y->size, d.each * BLOCKS) * BLOCKS;
-    uint64_t position = __atomic_fetch_add(&generator->position, blocks, __ATOMIC_RELAXED);
-    return LAUNCH(random, NULL, tp_arg_uint("seed", generator->seed),
-                  tp_arg_uint("position", position), tp_arg_uint("least", d.least),
-                  tp_arg_uint("count", d.count), tp_arg_array("y", flattened(y)),
-                  NAMED(KIND, d.kind), NAMED(EACH, d.each), NAMED(BITS, d.bits), NAMED(B, BLOCKS))
-               ? NULL
-               : y;
+    if (!device || check_shape(dtype, rank, shape) || check_dtype_on(device, dtype))
+        return failure_null();
+    int64_t size = product(rank, shape);
+    uint64_t runs = (uint64_t)ceil_div64(size, values_in_block(d.kind, dtype) * DRAW_RUN);
+    uint64_t position = __atomic_fetch_add(&generator->position, runs * DRAW_RUN, __ATOMIC_RELAXED);
+    tp_array *y =
+        record_node(device, &(node_recipe){.kind = NODE_DRAW,
+                                           .draw = d.kind,
+                                           .work = dtype,
+                                           .dtype = dtype,
+                                           .bits = {generator->seed, position, d.least, d.count},
+                                           .rank = rank,
+                                           .kept = rank,
+                                           .shape = shape});
+    return size <= SMALL_DRAW && treats_small_work_apart() && tp_eval(y) ? NULL : y;
 }
 
 static tp_array *floats(tp_generator *generator, tp_device *device, tp_dtype dtype, int rank,
@@ -33,27 +39,24 @@ static tp_array *floats(tp_generator *generator, tp_device *device, tp_dtype dty
     if (!is_float(dtype))
         return FAIL_NULL(TP_ERROR_TYPE, "random: the type must be a float, not %s",
                          tp_dtype_name(dtype));
-    d.each = dtype == TP_F64 ? 2 : 4;
-    d.bits = dtype == TP_F16 ? 11 : dtype == TP_BF16 ? 8 : 24;
     RETURN_SCOPED(drawn(generator, device, dtype, rank, shape, d));
 }
 
 tp_array *tp_random_uniform(tp_generator *generator, tp_device *device, tp_dtype dtype, int rank,
                             const int64_t *shape) {
-    return floats(generator, device, dtype, rank, shape, (draw){.kind = UNIFORM});
+    return floats(generator, device, dtype, rank, shape, (draw){.kind = DRAW_UNIFORM});
 }
 
 tp_array *tp_random_normal(tp_generator *generator, tp_device *device, tp_dtype dtype, int rank,
                            const int64_t *shape) {
-    return floats(generator, device, dtype, rank, shape, (draw){.kind = NORMAL});
+    return floats(generator, device, dtype, rank, shape, (draw){.kind = DRAW_NORMAL});
 }
 
 // ---- Integers ----
 
 static tp_array *random_words(tp_generator *generator, tp_device *device, int rank,
                               const int64_t *shape) {
-    return drawn(generator, device, TP_U64, rank, shape,
-                 (draw){.kind = INTEGERS_IN_RANGE, .each = 1});
+    return drawn(generator, device, TP_U64, rank, shape, (draw){.kind = DRAW_WIDE_INTEGERS});
 }
 
 static tp_array *empty_range(void) {
@@ -81,7 +84,7 @@ static tp_array *within_arrays(tp_generator *generator, tp_device *device, tp_dt
     if (empty) return empty_range();
     tp_array *words = random_words(generator, device, 2, (int64_t[]){2, product(rank, shape)});
     return tp_reshape(
-        RESULT_OF(within_bounds, TENSOR(words), TENSOR(least), TENSOR(most), NAMED(B, BLOCKS)),
+        RESULT_OF(within_bounds, TENSOR(words), TENSOR(least), TENSOR(most), NAMED(B, DRAW_RUN)),
         rank, shape);
 }
 
@@ -97,7 +100,7 @@ tp_array *tp_random_integers(tp_generator *generator, tp_device *device, tp_dtyp
         RETURN_SCOPED(within_arrays(generator, device, dtype, rank, shape, least, most));
     int128 first = weak_integer(least), last = weak_integer(most);
     if (first > last) return empty_range();
-    draw d = {INTEGERS_IN_RANGE, last - first <= UINT32_MAX ? 2 : 1, 0, (uint64_t)first,
+    draw d = {last - first <= UINT32_MAX ? DRAW_INTEGERS : DRAW_WIDE_INTEGERS, (uint64_t)first,
               (uint64_t)(last - first + 1)};
     RETURN_SCOPED(drawn(generator, device, dtype, rank, shape, d));
 }

@@ -167,6 +167,101 @@ def test_batches_views_and_precisions(put, rng):
         tp.matmul(put(a), put(b), precision="best")
 
 
+def written(xp, a, b, c):
+    c[...] = a @ b
+    return c
+
+
+def updated(xp, a, b, c):
+    c[...] = 3 * a @ b + 2 * c
+    return c
+
+
+def written_in_part(xp, a, b, c):
+    c.T[1:, :-2] = kept = b.T[1:] @ a.T[:, 2:]
+    c += 1
+    return c[2:, 1:] - kept.T
+
+
+def written_over_its_operand(xp, a, b, c):
+    a[:, :9] = a @ b[:, :9]
+    b[...] = a[: len(b)] @ b
+    return a @ b
+
+
+def named_steps(xp, a, b, c):
+    product = a @ b
+    biased = product + c[0]
+    return xp.maximum(biased, 0) @ b.T + (biased - product)[:, :1]
+
+
+# Each with its launches, if the product has kernels of its own.
+EPILOGUES = {
+    "bias and relu": (lambda xp, a, b, c: xp.maximum(a @ b + c[0], 0), 1),
+    "factors": (lambda xp, a, b, c: (a * 2) @ (-3 * b.T).T, 1),
+    "column and cast": (lambda xp, a, b, c: a @ b * c[:, :1] > c, 1),
+    "batches": (lambda xp, a, b, c: a.reshape(2, -1, len(b)) @ b - c[: len(c) // 2, :1][0], 1),
+    "written": (written, 1),
+    "updated": (updated, 1),
+    "two products": (lambda xp, a, b, c: a @ b - a[::-1] @ b, 2),
+    "transposed": (lambda xp, a, b, c: (a @ b).T + 1, 2),
+    "reduced": (lambda xp, a, b, c: (a @ b * 2).max(1), 2),
+    "rolled": (lambda xp, a, b, c: xp.roll(a @ b, 1, 1) + c, 2),
+    "written in part": (written_in_part, None),
+    "written over its operand": (written_over_its_operand, None),
+    "named steps": (named_steps, None),
+}
+
+
+@pytest.mark.parametrize("name", EPILOGUES)
+@pytest.mark.parametrize(
+    "dtype,sizes",
+    [
+        (f32, (38, 33, 41)),
+        (np.int32, (38, 33, 41)),
+        pytest.param(f32, (1100, 520, 1030), marks=pytest.mark.heavy),
+    ],
+    ids=["f32", "i32", "large"],
+)
+def test_work_after_a_product(put, rng, fused, name, dtype, sizes):
+    program, launches = EPILOGUES[name]
+    m, k, n = sizes
+    hosts = [rng.integers(-1, 2, shape).astype(dtype) for shape in [(m, k), (k, n), (m, n)]]
+    arrays = [put(host) for host in hosts]
+    with tp.profile() as p:
+        got = program(tp, *arrays)
+        tp.eval(got)
+    assert_same(got, program(np, *hosts))
+    # A library's product takes in nothing, and the split one has launches of its own.
+    own = [launch for launch in p.launches if launch.name.startswith(("matmul", "fused"))]
+    has_integer_factors = dtype != f32 and name in ("factors", "updated")
+    if launches and len(own) == len(p.launches) and not has_integer_factors:
+        assert len(own) == launches
+    assert name != "written" or not any("fused" in launch.name for launch in p.launches)
+
+
+@pytest.mark.heavy
+def test_an_epilogue_in_place_is_applied_once_to_repaired_tiles(put, rng):
+    a, b = awkward("faint", rng, *SPLIT_SIZES[0])
+    before = rng.standard_normal((len(a), b.shape[1]), f32)
+    c, want = put(before), tp.to_numpy(put(a * f32(0.3)) @ put(b)) + 2 * before
+    c[...] = 0.3 * put(a) @ put(b) + 2 * c
+    assert_same(c, want)
+
+
+def test_a_product_is_computed_once_and_a_loop_of_them_stays_flat(device, put, rng):
+    a = put(rng.integers(-1, 2, (512, 16)), f32)
+    total, into = 0, tp.zeros((512, 512), f32, device=device)
+    with tp.profile() as p, Counting() as used:
+        into[...] = kept = a @ a.T
+        for _ in range(12):
+            total = total + a @ a.T
+    assert used.bytes_live <= 8 * into.nbytes
+    with tp.profile() as rest:
+        assert_same(total, 12 * tp.to_numpy(kept))
+    assert sum("matmul" in launch.name for launch in p.launches + rest.launches) == 13
+
+
 TUNED = (KERNELS / "axpy.tile").read_text().replace("B = 1024", "B in (100, 4, 1 << 20, 1024)")
 
 

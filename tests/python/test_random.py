@@ -7,7 +7,7 @@ import pytest
 import tinplate as tp
 from ml_dtypes import bfloat16, finfo
 from scipy import stats
-from support import FLOATS, INTEGERS, assert_same, f16, f32, f64, i8, i64, u8, u64
+from support import FLOATS, INTEGERS, Counting, assert_same, f16, f32, f64, i8, i64, u8, u64
 from tinplate._scalar import Scalar
 
 
@@ -48,6 +48,54 @@ def test_normals_are_box_and_mullers(device, dtype):
     want = np.stack([radius * np.sin(angle), radius * np.cos(angle)], 1).ravel()
     got = tp.to_numpy(tp.random.default_rng(5, device=device).standard_normal(want.size, dtype))
     assert np.abs(got - want).max() < 30 * np.finfo(dtype).eps
+
+
+def in_a_circle(draw):
+    return (draw() ** 2 + draw() ** 2 < 1).sum()
+
+
+def walk(draw):
+    x = draw()
+    for _ in range(9):
+        x = x + draw()
+    return x
+
+
+# Each with its launches.
+USES = {
+    "compared": (lambda draw: draw() * 2 < 1, 1),
+    "counted": (in_a_circle, 2),
+    "transposed": (lambda draw: draw().T * 2, 2),
+    "sliced": (lambda draw: draw()[1:] * 2, 2),
+    "rows": (lambda draw: draw().max(1), 2),
+    "walk": (walk, 4),
+}
+
+
+@pytest.mark.parametrize("name", USES)
+@pytest.mark.parametrize("kind", ["random", "standard_normal", "integers"])
+def test_a_draw_joins_its_readers_and_keeps_its_values(device, name, kind):
+    def draws(finish):
+        rng, shape = tp.random.default_rng(3, device=device), (130, 301)
+        if kind == "integers":
+            return lambda: finish(rng.integers(-2, 3, shape, np.int32))
+        return lambda: finish(getattr(rng, kind)(shape, f32))
+
+    program, launches = USES[name]
+    with Counting() as used:
+        got = program(draws(lambda x: x))
+        tp.eval(got)
+    assert used.launches <= launches
+    assert_same(got, program(draws(tp.to_numpy)))
+
+
+def test_a_draw_that_has_a_name_is_made_once(device):
+    x = tp.random.default_rng(3, device=device).random(9000, f32)
+    with Counting() as used:
+        assert_same(x * 2, 2 * tp.to_numpy(x * 1))
+    with tp.profile() as p:
+        tp.eval(x)
+    assert used.launches == 2 and not p.launches
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

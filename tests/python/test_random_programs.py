@@ -60,7 +60,28 @@ def random_step(rng, arrays):
     def look(xp, xs):
         int(xs[i][top, left] + xs[j].sum())
 
+    def product(xp, xs):
+        x, y = pair(xs)
+        return x @ y.T
+
+    def assign_product(xp, xs):
+        x, y = pair(xs)
+        side = min(height, width)
+        x[:, :side] = kept = x @ y[:side].T * number + x[:, :side]
+        return kept
+
+    def draw(xp, xs):
+        device = "cpu" if xp is np else xs[i].device
+        drawn = tp.random.default_rng(top, device=device).integers(-9, 9, xs[i].shape)
+        return tp.to_numpy(drawn) if xp is np else drawn
+
     steps = [
+        product,
+        lambda xp, xs: xp.maximum(product(xp, xs) + xs[j][:height, :1], number),
+        lambda xp, xs: (xs[i] @ xs[i][0])[:, None] + xs[i][:, 0] @ xs[i],
+        assign_product,
+        draw,
+        lambda xp, xs: xs[i] * draw(xp, xs),
         lambda xp, xs: xs[i] * number + 1,
         lambda xp, xs: xp.subtract(*pair(xs)),
         lambda xp, xs: xp.where(xp.less(*pair(xs)), *pair(xs)),

@@ -11,7 +11,7 @@ static struct entry {
 #undef X
 };
 
-tp_status call_library(library_kernel which, const tp_arg *args, int count, tp_array **outputs) {
+tp_kernel *kernel_of_library(library_kernel which) {
     struct entry *e = &entries[which];
     if (!e->kernel) {
         tp_kernel *none = NULL,
@@ -19,7 +19,11 @@ tp_status call_library(library_kernel which, const tp_arg *args, int count, tp_a
                                         &(tp_kernel_options){.name = e->name, .file = "<library>"});
         if (!atomic_compare_exchange_strong(&e->kernel, &none, made)) tp_release(made);
     }
-    return tp_call(e->kernel, args, count, outputs, NULL);
+    return e->kernel;
+}
+
+tp_status call_library(library_kernel which, const tp_arg *args, int count, tp_array **outputs) {
+    return tp_call(kernel_of_library(which), args, count, outputs, NULL);
 }
 
 tp_array *result_of_library(library_kernel which, const tp_arg *args, int count) {

@@ -15,11 +15,11 @@
     X(convolve, slide) X(convolve, slide_as_product) X(convolve, slide_again)                      \
     X(partition, count_classes) X(partition, deal_classes) X(partition, deal_classes_in_turn)      \
     X(partition, select)                                                                           \
-    X(random, random) X(random, within_bounds)                                                     \
+    X(random, within_bounds)                                                                       \
     X(bincount, bin_at_once) X(bincount, bin_in_turn)                                              \
     X(merge_sort, sort_runs) X(merge_sort, divide_runs) X(merge_sort, merge_runs)                  \
     X(radix_sort, count_digits) X(radix_sort, deal_digits)                                         \
-    X(split_matmul, measure) X(split_matmul, split) X(split_matmul, multiply)                      \
+    X(split_matmul, measure) X(split_matmul, split) X(split_matmul, split_matmul)                  \
     X(split_matmul, repair) X(fft, pass_of_any) X(fft, pass_of_four)                               \
     X(matmul, small_matmul) X(small_linalg, solve) X(small_linalg, determinant)                    \
     X(small_linalg, cholesky) X(small_linalg, tridiagonalise) X(small_linalg, bisect)              \
@@ -32,12 +32,15 @@ typedef enum library_kernel {
 #undef X
 } library_kernel;
 
+// It lives as long as the process. It is NULL after a failure.
+tp_kernel *kernel_of_library(library_kernel which);
 tp_status call_library(library_kernel which, const tp_arg *args, int count, tp_array **outputs);
 // For a kernel with one `out`, which it returns.
 tp_array *result_of_library(library_kernel which, const tp_arg *args, int count);
 
 #define ARGUMENTS(...) (const tp_arg[]){__VA_ARGS__}, COUNT(((const tp_arg[]){__VA_ARGS__}))
 #define LAUNCH(name, outputs, ...) call_library(KERNEL_##name, ARGUMENTS(__VA_ARGS__), outputs)
+#define KERNEL(name) kernel_of_library(KERNEL_##name)
 #define RESULT_OF(name, ...) result_of_library(KERNEL_##name, ARGUMENTS(__VA_ARGS__))
 
 // The next tensor; and a const, a dimension or a scalar.

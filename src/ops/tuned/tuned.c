@@ -14,26 +14,37 @@ static size_t count_bytes(const tp_array *x) {
     return bytes;
 }
 
-tp_status call_on_arrays(const char *name, library_call *call, const void *scalars, size_t size,
-                         int count, tp_array *const *arrays, uint32_t written) {
-    tp_device *device = device_of(arrays[0]);
-    guard held;
-    TRY(graph_enter(&held, device, count, arrays));
+// The arrays are stored, and the graph's lock is held.
+static tp_status call_on_stored(tp_device *device, const char *name, library_call *call,
+                                const void *scalars, size_t size, int count,
+                                tp_array *const *arrays, uint32_t written) {
     use uses[MAX_BINDINGS];
     command c = {.kind = COMMAND_CALL, .call = call, .scalars = scalars, .scalar_size = size};
-    tp_status status = TP_OK;
-    for (int i = 0; i < count && !status; i++) {
+    for (int i = 0; i < count; i++) {
         const tp_array *x = arrays[i];
         uses[i] = (use){.writes = written >> i & 1};
         if (!x) continue;
-        status = evaluate_surely(x->storage);
-        if (!status && uses[i].writes) status = prepare_write(x->storage);
         uses[i].buffer = x->storage->buffer;
         uses[i].offset = (size_t)x->offset * tp_dtype_size(dtype_of(x));
         c.size += count_bytes(x);
     }
     work w = {c, uses, count, .label = &(work_label){.name = name}};
-    return graph_leave(&held, status ? status : submit_work(device->queue, &w));
+    return submit_work(device->queue, &w);
+}
+
+tp_status call_on_arrays(const char *name, library_call *call, const void *scalars, size_t size,
+                         int count, tp_array *const *arrays, uint32_t written) {
+    guard held;
+    TRY(graph_enter(&held, device_of(arrays[0]), count, arrays));
+    tp_status status = TP_OK;
+    for (int i = 0; i < count && !status; i++) {
+        if (!arrays[i]) continue;
+        status = evaluate_surely(arrays[i]->storage);
+        if (!status && written >> i & 1) status = prepare_write(arrays[i]->storage);
+    }
+    if (!status)
+        status = call_on_stored(held.device, name, call, scalars, size, count, arrays, written);
+    return graph_leave(&held, status);
 }
 
 // A call on the CPU that holds its own buffers and scalars, so that it can be left to finish.
@@ -97,41 +108,53 @@ static bool describe(const tp_array *x, struct gemm_operand *o) {
            row_step <= INT_MAX && x->strides[0] >= 0;
 }
 
-static tp_array *in_blas_layout(tp_array *x, struct gemm_operand *o) {
-    if (describe(x, o)) return x;
-    x = tp_copy(x);
-    if (x) describe(x, o);
-    return x;
+static tp_array *in_blas_layout(tp_array *x) {
+    struct gemm_operand unused;
+    return describe(x, &unused) ? x : tp_copy(x);
 }
 
-static tp_status run_gemm(const gemm_library *library, tp_array *a, tp_array *b, tp_array *c,
-                          bool tf32, bool *done) {
-    bool refused = false;
-    gemm g = {.dtype = dtype_of(c),
-              .tf32 = tf32,
-              .device = device_of(c)->index,
-              .batch = (int)c->shape[0],
-              .m = (int)c->shape[1],
-              .n = (int)c->shape[2],
-              .k = (int)a->shape[2],
-              .refused = &refused};
-    tp_array *arrays[] = {in_blas_layout(a, &g.a), in_blas_layout(b, &g.b), c};
-    if (!arrays[0] || !arrays[1]) return failure();
-    TRY(call_on_arrays(library->name, library->multiply, &g, sizeof g, 3, arrays, 1 << 2));
-    *done = !refused;
-    return TP_OK;
-}
-
-tp_status tuned_matmul(tp_array *a, tp_array *b, tp_array *c, tp_precision precision, bool *done) {
-    if (precision == TP_PRECISION_DEFAULT) TRY(split_matmul(a, b, c, done));
-    if (*done) return TP_OK;
-    int64_t k = a->shape[2],
-            longest = max64(max64(c->shape[0], k), max64(c->shape[1], c->shape[2]));
-    for (int i = 0; i < COUNT(gemm_libraries) && longest <= INT_MAX; i++) {
+// Or NULL.
+static const gemm_library *library_for(const tp_array *a, const tp_array *b) {
+    int64_t m = a->shape[1], k = a->shape[2], n = b->shape[2];
+    if (max64(max64(a->shape[0], k), max64(m, n)) > INT_MAX) return NULL;
+    for (int i = 0; i < COUNT(gemm_libraries); i++) {
         const gemm_library *library = gemm_libraries[i];
-        if (library->backend == device_of(c)->backend && library->dtypes >> dtype_of(c) & 1 &&
-            c->shape[1] * c->shape[2] >= library->least_work / k && library->load(device_of(c)))
-            return run_gemm(library, a, b, c, precision == TP_PRECISION_TF32, done);
+        if (library->backend == device_of(a)->backend && library->dtypes >> dtype_of(a) & 1 &&
+            m * n >= library->least_work / k && library->load(device_of(a)))
+            return library;
     }
-    return TP_OK;
+    return NULL;
+}
+
+static tp_status run_gemm(product_call *call, bool tf32) {
+    const gemm_library *library = library_for(&call->a, &call->b);
+    tp_array *arrays[] = {&call->a, &call->b, &call->c};
+    bool refused = false;
+    gemm g = {.dtype = dtype_of(&call->c),
+              .tf32 = tf32,
+              .device = device_of(&call->c)->index,
+              .batch = (int)call->c.shape[0],
+              .m = (int)call->c.shape[1],
+              .n = (int)call->c.shape[2],
+              .k = (int)call->a.shape[2],
+              .refused = &refused};
+    if (!library || call->epilogue || call->is_scaled || !is_row_major(&call->c) ||
+        !describe(&call->a, &g.a) || !describe(&call->b, &g.b))
+        return multiply_tiles(call);
+    TRY(call_on_stored(device_of(&call->c), library->name, library->multiply, &g, sizeof g, 3,
+                       arrays, 1 << 2));
+    return refused ? multiply_tiles(call) : TP_OK;
+}
+
+tp_status multiply_by_library(product_call *call) { return run_gemm(call, false); }
+static tp_status multiply_in_tf32(product_call *call) { return run_gemm(call, true); }
+
+const product_method *tuned_product(tp_array **a, tp_array **b, tp_precision precision) {
+    static const product_method exact = {multiply_by_library, false},
+                                in_tf32 = {multiply_in_tf32, false};
+    if (precision == TP_PRECISION_DEFAULT && suits_split(*a, *b)) return &split_product;
+    if (!library_for(*a, *b)) return NULL;
+    *a = in_blas_layout(*a);
+    *b = in_blas_layout(*b);
+    return precision == TP_PRECISION_TF32 ? &in_tf32 : &exact;
 }

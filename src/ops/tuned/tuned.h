@@ -2,12 +2,17 @@
 #ifndef TP_OPS_TUNED_TUNED_H
 #define TP_OPS_TUNED_TUNED_H
 
+#include "fuse/products.h"
 #include "ops/ops.h"
 
-// c[batch, m, n] = a[batch, m, k] b[batch, k, n], where c is new and all have one type.
-// It needs an open scope.
-tp_status tuned_matmul(tp_array *a, tp_array *b, tp_array *c, tp_precision precision, bool *done);
-tp_status split_matmul(tp_array *a, tp_array *b, tp_array *c, bool *done);
+// The method for a[batch, m, k] b[batch, k, n], or NULL for the tile kernel. It may put copies in
+// place of the operands, and needs an open scope.
+const product_method *tuned_product(tp_array **a, tp_array **b, tp_precision precision);
+bool suits_split(const tp_array *a, const tp_array *b);
+extern const product_method split_product;
+// What a method does when it has to decline after all.
+tp_status multiply_tiles(product_call *call);
+tp_status multiply_by_library(product_call *call);
 
 // The scalars of a BLAS's product, which is row-major. Its bindings are a, b and c.
 typedef struct gemm {

@@ -176,13 +176,21 @@ static void prefer(planner *p, int v, layout at, claim strength) {
 
 static claim at_least_held(claim c) { return c > BY_HOLDER ? c : BY_HOLDER; }
 
+// A tile that is held once among all the threads stays there, and is repeated within each.
+static void prefer_broadcast(planner *p, int v) {
+    int source = p->plan.k->code[v].args[0];
+    layout at = p->plan.preferred[source];
+    if (p->claims[source] == BY_HOLDER && !copy_bits(&p->plan, at))
+        prefer(p, v, seen_through(p->plan.k, v, at), BY_HOLDER);
+}
+
 static void find_preference(planner *p, int v) {
     const ir_kernel *k = p->plan.k;
     const ir_instr *in = &k->code[v];
     if (in->op == IR_VAR) return;
     p->claims[v] = NO_CLAIM;
     p->plan.preferred[v] = running_along(p, in->shape, in->spans ? unit_axis(k, in) : -1);
-    if (!ir_bits(k, v) || in->op == IR_IOTA || in->op == IR_BROADCAST) return;
+    if (!ir_bits(k, v) || in->op == IR_IOTA) return;
     layout first = p->plan.preferred[in->args[0]];
     claim strength = p->claims[in->args[0]];
     switch (in->op) {
@@ -192,6 +200,7 @@ static void find_preference(planner *p, int v) {
         else
             prefer(p, v, for_product(p, in->shape), BY_PRODUCT);
         break;
+    case IR_BROADCAST: prefer_broadcast(p, v); break;
     case IR_REDUCE: prefer(p, v, after_reduction(in, first), at_least_held(strength)); break;
     case IR_SCAN: prefer(p, v, first, at_least_held(strength)); break;
     case IR_GET: prefer(p, v, first, strength ? at_least_held(strength) : NO_CLAIM); break;

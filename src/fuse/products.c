@@ -1,0 +1,231 @@
+// When a product runs, and which work it takes in.
+//
+// Its operands are evaluated as it is recorded, and it waits only until the next product is. So a
+// device is kept busy, and a loop of products holds no more memory than if each ran at once.
+#include "fuse/products.h"
+
+#include "fuse/frontier.h"
+#include "fuse/plan.h"
+
+// Each epilogue is another large kernel to compile, and a pass over fewer elements costs little.
+enum { LEAST_FUSED_PRODUCT = 1 << 18 };
+// A product's kernel has few registers to spare, and few threads to hide the time of more work.
+enum { MOST_EPILOGUE_WORK = 32, MOST_EPILOGUE_TENSORS = 4 };
+// A library may choose its kernel, and so its rounding, by how its result is aligned.
+enum { ALIGNED_ELEMENTS = 128 };
+enum { BATCH, ROWS, COLUMNS, INNER };
+
+static bool is_worth_fusing(int64_t elements) {
+    return elements >= LEAST_FUSED_PRODUCT || !treats_small_work_apart();
+}
+
+// ---- Recording ----
+
+// If x is a pending product of a stored array and a finite number, this gives those two.
+static bool find_factor(const tp_array *x, tp_array *source, uint64_t *factor) {
+    const storage *node = x->storage;
+    if (node->kind != NODE_MAP || node->fn != FN_multiply || node->work != node->dtype ||
+        (node->dtype != TP_F32 && node->dtype != TP_F64))
+        return false;
+    const operand *array = &node->operands[!node->operands[0].storage];
+    const operand *number = &node->operands[!!node->operands[0].storage];
+    if (number->storage || !array->storage || !array->storage->buffer ||
+        array->storage->dtype != node->dtype)
+        return false;
+    uint64_t exponent = node->dtype == TP_F32 ? 0x7f800000 : 0x7ff0000000000000;
+    affine at = {.offset = x->offset, .rank = x->rank}, below;
+    for (int axis = 0; axis < x->rank; axis++)
+        at.strides[axis] = x->shape[axis] > 1 ? x->strides[axis] : 0;
+    if ((number->bits & exponent) == exponent ||
+        !push_down(x->shape, node, array->offset, array->strides, &at, &below))
+        return false;
+    view_whole(source, array->storage, x->rank, x->shape);
+    source->offset = below.offset;
+    for (int axis = 0; axis < x->rank; axis++) source->strides[axis] = below.strides[axis];
+    *factor = number->bits;
+    return true;
+}
+
+// The array that a kernel reads for x, and the number by which it multiplies that.
+static tp_array *without_factor(tp_array *x, uint64_t *factor) {
+    guard g;
+    tp_array source;
+    if (graph_enter(&g, device_of(x), 0, NULL)) return NULL;
+    bool is_found = is_worth_fusing(x->size) && find_factor(x, &source, factor);
+    if (is_found) source.storage->holders++;
+    graph_leave(&g, TP_OK);
+    return is_found ? array_adopting(&source) : x;
+}
+
+// The work that follows the product runs too, if that can be its epilogue.
+static tp_status run_with_followers(storage *node) {
+    frontier f = {.budget = cost_of_storing(node)};
+    bool leads = node->method->has_kernels && is_worth_fusing(node_size(node)) &&
+                 find_frontier(&f, node) && f.count == 1;
+    return leads ? run_frontier(&f, node) : evaluate(node);
+}
+
+static tp_status make_way_for_product(tp_device *device, size_t bytes) {
+    guard g;
+    TRY(graph_enter(&g, device, 0, NULL));
+    graph *own = graph_of(device);
+    storage *node = own->pending.newest;
+    while (node && node->born > own->last_product && node->kind != NODE_PRODUCT) node = node->older;
+    tp_status status = node && node->kind == NODE_PRODUCT ? run_with_followers(node) : TP_OK;
+    if (!status) own->last_product = own->clock;
+    if (!status && bytes >= LEAST_ORPHAN) reclaim(device, bytes);
+    return graph_leave(&g, status);
+}
+
+// Its domain is [batch, m, n, k], and it keeps the first three.
+tp_array *record_product(const product_method *method, tp_array *a, tp_array *b) {
+    if (!a || !b) return NULL;
+    tp_dtype dtype = dtype_of(a);
+    uint64_t one = cast_bits(dtype, TP_BOOL, 1);
+    int64_t shape[] = {a->shape[0], a->shape[1], b->shape[2], a->shape[2]};
+    node_recipe r = {.kind = NODE_PRODUCT,
+                     .method = method,
+                     .work = dtype,
+                     .dtype = dtype,
+                     .count = 2,
+                     .bits = {one, one},
+                     .rank = INNER + 1,
+                     .kept = INNER,
+                     .shape = shape};
+    tp_array *x = method->has_kernels ? without_factor(a, &r.bits[0]) : a;
+    tp_array *y = method->has_kernels ? without_factor(b, &r.bits[1]) : b;
+    r.fn = x == a && y == b ? FN_positive : FN_multiply;
+    if (check_shape(dtype, r.kept, shape) || make_sure(x) || make_sure(y) ||
+        make_way_for_product(device_of(a), bytes_in(dtype, r.kept, shape)))
+        return NULL;
+    tp_array rows, columns;
+    view_whole(&rows, x->storage, r.rank, (int64_t[]){shape[BATCH], shape[ROWS], 1, shape[INNER]});
+    view_whole(&columns, y->storage, r.rank,
+               (int64_t[]){shape[BATCH], 1, shape[COLUMNS], shape[INNER]});
+    rows.offset = x->offset;
+    columns.offset = y->offset;
+    memcpy(rows.strides, (int64_t[]){x->strides[0], x->strides[1], 0, x->strides[2]}, sizeof shape);
+    memcpy(columns.strides, (int64_t[]){y->strides[0], 0, y->strides[2], y->strides[1]},
+           sizeof shape);
+    r.operands[0] = &rows;
+    r.operands[1] = &columns;
+    return record_node(device_of(a), &r);
+}
+
+// ---- Planning ----
+
+static void view_of_factor(const storage *node, int i, tp_array *view) {
+    const operand *o = &node->operands[i];
+    const int axes[2][3] = {{BATCH, ROWS, INNER}, {BATCH, INNER, COLUMNS}};
+    int64_t shape[3];
+    for (int axis = 0; axis < 3; axis++) shape[axis] = node->shape[axes[i][axis]];
+    view_whole(view, o->storage, 3, shape);
+    view->offset = o->offset;
+    for (int axis = 0; axis < 3; axis++) view->strides[axis] = o->strides[axes[i][axis]];
+}
+
+// Gives a map one axis for each of the product's. Each takes some of the domain's axes, in order,
+// and the map must be even over those.
+static bool regroup(const plan *p, affine *at) {
+    int64_t strides[INNER] = {0};
+    int axis = p->rank - 1;
+    for (int group = COLUMNS; group >= BATCH; group--) {
+        int64_t covered = 1;
+        for (; axis >= 0 && covered < p->product->shape[group]; covered *= p->extents[axis--]) {
+            if (covered == 1) strides[group] = stride_on(at, axis);
+            if (stride_on(at, axis) != strides[group] * covered) return false;
+        }
+        if (covered != p->product->shape[group]) return false;
+    }
+    memcpy(at->strides, strides, sizeof strides);
+    at->rank = INNER;
+    return axis < 0;
+}
+
+static void view_of_result(const plan *p, storage *s, tp_array *view) {
+    view_whole(view, s, INNER, p->product->shape);
+    view->offset = p->leaves[0].at.offset;
+    memcpy(view->strides, p->leaves[0].at.strides, INNER * sizeof(int64_t));
+}
+
+static bool can_be_epilogue(const plan *p) {
+    if (p->reduced || p->sliced_axis >= 0 || p->draw_count || is_in_doubt(p) ||
+        p->work > MOST_EPILOGUE_WORK || p->tensor_count > MOST_EPILOGUE_TENSORS)
+        return false;
+    for (const leaf *l = p->leaves + 1; l < p->leaves + p->leaf_count; l++)
+        if ((l->role != LEAF_INPUT && l->role != LEAF_INDEX) || l->at.ranged) return false;
+    return p->product->method->has_kernels && is_worth_fusing(node_size(p->product));
+}
+
+// Other programs would still be reading the operands that one wrote over.
+static bool can_write_result(const plan *p) {
+    if (p->root_is_new) return true;
+    tp_array result, factor;
+    view_of_result(p, p->leaves[0].storage, &result);
+    for (int i = 0; i < 2; i++) {
+        view_of_factor(p->product, i, &factor);
+        if (factor.storage->buffer != p->leaves[0].buffer) continue;
+        if (factor.storage != result.storage || arrays_overlap(&result, &factor)) return false;
+    }
+    return p->product->method->has_kernels ||
+           (is_row_major(&result) && result.offset % ALIGNED_ELEMENTS == 0);
+}
+
+static bool fits_product(plan *p) {
+    if (p->step_count > 1 && !can_be_epilogue(p)) return false;
+    if (!is_in_order(p->extents, p->rank, p->product_at, node_size(p->product))) return false;
+    for (leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++)
+        if (!regroup(p, &l->at)) return false;
+    p->rank = INNER;
+    memcpy(p->extents, p->product->shape, INNER * sizeof(int64_t));
+    return can_write_result(p);
+}
+
+// The kernel stores nothing in passing. So what would need the product again is stored first.
+void finish_product_plan(plan *p) {
+    if (!fits_product(p)) {
+        block_on(p, p->product);
+        return;
+    }
+    for (const visit *v = p->visits; v < p->visits + p->visit_count && !p->blocked; v++) {
+        storage *node = v->storage;
+        bool is_needed = node->holders || has_reader_outside(p, node);
+        if (node != p->root && !node->buffer && is_costly(node) && is_needed) block_on(p, node);
+    }
+}
+
+// ---- Running ----
+
+tp_status run_product(fuser *f) {
+    const plan *p = &f->plan;
+    const storage *node = p->product;
+    storage result = {.device = p->device, .dtype = node->dtype, .buffer = p->leaves[0].buffer};
+    product_call call = {.is_scaled = node->fn == FN_multiply,
+                         .factors = {node->operands[0].bits, node->operands[1].bits},
+                         .epilogue = p->step_count > 1 ? f : NULL};
+    view_of_factor(node, 0, &call.a);
+    view_of_factor(node, 1, &call.b);
+    view_of_result(p, &result, &call.c);
+    return node->method->run(&call);
+}
+
+tp_status launch_into_result(product_call *call, const tp_kernel *kernel, int64_t rows,
+                             int64_t columns, const tp_arg *args, int count) {
+    enum { MOST_ARGUMENTS = 16 };
+    if (!kernel) return failure();
+    if (!call->epilogue) {
+        tp_arg all[MOST_ARGUMENTS];
+        memcpy(all, args, sizeof *args * (size_t)count);
+        all[count] = tp_arg_array("c", &call->c);
+        return launch_on_stored(device_of(&call->c), kernel, all, count + 1);
+    }
+    schedule s;
+    start_shape_class(&call->epilogue->plan, &s.shape);
+    s.shape.host = kernel;
+    s.shape.outer = ROWS;
+    s.shape.inner = COLUMNS;
+    s.shape.outer_bits = (uint8_t)ceil_log2((uint64_t)rows);
+    s.shape.inner_bits = (uint8_t)ceil_log2((uint64_t)columns);
+    s.trips = s.splits = 1;
+    return launch_epilogue(call->epilogue, &s, args, count);
+}
