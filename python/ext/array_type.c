@@ -7,6 +7,7 @@ typedef struct array_object {
     PyObject_HEAD
     term value;
     PyObject *base; // the array that this is a view of, or NULL. It has no base itself
+    PyObject *earlier; // its handles for other shapes, which a running call may be using; or NULL
     bool is_scalar, is_known;
 } array_object;
 
@@ -152,6 +153,45 @@ static PyObject *get_shape(PyObject *self, UNUSED void *closure) {
     return tuple_of(tp_array_rank(x), tp_array_shape(x), 1);
 }
 
+// Takes over x, and gives the one handle that the object keeps for x's shape.
+static tp_array *kept_handle(array_object *object, tp_array *x) {
+    PyObject *shape = tuple_of(tp_array_rank(x), tp_array_shape(x), 1);
+    PyObject *capsule = wrap_handle(x, "array");
+    if (shape && capsule && !object->earlier) object->earlier = PyDict_New();
+    PyObject *kept = shape && capsule && object->earlier
+                         ? PyObject_CallMethod(object->earlier, "setdefault", "OO", shape, capsule)
+                         : NULL;
+    x = kept ? PyCapsule_GetPointer(kept, "array") : NULL;
+    Py_XDECREF(kept);
+    Py_XDECREF(capsule);
+    Py_XDECREF(shape);
+    return x;
+}
+
+static bool become_view(PyObject *self, tp_array *view) {
+    tp_array *old = value_of(self)->array;
+    if (is_scalar(self) || !tp_same_storage(old, view)) {
+        PyErr_SetString(PyExc_AttributeError,
+                        "this shape cannot be set in place; use reshape, which may copy");
+        return false;
+    }
+    array_object *object = (array_object *)self;
+    if (!kept_handle(object, tp_retain(old))) return false;
+    view = kept_handle(object, tp_retain(view));
+    if (!view) return false;
+    object->value.array = tp_retain(view);
+    tp_release(old);
+    return true;
+}
+
+static int set_shape(PyObject *self, PyObject *shape, UNUSED void *closure) {
+    if (!shape) PyErr_SetString(PyExc_AttributeError, "an array's shape cannot be deleted");
+    PyObject *view = shape ? PyObject_CallMethod(self, "reshape", "(O)", shape) : NULL;
+    bool is_set = view && become_view(self, array_in(view));
+    Py_XDECREF(view);
+    return is_set ? 0 : -1;
+}
+
 static PyObject *get_strides(PyObject *self, UNUSED void *closure) {
     const tp_array *x = value_of(self)->array;
     return tuple_of(tp_array_rank(x), tp_array_strides(x),
@@ -181,6 +221,13 @@ static Py_ssize_t get_length(PyObject *self) {
     return -1;
 }
 
+// With this, C code takes an array for a sequence. Without it, pandas would take it for a number.
+static PyObject *get_at(PyObject *self, Py_ssize_t position) {
+    PyObject *key = PyLong_FromSsize_t(position), *found = key ? get_item(self, key) : NULL;
+    Py_XDECREF(key);
+    return found;
+}
+
 static PyObject *get_base(PyObject *self, UNUSED void *closure) {
     PyObject *base = ((array_object *)self)->base;
     return Py_NewRef(base ? base : Py_None);
@@ -189,6 +236,7 @@ static PyObject *get_base(PyObject *self, UNUSED void *closure) {
 static void deallocate(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);
     Py_XDECREF(((array_object *)self)->base);
+    Py_XDECREF(((array_object *)self)->earlier);
     tp_release(value_of(self)->array);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
     Py_DECREF((PyObject *)type);
@@ -209,7 +257,7 @@ static PyType_Slot *add_slots(PyType_Slot *next, const PyType_Slot *slots) {
 
 int add_array_type(PyObject *module) {
     static PyGetSetDef properties[] = {
-        {"shape", get_shape, NULL, "The size of each axis.", NULL},
+        {"shape", get_shape, set_shape, "The size of each axis.", NULL},
         {"strides", get_strides, NULL, "The bytes in a step along each axis.", NULL},
         {"ndim", get_ndim, NULL, "The number of axes.", NULL},
         {"size", get_size, NULL, "The number of elements.", NULL},
@@ -226,6 +274,7 @@ int add_array_type(PyObject *module) {
                                             {Py_tp_methods, methods},
                                             {Py_mp_length, (void *)get_length},
                                             {Py_sq_length, (void *)get_length},
+                                            {Py_sq_item, (void *)get_at},
                                             {Py_mp_subscript, (void *)get_item},
                                             {Py_mp_ass_subscript, (void *)set_item},
                                             {0, NULL}};

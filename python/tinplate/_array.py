@@ -43,19 +43,7 @@ def _spread(args: tuple[Any, ...]) -> tuple[int, ...]:
     return as_tuple(args[0]) if len(args) == 1 else args
 
 
-class _Sequence:
-    """Makes an array a sequence to C code. pandas takes one that is not for a single number.
-
-    Python fills that slot only for a class that defines this method in Python.
-    """
-
-    __slots__ = ()
-
-    def __getitem__(self, key: Any) -> Array:
-        return _core.ArrayBase.__getitem__(self, key)  # type: ignore[index]
-
-
-class Array(_core.ArrayBase, _Sequence):
+class Array(_core.ArrayBase):
     """An array on a device, with NumPy's views, broadcasting and types.
 
     Work on it is recorded, and runs as fused kernels when a value is needed.

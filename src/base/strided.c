@@ -47,10 +47,13 @@ static void copy_row(void *to, const void *from, int element, copy_axis row) {
     ((T *)to)[i * (to_step)] = ((const T *)from)[i * (from_step)]
 #define COPY(T) COPY_BY(T, row.to_step, row.from_step)
 #define COPY_HALF(T) COPY_BY(T, 1, 2)
+#define COPY_BACK(T) COPY_BY(T, 1, -1)
     if (row.to_step == 1 && row.from_step == 1)
         memcpy(to, from, (size_t)(row.count * element));
     else if (row.to_step == 1 && !row.from_step && row.count)
         fill_elements(to, element, row.count, read_element(from, element, 0));
+    else if (row.to_step == 1 && row.from_step == -1)
+        FOR_ELEMENT(element, COPY_BACK)
     else if (row.to_step == 1 && row.from_step == 2) // as for one part of complex numbers
         FOR_ELEMENT(element, COPY_HALF)
     else

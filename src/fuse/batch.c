@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-// With more points, one program would take longer than a launch does.
+// With more points in all its passes, one program would take longer than a launch does.
 enum { MOST_POINTS = 2048 };
 // A tile has 4 elements for each of 128 threads. Drivers that imitate a GPU compile less sooner.
 enum { TILE_BITS = 9, IMITATED_TILE_BITS = 5, SHORT_ROW_BITS = 4 };
@@ -23,6 +23,13 @@ static int64_t padded_points(const plan *p, const body_class *c) {
     size_t rows = (size_t)product(c->kept, p->extents);
     size_t length = (size_t)product(c->rank - c->kept, p->extents + c->kept);
     return (int64_t)(round_up(rows, 1u << c->row_bits) * round_up(length, 1u << c->lane_bits));
+}
+
+// Each reduction goes over the points, and so do the outputs that have them all.
+static int count_passes(const body_class *c) {
+    int passes = c->kept == c->rank || c->leaves[0].axes;
+    for (const step *s = c->steps; s < c->steps + c->step_count; s++) passes += is_reduction(s);
+    return passes;
 }
 
 static body_leaf class_of_leaf(const leaf_class *l, int kept) {
@@ -62,7 +69,7 @@ bool find_body_class(const plan *p, const schedule *s, body_class *c) {
     for (int i = 0; i < p->leaf_count; i++)
         c->leaves[i] = class_of_leaf(&s->shape.leaves[i], c->kept);
     memcpy(c->steps, p->steps, sizeof(step) * c->step_count);
-    return padded_points(p, c) <= MOST_POINTS;
+    return padded_points(p, c) * count_passes(c) <= MOST_POINTS;
 }
 
 // ---- Bodies ----

@@ -136,7 +136,16 @@ static parts complex_result(function fn, parts a, parts b, const tp_array *x, co
     }
 }
 
+// A sum of arrays of one type treats both parts alike, so it need not take them apart.
+static bool suits_reals(function fn, const tp_array *x, const tp_array *y) {
+    if (fn == FN_negative) return !x->weak;
+    return (fn == FN_add || fn == FN_subtract) && !x->weak && !y->weak &&
+           dtype_of(x) == dtype_of(y) && x->rank == y->rank &&
+           !memcmp(x->shape, y->shape, sizeof *x->shape * (size_t)x->rank);
+}
+
 tp_array *apply_complex(function fn, tp_array *x, tp_array *y) {
+    if (suits_reals(fn, x, y)) return as_complex(apply(fn, as_reals(x), y ? as_reals(y) : NULL));
     tp_device *device = device_of(y && x->weak ? y : x);
     tp_dtype real =
         default_on(device, real_of_dtype(common_dtype(y ? 2 : 1, (tp_array *[]){x, y})));

@@ -96,6 +96,17 @@ static tp_status add_pick(selection *s, int axis, tp_array *positions) {
     return TP_OK;
 }
 
+// Makes some axes of a view one, if they lie end to end.
+static bool join_axes(tp_array *view, int first, int count) {
+    for (int axis = first + 1; axis < first + count; axis++)
+        if (view->strides[axis - 1] != view->strides[axis] * view->shape[axis]) return false;
+    for (; count > 1; count--) {
+        view->shape[first + 1] *= view->shape[first];
+        drop_axis(view, first);
+    }
+    return true;
+}
+
 // A mask of rank 0 masks a new axis of size 1.
 static tp_status add_mask(selection *s, int axis, tp_array *mask) {
     if (!mask->rank) {
@@ -103,7 +114,9 @@ static tp_status add_mask(selection *s, int axis, tp_array *mask) {
         mask = flattened(as_dtype_on(device_of(&s->view), mask, TP_BOOL));
     }
     TRY(mask ? check_mask(&s->view, axis, mask) : failure());
+    if (mask->size && join_axes(&s->view, axis, mask->rank)) mask = flattened(mask);
     tp_array *positions = tp_nonzero(mask);
+    if (!positions) return failure();
     for (int i = 0; i < mask->rank; i++) TRY(add_pick(s, axis, tp_select(positions, 0, i)));
     return TP_OK;
 }

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The interpreter takes launches that cost less than about 50 microseconds, on small tensors.
-enum { INTERPRETED_COST = 200000, INTERPRETED_ELEMENTS = 1 << 16 };
+// The interpreter takes launches of up to about 4 microseconds, and on small tensors up to 50.
+enum { INTERPRETED_COST = 1 << 14, SMALL_INTERPRETED_COST = 200000, SMALL_ELEMENTS = 1 << 12 };
 // Below this, products of an extent and a tile's size still fit in 32 bits.
 enum { SMALL_EXTENT_BITS = 22 };
 // A result larger than this will have left the CPU's caches before anything reads it.
@@ -28,6 +28,7 @@ typedef struct program {
     work_label label;
     arena arena;
     const ir_kernel *ir;
+    bool has_loops;
     const interpreter *interpreter; // on the CPU
     parameter parameters[MAX_TENSORS + 1];
     executable interpreted, compiled;
@@ -99,10 +100,18 @@ typedef struct recipe {
     int extent_bits;
 } recipe;
 
+// A product loops over its inner axis, and an atomic may have to try again.
+static bool has_loops(const ir_kernel *k) {
+    for (const ir_instr *in = k->code; in < k->code + k->count; in++)
+        if (ir_is_loop(in->op) || in->op == IR_DOT || in->op == IR_ATOMIC) return true;
+    return false;
+}
+
 static void specialise(arena *a, void *context) {
     const recipe *r = context;
     program *p = r->program;
     const ir_kernel *k = p->ir = tile_specialise(a, r->binding, r->traits, r->extent_bits);
+    p->has_loops = has_loops(k);
     const routine *parsed = p->kernel->routine;
     p->label = (work_label){parsed->name, parsed->file->source.text, k};
     for (int i = 0; i < k->tensor_count; i++)
@@ -153,13 +162,6 @@ typedef struct building {
     executable result;
 } building;
 
-// A product loops over its inner axis, and an atomic may have to try again.
-static bool has_loops(const ir_kernel *k) {
-    for (const ir_instr *in = k->code; in < k->code + k->count; in++)
-        if (ir_is_loop(in->op) || in->op == IR_DOT || in->op == IR_ATOMIC) return true;
-    return false;
-}
-
 static void build(arena *a, void *context) {
     building *b = context;
     const program *p = b->program;
@@ -180,7 +182,7 @@ static void build(arena *a, void *context) {
                        .parameters = p->parameters,
                        .parameter_count = ir.tensor_count + 1,
                        .waits_itself = code->waits_itself,
-                       .has_loops = has_loops(&ir),
+                       .has_loops = p->has_loops,
                        .boxes = code->boxes,
                        .box_count = code->box_count,
                        .scratch = code->scratch};
@@ -230,7 +232,10 @@ static bool should_interpret(const program *p, int64_t programs, int64_t element
     if (!p->device->facts.compiler[0]) return true;
     pthread_once(&once, read_preference);
     if (interpret_when != BY_SIZE) return interpret_when == ALWAYS;
-    return programs <= INTERPRETED_COST / p->interpreter->cost && elements <= INTERPRETED_ELEMENTS;
+    int64_t most = elements <= SMALL_ELEMENTS ? SMALL_INTERPRETED_COST : INTERPRETED_COST;
+    // Its loops probably go over the largest tensor, in more trips than the cost allows for.
+    int64_t passes = p->has_loops ? (elements >> p->ir->max_bits) / GUESSED_TRIPS : 0;
+    return max64(programs, passes) <= most / p->interpreter->cost;
 }
 
 static tp_status fold_grid(const tp_device *device, int64_t programs, tile_code code, command *c) {

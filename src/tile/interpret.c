@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { PIECE = 256, INSTRUCTION_COST = 32, GUESSED_TRIPS = 8 };
+enum { PIECE = 256, INSTRUCTION_COST = 32 };
 
 typedef struct machine {
     const interpreter *self;

@@ -5,6 +5,8 @@
 #include "tile/host.h"
 #include "tile/ir.h"
 
+enum { GUESSED_TRIPS = 8 };
+
 typedef struct interpreter {
     const ir_kernel *kernel;
     const ir_room *rooms;

@@ -171,3 +171,19 @@ def test_mistakes_are_named_and_lose_nothing(put, error, words, action):
     with pytest.raises(error, match=words):
         action(x)
     assert_same(x + 0, counting((2, 3)))
+
+
+def test_setting_the_shape_changes_one_name_and_never_copies(put):
+    x = put(np.arange(12), np.int32)
+    view, pending = x[::2], x + 1
+    for _ in range(3):
+        x.shape = -1
+        x.shape = 3, 4
+    x[1, 0] = -1
+    assert (x.shape, view.tolist(), pending.shape) == ((3, 4), [0, 2, -1, 6, 8, 10], (12,))
+    with pytest.raises(AttributeError, match="cannot be set in place"):
+        x.T.shape = 12
+    with pytest.raises(AttributeError, match="cannot be set in place"):
+        x[0, 0].shape = 1
+    with pytest.raises(ValueError, match="cannot reshape"):
+        x.shape = 5

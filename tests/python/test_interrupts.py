@@ -330,6 +330,7 @@ def test_work_is_right_after_its_kernels_builds_have_been_interrupted(fresh, bac
     script = f"""{PRELUDE}
 host = np.random.default_rng(0).random((40, 72), np.float32)
 x, after = tp.asarray(host), 0.001
+assert x.max() < 1  # NVRTC starts up with the signal ignored
 places, total = tp.argmax(x, axis=1), tp.asarray(np.zeros(40, np.int32))
 while True:
     (timer := threading.Timer(after := 2 * after, os.kill, (os.getpid(), signal.SIGINT))).start()
