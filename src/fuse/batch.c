@@ -191,15 +191,16 @@ static bool has_room_for(const batch *b, const tp_device *device, const body *ow
 }
 
 // An empty batch takes any statement, since one that is alone needs no table.
-static bool append(batch *b, const plan *p, body *own, tp_buffer *const *buffers) {
+static bool append(batch *b, body *own, const int64_t *words, tp_buffer *const *buffers) {
+    tp_device *device = buffers[0]->device;
     int slots_before = b->key.slot_count;
-    if (slots_before > most_slots(p->device)) return false;
+    if (slots_before > most_slots(device)) return false;
     table_case wanted = {.body = own};
     for (int i = 0; i < own->layout.buffer_count; i++)
         wanted.slots[i] = take_slot(b, buffers[i], own->layout.buffers[i].dtype);
     int number = number_of_case(&b->key, &wanted);
     if (b->entry_count &&
-        (!has_room_for(b, p->device, own, number) || binds_twice(b, slots_before))) {
+        (!has_room_for(b, device, own, number) || binds_twice(b, slots_before))) {
         b->key.slot_count = slots_before;
         return false;
     }
@@ -209,24 +210,36 @@ static bool append(batch *b, const plan *p, body *own, tp_buffer *const *buffers
         retain(own);
     }
     b->entries[b->entry_count++] = (entry){number, b->word_count, b->use_count};
-    write_entry(b->words + b->word_count, p);
+    memcpy(b->words + b->word_count, words, sizeof *words * (size_t)own->layout.size);
     b->word_count += own->layout.size;
     for (int i = 0; i < own->layout.buffer_count; i++) {
         use_when_flushed(buffers[i]);
         b->uses[b->use_count++] = (use){buffers[i], 0, own->layout.buffers[i].is_written};
     }
-    if (b->entry_count == 1) p->device->deferred.flush = flush_batch;
+    if (b->entry_count == 1) device->deferred.flush = flush_batch;
     return true;
 }
 
-static tp_status defer_locked(const plan *p, const body_class *c, tp_buffer *const *buffers) {
-    if (!p->device->deferred.batch) p->device->deferred.batch = allocate_zeroed(sizeof(batch));
-    batch *b = p->device->deferred.batch;
+static tp_status defer(tp_device *device, const body_class *c, const int64_t *words,
+                       tp_buffer *const *buffers) {
+    TRY(lock_deferred(device));
+    if (!device->deferred.batch) device->deferred.batch = allocate_zeroed(sizeof(batch));
+    batch *b = device->deferred.batch;
     body *own = b ? find_body(b, c) : NULL;
     tp_status status = own ? TP_OK : failure();
-    while (!status && !append(b, p, own, buffers)) status = flush_deferred_locked(p->device);
+    while (!status && !append(b, own, words, buffers)) status = flush_deferred_locked(device);
     tp_release(own);
+    unlock_deferred(device);
     return status;
+}
+
+tp_status defer_number(const storage *s, int64_t offset, uint64_t bits) {
+    body_class c;
+    memset(&c, 0, offsetof(body_class, steps));
+    c.leaf_count = c.scalar_count = c.step_count = 1;
+    c.leaves[0] = (body_leaf){.role = LEAF_OUTPUT, .dtype = (uint8_t)s->dtype};
+    c.steps[0] = (step){.kind = NODE_CONSTANT, .dtype = (uint8_t)s->dtype};
+    return defer(s->device, &c, (int64_t[]){offset, (int64_t)bits}, &s->buffer);
 }
 
 tp_status defer_plan(const plan *p, const body_class *c, doubts *result_doubts) {
@@ -242,8 +255,7 @@ tp_status defer_plan(const plan *p, const body_class *c, doubts *result_doubts) 
         buffers[count] = doubts_open(result_doubts, device, p->check_count, p->checked_sizes);
         if (!buffers[count]) return failure();
     }
-    TRY(lock_deferred(device));
-    tp_status status = defer_locked(p, c, buffers);
-    unlock_deferred(device);
-    return status;
+    int64_t words[MAX_WORDS];
+    write_entry(words, p);
+    return defer(device, c, words, buffers);
 }

@@ -2,24 +2,26 @@
 // over elements launches nothing and waits for nothing.
 //
 // On the CPU the host knows all that is stored. On a GPU it knows what it has a *host copy* of. It
-// takes one of a small buffer when it has to wait for an element anyway, and keeps it until the
-// device writes there. Whether there is a copy depends on what ran before, so the host does only
-// such arithmetic as must give the device's own bits.
+// takes one of a small buffer whose elements are often read, and keeps it until the device writes
+// there. Whether there is a copy depends on what ran before, so the host does only such arithmetic
+// as must give the device's own bits.
 #include "base/strided.h"
+#include "fuse/body.h"
 #include "fuse/host.h"
 
 #include <stdlib.h>
 
-// A buffer of the first size is copied for one element, since that takes no longer. One of the
-// second is copied for two, if nothing has written to it in between.
-enum { CHEAP_COPY = 64 << 10, LARGEST_COPY = 4 << 20 };
+// A copy costs about as much as this many reads that are left to the device, and one more for each
+// so many bytes. So a small one takes little longer than a wait for one element.
+enum { READS_FOR_A_WAIT = 64, BYTES_FOR_A_READ = 8 << 10 };
+enum { CHEAP_COPY = 64 << 10, LARGEST_COPY = 4 << 20, MOST_WASTED = 24 };
 // Uploaded integers are kept from the start, since they so often serve as indices.
 enum { LARGEST_KEPT_UPLOAD = 1 << 20, MOST_CHECKED = 512 };
 // The host takes over a pending formula of at most so many nodes, for at most so many waits.
 enum { MOST_FOLDED = 32, MOST_FETCHED = 2 };
 
 static char *host_memory_of(const storage *s) {
-    return is_within_reach(s) ? s->buffer->memory.host : s->host_copy;
+    return is_within_reach(s) ? s->buffer->memory.host : s->host_copy.bytes;
 }
 
 static void poke(char *memory, tp_dtype dtype, int64_t offset, uint64_t bits) {
@@ -114,19 +116,35 @@ void drop_needless_check(storage *node) {
 
 // ---- Host copies ----
 
+static int64_t price_of_copy(const storage *s) {
+    return READS_FOR_A_WAIT + (int64_t)s->buffer->size / BYTES_FOR_A_READ;
+}
+
+static bool may_copy(const storage *s) {
+    return s->buffer && s->buffer->size <= LARGEST_COPY && !s->exposed && !s->doubts.count;
+}
+
+// Each wasted copy doubles the reads that the next must wait for.
+static bool is_copy_due(const storage *s) {
+    return s->host_copy.reads >> s->host_copy.wasted >= price_of_copy(s);
+}
+
 void drop_host_copy(storage *s) {
-    free(s->host_copy);
-    s->host_copy = NULL;
-    s->writes++;
-    s->was_read = false;
+    s->host_copy.writes++;
+    if (!s->host_copy.bytes) return;
+    free(s->host_copy.bytes);
+    s->host_copy.bytes = NULL;
+    bool has_paid = s->host_copy.reads >= price_of_copy(s);
+    s->host_copy.wasted = has_paid ? 0 : (int)min64(s->host_copy.wasted + 1, MOST_WASTED);
+    s->host_copy.reads = 0;
 }
 
 void update_host_copy(const tp_array *to, const tp_array *from) {
     storage *s = to->storage;
     uint64_t bits;
-    if (s->host_copy && to->size == 1 && peek_element(from->storage, from->offset, &bits) &&
+    if (s->host_copy.bytes && to->size == 1 && peek_element(from->storage, from->offset, &bits) &&
         fold_cast(s->device, s->dtype, from->storage->dtype, &bits))
-        poke(s->host_copy, s->dtype, to->offset, bits);
+        poke(s->host_copy.bytes, s->dtype, to->offset, bits);
     else
         drop_host_copy(s);
 }
@@ -136,8 +154,8 @@ void keep_upload(tp_array *x, const void *data) {
     storage *s = x->storage;
     size_t size = s->buffer->size;
     if (is_cpu(s->device) || !is_integer(s->dtype) || !size || size > LARGEST_KEPT_UPLOAD) return;
-    s->host_copy = malloc(size);
-    if (s->host_copy) memcpy(s->host_copy, data, size);
+    s->host_copy.bytes = malloc(size);
+    if (s->host_copy.bytes) memcpy(s->host_copy.bytes, data, size);
 }
 
 // ---- Reading ----
@@ -151,10 +169,9 @@ typedef struct wants {
 static bool want_copy(wants *w, storage *s) {
     for (int i = 0; i < w->count; i++)
         if (w->at[i] == s) return true;
-    size_t size = s->buffer->size;
-    bool is_worth_it = size <= CHEAP_COPY || (s->was_read && size <= LARGEST_COPY);
-    s->was_read = true;
-    if (!is_worth_it || s->exposed || s->doubts.count || w->count == MOST_FETCHED) return false;
+    if (!may_copy(s) || w->count == MOST_FETCHED) return false;
+    s->host_copy.reads += READS_FOR_A_WAIT;
+    if (s->buffer->size > CHEAP_COPY && !is_copy_due(s)) return false;
     w->at[w->count++] = s;
     return true;
 }
@@ -182,15 +199,16 @@ static bool fold_pending(storage *s, int64_t offset, wants *w, uint64_t *bits) {
 
 // The wait is without the lock, so the copy is kept only if no write has come meanwhile.
 static tp_status fetch_copy(guard *g, storage *s) {
-    uint64_t writes = s->writes;
+    uint64_t writes = s->host_copy.writes;
     tp_buffer *buffer = retain(s->buffer);
     graph_leave(g, TP_OK);
     char *copy = allocate(buffer->size);
     tp_status status = copy ? tp_buffer_read(buffer, 0, copy, buffer->size) : failure();
     tp_release(buffer);
     graph_enter(g, s->device, 0, NULL);
-    if (!status && s->writes == writes && !s->host_copy && !s->exposed)
-        s->host_copy = copy;
+    s->host_copy.reads = 0;
+    if (!status && s->host_copy.writes == writes && !s->host_copy.bytes && !s->exposed)
+        s->host_copy.bytes = copy;
     else
         free(copy);
     return status;
@@ -218,15 +236,34 @@ bool read_known_element(const tp_array *x, uint64_t *bits) {
     return is_known;
 }
 
+tp_status look_up_element(const tp_array *x, uint64_t *bits, bool *is_known) {
+    storage *s = x->storage;
+    graph *own = graph_of(s->device);
+    lock_noting_wait(&own->lock);
+    *is_known = peek_element(s, x->offset, bits);
+    s->host_copy.reads++;
+    bool fetches = !*is_known && may_copy(s) && is_copy_due(s);
+    pthread_mutex_unlock(&own->lock);
+    if (!fetches) return TP_OK;
+    guard g;
+    TRY(graph_enter(&g, s->device, 0, NULL));
+    tp_status status = fetch_copy(&g, s);
+    *is_known = !status && peek_element(s, x->offset, bits);
+    return graph_leave(&g, status);
+}
+
 // ---- Writing ----
 
-bool write_within_reach(const tp_array *x, tp_dtype dtype, uint64_t bits) {
-    const storage *s = x->storage;
-    if (!is_cpu(s->device)) return false;
+tp_status write_element(const tp_array *x, uint64_t bits, bool *is_done) {
+    storage *s = x->storage;
     graph *g = graph_of(s->device);
     lock_noting_wait(&g->lock);
-    bool is_free = is_within_reach(s) && !s->readers;
-    if (is_free) poke(host_memory_of(s), s->dtype, x->offset, cast_bits(s->dtype, dtype, bits));
+    *is_done = s->buffer && !s->readers && !s->exposed && !s->doubts.count;
+    tp_status status = *is_done && !is_cpu(s->device) ? defer_number(s, x->offset, bits) : TP_OK;
+    if (*is_done && !status && host_memory_of(s))
+        poke(host_memory_of(s), s->dtype, x->offset, bits);
+    else
+        s->host_copy.writes++;
     pthread_mutex_unlock(&g->lock);
-    return is_free;
+    return status;
 }

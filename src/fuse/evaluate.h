@@ -31,10 +31,12 @@ static inline void end_exposure(tp_array *x) { x->storage->exposed--; }
 tp_status write_view(tp_array *to, tp_array *from);
 // Gives the bits of a real array's one element, if the host knows them without a kernel or a wait.
 bool read_known_element(const tp_array *x, uint64_t *bits);
-// The same, if it can know them without a kernel.
+// The same, but if the array's elements are often asked for, it may wait for a copy of them all.
+tp_status look_up_element(const tp_array *x, uint64_t *bits, bool *is_known);
+// The same, for a caller that would otherwise run a kernel and wait for that.
 tp_status learn_element(tp_array *x, uint64_t *bits, bool *is_known);
-// Writes a number to a real array's one element, if that takes no kernel.
-bool write_within_reach(const tp_array *x, tp_dtype dtype, uint64_t bits);
+// Writes a number of its own type to a real array's one element, if that needs no planning.
+tp_status write_element(const tp_array *x, uint64_t bits, bool *is_done);
 // Lets the host remember what it has just uploaded to a new array, if that is likely to be read.
 void keep_upload(tp_array *x, const void *data);
 // Applies a function to numbers, if the host is sure to give the device's own bits.

@@ -61,9 +61,12 @@ struct storage {
     tp_buffer *buffer;
     doubts doubts; // about its buffer
     operand *readers;
-    char *host_copy; // of a GPU's buffer, or NULL
-    uint64_t writes; // those that a host copy does not follow
-    bool was_read;   // the host has waited for an element since the last of those
+    struct {
+        char *bytes;     // of a GPU's buffer, or NULL
+        uint64_t writes; // to the buffer that the copy has not followed
+        int64_t reads;   // of elements, since the copy was made or dropped
+        int wasted;      // copies in a row that were dropped before they had paid
+    } host_copy;
 
     node_kind kind;
     function fn;

@@ -115,7 +115,7 @@ static void free_storage(storage *first) {
         for (int i = 0; i < s->count; i++) bury(detach(&s->operands[i]), &dead);
         doubts_clear(&s->doubts);
         tp_release(s->buffer);
-        free(s->host_copy);
+        free(s->host_copy.bytes);
         free(s);
     }
 }

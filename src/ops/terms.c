@@ -107,7 +107,9 @@ bool get_element(tp_array *x, const int64_t *index, term *result) {
     tp_array view;
     if (!view_element(x, index, &view)) return false;
     *result = (term){.device = device_of(x), .dtype = dtype_of(x)};
-    if (read_known_element(&view, &result->bits)) return true;
+    bool is_known;
+    if (look_up_element(&view, &result->bits, &is_known)) result->dtype = TP_NO_DTYPE;
+    if (is_known || !result->dtype) return true;
     node_recipe copy = {.kind = NODE_MAP,
                         .fn = FN_positive,
                         .work = result->dtype,
@@ -126,17 +128,22 @@ static bool suits_element_of(const tp_array *x, const term *value) {
     return !a || (!a->rank && a->storage != x->storage && !a->storage->exposed);
 }
 
+static tp_status write_number(tp_array *element, uint64_t bits) {
+    bool is_done;
+    TRY(write_element(element, bits, &is_done));
+    if (is_done) return TP_OK;
+    tp_array *constant = constant_array(device_of(element), dtype_of(element), 0, NULL, bits);
+    tp_status status = constant ? write_view(element, constant) : failure();
+    tp_release(constant);
+    return status;
+}
+
 bool set_element(tp_array *x, const int64_t *index, const term *value, tp_status *status) {
     tp_array view;
     if (x->read_only || !view_element(x, index, &view) || !suits_element_of(x, value)) return false;
-    *status = TP_OK;
-    if (value->array) {
+    if (value->array)
         *status = write_view(&view, value->array);
-    } else if (!write_within_reach(&view, value->dtype, value->bits)) {
-        uint64_t bits = cast_bits(dtype_of(x), value->dtype, value->bits);
-        tp_array *constant = constant_array(device_of(x), dtype_of(x), 0, NULL, bits);
-        *status = constant ? write_view(&view, constant) : failure();
-        tp_release(constant);
-    }
+    else
+        *status = write_number(&view, cast_bits(dtype_of(x), value->dtype, value->bits));
     return true;
 }

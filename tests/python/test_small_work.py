@@ -263,6 +263,24 @@ def test_a_loop_that_branches_on_elements_waits_once(put, rng):
     assert_same(runs, want)
 
 
+@pytest.mark.parametrize("is_exact", [True, False])
+def test_the_host_takes_over_a_loop_only_if_its_copies_last(put, is_exact):
+    def sweep(m):
+        for row in m:
+            row[1:] += row[:-1] * 2
+            for j in range(1, len(row)):
+                row[j] = (row[j] + row[j - 1]) % 7 if is_exact else row[j - 1 : j + 1].max()
+                assert row[j].shape == ()
+
+    host = np.arange(1200, dtype=i32).reshape(4, 300)
+    m = put(host)
+    with tp.profile() as p:
+        sweep(m)
+    sweep(host)
+    assert len([t for t in p.transfers if t.name == "download"]) <= 7
+    assert_same(m, host)
+
+
 def test_known_indices_are_checked_on_the_host(device, put):
     x, y, picks = put(np.arange(9), f32), put(np.zeros(3), f32), put([8, 0, 3, -1, 9], i64)
     with tp.profile() as p:
