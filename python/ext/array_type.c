@@ -6,7 +6,7 @@
 typedef struct array_object {
     PyObject_HEAD
     term value;
-    PyObject *base; // the array that this is a view of, or NULL. It has no base itself
+    PyObject *base;    // the array that this is a view of, or NULL. It has no base itself
     PyObject *earlier; // its handles for other shapes, which a running call may be using; or NULL
     bool is_scalar, is_known;
 } array_object;

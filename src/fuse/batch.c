@@ -191,16 +191,15 @@ static bool has_room_for(const batch *b, const tp_device *device, const body *ow
 }
 
 // An empty batch takes any statement, since one that is alone needs no table.
-static bool append(batch *b, body *own, const int64_t *words, tp_buffer *const *buffers) {
-    tp_device *device = buffers[0]->device;
+static bool append(tp_device *device, body *own, const int64_t *words, tp_buffer *const *buffers) {
+    batch *b = device->deferred.batch;
     int slots_before = b->key.slot_count;
     if (slots_before > most_slots(device)) return false;
     table_case wanted = {.body = own};
     for (int i = 0; i < own->layout.buffer_count; i++)
         wanted.slots[i] = take_slot(b, buffers[i], own->layout.buffers[i].dtype);
     int number = number_of_case(&b->key, &wanted);
-    if (b->entry_count &&
-        (!has_room_for(b, device, own, number) || binds_twice(b, slots_before))) {
+    if (b->entry_count && (!has_room_for(b, device, own, number) || binds_twice(b, slots_before))) {
         b->key.slot_count = slots_before;
         return false;
     }
@@ -227,7 +226,7 @@ static tp_status defer(tp_device *device, const body_class *c, const int64_t *wo
     batch *b = device->deferred.batch;
     body *own = b ? find_body(b, c) : NULL;
     tp_status status = own ? TP_OK : failure();
-    while (!status && !append(b, own, words, buffers)) status = flush_deferred_locked(device);
+    while (!status && !append(device, own, words, buffers)) status = flush_deferred_locked(device);
     tp_release(own);
     unlock_deferred(device);
     return status;

@@ -135,13 +135,13 @@ static void deliver(const storage *node, void *result, tp_dtype dtype, const voi
 }
 
 static bool compute_map(storage *node, void *result) {
-    const void *operands[MOST_ROOMS] = {NULL};
-    if (is_half(node->work) && node->fn != FN_positive) return false;
-    for (int i = 0; i < node->count; i++) operands[i] = read_operand(node, i, node->work);
     if (node->fn == FN_positive) {
-        deliver(node, result, node->work, operands[0]);
+        deliver(node, result, node->work, read_operand(node, 0, node->work));
         return true;
     }
+    if (is_half(node->work)) return false;
+    const void *operands[MOST_ROOMS] = {NULL};
+    for (int i = 0; i < node->count; i++) operands[i] = read_operand(node, i, node->work);
     tp_dtype given = functions[node->fn].gives_bool ? TP_BOOL : node->work;
     void *place = given == node->dtype ? result : uncast.bytes;
     loop_for(node->fn, node->work)(node_size(node), place, operands);
@@ -234,7 +234,8 @@ tp_status compute_eagerly(storage *node) {
         if (o->storage && !is_readable(o->storage)) return TP_OK;
     uint64_t bits = 0;
     if (node_size(node) == 1) {
-        if (ways[node->kind](node, &bits)) become_constant(node, bits);
+        if (ways[node->kind](node, &bits))
+            become_constant(node, cast_bits(node->dtype, node->dtype, bits)); // a bool is 0 or 1
         return TP_OK;
     }
     tp_buffer *buffer = tp_buffer_new(node->device, node_bytes(node), TP_MEMORY_DEVICE);

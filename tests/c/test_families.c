@@ -121,10 +121,14 @@ static void fourier_transforms(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {TEST(indexing),         TEST(joining_and_scanning),
-                                       TEST(sorting_and_sets), TEST(complex_numbers),
-                                       TEST(linear_algebra),   TEST(fourier_transforms),
-        TEST(partitions_and_bins), TEST(samples)};
+    const struct CMUnitTest tests[] = {TEST(indexing),
+                                       TEST(joining_and_scanning),
+                                       TEST(sorting_and_sets),
+                                       TEST(complex_numbers),
+                                       TEST(linear_algebra),
+                                       TEST(fourier_transforms),
+                                       TEST(partitions_and_bins),
+                                       TEST(samples)};
     device_under_test = tp_device_open("cpu");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -83,6 +83,11 @@ def test_eager_reductions_of_any_layout(seed):
     assert used.compiles == 0
 
 
+def test_any_byte_but_zero_is_true(put):
+    x = put(np.array([0, 2, 255], u8).view(np.bool), np.bool)
+    assert [int(x[2] + 1), (x[[1]] + 1).item(), int(x.sum()), int(x.max() + 1)] == [2, 2, 2, 2]
+
+
 # ---- Batches ----
 
 
