@@ -190,14 +190,21 @@ static bool has_room_for(const batch *b, const tp_device *device, const body *ow
            (number < MOST_CASES && b->step_count + own->key.step_count <= most_steps);
 }
 
+// What an entry is made from.
+typedef struct statement {
+    int64_t words[MAX_WORDS];
+    tp_buffer *buffers[BODY_BUFFERS];
+    int buffer_count;
+} statement;
+
 // An empty batch takes any statement, since one that is alone needs no table.
-static bool append(tp_device *device, body *own, const int64_t *words, tp_buffer *const *buffers) {
+static bool append(tp_device *device, body *own, const statement *s) {
     batch *b = device->deferred.batch;
     int slots_before = b->key.slot_count;
     if (slots_before > most_slots(device)) return false;
     table_case wanted = {.body = own};
-    for (int i = 0; i < own->layout.buffer_count; i++)
-        wanted.slots[i] = take_slot(b, buffers[i], own->layout.buffers[i].dtype);
+    for (int i = 0; i < s->buffer_count; i++)
+        wanted.slots[i] = take_slot(b, s->buffers[i], own->layout.buffers[i].dtype);
     int number = number_of_case(&b->key, &wanted);
     if (b->entry_count && (!has_room_for(b, device, own, number) || binds_twice(b, slots_before))) {
         b->key.slot_count = slots_before;
@@ -209,52 +216,55 @@ static bool append(tp_device *device, body *own, const int64_t *words, tp_buffer
         retain(own);
     }
     b->entries[b->entry_count++] = (entry){number, b->word_count, b->use_count};
-    memcpy(b->words + b->word_count, words, sizeof *words * (size_t)own->layout.size);
+    memcpy(b->words + b->word_count, s->words, sizeof(int64_t) * (size_t)own->layout.size);
     b->word_count += own->layout.size;
-    for (int i = 0; i < own->layout.buffer_count; i++) {
-        use_when_flushed(buffers[i]);
-        b->uses[b->use_count++] = (use){buffers[i], 0, own->layout.buffers[i].is_written};
+    for (int i = 0; i < s->buffer_count; i++) {
+        use_when_flushed(s->buffers[i]);
+        b->uses[b->use_count++] = (use){s->buffers[i], 0, own->layout.buffers[i].is_written};
     }
     if (b->entry_count == 1) device->deferred.flush = flush_batch;
     return true;
 }
 
-static tp_status defer(tp_device *device, const body_class *c, const int64_t *words,
-                       tp_buffer *const *buffers) {
+static tp_status defer(tp_device *device, const body_class *c, const statement *s) {
     TRY(lock_deferred(device));
     if (!device->deferred.batch) device->deferred.batch = allocate_zeroed(sizeof(batch));
     batch *b = device->deferred.batch;
     body *own = b ? find_body(b, c) : NULL;
     tp_status status = own ? TP_OK : failure();
-    while (!status && !append(device, own, words, buffers)) status = flush_deferred_locked(device);
+    while (!status && !append(device, own, s)) status = flush_deferred_locked(device);
     tp_release(own);
     unlock_deferred(device);
     return status;
 }
 
-tp_status defer_number(const storage *s, int64_t offset, uint64_t bits) {
+tp_status defer_number(const storage *target, int64_t offset, uint64_t bits) {
     body_class c;
     memset(&c, 0, offsetof(body_class, steps));
     c.leaf_count = c.scalar_count = c.step_count = 1;
-    c.leaves[0] = (body_leaf){.role = LEAF_OUTPUT, .dtype = (uint8_t)s->dtype};
-    c.steps[0] = (step){.kind = NODE_CONSTANT, .dtype = (uint8_t)s->dtype};
-    return defer(s->device, &c, (int64_t[]){offset, (int64_t)bits}, &s->buffer);
+    c.leaves[0] = (body_leaf){.role = LEAF_OUTPUT, .dtype = (uint8_t)target->dtype};
+    c.steps[0] = (step){.kind = NODE_CONSTANT, .dtype = (uint8_t)target->dtype};
+    statement s;
+    s.words[0] = offset;
+    s.words[1] = (int64_t)bits;
+    s.buffers[0] = target->buffer;
+    s.buffer_count = 1;
+    return defer(target->device, &c, &s);
 }
 
 tp_status defer_plan(const plan *p, const body_class *c, doubts *result_doubts) {
-    tp_device *device = p->device;
-    tp_buffer *buffers[BODY_BUFFERS] = {NULL};
-    int count = 0;
+    statement s;
+    s.buffer_count = 0;
     for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++) {
-        if (l->role <= LEAF_TABLE) buffers[count++] = l->buffer;
+        if (l->role <= LEAF_TABLE) s.buffers[s.buffer_count++] = l->buffer;
         if (l->role != LEAF_OUTPUT && l->storage->doubts.count)
             TRY(doubts_inherit(result_doubts, &l->storage->doubts));
     }
     if (p->check_count) {
-        buffers[count] = doubts_open(result_doubts, device, p->check_count, p->checked_sizes);
-        if (!buffers[count]) return failure();
+        tp_buffer *faults = doubts_open(result_doubts, p->device, p->check_count, p->checked_sizes);
+        if (!faults) return failure();
+        s.buffers[s.buffer_count++] = faults;
     }
-    int64_t words[MAX_WORDS];
-    write_entry(words, p);
-    return defer(device, c, words, buffers);
+    write_entry(s.words, p);
+    return defer(p->device, c, &s);
 }

@@ -81,7 +81,7 @@ bool find_body_class(const plan *p, const schedule *s, body_class *c);
 tp_status defer_plan(const plan *p, const body_class *c, doubts *result_doubts);
 
 // The same, for a write of a number to an element of a buffer that has no readers.
-tp_status defer_number(const storage *s, int64_t offset, uint64_t bits);
+tp_status defer_number(const storage *target, int64_t offset, uint64_t bits);
 
 // A table is small enough to go to the device within a command.
 enum { TABLE_WORDS = 4096, MOST_ENTRIES = TABLE_WORDS / 2, KEPT_TABLE_KERNELS = 32 };
