@@ -121,3 +121,15 @@ tp_array *tp_imag(tp_array *x) {
     view.offset++;
     return finish_view(&view);
 }
+
+bool as_one_axis(const tp_array *view, int first, int end, int64_t *size, int64_t *stride) {
+    *size = 1;
+    *stride = 1;
+    for (int axis = end - 1; axis >= first; axis--) {
+        if (view->shape[axis] == 1) continue;
+        if (*size == 1) *stride = view->strides[axis];
+        if (view->strides[axis] != *stride * *size) return false;
+        *size *= view->shape[axis];
+    }
+    return true;
+}

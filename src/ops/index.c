@@ -98,12 +98,11 @@ static tp_status add_pick(selection *s, int axis, tp_array *positions) {
 
 // Makes some axes of a view one, if they lie end to end.
 static bool join_axes(tp_array *view, int first, int count) {
-    for (int axis = first + 1; axis < first + count; axis++)
-        if (view->strides[axis - 1] != view->strides[axis] * view->shape[axis]) return false;
-    for (; count > 1; count--) {
-        view->shape[first + 1] *= view->shape[first];
-        drop_axis(view, first);
-    }
+    int64_t size, stride;
+    if (!as_one_axis(view, first, first + count, &size, &stride)) return false;
+    for (; count > 1; count--) drop_axis(view, first);
+    view->shape[first] = size;
+    view->strides[first] = stride;
     return true;
 }
 

@@ -67,6 +67,9 @@ tp_array *as_reals(tp_array *x);
 // The reverse, for a view whose pairs are aligned.
 tp_array *as_complex(tp_array *reals);
 
+// Sees a view's axes from `first` to `end` as one, if their strides allow.
+bool as_one_axis(const tp_array *view, int first, int end, int64_t *size, int64_t *stride);
+
 static inline tp_array *flattened(tp_array *x) { return tp_reshape(x, 1, (int64_t[]){-1}); }
 static inline tp_array *move_axis(tp_array *x, int from, int to) {
     return tp_moveaxis(x, 1, &from, &to);

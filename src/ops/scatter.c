@@ -23,19 +23,6 @@ typedef struct writing {
 
 // ---- The table and its slots ----
 
-// Sees some axes of a view as one, if their strides allow.
-static bool merge_axes(const tp_array *view, int first, int end, int64_t *size, int64_t *stride) {
-    *size = 1;
-    *stride = 1;
-    for (int axis = end - 1; axis >= first; axis--) {
-        if (view->shape[axis] == 1) continue;
-        if (*size == 1) *stride = view->strides[axis];
-        if (view->strides[axis] != *stride * *size) return false;
-        *size *= view->shape[axis];
-    }
-    return true;
-}
-
 static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
 
 // Gives the table its middle axis, which reaches all that the picks can, and returns the slots.
@@ -64,8 +51,8 @@ static tp_array *slots_of(tp_array *table, int count, const pick *picks) {
 static tp_status describe(writing *w, const tp_array *target, int first, int end, int count,
                           pick *picks) {
     tp_array table = {.storage = target->storage, .offset = target->offset, .rank = 3};
-    if (!merge_axes(target, 0, first, &table.shape[0], &table.strides[0]) ||
-        !merge_axes(target, end, target->rank, &table.shape[2], &table.strides[2])) {
+    if (!as_one_axis(target, 0, first, &table.shape[0], &table.strides[0]) ||
+        !as_one_axis(target, end, target->rank, &table.shape[2], &table.strides[2])) {
         // The other axes are then picked too, at every position.
         for (int i = 0; i < count; i++)
             for (int axis = end; axis < target->rank; axis++)
@@ -103,8 +90,7 @@ static tp_status write_at_once(const writing *w) {
 
 static tp_status write_in_turn(const writing *w) {
     int64_t count = w->slots->size, inner = w->table->shape[2], run = count, owners = 1;
-    int64_t tile = inner > 1;
-    if (inner >= CPU_SHORT_ROW) tile = CPU_SHORT_ROW;
+    int64_t tile = min64(inner, CPU_SHORT_ROW);
     if (inner >= CPU_LONG_ROW) {
         tile = CPU_LONG_ROW;
         owners = CPU_OWNERS;

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { TILE_BITS = 11, SMALL_SET = 16 };
+enum { TILE_BITS = 11, CPU_PIECE = 128, SMALL_SET = 16 };
 enum { SEARCH_TILE = 1024, CPU_SEARCH_TILE = 256, FEW_VALUES = 64 };
 // A CPU looks integers up in a table, if that has no more entries than this for each element.
 enum { ENTRIES_PER_ELEMENT = 8, LEAST_FOR_TABLE = 1 << 10 };
@@ -13,7 +13,8 @@ static tp_array *keep(tp_array *mask, tp_array *vector, tp_dtype dtype) {
     if (!mask) return NULL;
     int64_t kept = 0, tile = 1 << tile_bits_on(device_of(mask), TILE_BITS);
     if (is_cpu(device_of(mask)) && mask->size <= FEW_VALUES) tile = FEW_VALUES;
-    tp_array *ends = RESULT_OF(count_true, TENSOR(mask), NAMED(B, tile));
+    int64_t piece = is_cpu(device_of(mask)) ? min64(tile, CPU_PIECE) : tile;
+    tp_array *ends = RESULT_OF(count_true, TENSOR(mask), NAMED(B, tile), NAMED(L, piece));
     if (mask->size > tile) ends = tp_cumulative_sum(ends, 0, NULL);
     if (mask->size && tp_item_int(tp_select(ends, 0, -1), &kept)) return NULL;
     return result_of_library(is_cpu(device_of(mask)) ? KERNEL_compress_in_turn : KERNEL_compress,
