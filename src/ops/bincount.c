@@ -89,9 +89,9 @@ static tp_array *histogram(tp_array *x, tp_array *edges, tp_array *weights) {
                          shape_text_of(edges).chars);
     tp_device *device = device_of(x);
     tp_dtype common = default_on(device, promote(dtype_of(x), dtype_of(edges)));
-    tp_array *bins =
-        RESULT_OF(find_bins, TENSOR(as_dtype(edges, common)), TENSOR(flattened(x)),
-                  tp_arg_dtype("I", index_dtype(edges->size)), NAMED(B, search_tile(x)));
+    tp_array *bins = RESULT_OF(find_bins, TENSOR(as_dtype(edges, common)), TENSOR(flattened(x)),
+                               tp_arg_dtype("I", index_dtype(edges->size)),
+                               NAMED(B, looping_tile(device_of(x), x->size)));
     if (!bins) return NULL;
     if (only_counts(weights)) return as_dtype(count_by_bin(bins, edges->size - 1), TP_I64);
     tp_dtype own = default_on(device, dtype_of(weights));

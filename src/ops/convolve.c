@@ -4,7 +4,6 @@
 #include "ops/call/library.h"
 #include "ops/ops.h"
 
-enum { TILE = 1024, CPU_TILE = 256, FEW_SUMS = 64 };
 enum { MANY_TAPS = 48, MANY_SUMS = 512, MANY_TERMS = 1 << 18 };
 // A product's tile, and the parts that its taps are cut into until it has enough programs.
 enum { SIDE = 64, CPU_DEPTH = 64, DEPTH = 16, LEAST_PART = 256, PROGRAMS = 512, CPU_PROGRAMS = 32 };
@@ -13,12 +12,6 @@ enum { SIDE = 64, CPU_DEPTH = 64, DEPTH = 16, LEAST_PART = 256, PROGRAMS = 512, 
 typedef struct extent {
     int64_t shift, count;
 } extent;
-
-static int64_t tile_for(const tp_device *device, int64_t count) {
-    // Drivers that imitate a GPU take seconds to compile loops in which threads meet.
-    if (count <= FEW_SUMS || device->facts.target.rolls_loops) return 1;
-    return is_cpu(device) ? CPU_TILE : TILE;
-}
 
 static tp_array *padded(tp_array *vector, int64_t before, int64_t size) {
     int64_t after = size - before - vector->size;
@@ -56,8 +49,9 @@ static tp_array *slide_as_product(tp_array *x, tp_array *taps, extent e) {
     tp_reduce_options over_parts = {.axes = (int[]){0}, .count = 1, .dtype = dtype_of(x)};
     if (parts > 1) sums = tp_sum(sums, &over_parts);
     sums = tp_slice(flattened(sums), 0, 0, e.count, 1);
-    if (is_float(dtype_of(x)) && LAUNCH(slide_again, NULL, TENSOR(x), TENSOR(taps), TENSOR(sums),
-                                        NAMED(shift, e.shift), NAMED(B, tile_for(device, e.count))))
+    if (is_float(dtype_of(x)) &&
+        LAUNCH(slide_again, NULL, TENSOR(x), TENSOR(taps), TENSOR(sums), NAMED(shift, e.shift),
+               NAMED(B, looping_tile(device, e.count))))
         return NULL;
     return sums;
 }
@@ -71,7 +65,7 @@ static tp_array *slide_reals(tp_array *x, tp_array *taps, extent e) {
     if (taps->size >= MANY_TAPS && e.count >= MANY_TERMS / taps->size)
         return slide_as_product(x, taps, e);
     return RESULT_OF(slide, TENSOR(x), TENSOR(taps), NAMED(shift, e.shift), NAMED(n, e.count),
-                     NAMED(B, tile_for(device_of(x), e.count)));
+                     NAMED(B, looping_tile(device_of(x), e.count)));
 }
 
 static tp_array *slide_complex(tp_array *x, tp_array *taps, extent e) {

@@ -18,7 +18,8 @@ static tp_array *interpolate(tp_array *x, tp_array *knots, tp_array *heights, tp
     return RESULT_OF(interpolate, TENSOR(as_dtype(knots, coordinate_dtype(x, knots))),
                      TENSOR(heights), TENSOR(left), TENSOR(right), TENSOR(x),
                      tp_arg_dtype("I", index_dtype(knots->size)),
-                     tp_arg_dtype("W", default_on(device, TP_F64)), NAMED(B, search_tile(x)));
+                     tp_arg_dtype("W", default_on(device, TP_F64)),
+                     NAMED(B, looping_tile(device_of(x), x->size)));
 }
 
 static tp_status check_interp(tp_device *device, tp_array *x, tp_array *knots, tp_array *heights,

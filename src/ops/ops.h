@@ -182,8 +182,8 @@ tp_status scatter(const tp_array *rest, int place, int count, const pick *picks,
 
 // The type for positions among so many elements, and one past them.
 static inline tp_dtype index_dtype(int64_t size) { return size < INT32_MAX ? TP_I32 : TP_I64; }
-// How many of these values one program of search.tile takes.
-int64_t search_tile(const tp_array *values);
+// How many of `count` results one program takes, in a kernel that loops for each of them.
+int64_t looping_tile(const tp_device *device, int64_t count);
 // How often each integer below `bins` is in a vector, in index_dtype. Others are passed over.
 tp_array *count_by_bin(tp_array *x, int64_t bins);
 

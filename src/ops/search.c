@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum { TILE_BITS = 11, CPU_PIECE = 128, SMALL_SET = 16 };
-enum { SEARCH_TILE = 1024, CPU_SEARCH_TILE = 256, FEW_VALUES = 64 };
+enum { LOOPING_TILE = 1024, CPU_LOOPING_TILE = 256, FEW_VALUES = 64 };
 // A CPU looks integers up in a table, if that has no more entries than this for each element.
 enum { ENTRIES_PER_ELEMENT = 8, LEAST_FOR_TABLE = 1 << 10 };
 
@@ -45,11 +45,11 @@ static tp_array *nonzero(tp_array *x) {
 
 tp_array *tp_nonzero(tp_array *x) { RETURN_SCOPED(nonzero(x)); }
 
-int64_t search_tile(const tp_array *values) {
-    const tp_device *device = device_of(values);
+int64_t looping_tile(const tp_device *device, int64_t count) {
     // Drivers that imitate a GPU take seconds to compile loops in which threads meet.
-    if (values->size <= FEW_VALUES || device->facts.target.rolls_loops) return 1;
-    return is_cpu(device) ? CPU_SEARCH_TILE : SEARCH_TILE;
+    if (device->facts.target.rolls_loops) return 1;
+    if (!is_cpu(device)) return LOOPING_TILE;
+    return count <= FEW_VALUES ? FEW_VALUES : CPU_LOOPING_TILE; // the first needs no compiler
 }
 
 // The kernel casts the values, which are a vector, to the type of those that are sorted.
@@ -57,7 +57,7 @@ static tp_array *places_in(tp_array *sorted, tp_array *values, bool after) {
     if (!sorted || !values) return NULL;
     return RESULT_OF(search, TENSOR(sorted), TENSOR(values),
                      tp_arg_dtype("I", index_dtype(sorted->size)), NAMED(AFTER, after),
-                     NAMED(B, search_tile(values)));
+                     NAMED(B, looping_tile(device_of(values), values->size)));
 }
 
 static double rounded_to(tp_dtype dtype, double number) {
@@ -129,7 +129,8 @@ static tp_array *is_among(tp_array *x, tp_array *set) {
         return NULL;
     if (!table)
         return RESULT_OF(is_among, TENSOR(tp_sort(set, 0, false)), TENSOR(x),
-                         tp_arg_dtype("I", index_dtype(set->size)), NAMED(B, search_tile(x)));
+                         tp_arg_dtype("I", index_dtype(set->size)),
+                         NAMED(B, looping_tile(device_of(x), x->size)));
     tp_array *entries = tp_subtract(as_dtype(x, TP_U64), least);
     return take_within(table, as_dtype(tp_minimum(entries, tp_int(table->size - 1)), TP_I64), 0);
 }
