@@ -112,10 +112,12 @@ def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Array:
     x = beside(x)
     if axis is None:
         return roll(x.reshape(-1), shift, 0).reshape(x.shape)
-    result = _core.copy(x)
-    for by, along in np.broadcast(as_tuple(shift), as_tuple(axis)):
+    shifts, axes = as_tuple(shift), as_tuple(axis)
+    pairs = zip(shifts, axes, strict=True) if len(shifts) == len(axes) else np.broadcast(shifts, axes)
+    result = x
+    for by, along in pairs:
         result = _core.roll(result, by, along)
-    return result
+    return _core.copy(x) if result is x else result
 
 
 def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Array:

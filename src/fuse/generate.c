@@ -297,10 +297,23 @@ static const char *is_in_interior(const writer *w) {
     return t.chars;
 }
 
+// A mask that changes nothing shows the compiler that a position needs only 32 bits.
+static void narrow_positions(const writer *w) {
+    for (int i = 0; i < w->c->leaf_count; i++) {
+        const leaf_class *l = &w->c->leaves[i];
+        if (l->role == LEAF_EDGE && l->axes & w->c->interior)
+            LINE(w, "let x%d = x%d & %d;", i, i, LONGEST_WITH_INTERIOR);
+        for (int axis = 0; axis < w->c->rank; axis++)
+            if ((l->ranged & w->c->interior) >> axis & 1)
+                LINE(w, "let x%d_%d = x%d_%d & %d;", i, axis, i, axis, LONGEST_WITH_INTERIOR);
+    }
+}
+
 // Most tiles of a stencil over windows meet no edge. They have a path with no choices.
 static void write_with_interior(const writer *w) {
     writer inside = *w;
     inside.settled = w->c->interior;
+    narrow_positions(w);
     LINE(w, "if %s {", is_in_interior(&inside));
     write_resident(&inside);
     LINE(w, "} else {");

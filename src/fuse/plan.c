@@ -90,8 +90,9 @@ void add_store(plan *p, int number, int value) {
 const affine *keep_map(plan *p, const affine *likely) {
     const affine *draft = draft_map(p);
     if (same_affine(likely, draft)) return likely;
-    for (const affine *known = draft; known-- > p->maps;)
-        if (same_affine(known, draft)) return known;
+    for (int i = p->map_count - 1; i >= 0; i--)
+        if (p->map_offsets[i] == draft->offset && same_affine(&p->maps[i], draft)) return &p->maps[i];
+    p->map_offsets[p->map_count] = draft->offset;
     if (++p->map_count < MAX_MAPS) return draft;
     overflow(p);
     return NULL;
@@ -134,7 +135,7 @@ static void start_plan(plan *p, const tp_array *to, const tp_array *from) {
     }
     at->rank = output->at.rank = p->rank;
     at->ranged = output->at.ranged = 0;
-    at->offset = from->offset;
+    at->offset = p->map_offsets[0] = from->offset;
     output->at.offset = to->offset;
 }
 

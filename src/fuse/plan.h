@@ -86,6 +86,7 @@ typedef struct plan {
     visit visits[MAX_STEPS];
     int visit_count;
     affine maps[MAX_MAPS]; // all different, so visits compare them by address
+    int64_t map_offsets[MAX_MAPS]; // theirs again, close together for searching
     int map_count;
     uint64_t walk, evaluation;
     storage *root;
@@ -161,6 +162,8 @@ void add_outputs(plan *p);
 bool has_room(const plan *p, int more_leaves);
 
 // ---- Schedules ----
+
+enum { LONGEST_WITH_INTERIOR = (1 << 30) - 1 };
 
 typedef struct leaf_class {
     uint64_t axes, ranged; // along which it moves, and has a range

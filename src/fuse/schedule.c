@@ -111,7 +111,9 @@ static bool has_interior(const plan *p, const shape_class *c, int axis) {
 static void find_interior(const plan *p, shape_class *c) {
     if (p->reduced || product(p->rank, p->extents) < LEAST_WITH_INTERIOR) return;
     uint64_t axes = 0;
-    for (int axis = 0; axis < p->rank; axis++) axes |= (uint64_t)has_interior(p, c, axis) << axis;
+    for (int axis = 0; axis < p->rank; axis++)
+        if (p->extents[axis] <= LONGEST_WITH_INTERIOR && has_interior(p, c, axis))
+            axes |= (uint64_t)1 << axis;
     for (int i = 0; i < p->leaf_count; i++) {
         leaf_class *l = &c->leaves[i];
         if (l->role != LEAF_EDGE || !(l->axes & axes)) continue;

@@ -24,14 +24,14 @@ typedef struct machine {
     double turn;     // for each point that is read across the inner axis
     double lone_row; // for each point, if a reduction has one row's loads in flight
     double halo;     // for each point, if a stencil's tile has one row, and so shares no loads
-    double edge;     // for each point of a tile that meets an edge on the inner axis
+    double edge;     // for each point of a tile that meets an edge on the inner axis, in bytes too
     double row_result, column_result; // to finish and store one result of a reduction
 } machine;
 
 // clang-format off
 static const machine gpu = {
     .map = 10, .long_map = 9, .very_long_map = 6, .transpose = 12, .rows = 12, .columns = 12,
-    .resident = 14, .trip = 2048, .run = 16, .turn = 3, .halo = 0.06, .edge = 1,
+    .resident = 14, .trip = 2048, .run = 16, .turn = 3, .halo = 0.06, .edge = 4,
     .row_result = 4, .column_result = 4};
 static const machine cpu = {
     .map = 11, .long_map = 9, .very_long_map = 9, .transpose = 15, .rows = 8, .columns = 10,
@@ -189,7 +189,7 @@ static double slowness(const survey *s, const tiling *t) {
     }
     if (!p->reduced) {
         if (s->reads_neighbours) time += m->halo / height;
-        if (s->has_edge) time += m->edge * width / (double)p->extents[t->inner];
+        if (s->has_edge) time += m->edge / s->widest * width / (double)p->extents[t->inner];
         return time;
     }
     double results = (double)product(s->kept, p->extents) * (double)t->splits / s->points;

@@ -33,13 +33,13 @@ static tp_status joined_shape(const char *name, int count, tp_array *const *arra
 // One node for a few real arrays that have elements. Each is given the whole's shape, and an offset
 // that puts its first element where its part of the axis starts.
 static tp_array *record_window(int count, tp_array *const *parts, int axis) {
-    tp_array views[MAX_OPERANDS] = {0};
+    tp_array views[MAX_OPERANDS];
     node_recipe r = {.kind = NODE_WINDOW, .count = count, .axis = axis, .shape = views->shape};
     int64_t end = 0;
     for (int i = 0; i < count; i++) {
         if (!parts[i]) return NULL;
         tp_array *view = r.operands[i] = &views[i];
-        *view = view_of(parts[i]);
+        copy_view(view, parts[i]);
         view->offset -= end * view->strides[axis];
         end += view->shape[axis];
         r.bits[i] = (uint64_t)end;
@@ -118,10 +118,14 @@ tp_array *tp_stack(int count, tp_array *const *arrays, int axis) {
 
 tp_array *tp_roll(tp_array *x, int64_t shift, int axis) {
     if (!x || normalise_axis("roll", &axis, x->rank)) return failure_null();
-    int64_t cut = -(shift % max64(x->shape[axis], 1));
-    RETURN_SCOPED(tp_concat(
-        2, (tp_array *[]){tp_slice(x, axis, cut, INT64_MAX, 1), tp_slice(x, axis, 0, cut, 1)},
-        axis));
+    int64_t length = max64(x->shape[axis], 1), cut = (length - shift % length) % length;
+    if (!cut || !x->size) return tp_copy(x);
+    tp_array parts[2];
+    for (int i = 0; i < 2; i++) copy_view(&parts[i], x);
+    slice_view(&parts[0], axis, cut, length, 1);
+    slice_view(&parts[1], axis, 0, cut, 1);
+    if (!x->paired) return record_window(2, (tp_array *[]){parts, parts + 1}, axis);
+    RETURN_SCOPED(tp_concat(2, (tp_array *[]){finish_view(parts), finish_view(parts + 1)}, axis));
 }
 
 // ---- Repeating ----

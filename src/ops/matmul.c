@@ -140,18 +140,49 @@ static tp_array *in_halves(tp_array *a, tp_array *b, tp_dtype dtype) {
         dtype);
 }
 
-static tp_array *by_parts(tp_array *a, tp_array *b, tp_dtype real, tp_precision precision) {
-    const tp_matmul_options *o = &(tp_matmul_options){.precision = precision};
-    tp_array *re = tp_astype(tp_real(a), real), *other_re = tp_astype(tp_real(b), real);
-    tp_array *im = tp_astype(tp_imag(a), real), *other_im = tp_astype(tp_imag(b), real);
-    if (!a->paired)
-        return tp_make_complex(tp_matmul_with(re, other_re, o), tp_matmul_with(re, other_im, o));
-    if (!b->paired)
-        return tp_make_complex(tp_matmul_with(re, other_re, o), tp_matmul_with(im, other_re, o));
-    return tp_make_complex(
-        tp_subtract(tp_matmul_with(re, other_re, o), tp_matmul_with(im, other_im, o)),
-        tp_add(tp_matmul_with(re, other_im, o), tp_matmul_with(im, other_re, o)));
+// ---- Complex numbers, by one real product ----
+
+// Joins an axis, counted from the end, with the next.
+static tp_array *joined_at(tp_array *x, int axis) {
+    if (!x) return NULL;
+    tp_array y = view_of(x);
+    y.shape[x->rank + axis] *= y.shape[x->rank + axis + 1];
+    drop_axis(&y, x->rank + axis + 1);
+    return tp_reshape(x, y.rank, y.shape);
 }
+
+// A complex matrix as a real one with twice the columns; and the reverse, for a new product.
+static tp_array *as_wide(tp_array *x) { return joined_at(as_reals(x), -2); }
+
+static tp_array *as_pairs(tp_array *x) {
+    if (!x) return NULL;
+    tp_array y = view_of(x);
+    y.shape[y.rank - 1] /= 2;
+    return insert_axis(&y, y.rank, 2, 0) ? NULL : as_complex(tp_reshape(x, y.rank, y.shape));
+}
+
+// The larger operand is read where it lies, and the other is laid out to suit it.
+static tp_array *by_parts(tp_array *a, tp_array *b, tp_dtype dtype, tp_precision precision) {
+    const tp_matmul_options *o = &(tp_matmul_options){.precision = precision};
+    a = as_dtype(a, a->paired ? dtype : real_of_dtype(dtype));
+    b = as_dtype(b, b->paired ? dtype : real_of_dtype(dtype));
+    if (!a || !b) return NULL;
+    if (!a->paired) return as_pairs(tp_matmul_with(a, as_wide(b), o));
+    if (b->paired && b->size <= a->size && a->shape[a->rank - 2] > 1) {
+        // The real parts of a meet the rows of b, and the imaginary parts meet those times i.
+        tp_array *rows[] = {b, tp_make_complex(tp_negative(tp_imag(b)), tp_real(b))};
+        tp_array *both = joined_at(tp_stack(2, rows, -2), -3);
+        return as_pairs(tp_matmul_with(as_wide(a), as_wide(both), o));
+    }
+    tp_array *tall = joined_at(tp_matrix_transpose(as_reals(a)), -3);
+    tp_array *both = b->paired ? as_pairs(tp_matmul_with(tall, as_wide(b), o))
+                               : tp_matmul_with(tall, b, o);
+    tp_array *re = tp_slice(both, -2, 0, INT64_MAX, 2), *im = tp_slice(both, -2, 1, INT64_MAX, 2);
+    if (!b->paired) return tp_make_complex(re, im);
+    return tp_make_complex(tp_subtract(tp_real(re), tp_imag(im)), tp_add(tp_imag(re), tp_real(im)));
+}
+
+// ---- Batches ----
 
 enum { TALL_SIDE = 128 };
 
@@ -186,7 +217,7 @@ static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int 
                           int64_t *shape) {
     tp_dtype dtype = default_on(device_of(a), promote(dtype_of(a), dtype_of(b)));
     int64_t m = a->shape[a->rank - 2], k = a->shape[a->rank - 1], n = b->shape[b->rank - 1];
-    if (is_complex(dtype)) return by_parts(a, b, real_of_dtype(dtype), precision);
+    if (is_complex(dtype)) return by_parts(a, b, dtype, precision);
     if (n <= 1 || !a->size || !b->size) return as_sum(a, b, dtype);
     bool small = are_many_and_small(product(batch_rank, shape), m, k, n);
     bool few_results = m == 1 || m <= FEW_RESULTS / n;

@@ -315,6 +315,10 @@ static value declare_symbol(checker *c, const symbol *s, const ir_traits *traits
     return ir_value(ir_append(c->ir, param), s->at);
 }
 
+static bool has_one_program(const expr *grid) {
+    return grid->count == 1 && grid->args[0]->kind == EXPR_INT && grid->args[0]->integer == 1;
+}
+
 ir_kernel *tile_specialise(arena *a, const binding *b, const ir_traits *traits, int extent_bits) {
     const routine *kernel = b->kernel;
     ir_kernel *k = ARENA_NEW(a, ir_kernel, 1);
@@ -324,6 +328,7 @@ ir_kernel *tile_specialise(arena *a, const binding *b, const ir_traits *traits, 
                      .tensor_count = kernel->tensor_count,
                      .word_count = kernel->word_count,
                      .grid_rank = kernel->grid->count,
+                     .is_alone = has_one_program(kernel->grid),
                      .extent_bits = extent_bits};
     checker c = {.arena = a, .ir = k, .binding = b};
     for (const symbol *s = kernel->symbols; s < kernel->symbols + kernel->symbol_count; s++)

@@ -105,6 +105,7 @@ typedef struct ir_kernel {
     int tensor_count;
     int word_count; // 64-bit words in a launch: the grid, then dimensions, scalars and tensors
     int grid_rank;
+    bool is_alone;   // its grid is always one program
     int extent_bits; // no dimension or grid axis exceeds 2^extent_bits
     int max_bits;    // of its largest tile; set by ir_finish
 } ir_kernel;

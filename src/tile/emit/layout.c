@@ -308,9 +308,10 @@ static void settle(planner *p, int v) {
     }
 }
 
-// About 16 elements a thread keep enough loads in flight; a product wants a larger block.
+// About 16 elements a thread keep enough loads in flight; a product wants a larger block. A program
+// that has the device to itself is bound by its threads' own time, so it has more of them.
 static int choose_thread_bits(const ir_kernel *k, const tile_target *target) {
-    int per_thread = 4;
+    int per_thread = k->is_alone && !target->rolls_loops ? 2 : 4;
     for (int v = 0; v < k->count; v++)
         if (k->code[v].op == IR_DOT) per_thread = 6;
     int64_t bits = max64(k->max_bits - per_thread, min64(7, k->max_bits - 2));

@@ -67,6 +67,11 @@ static const char *print_cast(printer *p, tp_dtype to, tp_dtype from, const char
         from = TP_F32;
     }
     if (to == TP_BOOL) return TEXT(p, "(b8)(%s != 0)", x);
+    // GCC does not vectorise a loop that converts a comparison to a float.
+    if (from == TP_BOOL && is_float(to)) {
+        const char *type = c_type(from = dtype_wide(to));
+        x = TEXT(p, "pick_%s(%s, (%s)1, (%s)0)", type, x, type, type);
+    }
     if (is_half(to) && from != TP_F32 && dtype_bytes(from) >= 4)
         x = TEXT(p, "round_%s_to_odd(%s)", c_type(from >= TP_U64 ? from : TP_I64), x);
     if (is_half(to)) return TEXT(p, "round_%s(%s)", c_type(to), x);
