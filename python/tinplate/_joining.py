@@ -113,7 +113,9 @@ def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Array:
     if axis is None:
         return roll(x.reshape(-1), shift, 0).reshape(x.shape)
     shifts, axes = as_tuple(shift), as_tuple(axis)
-    pairs = zip(shifts, axes, strict=True) if len(shifts) == len(axes) else np.broadcast(shifts, axes)
+    pairs = (
+        zip(shifts, axes, strict=True) if len(shifts) == len(axes) else np.broadcast(shifts, axes)
+    )
     result = x
     for by, along in pairs:
         result = _core.roll(result, by, along)

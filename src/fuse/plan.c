@@ -91,7 +91,8 @@ const affine *keep_map(plan *p, const affine *likely) {
     const affine *draft = draft_map(p);
     if (same_affine(likely, draft)) return likely;
     for (int i = p->map_count - 1; i >= 0; i--)
-        if (p->map_offsets[i] == draft->offset && same_affine(&p->maps[i], draft)) return &p->maps[i];
+        if (p->map_offsets[i] == draft->offset && same_affine(&p->maps[i], draft))
+            return &p->maps[i];
     p->map_offsets[p->map_count] = draft->offset;
     if (++p->map_count < MAX_MAPS) return draft;
     overflow(p);

@@ -85,7 +85,7 @@ typedef struct plan {
 
     visit visits[MAX_STEPS];
     int visit_count;
-    affine maps[MAX_MAPS]; // all different, so visits compare them by address
+    affine maps[MAX_MAPS];         // all different, so visits compare them by address
     int64_t map_offsets[MAX_MAPS]; // theirs again, close together for searching
     int map_count;
     uint64_t walk, evaluation;

@@ -175,8 +175,8 @@ static tp_array *by_parts(tp_array *a, tp_array *b, tp_dtype dtype, tp_precision
         return as_pairs(tp_matmul_with(as_wide(a), as_wide(both), o));
     }
     tp_array *tall = joined_at(tp_matrix_transpose(as_reals(a)), -3);
-    tp_array *both = b->paired ? as_pairs(tp_matmul_with(tall, as_wide(b), o))
-                               : tp_matmul_with(tall, b, o);
+    tp_array *both =
+        b->paired ? as_pairs(tp_matmul_with(tall, as_wide(b), o)) : tp_matmul_with(tall, b, o);
     tp_array *re = tp_slice(both, -2, 0, INT64_MAX, 2), *im = tp_slice(both, -2, 1, INT64_MAX, 2);
     if (!b->paired) return tp_make_complex(re, im);
     return tp_make_complex(tp_subtract(tp_real(re), tp_imag(im)), tp_add(tp_imag(re), tp_real(im)));

@@ -348,7 +348,9 @@ def test_the_cpus_costly_doubles_are_within_one_ulp(rng, name):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("exponent", [0.5, -0.5, 1.5, -1.5])
 def test_powers_that_are_odd_numbers_of_halves(put, rng, exponent):
-    x = f32(np.r_[0, -0.0, np.inf, -np.inf, np.nan, -2, 1, 4, 1e38, 10 ** rng.uniform(-24, 24, 3000)])
+    x = f32(
+        np.r_[0, -0.0, np.inf, -np.inf, np.nan, -2, 1, 4, 1e38, 10 ** rng.uniform(-24, 24, 3000)]
+    )
     got, want = put(x) ** exponent, (x.astype(f64) ** exponent).astype(f32)
     assert_same(got, want, rtol=3 * 2.0**-23)
     assert_array_equal(np.signbit(tp.to_numpy(got)[:3]), np.signbit(want[:3]))

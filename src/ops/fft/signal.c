@@ -6,8 +6,8 @@
 
 // A pass takes time in proportion to its radix. Beyond this prime, a convolution is faster.
 enum { MOST_RADIX = 61 };
-// The columns in a tile; and in a GPU's, where there are so many.
-enum { TILE_COLUMNS = 64, MANY_COLUMNS = 512 };
+// The columns in a tile; and where there are so many, on a CPU and on a GPU.
+enum { TILE_COLUMNS = 64, MANY_CPU_COLUMNS = 256, MANY_GPU_COLUMNS = 512 };
 // A longer signal that has too few columns for a tile is folded into more.
 enum { LONGEST_NARROW = 256 };
 
@@ -69,11 +69,12 @@ static tp_array *padded(tp_array *x, int axis, int64_t length) {
 static tp_status run_pass(tp_array *from, tp_array *to, int64_t done, int64_t radix, int sign) {
     const tp_device *device = device_of(from);
     int64_t width = from->size / (2 * done * radix);
-    bool wide = width >= MANY_COLUMNS && !is_cpu(device) && !device->facts.target.rolls_loops;
+    int64_t many = is_cpu(device) ? MANY_CPU_COLUMNS : MANY_GPU_COLUMNS;
+    bool wide = width >= many && !device->facts.target.rolls_loops;
     tp_arg x = TENSOR(tp_reshape(from, 4, (int64_t[]){2, done, radix, width})),
            y = tp_arg_array("y", tp_reshape(to, 4, (int64_t[]){2, radix, done, width})),
            table = TENSOR(roots(from, TABLE_PASS, done * radix, radix, sign)),
-           tile = NAMED(B, wide ? MANY_COLUMNS : TILE_COLUMNS);
+           tile = NAMED(B, wide ? many : TILE_COLUMNS);
     return radix == 4 ? LAUNCH(pass_of_four, NULL, x, table, y, tile, NAMED(sign, sign))
                       : LAUNCH(pass_of_any, NULL, x, table, y, tile);
 }
@@ -193,8 +194,11 @@ tp_array *transform_from_reals(tp_array *x, int axis) {
     if (n % 2)
         return tp_slice(transform_complex(tp_astype(x, complex_of_dtype(dtype_of(x))), axis, -1),
                         axis, 0, n / 2 + 1, 1);
-    tp_array *pairs =
-        move_axis(regrouped(as_columns(x, axis), 0, 1, 2, (int64_t[]){n / 2, 2}), 1, 0);
+    // A plain transposition and a plain copy are sooner done than one copy that also unzips.
+    tp_array *columns = as_columns(x, axis);
+    if (columns && columns->strides[0] == 1 && is_cpu(device_of(x)))
+        columns = evaluated(tp_copy(columns));
+    tp_array *pairs = move_axis(regrouped(columns, 0, 1, 2, (int64_t[]){n / 2, 2}), 1, 0);
     tp_array *half = transform(pairs, -1);
     tp_array *wrapped = tp_concat(2, (tp_array *[]){half, tp_slice(half, 1, 0, 1, 1)}, 1);
     return as_pairs(x, axis, evaluated(untangled(wrapped, n, -1)));
