@@ -207,6 +207,18 @@ static PyObject *get_size(PyObject *self, UNUSED void *closure) {
     return PyLong_FromLongLong(x ? tp_array_size(x) : 1);
 }
 
+static PyObject *get_row_major(PyObject *self, UNUSED void *closure) {
+    return PyBool_FromLong(!rank_in(self) || is_row_major(value_of(self)->array));
+}
+
+static PyObject *get_column_major(PyObject *self, UNUSED void *closure) {
+    const tp_array *x = value_of(self)->array;
+    bool holds = true;
+    for (int64_t axis = 0, step = 1; x && x->size && axis < x->rank; step *= x->shape[axis++])
+        holds &= x->shape[axis] == 1 || x->strides[axis] == step;
+    return PyBool_FromLong(holds);
+}
+
 static PyObject *get_code(PyObject *self, UNUSED void *closure) {
     return PyLong_FromLong(value_of(self)->dtype);
 }
@@ -262,6 +274,8 @@ int add_array_type(PyObject *module) {
         {"ndim", get_ndim, NULL, "The number of axes.", NULL},
         {"size", get_size, NULL, "The number of elements.", NULL},
         {"base", get_base, NULL, "The array that this is a view of, or None.", NULL},
+        {"_is_row_major", get_row_major, NULL, NULL, NULL},
+        {"_is_column_major", get_column_major, NULL, NULL, NULL},
         {"_code", get_code, NULL, NULL, NULL},
         {"_device_id", get_device_id, NULL, NULL, NULL},
         {NULL, NULL, NULL, NULL, NULL}};

@@ -12,24 +12,16 @@ if TYPE_CHECKING:
 
 def has_layout(x: Array, columns: bool) -> bool:
     """Whether x is column-major, or else row-major. A vector is both."""
-    axes = list(zip(x.shape, x.strides, strict=True))
-    step = x.itemsize
-    for size, stride in axes if columns else reversed(axes):
-        if size != 1 and stride != step:
-            return not x.size
-        step *= size
-    return True
+    return x._is_column_major if columns else x._is_row_major
 
 
 def _is_only_column_major(x: Array) -> bool:
-    if x.ndim < 2 or (x.strides[0] > x.strides[-1] and 1 not in x.shape):  # the usual cases
-        return False
-    return has_layout(x, columns=True) and not has_layout(x, columns=False)
+    return x._is_column_major and not x._is_row_major
 
 
 def by_columns(order: str | None, *models: Array) -> bool:
     """Whether a result is to be column-major. "A" and "K" follow the arrays it is made from."""
-    if order in ("C", "c", None) or (order == "K" and models and models[0].ndim < 2):
+    if order in ("C", "c", None) or (order == "K" and models and models[0]._is_row_major):
         return False
     if order in ("K", "k", "A", "a") and models:
         return all(map(_is_only_column_major, models))

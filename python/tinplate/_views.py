@@ -151,8 +151,10 @@ def moveaxis(x: ArrayLike, /, source: Shape, destination: Shape) -> Array:
 def swapaxes(x: ArrayLike, /, axis1: int, axis2: int) -> Array:
     """A view with two axes swapped."""
     x = beside(x)
-    pair = list({axis_from_zero(axis, x.ndim) for axis in (axis1, axis2)})
-    return _core.moveaxis(x, pair, pair[::-1])
+    first, second = axis_from_zero(axis1, x.ndim), axis_from_zero(axis2, x.ndim)
+    order = list(range(x.ndim))
+    order[first], order[second] = second, first
+    return _core.permute_dims(x, order)
 
 
 def expand_dims(x: ArrayLike, /, axis: Shape = 0) -> Array:

@@ -55,7 +55,8 @@ static bool searches(const plan *p) {
 bool find_body_class(const plan *p, const schedule *s, body_class *c) {
     if (is_cpu(p->device) || product(p->rank, p->extents) > MOST_POINTS || s->shape.splits ||
         p->rank > BODY_RANK || p->leaf_count > BODY_LEAVES || p->step_count > BODY_STEPS ||
-        p->draw_count || !treats_small_work_apart() || touches_exposed_memory(p) || searches(p))
+        p->draw_count || p->sliced_axis >= 0 || !treats_small_work_apart() ||
+        touches_exposed_memory(p) || searches(p))
         return false;
     memset(c, 0, offsetof(body_class, steps));
     c->rank = s->shape.rank;

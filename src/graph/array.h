@@ -81,6 +81,7 @@ struct storage {
     int depth;              // at least the height of its longest chain of pending nodes
     int weight;             // its pending nodes and buffers, with shared ones counted each time
     size_t largest_input;   // the bytes of the largest of those buffers
+    bool is_reusable;       // it has the size of a spare node
     bool is_wanted;         // it is about to be stored, so a kernel that computes it should do that
     uint64_t visit;         // the latest walk to reach it from its readers
     int note;               // that walk's own

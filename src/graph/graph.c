@@ -26,6 +26,38 @@ graph *graph_of(const tp_device *device) {
     return &graphs[device->index];
 }
 
+// ---- Spare nodes ----
+
+// A fused statement frees its nodes all at once, which is more than malloc keeps at hand. None are
+// kept under a sanitizer, so that it still sees each use after a free.
+#ifdef __SANITIZE_ADDRESS__
+enum { MOST_SPARES = 0 };
+#else
+enum { MOST_SPARES = 1024 };
+#endif
+enum { SPARE_RANK = 4 };
+
+static storage *allocate_node(graph *g, int rank) {
+    storage *node = g->spares;
+    if (!node || rank > SPARE_RANK)
+        return allocate(sizeof *node +
+                        sizeof(int64_t) * (1 + MAX_OPERANDS) * (size_t)max64(rank, SPARE_RANK));
+    g->spares = node->older;
+    g->spare_count--;
+    return node;
+}
+
+static void free_or_keep(storage *s) {
+    graph *g = &graphs[s->device->index];
+    if (!s->is_reusable || g->spare_count == MOST_SPARES) {
+        free(s);
+        return;
+    }
+    s->older = g->spares;
+    g->spares = s;
+    g->spare_count++;
+}
+
 // ---- Storage ----
 
 storage *storage_over(tp_buffer *buffer, tp_dtype dtype) {
@@ -116,7 +148,7 @@ static void free_storage(storage *first) {
         doubts_clear(&s->doubts);
         tp_release(s->buffer);
         free(s->host_copy.bytes);
-        free(s);
+        free_or_keep(s);
     }
 }
 
@@ -234,9 +266,9 @@ bool view_of_operand(const operand *o, tp_array *view) {
 }
 
 storage *new_node(tp_device *device, const node_recipe *r) {
-    storage *node = allocate(sizeof *node + sizeof(int64_t) * (1 + MAX_OPERANDS) * (size_t)r->rank);
-    if (!node) return NULL;
     graph *g = &graphs[device->index];
+    storage *node = allocate_node(g, r->rank);
+    if (!node) return NULL;
     *node = (storage){.device = device,
                       .dtype = r->dtype,
                       .holders = 1,
@@ -250,6 +282,7 @@ storage *new_node(tp_device *device, const node_recipe *r) {
                       .method = r->method,
                       .draw = r->draw,
                       .axis = r->axis,
+                      .is_reusable = r->rank <= SPARE_RANK,
                       .born = ++g->clock};
     move_to_list(node, &g->pending);
     for (int axis = 0; axis < r->rank; axis++) node->shape[axis] = r->shape[axis];

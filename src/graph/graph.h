@@ -22,6 +22,8 @@ typedef struct graph {
     uint64_t clock;     // which numbers walks, evaluations and new nodes
     uint64_t evaluation;
     uint64_t last_product; // every product that was born by then has run
+    storage *spares;       // freed nodes that wait to be used again, chained through `older`
+    int spare_count;
     struct fuser *fuser;
 } graph;
 

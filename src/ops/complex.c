@@ -136,6 +136,40 @@ static parts complex_result(function fn, parts a, parts b, const tp_array *x, co
     }
 }
 
+// ---- Whole pairs. These take fewer nodes than the parts would, which is what small work costs.
+// ----
+
+// A passing view of the reals, whose last axis goes through each pair from `first`, by `step`.
+static void view_pairs(tp_array *view, const tp_array *x, int first, int step) {
+    copy_view(view, x);
+    view->paired = false;
+    view->offset = 2 * x->offset + first;
+    for (int axis = 0; axis < x->rank; axis++) view->strides[axis] *= 2;
+    insert_axis(view, x->rank, 2, step);
+}
+
+// (a + ib)(c, d) is a(c, d) + b(-d, c).
+tp_array *multiply_pairs(const tp_array *x, const tp_array *y) {
+    tp_array re, im, same, swapped;
+    view_pairs(&re, x, 0, 0);
+    view_pairs(&im, x, 1, 0);
+    view_pairs(&same, y, 0, 1);
+    view_pairs(&swapped, y, 1, -1);
+    tp_array *plain = tp_multiply(&re, &same), *turned = tp_multiply(&im, &swapped);
+    return tp_where(tp_arange(device_of(x), TP_I64, 2), tp_add(plain, turned),
+                    tp_subtract(plain, turned));
+}
+
+static bool suits_pairs(const tp_array *x, const tp_array *y) {
+    int rank = x->rank;
+    int64_t shape[TP_MAX_RANK];
+    memcpy(shape, x->shape, sizeof *shape * (size_t)rank);
+    return !x->weak && !y->weak && dtype_of(x) == dtype_of(y) &&
+           max64(x->size, y->size) <= FEW_PAIRS &&
+           broadcast_shapes_into(&rank, shape, y->rank, y->shape) &&
+           product(rank, shape) <= FEW_PAIRS;
+}
+
 // A sum of arrays of one type treats both parts alike, so it need not take them apart.
 static bool suits_reals(function fn, const tp_array *x, const tp_array *y) {
     if (fn == FN_negative) return !x->weak;
@@ -146,6 +180,7 @@ static bool suits_reals(function fn, const tp_array *x, const tp_array *y) {
 
 tp_array *apply_complex(function fn, tp_array *x, tp_array *y) {
     if (suits_reals(fn, x, y)) return as_complex(apply(fn, as_reals(x), y ? as_reals(y) : NULL));
+    if (fn == FN_multiply && y && suits_pairs(x, y)) return as_complex(multiply_pairs(x, y));
     tp_device *device = device_of(y && x->weak ? y : x);
     tp_dtype real =
         default_on(device, real_of_dtype(common_dtype(y ? 2 : 1, (tp_array *[]){x, y})));

@@ -182,6 +182,14 @@ static tp_array *by_parts(tp_array *a, tp_array *b, tp_dtype dtype, tp_precision
     return tp_make_complex(tp_subtract(tp_real(re), tp_imag(im)), tp_add(tp_imag(re), tp_real(im)));
 }
 
+static tp_array *by_pairs(tp_array *a, tp_array *b) {
+    tp_array rows, columns;
+    copy_view(&rows, a);
+    copy_view(&columns, b);
+    if (insert_axis(&rows, a->rank, 1, 0) || insert_axis(&columns, b->rank - 2, 1, 0)) return NULL;
+    return as_complex(tp_sum(multiply_pairs(&rows, &columns), TP_AXIS(-3)));
+}
+
 // ---- Batches ----
 
 enum { TALL_SIDE = 128 };
@@ -217,7 +225,11 @@ static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int 
                           int64_t *shape) {
     tp_dtype dtype = default_on(device_of(a), promote(dtype_of(a), dtype_of(b)));
     int64_t m = a->shape[a->rank - 2], k = a->shape[a->rank - 1], n = b->shape[b->rank - 1];
-    if (is_complex(dtype)) return by_parts(a, b, dtype, precision);
+    if (is_complex(dtype)) {
+        bool is_small = !batch_rank && a->size <= FEW_PAIRS / max64(n, 1);
+        return is_small && dtype_of(a) == dtype_of(b) ? by_pairs(a, b)
+                                                      : by_parts(a, b, dtype, precision);
+    }
     if (n <= 1 || !a->size || !b->size) return as_sum(a, b, dtype);
     bool small = are_many_and_small(product(batch_rank, shape), m, k, n);
     bool few_results = m == 1 || m <= FEW_RESULTS / n;

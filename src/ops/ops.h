@@ -81,6 +81,9 @@ static inline tp_array *move_axis(tp_array *x, int from, int to) {
 tp_array *record_elementwise(const char *name, node_recipe recipe);
 tp_array *apply(function fn, tp_array *x, tp_array *y);
 tp_array *apply_complex(function fn, tp_array *x, tp_array *y);
+// The reals of the product of complex arrays of one type. It suits results of up to so many.
+enum { FEW_PAIRS = 512 };
+tp_array *multiply_pairs(const tp_array *x, const tp_array *y);
 tp_array *cast_complex(tp_array *x, tp_dtype dtype);
 tp_array *with_bits_as(tp_array *x, tp_dtype dtype);
 
