@@ -47,7 +47,37 @@ bool can_store_in_passing(const plan *p, const storage *node, const affine *at) 
     return covers_once(p->extents, at, node_size(node)) && !is_much_repeated(p, node, at);
 }
 
-static bool is_asked_for(const storage *node) {
+static bool is_read_by_stencil(const storage *node) {
+    for (const operand *o = node->readers; o; o = o->next)
+        if (o->offset != node->readers->offset && o->reader->rank == node->kept &&
+            node_size(o->reader) > node_size(node) / 2)
+            return true;
+    return false;
+}
+
+// The end of a chain of elementwise nodes, each of which only the next reads.
+static storage *end_of_chain(storage *node) {
+    while (!node->holders && node->readers && !node->readers->next &&
+           kind_of_node(node->readers->reader)->is_elementwise)
+        node = node->readers->reader;
+    return node;
+}
+
+storage *find_sibling(const plan *p) {
+    for (const visit *v = p->visits; v < p->visits + p->visit_count; v++) {
+        const storage *shared = v->storage;
+        if (shared->buffer || shared == p->root || v->at != p->maps) continue;
+        for (const operand *o = shared->readers; o; o = o->next) {
+            if (o->reader->visit == p->walk || !kind_of_node(o->reader)->is_elementwise) continue;
+            storage *end = end_of_chain(o->reader);
+            if (is_read_by_stencil(end)) return end;
+        }
+    }
+    return NULL;
+}
+
+static bool is_asked_for(const plan *p, const storage *node) {
+    if (node == p->sibling) return true;
     return node->is_wanted || (node->holders && graph_of(node->device)->wants_all);
 }
 
@@ -72,7 +102,7 @@ void add_outputs(plan *p) {
     for (const visit *v = p->visits + p->visit_count; v-- > p->visits;) {
         storage *node = v->storage;
         if (node->buffer || kind_of_node(node)->is_free || is_result(p, node)) continue;
-        bool must = must_be_stored(p, node), is_asked = is_asked_for(node);
+        bool must = must_be_stored(p, node), is_asked = is_asked_for(p, node);
         if (!(must || is_asked || is_worth_storing(p, v)) || is_stored_already(p, node)) continue;
         bool fits = (is_asked || unasked < MOST_UNASKED) && has_room(p, 1);
         if (fits && can_store_in_passing(p, node, v->at) && !is_in_doubt(p)) {

@@ -15,6 +15,8 @@ enum { OTHER_TENSORS = 3, MOST_TENSORS = 44 };
 enum { LOAD_WORK = 2, FLOAT_FUNCTION_WORK = 8, DRAW_WORK = 64 };
 // A plan that is full with fewer steps than this has too many leaves, which unrolling multiplies.
 enum { MANY_STEPS = 128 };
+// A smaller result saves too little by storing another with it.
+enum { LEAST_WITH_SIBLING = 1 << 15 };
 
 int block_on(plan *p, storage *node) {
     if (!p->blocked) p->blocked = CANNOT_FUSE;
@@ -47,6 +49,10 @@ int add_step(plan *p, step s) {
 
 static int most_tensors(const plan *p) {
     return (int)min64(MOST_TENSORS, p->device->facts.max_tensors - OTHER_TENSORS);
+}
+
+bool is_out_of_leaves(const plan *p) {
+    return p->leaf_count == MAX_LEAVES || p->tensor_count == most_tensors(p);
 }
 
 int add_leaf(plan *p, leaf_role role, storage *s, const affine *at) {
@@ -113,7 +119,7 @@ static void start_plan(plan *p, const tp_array *to, const tp_array *from) {
     p->evaluation = g->evaluation;
     p->rank = p->step_count = p->scalar_count = p->check_count = p->visit_count = 0;
     p->work = p->full_loads = p->draw_count = 0;
-    p->product = NULL;
+    p->sibling = p->product = NULL;
     p->leaf_count = p->tensor_count = p->map_count = 1;
     p->reduced = 0;
     p->may_split = p->has_unrolled = false;
@@ -243,17 +249,28 @@ static void check_draws(plan *p) {
     }
 }
 
-storage *make_plan(plan *p, const tp_array *to, const tp_array *from, storage *const *companions,
-                   int count) {
+static storage *plan_with(plan *p, const tp_array *to, const tp_array *from,
+                          storage *const *companions, int count, bool seeks_sibling) {
     walk(p, to, from, true);
     if (is_spoilt_by_unrolling(p)) walk(p, to, from, false);
     // The rest of what a write takes a part of is likely to be wanted, and a reduction is costly.
     if (!p->blocked && p->reduced && from->size < node_size(from->storage)) block_on(p, p->root);
     if (!p->blocked && p->product) finish_product_plan(p);
     if (p->blocked || p->product) return p->blocker;
+    p->sibling = seeks_sibling ? find_sibling(p) : NULL;
+    if (p->sibling) {
+        companions = &p->sibling;
+        count = 1;
+    }
     int joined = count ? add_companions(p, companions, count) : 0;
-    if (joined < count) return make_plan(p, to, from, companions, joined);
+    if (joined < count) return plan_with(p, to, from, companions, joined, false);
     add_outputs(p);
     if (p->draw_count) check_draws(p);
     return p->blocker;
+}
+
+storage *make_plan(plan *p, const tp_array *to, const tp_array *from, storage *const *companions,
+                   int count) {
+    bool seeks_sibling = !count && !to->storage && to->size >= LEAST_WITH_SIBLING;
+    return plan_with(p, to, from, companions, count, seeks_sibling);
 }

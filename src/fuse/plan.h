@@ -92,6 +92,7 @@ typedef struct plan {
     storage *root;
     bool root_is_new; // the output is to be the root's own buffer
 
+    storage *sibling; // that has joined, or NULL
     storage *product; // or NULL. If there is one, the other steps are its epilogue
     const affine *product_at;
     int draw_count;
@@ -156,10 +157,14 @@ bool has_reader_outside(const plan *p, const storage *node);
 // Whether a node has to be stored, and not only computed once more.
 bool must_be_stored(const plan *p, const storage *node);
 bool can_store_in_passing(const plan *p, const storage *node, const affine *at);
+// A *sibling* shares work with the result, and will have to be stored too, as the fields of one
+// step of a simulation do. It may be NULL.
+storage *find_sibling(const plan *p);
 // Adds outputs for the nodes that a finished plan should store in passing, or blocks on one.
 void add_outputs(plan *p);
 // Whether the kernel's parameters are few enough, with so many more leaves.
 bool has_room(const plan *p, int more_leaves);
+bool is_out_of_leaves(const plan *p);
 
 // ---- Schedules ----
 

@@ -35,7 +35,7 @@ static const machine gpu = {
     .row_result = 4, .column_result = 4};
 static const machine cpu = {
     .map = 11, .long_map = 9, .very_long_map = 9, .transpose = 15, .rows = 8, .columns = 10,
-    .resident = 15, .trip = 32, .run = 16, .row = 1.5, .turn = 1.5, .lone_row = 1.25,
+    .resident = 15, .trip = 32, .run = 16, .row = 1.5, .turn = 1.5, .lone_row = 2.5,
     .row_result = 48, .column_result = 2};
 // clang-format on
 
@@ -76,7 +76,7 @@ typedef struct survey {
     const machine *machine;
     int kept, widest; // the bytes of the widest element
     int fast;         // the axis along which the largest tensor lies
-    int slice_bits;   // of the number of slices, each of which has its own accumulators
+    int slices;       // each of which has its own accumulators
     double points;
     double runs[MAX_AXES];  // for each axis, the elements of the tensors that lie along it,
     double bytes[MAX_AXES]; // and their bytes. Both are for one byte of a point's whole traffic
@@ -137,7 +137,7 @@ static void survey_plan(survey *s, const plan *p, const affine *leader) {
         if (l->role <= LEAF_TABLE) s->widest = (int)max64(s->widest, dtype_bytes(l->dtype));
         slices += l->role == LEAF_SLICE;
     }
-    s->slice_bits = is_cpu(p->device) ? 0 : ceil_log2((uint64_t)slices);
+    s->slices = slices;
     for (int i = 0; p->reduced && i < p->step_count; i++) reductions += is_reduction(&p->steps[i]);
     bool spans_reduced = p->reduced && axes_of(&p->leaves[0].at) & p->reduced;
     s->has_phases = spans_reduced || reductions > slices;
@@ -218,7 +218,9 @@ static int whole_bits(const survey *s, int inner) {
     const machine *m = s->machine;
     const plan *p = s->plan;
     int for_doubles = s->widest == 8;
-    if (p->reduced) return (inner < s->kept ? m->columns : m->rows) - for_doubles - s->slice_bits;
+    // Only a GPU's accumulators are all in registers.
+    int for_registers = is_cpu(p->device) ? 0 : for_doubles + ceil_log2((uint64_t)s->slices);
+    if (p->reduced) return (inner < s->kept ? m->columns : m->rows) - for_registers;
     if (s->crossed >= 0) return m->transpose - for_doubles;
     if (p->work >= VERY_LONG_WORK) return m->very_long_map;
     return p->work >= LONG_WORK ? m->long_map : m->map + (s->widest < 4 && !s->has_edge);
@@ -232,7 +234,7 @@ typedef struct sides {
 static sides inner_sides(const survey *s, int inner, int whole) {
     const plan *p = s->plan;
     // A lone row of doubles may be as long as one of floats.
-    bool is_lone = p->reduced && p->rank > 1 && s->widest == 8;
+    bool is_lone = inner >= s->kept && p->rank > 1 && s->widest == 8 && !is_cpu(p->device);
     int cover = covering(p, inner), longest = (int)min64(cover, whole + is_lone);
     int shortest = SHORT_SIDE_BITS + !p->reduced;
     if (!p->reduced && s->crossed >= 0) {

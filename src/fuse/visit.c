@@ -342,6 +342,12 @@ static int compute_once_more(plan *p, visit *v) {
                    v->reach - node_size(node) > node_size(node) / 2;
     if (repeats) v->repeated += p->work - work_before;
     if (result != BLOCKED && v->repeated > MOST_REPEATED_WORK) p->blocked = REPEATS_WORK;
+    // So it does if the node's own loads, taken again, leave the plan no room for more.
+    if (p->blocked == IS_FULL && is_out_of_leaves(p) && v->earlier >= 0 && !p->has_unrolled &&
+        !kind_of_node(node)->is_free) {
+        p->blocked = REPEATS_WORK;
+        repeats = true;
+    }
     if (!p->blocked) return result;
     if ((repeats && p->blocked == REPEATS_WORK) || stands_in(p, node, v->at)) block_on(p, node);
     return BLOCKED;

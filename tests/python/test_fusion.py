@@ -230,6 +230,18 @@ def test_a_stencil_in_a_loop_takes_one_kernel_for_each_step(put, rng):
     assert used.compiles <= 2
 
 
+@pytest.mark.heavy
+def test_two_fields_that_share_a_term_are_stored_together(put, rng):
+    def react(xp, u, v):
+        for _ in range(4):
+            eaten = u * v
+            u, v = 0.1 * rolls(xp, u) - eaten, 0.1 * rolls(xp, v) + eaten
+        return u + v
+
+    u, v = (put(rng.random((200, 300), f32)) for _ in "uv")
+    assert launches_for(react, u, v) == 4
+
+
 def test_a_long_loop_is_cut_between_its_steps(put, rng):
     def swing(xp, x):
         speed = 0 * x

@@ -62,11 +62,11 @@ def random_step(rng, arrays):
 
     def product(xp, xs):
         x, y = pair(xs)
-        return x @ y.T
+        return x[:600] @ y[:600].T
 
     def assign_product(xp, xs):
         x, y = pair(xs)
-        side = min(height, width)
+        side = min(height, width, 600)
         x[:, :side] = kept = x @ y[:side].T * number + x[:, :side]
         return kept
 
@@ -75,9 +75,29 @@ def random_step(rng, arrays):
         drawn = tp.random.default_rng(top, device=device).integers(-9, 9, xs[i].shape)
         return tp.to_numpy(drawn) if xp is np else drawn
 
+    def few_rows(xp, xs):
+        x, y = (z.reshape(-1)[:50_000] for z in pair(xs))
+        v = xp.stack([x + number, y, x * y])
+        return v + xp.stack([v[1], v[2] - v[0], v[0]])
+
+    def nested_sums(xp, xs):
+        x = xs[i][:300, :3]
+        gaps = x[:, None] - x[::-1]
+        return (gaps * (gaps * gaps).sum(-1, keepdims=True)).sum(1)
+
+    def react(xp, xs):
+        x, y = pair(xs)
+        for _ in range(abs(number)):
+            both = x ^ y
+            x, y = (xp.roll(z, 1, axis) + xp.roll(z, -1, 1 - axis) - both for z in (x, y))
+        return x - y
+
     steps = [
+        few_rows,
+        nested_sums,
+        react,
         product,
-        lambda xp, xs: xp.maximum(product(xp, xs) + xs[j][:height, :1], number),
+        lambda xp, xs: xp.maximum(product(xp, xs) + xs[j][: min(height, 600), :1], number),
         lambda xp, xs: (xs[i] @ xs[i][0])[:, None] + xs[i][:, 0] @ xs[i],
         assign_product,
         draw,
