@@ -1,6 +1,7 @@
 // N-dimensional arrays on a device, with NumPy's views, broadcasting and type promotion.
 //
-// Elementwise work and reductions are recorded, and run as fused kernels when a value is needed.
+// Elementwise work, reductions, products and random numbers are recorded, and run as fused kernels
+// when a value is needed.
 // Mistakes in shapes and types are reported at the call. Each function that returns an array
 // returns a new reference, which the thread's innermost open scope owns, or else you do.
 // compute.h has the arithmetic.

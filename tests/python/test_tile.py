@@ -364,3 +364,29 @@ def test_names_that_generated_code_uses_are_ordinary(put):
         store(inout[program_id(0)], sum(sum) * v0);
     }""")
     assert_same(kernel(put(np.ones(MANY), f32), 3), np.full(MANY, 3, f32))
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "i >= 0 && i <= n - 64",
+        "i <= n - 64",
+        "i >= 0 && i <= n - 32",
+        "i >= 0 && i <= m - 64",
+        "i >= 0 || i <= n - 64",
+        "i + 40 >= 0 && i - 40 <= n - 64",
+    ],
+)
+def test_a_span_loses_only_the_checks_that_an_if_has_made(put, check):
+    kernel = tp.kernel(f"""kernel k(x: i32[n], other: i32[m], out y: i32[8, 64]) grid(8) {{
+        let i = program_id(0) * 40 - 80;
+        if {check} {{
+            store(y[program_id(0), 0 +: 64], load(x[i +: 64]));
+        }} else {{
+            store(y[program_id(0), 0 +: 64], load(x[i +: 64]));
+        }}
+    }}""")
+    whole = np.arange(1, 401, dtype=np.int32)
+    padded = np.pad(whole[100:250], 120)
+    want = np.stack([padded[40 * row + 40 :][:64] for row in range(8)])
+    assert_same(kernel(put(whole)[100:250], put(whole)), want)
