@@ -72,7 +72,7 @@ USES = {
 }
 
 
-@pytest.mark.parametrize("name", USES)
+@pytest.mark.parametrize("name", [*list(USES)[:-1], pytest.param("walk", marks=pytest.mark.heavy)])
 @pytest.mark.parametrize("kind", ["random", "standard_normal", "integers"])
 def test_a_draw_joins_its_readers_and_keeps_its_values(device, name, kind):
     def draws(finish):
