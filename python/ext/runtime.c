@@ -24,7 +24,8 @@ METHOD(configure) {
 }
 
 static PyObject *stats(UNUSED PyObject *self, UNUSED PyObject *args) {
-    tp_stats s = tp_get_stats();
+    tp_stats s;
+    WITHOUT_GIL(s = tp_get_stats());
     return Py_BuildValue("{sKsKsKsK}", "compiles", s.compiles, "launches", s.launches, "bytes_live",
                          s.bytes_live, "bytes_cached", s.bytes_cached);
 }

@@ -26,7 +26,11 @@ static driver drivers[BACKEND_COUNT] = {{.backend = &cuda_backend},
                                         {.backend = &cpu_backend}};
 static pthread_mutex_t registry = PTHREAD_MUTEX_INITIALIZER;
 
+// Deferred launches are sent first, so that they count. A failure comes again at the next flush.
 tp_stats tp_get_stats(void) {
+    saved_error before;
+    error_save(&before);
+    if (flush_all_deferred()) error_restore(&before);
     return (tp_stats){.compiles = counters.compiles,
                       .launches = counters.launches,
                       .bytes_live = counters.bytes_live,

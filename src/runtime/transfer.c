@@ -97,6 +97,7 @@ static tp_status run_directly(transfer t) {
 
 // A profile sees the whole, and not its pieces.
 static tp_status run(transfer t) {
+    TRY(flush_deferred(t.buffer->device));
     double start = begin_span();
     TRY(t.buffer->memory.host ? run_directly(t) : run_staged(t));
     const char *name = t.uploading ? "upload" : "download";

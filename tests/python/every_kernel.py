@@ -26,7 +26,7 @@ def all_functions(x):
     for function, operands in [*UFUNCS, (tp.erf, 1)]:
         try:
             made = function(*[x] * operands)
-        except TypeError:
+        except (TypeError, ValueError):  # an integer power reads a result, to check its exponents
             continue
         results += made if isinstance(made, tuple) else [made]
     for start in range(0, len(results), 24):

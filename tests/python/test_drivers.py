@@ -142,8 +142,8 @@ def test_a_loop_that_the_driver_cuts_short_is_an_error(device, put, loop):
 
 LOSING = """
 import os, numpy as np, tinplate as tp
-x = tp.asarray(np.ones(3, "i4"), device="webgpu")
-assert (x + x).tolist() == [2, 2, 2]
+x = tp.asarray(np.ones(3000, "i4"), device="webgpu")
+assert (x + x).tolist() == [2] * 3000
 event = tp.Queue(x.device).submit(tp.Commands(x.device))
 os.environ["LOSE_DEVICE"] = %r
 first = %s

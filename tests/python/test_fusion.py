@@ -243,6 +243,7 @@ def test_two_fields_that_share_a_term_are_stored_together(device, put, rng):
     assert launches_for(react, u, v) == 4 or device.backend not in ("cpu", "cuda")
 
 
+@pytest.mark.heavy
 def test_a_long_loop_is_cut_between_its_steps(put, rng):
     def swing(xp, x):
         speed = 0 * x

@@ -270,7 +270,7 @@ def test_norms_of_the_largest_and_least_numbers(put, dtype):
             assert_same(linalg.norm(put(rows), order, 1), want, rtol=1e-6)
 
 
-def test_the_norms_of_rows_take_one_pass(put):
+def test_the_norms_of_rows_take_one_pass(put, fused):
     x = put(np.full((8, 64), 1e-30), f32)
     with Counting() as used:
         assert_same(linalg.norm(x, axis=1), np.full(8, 8e-30, f32), rtol=1e-6)

@@ -11,7 +11,7 @@ def test_availability():
     assert (is_available(), is_available("cuda:99")) == (True, False)
 
 
-@pytest.mark.parametrize("n", [0, 1, 1000, 9_000_001])
+@pytest.mark.parametrize("n", [0, 1, 1000, pytest.param(9_000_001, marks=pytest.mark.heavy)])
 def test_vectors(device, rng, n):
     ops, (a, b) = VectorOps(device), rng.standard_normal((2, n), f32)
     results = [ops.add(a, b), ops.subtract(a, b), ops.multiply(a[::-1], b), ops.scale(a, 0.1)]

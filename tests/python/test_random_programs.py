@@ -142,7 +142,8 @@ def random_step(rng, arrays):
 
 @pytest.mark.parametrize(
     "side,seed",
-    [(9, seed) for seed in range(60)]
+    [(9, seed) for seed in range(30)]
+    + [pytest.param(9, seed, marks=pytest.mark.heavy) for seed in range(30, 60)]
     + [pytest.param(side, side, marks=pytest.mark.heavy) for side in (400, 700)],
 )
 def test_random_programs_of_views_writes_and_pending_reads(put, side, seed, either_way):

@@ -18,8 +18,8 @@ def test_sums(put, rng, dtype, shape, axis):
     assert_same(tp.cumsum(put(host)[::-1], axis), np.cumsum(host[::-1], axis))
 
 
-@pytest.mark.parametrize("dtype", [i32, f32, c64])
-@pytest.mark.parametrize("n", [6, 10_000])
+@pytest.mark.parametrize("dtype", [i32, f32, pytest.param(c64, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("n", [6, pytest.param(10_000, marks=pytest.mark.heavy)])
 def test_products(put, rng, dtype, n):
     host = rng.choice([1, -1, 1j if dtype is c64 else 1], (2, n)).astype(dtype)
     host[:, :5] *= 2
@@ -52,6 +52,7 @@ def test_a_running_sum_moves_only_as_its_terms_do(put, rng, shape, signs):
     assert_same(sums, np.cumsum(x.astype(np.float64), axis).astype(f32), 1e-5, 1e-4)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("dtype", [f32, np.float64, np.complex64])
 @pytest.mark.parametrize("case", ["from zero", "pairs", "valley"])
 def test_products_overflow_only_where_the_true_ones_do(put, dtype, case):

@@ -181,7 +181,7 @@ def test_a_batch_times_one_matrix(put, rng, shape):
 
 
 @pytest.mark.heavy
-def test_the_work_is_one_kernel_and_a_look_at_its_flags(put, rng):
+def test_the_work_is_one_kernel_and_a_look_at_its_flags(put, rng, fused):
     a = put(definite(rng, (1100, 3, 3), f32))
     for call in (linalg.det, linalg.cholesky, linalg.eigh):
         with Counting() as used:
