@@ -88,7 +88,7 @@ int add_cast(plan *p, int from, tp_dtype dtype) {
 
 void add_store(plan *p, int number, int value) {
     uint8_t dtype = (uint8_t)p->leaves[number].dtype;
-    add_step(p, (step){NODE_STORED, 0, dtype, 1, {(uint16_t)value}, (uint16_t)number});
+    add_step(p, (step){NODE_STORED, 0, dtype, 1, {(uint16_t)value}, number});
 }
 
 // ---- Maps ----

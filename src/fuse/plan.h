@@ -26,7 +26,7 @@ enum { MAX_STEPS = 1536, MAX_MAPS = 256, MAX_LEAVES = 80 };
 typedef struct step {
     uint8_t kind, fn, dtype, count;
     uint16_t args[MAX_OPERANDS];
-    uint16_t number; // of its leaf, scalar or bounds check
+    int32_t number; // of its leaf, scalar or bounds check
 } step;
 
 static inline bool is_reduction(const step *s) { return node_kinds[s->kind].reduces; }

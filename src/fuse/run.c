@@ -132,6 +132,15 @@ static tp_status advance(fuser *f, storage *node, storage *const *companions, in
 
 // ---- Evaluating ----
 
+// A reduction that could not join a plan was refused before its operands were looked at. So it
+// would be refused again, and planning goes no further back than to it.
+static int place_to_resume(storage *const *waiting, int last) {
+    int first = (int)max64(last - BLOCKERS_PLANNED_AGAIN, 0);
+    for (int i = last - 1; i > first; i--)
+        if (kind_of_node(waiting[i])->reduces) return i;
+    return first;
+}
+
 static tp_status run_kernels(fuser *f, storage *s, storage *const *companions, int count) {
     storage *waiting[MAX_DEPTH] = {s}; // each for the next, which it reads
     const plan *p = &f->plan;
@@ -145,10 +154,11 @@ static tp_status run_kernels(fuser *f, storage *s, storage *const *companions, i
             last += last < MAX_DEPTH - 1;
             waiting[last] = p->blocker;
         } else {
+            bool had_sibling = p->sibling; // which may have been one of those that wait
             // Nodes that are stored for other readers would pile up, as the steps of a loop do.
             bool is_shared = last && node->readers && node->readers->next;
-            if (is_shared && reclaim(s->device, 0)) last = 0;
-            last = (int)max64(last - BLOCKERS_PLANNED_AGAIN, 0);
+            if ((is_shared && reclaim(s->device, 0)) || had_sibling) last = 0;
+            last = place_to_resume(waiting, last);
         }
     }
     return TP_OK;

@@ -18,7 +18,7 @@ enum { LONGEST_UNROLLED = 8, LEAST_UNROLLED_DOMAIN = 1 << 14 };
 
 // A step that reads a leaf, which may be BLOCKED.
 static int add_reading(plan *p, step s, int number) {
-    s.number = (uint16_t)number;
+    s.number = number;
     return number == BLOCKED ? BLOCKED : add_step(p, s);
 }
 
@@ -243,7 +243,7 @@ static int add_operation(plan *p, storage *node, const affine *at) {
     if (node->kind == NODE_ARG_REDUCE || node->kind == NODE_BITCAST) s.dtype = (uint8_t)node->dtype;
     if (node->kind == NODE_CHECK) {
         if (p->check_count == MAX_CHECKS) return overflow(p);
-        s.number = (uint16_t)p->check_count;
+        s.number = p->check_count;
         p->checked_sizes[p->check_count++] = (int64_t)node->operands[1].bits;
     }
     return add_step(p, s);

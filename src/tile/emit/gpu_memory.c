@@ -275,8 +275,13 @@ static void emit_span(const access *a) {
     gpu *g = a->g;
     const ir_tensor *tensor = &g->k->tensors[a->in->imm];
     const char *const *starts = subscripts_of(a);
+    const char *offset = print_offset(&g->printer, a->in, starts);
+    // Where it shares a part of this with the first branch, NVIDIA's compiler works the rest out
+    // again under each element's mask.
+    if (a->in->block >= 0 && g->k->code[a->in->block].op == IR_ELSE)
+        offset = STR(g, "OPAQUE(%s)", offset);
     OUT(g, "GLOBAL %s%s *const corner = t%d + %s;", tensor->written ? "" : "const ", a->type,
-        (int)a->in->imm, print_offset(&g->printer, a->in, starts));
+        (int)a->in->imm, offset);
     OUT(g, "const bool inside = %s;", print_inside(&g->printer, a->in, starts));
     for (int axis = 0; axis < tensor->rank; axis++) {
         int size = ir_span_size(a->in, axis);

@@ -49,6 +49,13 @@ template <class vector> INLINE void store_vector(void *place, vector moved) {
                      : "memory");
 }
 
+// The same number, of which the optimiser knows nothing.
+#define OPAQUE(x) opaque(x)
+INLINE i64 opaque(i64 x) {
+    asm("" : "+l"(x));
+    return x;
+}
+
 #define AWAIT_EARLIER_KERNELS() asm volatile("griddepcontrol.wait;" ::: "memory")
 
 // The value of x in the lane whose number differs from this one's by the bits of `mask`.

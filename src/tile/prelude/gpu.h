@@ -6,6 +6,10 @@
 #define STORE_VECTOR(bytes, place, moved) (*(GLOBAL vector *)(place) = (moved))
 #endif
 
+#ifndef OPAQUE
+#define OPAQUE(x) (x)
+#endif
+
 // The part of a span, counted from its start, that lies inside an axis of `extent` elements.
 INLINE int span_begin(i64 start, int size) {
     return start >= 0 ? 0 : start <= -size ? size : (int)-start;
