@@ -13,6 +13,10 @@ enum { MOST_BATCHED_STEPS = 384, MOST_IMITATED_STEPS = 48 };
 
 // ---- What is small ----
 
+static int most_steps(const tp_device *device) {
+    return device->facts.is_software ? MOST_IMITATED_STEPS : MOST_BATCHED_STEPS;
+}
+
 static void choose_tile(const plan *p, body_class *c) {
     int bits = p->device->facts.is_software ? IMITATED_TILE_BITS : TILE_BITS;
     if (c->kept < c->rank) c->lane_bits = (uint8_t)(c->kept ? SHORT_ROW_BITS : bits);
@@ -46,17 +50,23 @@ static bool touches_exposed_memory(const plan *p) {
     return false;
 }
 
-static bool searches(const plan *p) {
+static bool fits_a_body(const plan *p) {
+    return p->rank <= BODY_RANK && p->leaf_count <= BODY_LEAVES &&
+           p->step_count <= min64(BODY_STEPS, most_steps(p->device));
+}
+
+// These have ways of their own in a fused kernel.
+static bool has_special_steps(const plan *p) {
     for (int i = 0; p->reduced && i < p->step_count; i++)
         if (p->steps[i].kind == NODE_ARG_REDUCE) return true;
-    return false;
+    return p->draw_count || p->sliced_axis >= 0;
 }
 
 bool find_body_class(const plan *p, const schedule *s, body_class *c) {
-    if (is_cpu(p->device) || product(p->rank, p->extents) > MOST_POINTS || s->shape.splits ||
-        p->rank > BODY_RANK || p->leaf_count > BODY_LEAVES || p->step_count > BODY_STEPS ||
-        p->draw_count || p->sliced_axis >= 0 || !treats_small_work_apart() ||
-        touches_exposed_memory(p) || searches(p))
+    if (is_cpu(p->device) || product(p->rank, p->extents) > MOST_POINTS || s->shape.splits)
+        return false;
+    if (!treats_small_work_apart() || !fits_a_body(p) || has_special_steps(p) ||
+        touches_exposed_memory(p))
         return false;
     memset(c, 0, offsetof(body_class, steps));
     c->rank = s->shape.rank;
@@ -186,9 +196,8 @@ static bool has_room_for(const batch *b, const tp_device *device, const body *ow
     if (b->word_count + b->entry_count + own->layout.size >= TABLE_WORDS ||
         b->key.slot_count > most_slots(device))
         return false;
-    int most_steps = device->facts.is_software ? MOST_IMITATED_STEPS : MOST_BATCHED_STEPS;
     return number < b->key.case_count ||
-           (number < MOST_CASES && b->step_count + own->key.step_count <= most_steps);
+           (number < MOST_CASES && b->step_count + own->key.step_count <= most_steps(device));
 }
 
 // What an entry is made from.

@@ -220,7 +220,10 @@ static int whole_bits(const survey *s, int inner) {
     int for_doubles = s->widest == 8;
     // Only a GPU's accumulators are all in registers.
     int for_registers = is_cpu(p->device) ? 0 : for_doubles + ceil_log2((uint64_t)s->slices);
-    if (p->reduced) return (inner < s->kept ? m->columns : m->rows) - for_registers;
+    if (p->reduced) {
+        int bits = (inner < s->kept ? m->columns : m->rows) - for_registers;
+        return p->work >= LONG_WORK ? (int)min64(bits, m->long_map) : bits;
+    }
     if (s->crossed >= 0) return m->transpose - for_doubles;
     if (p->work >= VERY_LONG_WORK) return m->very_long_map;
     return p->work >= LONG_WORK ? m->long_map : m->map + (s->widest < 4 && !s->has_edge);

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tinplate as tp
-from support import assert_same, i64
+from support import assert_same, i32, i64
 
 
 def random_step(rng, arrays):
@@ -160,3 +160,54 @@ def test_random_programs_of_views_writes_and_pending_reads(put, side, seed, eith
                 values.append(result)
     for got, want in zip(arrays[::-1], hosts[::-1], strict=True):
         assert_same(got, want)
+
+
+# Each is a statement of a loop, in which k counts the trips and s is a scalar that is kept.
+STATEMENTS = """
+a[k % 9, j] += b[j, k % 7]
+a[i, k % 11] = s - a[i, (k + 1) % 11]
+s = a[k % 9, j] ^ s
+s = (s + b[k % 11, : 1 + k % 7].sum()) % 99
+b[k % 11] = b[k % 11, ::-1] - s
+a[1:, j] -= a[:-1, j]
+a[i:, : 1 + k % 5] += b[j, 2 : 3 + k % 5]
+b[:, j] = xp.where(b[:, j] > s, b[:, i], k)
+a[k % 9] = xp.roll(a[k % 9], k) + 1
+a[:3, :3] = a[:3, :3] @ b[:3, :3] % 5
+b[i, :4] = a[j][picks[k % 3 : k % 3 + 4]]
+a[picks[k % 5], j] += 1
+a[:, k % 11] -= a.max(1)
+log.append(a[k % 9, :3] * 2)
+log.append(b[j, k % 7])
+log.append((b[i] > s).astype(np.uint8) + 1)
+s = s + 1 if a[i, k % 11] > b[j, k % 7] else s - 1
+a[int(b[i, j]) % 9, j] = k
+b[b > 50 + k] = s % 50
+a, b = a + 1, b.copy()
+wide[k] = s; wide += 1
+""".strip().splitlines()
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(8, 60))]
+)
+def test_random_loops_of_small_statements(put, seed):
+    rng = np.random.default_rng(seed)
+    hosts = {
+        "a": rng.integers(-9, 10, (9, 11), i32),
+        "b": rng.integers(-9, 10, (11, 7), i32),
+        "picks": rng.integers(0, 9, 8),
+        "wide": np.zeros(5000, i32),
+    }
+    lines = ["s, log = a[0, 0], []"]
+    for _ in range(2):
+        lines += [f"i, j = {rng.integers(7)}, {rng.integers(7)}", "for k in range(90):"]
+        lines += [f"    {line}" for line in rng.choice(STATEMENTS, rng.integers(1, 5))]
+    ours, theirs = {name: put(host) for name, host in hosts.items()}, dict(hosts)
+    for xp, names in ((tp, ours), (np, theirs)):
+        with np.errstate(over="ignore"):
+            exec("\n".join(lines), {"xp": xp, "np": np}, names)
+    for name in ("s", "a", "b", "wide"):
+        assert_same(ours[name], theirs[name], note="\n".join(lines))
+    for got, want in zip(ours["log"], theirs["log"], strict=True):
+        assert_same(got, want, note="\n".join(lines))
