@@ -33,6 +33,10 @@ static inline bool is_reduction(const step *s) { return node_kinds[s->kind].redu
 static inline bool is_store(const step *s) { return s->kind == NODE_STORED && s->count; }
 static inline bool is_load(const step *s) { return s->kind == NODE_STORED && !s->count; }
 
+static inline bool is_transcendental(function fn) {
+    return fn == FN_pow || (fn >= FN_hypot && fn <= FN_atanh);
+}
+
 typedef enum leaf_role {
     LEAF_OUTPUT, // leaf 0 is the result's. Any other is a node's that is stored in passing
     LEAF_SLICE,  // more of leaf 0's buffer, where an axis of the result is unrolled

@@ -135,10 +135,9 @@ static tp_status advance(fuser *f, storage *node, storage *const *companions, in
 // A reduction that could not join a plan was refused before its operands were looked at. So it
 // would be refused again, and planning goes no further back than to it.
 static int place_to_resume(storage *const *waiting, int last) {
-    int first = (int)max64(last - BLOCKERS_PLANNED_AGAIN, 0);
-    for (int i = last - 1; i > first; i--)
-        if (kind_of_node(waiting[i])->reduces) return i;
-    return first;
+    for (int back = 0; back < BLOCKERS_PLANNED_AGAIN && last > 0; back++)
+        if (kind_of_node(waiting[--last])->reduces) break;
+    return last;
 }
 
 static tp_status run_kernels(fuser *f, storage *s, storage *const *companions, int count) {
@@ -188,8 +187,7 @@ tp_status evaluate(storage *s) { return evaluate_with(&s, 1); }
 
 // About how many times as long as a copy of an element a step takes on the CPU, if that is notable.
 static int64_t slowness_of(const step *s) {
-    bool is_transcendental = s->fn == FN_pow || (s->fn >= FN_hypot && s->fn <= FN_atanh);
-    if (s->kind != NODE_MAP || !is_transcendental || !is_float(s->dtype)) return 0;
+    if (s->kind != NODE_MAP || !is_transcendental(s->fn) || !is_float(s->dtype)) return 0;
     if (s->fn == FN_exp || s->fn == FN_log || s->fn == FN_tanh) return 1;
     bool calls_libm = s->dtype == TP_F64 || !strncmp(functions[s->fn].float_code, "F(", 2);
     return calls_libm ? 16 : 1;

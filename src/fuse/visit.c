@@ -223,11 +223,24 @@ static bool is_costly_to_repeat(const plan *p, const storage *node, const affine
            product(p->rank, p->extents) >= LARGE_DOMAIN;
 }
 
+// A CPU's tiles are mostly one row, so each row of `exp(v) * m` would compute exp(v) again.
+static bool is_slow_to_repeat(const plan *p, const storage *node, const affine *at) {
+    enum { FEW_REPEATS = 4, SHORT_VECTOR = 256 };
+    bool is_slow = node->kind == NODE_REAL_OF || node->kind == NODE_IMAG_OF ||
+                   (node->kind == NODE_MAP && is_transcendental(node->fn));
+    if (!is_slow || !is_cpu(p->device) || p->reduced) return false;
+    int64_t repeats = 1;
+    for (int axis = 0; axis < p->rank - 1; axis++)
+        if (!stride_on(at, axis)) repeats *= p->extents[axis];
+    return repeats >= FEW_REPEATS && reach_of(p->extents, at) >= SHORT_VECTOR &&
+           product(p->rank, p->extents) >= LARGE_DOMAIN;
+}
+
 static bool can_join(plan *p, const storage *node, const affine *at) {
     const kind_info *kind = kind_of_node(node);
     if (at->ranged && !kind->takes_any_value) return false;
     if (must_be_stored(p, node) && !can_store_in_passing(p, node, at)) return false;
-    return !is_costly_to_repeat(p, node, at);
+    return !is_costly_to_repeat(p, node, at) && !is_slow_to_repeat(p, node, at);
 }
 
 static int add_operation(plan *p, storage *node, const affine *at) {
