@@ -250,6 +250,7 @@ def test_the_cpu_computes_a_slow_function_of_a_row_once(rng):
     assert launches_for(lambda xp, m, v: xp.sin(v)[:, None] * m.T, m, v) == 1
 
 
+@pytest.mark.heavy
 def test_a_long_loop_is_cut_between_its_steps(put, rng):
     def swing(xp, x):
         speed = 0 * x
