@@ -79,6 +79,8 @@ static tp_status multiply_in_tiles_of(product_call *call, int64_t rows, int64_t 
                                         NAMED(BK, depth), NAMED(SCALED, call->is_scaled)));
 }
 
+enum { CPU_SIDE = 256, CPU_DEPTH = 128 };
+
 // The sizes are the fastest of those timed on a Zen 4 and an H100. A GPU whose kernels cannot load
 // vectors needs a larger tile to keep its arithmetic busy.
 tp_status multiply_tiles(product_call *call) {
@@ -86,7 +88,7 @@ tp_status multiply_tiles(product_call *call) {
     const device_facts *facts = &device_of(c)->facts;
     int64_t side = 64, depth = dtype_bytes(dtype_of(c)) == 8 ? 16 : 32;
     if (is_cpu(device_of(c)))
-        side = 256, depth = tile_side(a->shape[2], 128);
+        side = CPU_SIDE, depth = tile_side(a->shape[2], CPU_DEPTH);
     else if (facts->target.matrix_bytes && is_half(dtype_of(c)))
         side = 128, depth = 64;
     else if (facts->target.dialect->access_bits < 4 && !facts->is_software && depth == 32)
@@ -208,6 +210,25 @@ static tp_array *as_stacked_rows(tp_array *a, tp_array *b, tp_precision precisio
                           &(tp_matmul_options){.precision = precision});
 }
 
+// The share of its tiles that an axis fills.
+static double share_filled(int64_t extent, int64_t large) {
+    return (double)extent / (double)round_up((size_t)extent, (size_t)tile_side(extent, large));
+}
+
+// A BLAS shares each product of a batch among its threads, and a modest one cannot keep them busy.
+// Our own kernel shares out the whole batch.
+static bool is_batch_of_modest_products(const tp_array *a, const tp_array *b) {
+    enum { LEAST_COUNT = 4, LEAST_SIDE = 48, MOST_EACH = 1 << 26, LEAST_IN_ALL = 1 << 24 };
+    const tp_device *device = device_of(a);
+    int64_t count = a->shape[0], m = a->shape[1], k = a->shape[2], n = b->shape[2];
+    if (!is_cpu(device) || !device->facts.compiler[0]) return false;
+    if (count < LEAST_COUNT || min64(m, n) < LEAST_SIDE) return false;
+    double each = (double)m * (double)k * (double)n;
+    double filled =
+        share_filled(m, CPU_SIDE) * share_filled(n, CPU_SIDE) * share_filled(k, CPU_DEPTH);
+    return each <= MOST_EACH && each * (double)count >= LEAST_IN_ALL && filled >= 0.75;
+}
+
 static tp_array *as_batches(tp_array *a, tp_array *b, tp_precision precision, bool small) {
     static const product_method in_tiles = {multiply_tiles, true},
                                 in_own_tiles = {multiply_small, true};
@@ -217,7 +238,9 @@ static tp_array *as_batches(tp_array *a, tp_array *b, tp_precision precision, bo
         tp_array *c = tp_empty(device_of(a), dtype_of(a), 3, shape);
         return c && !multiply_tiny(a, b, c) ? c : NULL;
     }
-    const product_method *method = small ? &in_own_tiles : tuned_product(&a, &b, precision);
+    if (small) return record_product(&in_own_tiles, a, b);
+    if (is_batch_of_modest_products(a, b)) return record_product(&in_tiles, a, b);
+    const product_method *method = tuned_product(&a, &b, precision);
     return record_product(method ? method : &in_tiles, a, b);
 }
 

@@ -3,17 +3,19 @@
 #include "base/interrupt.h"
 #include "base/library.h"
 #include "base/settings.h"
+#include "base/strided.h"
 #include "base/threads.h"
 #include "ops/tuned/tuned.h"
 
 #include <stdio.h>
 
-enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, TRANSPOSE = 112 };
+enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, TRANSPOSE = 112, LOWER = 122 };
 
 // A library's sizes are of type I.
 #define GEMM_TYPE(T, I) void (*)(int, int, int, I, I, I, T, const T *, I, const T *, I, T, T *, I)
+#define SYRK_TYPE(T, I) void (*)(int, int, int, I, I, T, const T *, I, T, T *, I)
 
-static void (*sgemm)(void), (*dgemm)(void);
+static void (*sgemm)(void), (*dgemm)(void), (*ssyrk)(void), (*dsyrk)(void);
 static bool has_wide_sizes;
 
 // Since macOS 13.3, Accelerate has a current BLAS and LAPACK beside those of 2009: `dgesdd_` is the
@@ -44,7 +46,9 @@ static bool share_numpys(void) {
         library_open(&(library_search){.names = (const char *[]){"libscipy_openblas64_*.so", NULL},
                                        .packages = (const char *[]){"numpy.libs", NULL}});
     has_wide_sizes = library && bind_blas(library, "cblas_sgemm64_", &sgemm) &&
-                     bind_blas(library, "cblas_dgemm64_", &dgemm);
+                     bind_blas(library, "cblas_dgemm64_", &dgemm) &&
+                     bind_blas(library, "cblas_ssyrk64_", &ssyrk) &&
+                     bind_blas(library, "cblas_dsyrk64_", &dsyrk);
     if (!has_wide_sizes) sgemm = dgemm = NULL;
     return has_wide_sizes;
 }
@@ -57,12 +61,14 @@ static void load_blas(void) {
     if (!library || !cap_blas_threads(library)) return;
     bind_blas(library, "cblas_sgemm", &sgemm);
     bind_blas(library, "cblas_dgemm", &dgemm);
+    bind_blas(library, "cblas_ssyrk", &ssyrk);
+    bind_blas(library, "cblas_dsyrk", &dsyrk);
 }
 
 static bool load(UNUSED const tp_device *device) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_blas);
-    return sgemm && dgemm;
+    return sgemm && dgemm && ssyrk && dsyrk;
 }
 
 // A part of one product. If it does not start the inner axis, it adds to what is there.
@@ -72,6 +78,42 @@ typedef struct block {
     int m, n, k;
     bool adds;
 } block;
+
+// Whether it is a matrix times its own transpose, and large enough to gain by that.
+static bool is_symmetric(const gemm *g, block x) {
+    enum { LEAST_SIDE = 64 };
+    return x.a == x.b && x.m == x.n && g->a.transposed != g->b.transposed &&
+           g->a.row_step == g->b.row_step && min64(x.n, x.k) >= LEAST_SIDE;
+}
+
+// Copies the lower triangle over the upper one, in strips of rows.
+static void mirror(char *c, int64_t side, int64_t row_step, int element) {
+    enum { STRIP = 32 };
+    for (int64_t first = 0; first < side; first += STRIP) {
+        int64_t end = min64(first + STRIP, side);
+        for (int64_t i = first; i < end; i++) {
+            char *diagonal = c + element * i * (row_step + 1);
+            if (i + 1 < end)
+                strided_copy(diagonal + element, diagonal + element * row_step, element, 1,
+                             &(copy_axis){end - i - 1, 1, row_step});
+        }
+        if (end < side)
+            strided_copy(c + element * (first * row_step + end),
+                         c + element * (end * row_step + first), element, 2,
+                         (copy_axis[]){{end - first, row_step, 1}, {side - end, 1, row_step}});
+    }
+}
+
+static void multiply_symmetric_block(const gemm *g, block x) {
+#define SYRK(name, T, I)                                                                       \
+    ((SYRK_TYPE(T, I))name)(ROW_MAJOR, LOWER, g->a.transposed ? TRANSPOSE : NO_TRANSPOSE, x.n, \
+                            x.k, 1, (const T *)x.a, g->a.row_step, x.adds, (T *)x.c, g->n)
+    if (g->dtype == TP_F32)
+        has_wide_sizes ? SYRK(ssyrk, float, int64_t) : SYRK(ssyrk, float, int);
+    else
+        has_wide_sizes ? SYRK(dsyrk, double, int64_t) : SYRK(dsyrk, double, int);
+    mirror(x.c, x.n, g->n, dtype_bytes(g->dtype));
+}
 
 static void multiply_block(const gemm *g, block x) {
 #define GEMM(name, T, I)                                                                          \
@@ -96,7 +138,7 @@ static tp_status multiply_in_blocks(const gemm *g, block x, double *work) {
             *work = 0;
             TRY(check_interrupt_while_busy());
         }
-        multiply_block(g, x);
+        (is_symmetric(g, x) ? multiply_symmetric_block : multiply_block)(g, x);
         *work += size;
         return TP_OK;
     }
