@@ -463,6 +463,9 @@ static void write_kernel(const writer *w, const char *name) {
     LINE(w, ") grid(%s%s) {", tile_count(w, 0, c->kept), c->splits ? ", splits" : "");
     if (c->splits) LINE(w, "let split = program_id(1);");
     write_positions(w, "program_id(0)", 0, c->kept);
+    if (c->steps_back)
+        LINE(w, "let a%d = minimum(a%d, n%d - %d);", c->inner, c->inner, c->inner,
+             tile_size(c, c->inner));
     if (c->loops)
         write_looped(w);
     else if (c->interior)

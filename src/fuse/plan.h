@@ -186,6 +186,7 @@ typedef struct shape_class {
     int8_t outer, inner; // the axes that tiles cover, or -1
     uint8_t outer_bits, inner_bits;
     bool loops, splits; // over the reduced axes; and among programs, which store partial results
+    bool steps_back;    // the last tile on the inner axis overlaps the one before, and not the edge
     uint16_t step_count, result, leaf_count, check_count;
     uint64_t interior;     // the axes on which most tiles lie between the same two edges
     const tp_kernel *host; // the product's kernel, if the steps are an epilogue

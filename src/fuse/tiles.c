@@ -17,6 +17,7 @@ typedef struct machine {
     int transpose;                    // where tensors disagree about the fast axis
     int rows, columns;                // a reduction along the inner axis, and across it
     int resident;                     // the longest row that stays in one tile between reductions
+    int held;                         // a light reduction, whose whole tile stays in registers
 
     double trip;     // to start on a tile
     double run;      // to start on a run of memory, in bytes that could have been moved
@@ -25,6 +26,7 @@ typedef struct machine {
     double lone_row; // for each point, if a reduction has one row's loads in flight
     double halo;     // for each point, if a stencil's tile has one row, and so shares no loads
     double edge;     // for each point of a tile that meets an edge on the inner axis, in bytes too
+    double padded;   // for each point of a strip of columns that overhangs the matrix
     double row_result, column_result; // to finish and store one result of a reduction
 } machine;
 
@@ -35,18 +37,18 @@ static const machine gpu = {
     .row_result = 4, .column_result = 4};
 static const machine cpu = {
     .map = 11, .long_map = 9, .very_long_map = 9, .transpose = 15, .rows = 8, .columns = 10,
-    .resident = 15, .trip = 32, .run = 16, .row = 1.5, .turn = 1.5, .lone_row = 2.5,
-    .row_result = 48, .column_result = 2};
+    .resident = 15, .held = 8, .trip = 32, .run = 16, .row = 1.5, .turn = 1.5, .lone_row = 2.5,
+    .padded = 3, .row_result = 48, .column_result = 2};
 // clang-format on
 
-enum { LONG_WORK = 160, VERY_LONG_WORK = 512 };
+enum { LIGHT_WORK = 12, LONG_WORK = 160, VERY_LONG_WORK = 512 };
 enum { PASSES = 3 }; // over memory, as for a softmax whose rows do not stay in a tile
 // More trips than this would let a sum's error grow like a sequence's, not a tree's.
 enum { MOST_TRIPS = 256, LONG_ROW_BITS = 9 };
 // There are more trips all the same, if the partial results would be more than both of these allow.
 enum { MOST_PARTIALS = 1 << 27, FEW_SPLITS = 16 };
 // The shortest inner side that is tried, and for a strip of columns, its bytes.
-enum { SHORT_SIDE_BITS = 5, STRIP_BITS = 4 };
+enum { SHORT_SIDE_BITS = 5, STRIP_BITS = 4, CPU_STRIP_BITS = 5 };
 // Several elements come from each block of random bits, so this gives a thread a few blocks.
 enum { DRAW_BITS = 11 };
 
@@ -83,6 +85,7 @@ typedef struct survey {
     int crossed;            // an axis along which a large tensor lies, other than `fast`; or -1
     bool reads_neighbours, has_edge;
     bool has_phases; // work that waits for a reduction, and then passes along its axes again
+    bool is_light;   // it has one accumulator, and little work for each of its elements
 } survey;
 
 // Or -1, if it does not move.
@@ -125,6 +128,14 @@ static void survey_traffic(survey *s) {
     }
 }
 
+static bool is_light_reduction(const survey *s) {
+    const plan *p = s->plan;
+    if (!p->reduced || s->has_phases || s->slices > 1 || s->widest < 4) return false;
+    for (const step *t = p->steps; t < p->steps + p->step_count; t++)
+        if (is_reduction(t)) return t->kind == NODE_REDUCE && t - p->steps <= LIGHT_WORK;
+    return false;
+}
+
 static void survey_plan(survey *s, const plan *p, const affine *leader) {
     s->plan = p;
     s->machine = is_cpu(p->device) ? &cpu : &gpu;
@@ -141,6 +152,7 @@ static void survey_plan(survey *s, const plan *p, const affine *leader) {
     for (int i = 0; p->reduced && i < p->step_count; i++) reductions += is_reduction(&p->steps[i]);
     bool spans_reduced = p->reduced && axes_of(&p->leaves[0].at) & p->reduced;
     s->has_phases = spans_reduced || reductions > slices;
+    s->is_light = is_light_reduction(s);
     s->crossed = -1;
     s->reads_neighbours = s->has_edge = false;
     if (p->rank > 1) survey_traffic(s);
@@ -177,6 +189,14 @@ static void count_trips(const survey *s, tiling *t) {
     t->splits = ceil_div64(all, t->trips);
 }
 
+// A reduction across the inner axis would pad its last tile on every trip. It can instead compute
+// some results twice, if they go to new memory.
+static bool steps_back(const survey *s, const tiling *t) {
+    const plan *p = s->plan;
+    return s->machine->padded > 0 && p->reduced && p->root_is_new && t->inner < s->kept &&
+           t->inner == s->fast && p->extents[t->inner] >= (int64_t)1 << t->inner_bits;
+}
+
 // How many times as long a point takes as it could.
 static double slowness(const survey *s, const tiling *t) {
     const machine *m = s->machine;
@@ -193,7 +213,12 @@ static double slowness(const survey *s, const tiling *t) {
         return time;
     }
     double results = (double)product(s->kept, p->extents) * (double)t->splits / s->points;
-    if (t->inner < s->kept) return time + m->column_result * results;
+    if (t->inner < s->kept) {
+        int64_t extent = p->extents[t->inner];
+        if (t->inner == s->fast && extent % (int64_t)width && !steps_back(s, t))
+            time += m->padded / (double)ceil_div64(extent, (int64_t)width);
+        return time + m->column_result * results;
+    }
     return time + m->row_result * results + m->lone_row / height;
 }
 
@@ -220,6 +245,8 @@ static int whole_bits(const survey *s, int inner) {
     int for_doubles = s->widest == 8;
     // Only a GPU's accumulators are all in registers.
     int for_registers = is_cpu(p->device) ? 0 : for_doubles + ceil_log2((uint64_t)s->slices);
+    bool loops = inner < s->kept || p->extents[inner] >= 1 << m->rows;
+    if (m->held && s->is_light && inner == s->fast && loops) return m->held - for_doubles;
     if (p->reduced) {
         int bits = (inner < s->kept ? m->columns : m->rows) - for_registers;
         return p->work >= LONG_WORK ? (int)min64(bits, m->long_map) : bits;
@@ -251,6 +278,8 @@ static sides inner_sides(const survey *s, int inner, int whole) {
         longest = (int)max64(longest, ceil_log2((uint64_t)p->extents[inner] / MOST_TRIPS));
     } else if (p->reduced && inner < s->kept && !is_cpu(p->device)) {
         shortest = STRIP_BITS - ceil_log2((uint64_t)s->widest);
+    } else if (p->reduced && inner < s->kept && inner == s->fast) {
+        shortest = CPU_STRIP_BITS - ceil_log2((uint64_t)s->widest);
     }
     return (sides){(int)min64(shortest, longest), longest};
 }
@@ -300,6 +329,7 @@ void choose_tiles(const plan *p, const affine *leader, schedule *result) {
     c->outer_bits = (uint8_t)best.outer_bits;
     c->loops = best.trips * best.splits > 1;
     c->splits = best.splits > 1;
+    c->steps_back = steps_back(&s, &best);
     result->trips = best.trips;
     result->splits = best.splits;
 }

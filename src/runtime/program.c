@@ -50,25 +50,33 @@ static bool suits_boxes(int rank, const int64_t *shape, const int64_t *strides, 
     return rank <= BOX_RANK && starts % 16 == 0;
 }
 
+// The last such axis, or -1.
+static int8_t axis_with_stride(int rank, const int64_t *shape, int64_t stride) {
+    int axis = rank - 1;
+    while (axis >= 0 && (shape[axis] <= 1 || shape[rank + axis] != stride)) axis--;
+    return (int8_t)axis;
+}
+
 ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset,
                       const tile_target *target) {
     const int64_t *shape = &b->words[tensor->slot], *strides = shape + tensor->rank;
-    int unit = -1;
-    for (int axis = 0; axis < tensor->rank; axis++)
-        if (shape[axis] > 1 && strides[axis] == 1) unit = axis;
+    int unit = axis_with_stride(tensor->rank, shape, 1);
     if (unit < 0 && tensor->rank && shape[tensor->rank - 1] <= 1) unit = tensor->rank - 1;
-    if (unit < 0) return (ir_traits){.unit_axis = -1};
     if (!target->dialect) {
         double bytes = dtype_bytes(b->dtypes[tensor->tensor]);
         for (int axis = 0; axis < tensor->rank; axis++) bytes *= (double)shape[axis];
+        bool is_huge = unit >= 0 && tensor->info.kind != TP_PARAM_IN && bytes >= CACHED_BYTES;
         return (ir_traits){.unit_axis = (int8_t)unit,
-                           .huge = tensor->info.kind != TP_PARAM_IN && bytes >= CACHED_BYTES};
+                           .huge = is_huge,
+                           .pair_axis = axis_with_stride(tensor->rank, shape, 2)};
     }
+    if (unit < 0) return (ir_traits){.unit_axis = -1, .pair_axis = -1};
     int64_t vector = 16 / dtype_bytes(b->dtypes[tensor->tensor]) - 1;
     for (int axis = 0; axis < tensor->rank; axis++)
         if (axis != unit && shape[axis] > 1) offset |= strides[axis];
     bool whole = !((offset | shape[unit]) & vector);
     return (ir_traits){.unit_axis = (int8_t)unit,
+                       .pair_axis = -1,
                        .aligned = !(offset & vector),
                        .whole = whole,
                        .boxable = whole && target->cores == CORES_FOR_TEAMS &&

@@ -70,6 +70,13 @@ static void store(const span *s, const i64 *words, void *tensor, const i64 *star
                  (const char *)tile + w.tile_offset * s->element, s->element, w.rank, w.axes);
 }
 
+// The upper half goes first, which is then out of the way of the rest.
+static void space_out(void *tile, int element, int count) {
+    for (int64_t half = count / 2; half; half /= 2)
+        strided_copy((char *)tile + 2 * half * element, (char *)tile + half * element, element, 1,
+                     &(copy_axis){half, 2, 1});
+}
+
 static void gather(void *tile, const void *from, int element, int rank, const i64 *sizes,
                    const i64 *steps) {
     copy_axis axes[IR_MAX_RANK];
@@ -81,5 +88,5 @@ static void gather(void *tile, const void *from, int element, int rank, const i6
 static int is_interrupted(void) { return check_interrupt_while_busy() != TP_OK; }
 
 cpu_call host_call(char *const *tensors, const i64 *words) {
-    return (cpu_call){tensors, words, load, store, gather, is_interrupted};
+    return (cpu_call){tensors, words, load, store, space_out, gather, is_interrupted};
 }

@@ -85,6 +85,7 @@ typedef struct ir_traits {
     bool whole;       // and its length is one too
     bool boxable;     // and Hopper's copy engine can read it at full speed
     bool huge;        // on the CPU: it is written, and is larger than the caches
+    int8_t pair_axis; // on the CPU: an axis whose stride is 2, as across complex numbers; or -1
 } ir_traits;
 
 typedef struct ir_tensor {

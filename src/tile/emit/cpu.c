@@ -17,6 +17,7 @@ typedef struct emitter {
     const ir_kernel *k;
     cpu_plan plan;
     bool has_dot, streams;
+    int holding; // the `for` whose quick trips are being written, or -1
 } emitter;
 
 #define OUT(e, ...) LINE(&(e)->printer, __VA_ARGS__)
@@ -34,8 +35,10 @@ static ir_shape shape_of(const emitter *e, int v) { return squeezed(e->k->code[v
 
 static const char *step_of(emitter *e, int v, int axis) {
     ir_shape shape = shape_of(e, v);
-    if (e->plan.values[v].direct && axis + 1 < shape.rank) return STR(e, "v%d_step%d", v, axis);
-    return STR(e, "%d", 1 << shape_low(shape, axis));
+    const cpu_value *value = &e->plan.values[v];
+    if (value->direct && (axis + 1 < shape.rank || value->few))
+        return STR(e, "v%d_step%d", v, axis);
+    return STR(e, "%d", 1 << (shape_low(shape, axis) + value->spaced));
 }
 
 static const char *in_memory(emitter *e, int v, position at) {
@@ -79,10 +82,15 @@ static void define_element(emitter *e, int v) {
         print_operation(&e->printer, v, operands_of(e, v)));
 }
 
-// A store into the tensor itself stops at the tensor's edge.
+// A store into the tensor itself stops at the tensor's edge, but not within a pair.
+static bool is_clipped(const emitter *e, int v, int axis) {
+    if (v < 0 || e->k->code[v].op != IR_STORE || !e->plan.values[v].direct) return false;
+    return !has_pairs(&e->k->code[v]) || axis + 1 < shape_of(e, v).rank;
+}
+
 static const char *loop_count(emitter *e, int v, ir_shape shape, int axis) {
-    bool clips = v >= 0 && e->k->code[v].op == IR_STORE && e->plan.values[v].direct;
-    return clips ? STR(e, "v%d_count%d", v, axis) : STR(e, "%d", 1 << shape.bits[axis]);
+    if (is_clipped(e, v, axis)) return STR(e, "v%d_count%d", v, axis);
+    return STR(e, "%d", 1 << shape.bits[axis]);
 }
 
 // Ends an innermost loop with the work that is fused into instruction v, and a last statement.
@@ -165,9 +173,11 @@ static void loop_over(emitter *e, int v, ir_shape shape, const char *statement) 
     }
     int last = shape.rank - 1;
     const char *count = loop_count(e, v, shape, last);
-    for (int axis = 0; axis < last; axis++)
+    for (int axis = 0; axis < last; axis++) {
+        if (e->holding >= 0) OUT(e, "UNROLLED");
         OUT(e, "for (int i%d = 0; i%d < %s; i%d++) {", axis, axis, loop_count(e, v, shape, axis),
             axis);
+    }
     if (e->plan.values[v].streamed) {
         streaming_loop(e, v, last, count);
     } else if (e->plan.values[v].first_fetched >= 0) {
@@ -178,9 +188,17 @@ static void loop_over(emitter *e, int v, ir_shape shape, const char *statement) 
     for (int axis = 0; axis < last; axis++) OUT(e, "}");
 }
 
+// The instruction in a loop that first sets a variable, or -1.
+static int find_set(const ir_kernel *k, int loop, int variable) {
+    for (int v = loop; v < k->code[loop].partner; v++)
+        if (k->code[v].op == IR_SET && k->code[v].args[0] == variable) return v;
+    return -1;
+}
+
 static const char *room_of(emitter *e, int v) {
-    return STR(e, "(%s *)(scratch + %zu)", type_of(e, v),
-               e->plan.rooms[e->plan.values[v].memory].offset);
+    int owner = e->plan.values[v].memory;
+    if (e->holding >= 0 && find_set(e->k, e->holding, owner) >= 0) return STR(e, "held%d", owner);
+    return STR(e, "(%s *)(scratch + %zu)", type_of(e, v), e->plan.rooms[owner].offset);
 }
 
 static void declare(emitter *e, int v) { OUT(e, "%s *v%d = %s;", type_of(e, v), v, room_of(e, v)); }
@@ -232,14 +250,15 @@ static void aim_at_tensor(emitter *e, int v, const char *const *starts) {
     for (int axis = 0, at = 0; axis + 1 < in->count; axis++) {
         int size = ir_span_size(in, axis), extent = e->k->tensors[in->imm].extents[axis];
         if (!size) continue;
-        const char *needed = size == 1 || in->op == IR_STORE
+        const char *needed = size == 1 || is_clipped(e, v, at)
                                  ? "1"
                                  : loop_count(e, e->plan.values[v].clipped_by, shape, at);
         text_add(&fits, " && %s >= 0 && %s <= w%d - %s", starts[axis], starts[axis], extent,
                  needed);
         if (size == 1) continue;
         text_add(&steps, ", v%d_step%d = v%d_fits ? %s : %d", v, at, v,
-                 print_stride(&e->printer, in, axis), 1 << shape_low(shape, at));
+                 print_stride(&e->printer, in, axis),
+                 1 << (shape_low(shape, at) + e->plan.values[v].spaced));
         text_add(&counts, "%sv%d_count%d = v%d_fits && w%d - %s < %d ? w%d - %s : %d",
                  at ? ", " : "", v, at, v, extent, starts[axis], size, extent, starts[axis], size);
         at++;
@@ -267,6 +286,10 @@ static void emit_span(emitter *e, int v) {
             (int)ceil_div64(FETCHED_BYTES, dtype_bytes(in->dtype) << shape_bits(in->shape)));
     bool direct = e->plan.values[v].direct;
     if (direct) aim_at_tensor(e, v, operands + 1);
+    if (e->holding >= 0) {
+        OUT(e, "if (!v%d_fits) break;", v);
+        return;
+    }
     const char *unless = direct ? STR(e, "if (!v%d_fits) ", v) : "";
     const char *arguments = STR(e, "&v%d_span, call->words, t%d, (i64[]){%s}, v%d", v, (int)in->imm,
                                 text_chars(&starts), v);
@@ -274,6 +297,9 @@ static void emit_span(emitter *e, int v) {
         bool has_bits = is_float(in->dtype) && !is_half(in->dtype);
         OUT(e, "%scall->load(%s, %s(%s));", unless, arguments,
             has_bits ? STR(e, "to_bits_%s", type_of(e, v)) : "(u64)", operands[0]);
+        if (e->plan.values[v].spaced)
+            OUT(e, "%scall->space_out(v%d, sizeof *v%d, %d);", unless, v, v,
+                1 << shape_bits(in->shape));
         return;
     }
     for (int load = e->plan.values[v].first_clipped; load >= 0;
@@ -433,10 +459,45 @@ static void open_counted_loop(emitter *e, int v) {
     OUT(e, "for (; v%d < v%d_end; v%d++) {", v, v, v);
 }
 
+static void emit_instruction(emitter *e, int v);
+
+// Copies the variables that a loop sets into arrays of its own, or back.
+static void move_variables(emitter *e, int loop, bool back) {
+    for (int v = loop; v < e->k->code[loop].partner; v++) {
+        const ir_instr *in = &e->k->code[v];
+        if (in->op != IR_SET || !ir_bits(e->k, v) || find_set(e->k, loop, in->args[0]) != v)
+            continue;
+        const char *held = STR(e, "held%d", in->args[0]), *room = room_of(e, v);
+        if (!back) OUT(e, "_Alignas(64) %s %s[%d];", type_of(e, v), held, 1 << ir_bits(e->k, v));
+        OUT(e, "COPY_VECTORS(%s, %s, sizeof %s)", back ? room : held, back ? held : room, held);
+    }
+}
+
+// Takes the trips whose spans all fit their tensors, in a loop with no call in it. The compiler can
+// then keep its variables in registers. The next trip, if there is one, goes the usual way.
+static void emit_quick_trips(emitter *e, int loop, const char *end) {
+    OUT(e, "{");
+    move_variables(e, loop, false);
+    OUT(e, "for (; v%d < %s; v%d++) {", loop, end, loop);
+    e->holding = loop;
+    for (int v = loop + 1; v < e->k->code[loop].partner; v++) emit_instruction(e, v);
+    e->holding = -1;
+    OUT(e, "}");
+    move_variables(e, loop, true);
+    OUT(e, "}");
+    OUT(e, "if (v%d == %s) break;", loop, end);
+}
+
 static bool emit_control(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
-    if (counts_work(e->k, v)) {
-        open_counted_loop(e, v);
+    if (in->op == IR_FOR || in->op == IR_LOOP) {
+        bool counts = counts_work(e->k, v);
+        if (counts)
+            open_counted_loop(e, v);
+        else
+            print_control(&e->printer, v);
+        if (e->plan.values[v].holds_variables)
+            emit_quick_trips(e, v, counts ? STR(e, "v%d_end", v) : STR(e, "v%d", in->args[0]));
         return true;
     }
     if (in->op == IR_END && e->k->code[in->partner].op == IR_FOR && counts_work(e->k, in->partner))
@@ -462,7 +523,7 @@ static void emit_instruction(emitter *e, int v) {
 }
 
 tile_code emit_cpu(const ir_kernel *k) {
-    emitter emitter = {.k = k, .plan = plan_cpu(k)}, *e = &emitter;
+    emitter emitter = {.k = k, .plan = plan_cpu(k), .holding = -1}, *e = &emitter;
     printer_init(&e->printer, k);
     OUT(e, "void %s(const cpu_call *call, i64 first, i64 last, char *scratch) {", e->k->symbol);
     print_words(&e->printer, "call->words");

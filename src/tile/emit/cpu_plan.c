@@ -2,9 +2,11 @@
 
 #include "tile/emit/printer.h"
 
-typedef enum need { ELEMENTS, MEMORY, DENSE_MEMORY } need;
+typedef enum need { ELEMENTS, MEMORY, DENSE_ROWS, DENSE_MEMORY } need;
 // A span of this many rows keeps the processor's own fetching busy enough.
 enum { MANY_ROW_BITS = 3 };
+// To copy fewer elements together takes longer than to read each where it lies.
+enum { FEW_BITS = 3 };
 enum { NO_USER = -1, MANY_USERS = -2 };
 
 typedef struct planner {
@@ -50,10 +52,17 @@ static void give_room(planner *p, int v, int bits) {
     p->plan.rooms[v].size = (size_t)dtype_bytes(held_dtype(p->k, v)) << bits;
 }
 
-static bool runs_along_memory(const ir_kernel *k, const ir_instr *in) {
-    int axis = in->count - 2;
+// The last axis before `end` on which a span has several elements.
+static int long_axis_before(const ir_instr *in, int end) {
+    int axis = end - 1;
     while (ir_span_size(in, axis) < 2) axis--;
-    return axis == k->tensors[in->imm].traits.unit_axis;
+    return axis;
+}
+
+static int last_long_axis(const ir_instr *in) { return long_axis_before(in, in->count - 1); }
+
+static bool runs_along_memory(const ir_kernel *k, const ir_instr *in) {
+    return last_long_axis(in) == k->tensors[in->imm].traits.unit_axis;
 }
 
 static int inner_bits(const ir_instr *in) {
@@ -61,9 +70,35 @@ static int inner_bits(const ir_instr *in) {
     return shape.rank ? shape.bits[shape.rank - 1] : 0;
 }
 
-// Rows of two, as of complex numbers, need a loop that unrolls; one that stops at an edge cannot.
-static bool has_pairs(const ir_instr *in) {
-    return squeezed(in->shape).rank > 1 && inner_bits(in) == 1;
+bool has_pairs(const ir_instr *in) { return squeezed(in->shape).rank > 1 && inner_bits(in) == 1; }
+
+// Pairs are vectorised only if they lie end to end.
+static bool can_store_directly(const ir_kernel *k, const ir_instr *in) {
+    if (!in->spans || !runs_along_memory(k, in)) return false;
+    return !has_pairs(in) ||
+           long_axis_before(in, last_long_axis(in)) == k->tensors[in->imm].traits.pair_axis;
+}
+
+static void plan_load(planner *p, int v) {
+    const ir_kernel *k = p->k;
+    const ir_instr *in = &k->code[v];
+    cpu_value *value = &p->plan.values[v];
+    // A tensor that is written could change before a loop reads it.
+    if (!in->spans || k->tensors[in->imm].written) return;
+    if (runs_along_memory(k, in)) {
+        value->direct = p->needs[v] != DENSE_MEMORY || squeezed(in->shape).rank == 1;
+    } else if (last_long_axis(in) == k->tensors[in->imm].traits.pair_axis) {
+        value->direct = value->spaced = p->needs[v] <= MEMORY;
+    } else {
+        value->direct = value->few = p->needs[v] <= MEMORY && ir_bits(k, v) <= FEW_BITS;
+    }
+    int user = p->user[v];
+    if (value->direct && p->needs[v] == ELEMENTS && user >= 0 && k->code[user].op == IR_STORE &&
+        p->plan.values[user].direct && k->code[user].block == in->block) {
+        value->clipped_by = user;
+        value->next_clipped = p->plan.values[user].first_clipped;
+        p->plan.values[user].first_clipped = v;
+    }
 }
 
 static bool reads_variable(const ir_kernel *k, int v, int variable) {
@@ -84,7 +119,7 @@ static void plan_dot(planner *p, int v) {
         p->plan.rooms[v].size = 0;
     }
     p->plan.rooms[v].size = round_up(p->plan.rooms[v].size, 64) + panel;
-    for (int i = 0; i < 3; i++) use(p, in->args[i], v, i < 2 ? MEMORY : ELEMENTS);
+    for (int i = 0; i < 3; i++) use(p, in->args[i], v, i < 2 ? DENSE_ROWS : ELEMENTS);
 }
 
 // An operand that is read more than once is kept in memory, unless it is only a way to index.
@@ -147,21 +182,10 @@ static void plan_value(planner *p, int v) {
     case IR_SCAN: how = DENSE_MEMORY; break;
     case IR_TRANSPOSE: how = MEMORY; break;
     case IR_LOAD:
-    case IR_STORE:
-        // A tensor that is written could change before a loop reads it.
-        value->direct =
-            in->spans && runs_along_memory(k, in) &&
-            (in->op == IR_STORE ? !has_pairs(in)
-                                : (!k->tensors[in->imm].written &&
-                                   (p->needs[v] != DENSE_MEMORY || squeezed(in->shape).rank == 1)));
-        int user = p->user[v];
-        if (value->direct && p->needs[v] == ELEMENTS && user >= 0 && k->code[user].op == IR_STORE &&
-            p->plan.values[user].direct && k->code[user].block == in->block) {
-            value->clipped_by = user;
-            value->next_clipped = p->plan.values[user].first_clipped;
-            p->plan.values[user].first_clipped = v;
-        }
+        plan_load(p, v);
+        bits += value->spaced;
         break;
+    case IR_STORE: value->direct = can_store_directly(k, in); break;
     default:
         if (!ir_is_elementwise(in->op)) break;
         plan_elementwise(p, v);
@@ -204,6 +228,42 @@ static int work_of(const ir_instr *in) {
     return in->op == IR_MAP && functions[in->fn].takes == FLOATS ? 8 : 1;
 }
 
+// A loop that adds tiles up waits for memory, and keeps far more loads in flight if it stores
+// nothing. It must be short, since it is compiled twice and unrolled. It may make no call but to
+// pad a span, and must know of that before it sets a variable.
+static bool can_hold_variables(const planner *p, int loop) {
+    enum { MOST_WORK = 12 };
+    const ir_kernel *k = p->k;
+    size_t bytes = 0;
+    int work = 0;
+    bool has_set = false, has_span = false;
+    for (int v = loop + 1; v < k->code[loop].partner; v++) {
+        const ir_instr *in = &k->code[v];
+        switch (in->op) {
+        case IR_CONST:
+        case IR_PARAM:
+        case IR_PROGRAM_ID:
+        case IR_IOTA:
+        case IR_BROADCAST:
+        case IR_RESHAPE:
+        case IR_GET: break;
+        case IR_SET:
+            has_set = true;
+            bytes += p->plan.rooms[in->args[0]].size;
+            break;
+        case IR_LOAD:
+            if (!ir_bits(k, v) && !in->spans) break;
+            if (has_set || !p->plan.values[v].direct) return false;
+            has_span = true;
+            break;
+        default:
+            if (!ir_is_elementwise(in->op) || usual_form(in)) return false;
+            if (ir_bits(k, v)) work += work_of(in);
+        }
+    }
+    return has_span && bytes && bytes <= HELD_BYTES && work <= MOST_WORK;
+}
+
 // After a reduction a tile is in the cache, and memory would stand idle. This finds the loop with
 // the most work to hide the next program's traffic behind, or -1.
 static int find_fetcher(const planner *p) {
@@ -237,6 +297,7 @@ static void plan_traffic(planner *p) {
     for (int v = k->count - 1; v >= 0; v--) {
         const ir_instr *in = &k->code[v];
         if (!in->spans || !runs_along_memory(k, in) || inner_bits(in) < STRIP_BITS) continue;
+        if (in->block >= 0 && values[in->block].holds_variables) continue;
         int loop = p->user[v];
         values[v].streamed =
             in->op == IR_STORE && k->tensors[in->imm].traits.huge && !(loaded >> in->imm & 1);
@@ -278,6 +339,8 @@ cpu_plan plan_cpu(const ir_kernel *k) {
     for (int v = k->count - 1; v >= 0; v--)
         if ((ir_bits(k, v) || k->code[v].op == IR_REDUCE) && underlying(k, v) == v)
             plan_value(&p, v);
+    for (int v = 0; v < k->count; v++)
+        p.plan.values[v].holds_variables = k->code[v].op == IR_FOR && can_hold_variables(&p, v);
     plan_in_place(&p);
     plan_traffic(&p);
     p.plan.scratch = ir_place_rooms(k, p.plan.rooms);

@@ -13,10 +13,16 @@ enum { DOT_PANEL_BYTES = 256 };
 // A loop that fetches ahead or streams does so once for each strip of this many elements.
 enum { STRIP_BITS = 6, STRIP = 1 << STRIP_BITS };
 
+// Half of AVX-512's registers. A loop's variables can stay in them if they take no more than this.
+enum { HELD_BYTES = 1024 };
+
 typedef struct cpu_value {
     int loop;    // the instruction whose loop computes it; itself if it has memory; -1 for neither
     int memory;  // the value whose room holds it: itself, a variable, or a spent operand
     bool direct; // a span that is read or written in the tensor itself, when all of it is inside
+    bool spaced; // a direct load of every second element. Its room is laid out likewise
+    bool few;    // a direct load of so few elements that they may lie at any stride
+    bool holds_variables;        // a `for` whose variables stay in registers while its spans fit
     int fetched_by;              // the loop that asks for this span's coming elements; or -1
     bool streamed;               // a store that goes past the caches
     int clipped_by;              // a direct load that only this direct store's loop reads; or -1
@@ -35,6 +41,9 @@ cpu_plan plan_cpu(const ir_kernel *k);
 
 // The name in cpu_doubles.h of an instruction's function, if it has a form for usual arguments.
 const char *usual_form(const ir_instr *in);
+
+// Whether a span has rows of two, as of complex numbers. Only a loop that is unrolled suits those.
+bool has_pairs(const ir_instr *in);
 
 ir_shape squeezed(ir_shape shape);
 // Looks through reshapes that change only axes of size 1.

@@ -134,6 +134,7 @@ void print_words(printer *p, const char *array) {
 
 const char *print_stride(printer *p, const ir_instr *access, int axis) {
     const ir_tensor *t = &p->k->tensors[access->imm];
+    if (axis == t->traits.pair_axis) return "2";
     return axis == t->traits.unit_axis ? "1" : TEXT(p, "w%d", t->slot + t->rank + axis);
 }
 

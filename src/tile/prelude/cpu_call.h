@@ -16,6 +16,8 @@ typedef struct cpu_call {
                  u64 fill);
     void (*store)(const span *s, const i64 *words, void *tensor, const i64 *starts,
                   const void *tile);
+    // Moves each element of a tile to twice its position.
+    void (*space_out)(void *tile, int element, int count);
     // Copies into a row-major tile from elements that lie `steps` apart on each axis.
     void (*gather)(void *tile, const void *from, int element, int rank, const i64 *sizes,
                    const i64 *steps);
@@ -51,6 +53,15 @@ typedef void cpu_kernel(const cpu_call *call, i64 first, i64 last, char *scratch
 #else
 #define VECTOR_BYTES 16
 #endif
+
+// Copies a tile that is to be kept in registers. A memcpy would tie it to memory.
+#define COPY_VECTORS(to, from, bytes)                                                          \
+    {                                                                                          \
+        typedef u8 piece                                                                       \
+            __attribute__((vector_size((bytes) < VECTOR_BYTES ? (bytes) : VECTOR_BYTES), may_alias)); \
+        UNROLLED for (u64 i = 0; i < (bytes) / sizeof(piece); i++)((piece *)(to))[i] =         \
+            ((const piece *)(from))[i];                                                        \
+    }
 
 // Writes whole cache lines past the caches, which saves first reading them from memory.
 INLINE void stream(void *to, const void *from, int bytes) {
