@@ -68,6 +68,14 @@ static tp_array *made_by_package(PyObject *object, PyObject *partner) {
     return x;
 }
 
+// Says whether the object is one of NumPy's scalars that the partner's device can hold as it is.
+static bool read_typed_number(PyObject *object, PyObject *partner, term *number) {
+    term other;
+    if (!partner || !term_in(partner, &other) || !read_numpy_scalar(object, number)) return false;
+    number->device = other.device;
+    return other.device && tp_device_get_info(other.device)->dtypes >> number->dtype & 1;
+}
+
 bool is_number(PyObject *object) {
     return PyLong_Check(object) || PyFloat_CheckExact(object) || PyComplex_CheckExact(object);
 }
@@ -75,8 +83,13 @@ bool is_number(PyObject *object) {
 tp_array *operand_from(PyObject *object, PyObject *partner) {
     tp_array *x = array_in(object);
     if (x) return tp_retain(x);
-    if (!is_number(object)) return made_by_package(object, partner);
-    x = number_from(object, partner);
+    term typed;
+    if (is_number(object))
+        x = number_from(object, partner);
+    else if (read_typed_number(object, partner, &typed))
+        KEEPING_GIL_IF_QUICK(x = array_of_term(&typed));
+    else
+        return made_by_package(object, partner);
     if (!x && !PyErr_Occurred()) raise_error();
     return x;
 }
