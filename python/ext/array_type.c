@@ -32,15 +32,43 @@ static PyTypeObject *scalar_class_for(tp_dtype dtype) {
     return dtype < TP_C64 ? real_class : complex_class;
 }
 
+// Most objects last for one statement. A few dead ones of the commonest classes are kept, which
+// spares Python's allocator and its collector. They can be in no cycle, so they stay untracked.
+typedef struct spares {
+    int count;
+    PyObject *at[16];
+} spares;
+
+static spares *spares_of(const PyTypeObject *type) {
+    static spares arrays, integers, reals;
+    if (type == array_class) return &arrays;
+    if (type == integer_class) return &integers;
+    return type == real_class ? &reals : NULL;
+}
+
+static PyObject *allocate_object(PyTypeObject *type) {
+    spares *kept = spares_of(type);
+    if (!kept || !kept->count) return PyType_GenericAlloc(type, 0);
+    return PyObject_Init(kept->at[--kept->count], type);
+}
+
+static void free_object(PyObject *self) {
+    spares *kept = spares_of(Py_TYPE(self));
+    if (kept && kept->count < COUNT(kept->at))
+        kept->at[kept->count++] = self;
+    else
+        ((freefunc)PyType_GetSlot(Py_TYPE(self), Py_tp_free))(self);
+}
+
 static PyObject *wrap_as(PyTypeObject *type, const term *t, PyObject *base) {
-    array_object *object =
-        (array_object *)(t->dtype ? PyType_GenericAlloc(type, 0) : raise_error());
+    array_object *object = (array_object *)(t->dtype ? allocate_object(type) : raise_error());
     if (!object) {
         tp_release(t->array);
         return NULL;
     }
     object->value = *t;
     object->base = Py_XNewRef(base);
+    object->earlier = NULL;
     object->is_scalar = type != array_class;
     object->is_known = !t->array;
     return (PyObject *)object;
@@ -250,7 +278,7 @@ static void deallocate(PyObject *self) {
     Py_XDECREF(((array_object *)self)->base);
     Py_XDECREF(((array_object *)self)->earlier);
     tp_release(value_of(self)->array);
-    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    free_object(self);
     Py_DECREF((PyObject *)type);
 }
 

@@ -13,9 +13,17 @@ void *object_new(size_t size, void (*destroy)(void *)) {
     return self;
 }
 
+// Returns the new count. A caller that has the only reference needs no locked instruction.
+static int64_t replace_reference(object *self, int64_t own, int64_t next) {
+    if (atomic_load_explicit(&self->references, memory_order_acquire) == own && self->destroy) {
+        atomic_store_explicit(&self->references, next, memory_order_relaxed);
+        return next;
+    }
+    return atomic_fetch_add_explicit(&self->references, next - own, memory_order_acq_rel) + next - own;
+}
+
 static void drop(object *self, int64_t amount) {
-    if (atomic_fetch_sub_explicit(&self->references, amount, memory_order_acq_rel) != amount)
-        return;
+    if (replace_reference(self, amount, 0)) return;
     if (!self->destroy) return;
     hold_interrupts(true);
     self->destroy(self);
@@ -69,7 +77,7 @@ void *scope_adopt(void *handle) {
         scopes.far = larger;
         scopes.far_capacity = 2 * scopes.count;
     }
-    atomic_fetch_add_explicit(&((object *)handle)->references, KEPT - 1, memory_order_relaxed);
+    replace_reference(handle, 1, KEPT);
     return *slot(scopes.count++) = handle;
 }
 
