@@ -19,7 +19,8 @@ static int64_t replace_reference(object *self, int64_t own, int64_t next) {
         atomic_store_explicit(&self->references, next, memory_order_relaxed);
         return next;
     }
-    return atomic_fetch_add_explicit(&self->references, next - own, memory_order_acq_rel) + next - own;
+    return atomic_fetch_add_explicit(&self->references, next - own, memory_order_acq_rel) + next -
+           own;
 }
 
 static void drop(object *self, int64_t amount) {

@@ -201,3 +201,11 @@ def test_nonzero_of_any_density(put, rng, share):
     mask = rng.random((7, 51, 33)) < share
     for got, want in zip(tp.nonzero(put(mask)), np.nonzero(mask), strict=True):
         assert_same(got, want)
+
+
+@pytest.mark.parametrize("stretch", [63, 64, 300, 5000])
+def test_masks_with_long_runs(put, rng, stretch):
+    host, mask = sample(rng, 20_011, f32), np.arange(20_011) // stretch % 3 != 1
+    mask[rng.integers(0, mask.size, 8)] = False
+    assert_same(put(host)[put(mask)], host[mask])
+    assert_same(tp.flatnonzero(put(mask)), np.flatnonzero(mask))

@@ -332,3 +332,26 @@ def test_an_infinity_spoils_only_the_sums_that_hold_it(put, rng, m):
 def test_a_long_moving_average_does_not_drift(put):
     got = tp.convolve(put(np.ones(41_000), f32), put(np.full(40_000, 0.1), f32), "valid")
     assert_same(got, np.full(1001, 4000, f32), 5e-6)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("dtype", [f32, f64])
+@pytest.mark.parametrize("shape", [(64, 64), (97, 200), (3, 130, 65)])
+def test_a_matrix_times_its_transpose(put, rng, shape, dtype):
+    host = sample(rng, shape, dtype)
+    a = put(host)
+    for product in (
+        lambda x: x @ x.mT,
+        lambda x: x.mT @ x,
+        lambda x: x[..., 1:, :] @ x[..., :-1, :].mT,
+        lambda x: x[..., :64, :64] @ x[..., :64, :64],
+        lambda x: x[..., :64, :] @ x.mT,
+    ):
+        assert_same(product(a), product(host))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("dtype", [f32, f64])
+def test_a_batch_of_modest_products_with_work_after_it(put, rng, dtype):
+    q, k = sample(rng, (2, 9, 250, 60), dtype)
+    assert_same(tp.maximum(put(q) @ put(k).mT * 0.5, 0), np.maximum(q @ k.mT * 0.5, 0))

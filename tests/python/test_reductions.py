@@ -188,3 +188,17 @@ def test_large_variances_do_not_cancel(put, rng, shape, axis):
     assert tp.isinf(tp.var(put(huge), axis)).all()
     close.flat[-1] = np.inf
     assert int(tp.isnan(tp.var(put(close), axis)).sum()) == 1
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("dtype", [f32, f64, i32])
+@pytest.mark.parametrize("shape", [(4001, 11), (1203, 100), (301, 333), (70, 1029)])
+def test_ragged_rows_and_columns_are_each_counted_once(put, rng, shape, dtype):
+    host = sample(rng, shape, dtype)
+    m = put(host)
+    assert_same(m[:, 0] @ m[:, 1:], host[:, 0] @ host[:, 1:])
+    assert_same(m @ m[0], host @ host[0])
+    assert_same(m.max(0), host.max(0))
+    m[0] += m[1:, 0] @ m[1:]
+    host[0] += host[1:, 0] @ host[1:]
+    assert_same(m, host)

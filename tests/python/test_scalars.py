@@ -6,12 +6,13 @@ import numbers
 import operator
 import pickle
 import statistics
+import weakref
 from fractions import Fraction
 
 import numpy as np
 import pytest
 import tinplate as tp
-from support import DTYPES, Counting, c64, f32, i32, u64
+from support import DTYPES, Counting, assert_same, c64, f32, i32, u64
 
 # Each is tried on a vector, under NumPy and under tinplate.
 RESULTS = [
@@ -164,3 +165,25 @@ def test_one_element_gives_the_bits_that_a_whole_array_does(rng, dtype):
             continue
         singly = [tp.to_numpy(function(*elements)) for elements in zip(*arrays, strict=True)]
         np.testing.assert_array_equal(np.float64(singly), np.float64(whole), name)
+
+
+@pytest.mark.parametrize("number", [np.float32(1.5), np.int8(-3), np.uint8(200), np.True_])
+def test_numpys_scalars_keep_their_types_as_operands(put, number):
+    host = np.arange(6, dtype=np.float32)
+    x = put(host)
+    x *= number
+    assert_same(x, host * number)
+    whole = np.arange(6, dtype=np.int8)
+    assert_same(tp.where(put(whole) > 2, put(whole), number), np.where(whole > 2, whole, number))
+
+
+def test_a_new_array_has_nothing_of_a_dead_one(put):
+    x = put(np.arange(6, dtype=np.float32))
+    view = x[:]
+    view.shape = (2, 3)
+    dead = weakref.ref(view)
+    del view
+    y = x + 1
+    assert dead() is None and y.base is None and not weakref.getweakrefs(y)
+    y.shape = (2, 3)
+    assert_same(y, np.arange(1, 7, dtype=np.float32).reshape(2, 3))

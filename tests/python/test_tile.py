@@ -390,3 +390,42 @@ def test_a_span_loses_only_the_checks_that_an_if_has_made(put, check):
     padded = np.pad(whole[100:250], 120)
     want = np.stack([padded[40 * row + 40 :][:64] for row in range(8)])
     assert_same(kernel(put(whole)[100:250], put(whole)), want)
+
+
+@pytest.mark.parametrize("dtype", [f32, u8])
+@pytest.mark.parametrize("step,width", [(2, 256), (2, 4), (3, 8)])
+def test_strided_spans_and_rows_of_two_at_both_edges(put, rng, step, width, dtype):
+    kernel = tp.kernel("""
+    kernel k<T, const B>(x: T[n], inout y: T[m, two]) grid(ceil_div(m, B) + 1) {
+        let at = program_id(0) * B - 3;
+        let left = reshape(load(x[at +: B], 7), B, 1);
+        store(y[at +: B, 0 +: 2], left + T(arange(2)));
+    }""")
+    n = 30 * MANY + 1
+    host = sample(rng, step * n, dtype)
+    for columns in (2, 1):
+        got, want = put(np.full((n + 10, 2), 9, dtype)), np.full((n + 10, 2), 9, dtype)
+        kernel(put(host)[::step], got[: n + 5, :columns], B=width)
+        padded = np.append(host[::step], np.full(5, 7, dtype))
+        want[: n + 5, :columns] = padded[:, None] + np.arange(columns, dtype=dtype)
+        assert_same(got, want)
+
+
+def test_a_loop_keeps_its_variables_between_padded_trips(put, rng, copies):
+    kernel = tp.kernel("""
+    kernel k(x: f32[m, n], out y: f32[m, 32]) grid(m) {
+        var total = zeros(f32, 32);
+        var before = zeros(f32, 32);
+        var count = 0;
+        for trip in range(n / 32 + 3) {
+            let next = load(x[program_id(0), trip * 32 - 40 +: 32], 1);
+            let old = total;
+            total += next * before;
+            before = next - old * 0;
+            count += 1;
+        }
+        store(y[program_id(0), 0 +: 32], total + before + f32(count));
+    }""")
+    host = sample(rng, (copies, 170), f32)
+    trips = np.pad(host, ((0, 0), (40, 46)), constant_values=1).reshape(copies, 8, 32)
+    assert_same(kernel(put(host)), (trips[:, 1:] * trips[:, :-1]).sum(1) + trips[:, -1] + 8)

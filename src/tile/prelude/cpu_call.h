@@ -55,12 +55,12 @@ typedef void cpu_kernel(const cpu_call *call, i64 first, i64 last, char *scratch
 #endif
 
 // Copies a tile that is to be kept in registers. A memcpy would tie it to memory.
-#define COPY_VECTORS(to, from, bytes)                                                          \
-    {                                                                                          \
-        typedef u8 piece                                                                       \
-            __attribute__((vector_size((bytes) < VECTOR_BYTES ? (bytes) : VECTOR_BYTES), may_alias)); \
-        UNROLLED for (u64 i = 0; i < (bytes) / sizeof(piece); i++)((piece *)(to))[i] =         \
-            ((const piece *)(from))[i];                                                        \
+#define COPY_VECTORS(to, from, bytes)                                                  \
+    {                                                                                  \
+        typedef u8 piece __attribute__((                                               \
+            vector_size((bytes) < VECTOR_BYTES ? (bytes) : VECTOR_BYTES), may_alias)); \
+        UNROLLED for (u64 i = 0; i < (bytes) / sizeof(piece); i++)((piece *)(to))[i] = \
+            ((const piece *)(from))[i];                                                \
     }
 
 // Writes whole cache lines past the caches, which saves first reading them from memory.
