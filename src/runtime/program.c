@@ -51,10 +51,10 @@ static bool suits_boxes(int rank, const int64_t *shape, const int64_t *strides, 
 }
 
 // The last such axis, or -1.
-static int8_t axis_with_stride(int rank, const int64_t *shape, int64_t stride) {
+static int axis_with_stride(int rank, const int64_t *shape, int64_t stride) {
     int axis = rank - 1;
     while (axis >= 0 && (shape[axis] <= 1 || shape[rank + axis] != stride)) axis--;
-    return (int8_t)axis;
+    return axis;
 }
 
 ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset,
@@ -68,7 +68,7 @@ ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset,
         bool is_huge = unit >= 0 && tensor->info.kind != TP_PARAM_IN && bytes >= CACHED_BYTES;
         return (ir_traits){.unit_axis = (int8_t)unit,
                            .huge = is_huge,
-                           .pair_axis = axis_with_stride(tensor->rank, shape, 2)};
+                           .pair_axis = (int8_t)axis_with_stride(tensor->rank, shape, 2)};
     }
     if (unit < 0) return (ir_traits){.unit_axis = -1, .pair_axis = -1};
     int64_t vector = 16 / dtype_bytes(b->dtypes[tensor->tensor]) - 1;
