@@ -33,7 +33,8 @@ INLINE f64 negated_if(u64 lowest_bit, f64 x) {
 // Whether products and quotients of a few such numbers stay far from the ends of the range. NaN
 // counts, so that missing data is no slower.
 INLINE b8 is_moderate(f64 x) {
-    return (x == 0) | !((size_of_f64(x) < 0x1p-400) | (size_of_f64(x) > 0x1p400));
+    f64 size = size_of_f64(x);
+    return (x == 0) | !((size < 0x1p-400) | (size > 0x1p400));
 }
 
 // ---- Sines ----
