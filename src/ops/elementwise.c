@@ -86,7 +86,11 @@ static tp_array *power_by_roots(tp_array *x, double exponent) {
     if (exponent == 0.5) return tp_sqrt(x);
     tp_array *size = tp_abs(x), *root = tp_sqrt(tp_where(tp_isinf(x), size, tp_add(x, tp_int(0))));
     if (exponent == 1.5) return tp_multiply(size, root);
-    return tp_divide(tp_int(1), exponent == -0.5 ? root : tp_multiply(size, root));
+    if (exponent == -0.5) return tp_divide(tp_int(1), root);
+    // A large divisor is scaled down, since it would overflow where the result is subnormal.
+    tp_array *one = tp_ones(device_of(x), dtype_of(x), 0, NULL);
+    tp_array *scale = tp_where(tp_greater(size, one), tp_float(0x1p-64), one);
+    return tp_divide(scale, tp_multiply(tp_multiply(size, scale), root));
 }
 
 tp_array *apply(function fn, tp_array *x, tp_array *y) {

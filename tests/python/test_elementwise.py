@@ -356,6 +356,14 @@ def test_powers_that_are_odd_numbers_of_halves(put, rng, exponent):
     assert_array_equal(np.signbit(tp.to_numpy(got)[:3]), np.signbit(want[:3]))
 
 
+@pytest.mark.parametrize("dtype,bits", [(f32, [86, 90, 98]), (f64, [684, 700, 716])])
+def test_a_power_may_be_subnormal(device, put, dtype, bits):
+    if device.startswith(("webgpu", "metal")):
+        pytest.skip("the device may flush subnormals")
+    got = put(2.0 ** np.array(bits), dtype) ** -1.5
+    assert got.tolist() == [2.0 ** (-3 * n // 2) for n in bits]
+
+
 def test_the_cpus_powers_are_exact_where_they_can_be():
     pairs = [(b, n) for b in range(-99, 100) for n in range(54) if abs(b) ** n <= 2**53]
     bases, exponents = (tp.asarray(x, f64, device="cpu") for x in np.transpose(pairs))
