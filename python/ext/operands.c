@@ -73,7 +73,7 @@ static bool read_typed_number(PyObject *object, PyObject *partner, term *number)
     term other;
     if (!partner || !term_in(partner, &other) || !read_numpy_scalar(object, number)) return false;
     number->device = other.device;
-    return other.device && tp_device_get_info(other.device)->dtypes >> number->dtype & 1;
+    return other.device && device_has(other.device, number->dtype);
 }
 
 bool is_number(PyObject *object) {

@@ -13,7 +13,8 @@ void *object_new(size_t size, void (*destroy)(void *)) {
     return self;
 }
 
-// Returns the new count. A caller that has the only reference needs no locked instruction.
+// Returns the new count. A caller that has the only reference needs no locked instruction, unless
+// the handle lasts as long as the process, and so can be retained by one who has none.
 static int64_t replace_reference(object *self, int64_t own, int64_t next) {
     if (atomic_load_explicit(&self->references, memory_order_acquire) == own && self->destroy) {
         atomic_store_explicit(&self->references, next, memory_order_relaxed);

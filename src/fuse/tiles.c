@@ -18,6 +18,7 @@ typedef struct machine {
     int rows, columns;                // a reduction along the inner axis, and across it
     int resident;                     // the longest row that stays in one tile between reductions
     int held;                         // a light reduction, whose whole tile stays in registers
+    int strip;                        // the narrowest strip of columns that is tried, in bytes
 
     double trip;     // to start on a tile
     double run;      // to start on a run of memory, in bytes that could have been moved
@@ -33,12 +34,12 @@ typedef struct machine {
 // clang-format off
 static const machine gpu = {
     .map = 10, .long_map = 9, .very_long_map = 6, .transpose = 12, .rows = 12, .columns = 12,
-    .resident = 14, .trip = 2048, .run = 16, .turn = 3, .halo = 0.06, .edge = 4,
+    .resident = 14, .strip = 4, .trip = 2048, .run = 16, .turn = 3, .halo = 0.06, .edge = 4,
     .row_result = 4, .column_result = 4};
 static const machine cpu = {
     .map = 11, .long_map = 9, .very_long_map = 9, .transpose = 15, .rows = 8, .columns = 10,
-    .resident = 15, .held = 8, .trip = 32, .run = 16, .row = 1.5, .turn = 1.5, .lone_row = 2.5,
-    .padded = 3, .row_result = 48, .column_result = 2};
+    .resident = 15, .held = 8, .strip = 5, .trip = 32, .run = 16, .row = 1.5, .turn = 1.5,
+    .lone_row = 2.5, .padded = 3, .row_result = 48, .column_result = 2};
 // clang-format on
 
 enum { LIGHT_WORK = 12, LONG_WORK = 160, VERY_LONG_WORK = 512 };
@@ -49,8 +50,8 @@ enum { MOST_INTERPRETED = 1 << 15 };
 enum { MOST_TRIPS = 256, LONG_ROW_BITS = 9 };
 // There are more trips all the same, if the partial results would be more than both of these allow.
 enum { MOST_PARTIALS = 1 << 27, FEW_SPLITS = 16 };
-// The shortest inner side that is tried, and for a strip of columns, its bytes.
-enum { SHORT_SIDE_BITS = 5, STRIP_BITS = 4, CPU_STRIP_BITS = 5 };
+// The shortest inner side that is tried, other than for a strip of columns.
+enum { SHORT_SIDE_BITS = 5 };
 // Several elements come from each block of random bits, so this gives a thread a few blocks.
 enum { DRAW_BITS = 11 };
 
@@ -132,8 +133,8 @@ static void survey_traffic(survey *s) {
 
 static bool is_light_reduction(const survey *s) {
     const plan *p = s->plan;
-    if (!p->reduced || s->has_phases || s->slices > 1 || s->widest < 4) return false;
-    if (s->points <= MOST_INTERPRETED) return false;
+    if (!s->machine->held || !p->reduced || s->points <= MOST_INTERPRETED) return false;
+    if (s->has_phases || s->slices > 1 || s->widest < 4) return false;
     for (const step *t = p->steps; t < p->steps + p->step_count; t++)
         if (is_reduction(t)) return t->kind == NODE_REDUCE && t - p->steps <= LIGHT_WORK;
     return false;
@@ -249,7 +250,7 @@ static int whole_bits(const survey *s, int inner) {
     // Only a GPU's accumulators are all in registers.
     int for_registers = is_cpu(p->device) ? 0 : for_doubles + ceil_log2((uint64_t)s->slices);
     bool loops = inner < s->kept || p->extents[inner] >= 1 << m->rows;
-    if (m->held && s->is_light && inner == s->fast && loops) return m->held - for_doubles;
+    if (s->is_light && inner == s->fast && loops) return m->held - for_doubles;
     if (p->reduced) {
         int bits = (inner < s->kept ? m->columns : m->rows) - for_registers;
         return p->work >= LONG_WORK ? (int)min64(bits, m->long_map) : bits;
@@ -279,10 +280,8 @@ static sides inner_sides(const survey *s, int inner, int whole) {
         shortest = longest = is_cpu(p->device) ? longest : whole; // fewer kernels to compile
     } else if (inner >= s->kept && !p->may_split) {
         longest = (int)max64(longest, ceil_log2((uint64_t)p->extents[inner] / MOST_TRIPS));
-    } else if (p->reduced && inner < s->kept && !is_cpu(p->device)) {
-        shortest = STRIP_BITS - ceil_log2((uint64_t)s->widest);
-    } else if (p->reduced && inner < s->kept && inner == s->fast) {
-        shortest = CPU_STRIP_BITS - ceil_log2((uint64_t)s->widest);
+    } else if (p->reduced && inner < s->kept && (inner == s->fast || !is_cpu(p->device))) {
+        shortest = s->machine->strip - ceil_log2((uint64_t)s->widest);
     }
     return (sides){(int)min64(shortest, longest), longest};
 }

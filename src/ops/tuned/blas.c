@@ -86,22 +86,14 @@ static bool is_symmetric(const gemm *g, block x) {
            g->a.row_step == g->b.row_step && min64(x.n, x.k) >= LEAST_SIDE;
 }
 
-// Copies the lower triangle over the upper one, in strips of rows.
+// Copies the lower triangle over the upper one: a rectangle, and then two smaller triangles.
 static void mirror(char *c, int64_t side, int64_t row_step, int element) {
-    enum { STRIP = 32 };
-    for (int64_t first = 0; first < side; first += STRIP) {
-        int64_t end = min64(first + STRIP, side);
-        for (int64_t i = first; i < end; i++) {
-            char *diagonal = c + element * i * (row_step + 1);
-            if (i + 1 < end)
-                strided_copy(diagonal + element, diagonal + element * row_step, element, 1,
-                             &(copy_axis){end - i - 1, 1, row_step});
-        }
-        if (end < side)
-            strided_copy(c + element * (first * row_step + end),
-                         c + element * (end * row_step + first), element, 2,
-                         (copy_axis[]){{end - first, row_step, 1}, {side - end, 1, row_step}});
-    }
+    int64_t half = side / 2;
+    if (!half) return;
+    strided_copy(c + element * half, c + element * half * row_step, element, 2,
+                 (copy_axis[]){{half, row_step, 1}, {side - half, 1, row_step}});
+    mirror(c, half, row_step, element);
+    mirror(c + element * half * (row_step + 1), side - half, row_step, element);
 }
 
 static void multiply_symmetric_block(const gemm *g, block x) {

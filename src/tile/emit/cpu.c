@@ -33,12 +33,15 @@ static const position in_order = {{0, 1, 2, 3, 4, 5, 6, 7}};
 static const char *type_of(const emitter *e, int v) { return held_type(&e->printer, v); }
 static ir_shape shape_of(const emitter *e, int v) { return squeezed(e->k->code[v].shape); }
 
+static int step_in_room(const emitter *e, int v, int axis) {
+    return 1 << (shape_low(shape_of(e, v), axis) + e->plan.values[v].spaced);
+}
+
 static const char *step_of(emitter *e, int v, int axis) {
-    ir_shape shape = shape_of(e, v);
     const cpu_value *value = &e->plan.values[v];
-    if (value->direct && (axis + 1 < shape.rank || value->few))
+    if (value->direct && (axis + 1 < shape_of(e, v).rank || value->few))
         return STR(e, "v%d_step%d", v, axis);
-    return STR(e, "%d", 1 << (shape_low(shape, axis) + value->spaced));
+    return STR(e, "%d", step_in_room(e, v, axis));
 }
 
 static const char *in_memory(emitter *e, int v, position at) {
@@ -257,8 +260,7 @@ static void aim_at_tensor(emitter *e, int v, const char *const *starts) {
                  needed);
         if (size == 1) continue;
         text_add(&steps, ", v%d_step%d = v%d_fits ? %s : %d", v, at, v,
-                 print_stride(&e->printer, in, axis),
-                 1 << (shape_low(shape, at) + e->plan.values[v].spaced));
+                 print_stride(&e->printer, in, axis), step_in_room(e, v, at));
         text_add(&counts, "%sv%d_count%d = v%d_fits && w%d - %s < %d ? w%d - %s : %d",
                  at ? ", " : "", v, at, v, extent, starts[axis], size, extent, starts[axis], size);
         at++;

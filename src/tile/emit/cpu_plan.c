@@ -232,7 +232,7 @@ static int work_of(const ir_instr *in) {
 // nothing. It must be short, since it is compiled twice and unrolled. It may make no call but to
 // pad a span, and must know of that before it sets a variable.
 static bool can_hold_variables(const planner *p, int loop) {
-    enum { MOST_WORK = 12 };
+    enum { MOST_WORK = 12, MOST_BYTES = 1024 }; // which is half of AVX-512's registers
     const ir_kernel *k = p->k;
     size_t bytes = 0;
     int work = 0;
@@ -261,7 +261,7 @@ static bool can_hold_variables(const planner *p, int loop) {
             if (ir_bits(k, v)) work += work_of(in);
         }
     }
-    return has_span && bytes && bytes <= HELD_BYTES && work <= MOST_WORK;
+    return has_span && bytes && bytes <= MOST_BYTES && work <= MOST_WORK;
 }
 
 // After a reduction a tile is in the cache, and memory would stand idle. This finds the loop with

@@ -13,9 +13,6 @@ enum { DOT_PANEL_BYTES = 256 };
 // A loop that fetches ahead or streams does so once for each strip of this many elements.
 enum { STRIP_BITS = 6, STRIP = 1 << STRIP_BITS };
 
-// Half of AVX-512's registers. A loop's variables can stay in them if they take no more than this.
-enum { HELD_BYTES = 1024 };
-
 typedef struct cpu_value {
     int loop;    // the instruction whose loop computes it; itself if it has memory; -1 for neither
     int memory;  // the value whose room holds it: itself, a variable, or a spent operand
