@@ -39,7 +39,8 @@
 
 // ROW(tp_NAME's name, its result, its arguments' kinds in Python, its arguments in C). The package
 // checks that sequences which must match in length do. At rank 0, a VALUE is a scalar, as each of
-// SEVERAL is, and an ARRAY is not. Either may be a view of the first argument.
+// SEVERAL is, and an ARRAY is not. Either may be a view of the first argument. A MAPPED value and a
+// CHOSEN array are new, and lie as their operands do.
 // clang-format off
 #define FUNCTIONS(ROW)                                                                             \
     ROW(empty, ARRAY, "DiS", NEW_ARRAY(0))                                                         \
@@ -78,11 +79,11 @@
     ROW(tril, ARRAY, "al", X(0), LONG(1))                                                          \
     ROW(triu, ARRAY, "al", X(0), LONG(1))                                                          \
     ROW(pad, ARRAY, "aSSio", X(0), a.at[1].wide.at, a.at[2].wide.at, (tp_pad_mode)INT(3), X(4))    \
-    ROW(where, ARRAY, "ooo", X(0), X(1), X(2))                                                     \
-    ROW(clip, VALUE, "aoo", X(0), X(1), X(2))                                                      \
-    ROW(conj, VALUE, "a", X(0))                                                                    \
-    ROW(isclose, VALUE, "ooddp", X(0), X(1), REAL(2), REAL(3), LONG(4))                            \
-    ROW(nan_to_num, VALUE, "addd", X(0), REAL(1), REAL(2), REAL(3))                                \
+    ROW(where, CHOSEN, "ooo", X(0), X(1), X(2))                                                    \
+    ROW(clip, MAPPED, "aoo", X(0), X(1), X(2))                                                     \
+    ROW(conj, MAPPED, "a", X(0))                                                                   \
+    ROW(isclose, MAPPED, "ooddp", X(0), X(1), REAL(2), REAL(3), LONG(4))                           \
+    ROW(nan_to_num, MAPPED, "addd", X(0), REAL(1), REAL(2), REAL(3))                               \
     ROW(quantile, VALUE, REDUCING "y", X(0), (int)(a.at[7].bytes.len / 8), BYTES(7), REDUCE_OPTIONS) \
     ROW(cumulative_sum, ARRAY, "aiip", X(0), INT(1), SCAN_OPTIONS)                                 \
     ROW(cumulative_prod, ARRAY, "aiip", X(0), INT(1), SCAN_OPTIONS)                                \
@@ -147,12 +148,14 @@ static PyObject *list_of(int count, tp_array *const *arrays) {
     return list;
 }
 
-typedef tp_array *ARRAY_result, *VALUE_result;
+typedef tp_array *ARRAY_result, *VALUE_result, *MAPPED_result, *CHOSEN_result;
 typedef tp_status STATUS_result, SEVERAL_result;
 typedef tp_dtype CODE_result;
 typedef bool TRUTH_result;
 #define ARRAY_object(x) wrap_view(x, args[0])
 #define VALUE_object(x) wrap_value(x, args[0])
+#define MAPPED_object(x) laid_out_as(VALUE_object(x), count, args)
+#define CHOSEN_object(x) laid_out_as(ARRAY_object(x), count, args)
 #define STATUS_object none_or_error
 #define SEVERAL_object(status) ((status) ? raise_error() : list_of(MOST_RESULTS, a.results))
 #define CODE_object(code) ((code) ? PyLong_FromLong(code) : raise_error())
@@ -185,7 +188,7 @@ static PyObject *call_with_options(const char *name, int arity, PyObject *const 
 }
 
 #define DEFINE_ELEMENTWISE(name, kinds, ...)                                                      \
-    DEFINE(name, VALUE, kinds, __VA_ARGS__)                                                       \
+    DEFINE(name, MAPPED, kinds, __VA_ARGS__)                                                      \
     static PyObject *apply_##name(PyObject *self, PyObject *const *args, Py_ssize_t count,        \
                                   PyObject *keywords) {                                           \
         const int arity = sizeof(kinds) - 1;                                                      \
@@ -247,6 +250,11 @@ METHOD(owned) {
     return wrap_array(tp_retain(x));
 }
 
+static PyObject *call_laid_out_as(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t count) {
+    if (count != 2) return PyErr_Format(PyExc_TypeError, "expected a result and its model");
+    return laid_out_as(Py_NewRef(args[0]), 1, args + 1);
+}
+
 METHOD(set_small_work_apart) {
     int apart;
     if (!PyArg_ParseTuple(args, "p", &apart)) return NULL;
@@ -283,6 +291,7 @@ METHOD(save) {
 PyMethodDef array_functions[] = {
     TP_UNARY_FUNCTIONS(UNARY) TP_BINARY_FUNCTIONS(BINARY) TP_REDUCTIONS(PLAIN) FUNCTIONS(LISTED)
     FAST(eval, eval, 0, "eval(*arrays)\n--\n\nStarts the work that gives these arrays their values.")
+    PLAIN(laid_out_as)
     ENTRY(unique), ENTRY(view_bytes), ENTRY(owned), ENTRY(load), ENTRY(save), ENTRY(add_at),
     {"item", item, METH_O, NULL}, ENTRY(set_array_classes), ENTRY(set_small_work_apart),
     {NULL, NULL, 0, NULL}};

@@ -115,6 +115,8 @@ int rank_in(PyObject *object);
 bool read_term(PyObject *object, term *t);
 // Applies a function, unless that needs the general way. `b` is NULL if it has one operand.
 bool apply_quickly(function fn, PyObject *a, PyObject *b, PyObject **result);
+// Takes over the result of an elementwise function, and gives it the layout of the operands.
+PyObject *laid_out_as(PyObject *result, Py_ssize_t count, PyObject *const *operands);
 // Whether it is an array of rank 0 that stands for a number, and cannot change.
 bool is_scalar(PyObject *object);
 // Whether it is one of Python's own numbers.

@@ -1,16 +1,43 @@
 // The operators of tinplate.Array. They are in C because a small operation's time is mostly the
 // call.
 #include "ext.h"
+#include "ops/ops.h"
+
+#include <math.h>
 
 typedef tp_array *binary_function(tp_array *, tp_array *);
+
+// An integer that no type holds compares with an array of integers as an infinity does.
+static tp_array *infinity_for(PyObject *object, PyObject *partner) {
+    if (!PyLong_CheckExact(object) || !is_integer(dtype_in(partner))) return NULL;
+    tp_arg fitting;
+    int side;
+    if (read_integer(object, &fitting)) return NULL;
+    PyErr_Clear();
+    PyLong_AsLongLongAndOverflow(object, &side);
+    return tp_float(side * (double)INFINITY);
+}
+
+static bool compare_with_huge(function fn, PyObject *a, PyObject *b, PyObject **object) {
+    tp_array *x = infinity_for(a, b), *y = infinity_for(b, a), *result;
+    if (!x && !y) return false;
+    KEEPING_GIL_IF_QUICK(result = apply(fn, x ? x : array_in(a), y ? y : array_in(b)));
+    tp_release(x ? x : y);
+    *object = laid_out_as(wrap_value(result, NULL), 2, (PyObject *[]){a, b});
+    return true;
+}
 
 bool apply_quickly(function fn, PyObject *a, PyObject *b, PyObject **object) {
     term x, y, result;
     bool is_done;
-    if (fn == FUNCTION_COUNT || !read_term(a, &x) || (b && !read_term(b, &y))) return false;
+    if (fn == FUNCTION_COUNT) return false;
+    if (!read_term(a, &x) || (b && !read_term(b, &y)))
+        return b && is_comparison(fn) && compare_with_huge(fn, a, b, object);
     KEEPING_GIL_IF_QUICK(is_done = apply_to_terms(fn, &x, b ? &y : NULL, &result));
-    if (is_done) *object = wrap_term(&result);
-    return is_done;
+    if (!is_done) return false;
+    *object = wrap_term(&result);
+    if (result.array) *object = laid_out_as(*object, b ? 2 : 1, (PyObject *[]){a, b});
+    return true;
 }
 
 // Python repeats a list that is multiplied by a number.
@@ -35,8 +62,9 @@ static PyObject *operate(function fn, binary_function *function, PyObject *a, Py
     tp_release(x);
     tp_release(y);
     if (!y) return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
-    if (!in_place) return wrap_value(result, NULL);
-    return status ? raise_error() : Py_NewRef(a);
+    if (in_place) return status ? raise_error() : Py_NewRef(a);
+    if (function == tp_matmul) return wrap_value(result, NULL);
+    return laid_out_as(wrap_value(result, NULL), 2, (PyObject *[]){a, b});
 }
 
 static PyObject *operate_on_one(function fn, tp_array *(*function)(tp_array *), PyObject *a) {
@@ -44,7 +72,7 @@ static PyObject *operate_on_one(function fn, tp_array *(*function)(tp_array *), 
     if (apply_quickly(fn, a, NULL, &quick)) return quick;
     tp_array *x = array_in(a), *result;
     KEEPING_GIL_IF_QUICK(result = function(x));
-    return wrap_value(result, NULL);
+    return laid_out_as(wrap_value(result, NULL), 1, &a);
 }
 
 // X(slot, function)

@@ -151,7 +151,7 @@ class Array(_core.ArrayBase):
             check_cast(self.dtype, _dtypes.from_code(code), casting, "the dtype")
         if code == self._code and not copy:
             return _layout.in_order(self, order)
-        return _layout.cast(self, code, _layout.by_columns(order, self))
+        return _layout.modelled_on(self, _core.astype(self, code), order)
 
     def copy(self, order: str = "C") -> Array:
         """A copy, which is row-major unless `order` says otherwise."""

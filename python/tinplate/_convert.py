@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from . import _core, _device, _dtypes, _host
 from ._arguments import Casting, check_cast, check_unmasked, is_array
 from ._device import DeviceLike
-from ._layout import by_columns, cast, in_order
+from ._layout import in_order, modelled_on
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -55,7 +55,7 @@ def asarray(
         x = _core.copy(obj)
     if copy is False and x is not obj:
         raise ValueError("this array must be copied to change its type, order or device")
-    return cast(x, x._code, by_columns(order or "K", x)) if copy and x is obj else x
+    return modelled_on(x, _core.copy(x), order or "K") if copy and x is obj else x
 
 
 asarray.__module__ = "tinplate"  # pickles name it
@@ -101,8 +101,11 @@ def _uploaded(obj: object, code: int, device: DeviceLike) -> Array:
     if not code and host.dtype.kind in "fc" and type(first) in _NUMBERS:
         host = host.astype(held_as(host.dtype, _device.device(device)), copy=False)
     code = _dtypes.to_code(host.dtype)
-    if host.flags.f_contiguous and not host.flags.c_contiguous:
-        return _core.owned(_uploaded(host.T, code, device).T)
+    if not host.flags.c_contiguous:  # a transposed array keeps its layout
+        axes = np.argsort(np.negative(host.strides), kind="stable")
+        if host.transpose(axes).flags.c_contiguous:
+            moved = _uploaded(host.transpose(axes), code, device)
+            return _core.owned(_core.permute_dims(moved, np.argsort(axes).tolist()))
     data = _host.bytes_of(np.asarray(host, _dtypes.from_code(code), order="C"))
     return _core.from_host(_device.handle_of(device), code, host.shape, data)
 
@@ -111,15 +114,14 @@ def _converted(x: Array, code: int, device: _device.Device) -> Array:
     """The cast comes first if only the old device has the old type."""
     if code in (0, x._code) and device.id == x._device_id:
         return x
-    columns = by_columns("K", x)
-    x = x.T if columns else x
+    model = x
     if code not in (0, x._code) and not device._dtype_mask >> x._code & 1:
         x = _core.astype(x, code)
     if device.id != x._device_id:
         x = _core.to_device(x, device._handle)
     if code not in (0, x._code):
         x = _core.astype(x, code)
-    return _core.owned(x.T) if columns else x
+    return modelled_on(model, x, "K")
 
 
 def held_as(dtype: np.dtype[Any], device: _device.Device) -> np.dtype[Any]:

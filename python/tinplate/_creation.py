@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from ._convert import asarray, beside, held_as
 from ._device import DeviceLike, handle_of
 from ._device import device as device_named
 from ._dtypes import from_code, to_code
-from ._layout import by_columns, laid_out
+from ._layout import by_columns, laid_out, modelled_on
 from ._types import result_type
 
 if TYPE_CHECKING:
@@ -83,15 +85,16 @@ def ones(
 
 
 def _like(
-    x: ArrayLike, shape: Shape | None, dtype: DTypeLike | None, order: str, device: DeviceLike
-) -> tuple[Shape, DTypeLike, str, DeviceLike]:
+    x: ArrayLike,
+    make: Callable[..., Array],
+    shape: Shape | None,
+    dtype: DTypeLike | None,
+    order: str,
+    device: DeviceLike,
+) -> Array:
     x = beside(x)
-    return (
-        x.shape if shape is None else shape,
-        x.dtype if dtype is None else dtype,
-        "F" if by_columns(order, x) else "C",
-        device or x.device,
-    )
+    shape, dtype = x.shape if shape is None else shape, x.dtype if dtype is None else dtype
+    return modelled_on(x, make(shape, dtype=dtype, device=device or x.device), order)
 
 
 def empty_like(
@@ -104,8 +107,7 @@ def empty_like(
     device: DeviceLike = None,
 ) -> Array:
     """As `empty`, by default with x's shape, type, order and device."""
-    shape, dtype, order, device = _like(x, shape, dtype, order, device)
-    return empty(shape, dtype, order, device=device)
+    return _like(x, empty, shape, dtype, order, device)
 
 
 def full_like(
@@ -119,8 +121,7 @@ def full_like(
     device: DeviceLike = None,
 ) -> Array:
     """As `full`, by default with x's shape, type, order and device."""
-    shape, dtype, order, device = _like(x, shape, dtype, order, device)
-    return full(shape, fill_value, dtype, order, device=device)
+    return _like(x, partial(full, fill_value=fill_value), shape, dtype, order, device)
 
 
 def zeros_like(
@@ -133,8 +134,7 @@ def zeros_like(
     device: DeviceLike = None,
 ) -> Array:
     """As `zeros`, by default with x's shape, type, order and device."""
-    shape, dtype, order, device = _like(x, shape, dtype, order, device)
-    return _filled(shape, 0.0, dtype, order, device)
+    return _like(x, zeros, shape, dtype, order, device)
 
 
 def ones_like(
@@ -147,8 +147,7 @@ def ones_like(
     device: DeviceLike = None,
 ) -> Array:
     """As `ones`, by default with x's shape, type, order and device."""
-    shape, dtype, order, device = _like(x, shape, dtype, order, device)
-    return _filled(shape, 1.0, dtype, order, device)
+    return _like(x, ones, shape, dtype, order, device)
 
 
 def eye(

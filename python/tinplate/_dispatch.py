@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
 _UFUNC_MODULES = ("numpy", "numpy._core.umath", "scipy.special")
 # NumPy's names for some options.
 _RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape"}
+
+# NumPy's `shuffle` is never handed to us. It swaps the rows of another library's array through
+# views, which loses some, and only warns of that. As an error, its warning comes before the harm.
+warnings.filterwarnings("error", "you are shuffling a 'Array' object", UserWarning)
 
 
 def _ours(module: str, name: str) -> Any:

@@ -21,7 +21,7 @@ def _is_only_column_major(x: Array) -> bool:
 
 def by_columns(order: str | None, *models: Array) -> bool:
     """Whether a result is to be column-major. "A" and "K" follow the arrays it is made from."""
-    if order in ("C", "c", None) or (order == "K" and models and models[0]._is_row_major):
+    if order in ("C", "c", None):
         return False
     if order in ("K", "k", "A", "a") and models:
         return all(map(_is_only_column_major, models))
@@ -33,7 +33,9 @@ def by_columns(order: str | None, *models: Array) -> bool:
 
 def laid_out(x: Array, columns: bool) -> Array:
     """x if it has a layout, or else a copy that does."""
-    return x if has_layout(x, columns) else cast(x, x._code, columns)
+    if has_layout(x, columns):
+        return x
+    return _core.owned(_core.copy(x.T).T) if columns else _core.copy(x)
 
 
 def in_order(x: Array, order: str | None) -> Array:
@@ -41,6 +43,8 @@ def in_order(x: Array, order: str | None) -> Array:
     return x if order in (None, "A", "K") else laid_out(x, by_columns(order, x))
 
 
-def cast(x: Array, code: int, columns: bool) -> Array:
-    """A copy of x with a type and a layout."""
-    return _core.owned(_core.astype(x.T, code).T) if columns else _core.astype(x, code)
+def modelled_on(model: Array, result: Array, order: str | None) -> Array:
+    """A new row-major result, in some order. With "K" its axes lie as those of the model do."""
+    if order in ("K", "k"):
+        return _core.laid_out_as(result, model) if model.ndim == result.ndim else result
+    return laid_out(result, by_columns(order, model))

@@ -119,8 +119,10 @@ def trapezoid(y: ArrayLike, /, x: ArrayLike | None = None, dx: Any = 1.0, axis: 
         dx = _steps(x.swapaxes(place, -1)).swapaxes(place, -1)
     dx = dx if isinstance(dx, int | float) else beside(dx, y)
     dtype = held_as(result_type(y, dx if x is None else x, 1.0), y.device)
-    lines = y.astype(dtype, copy=False).swapaxes(axis, -1)
-    areas: Array = (lines[..., 1:] + lines[..., :-1]).swapaxes(axis, -1) * dx / 2
+    adds_exactly = y.dtype.kind in "iu" and y.itemsize < 8  # which float32 may not
+    lines = y.astype("int64" if adds_exactly else dtype, copy=False).swapaxes(axis, -1)
+    heights = (lines[..., 1:] + lines[..., :-1]).astype(dtype, copy=False)
+    areas: Array = heights.swapaxes(axis, -1) * dx / 2
     return areas.sum(axis).astype(dtype, copy=False)
 
 

@@ -50,7 +50,7 @@ def as_asked(
     """In its layout, or written to `out`. Unlike other results, a ufunc's is broadcast to fit."""
     columns = order != "K" and by_columns(order, *filter(is_array, operands))
     if out is None:
-        return laid_out(result, columns=True) if columns else result
+        return result if order in ("K", "k") else laid_out(result, columns)
     if getattr(out, "shape", result.shape) != result.shape:
         result = _core.broadcast_to(result, out.shape)
     return delivered(result, out, where, casting)

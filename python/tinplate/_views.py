@@ -27,7 +27,7 @@ from ._arguments import (
 )
 from ._convert import array, asarray, beside, together, value_for
 from ._device import DeviceLike
-from ._layout import by_columns, cast
+from ._layout import by_columns, modelled_on
 from ._types import result_type
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def astype(
 def copy(x: ArrayLike, /, order: str = "K") -> Array:
     """A copy that is row-major for "C", column-major for "F", and by default as x is."""
     x = beside(x)
-    return cast(x, x._code, by_columns(order, x))
+    return modelled_on(x, _core.copy(x), order)
 
 
 def copyto(

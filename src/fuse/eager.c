@@ -212,6 +212,10 @@ static bool compute_reduction(storage *node, void *result) {
         if (length % 2 && from != to) memcpy(to + half * step, from + half * step, (size_t)step);
         combine(half * rows, to, (const void *[]){from, from + (length - half) * step});
     }
+    if (starts_from_zero(node->fn, node->work)) {
+        combine(rows, to, (const void *[]){from, repeat_into(&rooms[1], node->work, 0, rows)});
+        from = to;
+    }
     deliver(node, result, node->work, from);
     return true;
 }

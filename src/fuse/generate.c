@@ -251,6 +251,7 @@ static void write_resident(const writer *w) {
         LINE(w, "let part%d = %s;", v, masked_operand(w, s));
         LINE(w, "let at%d = %s;", v, position_of(w, s));
         finish_reduction(w, v);
+        if (starts_from_zero(s->fn, s->dtype)) LINE(w, "let v%d = v%d + 0;", v, v);
     }
     write_store(w);
 }

@@ -266,6 +266,8 @@ static int unroll_reduction(plan *p, storage *node, const affine *at) {
     const operand *o = node->operands;
     p->has_unrolled = true;
     int total = BLOCKED;
+    if (starts_from_zero(node->fn, node->work)) // which the operand that it lacks holds
+        total = add_scalar(p, node, o + 1, node->work);
     for (int64_t i = 0; i < node->shape[node->kept]; i++) {
         int64_t offset = o->offset + i * o->strides[node->kept];
         if (!push_down(p->extents, node, offset, o->strides, at, draft_map(p)))
@@ -276,7 +278,7 @@ static int unroll_reduction(plan *p, storage *node, const affine *at) {
         step s = {NODE_MAP, (uint8_t)node->fn, (uint8_t)node->work, 2, {0}, 0};
         s.args[0] = (uint16_t)total;
         s.args[1] = (uint16_t)term;
-        total = i ? add_step(p, s) : term;
+        total = total == BLOCKED ? term : add_step(p, s);
         if (total == BLOCKED) return BLOCKED;
     }
     return total;

@@ -3,6 +3,7 @@
 #define TP_GRAPH_KINDS_H
 
 #include "base/dtype.h"
+#include "tile/elementwise.h"
 
 typedef enum node_kind {
     NODE_STORED,
@@ -22,6 +23,11 @@ typedef enum node_kind {
     NODE_DRAW,       // random numbers. Its `bits` are a seed, a position, a least value and a count
     NODE_KIND_COUNT
 } node_kind;
+
+// As NumPy's does, a sum of floats starts from +0. So a sum of -0s is +0.
+static inline bool starts_from_zero(function fn, tp_dtype work) {
+    return fn == FN_add && is_float(work);
+}
 
 // Integers take twice the bits if there are more than 2^32 to choose from.
 typedef enum draw_kind { DRAW_UNIFORM, DRAW_NORMAL, DRAW_INTEGERS, DRAW_WIDE_INTEGERS } draw_kind;

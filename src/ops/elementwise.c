@@ -49,8 +49,6 @@ static tp_array *record_as(const char *name, node_recipe r, bool exact) {
 
 tp_array *record_elementwise(const char *name, node_recipe r) { return record_as(name, r, false); }
 
-static bool is_comparison(function fn) { return fn >= FN_equal && fn <= FN_greater_equal; }
-
 // No type holds both an i64 and a u64. A negative one settles the matter, and the rest fit a u64.
 static tp_array *compare_mixed(function fn, tp_array *x, tp_array *y);
 // An integer with a float, on a device that lacks f64.

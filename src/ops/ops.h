@@ -80,6 +80,7 @@ static inline tp_array *move_axis(tp_array *x, int from, int to) {
 // Settles the shape and the device of a recipe, and turns its numbers into bits.
 tp_array *record_elementwise(const char *name, node_recipe recipe);
 tp_array *apply(function fn, tp_array *x, tp_array *y);
+static inline bool is_comparison(function fn) { return fn >= FN_equal && fn <= FN_greater_equal; }
 tp_array *apply_complex(function fn, tp_array *x, tp_array *y);
 // The reals of the product of complex arrays of one type. It suits results of up to so many.
 enum { FEW_PAIRS = 512 };

@@ -82,16 +82,17 @@ static tp_array *record(const reducing *r, reduction how, tp_array *x) {
             cast_bits(how.dtype, TP_BOOL, how.fn == FN_multiply || how.fn == FN_minimum));
     if (r->length == 1 && how.kind == NODE_ARG_REDUCE)
         return tp_zeros(device_of(x), TP_I64, kept, moved.shape);
+    bool adds_zero = r->length == 1 && starts_from_zero(how.fn, how.work);
     if (r->length == 1) {
         moved.rank = kept;
         how.kind = NODE_MAP;
-        how.fn = FN_positive;
+        how.fn = adds_zero ? FN_add : FN_positive;
     }
     return record_node(device_of(x), &(node_recipe){.kind = how.kind,
                                                     .fn = how.fn,
                                                     .work = how.work,
                                                     .dtype = how.dtype,
-                                                    .count = 1,
+                                                    .count = 1 + adds_zero,
                                                     .operands = {&moved},
                                                     .rank = moved.rank,
                                                     .kept = kept,

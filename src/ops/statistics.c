@@ -148,6 +148,14 @@ static tp_array *between(tp_array *low, tp_array *high, tp_array *share) {
     return tp_where(tp_equal(low, high), low, value);
 }
 
+// The mean of two integers, rounded only once. Their sum may overflow, so each is halved first.
+static tp_array *middle_of_integers(tp_array *low, tp_array *high) {
+    tp_array *one = tp_int(1);
+    tp_array *halves = tp_add(tp_bitwise_right_shift(low, one), tp_bitwise_right_shift(high, one));
+    tp_array *rest = tp_add(tp_bitwise_and(low, one), tp_bitwise_and(high, one));
+    return tp_add(as_dtype(halves, TP_F32), tp_multiply(as_dtype(rest, TP_F32), tp_float(0.5)));
+}
+
 // What is left out becomes NaN, and sorts to the end. `last` is the place before that, in each row.
 static tp_array *quantile_of(const reducing *r, tp_array *sorted, tp_array *last, double fraction) {
     tp_array *below, *share;
@@ -161,10 +169,13 @@ static tp_array *quantile_of(const reducing *r, tp_array *sorted, tp_array *last
         share = as_dtype_on(device_of(r->x), tp_float(place - floor(place)), work_dtype(r));
     }
     tp_array *above = tp_add(tp_astype(tp_greater(share, tp_int(0)), TP_I64), below);
-    tp_array *value =
-        between(as_dtype(take_within(sorted, tp_minimum(below, last), -1), work_dtype(r)),
-                as_dtype(take_within(sorted, tp_minimum(above, last), -1), work_dtype(r)), share);
-    value = tp_where(tp_isnan(take_within(sorted, last, -1)), tp_float(NAN), value);
+    tp_array *low = take_within(sorted, tp_minimum(below, last), -1);
+    tp_array *high = take_within(sorted, tp_minimum(above, last), -1);
+    tp_array *value = between(as_dtype(low, work_dtype(r)), as_dtype(high, work_dtype(r)), share);
+    if (is_integer(tp_array_dtype(sorted)))
+        value = tp_where(tp_equal(share, tp_float(0.5)), middle_of_integers(low, high), value);
+    else
+        value = tp_where(tp_isnan(take_within(sorted, last, -1)), tp_float(NAN), value);
     return finish_reducing(r, as_dtype(tp_select(value, -1, 0), result_dtype(r)));
 }
 
@@ -190,7 +201,8 @@ static tp_array *quantiles(const char *name, tp_array *x, int count, const doubl
         if (!(fractions[i] >= 0 && fractions[i] <= 1))
             return FAIL_NULL(TP_ERROR_VALUE, "%s: a fraction must be from 0 to 1", name);
     // Floats are sorted in their own type, which may be narrower than the result's.
-    if (!is_float(dtype_of(x))) x = as_dtype(x, work_dtype(&r));
+    bool stays_exact = would_round(&r) && !r.counted && r.length;
+    if (!is_float(dtype_of(x)) && !stays_exact) x = as_dtype(x, work_dtype(&r));
     tp_array *rows = reduced_last(&r, counted_or(&r, x, tp_float(NAN)));
     if (!rows) return NULL;
     int64_t shape[TP_MAX_RANK];

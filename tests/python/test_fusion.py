@@ -247,7 +247,7 @@ def test_two_fields_that_share_a_term_are_stored_together(device, put, rng):
 def test_the_cpu_computes_a_slow_function_of_a_row_once(rng):
     m, v = (tp.asarray(rng.random(shape, f32), device="cpu") for shape in [(30, 9000), 9000])
     assert launches_for(lambda xp, m, v: xp.sin(v) * m, m, v) == 2
-    assert launches_for(lambda xp, m, v: xp.sin(v)[:, None] * m.T, m, v) == 1
+    assert launches_for(lambda xp, m, v: xp.sin(v)[:, None] * m, m.T.copy(), v) == 1
 
 
 @pytest.mark.heavy

@@ -3,12 +3,13 @@
 import bisect
 import pickle
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tinplate as tp
-from support import assert_same, f32, i32, sample, u8
+from support import assert_same, f32, i32, output, sample, u8
 
 # x is (4, 6) and v is (6,), of small whole floats; k is (4, 6), of integers from 0 to 3; and g is
 # x with NaNs.
@@ -172,6 +173,62 @@ def test_a_pickle_keeps_a_column_major_layout(put):
     back = pickle.loads(pickle.dumps(put([[1, 2], [3, 4]]).T))
     back.T.ravel()[1] = -1
     assert back.tolist() == [[1, 3], [-1, 4]]
+
+
+def test_elementwise_results_lie_as_numpys_do(rng):
+    def operand(shape):
+        order = rng.permutation(len(shape))
+        own = [size if rng.random() < 0.8 else 1 for size in shape]
+        host = sample(rng, [own[axis] for axis in order], f32)
+        host = host.transpose(np.argsort(order))
+        return host, tp.asarray(host, device="cpu")
+
+    def steps(x):
+        return [stride for stride, size in zip(x.strides, x.shape, strict=True) if size > 1]
+
+    for _ in range(200):
+        shape = rng.integers(2, 4, rng.integers(2, 5))
+        (a, x), (b, y) = operand(shape), operand(shape)
+        for call in (
+            lambda xp, u, v: u + v,
+            lambda xp, u, v: -u,
+            lambda xp, u, v: 2 * u > 1,
+            lambda xp, u, v: u.astype(i32) ** 2,
+            lambda xp, u, v: xp.copy(u[::-1]),
+            lambda xp, u, v: xp.ones_like(u, i32),
+            lambda xp, u, v: xp.maximum(u, v, order="C"),
+            lambda xp, u, v: xp.where(u > 0, u, v),
+        ):
+            want, got = call(np, a, b), call(tp, x, y)
+            assert steps(got) == steps(want) and got.base is None
+            assert_same(got, want)
+
+
+def test_a_write_through_a_transposed_result_lands(put):
+    result = put(np.zeros((2, 3), f32)).T + 1
+    result.T.ravel()[1] = 5
+    assert result.tolist() == [[1, 1], [5, 1], [1, 1]]
+
+
+def test_integers_compare_with_those_that_no_type_holds(put):
+    for host in (np.array([-(2**63), 2**63 - 1]), np.array([0, 2**64 - 1], np.uint64)):
+        for huge in (2**64, -(2**63) - 1, 10**400):
+            assert_same(put(host) > huge, host > huge)
+            assert_same(tp.less_equal(huge, put(host)), np.less_equal(huge, host))
+            assert_same(put(host) != huge, host != huge)
+
+
+def test_numpys_shuffle_is_refused_before_it_loses_rows():
+    program = """
+import numpy as np, tinplate as tp
+rows = tp.arange(6, device="cpu").reshape(3, 2)
+for shuffle in (np.random.shuffle, np.random.default_rng(0).shuffle):
+    try:
+        shuffle(rows)
+    except UserWarning:
+        print(rows.tolist())
+"""
+    assert output(sys.executable, "-c", program) == "[[0, 1], [2, 3], [4, 5]]\n" * 2
 
 
 def test_c_code_takes_an_array_for_a_sequence(put):

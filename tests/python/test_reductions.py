@@ -115,6 +115,18 @@ def test_sums_do_not_drift_and_repeat(put, rng):
     assert_same(tp.sum(put(host)), tp.to_numpy(first))
 
 
+@pytest.mark.parametrize("shape", [(1,), (5,), (4096,), (8192, 2), (2, 8192), (3, 1)])
+def test_a_sum_of_negative_zeros_is_positive(put, shape):
+    x = put(np.full(shape, -0.0, f32))
+    for total in (x.sum(), x.sum(-1), x.mean(0), x @ -x.reshape(-1)[: shape[-1]]):
+        assert not np.signbit(tp.to_numpy(total)).any()
+
+
+def test_a_median_of_large_integers_is_rounded_once(put):
+    x = put(np.array([[-(2**31), 2**31 - 1], [-(2**30) - 1, 2**30 + 7]], np.int32))
+    assert tp.median(x, 1).tolist() == tp.trapezoid(x).tolist() == [-0.5, 3]
+
+
 def test_empty_axes(put):
     x = put(np.zeros((0, 4)), f32)
     assert_same(x.sum(axis=0), np.zeros(4, f32))
