@@ -76,6 +76,17 @@ set_target_properties(tinplate_cli PROPERTIES OUTPUT_NAME tinplate)
 target_include_directories(tinplate_cli PRIVATE src)
 
 if(SKBUILD)
+  # Python's small operations pass through many short functions of these files, so the linker
+  # inlines among them. To do that for all files would take three times as long to build.
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT can_inline)
+  if(can_inline)
+    set(other_sources ${sources} ${generated}/embedded.c)
+    list(FILTER other_sources EXCLUDE REGEX "src/(graph|fuse)/[^/]*$|src/(base/(object|slow|interrupt|dtype)|ops/(terms|index|write|values|views|elementwise)|runtime/(pool|deferred))\\.c$")
+    set_source_files_properties(${other_sources} PROPERTIES COMPILE_OPTIONS -fno-lto)
+    set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
+    set_target_properties(tinplate_objects tinplate_cli PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+  endif()
   target_link_libraries(tinplate_cli PRIVATE tinplate_objects)
   add_subdirectory(python)
   return()

@@ -17,22 +17,30 @@ static int most_steps(const tp_device *device) {
     return device->facts.is_software ? MOST_IMITATED_STEPS : MOST_BATCHED_STEPS;
 }
 
-static void choose_tile(const plan *p, body_class *c) {
+// The sides of a tile, along the kept axes and the reduced ones.
+typedef struct sides {
+    int row_bits, lane_bits;
+} sides;
+
+static sides choose_tile(const plan *p, int kept) {
     int bits = p->device->facts.is_software ? IMITATED_TILE_BITS : TILE_BITS;
-    if (c->kept < c->rank) c->lane_bits = (uint8_t)(c->kept ? SHORT_ROW_BITS : bits);
-    c->row_bits = (uint8_t)(c->kept ? bits - c->lane_bits : 0);
+    if (kept == p->rank) return (sides){kept ? bits : 0, 0};
+    return kept ? (sides){bits - SHORT_ROW_BITS, SHORT_ROW_BITS} : (sides){0, bits};
 }
 
-static int64_t padded_points(const plan *p, const body_class *c) {
-    size_t rows = (size_t)product(c->kept, p->extents);
-    size_t length = (size_t)product(c->rank - c->kept, p->extents + c->kept);
-    return (int64_t)(round_up(rows, 1u << c->row_bits) * round_up(length, 1u << c->lane_bits));
+static int64_t padded_points(const plan *p) {
+    int kept = p->rank - count_bits(p->reduced);
+    sides tile = choose_tile(p, kept);
+    size_t rows = (size_t)product(kept, p->extents);
+    size_t length = (size_t)product(p->rank - kept, p->extents + kept);
+    return (int64_t)(round_up(rows, 1u << tile.row_bits) * round_up(length, 1u << tile.lane_bits));
 }
 
 // Each reduction goes over the points, and so do the outputs that have them all.
-static int count_passes(const body_class *c) {
-    int passes = c->kept == c->rank || c->leaves[0].axes;
-    for (const step *s = c->steps; s < c->steps + c->step_count; s++) passes += is_reduction(s);
+static int count_passes(const plan *p) {
+    if (!p->reduced) return 1;
+    int passes = (axes_of(&p->leaves[0].at) & p->reduced) != 0;
+    for (const step *s = p->steps; s < p->steps + p->step_count; s++) passes += is_reduction(s);
     return passes;
 }
 
@@ -62,25 +70,28 @@ static bool has_special_steps(const plan *p) {
     return p->draw_count || p->sliced_axis >= 0;
 }
 
-bool find_body_class(const plan *p, const schedule *s, body_class *c) {
-    if (is_cpu(p->device) || product(p->rank, p->extents) > MOST_POINTS || s->shape.splits)
+bool suits_batch(const plan *p) {
+    if (is_cpu(p->device) || product(p->rank, p->extents) > MOST_POINTS || p->may_split)
         return false;
-    if (!treats_small_work_apart() || !fits_a_body(p) || has_special_steps(p) ||
-        touches_exposed_memory(p))
-        return false;
+    return treats_small_work_apart() && fits_a_body(p) && !has_special_steps(p) &&
+           !touches_exposed_memory(p) && padded_points(p) * count_passes(p) <= MOST_POINTS;
+}
+
+static void find_body_class(const plan *p, const shape_class *shape, body_class *c) {
+    sides tile = choose_tile(p, shape->kept);
     memset(c, 0, offsetof(body_class, steps));
-    c->rank = s->shape.rank;
-    c->kept = s->shape.kept;
-    choose_tile(p, c);
+    c->rank = shape->rank;
+    c->kept = shape->kept;
+    c->row_bits = (uint8_t)tile.row_bits;
+    c->lane_bits = (uint8_t)tile.lane_bits;
     c->leaf_count = (uint8_t)p->leaf_count;
     c->scalar_count = (uint8_t)p->scalar_count;
     c->step_count = (uint8_t)p->step_count;
     c->result = (uint8_t)p->result;
     c->has_checks = p->check_count > 0;
     for (int i = 0; i < p->leaf_count; i++)
-        c->leaves[i] = class_of_leaf(&s->shape.leaves[i], c->kept);
+        c->leaves[i] = class_of_leaf(&shape->leaves[i], c->kept);
     memcpy(c->steps, p->steps, sizeof(step) * c->step_count);
-    return padded_points(p, c) * count_passes(c) <= MOST_POINTS;
 }
 
 // ---- Bodies ----
@@ -262,7 +273,9 @@ tp_status defer_number(const storage *target, int64_t offset, uint64_t bits) {
     return defer(target->device, &c, &s);
 }
 
-tp_status defer_plan(const plan *p, const body_class *c, doubts *result_doubts) {
+tp_status defer_plan(const plan *p, const shape_class *shape, doubts *result_doubts) {
+    body_class c;
+    find_body_class(p, shape, &c);
     statement s;
     s.buffer_count = 0;
     for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++) {
@@ -276,5 +289,5 @@ tp_status defer_plan(const plan *p, const body_class *c, doubts *result_doubts) 
         s.buffers[s.buffer_count++] = faults;
     }
     write_entry(s.words, p);
-    return defer(p->device, c, &s);
+    return defer(p->device, &c, &s);
 }

@@ -75,10 +75,8 @@ void generate_table(text *out, const table_class *t);
 
 // ---- batch.c, flush.c ----
 
-// If a scheduled plan is small, this fills in its body's class.
-bool find_body_class(const plan *p, const schedule *s, body_class *c);
-// Adds the plan to the device's batch, as launch_plan would launch it.
-tp_status defer_plan(const plan *p, const body_class *c, doubts *result_doubts);
+// Adds a plan that suits it to the device's batch, as launch_plan would launch it.
+tp_status defer_plan(const plan *p, const shape_class *shape, doubts *result_doubts);
 
 // The same, for a write of a number to an element of a buffer that has no readers.
 tp_status defer_number(const storage *target, int64_t offset, uint64_t bits);

@@ -149,6 +149,24 @@ static bool compute_map(storage *node, void *result) {
     return true;
 }
 
+// It reads each factor once, as whole pairs.
+static bool compute_pair_product(storage *node, void *result) {
+    tp_array first;
+    view_of_operand(node->operands, &first);
+    first.strides[first.rank - 1] = 1;
+    const void *left = read_view(&rooms[0], &first, node->work);
+    const void *right = read_operand(node, 1, node->work);
+#define MULTIPLY(T)                                                  \
+    for (int64_t i = 0; i < first.size; i += 2) {                    \
+        const T *x = (const T *)left + i, *y = (const T *)right + i; \
+        ((T *)result)[i] = x[0] * y[0] - x[1] * y[1];                \
+        ((T *)result)[i + 1] = x[0] * y[1] + x[1] * y[0];            \
+    }
+    if (node->work == TP_F32) MULTIPLY(float)
+    if (node->work == TP_F64) MULTIPLY(double)
+    return true;
+}
+
 static bool compute_where(storage *node, void *result) {
     if (node->work != node->dtype) return false;
     const void *conditions = read_operand(node, 0, TP_BOOL);
@@ -221,6 +239,7 @@ static bool compute_reduction(storage *node, void *result) {
 }
 
 static bool (*const ways[NODE_KIND_COUNT])(storage *, void *) = {
+    [NODE_PAIR_PRODUCT] = compute_pair_product,
     [NODE_MAP] = compute_map,     [NODE_WHERE] = compute_where,   [NODE_WINDOW] = compute_window,
     [NODE_CHECK] = compute_check, [NODE_GATHER] = compute_gather, [NODE_REDUCE] = compute_reduction,
 };

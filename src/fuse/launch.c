@@ -192,8 +192,7 @@ static void finish_outputs(plan *p, bool are_filled) {
 }
 
 static tp_status launch_or_defer(fuser *f, const schedule *s, extras more) {
-    body_class small;
-    if (find_body_class(&f->plan, s, &small)) return defer_plan(&f->plan, &small, more.doubts);
+    if (s->is_batched) return defer_plan(&f->plan, &s->shape, more.doubts);
     tp_kernel *kernel = find_kernel(f, &s->shape);
     tp_status status = kernel ? launch_kernel(&f->plan, s, kernel, more) : failure();
     tp_release(kernel);

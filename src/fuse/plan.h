@@ -202,13 +202,16 @@ static inline int tile_size(const shape_class *c, int axis) { return 1 << tile_b
 typedef struct schedule {
     shape_class shape;
     int64_t trips, splits; // of the loop in each program, and the programs that share a reduction
+    bool is_batched;       // it is a small statement on a GPU, and so has no tiles of its own
 } schedule;
 
 // Fills in all but the tiles.
 void start_shape_class(const plan *p, shape_class *c);
 // Sorts and merges the plan's axes, and chooses its tiles.
 void make_schedule(plan *p, schedule *s);
-// The second half of that. `leader` is the map by which the axes are sorted.
+// Whether a plan whose axes have been merged is to join the device's batch.
+bool suits_batch(const plan *p);
+// Any other gets tiles. `leader` is the map by which the axes are sorted.
 void choose_tiles(const plan *p, const affine *leader, schedule *s);
 
 // Whether one program should do the whole of each of `rows` reductions of `length` elements.

@@ -142,6 +142,8 @@ void make_schedule(plan *p, schedule *s) {
     sort_axes(p, leader);
     merge_axes(p);
     start_shape_class(p, &s->shape);
+    s->is_batched = suits_batch(p);
+    if (s->is_batched) return;
     choose_tiles(p, leader, s);
     find_interior(p, &s->shape);
 }

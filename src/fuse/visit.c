@@ -262,6 +262,31 @@ static int add_operation(plan *p, storage *node, const affine *at) {
     return add_step(p, s);
 }
 
+// Either step may be BLOCKED.
+static int add_function(plan *p, function fn, int first, int second) {
+    if (first == BLOCKED || second == BLOCKED) return BLOCKED;
+    uint8_t dtype = p->steps[first].dtype;
+    return add_step(
+        p, (step){NODE_MAP, (uint8_t)fn, dtype, 2, {(uint16_t)first, (uint16_t)second}, 0});
+}
+
+// The sign of the second term is an index, which goes from -1 to 1 along the last axis.
+static int visit_pair_product(plan *p, storage *node, const affine *at) {
+    int factors[MAX_OPERANDS];
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        factors[i] = visit_operand(p, node, i, at);
+        if (factors[i] == BLOCKED) return BLOCKED;
+    }
+    int64_t strides[TP_MAX_RANK];
+    for (int axis = 0; axis < node->rank; axis++) strides[axis] = axis == node->rank - 1 ? 2 : 0;
+    if (!push_down(p->extents, node, -1, strides, at, draft_map(p))) return block_on(p, node);
+    int index = add_index(p, node, draft_map(p), (step){.kind = NODE_INDEX, .dtype = TP_I64});
+    int sign = add_cast(p, index, node->work);
+    int plain = add_function(p, FN_multiply, factors[0], factors[1]);
+    int turned = add_function(p, FN_multiply, factors[2], factors[3]);
+    return add_function(p, FN_add, plain, add_function(p, FN_multiply, turned, sign));
+}
+
 static int unroll_reduction(plan *p, storage *node, const affine *at) {
     const operand *o = node->operands;
     p->has_unrolled = true;
@@ -275,10 +300,7 @@ static int unroll_reduction(plan *p, storage *node, const affine *at) {
         const affine *own = keep_map(p, at);
         int term = own ? add_cast(p, visit_storage(p, o->storage, own), node->work) : BLOCKED;
         if (term == BLOCKED) return BLOCKED;
-        step s = {NODE_MAP, (uint8_t)node->fn, (uint8_t)node->work, 2, {0}, 0};
-        s.args[0] = (uint16_t)total;
-        s.args[1] = (uint16_t)term;
-        total = total == BLOCKED ? term : add_step(p, s);
+        total = total == BLOCKED ? term : add_function(p, node->fn, total, term);
         if (total == BLOCKED) return BLOCKED;
     }
     return total;
@@ -323,6 +345,7 @@ static int visit_node(plan *p, storage *node, const affine *at) {
     if (!can_join(p, node, at)) return block_on(p, node);
     if (node->kind == NODE_DRAW) return visit_draw(p, node, at);
     if (node->kind == NODE_PRODUCT) return visit_product(p, node, at);
+    if (node->kind == NODE_PAIR_PRODUCT) return visit_pair_product(p, node, at);
     if (node->kind == NODE_GATHER) return visit_gather(p, node, at);
     if (node->kind == NODE_WINDOW) return visit_window(p, node, at);
     if (kind_of_node(node)->reduces) return add_cast(p, visit_reduction(p, node, at), node->dtype);

@@ -147,13 +147,15 @@ static inline tp_array *itself(tp_array *x) { return x ? scope_adopt(retain(x)) 
 
 // ---- strides.c, overlap.c ----
 
-// A passing view that is the same as x; and a handle for it, once its shape has been changed.
+// A passing view that is the same as x.
 void copy_view(tp_array *view, const tp_array *x);
 static inline tp_array view_of(const tp_array *x) { // which copies all of the unused axes too
     tp_array view;
     copy_view(&view, x);
     return view;
 }
+// Once its shape has been changed, these give the passing view itself, and a handle for it.
+tp_array *settle_view(tp_array *view);
 tp_array *finish_view(tp_array *view);
 // These change a passing view, at an axis that has been normalised.
 tp_status slice_view(tp_array *view, int axis, int64_t start, int64_t stop, int64_t step);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 static graph graphs[MAX_DEVICES];
+static atomic_bool is_set_up;
 
 static void lock_all(void) {
     for (int i = 0; i < MAX_DEVICES; i++) pthread_mutex_lock(&graphs[i].lock);
@@ -18,11 +19,12 @@ static void unlock_all(void) {
 static void set_up(void) {
     for (int i = 0; i < MAX_DEVICES; i++) pthread_mutex_init(&graphs[i].lock, NULL);
     pthread_atfork(lock_all, unlock_all, unlock_all);
+    is_set_up = true;
 }
 
 graph *graph_of(const tp_device *device) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, set_up);
+    if (!is_set_up) pthread_once(&once, set_up);
     return &graphs[device->index];
 }
 

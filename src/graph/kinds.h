@@ -14,6 +14,8 @@ typedef enum node_kind {
     NODE_BITCAST,
     NODE_REAL_OF, // a part of a complex function; the operands are the parts of its arguments
     NODE_IMAG_OF,
+    NODE_PAIR_PRODUCT, // complex, with the parts on the last axis: a (c, d) + b (-d, c). Its
+                       // operands are (a, a), (c, d), (b, b) and (d, c)
     NODE_WINDOW, // its operands, one after another along an axis. Their `bits` say where each ends
     NODE_CHECK,  // a user's index, counted from 0; the second operand is the size of its axis
     NODE_GATHER, // the first operand counts elements from the start of the second's storage

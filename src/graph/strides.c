@@ -61,12 +61,14 @@ void copy_view(tp_array *view, const tp_array *x) {
     }
 }
 
-tp_array *finish_view(tp_array *view) {
+tp_array *settle_view(tp_array *view) {
     if (view->paired && check_shape(dtype_of(view), view->rank, view->shape)) return NULL;
     view->size = product(view->rank, view->shape);
     if (!view->size) view->offset = 0;
-    return array_sharing(view);
+    return view;
 }
+
+tp_array *finish_view(tp_array *view) { return settle_view(view) ? array_sharing(view) : NULL; }
 
 static int64_t clip_index(int64_t index, int64_t size, bool backwards) {
     if (index < 0) index += size;

@@ -148,16 +148,17 @@ static void view_pairs(tp_array *view, const tp_array *x, int first, int step) {
     insert_axis(view, x->rank, 2, step);
 }
 
-// (a + ib)(c, d) is a(c, d) + b(-d, c).
 tp_array *multiply_pairs(const tp_array *x, const tp_array *y) {
     tp_array re, im, same, swapped;
     view_pairs(&re, x, 0, 0);
     view_pairs(&im, x, 1, 0);
     view_pairs(&same, y, 0, 1);
     view_pairs(&swapped, y, 1, -1);
-    tp_array *plain = tp_multiply(&re, &same), *turned = tp_multiply(&im, &swapped);
-    return tp_where(tp_arange(device_of(x), TP_I64, 2), tp_add(plain, turned),
-                    tp_subtract(plain, turned));
+    return record_elementwise("multiply", (node_recipe){.kind = NODE_PAIR_PRODUCT,
+                                                        .work = dtype_of(&re),
+                                                        .dtype = dtype_of(&re),
+                                                        .count = 4,
+                                                        .operands = {&re, &same, &im, &swapped}});
 }
 
 static bool suits_pairs(const tp_array *x, const tp_array *y) {

@@ -196,10 +196,20 @@ static tp_array *get(tp_array *x, int count, const tp_key *keys) {
     selection s;
     if (select_keys(&s, x, count, keys)) return NULL;
     if (s.pick_count) return gather(x, offsets_of(&s));
-    return s.is_element ? tp_copy(finish_view(&s.view)) : finish_view(&s.view);
+    return s.is_element ? tp_copy(settle_view(&s.view)) : finish_view(&s.view);
 }
 
-tp_array *tp_get(tp_array *x, int count, const tp_key *keys) { RETURN_SCOPED(get(x, count, keys)); }
+// Other keys make no array but the result, so they need no scope.
+static bool has_arrays(int count, const tp_key *keys) {
+    for (int i = 0; keys && i < count; i++)
+        if (keys[i].kind == TP_KEY_ARRAY) return true;
+    return false;
+}
+
+tp_array *tp_get(tp_array *x, int count, const tp_key *keys) {
+    if (!has_arrays(count, keys)) return get(x, count, keys);
+    RETURN_SCOPED(get(x, count, keys));
+}
 
 // One value under a mask needs no positions, and so no wait.
 static tp_status fill_masked(tp_array *x, tp_array *mask, tp_array *value) {
@@ -222,8 +232,8 @@ static tp_status set(tp_array *x, int count, const tp_key *keys, tp_array *value
     scattering how = s.may_repeat ? SET_LAST : SET_DISTINCT;
     if (s.pick_count)
         return scatter(&s.view, s.place, s.pick_count, s.picks, value, adds ? ADD_ALL : how);
-    tp_array *view = finish_view(&s.view);
-    return adds ? tp_update(view, tp_add, value) : tp_assign(view, value);
+    if (adds) return tp_update(finish_view(&s.view), tp_add, value);
+    return store(settle_view(&s.view), value);
 }
 
 tp_status tp_set(tp_array *x, int count, const tp_key *keys, tp_array *value) {
