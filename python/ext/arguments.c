@@ -1,4 +1,4 @@
-#include "arguments.h"
+#include "rows.h"
 
 #include <string.h>
 
@@ -84,4 +84,14 @@ void release_arguments(arguments *all) {
         while (a->count) tp_release(a->arrays[--a->count]);
         free(a->arrays);
     }
+}
+
+PyObject *list_of(int count, tp_array *const *arrays) {
+    PyObject *list = PyList_New(0);
+    for (int i = 0; i < count; i++) {
+        PyObject *item = arrays[i] ? wrap_value(arrays[i], NULL) : NULL;
+        if (list && arrays[i] && (!item || PyList_Append(list, item))) Py_CLEAR(list);
+        Py_XDECREF(item);
+    }
+    return list;
 }

@@ -1,24 +1,6 @@
 // The functions of array.h, compute.h, linalg.h, fft.h and random.h, a row each.
-#include "arguments.h"
 #include "fuse/evaluate.h"
-
-// Argument n, as the library takes it.
-#define X(n) a.at[n].array
-#define DEVICE(n) a.at[n].device
-#define INT(n) ((int)a.at[n].integer)
-#define LONG(n) a.at[n].integer
-#define DTYPE(n) ((tp_dtype)a.at[n].integer)
-#define REAL(n) a.at[n].real
-#define BYTES(n) a.at[n].bytes.buf
-#define SIZES(n) a.at[n].count, a.at[n].wide.at
-#define AXES(n) a.at[n].count, a.at[n].axes
-#define ARRAYS(n) a.at[n].count, a.at[n].arrays
-#define RANKS(n) (int)(a.at[n].bytes.len / 8), BYTES(n)
-#define NEW_ARRAY(n) DEVICE(n), DTYPE(n + 1), SIZES(n + 2)
-
-// Where result i of several goes; and that, only if argument n is true.
-#define OUT(i) (a.results + (i))
-#define OUT_IF(n, i) (LONG(n) ? OUT(i) : NULL)
+#include "rows.h"
 
 #define REDUCED_AXES .axes = a.at[1].axes, .count = a.at[1].count, .keepdims = LONG(2)
 #define REDUCING "aSpidp?"
@@ -37,10 +19,6 @@
 #define RELATIVE(n) \
     &(tp_rank_options) { .relative = X(n) }
 
-// ROW(tp_NAME's name, its result, its arguments' kinds in Python, its arguments in C). The package
-// checks that sequences which must match in length do. At rank 0, a VALUE is a scalar, as each of
-// SEVERAL is, and an ARRAY is not. Either may be a view of the first argument. A MAPPED value and a
-// CHOSEN array are new, and lie as their operands do.
 // clang-format off
 #define FUNCTIONS(ROW)                                                                             \
     ROW(empty, ARRAY, "DiS", NEW_ARRAY(0))                                                         \
@@ -137,40 +115,6 @@
     ROW(random_permutation, ARRAY, "wDl", BYTES(0), DEVICE(1), LONG(2))
 // clang-format on
 
-// Takes over the arrays, and skips NULLs.
-static PyObject *list_of(int count, tp_array *const *arrays) {
-    PyObject *list = PyList_New(0);
-    for (int i = 0; i < count; i++) {
-        PyObject *item = arrays[i] ? wrap_value(arrays[i], NULL) : NULL;
-        if (list && arrays[i] && (!item || PyList_Append(list, item))) Py_CLEAR(list);
-        Py_XDECREF(item);
-    }
-    return list;
-}
-
-typedef tp_array *ARRAY_result, *VALUE_result, *MAPPED_result, *CHOSEN_result;
-typedef tp_status STATUS_result, SEVERAL_result;
-typedef tp_dtype CODE_result;
-typedef bool TRUTH_result;
-#define ARRAY_object(x) wrap_view(x, args[0])
-#define VALUE_object(x) wrap_value(x, args[0])
-#define MAPPED_object(x) laid_out_as(VALUE_object(x), count, args)
-#define CHOSEN_object(x) laid_out_as(ARRAY_object(x), count, args)
-#define STATUS_object none_or_error
-#define SEVERAL_object(status) ((status) ? raise_error() : list_of(MOST_RESULTS, a.results))
-#define CODE_object(code) ((code) ? PyLong_FromLong(code) : raise_error())
-#define TRUTH_object PyBool_FromLong
-
-#define DEFINE(name, RESULT, kinds, ...)                                                           \
-    static PyObject *call_##name(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t count) { \
-        arguments a;                                                                               \
-        RESULT##_result result;                                                                    \
-        if (!read_arguments(&a, #name, kinds, args, count)) return NULL;                           \
-        KEEPING_GIL_IF_QUICK(result = tp_##name(__VA_ARGS__));                                     \
-        PyObject *object = RESULT##_object(result);                                                \
-        release_arguments(&a);                                                                     \
-        return object;                                                                             \
-    }
 FUNCTIONS(DEFINE)
 
 #define DEFINE_REDUCTION(name) DEFINE(name, VALUE, REDUCING, X(0), REDUCE_OPTIONS)
@@ -276,16 +220,12 @@ METHOD(save) {
     RETURN_STATUS(tp_save(path, x));
 }
 
-#define FAST(name, function, flags, doc) \
-    {#name, (PyCFunction)(void (*)(void))function, METH_FASTCALL | (flags), doc},
 #define ELEMENTWISE(name, operands)                                             \
     FAST(name, apply_##name, METH_KEYWORDS,                                     \
          #name "(" operands ", /, out=None, *, where=True, dtype=None)\n--\n\n" \
                "NumPy's function of this name, for each element.")
 #define UNARY(name) ELEMENTWISE(name, "x")
 #define BINARY(name) ELEMENTWISE(name, "x1, x2")
-#define PLAIN(name) FAST(name, call_##name, 0, NULL)
-#define LISTED(name, ...) PLAIN(name)
 
 // clang-format off
 PyMethodDef array_functions[] = {

@@ -23,7 +23,7 @@ typedef struct cone {
     uint64_t walk;
     entry *entries; // each node's `note` is its place here
     int count;
-    bool to_fit;
+    int fitting; // the nodes that fit a kernel, or 0 if the cut is for depth
     storage **live;
     int live_count;
 } cone;
@@ -92,9 +92,10 @@ static void find_live_nodes(arena *a, void *context) {
     c->arena = a;
     list_nodes(c, c->root);
     // Its depth may have counted work that has run since.
-    if (c->count < 2 || (!c->to_fit && c->root->depth <= MAX_DEPTH / 4 * 3)) return;
-    int last = c->count - 2;
-    int cut = c->to_fit ? find_cut(c, last / 3, last * 2 / 3) : find_cut(c, last / 2, last);
+    if (c->count < 2 || (!c->fitting && c->root->depth <= MAX_DEPTH / 4 * 3)) return;
+    // Work that fills many kernels is cut into pieces of one length, which can share their code.
+    int last = c->count - 2, span = (int)min64(last, c->fitting * 4 / 3);
+    int cut = c->fitting ? find_cut(c, span / 3, span * 2 / 3) : find_cut(c, last / 2, last);
     for (int i = 0; i <= cut; i++)
         if (c->entries[i].last_reader > cut)
             *ARENA_PUSH(a, storage *, c->live, c->live_count) = c->entries[i].node;
@@ -115,8 +116,8 @@ static tp_status store_all(storage *const *nodes, int count) {
     return status;
 }
 
-static tp_status cut_once(storage *node, bool to_fit, bool *has_cut) {
-    cone c = {.root = node, .walk = ++graph_of(node->device)->clock, .to_fit = to_fit};
+static tp_status cut_once(storage *node, int fitting, bool *has_cut) {
+    cone c = {.root = node, .walk = ++graph_of(node->device)->clock, .fitting = fitting};
     arena a = {0};
     tp_status status = arena_run(&a, find_live_nodes, &c);
     if (!status) status = store_all(c.live, c.live_count);
@@ -125,15 +126,15 @@ static tp_status cut_once(storage *node, bool to_fit, bool *has_cut) {
     return status;
 }
 
-tp_status cut_behind(storage *node, bool to_fit) {
+tp_status cut_behind(storage *node, int fitting) {
     bool has_cut;
     node->holders++;
-    tp_status status = cut_once(node, to_fit, &has_cut);
-    if (!status && to_fit && !has_cut)
+    tp_status status = cut_once(node, fitting, &has_cut);
+    if (!status && fitting && !has_cut)
         status =
             FAIL(TP_ERROR_VALUE, "an operation on %d axes needs too many parameters", node->rank);
     // Listing the rest again measures its depth.
-    while (!status && !to_fit && has_cut && !node->buffer) status = cut_once(node, false, &has_cut);
+    while (!status && !fitting && has_cut && !node->buffer) status = cut_once(node, 0, &has_cut);
     release_locked(node);
     return status;
 }

@@ -258,6 +258,7 @@ tp_status write_element(const tp_array *x, uint64_t bits, bool *is_done) {
     storage *s = x->storage;
     graph *g = graph_of(s->device);
     lock_noting_wait(&g->lock);
+    s->version++;
     *is_done = s->buffer && !s->readers && !s->exposed && !s->doubts.count;
     tp_status status = *is_done && !is_cpu(s->device) ? defer_number(s, x->offset, bits) : TP_OK;
     if (*is_done && !status && host_memory_of(s))

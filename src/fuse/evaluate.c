@@ -38,7 +38,7 @@ static tp_status run_if_due(storage *node) {
     TRY(compute_eagerly(node));
     for (int i = 0; i < node->count; i++)
         if (node->operands[i].storage && node->operands[i].storage->exposed) return evaluate(node);
-    return node->depth > MAX_DEPTH ? cut_behind(node, false) : TP_OK;
+    return node->depth > MAX_DEPTH ? cut_behind(node, 0) : TP_OK;
 }
 
 tp_array *record_node(tp_device *device, const node_recipe *recipe) {

@@ -61,9 +61,9 @@ bool reclaim_all(tp_device *device);
 tp_status evaluate(storage *s);
 // The same, for the last of some nodes. Its kernel stores the others too, where it can.
 tp_status evaluate_with(storage *const *nodes, int count);
-// Runs some of the pending work behind a node, so that the rest is shallower; or with `to_fit`, so
-// that it is more likely to fit a kernel.
-tp_status cut_behind(storage *node, bool to_fit);
+// Runs some of the pending work behind a node. If `fitting` is 0, that is so that the rest is
+// shallower. Otherwise it was too long for a kernel, which had room for about so many nodes.
+tp_status cut_behind(storage *node, int fitting);
 // The same, as an evaluation of its own, which stores what an earlier one has computed in passing.
 tp_status evaluate_apart(storage *s);
 // The same, for anything but a fused kernel, which alone can pass doubts on.

@@ -13,6 +13,8 @@
 enum { OTHER_TENSORS = 3, MOST_TENSORS = 44 };
 // Work is counted in additions.
 enum { LOAD_WORK = 2, FLOAT_FUNCTION_WORK = 8, DRAW_WORK = 64 };
+// A reduction, or a part of a complex function, takes far longer to compile than other steps.
+enum { MOST_BULKY = 16 };
 // A plan that is full with fewer steps than this has too many leaves, which unrolling multiplies.
 enum { MANY_STEPS = 128 };
 // A smaller result saves too little by storing another with it.
@@ -35,13 +37,14 @@ static int work_of(step s) {
     if (s.kind == NODE_CONSTANT) return 0;
     if (s.kind == NODE_DRAW) return DRAW_WORK;
     if (s.kind == NODE_STORED || s.kind == NODE_GATHER) return LOAD_WORK;
-    if (s.kind == NODE_REAL_OF || s.kind == NODE_IMAG_OF) return 4 * FLOAT_FUNCTION_WORK;
+    if (is_complex_part(&s)) return 4 * FLOAT_FUNCTION_WORK;
     if (s.kind == NODE_MAP && s.fn == FN_pow) return 2 * FLOAT_FUNCTION_WORK;
     return s.kind == NODE_MAP && functions[s.fn].takes == FLOATS ? FLOAT_FUNCTION_WORK : 1;
 }
 
 int add_step(plan *p, step s) {
-    if (p->step_count == MAX_STEPS) return overflow(p);
+    p->bulky_count += is_reduction(&s) || is_complex_part(&s);
+    if (p->step_count == MAX_STEPS || p->bulky_count > MOST_BULKY) return overflow(p);
     p->work += work_of(s);
     p->steps[p->step_count] = s;
     return p->step_count++;
@@ -118,7 +121,7 @@ static void start_plan(plan *p, const tp_array *to, const tp_array *from) {
     p->walk = ++g->clock;
     p->evaluation = g->evaluation;
     p->rank = p->step_count = p->scalar_count = p->check_count = p->visit_count = 0;
-    p->work = p->full_loads = p->draw_count = 0;
+    p->work = p->full_loads = p->draw_count = p->bulky_count = 0;
     p->sibling = p->product = NULL;
     p->leaf_count = p->tensor_count = p->map_count = 1;
     p->reduced = 0;
@@ -227,6 +230,14 @@ bool is_in_doubt(const plan *p) {
     for (const leaf *l = p->leaves + 1; l < p->leaves + p->leaf_count; l++)
         if (l->buffer && l->storage->doubts.count) return true;
     return p->check_count;
+}
+
+// A node whose visit has not ended is not listed, though its loads are.
+int count_fitting_nodes(const plan *p) {
+    int count = 0;
+    for (const visit *v = p->visits; v < p->visits + p->visit_count; v++)
+        count += v->earlier < 0 && !v->storage->buffer && !kind_of_node(v->storage)->is_free;
+    return (int)max64(count, p->tensor_count);
 }
 
 // Whether all the axes will merge into one.

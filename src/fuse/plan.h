@@ -30,12 +30,11 @@ typedef struct step {
 } step;
 
 static inline bool is_reduction(const step *s) { return node_kinds[s->kind].reduces; }
+static inline bool is_complex_part(const step *s) {
+    return s->kind == NODE_REAL_OF || s->kind == NODE_IMAG_OF;
+}
 static inline bool is_store(const step *s) { return s->kind == NODE_STORED && s->count; }
 static inline bool is_load(const step *s) { return s->kind == NODE_STORED && !s->count; }
-
-static inline bool is_transcendental(function fn) {
-    return fn == FN_pow || (fn >= FN_hypot && fn <= FN_atanh);
-}
 
 typedef enum leaf_role {
     LEAF_OUTPUT, // leaf 0 is the result's. Any other is a node's that is stored in passing
@@ -99,7 +98,7 @@ typedef struct plan {
     storage *sibling; // that has joined, or NULL
     storage *product; // or NULL. If there is one, the other steps are its epilogue
     const affine *product_at;
-    int draw_count;
+    int draw_count, bulky_count;
 
     bool may_unroll, has_unrolled;
     int sliced_axis; // of the result, which is unrolled and so is not in the domain; or -1
@@ -116,6 +115,9 @@ storage *make_plan(plan *p, const tp_array *to, const tp_array *from, storage *c
                    int count);
 // Whether the result may come from an index that is out of bounds.
 bool is_in_doubt(const plan *p);
+
+// About how many pending nodes a plan had taken in when it became full. It is 1 at least.
+int count_fitting_nodes(const plan *p);
 
 // Gives leaf 0 its buffer.
 void set_output(plan *p, tp_buffer *buffer);

@@ -147,7 +147,7 @@ static tp_status run_kernels(fuser *f, storage *s, storage *const *companions, i
         storage *node = waiting[last];
         TRY(advance(f, node, companions, last ? 0 : count));
         if (p->blocked == IS_FULL && p->root_is_new) {
-            TRY(cut_behind(node, true));
+            TRY(cut_behind(node, count_fitting_nodes(p)));
             last = 0;
         } else if (p->blocked) {
             last += last < MAX_DEPTH - 1;

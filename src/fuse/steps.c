@@ -2,10 +2,6 @@
 
 #include "embedded.h"
 
-static bool is_complex_part(const step *s) {
-    return s->kind == NODE_REAL_OF || s->kind == NODE_IMAG_OF;
-}
-
 const char *arithmetic_of(arena *a, const step *steps, int v) {
     const step *s = &steps[v];
     const char *type = tp_dtype_name(s->dtype), *name = functions[s->fn].name;

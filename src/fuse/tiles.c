@@ -44,8 +44,8 @@ static const machine cpu = {
 
 enum { LIGHT_WORK = 12, LONG_WORK = 160, VERY_LONG_WORK = 512 };
 enum { PASSES = 3 }; // over memory, as for a softmax whose rows do not stay in a tile
-// The CPU may interpret so many points, and its interpreter is slow on small tiles.
-enum { MOST_INTERPRETED = 1 << 15 };
+// So few points are not worth a loop over small tiles.
+enum { FEW_POINTS = 1 << 12 };
 // More trips than this would let a sum's error grow like a sequence's, not a tree's.
 enum { MOST_TRIPS = 256, LONG_ROW_BITS = 9 };
 // There are more trips all the same, if the partial results would be more than both of these allow.
@@ -133,7 +133,7 @@ static void survey_traffic(survey *s) {
 
 static bool is_light_reduction(const survey *s) {
     const plan *p = s->plan;
-    if (!s->machine->held || !p->reduced || s->points <= MOST_INTERPRETED) return false;
+    if (!s->machine->held || !p->reduced || s->points <= FEW_POINTS) return false;
     if (s->has_phases || s->slices > 1 || s->widest < 4) return false;
     for (const step *t = p->steps; t < p->steps + p->step_count; t++)
         if (is_reduction(t)) return t->kind == NODE_REDUCE && t - p->steps <= LIGHT_WORK;

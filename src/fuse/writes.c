@@ -145,6 +145,7 @@ static tp_status make_way(writing *w) {
 
 tp_status prepare_write(storage *s) {
     TRY(evaluate(s));
+    s->version++;
     drop_host_copy(s);
     return s->readers ? make_way(&(writing){.target = s}) : TP_OK;
 }
@@ -174,6 +175,7 @@ static tp_status write_locked(const tp_array *to, const tp_array *from) {
 tp_status write_view(tp_array *to, tp_array *from) {
     guard g;
     TRY(graph_enter(&g, device_of(to), 2, (tp_array *[]){to, from}));
+    to->storage->version++;
     tp_status status = evaluate(to->storage);
     if (!status) status = write_locked(to, from);
     if (status)

@@ -45,6 +45,14 @@ typedef struct operand {
     struct operand *next, **link; // among the storage's readers
 } operand;
 
+// What has been counted of a mask, which is often used several times before it changes.
+typedef struct tally {
+    uint64_t version; // of the storage
+    int64_t offset, size, stride;
+    int64_t total;   // of its true elements
+    tp_buffer *ends; // the running sum of its tiles' counts
+} tally;
+
 // Storage in order of age, chained through `older` and `newer`.
 typedef struct storage_list {
     storage *oldest, *newest;
@@ -61,6 +69,8 @@ struct storage {
     tp_buffer *buffer;
     doubts doubts; // about its buffer
     operand *readers;
+    uint64_t version; // which goes up before each write
+    tally *tally;     // or NULL
     struct {
         char *bytes;     // of a GPU's buffer, or NULL
         uint64_t writes; // to the buffer that the copy has not followed

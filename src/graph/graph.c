@@ -149,6 +149,8 @@ static void free_storage(storage *first) {
         for (int i = 0; i < s->count; i++) bury(detach(&s->operands[i]), &dead);
         doubts_clear(&s->doubts);
         tp_release(s->buffer);
+        if (s->tally) tp_release(s->tally->ends);
+        free(s->tally);
         free(s->host_copy.bytes);
         free_or_keep(s);
     }

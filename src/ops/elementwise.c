@@ -72,25 +72,6 @@ static tp_array *integer_reciprocal(tp_array *x) {
     return tp_where(tp_equal(tp_abs(x), tp_int(1)), x, tp_int(0));
 }
 
-// Powers of distances are mostly odd numbers of halves. A square root is several times as fast as
-// `pow`, and the result is within two units in the last place.
-static bool is_by_roots(const tp_array *x, const tp_array *y, tp_dtype work) {
-    if (!y->weak || !x->rank || dtype_of(x) != work || is_half(work)) return false;
-    return fabs(weak_value(y)) == 0.5 || fabs(weak_value(y)) == 1.5;
-}
-
-// For 0.5, NumPy takes the plain root. Otherwise -0 and -inf count as their sizes.
-static tp_array *power_by_roots(tp_array *x, double exponent) {
-    if (exponent == 0.5) return tp_sqrt(x);
-    tp_array *size = tp_abs(x), *root = tp_sqrt(tp_where(tp_isinf(x), size, tp_add(x, tp_int(0))));
-    if (exponent == 1.5) return tp_multiply(size, root);
-    if (exponent == -0.5) return tp_divide(tp_int(1), root);
-    // A large divisor is scaled down, since it would overflow where the result is subnormal.
-    tp_array *one = tp_ones(device_of(x), dtype_of(x), 0, NULL);
-    tp_array *scale = tp_where(tp_greater(size, one), tp_float(0x1p-64), one);
-    return tp_divide(scale, tp_multiply(tp_multiply(size, scale), root));
-}
-
 tp_array *apply(function fn, tp_array *x, tp_array *y) {
     const function_info *info = &functions[fn];
     node_recipe r = {.kind = NODE_MAP, .fn = fn, .count = info->arity, .operands = {x, y}};
@@ -119,8 +100,8 @@ tp_array *apply(function fn, tp_array *x, tp_array *y) {
     if (!function_takes(r.fn, r.work) || (fn == FN_positive && r.work == TP_BOOL))
         return FAIL_NULL(TP_ERROR_TYPE, "%s does not take %s", info->name, tp_dtype_name(r.work));
     if (fn == FN_pow && y && !is_float(r.work) && check_exponents(y)) return NULL;
-    if (fn == FN_pow && y && is_float(r.work) && is_by_roots(x, y, r.work))
-        RETURN_SCOPED(power_by_roots(x, weak_value(y)));
+    if (fn == FN_pow && y && is_simple_power(x, y, r.work))
+        RETURN_SCOPED(simple_power(x, weak_value(y)));
     if (fn == FN_pow && y && y->weak && dtype_of(y) == TP_I64 && y->bits == 2)
         r = (node_recipe){
             .kind = NODE_MAP, .fn = FN_square, .work = r.work, .count = 1, .operands = {x}};

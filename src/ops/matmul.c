@@ -253,7 +253,7 @@ static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int 
         return is_small && dtype_of(a) == dtype_of(b) ? by_pairs(a, b)
                                                       : by_parts(a, b, dtype, precision);
     }
-    if (n <= 1 || !a->size || !b->size) return as_sum(a, b, dtype);
+    if (n <= 1 || k == 1 || !a->size || !b->size) return as_sum(a, b, dtype);
     bool small = are_many_and_small(product(batch_rank, shape), m, k, n);
     bool few_results = m == 1 || m <= FEW_RESULTS / n;
     tp_array *c;

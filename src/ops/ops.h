@@ -81,6 +81,9 @@ static inline tp_array *move_axis(tp_array *x, int from, int to) {
 tp_array *record_elementwise(const char *name, node_recipe recipe);
 tp_array *apply(function fn, tp_array *x, tp_array *y);
 static inline bool is_comparison(function fn) { return fn >= FN_equal && fn <= FN_greater_equal; }
+// Whether a power has a quicker form than `pow`; and that form.
+bool is_simple_power(const tp_array *x, const tp_array *y, tp_dtype work);
+tp_array *simple_power(tp_array *x, double exponent);
 tp_array *apply_complex(function fn, tp_array *x, tp_array *y);
 // The reals of the product of complex arrays of one type. It suits results of up to so many.
 enum { FEW_PAIRS = 512 };

@@ -1,49 +1,12 @@
-// Finding elements: by a mask, in a sorted vector, and as sets.
+// Finding elements: in a sorted vector, and as sets.
 #include "ops/call/library.h"
 #include "ops/ops.h"
 
 #include <math.h>
 
-enum { TILE_BITS = 11, CPU_PIECE = 128, SMALL_SET = 16 };
-enum { LOOPING_TILE = 1024, CPU_LOOPING_TILE = 256, FEW_VALUES = 64 };
+enum { LOOPING_TILE = 1024, CPU_LOOPING_TILE = 256, FEW_VALUES = 64, SMALL_SET = 16 };
 // A CPU looks integers up in a table, if that has no more entries than this for each element.
 enum { ENTRIES_PER_ELEMENT = 8, LEAST_FOR_TABLE = 1 << 10 };
-
-static tp_array *keep(tp_array *mask, tp_array *vector, tp_dtype dtype) {
-    if (!mask) return NULL;
-    int64_t kept = 0, tile = 1 << tile_bits_on(device_of(mask), TILE_BITS);
-    if (is_cpu(device_of(mask)) && mask->size <= FEW_VALUES) tile = FEW_VALUES;
-    int64_t piece = is_cpu(device_of(mask)) ? min64(tile, CPU_PIECE) : tile;
-    tp_array *ends = RESULT_OF(count_true, TENSOR(mask), NAMED(B, tile), NAMED(L, piece));
-    if (mask->size > tile) ends = tp_cumulative_sum(ends, 0, NULL);
-    if (mask->size && tp_item_int(tp_select(ends, 0, -1), &kept)) return NULL;
-    return result_of_library(is_cpu(device_of(mask)) ? KERNEL_compress_in_turn : KERNEL_compress,
-                             ARGUMENTS(TENSOR(mask), TENSOR(vector ? vector : ends), TENSOR(ends),
-                                       tp_arg_dtype("U", dtype), NAMED(kept, kept),
-                                       NAMED(POSITIONS, !vector), NAMED(B, tile)));
-}
-
-tp_array *compress(tp_array *mask, tp_array *vector) {
-    return keep(mask, vector, vector ? dtype_of(vector) : TP_I64);
-}
-
-static tp_array *nonzero(tp_array *x) {
-    if (!x) return failure_null();
-    if (!x->rank) return FAIL_NULL(TP_ERROR_VALUE, "nonzero: the array has no axes");
-    tp_array *mask = flattened(as_dtype(x, TP_BOOL)), *rows[TP_MAX_RANK];
-    if (x->rank == 1) return tp_expand_dims(compress(mask, NULL), 0);
-    // Narrow, unsigned positions are the quickest to divide.
-    tp_array *flat = keep(mask, NULL, x->size <= UINT32_MAX && x->size ? TP_U32 : TP_U64);
-    for (int axis = x->rank - 1; axis > 0; axis--) {
-        tp_array *size = tp_int(x->shape[axis]), *rest = tp_floor_divide(flat, size);
-        rows[axis] = tp_astype(tp_subtract(flat, tp_multiply(rest, size)), TP_I64);
-        flat = rest;
-    }
-    rows[0] = tp_astype(flat, TP_I64);
-    return tp_stack(x->rank, rows, 0);
-}
-
-tp_array *tp_nonzero(tp_array *x) { RETURN_SCOPED(nonzero(x)); }
 
 int64_t looping_tile(const tp_device *device, int64_t count) {
     // Drivers that imitate a GPU take seconds to compile loops in which threads meet.

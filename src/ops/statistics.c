@@ -172,9 +172,9 @@ static tp_array *quantile_of(const reducing *r, tp_array *sorted, tp_array *last
     tp_array *low = take_within(sorted, tp_minimum(below, last), -1);
     tp_array *high = take_within(sorted, tp_minimum(above, last), -1);
     tp_array *value = between(as_dtype(low, work_dtype(r)), as_dtype(high, work_dtype(r)), share);
-    if (is_integer(tp_array_dtype(sorted)))
+    if (is_integer(tp_array_dtype(sorted)) && would_round(r))
         value = tp_where(tp_equal(share, tp_float(0.5)), middle_of_integers(low, high), value);
-    else
+    if (is_float(tp_array_dtype(sorted)))
         value = tp_where(tp_isnan(take_within(sorted, last, -1)), tp_float(NAN), value);
     return finish_reducing(r, as_dtype(tp_select(value, -1, 0), result_dtype(r)));
 }
@@ -200,9 +200,10 @@ static tp_array *quantiles(const char *name, tp_array *x, int count, const doubl
     for (int i = 0; i < count; i++)
         if (!(fractions[i] >= 0 && fractions[i] <= 1))
             return FAIL_NULL(TP_ERROR_VALUE, "%s: a fraction must be from 0 to 1", name);
-    // Floats are sorted in their own type, which may be narrower than the result's.
-    bool stays_exact = would_round(&r) && !r.counted && r.length;
-    if (!is_float(dtype_of(x)) && !stays_exact) x = as_dtype(x, work_dtype(&r));
+    // Values are sorted in their own type, which may be narrower, unless NaN must stand among them.
+    bool needs_nan = r.counted || !r.length;
+    if (!is_float(dtype_of(x)) && (needs_nan || !is_integer(dtype_of(x))))
+        x = as_dtype(x, work_dtype(&r));
     tp_array *rows = reduced_last(&r, counted_or(&r, x, tp_float(NAN)));
     if (!rows) return NULL;
     int64_t shape[TP_MAX_RANK];

@@ -113,6 +113,15 @@ static tp_buffer *out_of_memory(const tp_device *device, const pool *p, size_t s
         device->id, size, p->live, memory_limit_of(device));
 }
 
+// An array that grows leaves a block in each class behind it. So before a new block is made, the
+// host's memory is held to about twice the most that has been in use. A GPU is too slow to free.
+static size_t worth_keeping(pool *p, size_t capacity) {
+    enum { ALWAYS_KEPT = 4 << 20 };
+    size_t live = p->live + capacity;
+    if (live > p->most_live) p->most_live = live;
+    return 2 * p->most_live - live + ALWAYS_KEPT;
+}
+
 static tp_buffer *new_block_locked(tp_device *device, size_t size, tp_memory kind) {
     pool *p = pool_of(device, kind);
     size_t capacity = class_size(size), limit = memory_limit_of(device);
@@ -121,6 +130,7 @@ static tp_buffer *new_block_locked(tp_device *device, size_t size, tp_memory kin
         capacity < device->facts.info.max_buffer ? capacity : device->facts.info.max_buffer;
     note_slow_work();
     trim_locked(p, limit - p->live - capacity);
+    if (is_cpu(device)) trim_locked(p, worth_keeping(p, capacity));
     if (p->cached > limit - p->live - capacity) return out_of_memory(device, p, size);
     tp_buffer *b = allocate_zeroed(sizeof *b);
     if (!b) return NULL;

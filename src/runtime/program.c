@@ -11,6 +11,8 @@
 
 // The interpreter takes launches of up to about 4 microseconds, and on small tensors up to 50.
 enum { INTERPRETED_COST = 1 << 14, SMALL_INTERPRETED_COST = 200000, SMALL_ELEMENTS = 1 << 12 };
+// A program that has been interpreted this often is in a loop, and is compiled after all.
+enum { HOT_LAUNCHES = 256 };
 // Below this, products of an extent and a tile's size still fit in 32 bits.
 enum { SMALL_EXTENT_BITS = 22 };
 // A result larger than this will have left the CPU's caches before anything reads it.
@@ -30,6 +32,8 @@ typedef struct program {
     const ir_kernel *ir;
     bool has_loops;
     const interpreter *interpreter; // on the CPU
+    bool may_switch;                // from that to compiled code, which has the same bits
+    atomic_int interpreted_launches;
     parameter parameters[MAX_TENSORS + 1];
     executable interpreted, compiled;
     _Atomic(const executable *) built; // once it has been asked for: one of those two
@@ -115,6 +119,13 @@ static bool has_loops(const ir_kernel *k) {
     return false;
 }
 
+// A compiled product has fused multiply-adds, and compiled atomics come in another order.
+static bool compiles_to_same_bits(const ir_kernel *k) {
+    for (const ir_instr *in = k->code; in < k->code + k->count; in++)
+        if (in->op == IR_DOT || in->op == IR_ATOMIC) return false;
+    return true;
+}
+
 static void specialise(arena *a, void *context) {
     const recipe *r = context;
     program *p = r->program;
@@ -129,6 +140,7 @@ static void specialise(arena *a, void *context) {
         .kind = PLAIN_VALUE, .size = 8 * (uint32_t)launch_words(k, &p->device->facts.target)};
     if (!is_cpu(p->device)) return;
     p->interpreter = interpreter_new(k);
+    p->may_switch = compiles_to_same_bits(k);
     p->interpreted.code.programs_per_group = 1;
     loadable kernel = {.interpreter = p->interpreter, .scratch = p->interpreter->scratch};
     if (p->device->backend->load(p->device->native, &kernel, &p->interpreted.function))
@@ -233,8 +245,8 @@ static void read_preference(void) {
                                                   : BY_SIZE;
 }
 
-// Goes by the launch alone, so that a result never depends on what ran before.
-static bool should_interpret(const program *p, int64_t programs, int64_t elements) {
+// What ran before counts only where it cannot change a result.
+static bool should_interpret(program *p, int64_t programs, int64_t elements) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (!p->interpreter) return false;
     if (!p->device->facts.compiler[0]) return true;
@@ -243,7 +255,8 @@ static bool should_interpret(const program *p, int64_t programs, int64_t element
     int64_t most = elements <= SMALL_ELEMENTS ? SMALL_INTERPRETED_COST : INTERPRETED_COST;
     // Its loops probably go over the largest tensor, in more trips than the cost allows for.
     int64_t passes = p->has_loops ? (elements >> p->ir->max_bits) / GUESSED_TRIPS : 0;
-    return max64(programs, passes) <= most / p->interpreter->cost;
+    if (max64(programs, passes) > most / p->interpreter->cost) return false;
+    return !p->may_switch || (!p->built && ++p->interpreted_launches <= HOT_LAUNCHES);
 }
 
 static tp_status fold_grid(const tp_device *device, int64_t programs, tile_code code, command *c) {

@@ -59,6 +59,7 @@ struct tp_queue {
 typedef struct pool {
     tp_buffer *alike[SIZE_CLASSES], *oldest, *newest;
     size_t live, cached;
+    size_t most_live; // when a block was last made, or earlier
 } pool;
 
 struct tp_device {

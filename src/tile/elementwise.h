@@ -37,6 +37,10 @@ static inline bool function_takes(function f, tp_dtype t) {
     return functions[f].takes & (is_float(t) ? FLOATS : t == TP_BOOL ? BOOLS : INTEGERS);
 }
 
+static inline bool is_transcendental(function fn) {
+    return fn == FN_pow || (fn >= FN_hypot && fn <= FN_atanh);
+}
+
 // Applies a function to `count` elements of a type that it takes, other than f16 and bf16. The
 // result may be an operand.
 typedef void elementwise_loop(int64_t count, void *result, const void *const *operands);

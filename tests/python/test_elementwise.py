@@ -356,6 +356,16 @@ def test_powers_that_are_odd_numbers_of_halves(put, rng, exponent):
     assert_array_equal(np.signbit(tp.to_numpy(got)[:3]), np.signbit(want[:3]))
 
 
+@pytest.mark.parametrize("exponent", [1, 2.0, 3, 4, -1, -2, -3.0, -4])
+def test_small_whole_powers(device, put, rng, exponent):
+    sizes = np.r_[0, np.inf, np.nan, 1, 10, 1e38, 1e-37, 2 ** rng.uniform(-45, 45, 3000)]
+    x = f32(np.r_[sizes, -sizes])
+    got, want = put(x) ** exponent, (x.astype(f64) ** exponent).astype(f32)
+    may_flush = device.startswith(("webgpu", "metal"))
+    assert_same(got, want, rtol=4 * 2.0**-23, atol=2.0**-126 if may_flush else 2.0**-148)
+    assert_array_equal(np.signbit(tp.to_numpy(got))[x == 0], np.signbit(want)[x == 0])
+
+
 @pytest.mark.parametrize("dtype,bits", [(f32, [86, 90, 98]), (f64, [684, 700, 716])])
 def test_a_power_may_be_subnormal(device, put, dtype, bits):
     if device.startswith(("webgpu", "metal")):

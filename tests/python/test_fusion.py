@@ -244,6 +244,31 @@ def test_two_fields_that_share_a_term_are_stored_together(device, put, rng):
 
 
 @pytest.mark.heavy
+@pytest.mark.parametrize("dtype", [f32, f64])
+def test_a_series_calls_one_copy_of_each_costly_function(rng, dtype):
+    def series(xp, x):
+        return sum(xp.sin(k * x) * xp.hypot(x.T.copy(), k) + xp.exp(-k * x) for k in range(20))
+
+    host = rng.random((150, 150)).astype(dtype)
+    host[3, 4] = 1e15  # which is no usual angle
+    x = tp.asarray(host, device="cpu")
+    got = tp.to_numpy(series(tp, x))
+    assert np.allclose(got, series(np, host), 1e-4, 1e-3)
+    assert_same(series(tp, x[:9, :9]), got[:9, :9])
+
+
+@pytest.mark.heavy
+def test_a_long_loop_of_sums_is_cut_into_like_pieces(rng):
+    host = rng.random((300, 200), f32)
+    x = tp.asarray(host, device="cpu")
+    with tp.profile() as p:
+        total = sum((x * k).sum(1) for k in range(120))
+        tp.eval(total)
+    assert len({launch.source for launch in p.launches}) <= 4 < len(p.launches)
+    assert_same(total, host.sum(1) * 7140, rtol=1e-5)
+
+
+@pytest.mark.heavy
 def test_the_cpu_computes_a_slow_function_of_a_row_once(rng):
     m, v = (tp.asarray(rng.random(shape, f32), device="cpu") for shape in [(30, 9000), 9000])
     assert launches_for(lambda xp, m, v: xp.sin(v) * m, m, v) == 2

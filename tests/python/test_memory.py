@@ -103,6 +103,16 @@ print(len({{float(x.sum()) for x in log}}))"""
     assert fresh(script) == "1"
 
 
+def test_an_array_that_grows_leaves_little_memory_behind(fresh):
+    script = """
+rows = row = tp.asarray(np.ones((1, 4096), 'f4'), device='cpu')
+for _ in range(400):
+    rows = tp.vstack([rows, row])
+    tp.eval(rows)
+print(tp.stats()['bytes_cached'] < 5 * rows.nbytes)"""
+    assert fresh(script) == "True"
+
+
 def test_pending_work_runs_before_one_large_allocation_fails(fresh):
     script = """
 tp.configure(memory_limit=48 << 20)

@@ -253,6 +253,48 @@ def test_no_write_leaves_the_host_an_old_element(put, write):
     assert (x[2], x.tolist()[2], before) == (7, 7, 2)
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda m: m.__setitem__(1, True),
+        lambda m: m.__setitem__(slice(1, 3), True),
+        lambda m: m.__setitem__([1, 5], True),
+        lambda m: tp.logical_not(m, m),
+    ],
+)
+def test_a_mask_is_counted_once_until_it_changes(put, write):
+    host = np.arange(5000) % 3 == 0
+    x, mask = put(np.arange(5000), i32), put(host)
+    assert_same(x[mask], i32(np.flatnonzero(host)))
+    with Counting() as used:
+        again = x[mask]
+    assert used.launches == 1 and again.size == host.sum()
+    assert_same(x[mask[::-1]], i32(np.flatnonzero(host[::-1])))
+    assert x[mask].size == host.sum()
+    write(mask)
+    assert_same(x[mask], i32(np.flatnonzero(tp.to_numpy(mask))))
+
+
+def test_a_small_complex_product_has_the_bits_of_a_large_one(put, rng):
+    x, y = (put(rng.standard_normal((3000, 2)) @ [1, 1j], np.complex64) for _ in "xy")
+    assert_same(x[:200] * y[199::-1], tp.to_numpy(x * tp.roll(y[::-1], 200))[:200])
+    want = tp.to_numpy(x * x)[:200]
+    x[:200] *= x[:200]
+    assert_same(x[:200], want)
+
+
+def test_a_kernel_in_a_loop_is_compiled_and_keeps_its_bits(fresh):
+    script = """
+x = tp.asarray(np.random.default_rng(0).standard_normal((50, 90)), device="cpu")
+def step():
+    draws = tp.random.default_rng(1, device="cpu").standard_normal(50)
+    found = [draws, tp.cumsum(x[0]), tp.sort(x[1]), (x * x).sum(0), x.argmax(1), tp.fft.fft(x[2])]
+    return b"".join(each.tobytes() for each in found)
+first, compiles = step(), tp.stats()["compiles"]
+print(all(step() == first for _ in range(300)), tp.stats()["compiles"] > compiles)"""
+    assert fresh(script) == "True True"
+
+
 def test_a_loop_that_branches_on_elements_waits_once(put, rng):
     def longest_runs(x, runs):
         for i in range(1, len(x)):

@@ -17,6 +17,7 @@ typedef struct emitter {
     const ir_kernel *k;
     cpu_plan plan;
     bool has_dot, streams;
+    bool has_map[FUNCTION_COUNT][DTYPE_COUNT];
     int holding; // the `for` whose quick trips are being written, or -1
 } emitter;
 
@@ -386,20 +387,34 @@ static void emit_dot(emitter *e, int v) {
         room->offset + room->size - (size_t)inner * DOT_PANEL_BYTES);
 }
 
-// A tile whose arguments are all usual takes a loop that can be vectorised.
-static void emit_by_arguments(emitter *e, int v, const char *name) {
+// The routine that applies an instruction's function to a whole tile.
+static const char *map_name(emitter *e, const ir_instr *in) {
+    const char *type = c_type(in->dtype), *usual = usual_form(in);
+    const char *name = STR(e, "map_%s_%s", functions[in->fn].name, type);
+    if (e->has_map[in->fn][in->dtype]) return name;
+    e->has_map[in->fn][in->dtype] = true;
+    const char *arguments = in->count > 1 ? "(x[i], x[count + i])" : "(x[i])";
+    const char *any = STR(e, "%s%s", function_name(&e->printer, in->fn, in->dtype), arguments);
+    text *out = &e->printer.helpers;
+    if (usual)
+        text_add(out, "DEFINE_MAP(%s, %s, is_usual_%s%s, usual_%s%s, %s)\n", name, type, usual,
+                 arguments, usual, arguments, any);
+    else
+        text_add(out, "DEFINE_MAP(%s, %s, 1, %s, 0)\n", name, type, any);
+    return name;
+}
+
+static void emit_call(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
     const char *const *operands = operands_of(e, v);
-    const char *arguments = operands[0], *result = in_memory(e, v, in_order);
-    if (e->k->code[v].count > 1) arguments = STR(e, "%s, %s", operands[0], operands[1]);
-    ir_shape shape = shape_of(e, v);
+    const char *place = in_memory(e, v, in_order);
+    int count = 1 << ir_bits(e->k, v);
+    const char *statement = STR(e, "%s = %s;", place, operands[0]);
+    if (in->count > 1)
+        statement = STR(e, "(&%s)[%d] = %s; %s", place, count, operands[1], statement);
     declare(e, v);
-    OUT(e, "u64 v%d_usual = 1;", v);
-    loop_over(e, v, shape, STR(e, "v%d_usual &= is_usual_%s(%s);", v, name, arguments));
-    OUT(e, "if (v%d_usual) {", v);
-    loop_over(e, v, shape, STR(e, "%s = usual_%s(%s);", result, name, arguments));
-    OUT(e, "} else {");
-    loop_over(e, v, shape, STR(e, "%s = %s_f64(%s);", result, name, arguments));
-    OUT(e, "}");
+    loop_over(e, v, shape_of(e, v), statement);
+    OUT(e, "%s(v%d, %d);", map_name(e, in), v, count);
 }
 
 static void emit_tile(emitter *e, int v) {
@@ -423,8 +438,8 @@ static void emit_tile(emitter *e, int v) {
     case IR_DOT: emit_dot(e, v); break;
     case IR_GET: copy_into(e, v, in->args[0]); break;
     default:
-        if (usual_form(in))
-            emit_by_arguments(e, v, usual_form(in));
+        if (e->plan.values[v].called)
+            emit_call(e, v);
         else
             fill(e, v, print_operation(&e->printer, v, operands_of(e, v)));
     }

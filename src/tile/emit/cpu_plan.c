@@ -130,9 +130,9 @@ static need need_to_reread(const ir_kernel *k, int v) {
 
 static void plan_elementwise(planner *p, int v) {
     const ir_instr *in = &p->k->code[v];
-    if (usual_form(in)) {
-        give_room(p, v, shape_bits(in->shape));
-        EACH_ARG (arg, in) use(p, arg, v, need_to_reread(p->k, arg));
+    if (p->plan.values[v].called) {
+        give_room(p, v, shape_bits(in->shape) + in->count - 1);
+        EACH_ARG (arg, in) use(p, arg, v, ELEMENTS);
         return;
     }
     cpu_value *values = p->plan.values;
@@ -196,6 +196,10 @@ static void plan_value(planner *p, int v) {
     EACH_ARG (arg, in) use(p, arg, v, how);
 }
 
+static bool holds_two_tiles(const planner *p, int v) {
+    return p->plan.values[v].called && p->k->code[v].count > 1;
+}
+
 // Gives a loop's result the room of an operand of `reader` that nothing needs after the loop.
 static void take_spent_room(planner *p, int loop, int reader) {
     const ir_kernel *k = p->k;
@@ -203,6 +207,7 @@ static void take_spent_room(planner *p, int loop, int reader) {
     EACH_ARG (arg, &k->code[reader]) {
         int source = underlying(k, arg), owner = p->plan.values[source].memory;
         bool is_one_tile = k->code[owner].op == IR_LOAD || ir_is_elementwise(k->code[owner].op);
+        if (holds_two_tiles(p, owner) || holds_two_tiles(p, loop)) continue;
         if (is_one_tile && rooms[loop].size && rooms[owner].size == rooms[loop].size &&
             rooms[owner].until == loop) {
             p->plan.values[loop].memory = owner;
@@ -257,7 +262,7 @@ static bool can_hold_variables(const planner *p, int loop) {
             has_span = true;
             break;
         default:
-            if (!ir_is_elementwise(in->op) || usual_form(in)) return false;
+            if (!ir_is_elementwise(in->op) || p->plan.values[v].called) return false;
             if (ir_bits(k, v)) work += work_of(in);
         }
     }
@@ -317,6 +322,23 @@ static void plan_traffic(planner *p) {
     }
 }
 
+// Each copy of a costly function takes about a tenth of a second to compile.
+static void find_called(planner *p) {
+    enum { MOST_COPIES = 4 };
+    const ir_kernel *k = p->k;
+    int uses[FUNCTION_COUNT] = {0};
+    for (int v = 0; v < k->count; v++) {
+        const ir_instr *in = &k->code[v];
+        if (in->op == IR_MAP && is_float(in->dtype) && is_transcendental(in->fn) && ir_bits(k, v))
+            uses[in->fn]++;
+    }
+    for (int v = 0; v < k->count; v++) {
+        const ir_instr *in = &k->code[v];
+        if (in->op == IR_MAP && is_float(in->dtype) && ir_bits(k, v))
+            p->plan.values[v].called = usual_form(in) || uses[in->fn] > MOST_COPIES;
+    }
+}
+
 cpu_plan plan_cpu(const ir_kernel *k) {
     arena *a = k->arena;
     planner p = {k,
@@ -336,6 +358,7 @@ cpu_plan plan_cpu(const ir_kernel *k) {
         p.user[v] = NO_USER;
         p.next_write[v] = k->count;
     }
+    find_called(&p);
     for (int v = k->count - 1; v >= 0; v--)
         if ((ir_bits(k, v) || k->code[v].op == IR_REDUCE) && underlying(k, v) == v)
             plan_value(&p, v);

@@ -19,6 +19,7 @@ typedef struct cpu_value {
     bool direct; // a span that is read or written in the tensor itself, when all of it is inside
     bool spaced; // a direct load of every second element. Its room is laid out likewise
     bool few;    // a direct load of so few elements that they may lie at any stride
+    bool called; // a costly function that one routine applies, to operands that lie in its room
     bool holds_variables;        // a `for` whose variables stay in registers while its spans fit
     int fetched_by;              // the loop that asks for this span's coming elements; or -1
     bool streamed;               // a store that goes past the caches

@@ -46,6 +46,20 @@ typedef void cpu_kernel(const cpu_call *call, i64 first, i64 last, char *scratch
 #define ROLLED _Pragma("GCC unroll 1")
 #endif
 
+// Applies a function to a tile in place. Any second operand follows the first. A tile whose
+// arguments are all usual takes a loop that can be vectorised.
+#define DEFINE_MAP(name, T, is_usual, usual, other)               \
+    static __attribute__((noinline)) void name(T *x, int count) { \
+        u64 are_usual = 1;                                        \
+        for (int i = 0; i < count; i++) are_usual &= is_usual;    \
+        if (are_usual) {                                          \
+            INDEPENDENT                                           \
+            for (int i = 0; i < count; i++) x[i] = usual;         \
+        } else {                                                  \
+            for (int i = 0; i < count; i++) x[i] = other;         \
+        }                                                         \
+    }
+
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
 #elif defined(__AVX__)
