@@ -1,6 +1,6 @@
 """Writes text with GPT-2, on the best device or the one that $TINPLATE_DEVICE names.
 
-pip install huggingface_hub safetensors tokenizers
+pip install huggingface_hub tokenizers
 python examples/gpt2.py "The lighthouse keeper" --model distilbert/distilgpt2
 """
 
@@ -61,7 +61,7 @@ class GPT2:
     """The model, and the keys and values of the text that it has read."""
 
     def __init__(self, config, weights, device=None):
-        """`config` and `weights`, a dict of NumPy arrays, use the names of the hub's files."""
+        """`config` and `weights`, a dict of arrays, use the names of the hub's files."""
         device = tp.device(device)
 
         def part(name):
@@ -110,11 +110,13 @@ class GPT2:
 def load(name, device=None):
     """The model with this name on the Hugging Face hub, and its tokenizer."""
     from huggingface_hub import hf_hub_download
-    from safetensors.numpy import load_file
     from tokenizers import Tokenizer
 
     config = json.loads(Path(hf_hub_download(name, "config.json")).read_text())
-    stored = load_file(hf_hub_download(name, "model.safetensors"))
+    path = Path(hf_hub_download(name, "model.safetensors"))
+    # Where a tensor may be too large for the device, the model takes it from the CPU in parts.
+    fits = path.stat().st_size <= tp.device(device).max_buffer
+    stored = tp.load_safetensors(path, device if fits else "cpu")
     weights = {key.removeprefix("transformer."): values for key, values in stored.items()}
     tokenizer = Tokenizer.from_pretrained(name)
     if hasattr(tokenizer, "compile"):  # from version 1 of tokenizers

@@ -1,10 +1,35 @@
-// Sharing memory and queues with other libraries, and with code that calls a driver itself.
+// Sharing files, memory and queues with other libraries, and with code that calls a driver itself.
+// array.h has NumPy's .npy files.
 #ifndef TINPLATE_EXCHANGE_H
 #define TINPLATE_EXCHANGE_H
 
 #include <tinplate/array.h>
 
 TP_BEGIN_C
+
+// ---- Safetensors files ----
+
+typedef struct tp_safetensors tp_safetensors;
+
+// Reads a file's header, and checks it against the file's length. The file stays open until you
+// release the handle.
+TP_API tp_safetensors *tp_safetensors_open(const char *path);
+
+// The tensors' names and the metadata's keys, counted from 0 in the header's order, and a key's
+// value. They give NULL where there is none. The text is UTF-8, and lasts as long as the handle.
+TP_API const char *tp_safetensors_name(const tp_safetensors *file, int index);
+TP_API const char *tp_safetensors_key(const tp_safetensors *file, int index);
+TP_API const char *tp_safetensors_metadata(const tp_safetensors *file, const char *key);
+
+// Reads one tensor into a new array, which does not need the file afterwards. A type that tinplate
+// lacks, such as an 8-bit float, is an error for that tensor alone.
+TP_API tp_array *tp_safetensors_load(const tp_safetensors *file, tp_device *device,
+                                     const char *name);
+
+// Saves arrays, from any devices, as safely as tp_save does. The format has every type but c128.
+// `metadata` is NULL, or keys and values in turn with NULL at the end. All text is UTF-8.
+TP_API tp_status tp_safetensors_save(const char *path, int count, const char *const *names,
+                                     tp_array *const *arrays, const char *const *metadata);
 
 // ---- Native handles ----
 //

@@ -206,20 +206,6 @@ METHOD(set_small_work_apart) {
     Py_RETURN_NONE;
 }
 
-METHOD(load) {
-    tp_device *device;
-    const char *path;
-    if (!PyArg_ParseTuple(args, "O&y", to_device, &device, &path)) return NULL;
-    RETURN_ARRAY(tp_load(device, path));
-}
-
-METHOD(save) {
-    tp_array *x;
-    const char *path;
-    if (!PyArg_ParseTuple(args, "yO&", &path, to_array, &x)) return NULL;
-    RETURN_STATUS(tp_save(path, x));
-}
-
 #define ELEMENTWISE(name, operands)                                             \
     FAST(name, apply_##name, METH_KEYWORDS,                                     \
          #name "(" operands ", /, out=None, *, where=True, dtype=None)\n--\n\n" \
@@ -232,7 +218,7 @@ PyMethodDef array_functions[] = {
     TP_UNARY_FUNCTIONS(UNARY) TP_BINARY_FUNCTIONS(BINARY) TP_REDUCTIONS(PLAIN) FUNCTIONS(LISTED)
     FAST(eval, eval, 0, "eval(*arrays)\n--\n\nStarts the work that gives these arrays their values.")
     PLAIN(laid_out_as)
-    ENTRY(unique), ENTRY(view_bytes), ENTRY(owned), ENTRY(load), ENTRY(save), ENTRY(add_at),
+    ENTRY(unique), ENTRY(view_bytes), ENTRY(owned), ENTRY(add_at),
     {"item", item, METH_O, NULL}, ENTRY(set_array_classes), ENTRY(set_small_work_apart),
     {NULL, NULL, 0, NULL}};
 // clang-format on

@@ -153,7 +153,71 @@ METHOD(array_from_native) {
     return x;
 }
 
+// ---- Memory that is known by its address alone ----
+
+METHOD(device_holding) {
+    tp_device *device;
+    void *address;
+    int ordinal;
+    tp_status status;
+    if (!PyArg_ParseTuple(args, "O&O&", to_device, &device, to_address, &address)) return NULL;
+    WITHOUT_GIL(status = find_holder(device, address, &ordinal));
+    return status ? raise_error() : PyLong_FromLong(ordinal);
+}
+
+// The address lasts as long as the array, which keeps its memory once that has been exported.
+METHOD(array_address) {
+    tp_array *x;
+    void *consumer;
+    dl_managed *tensor;
+    if (!PyArg_ParseTuple(args, "O&O&", to_array, &x, to_address, &consumer)) return NULL;
+    WITHOUT_GIL(tensor = (void *)tp_to_dlpack(x, consumer));
+    if (!tensor) return raise_error();
+    void *address = tensor->dl_tensor.data;
+    bool read_only = tensor->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
+    tensor->deleter(tensor);
+    return Py_BuildValue("NN", PyLong_FromVoidPtr(address), PyBool_FromLong(read_only));
+}
+
+typedef struct described {
+    dl_managed managed; // its context is the memory's owner
+    sizes shape, strides;
+} described;
+
+static void delete_described(dl_managed *self) {
+    drop_owner(self->manager_ctx);
+    free(self);
+}
+
+// Takes the fields of a DLPack tensor, with no strides for a row-major one, and then its owner.
+METHOD(array_at) {
+    described *d = calloc(1, sizeof *d);
+    if (!d) return PyErr_NoMemory();
+    dl_tensor *t = &d->managed.dl_tensor;
+    int read_only;
+    PyObject *owner;
+    tp_array *x = NULL;
+    if (!PyArg_ParseTuple(args, "iiO&pbbO&O&O", &t->device.device_type, &t->device.device_id,
+                          to_address, &t->data, &read_only, &t->dtype.code, &t->dtype.bits,
+                          to_sizes, &d->shape, to_sizes, &d->strides, &owner)) {
+        free(d);
+        return NULL;
+    }
+    t->dtype.lanes = 1;
+    t->ndim = d->shape.count;
+    t->shape = d->shape.at;
+    t->strides = d->strides.count ? d->strides.at : NULL;
+    d->managed.version.major = DLPACK_MAJOR_VERSION;
+    d->managed.flags = read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0;
+    d->managed.manager_ctx = Py_NewRef(owner);
+    d->managed.deleter = delete_described;
+    WITHOUT_GIL(x = tp_from_dlpack((void *)d));
+    if (!x) delete_described(&d->managed);
+    return wrap_array(x);
+}
+
 PyMethodDef exchange_functions[] = {
-    ENTRY(to_dlpack),     ENTRY(from_dlpack),       ENTRY(dlpack_device),
-    ENTRY(device_native), ENTRY(queue_native),      ENTRY(queue_from_native),
-    ENTRY(array_native),  ENTRY(array_from_native), {NULL, NULL, 0, NULL}};
+    ENTRY(device_holding), ENTRY(array_address),     ENTRY(array_at),
+    ENTRY(to_dlpack),      ENTRY(from_dlpack),       ENTRY(dlpack_device),
+    ENTRY(device_native),  ENTRY(queue_native),      ENTRY(queue_from_native),
+    ENTRY(array_native),   ENTRY(array_from_native), {NULL, NULL, 0, NULL}};

@@ -152,7 +152,7 @@ extern const PyType_Slot operator_slots[], number_slots[];
 
 int add_array_type(PyObject *module);
 PyObject *set_array_classes(PyObject *self, PyObject *args);
-extern PyMethodDef array_functions[], exchange_functions[], kernel_functions[], profile_functions[],
-    runtime_functions[], stream_functions[];
+extern PyMethodDef array_functions[], exchange_functions[], file_functions[], kernel_functions[],
+    profile_functions[], runtime_functions[], stream_functions[];
 
 #endif

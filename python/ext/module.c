@@ -123,6 +123,7 @@ static int fill_module(PyObject *module) {
            PyModule_AddStringConstant(module, "version", tp_version()) || add_array_type(module) ||
            PyModule_AddFunctions(module, array_functions) ||
            PyModule_AddFunctions(module, exchange_functions) ||
+           PyModule_AddFunctions(module, file_functions) ||
            PyModule_AddFunctions(module, kernel_functions) ||
            PyModule_AddFunctions(module, profile_functions) ||
            PyModule_AddFunctions(module, stream_functions);

@@ -26,6 +26,7 @@ from ._products import *
 from ._profile import *
 from ._queue import Commands, Event, Queue, Timer
 from ._reductions import *
+from ._safetensors import *
 from ._sampled import *
 from ._searching import *
 from ._stream import Sink, Stream, Turn

@@ -16,6 +16,7 @@ from . import (
     _convert,
     _core,
     _creation,
+    _cuda_interface,
     _device,
     _dispatch,
     _dtypes,
@@ -293,6 +294,7 @@ class Array(_core.ArrayBase):
 
     __array_priority__ = 10.0  # above NumPy's arrays, and below those that wrap others, as Dask's
     __array_function__ = _xarray.Watched(_dispatch.array_function)
+    __cuda_array_interface__ = property(_cuda_interface.exported)
     __dlpack__ = _exchange.to_dlpack
     __dlpack_device__ = _exchange.dlpack_device
 

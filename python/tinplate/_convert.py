@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _core, _device, _dtypes, _host
+from . import _core, _cuda_interface, _device, _dtypes, _host
 from ._arguments import Casting, check_cast, check_unmasked, is_array
 from ._device import DeviceLike
 from ._layout import in_order, modelled_on
@@ -43,10 +43,13 @@ def asarray(
     """An array with the values of `obj`. Host data is always copied; `from_dlpack` shares it.
 
     With no device, a tinplate array stays where it is, and anything else goes to the default one.
+    Another library's array on CUDA is treated as one of ours is, so its memory may be shared.
     `order` is "C" for a row-major array, or "F" for a column-major one.
     """
     code = _dtypes.to_code(dtype)
     if not is_array(obj):
+        if hasattr(obj, "__cuda_array_interface__"):
+            return asarray(_cuda_interface.imported(obj), dtype, order, device=device, copy=copy)
         if copy is False:
             raise ValueError("host data must be copied to a device")
         return in_order(_uploaded(obj, code, device), order)

@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -15,10 +16,16 @@ from . import _core, _dtypes
 
 _T = TypeVar("_T")
 
+# The devices of the `with` blocks that a thread or a task is in, with the innermost last.
+entered: ContextVar[tuple["Device", ...]] = ContextVar("tinplate.device", default=())
+
 
 @dataclass(frozen=True)
 class Device:
-    """A device and its facts. Get one from `device` or `devices`; `str` gives its id."""
+    """A device and its facts. Get one from `device` or `devices`; `str` gives its id.
+
+    Within `with device:` it is the default one, for that thread or asyncio task alone.
+    """
 
     id: str
     backend: str
@@ -34,6 +41,13 @@ class Device:
 
     def __str__(self) -> str:
         return self.id
+
+    def __enter__(self) -> "Device":
+        entered.set((*entered.get(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        entered.set(entered.get()[:-1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return device, (self.id,)
@@ -106,11 +120,16 @@ def devices() -> list[Device]:
 
 
 def device(name: DeviceLike = None) -> Device:
-    """The device with an id such as "cpu" or "cuda:0"; by default $TINPLATE_DEVICE, or the best."""
+    """The device with an id such as "cpu" or "cuda:0", or else the default one.
+
+    That is the device of the innermost `with` block, or $TINPLATE_DEVICE, or the best.
+    """
     if isinstance(name, Device):
         return name
     if name is not None and not isinstance(name, str):
         raise TypeError(f"a device is a tinplate.Device or an id such as 'cpu', not {name!r}")
+    if not name and (blocks := entered.get()):
+        return blocks[-1]
     return _named(name or _core.device_variable())
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from . import _core, _dtypes
 from ._array import Array
-from ._device import Device, DeviceLike, device
+from ._device import Device, DeviceLike, device, entered
 
 _ARG_DTYPE = 5  # in tp_arg_kind
 _AS_THEY_ARE = Array, int, float
@@ -60,6 +60,8 @@ class Kernel:
     def _call(self, commands: object, args: tuple[object, ...], named: dict[str, object]) -> Any:
         values = list(map(argument, (*args, *named.values())))
         where = self._device and self._device._handle
+        if entered.get() and not (where or commands or any(isinstance(v, Array) for v in values)):
+            where = device()._handle  # C knows nothing of `with` blocks
         outputs = _core.kernel_call(self._handle, values, list(named), where, commands)
         return outputs[0] if len(outputs) == 1 else outputs or None
 

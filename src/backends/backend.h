@@ -139,6 +139,8 @@ typedef struct backend {
     // driver's own too, unless `only_queue` gives the one that stands behind all of a device's.
     void *(*native_device)(void *device);
     void *(*only_queue)(void *device);
+    // Optional: the ordinal of the device, this or another, on which an address was allocated.
+    tp_status (*find_holder)(void *device, const void *address, int *ordinal);
 
     tp_status (*alloc)(void *device, size_t size, tp_memory kind, memory *result);
     void (*free)(void *device, memory block, size_t size);

@@ -30,6 +30,13 @@ void *tp_buffer_native(tp_buffer *buffer) {
     return flush_deferred(buffer->device) ? NULL : buffer->memory.handle;
 }
 
+tp_status find_holder(tp_device *device, const void *address, int *ordinal) {
+    TRY(check_shares(device, "address", true));
+    if (!device->backend->find_holder)
+        return FAIL(TP_ERROR_VALUE, "%s cannot tell where an address is", device->id);
+    return device->backend->find_holder(device->native, address, ordinal);
+}
+
 tp_queue *tp_queue_from_native(tp_device *device, void *native) {
     if (check_shares(device, "queue", false)) return NULL;
     if (!native) return FAIL_NULL(TP_ERROR_VALUE, "the native queue is NULL");

@@ -144,6 +144,8 @@ tp_buffer *staging_new(tp_device *device, size_t size);
 // Kernels load this many bytes at once, from the start of a buffer.
 enum { BUFFER_ALIGNMENT = 16 };
 
+// The ordinal of the device, of this one's back end, on which an address was allocated.
+tp_status find_holder(tp_device *device, const void *address, int *ordinal);
 // As tp_buffer_from_native, with no checks.
 tp_buffer *buffer_borrow(tp_device *device, void *native, size_t size, void (*finished)(void *),
                          void *context);

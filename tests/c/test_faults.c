@@ -80,6 +80,9 @@ static tp_array *files(tp_device *device, tp_array *x) {
     char path[64];
     snprintf(path, sizeof path, "faults-%d.npy", getpid());
     tp_array *y = tp_save(path, tp_add(x, x)) ? NULL : tp_load(device, path);
+    const char *name = "y", *metadata[] = {"key", "value", NULL};
+    bool saved = !tp_safetensors_save(path, 1, &name, &y, metadata);
+    y = saved ? tp_safetensors_load(own(tp_safetensors_open(path)), device, name) : NULL;
     unlink(path);
     return y;
 }

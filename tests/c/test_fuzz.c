@@ -81,6 +81,7 @@ static void damaged_msl_translates_or_is_refused(UNUSED void **state) {
 
 static void damaged_arrays_load_or_are_refused(UNUSED void **state) {
     try_seeds(fuzz_npy, SEEDS "npy-*", SEEDS "npy.words", 1700);
+    try_seeds(fuzz_safetensors, SEEDS "safetensors-*", SEEDS "safetensors.words", 3000);
 }
 
 static void damaged_entries_are_misses_or_are_refused(UNUSED void **state) {

@@ -4,8 +4,11 @@
 static const struct {
     const char *name;
     fuzz_target *run;
-} fuzz_targets[] = {
-    {"tile", fuzz_tile}, {"msl", fuzz_msl}, {"npy", fuzz_npy}, {"cache", fuzz_cache}};
+} fuzz_targets[] = {{"tile", fuzz_tile},
+                    {"msl", fuzz_msl},
+                    {"npy", fuzz_npy},
+                    {"safetensors", fuzz_safetensors},
+                    {"cache", fuzz_cache}};
 
 static fuzz_target *target;
 
@@ -14,7 +17,8 @@ int LLVMFuzzerInitialize(UNUSED int *count, UNUSED char ***arguments) {
     for (int i = 0; name && i < COUNT(fuzz_targets); i++)
         if (!strcmp(name, fuzz_targets[i].name)) target = fuzz_targets[i].run;
     if (target && open_scratch()) return 0;
-    fputs("FUZZ_TARGET must be tile, msl, npy or cache, and TMPDIR writable\n", stderr);
+    fputs("FUZZ_TARGET must be tile, msl, npy, safetensors or cache, and TMPDIR writable\n",
+          stderr);
     exit(2);
 }
 

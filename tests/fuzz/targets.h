@@ -136,6 +136,22 @@ static const char *fuzz_npy(const char *bytes, size_t size) {
     return fault;
 }
 
+static const char *fuzz_safetensors(const char *bytes, size_t size) {
+    const char *path = in_scratch("weights.safetensors");
+    if (!put_file(path, bytes, size)) return "cannot write the weights";
+    tp_safetensors *file = tp_safetensors_open(path);
+    const char *fault = judge(file);
+    size_t held = 0;
+    for (int i = 0; tp_safetensors_name(file, i) && !fault; i++) {
+        const char *name = tp_safetensors_name(file, i);
+        tp_array *x = tp_safetensors_load(file, tp_device_open("cpu"), name);
+        if (x) held += (size_t)tp_array_size(x) * tp_dtype_size(tp_array_dtype(x));
+        if (!released(x) && tp_last_status() != TP_ERROR_TYPE) fault = tp_last_error();
+    }
+    tp_release(file);
+    return held > size ? "the tensors are more than their file holds" : fault;
+}
+
 // ---- The cache ----
 
 static compiled next_output;

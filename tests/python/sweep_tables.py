@@ -210,7 +210,7 @@ UNLISTED_OPTIONS = {
     "view": [],
 }
 
-TESTED_ELSEWHERE = {"from_dlpack", "load", "save"}
+TESTED_ELSEWHERE = {"from_dlpack", "load", "save", "savez", "savez_compressed"}
 
 # Functions whose values NumPy leaves open: altogether, in their order, or up to a factor.
 OPEN_VALUES = {

@@ -1,11 +1,14 @@
 """Loading and saving .npy files."""
 
+import contextlib
 import fcntl
 import io
 import os
+import pickle
 import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -52,6 +55,32 @@ def saved(array):
 
 
 GOOD = saved(np.ones((3, 4), f32))
+HUGE = GOOD.replace(b"(3, 4), }" + b" " * 20, b"(9999999999999, 9999999999) }")
+
+
+@pytest.mark.parametrize(
+    "content,error,words",
+    [
+        (b"", ValueError, "cut short"),
+        (b"1,2,3\n4,5,6\n", ValueError, "not a .npy"),
+        (b"PK\x03\x04 and so on", ValueError, "zip archive is damaged"),
+        (GOOD[:-1], ValueError, "needs 48 bytes"),
+        (GOOD[:40], ValueError, "cut short"),
+        (GOOD[:6] + b"\x09" + GOOD[7:], ValueError, "version 9"),
+        (GOOD.replace(b"shape", b"shope"), ValueError, "damaged"),
+        (GOOD.replace(b"(3, 4)", b"(3, -4"), ValueError, "damaged"),
+        (GOOD.replace(b"(3, 4)", b"(3,-4)"), ValueError, "negative"),
+        (HUGE, ValueError, "cut short"),
+        (saved(np.array(["abc"]))[:-1], ValueError, "needs 12 bytes"),
+        (saved(np.array([None])), ValueError, "allow_pickle"),
+        (pickle.dumps([1]), ValueError, "allow_pickle"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_files_are_named(device, path, content, error, words):
+    path.write_bytes(content)
+    with pytest.raises(error, match=f"größe.*{words}"):
+        tp.load(path, device)
 
 
 @pytest.mark.parametrize(
@@ -61,14 +90,9 @@ GOOD = saved(np.ones((3, 4), f32))
         (b"1,2,3\n4,5,6\n", ValueError, "not a .npy"),
         (b"PK\x03\x04 and so on", ValueError, "npz"),
         (GOOD[:-1], ValueError, "needs 48 bytes"),
-        (GOOD[:40], ValueError, "cut short"),
         (GOOD[:6] + b"\x09" + GOOD[7:], ValueError, "version 9"),
         (GOOD.replace(b"shape", b"shope"), ValueError, "damaged"),
-        (
-            GOOD.replace(b"(3, 4), }" + b" " * 20, b"(9999999999999, 9999999999) }"),
-            ValueError,
-            "too big",
-        ),
+        (HUGE, ValueError, "too big"),
         (saved(np.ones(2, np.clongdouble)), TypeError, "complex"),
         (saved(np.array(["a"])), TypeError, "text"),
         (saved(np.array([None])), TypeError, "objects"),
@@ -76,10 +100,24 @@ GOOD = saved(np.ones((3, 4), f32))
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_bad_files_are_named(device, path, content, error, words):
+def test_the_c_library_names_what_it_refuses(path, content, error, words):
     path.write_bytes(content)
     with pytest.raises(error, match=f"größe.*{words}"):
-        tp.load(path, device)
+        tp._core.load(tp.device("cpu")._handle, os.fsencode(path))
+
+
+def test_a_pipe_is_read_in_order(device):
+    host = np.arange(1_500_000, dtype=f32)
+    for cut in (0, 1):
+        with subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as cat:
+            content = saved(host)[: -cut or None]
+            feeder = threading.Thread(
+                target=lambda c=content: (cat.stdin.write(c), cat.stdin.close())
+            )
+            feeder.start()
+            with pytest.raises(ValueError, match="cut short") if cut else contextlib.nullcontext():
+                assert_same(tp.load(f"/dev/fd/{cat.stdout.fileno()}", device=device), host)
+            feeder.join()
 
 
 def test_system_errors_are_pythons(put, tmp_path):
@@ -94,7 +132,7 @@ def test_a_save_keeps_links_and_permissions_and_a_failed_one_loses_nothing(put, 
     path.write_bytes(GOOD)
     path.chmod(0o640)
     (link := tmp_path / "link.npy").symlink_to(path)
-    with pytest.raises(TypeError, match="bf16"):
+    with pytest.raises(TypeError, match="bfloat16"):
         tp.save(link, put([1], bfloat16))
     assert path.read_bytes() == GOOD
     tp.save(link, put([7]))
@@ -114,7 +152,7 @@ def test_the_suffix_is_added_as_by_numpy(tmp_path, name):
     assert (list(tmp_path.iterdir()), np.load(made).tolist()) == ([made], [1, 2])
 
 
-def test_open_files_and_keywords(put, path):
+def test_open_files_and_keywords(put):
     tp.save(file := io.BytesIO(), put([1, 2], f32))
     np.save(file, put([[3]]))
     file.seek(0)
@@ -122,7 +160,9 @@ def test_open_files_and_keywords(put, path):
     with pytest.raises(TypeError, match="bfloat16"):
         tp.save(file, put([1], bfloat16))
     with pytest.raises(ValueError, match="mmap_mode"):
-        tp.load(path, mmap_mode="r+")
+        tp.load(file, mmap_mode="r+")
+    with pytest.raises(EOFError):
+        tp.load(file)
 
 
 def test_a_save_reaches_every_name_of_a_file(tmp_path, path):

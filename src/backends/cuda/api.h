@@ -32,6 +32,7 @@
     X(CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                                   \
     X(CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                              \
     X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                               \
+    X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                             \
     X(CU_MEMHOSTALLOC_PORTABLE, 1)                                        \
     X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                                       \
     X(CU_STREAM_NON_BLOCKING, 1) X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                          \
@@ -48,7 +49,7 @@
 #define X(name, value) name = (value),
 enum { CUDA_CONSTANTS(X) };
 #undef X
-typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, nvrtcResult;
+typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, CUpointer_attribute, nvrtcResult;
 typedef int cublasStatus_t, cublasOperation_t, cublasMath_t, cublasComputeType_t, cublasGemmAlgo_t, cudaDataType;
 typedef int CUstreamCaptureMode, CUtensorMapDataType, CUtensorMapInterleave, CUtensorMapSwizzle;
 typedef int CUtensorMapL2promotion, CUtensorMapFloatOOBfill;
@@ -89,6 +90,7 @@ typedef struct launch_config {
     X(cuMemFree_v2, (CUdeviceptr))                                                           \
     X(cuMemHostAlloc, (void **, size_t, unsigned))                                           \
     X(cuMemFreeHost, (void *))                                                               \
+    X(cuPointerGetAttribute, (void *, CUpointer_attribute, CUdeviceptr))                     \
     X(cuMemcpyAsync, (CUdeviceptr, CUdeviceptr, size_t, CUstream))                           \
     X(cuMemcpyHtoDAsync_v2, (CUdeviceptr, const void *, size_t, CUstream))                   \
     X(cuMemsetD8Async, (CUdeviceptr, unsigned char, size_t, CUstream))                       \

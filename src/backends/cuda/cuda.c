@@ -42,6 +42,13 @@ static void free_memory(void *device, memory block, UNUSED size_t size) {
     leave(device, before, 0, NULL);
 }
 
+static tp_status find_holder(void *device, const void *address, int *ordinal) {
+    CUcontext before = enter(device);
+    CUresult result =
+        cu.cuPointerGetAttribute(ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, (uintptr_t)address);
+    return leave(device, before, result, "find the device that holds an address");
+}
+
 static void unload(void *device, void *function) {
     gpu_function *f = function;
     CUcontext before = enter(device);
@@ -252,6 +259,7 @@ const backend cuda_backend = {
     .example = cuda_example,
     .open = cuda_open,
     .native_device = native_device,
+    .find_holder = find_holder,
     .alloc = alloc,
     .free = free_memory,
     .compile = nvrtc_compile,
