@@ -13,6 +13,7 @@
 #include <tinplate/ops.h>
 #include <tinplate/profile.h>
 #include <tinplate/random.h>
+#include <tinplate/special.h>
 #include <tinplate/stream.h>
 
 #endif

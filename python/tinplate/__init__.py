@@ -6,7 +6,7 @@ from numpy import (
     nan, newaxis, number, pi, signedinteger, uint8, uint16, uint32, uint64, unsignedinteger,
 )  # fmt: skip
 
-from . import _core, _dtypes, _scalar, fft, lib, linalg, random
+from . import _core, _dtypes, _scalar, fft, lib, linalg, random, special
 from ._array import API_VERSIONS as _API_VERSIONS
 from ._array import Array
 from ._binning import *
@@ -33,6 +33,7 @@ from ._stream import Sink, Stream, Turn
 from ._types import *
 from ._ufuncs import *
 from ._views import *
+from ._special import i0
 
 __version__ = _core.version
 __array_api_version__ = _API_VERSIONS[-1]

@@ -51,7 +51,7 @@ def _counterpart(ufunc: np.ufunc, method: str) -> Any:
     name = ufunc.__name__
     if not any(getattr(sys.modules.get(module), name, None) is ufunc for module in _UFUNC_MODULES):
         return None
-    function = _ours("", name)
+    function = _ours("" if getattr(np, name, None) is ufunc else ".special", name)
     return function if method == "__call__" else getattr(function, method, None)
 
 

@@ -12,7 +12,7 @@
 // words of its checks.
 enum { OTHER_TENSORS = 3, MOST_TENSORS = 44 };
 // Work is counted in additions.
-enum { LOAD_WORK = 2, FLOAT_FUNCTION_WORK = 8, DRAW_WORK = 64 };
+enum { LOAD_WORK = 2, FLOAT_FUNCTION_WORK = 8, DRAW_WORK = 64, SPECIAL_WORK = 128 };
 // A reduction, or a part of a complex function, takes far longer to compile than other steps.
 enum { MOST_BULKY = 16 };
 // A plan that is full with fewer steps than this has too many leaves, which unrolling multiplies.
@@ -36,6 +36,7 @@ int overflow(plan *p) {
 static int work_of(step s) {
     if (s.kind == NODE_CONSTANT) return 0;
     if (s.kind == NODE_DRAW) return DRAW_WORK;
+    if (s.kind == NODE_SPECIAL) return SPECIAL_WORK;
     if (s.kind == NODE_STORED || s.kind == NODE_GATHER) return LOAD_WORK;
     if (is_complex_part(&s)) return 4 * FLOAT_FUNCTION_WORK;
     if (s.kind == NODE_MAP && s.fn == FN_pow) return 2 * FLOAT_FUNCTION_WORK;

@@ -187,6 +187,7 @@ tp_status evaluate(storage *s) { return evaluate_with(&s, 1); }
 
 // About how many times as long as a copy of an element a step takes on the CPU, if that is notable.
 static int64_t slowness_of(const step *s) {
+    if (s->kind == NODE_SPECIAL) return 16;
     if (s->kind != NODE_MAP || !is_transcendental(s->fn) || !is_float(s->dtype)) return 0;
     if (s->fn == FN_exp || s->fn == FN_log || s->fn == FN_tanh) return 1;
     bool calls_libm = s->dtype == TP_F64 || !strncmp(functions[s->fn].float_code, "F(", 2);

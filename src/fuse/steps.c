@@ -13,19 +13,22 @@ const char *arithmetic_of(arena *a, const step *steps, int v) {
     case NODE_BITCAST: return format(a, "bitcast(%s, v%d)", type, first);
     case NODE_REAL_OF: return format(a, "%s_re(%s)", name, args.chars);
     case NODE_IMAG_OF: return format(a, "%s_im(%s)", name, args.chars);
+    case NODE_SPECIAL: return format(a, "%s(%s)", special_names[s->fn], args.chars);
     case NODE_CHECK: return format(a, "v%d + where(v%d < 0, v%d, 0)", first, first, s->args[1]);
     default: return format(a, "%s(%s)", s->fn == FN_positive ? type : name, args.chars);
     }
 }
 
 void add_libraries(text *out, const step *steps, int count) {
-    bool has_complex = false, has_draws = false;
+    bool has_complex = false, has_draws = false, has_specials = false;
     for (const step *s = steps; s < steps + count; s++) {
         has_complex |= is_complex_part(s);
         has_draws |= s->kind == NODE_DRAW;
+        has_specials |= s->kind == NODE_SPECIAL;
     }
     if (has_complex) text_add(out, "%s", embedded_complex_tile);
     if (has_draws) text_add(out, "%s", embedded_random_tile);
+    if (has_specials) text_add(out, "%s%s", embedded_special_fits_tile, embedded_special_tile);
 }
 
 const char *reduction_name(function fn) {
@@ -48,6 +51,7 @@ static const char *name_of_step(arena *a, const step *s) {
     if (s->kind == NODE_ARG_REDUCE) return format(a, "arg%s", reduction_name(s->fn));
     if (s->kind == NODE_MAP && s->fn == FN_positive) return NULL;
     if (s->kind == NODE_MAP || is_complex_part(s)) return functions[s->fn].name;
+    if (s->kind == NODE_SPECIAL) return special_names[s->fn];
     return node_kinds[s->kind].name;
 }
 

@@ -227,6 +227,7 @@ static bool is_costly_to_repeat(const plan *p, const storage *node, const affine
 static bool is_slow_to_repeat(const plan *p, const storage *node, const affine *at) {
     enum { FEW_REPEATS = 4, SHORT_VECTOR = 256 };
     bool is_slow = node->kind == NODE_REAL_OF || node->kind == NODE_IMAG_OF ||
+                   node->kind == NODE_SPECIAL ||
                    (node->kind == NODE_MAP && is_transcendental(node->fn));
     if (!is_slow || !is_cpu(p->device) || p->reduced) return false;
     int64_t repeats = 1;

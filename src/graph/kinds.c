@@ -14,6 +14,7 @@ const kind_info node_kinds[NODE_KIND_COUNT] = {
     [NODE_BITCAST]      = {"bitcast", false, true,        true,      false,   1},
     [NODE_REAL_OF]      = {NULL,      false, true,        true,      false,   4},
     [NODE_IMAG_OF]      = {NULL,      false, true,        true,      false,   4},
+    [NODE_SPECIAL]      = {NULL,      false, true,        true,      false,   16},
     [NODE_PAIR_PRODUCT] = {NULL,      false, true,        true,      false,   3},
     [NODE_WINDOW]       = {"join",    false, false,       true,      false,   16},
     [NODE_CHECK]        = {NULL,      false, true,        false,     false,   1},
@@ -24,3 +25,6 @@ const kind_info node_kinds[NODE_KIND_COUNT] = {
     [NODE_DRAW]         = {"random",  false, false,       false,     false,   1},
 };
 // clang-format on
+
+#define NAME(name) #name,
+const char *const special_names[] = {TP_UNARY_SPECIALS(NAME) TP_BINARY_SPECIALS(NAME)};

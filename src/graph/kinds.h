@@ -5,6 +5,8 @@
 #include "base/dtype.h"
 #include "tile/elementwise.h"
 
+#include <tinplate/special.h>
+
 typedef enum node_kind {
     NODE_STORED,
     NODE_CONSTANT,
@@ -14,6 +16,7 @@ typedef enum node_kind {
     NODE_BITCAST,
     NODE_REAL_OF, // a part of a complex function; the operands are the parts of its arguments
     NODE_IMAG_OF,
+    NODE_SPECIAL,      // a special function, whose `special` code is in `fn`
     NODE_PAIR_PRODUCT, // complex, with the parts on the last axis: a (c, d) + b (-d, c). Its
                        // operands are (a, a), (c, d), (b, b) and (d, c)
     NODE_WINDOW, // its operands, one after another along an axis. Their `bits` say where each ends
@@ -41,6 +44,15 @@ static inline int values_in_block(draw_kind draw, tp_dtype dtype) {
     if (draw == DRAW_WIDE_INTEGERS) return 1;
     return draw == DRAW_INTEGERS || dtype == TP_F64 ? 2 : 4;
 }
+
+// The functions of fuse/special.tile.
+typedef enum special {
+#define X(name) SPECIAL_##name,
+    TP_UNARY_SPECIALS(X) TP_BINARY_SPECIALS(X)
+#undef X
+} special;
+
+extern const char *const special_names[];
 
 typedef struct kind_info {
     const char *name;     // in a kernel's name, or NULL if its function gives that
