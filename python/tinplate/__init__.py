@@ -6,7 +6,7 @@ from numpy import (
     nan, newaxis, number, pi, signedinteger, uint8, uint16, uint32, uint64, unsignedinteger,
 )  # fmt: skip
 
-from . import _core, _dtypes, _scalar, fft, lib, linalg, random, special
+from . import _clients, _core, _dtypes, _scalar, fft, lib, linalg, random, special
 from ._array import API_VERSIONS as _API_VERSIONS
 from ._array import Array
 from ._binning import *
@@ -47,3 +47,4 @@ def __getattr__(name: str) -> type:
 
 
 configure()
+_clients.watch()

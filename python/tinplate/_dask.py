@@ -73,7 +73,9 @@ class _Generator(Generator):
     randint = Generator.integers
 
 
-def _created(function: Any, *args: Any, **options: Any) -> Any:
+def _created(function: Any, model_name: str, /, *args: Any, **options: Any) -> Any:
+    if options.get(model_name) is None:  # as it is when `tri` calls `arange`
+        options[model_name] = empty(0)
     with dask.config.set({"array.backend": "numpy"}):
         return function(*args, **options)
 
@@ -85,8 +87,8 @@ class Backend(backends.ArrayBackendEntrypoint):
 
     def __init__(self) -> None:
         for name in ("arange", "empty", "full", "ones", "zeros"):
-            model = {"like" if name == "arange" else "meta": empty(0)}
-            setattr(self, name, partial(_created, getattr(da, name), **model))
+            model_name = "like" if name == "arange" else "meta"
+            setattr(self, name, partial(_created, getattr(da, name), model_name))
 
     @classmethod
     def to_backend_dispatch(cls) -> Any:

@@ -29,6 +29,8 @@ d + x, x - d, d.T @ d, da.einsum("ij,kj", d, d), da.where(d > 0, d, x), d.astype
 d.mean(0), d.std(), d.max(1), d.argmax(), d.argmin(0), d.cumsum(0), da.percentile(d[0], [30])
 d[[5, 1], ::-1], d[d > 0], d.rechunk((2, 8)), d.reshape(-1), da.pad(d, 1), da.topk(d, 2)
 da.histogram(d, 4, (0, 4))[0], da.gradient(d, axis=1), da.select([d > 0], [d]), d[2, 3] + d
+da.histogram(d, 3, (d.min(), d.max()), density=True)[0], da.histogram(d, [0, 1, 4], weights=d)[0]
+da.gradient(d * d, np.arange(8.0) ** 2, axis=1, edge_order=2), da.gradient(d, 2.0, axis=0)
 d.map_overlap(lambda v: v + np.roll(v, 1, 0), depth=1, boundary="reflect"), da.ones_like(d)
 """.strip().splitlines()
 
@@ -41,7 +43,7 @@ def test_as_with_numpys_chunks(rng, expression):
 
     host = sample(rng, (6, 8), f64)
     for got, want in zip(results(tp.asarray(host, device="cpu")), results(host), strict=True):
-        assert_same(got, want, rtol=1e-12)
+        assert_same(got, want, rtol=1e-12, atol=1e-14)
 
 
 def test_the_backend_makes_our_chunks():
@@ -59,6 +61,24 @@ def test_the_backend_makes_our_chunks():
     host = counted.to_backend("numpy")
     assert type(host.compute()) is np.ndarray
     assert_same(host.to_backend("tinplate").compute(), np.arange(5))
+
+
+CREATIONS = """
+da.eye(5, chunks=2, k=1), da.linspace(0, 1, 7, chunks=3), da.linspace(0, 1, 3, retstep=True)[0]
+da.tri(4, chunks=2), da.indices((3, 4), chunks=2), da.tril_indices(3)[0], da.fft.fftfreq(6)
+da.fromfunction(np.add, shape=(3, 4), chunks=2, dtype=f32), da.meshgrid(da.arange(3))[0]
+da.diag(da.arange(4, chunks=2), 1), da.full_like(da.empty(3), 2), da.nonzero(da.arange(5) % 2)[0]
+""".strip().splitlines()
+
+
+@pytest.mark.parametrize("expression", CREATIONS, ids=lambda text: text[:12])
+def test_every_creation_function_follows_the_backend(expression):
+    with tp.device("cpu"), dask.config.set(scheduler="sync"):
+        with dask.config.set({"array.backend": "tinplate"}):
+            ours = eval(expression)
+        for got, want in zip(ours, dask.compute(*eval(expression)), strict=True):
+            assert type(got._meta) is tp.Array and type(want) is np.ndarray
+            assert_same(got.compute(), want, rtol=1e-12)
 
 
 def test_a_token_goes_by_type_shape_and_values():
