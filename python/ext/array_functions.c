@@ -1,4 +1,4 @@
-// The functions of array.h, compute.h, linalg.h, fft.h and random.h, a row each.
+// The functions of array.h, compute.h, linalg.h and fft.h, a row each.
 #include "fuse/evaluate.h"
 #include "rows.h"
 
@@ -107,12 +107,7 @@
     ROW(fftfreq, ARRAY, "Dild", DEVICE(0), DTYPE(1), LONG(2), REAL(3))                             \
     ROW(rfftfreq, ARRAY, "Dild", DEVICE(0), DTYPE(1), LONG(2), REAL(3))                            \
     ROW(fftshift, ARRAY, "aS", X(0), AXES(1))                                                      \
-    ROW(ifftshift, ARRAY, "aS", X(0), AXES(1))                                                     \
-    ROW(random_uniform, ARRAY, "wDiS", BYTES(0), NEW_ARRAY(1))                                     \
-    ROW(random_normal, ARRAY, "wDiS", BYTES(0), NEW_ARRAY(1))                                      \
-    ROW(random_integers, ARRAY, "wDiSoo", BYTES(0), NEW_ARRAY(1), X(4), X(5))                      \
-    ROW(random_choice, ARRAY, "wDSlop", BYTES(0), DEVICE(1), SIZES(2), LONG(3), X(4), LONG(5))     \
-    ROW(random_permutation, ARRAY, "wDl", BYTES(0), DEVICE(1), LONG(2))
+    ROW(ifftshift, ARRAY, "aS", X(0), AXES(1))
 // clang-format on
 
 FUNCTIONS(DEFINE)

@@ -153,6 +153,7 @@ extern const PyType_Slot operator_slots[], number_slots[];
 int add_array_type(PyObject *module);
 PyObject *set_array_classes(PyObject *self, PyObject *args);
 extern PyMethodDef array_functions[], exchange_functions[], file_functions[], kernel_functions[],
-    profile_functions[], runtime_functions[], special_functions[], stream_functions[];
+    profile_functions[], random_functions[], runtime_functions[], special_functions[],
+    stream_functions[];
 
 #endif

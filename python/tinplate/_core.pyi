@@ -192,6 +192,10 @@ def random_normal(state: _Bytes, device: object, dtype: int, shape: _Sizes, /) -
 def random_integers(
     state: _Bytes, device: object, dtype: int, shape: _Sizes, least: _Operand, most: _Operand, /
 ) -> Array: ...
+def random_sample(
+    state: _Bytes, device: object, dtype: int, shape: _Sizes, name: str, /, *parameters: Any
+) -> Array: ...
+def random_permuted(state: _Bytes, x: Array, axis: int, /) -> Array: ...
 def random_choice(
     state: _Bytes,
     device: object,

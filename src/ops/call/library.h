@@ -15,7 +15,7 @@
     X(convolve, slide) X(convolve, slide_as_product) X(convolve, slide_again)                      \
     X(partition, count_classes) X(partition, deal_classes) X(partition, deal_classes_in_turn)      \
     X(partition, select)                                                                           \
-    X(random, within_bounds)                                                                       \
+    X(random, within_bounds) X(random, shuffled_rows) X(rejection, by_rejection)                   \
     X(bincount, bin_at_once) X(bincount, bin_in_turn)                                              \
     X(merge_sort, sort_runs) X(merge_sort, divide_runs) X(merge_sort, merge_runs)                  \
     X(radix_sort, count_digits) X(radix_sort, deal_digits)                                         \

@@ -1,8 +1,6 @@
-// Random arrays. fuse/random.tile defines the stream.
+// Uniform and normal values, integers and permutations. fuse/random.tile defines the stream.
 #include "ops/call/library.h"
-#include "ops/ops.h"
-
-#include <tinplate/random.h>
+#include "ops/random/sampler.h"
 
 // A small draw is made at once. What reads it is then small work, and needs no kernel of its own.
 enum { SMALL_DRAW = 2048 };
@@ -12,15 +10,18 @@ typedef struct draw {
     uint64_t least, count;
 } draw;
 
-// A draw uses whole runs of blocks.
+uint64_t take_blocks(tp_generator *generator, int64_t count) {
+    uint64_t runs = (uint64_t)ceil_div64(count, DRAW_RUN);
+    return __atomic_fetch_add(&generator->position, runs * DRAW_RUN, __ATOMIC_RELAXED);
+}
+
 static tp_array *drawn(tp_generator *generator, tp_device *device, tp_dtype dtype, int rank,
                        const int64_t *shape, draw d) {
     if (!generator) return FAIL_NULL(TP_ERROR_VALUE, "the generator is NULL");
     if (!device || check_shape(dtype, rank, shape) || check_dtype_on(device, dtype))
         return failure_null();
     int64_t size = product(rank, shape);
-    uint64_t runs = (uint64_t)ceil_div64(size, values_in_block(d.kind, dtype) * DRAW_RUN);
-    uint64_t position = __atomic_fetch_add(&generator->position, runs * DRAW_RUN, __ATOMIC_RELAXED);
+    uint64_t position = take_blocks(generator, ceil_div64(size, values_in_block(d.kind, dtype)));
     tp_array *y =
         record_node(device, &(node_recipe){.kind = NODE_DRAW,
                                            .draw = d.kind,
@@ -107,4 +108,23 @@ tp_array *tp_random_integers(tp_generator *generator, tp_device *device, tp_dtyp
 
 tp_array *tp_random_permutation(tp_generator *generator, tp_device *device, int64_t count) {
     RETURN_SCOPED(tp_argsort(random_words(generator, device, 1, &count), 0, false));
+}
+
+// Short lines are shuffled by a thread each, and long ones by sorting random keys.
+static tp_array *permuted(tp_generator *generator, tp_array *x, int axis) {
+    enum { LONGEST_BY_SWAPS = 4096 };
+    if (normalise_axis("permuted", &axis, x->rank)) return NULL;
+    if (!x->size) return tp_copy(x);
+    tp_array *lines = move_axis(x, axis, -1);
+    int64_t length = x->shape[axis];
+    tp_array *words = random_words(generator, device_of(x), 2, (int64_t[]){x->size / length, length});
+    tp_array *order = length <= LONGEST_BY_SWAPS ? RESULT_OF(shuffled_rows, TENSOR(words))
+                                                 : tp_argsort(words, 1, false);
+    order = lines ? move_axis(tp_reshape(order, lines->rank, lines->shape), -1, axis) : NULL;
+    return order ? take_within(x, order, axis) : NULL;
+}
+
+tp_array *tp_random_permuted(tp_generator *generator, tp_array *x, int axis) {
+    if (!x) return failure_null();
+    RETURN_SCOPED(permuted(generator, x, axis));
 }

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ._arguments import ArrayLike, Shape, as_tuple, is_array, kind_of
-from ._convert import asarray, to_numpy
-from ._device import Device
+from .._arguments import ArrayLike, Shape, as_tuple, is_array, kind_of
+from .._convert import asarray, to_numpy
+from .._device import Device
 
 if TYPE_CHECKING:
-    from ._array import Array
+    from .._array import Array
 
 
 def shape_for(size: Shape | None, *parameters: Any) -> tuple[int, ...]:
@@ -27,6 +27,13 @@ def shape_for(size: Shape | None, *parameters: Any) -> tuple[int, ...]:
     if shapes and np.broadcast_shapes(shape, *shapes) != shape:
         raise ValueError(f"the size {shape} does not fit parameters of the shapes {shapes}")
     return shape
+
+
+def sized(result: Array, size: Shape | None) -> Array:
+    """At rank 0, it is a scalar unless a size was given."""
+    if result.ndim:
+        return result
+    return result[()] if size is None else result[...]
 
 
 def host_or_device(x: ArrayLike) -> Any:
@@ -46,6 +53,24 @@ def real(x: ArrayLike) -> Any:
     if is_array(given):
         return given if kind_of(given.dtype) == "f" else given.astype(given.device._default_float)
     return given.astype(np.float64, copy=False) if given.ndim else float(given)
+
+
+def whole(x: ArrayLike) -> Any:
+    """A Python int for a number, and otherwise an array of integers on the host or a device.
+
+    As by NumPy, a fraction is dropped from a number or a list, but an array of floats is refused.
+    """
+    if isinstance(x, int | float | np.floating | list | tuple | range):
+        x = np.array(x.item() if isinstance(x, np.floating) else x, np.int64)
+    given = host_or_device(x)
+    if kind_of(given.dtype) not in "biu":
+        raise TypeError(f"a count must be a whole number, not {given.dtype}")
+    return given if is_array(given) or given.ndim else int(given)
+
+
+def for_library(x: Any) -> Any:
+    """Host data goes to the CPU, where it keeps its precision, and is checked with no wait."""
+    return asarray(x, device="cpu") if isinstance(x, np.ndarray) else x
 
 
 def placed(x: Any, like: Array) -> Any:
