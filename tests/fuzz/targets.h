@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tinplate/exchange.h>
 #include <unistd.h>
 
 // The bytes are followed by a NUL.
