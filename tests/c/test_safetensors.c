@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+enum { COUNT = 1200000 }; // which is read in several pieces
+
 static const char *scratch_path(void) {
     static char path[64];
     snprintf(path, sizeof path, "weights-%d.safetensors", getpid());
@@ -12,8 +14,11 @@ static const char *scratch_path(void) {
 }
 
 static void arrays_and_metadata_come_back(void **state) {
-    tp_array *table = tp_reshape(tp_arange(*state, TP_I32, 1200000), SHAPE(3, -1));
-    tp_array *arrays[] = {tp_arange(*state, TP_BF16, 3), tp_matrix_transpose(table), tp_int(7)};
+    static int32_t table[COUNT], back[COUNT];
+    for (int i = 0; i < COUNT; i++) table[i] = i;
+    const uint16_t bias[] = {0x3F80, 0x4000, 0x4040};
+    tp_array *arrays[] = {tp_from_host(*state, TP_BF16, SHAPE(3), bias),
+                          tp_from_host(*state, TP_I32, SHAPE(3, COUNT / 3), table), tp_int(7)};
     const char *names[] = {"bias", "table \"é\"", "step"}, *metadata[] = {"format", "pt", NULL};
     OK(tp_safetensors_save(scratch_path(), 3, names, arrays, metadata));
 
@@ -30,16 +35,20 @@ static void arrays_and_metadata_come_back(void **state) {
     tp_release(file);
 
     assert_int_equal(tp_array_dtype(loaded[0]), TP_BF16);
-    assert_true(number(tp_select(loaded[0], 0, 2)) == 2 && number(loaded[2]) == 7);
-    assert_true(number(tp_all(tp_equal(loaded[1], arrays[1]), NULL)) == 1);
+    assert_int_equal(tp_array_shape(loaded[1])[0], 3);
+    OK(tp_to_host(loaded[0], back, sizeof bias));
+    assert_memory_equal(back, bias, sizeof bias);
+    OK(tp_to_host(loaded[1], back, sizeof back));
+    assert_memory_equal(back, table, sizeof table);
+    assert_true(number(loaded[2]) == 7);
 }
 
 static void a_file_that_is_cut_while_open_is_an_error(void **state) {
-    tp_array *x = tp_arange(*state, TP_I32, 2000000);
+    tp_array *x = tp_empty(*state, TP_I32, SHAPE(COUNT));
     const char *name = "x";
     OK(tp_safetensors_save(scratch_path(), 1, &name, &x, NULL));
     tp_safetensors *file = tp_safetensors_open(scratch_path());
-    assert_int_equal(truncate(scratch_path(), 5000000), 0);
+    assert_int_equal(truncate(scratch_path(), 3000000), 0);
     FAILS(!tp_safetensors_load(file, *state, name), TP_ERROR_VALUE, "cut short");
     tp_release(file);
     unlink(scratch_path());
@@ -48,7 +57,7 @@ static void a_file_that_is_cut_while_open_is_an_error(void **state) {
 static void mistakes_are_named_and_passed_on(void **state) {
     const char *path = scratch_path(), *twice[] = {"a", "a"}, *latin[] = {"gr\xf6\xdf"},
                *odd[] = {"key", NULL};
-    tp_array *x = tp_ones(*state, TP_F32, SHAPE(2)), *both[] = {x, x};
+    tp_array *x = tp_empty(*state, TP_F32, SHAPE(2)), *both[] = {x, x};
     FAILS(tp_safetensors_save(path, 2, twice, both, NULL), TP_ERROR_VALUE, "two tensors");
     FAILS(tp_safetensors_save(path, 1, latin, both, NULL), TP_ERROR_VALUE, "UTF-8");
     FAILS(tp_safetensors_save(path, 1, twice, both, odd), TP_ERROR_VALUE, "no value");
