@@ -30,7 +30,8 @@ CASES = {
     "gumbel": (stats.gumbel_r, [(1, 2)]),
     "hypergeometric": (
         lambda good, bad, n: stats.hypergeom(good + bad, good, n),
-        [(7, 13, 5), (1, 1, 1), (13, 7, 16), (2, 900, 30), (3000, 2000, 900)],
+        [(7, 13, 5), (1, 1, 1), (13, 7, 16), (2, 900, 30), (3000, 2000, 900), (32, 33, 32),
+         (33, 33, 33)],
     ),
     "laplace": (stats.laplace, [(1, 2)]),
     "logistic": (stats.logistic, [(1, 2)]),

@@ -7,7 +7,7 @@ typedef enum rejection { GAMMA, VONMISES, ZIPF, POISSON, BINOMIAL, HYPERGEOMETRI
 
 // A tile tries again until its last element succeeds, so it is the shortest that is vectorised. On
 // a GPU each thread goes its own way.
-enum { CPU_TILE = 32 };
+enum { CPU_TILE = 64 };
 
 static tp_array *by_rejection(const sampler *s, rejection kind, tp_dtype dtype, tp_array *first,
                               tp_array *second, tp_array *third) {
