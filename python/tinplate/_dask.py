@@ -20,7 +20,7 @@ from ._array import Array
 from ._convert import asarray, to_numpy
 from ._creation import empty
 from ._device import Device, device
-from .random import Generator
+from .random import Generator, RandomState
 
 
 def _size_of_chunk(x: Array) -> int:
@@ -62,15 +62,12 @@ def _let_shards_be_measured() -> None:
 
 
 class _Generator(Generator):
-    """Dask makes one for each chunk, as if it were NumPy's bit generator or RandomState."""
+    """Dask makes one for each chunk, as if it were NumPy's bit generator."""
 
     def __init__(self, seed: Any = None) -> None:
         is_spawned = isinstance(seed, np.random.SeedSequence)
         self._seed_seq = seed if is_spawned else np.random.SeedSequence(seed)
         super().__init__(self._seed_seq.generate_state(1, np.uint64).item())
-
-    random_sample = Generator.random
-    randint = Generator.integers
 
 
 def _created(function: Any, model_name: str, /, *args: Any, **options: Any) -> Any:
@@ -83,7 +80,8 @@ def _created(function: Any, model_name: str, /, *args: Any, **options: Any) -> A
 class Backend(backends.ArrayBackendEntrypoint):
     """Makes each chunk on the default device of the worker that is given it."""
 
-    RandomState = default_bit_generator = _Generator
+    RandomState = RandomState
+    default_bit_generator = _Generator
 
     def __init__(self) -> None:
         for name in ("arange", "empty", "full", "ones", "zeros"):
