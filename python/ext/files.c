@@ -18,6 +18,39 @@ METHOD(save) {
     RETURN_STATUS(tp_save(path, x));
 }
 
+static bool write_piece(tp_array *x, size_t *offset, PyObject *piece) {
+    Py_buffer bytes;
+    if (PyObject_GetBuffer(piece, &bytes, PyBUF_SIMPLE)) return false;
+    tp_status status;
+    size_t size = (size_t)bytes.len;
+    WITHOUT_GIL(status = tp_buffer_write(x->storage->buffer, *offset, bytes.buf, size));
+    if (status) raise_error();
+    *offset += size;
+    PyBuffer_Release(&bytes);
+    return !status;
+}
+
+// A new row-major array, of the bytes that an iterator gives a piece at a time.
+METHOD(from_pieces) {
+    tp_device *device;
+    tp_dtype dtype;
+    sizes shape;
+    PyObject *pieces, *piece;
+    if (!PyArg_ParseTuple(args, "O&iO&O", to_device, &device, &dtype, to_sizes, &shape, &pieces))
+        return NULL;
+    tp_array *x;
+    WITHOUT_GIL(x = tp_empty(device, dtype, shape.count, shape.at));
+    if (!x) return raise_error();
+    size_t offset = 0;
+    for (bool written = true; written && (piece = PyIter_Next(pieces));) {
+        written = write_piece(x, &offset, piece);
+        Py_DECREF(piece);
+    }
+    if (!PyErr_Occurred()) return wrap_array(x);
+    tp_release(x);
+    return NULL;
+}
+
 // If the writer raises, its exception stays with the thread until the save has been undone.
 static tp_status call_writer(int file, void *writer) {
     PyGILState_STATE state = PyGILState_Ensure();
@@ -114,6 +147,7 @@ METHOD(safetensors_save) {
 
 PyMethodDef file_functions[] = {ENTRY(load),
                                 ENTRY(save),
+                                ENTRY(from_pieces),
                                 ENTRY(save_with),
                                 ENTRY(safetensors_open),
                                 ENTRY(safetensors_name),

@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import math
 import tokenize
+from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,15 +16,15 @@ from numpy.lib import format as npy
 
 from . import _core, _dtypes, _host
 from ._arguments import check_unmasked, is_array
-from ._convert import asarray, to_numpy
-from ._creation import empty
+from ._convert import to_numpy
 from ._device import Device
 
 if TYPE_CHECKING:
     from ._array import Array
 
 MAGIC = b"\x93NUMPY"
-_PIECE = 4 << 20  # bytes, which is all of an array that the host holds at once
+# The bytes that the host holds at once. A larger read would get fresh pages from the system.
+_READ_PIECE, _WRITTEN_PIECE = 256 << 10, 4 << 20
 _LONGEST_HEADER = 1 << 20
 
 
@@ -77,17 +78,22 @@ def read_header(file: IO[bytes], longest: int | None) -> Header:
     return Header(shape, fortran_order, dtype, len(MAGIC) + 2 + len(length_bytes) + length)
 
 
+def _pieces(file: IO[bytes], header: Header) -> Iterator[Any]:
+    """The data, in the host's order of bytes."""
+    dtype, size = header.dtype, math.prod(header.shape) * header.dtype.itemsize
+    for start in range(0, size, _READ_PIECE):
+        piece = _take(file, min(_READ_PIECE, size - start))
+        yield piece if dtype.isnative else np.frombuffer(piece, dtype).byteswap()
+
+
 def read_data(file: IO[bytes], header: Header, device: Device, pickling: dict[str, Any]) -> Any:
     """The array that follows a header. `pickling` has the options of NumPy's `read_array`."""
     if not header.is_ours:
         file.seek(-header.size, io.SEEK_CUR)
         return npy.read_array(file, max_header_size=header.size, **pickling)
-    shape, dtype = header.shape, header.dtype
-    x = empty(shape[::-1] if header.fortran_order else shape, dtype, device=device)
-    flat, step = x.reshape(-1), _PIECE // dtype.itemsize
-    for start in range(0, x.size, step):
-        piece = np.frombuffer(_take(file, min(step, x.size - start) * dtype.itemsize), dtype)
-        flat[start : start + step] = asarray(piece, device=device)
+    shape = header.shape[::-1] if header.fortran_order else header.shape
+    code = _dtypes.to_code(header.dtype)
+    x = _core.from_pieces(device._handle, code, shape, _pieces(file, header))
     return _core.owned(x.T) if header.fortran_order and x.ndim > 1 else x
 
 
@@ -106,7 +112,7 @@ def write(file: IO[bytes], x: Array | np.ndarray[Any, Any], allow_pickle: bool) 
     if isinstance(x, np.ndarray):
         npy.write_array(file, x, allow_pickle=allow_pickle)
         return
-    flat, step = x.reshape(-1), _PIECE // x.itemsize
+    flat, step = x.reshape(-1), _WRITTEN_PIECE // x.itemsize
     _core.eval(flat)
     header = {"descr": x.dtype.str, "fortran_order": False, "shape": x.shape}
     npy.write_array_header_1_0(file, header)

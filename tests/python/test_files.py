@@ -39,7 +39,9 @@ def test_archives_both_ways(device, rng, tmp_path, name):
         assert archive.files == [*hosts, *HOST_TYPES, "arr_0"] and "flag" in archive
         assert archive.f.arr_0.tolist() == archive["arr_0.npy"].tolist() == [0, 1, 2]
         assert archive.get("absent") is None and archive["fortran"].flags.f_contiguous
-        loaded = dict(archive)
+        with Counting() as used:
+            loaded = dict(archive)
+        assert used.launches == 0
     with pytest.raises(ValueError, match="closed"):
         archive["flag"]
 
