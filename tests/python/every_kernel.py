@@ -63,6 +63,8 @@ def of_floats(x):
     yield tp.var(tp.ones(2**21, x.dtype, device=x.device))
     yield tp.fft.rfft(x[:, :30])
     yield tp.random.default_rng(0, device=x.device).normal(size=100)
+    yield tp.random.default_rng(0, device=x.device).binomial(40, 0.3, 100)
+    yield tp.special.gammaln(x) + tp.special.ndtri(x)
     yield example("softmax")(x.astype(f32))
     yield example("attention")(*[x[None, :40, :32].astype(f32)] * 3, 0.1)
 

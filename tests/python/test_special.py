@@ -68,6 +68,7 @@ def test_the_tails_keep_their_digits():
     assert_same(tp.special.ndtr(-x), np.array([1.5971151302422e-141]), rtol=1e-15)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("dtype", [f32, f64])
 @pytest.mark.parametrize("name", ["beta", "betaln", "xlogy", "xlog1py"])
 def test_functions_of_two_arguments(device, put, name, dtype):
@@ -88,6 +89,7 @@ def test_factorials_are_exact():
     assert_same(got, np.cumprod(np.maximum(np.arange(23.0), 1)))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "options",
     [{}, {"axis": 1}, {"axis": (0, 1), "keepdims": True}, {"axis": 1, "b": f32([2, 0, 1])}],
@@ -109,6 +111,7 @@ def test_logsumexp_with_signs():
     assert np.isnan(tp.special.logsumexp(x[0], b=b).item())
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", ["softmax", "log_softmax"])
 def test_softmax(device, put, name):
     x = f32([[0, -4, -200], [900, 901, 2], [1, -np.inf, 2]])
@@ -134,6 +137,7 @@ def test_types_options_and_scipys_own_ufuncs():
             call()
 
 
+@pytest.mark.heavy
 def test_they_fuse(device):
     x = tp.linspace(-3, 3, 9000, dtype=f32, device=device)
     with Counting() as used:

@@ -159,8 +159,7 @@ static tp_array *negative_binomial(sampler *s, tp_array *const *p) {
     tp_array *most = tp_multiply(odds, tp_add(p[0], tp_multiply(tp_sqrt(p[0]), tp_int(10))));
     if (refused(s, tp_greater(most, tp_float(MOST_POISSON_MEAN)), "n is too large or p too small"))
         return NULL;
-    tp_array *mean = scaled_gamma(s, (tp_array *[]){p[0], odds});
-    return poisson_count(s, tp_minimum(mean, tp_float(MOST_POISSON_MEAN * (1 - 0x1p-24))), TP_I64);
+    return poisson_count(s, scaled_gamma(s, (tp_array *[]){p[0], odds}), TP_I64);
 }
 
 // ---- With kernels of their own ----

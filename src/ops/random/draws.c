@@ -117,7 +117,8 @@ static tp_array *permuted(tp_generator *generator, tp_array *x, int axis) {
     if (!x->size) return tp_copy(x);
     tp_array *lines = move_axis(x, axis, -1);
     int64_t length = x->shape[axis];
-    tp_array *words = random_words(generator, device_of(x), 2, (int64_t[]){x->size / length, length});
+    tp_array *words =
+        random_words(generator, device_of(x), 2, (int64_t[]){x->size / length, length});
     tp_array *order = length <= LONGEST_BY_SWAPS ? RESULT_OF(shuffled_rows, TENSOR(words))
                                                  : tp_argsort(words, 1, false);
     order = lines ? move_axis(tp_reshape(order, lines->rank, lines->shape), -1, axis) : NULL;

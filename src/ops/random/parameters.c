@@ -42,7 +42,6 @@ bool refused(sampler *s, tp_array *condition, const char *reason) {
 }
 
 static tp_array *is_outside(const domain_info *d, tp_array *x) {
-    x = as_dtype(x, default_on(device_of(x), TP_F64));
     tp_array *outside = apply(d->below, x, tp_float(d->least));
     if (d->most < INFINITY) outside = tp_logical_or(outside, apply(d->above, x, tp_float(d->most)));
     if (!d->takes_nan) return tp_logical_or(outside, tp_isnan(x));

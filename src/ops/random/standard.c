@@ -79,6 +79,8 @@ tp_array *zipf_count(const sampler *s, tp_array *exponent) {
 }
 
 tp_array *poisson_count(const sampler *s, tp_array *mean, tp_dtype dtype) {
+    double most = s->work == TP_F64 ? MOST_POISSON_MEAN : 0x1p63 - 0x1p39; // the last f32 below it
+    if (dtype == TP_I64) mean = tp_minimum(mean, tp_float(most));
     return by_rejection(s, POISSON, dtype, mean, mean, mean);
 }
 
