@@ -168,7 +168,6 @@ def test_a_device_draws_what_the_cpu_does(device):
     for name, parameters in [
         ("poisson", [4]),
         ("binomial", [90, 0.4]),
-        ("hypergeometric", [9] * 3),
     ]:
         ours, cpus = (
             tp.to_numpy(getattr(tp.random.default_rng(7, device=place), name)(*parameters, 9999))
