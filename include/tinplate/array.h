@@ -134,6 +134,10 @@ TP_API tp_array *tp_flip(tp_array *x, int count, const int *axes);
 TP_API tp_array *tp_diagonal(tp_array *x, int64_t k, int first_axis, int second_axis);
 // Each run of `size` elements on an axis, along a new last axis. It cannot be written to.
 TP_API tp_array *tp_sliding_window(tp_array *x, int axis, int64_t size);
+// Any view within x's memory, from `offset` elements after x's first. It evaluates x. If it may
+// repeat elements, it cannot be written to.
+TP_API tp_array *tp_as_strided(tp_array *x, int64_t offset, int rank, const int64_t *shape,
+                               const int64_t *strides);
 // The parts of complex numbers. A real array's imaginary part is zeros, which cannot be written to.
 TP_API tp_array *tp_real(tp_array *x);
 TP_API tp_array *tp_imag(tp_array *x);
@@ -196,8 +200,11 @@ typedef struct tp_key {
 TP_API tp_array *tp_get(tp_array *x, int count, const tp_key *keys);
 // x[keys] = value. Where a position is repeated, the last value stays. A failure changes nothing.
 TP_API tp_status tp_set(tp_array *x, int count, const tp_key *keys, tp_array *value);
-// x[keys] += value, once for each time that a position occurs. It needs atomics on x's type.
+// x[keys] += value, and the like, once for each time that a position occurs. A GPU needs atomics on
+// x's type.
 TP_API tp_status tp_add_at(tp_array *x, int count, const tp_key *keys, tp_array *value);
+TP_API tp_status tp_maximum_at(tp_array *x, int count, const tp_key *keys, tp_array *value);
+TP_API tp_status tp_minimum_at(tp_array *x, int count, const tp_key *keys, tp_array *value);
 
 TP_API tp_array *tp_take(tp_array *x, tp_array *indices, int axis);
 // The indices have x's rank, and broadcast with it on the other axes.

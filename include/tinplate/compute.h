@@ -22,14 +22,25 @@ TP_BEGIN_C
     X(bitwise_xor) X(copysign) X(divide) X(equal) X(floor_divide) X(greater) X(greater_equal)     \
     X(hypot) X(less) X(less_equal) X(logaddexp) X(logical_and) X(logical_or) X(logical_xor)       \
     X(maximum) X(minimum) X(multiply) X(nextafter) X(not_equal) X(pow) X(remainder) X(subtract)
+// These are each a few of those above.
+#define TP_COMPOUND_UNARY_FUNCTIONS(X)                                                            \
+    X(bitwise_count) X(cbrt) X(deg2rad) X(exp2) X(fabs) X(rad2deg) X(rint) X(sinc) X(spacing)
+#define TP_COMPOUND_BINARY_FUNCTIONS(X)                                                           \
+    X(float_power) X(fmax) X(fmin) X(fmod) X(gcd) X(heaviside) X(lcm) X(ldexp) X(logaddexp2)
 // clang-format on
 
 #define TP_DECLARE(name) TP_API tp_array *tp_##name(tp_array *x);
 TP_UNARY_FUNCTIONS(TP_DECLARE)
+TP_COMPOUND_UNARY_FUNCTIONS(TP_DECLARE)
 #undef TP_DECLARE
 #define TP_DECLARE(name) TP_API tp_array *tp_##name(tp_array *x, tp_array *y);
 TP_BINARY_FUNCTIONS(TP_DECLARE)
+TP_COMPOUND_BINARY_FUNCTIONS(TP_DECLARE)
 #undef TP_DECLARE
+
+// Each pointer receives a new reference.
+TP_API tp_status tp_modf(tp_array *x, tp_array **fraction, tp_array **whole);
+TP_API tp_status tp_frexp(tp_array *x, tp_array **mantissa, tp_array **exponent);
 
 TP_API tp_array *tp_where(tp_array *condition, tp_array *x, tp_array *y);
 TP_API tp_array *tp_clip(tp_array *x, tp_array *least, tp_array *most);
@@ -77,6 +88,18 @@ TP_REDUCTIONS(TP_DECLARE)
 // For each fraction, from 0 to 1, along a new first axis. It interpolates between neighbours.
 TP_API tp_array *tp_quantile(tp_array *x, int count, const double *fractions,
                              const tp_reduce_options *options);
+
+typedef struct tp_cov_options {
+    double correction;     // to take from the number of observations. NumPy's default is 1
+    tp_array *frequencies; // tp_given(vector): how often each observation was made
+    tp_array *weights;     // tp_given(vector): how much each counts
+    tp_dtype dtype;        // to compute in. The default is f64 or c128, where the device has those
+    uint64_t reserved[4];
+} tp_cov_options;
+
+// Of each two rows of a matrix.
+TP_API tp_array *tp_cov(tp_array *rows, const tp_cov_options *options);
+TP_API tp_array *tp_corrcoef(tp_array *rows, tp_dtype dtype);
 
 // ---- Along an axis ----
 
@@ -137,6 +160,27 @@ typedef struct tp_interp_options {
 // result is f64 or c128, where the device has those.
 TP_API tp_array *tp_interp(tp_array *x, tp_array *knots, tp_array *heights,
                            const tp_interp_options *options);
+
+// The slopes along an axis, by central differences. `spacing` is one step, or a vector of
+// coordinates. `edge_order`, 1 or 2, is the accuracy at the ends.
+TP_API tp_array *tp_gradient(tp_array *f, tp_array *spacing, int axis, int edge_order);
+// The area under straight lines through y, at the coordinates tp_given(x), or if x is NULL by
+// steps.
+TP_API tp_array *tp_trapezoid(tp_array *y, tp_array *x, tp_array *step, int axis);
+// Takes whole periods out of each step that is at least `least_jump`.
+TP_API tp_array *tp_unwrap(tp_array *phases, tp_array *period, tp_array *least_jump, int axis);
+// The highest power's coefficient is first.
+TP_API tp_array *tp_polyval(tp_array *coefficients, tp_array *x);
+
+typedef enum tp_window_kind {
+    TP_WINDOW_HANNING,
+    TP_WINDOW_HAMMING,
+    TP_WINDOW_BLACKMAN,
+    TP_WINDOW_BARTLETT,
+} tp_window_kind;
+
+// A symmetric window, to taper a signal by.
+TP_API tp_array *tp_window(tp_device *device, tp_window_kind kind, int64_t count);
 
 typedef enum tp_convolve_mode {
     TP_CONVOLVE_FULL,  // wherever the two vectors overlap

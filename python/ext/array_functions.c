@@ -16,6 +16,10 @@
     }
 #define INTERP_OPTIONS \
     &(tp_interp_options) { .left = X(3), .right = X(4) }
+#define COV_OPTIONS                                                                    \
+    &(tp_cov_options) {                                                                \
+        .correction = REAL(1), .frequencies = X(2), .weights = X(3), .dtype = DTYPE(4) \
+    }
 #define RELATIVE(n) \
     &(tp_rank_options) { .relative = X(n) }
 
@@ -76,6 +80,16 @@
     ROW(bincount, ARRAY, "aol", X(0), X(1), LONG(2))                                               \
     ROW(histogram, ARRAY, "aao", X(0), X(1), X(2))                                                 \
     ROW(interp, VALUE, "aaa??", X(0), X(1), X(2), INTERP_OPTIONS)                                  \
+    ROW(modf, SEVERAL, "a", X(0), OUT(0), OUT(1))                                                  \
+    ROW(frexp, SEVERAL, "a", X(0), OUT(0), OUT(1))                                                 \
+    ROW(as_strided, ARRAY, "alSS", X(0), LONG(1), SIZES(2), a.at[3].wide.at)                       \
+    ROW(cov, ARRAY, "ad??i", X(0), COV_OPTIONS)                                                    \
+    ROW(corrcoef, ARRAY, "ai", X(0), DTYPE(1))                                                     \
+    ROW(gradient, ARRAY, "aoii", X(0), X(1), INT(2), INT(3))                                       \
+    ROW(trapezoid, VALUE, "a?oi", X(0), X(1), X(2), INT(3))                                        \
+    ROW(unwrap, ARRAY, "aooi", X(0), X(1), X(2), INT(3))                                           \
+    ROW(polyval, VALUE, "ao", X(0), X(1))                                                          \
+    ROW(window, ARRAY, "Dil", DEVICE(0), (tp_window_kind)INT(1), LONG(2))                          \
     ROW(convolve, ARRAY, "aai", X(0), X(1), (tp_convolve_mode)INT(2))                              \
     ROW(correlate, ARRAY, "aai", X(0), X(1), (tp_convolve_mode)INT(2))                             \
     ROW(matmul_with, VALUE, "aai", X(0), X(1), &(tp_matmul_options){.precision = INT(2)})          \
@@ -115,6 +129,11 @@ FUNCTIONS(DEFINE)
 #define DEFINE_REDUCTION(name) DEFINE(name, VALUE, REDUCING, X(0), REDUCE_OPTIONS)
 TP_REDUCTIONS(DEFINE_REDUCTION)
 
+#define DEFINE_COMPOUND_UNARY(name) DEFINE(name, MAPPED, "o", X(0))
+#define DEFINE_COMPOUND_BINARY(name) DEFINE(name, MAPPED, "oo", X(0), X(1))
+TP_COMPOUND_UNARY_FUNCTIONS(DEFINE_COMPOUND_UNARY)
+TP_COMPOUND_BINARY_FUNCTIONS(DEFINE_COMPOUND_BINARY)
+
 // ---- Elementwise functions, which users call with no Python in between ----
 
 static PyObject *call_with_options(const char *name, int arity, PyObject *const *args,
@@ -126,17 +145,21 @@ static PyObject *call_with_options(const char *name, int arity, PyObject *const 
                                  keywords ? keywords : Py_None);
 }
 
-#define DEFINE_ELEMENTWISE(name, kinds, ...)                                                      \
-    DEFINE(name, MAPPED, kinds, __VA_ARGS__)                                                      \
-    static PyObject *apply_##name(PyObject *self, PyObject *const *args, Py_ssize_t count,        \
-                                  PyObject *keywords) {                                           \
-        const int arity = sizeof(kinds) - 1;                                                      \
-        PyObject *quick;                                                                          \
-        if (!keywords && count == arity &&                                                        \
-            apply_quickly(FN_##name, args[0], arity == 2 ? args[1] : NULL, &quick))               \
-            return quick;                                                                         \
-        return keywords || count > arity ? call_with_options(#name, arity, args, count, keywords) \
-                                         : call_##name(self, args, count);                        \
+#define DEFINE_ELEMENTWISE(name, kinds, ...)                                               \
+    DEFINE(name, MAPPED, kinds, __VA_ARGS__)                                               \
+    static PyObject *apply_##name(PyObject *self, PyObject *const *args, Py_ssize_t count, \
+                                  PyObject *keywords) {                                    \
+        const int arity = sizeof(kinds) - 1;                                               \
+        PyObject *quick;                                                                   \
+        if (!keywords && count == arity &&                                                 \
+            apply_quickly(FN_##name, args[0], arity == 2 ? args[1] : NULL, &quick))        \
+            return quick;                                                                  \
+        if (!keywords && count <= arity) {                                                 \
+            PyObject *result = call_##name(self, args, count);                             \
+            if (result || !PyErr_ExceptionMatches(helpers.host_only)) return result;       \
+            PyErr_Clear();                                                                 \
+        }                                                                                  \
+        return call_with_options(#name, arity, args, count, keywords);                     \
     }
 #define DEFINE_UNARY(name) DEFINE_ELEMENTWISE(name, "o", X(0))
 #define DEFINE_BINARY(name) DEFINE_ELEMENTWISE(name, "oo", X(0), X(1))
@@ -194,6 +217,16 @@ static PyObject *call_laid_out_as(UNUSED PyObject *self, PyObject *const *args, 
     return laid_out_as(Py_NewRef(args[0]), 1, args + 1);
 }
 
+// Whether tp_add_at and its kin take this array.
+METHOD(updates_in_place) {
+    tp_array *x;
+    if (!PyArg_ParseTuple(args, "O&", to_array, &x)) return NULL;
+    int bytes = dtype_bytes(x->storage->dtype);
+    const tp_device *device = device_of(x);
+    return PyBool_FromLong(is_cpu(device) || bytes == 4 ||
+                           (bytes == 8 && device->facts.target.wide_atomics));
+}
+
 METHOD(set_small_work_apart) {
     int apart;
     if (!PyArg_ParseTuple(args, "p", &apart)) return NULL;
@@ -212,7 +245,8 @@ METHOD(set_small_work_apart) {
 PyMethodDef array_functions[] = {
     TP_UNARY_FUNCTIONS(UNARY) TP_BINARY_FUNCTIONS(BINARY) TP_REDUCTIONS(PLAIN) FUNCTIONS(LISTED)
     FAST(eval, eval, 0, "eval(*arrays)\n--\n\nStarts the work that gives these arrays their values.")
-    PLAIN(laid_out_as)
+    TP_COMPOUND_UNARY_FUNCTIONS(PLAIN) TP_COMPOUND_BINARY_FUNCTIONS(PLAIN) PLAIN(laid_out_as)
+    ENTRY(rebind), ENTRY(maximum_at), ENTRY(minimum_at), ENTRY(updates_in_place),
     ENTRY(unique), ENTRY(view_bytes), ENTRY(owned), ENTRY(add_at),
     {"item", item, METH_O, NULL}, ENTRY(set_array_classes), ENTRY(set_small_work_apart),
     {NULL, NULL, 0, NULL}};

@@ -17,10 +17,10 @@ static PyTypeObject *bool_class, *integer_class, *real_class, *complex_class;
 struct helpers helpers;
 
 PyObject *set_array_classes(UNUSED PyObject *self, PyObject *args) {
-    if (!PyArg_ParseTuple(args, "(OOOOO)(OOOOOOO)", &array_class, &bool_class, &integer_class,
-                          &real_class, &complex_class, &helpers.axis_error, &helpers.operand,
-                          &helpers.value, &helpers.index, &helpers.with_options, &helpers.compare,
-                          &helpers.array_ufunc))
+    if (!PyArg_ParseTuple(args, "(OOOOO)(OOOOOOOO)", &array_class, &bool_class, &integer_class,
+                          &real_class, &complex_class, &helpers.axis_error, &helpers.host_only,
+                          &helpers.operand, &helpers.value, &helpers.index, &helpers.with_options,
+                          &helpers.compare, &helpers.array_ufunc))
         return NULL;
     Py_INCREF(args); // which keeps them all
     Py_RETURN_NONE;
@@ -181,9 +181,10 @@ static PyObject *get_shape(PyObject *self, UNUSED void *closure) {
     return tuple_of(tp_array_rank(x), tp_array_shape(x), 1);
 }
 
-// Takes over x, and gives the one handle that the object keeps for x's shape.
+// Takes over x, and gives the one handle that the object keeps for such a view.
 static tp_array *kept_handle(array_object *object, tp_array *x) {
-    PyObject *shape = tuple_of(tp_array_rank(x), tp_array_shape(x), 1);
+    PyObject *shape = Py_BuildValue("NNi", PyLong_FromVoidPtr(x->storage),
+                                    tuple_of(x->rank, x->shape, 1), x->read_only);
     PyObject *capsule = wrap_handle(x, "array");
     if (shape && capsule && !object->earlier) object->earlier = PyDict_New();
     PyObject *kept = shape && capsule && object->earlier
@@ -198,11 +199,6 @@ static tp_array *kept_handle(array_object *object, tp_array *x) {
 
 static bool become_view(PyObject *self, tp_array *view) {
     tp_array *old = value_of(self)->array;
-    if (is_scalar(self) || !tp_same_storage(old, view)) {
-        PyErr_SetString(PyExc_AttributeError,
-                        "this shape cannot be set in place; use reshape, which may copy");
-        return false;
-    }
     array_object *object = (array_object *)self;
     if (!kept_handle(object, tp_retain(old))) return false;
     view = kept_handle(object, tp_retain(view));
@@ -215,9 +211,37 @@ static bool become_view(PyObject *self, tp_array *view) {
 static int set_shape(PyObject *self, PyObject *shape, UNUSED void *closure) {
     if (!shape) PyErr_SetString(PyExc_AttributeError, "an array's shape cannot be deleted");
     PyObject *view = shape ? PyObject_CallMethod(self, "reshape", "(O)", shape) : NULL;
-    bool is_set = view && become_view(self, array_in(view));
+    bool may_set = view && !is_scalar(self) && tp_same_storage(array_in(self), array_in(view));
+    if (view && !may_set)
+        PyErr_SetString(PyExc_AttributeError,
+                        "this shape cannot be set in place; use reshape, which may copy");
+    bool is_set = may_set && become_view(self, array_in(view));
     Py_XDECREF(view);
     return is_set ? 0 : -1;
+}
+
+// An object that nothing else refers to can be in no running call, so its old handles go.
+PyObject *rebind(UNUSED PyObject *self, PyObject *args) {
+    PyObject *object;
+    tp_array *other, view;
+    int is_writable, is_alone;
+    if (!PyArg_ParseTuple(args, "O!O&pp", array_class, &object, to_array, &other, &is_writable,
+                          &is_alone))
+        return NULL;
+    copy_view(&view, other);
+    view.read_only = !is_writable;
+    if (is_writable && may_repeat_elements(&view))
+        return PyErr_Format(PyExc_ValueError, "an array that repeats elements cannot be writable");
+    tp_array *x;
+    KEEPING_GIL_IF_QUICK(x = finish_view(&view));
+    bool is_set = x ? become_view(object, x) : raise_error() != NULL;
+    tp_release(x);
+    if (is_set && is_alone) Py_CLEAR(((array_object *)object)->earlier);
+    return is_set ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *get_writable(PyObject *self, UNUSED void *closure) {
+    return PyBool_FromLong(!is_scalar(self) && !value_of(self)->array->read_only);
 }
 
 static PyObject *get_strides(PyObject *self, UNUSED void *closure) {
@@ -302,6 +326,7 @@ int add_array_type(PyObject *module) {
         {"ndim", get_ndim, NULL, "The number of axes.", NULL},
         {"size", get_size, NULL, "The number of elements.", NULL},
         {"base", get_base, NULL, "The array that this is a view of, or None.", NULL},
+        {"_is_writable", get_writable, NULL, NULL, NULL},
         {"_is_row_major", get_row_major, NULL, NULL, NULL},
         {"_is_column_major", get_column_major, NULL, NULL, NULL},
         {"_code", get_code, NULL, NULL, NULL},

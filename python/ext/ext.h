@@ -132,6 +132,7 @@ tp_array *required_operand(PyObject *object, PyObject *partner, bool numbers);
 // What the package lends to the extension.
 extern struct helpers {
     PyObject *axis_error;   // NumPy's class, which is both an IndexError and a ValueError
+    PyObject *host_only;    // the TypeError for data that no device can hold
     PyObject *operand;      // (object, partner): an array, or None
     PyObject *value;        // (object, x): an array to write to x
     PyObject *index;        // (object, x): a tuple of keys, with its lists as arrays
@@ -143,6 +144,8 @@ extern struct helpers {
 PyObject *get_item(PyObject *self, PyObject *key);
 int set_item(PyObject *self, PyObject *key, PyObject *value);
 PyObject *add_at(PyObject *self, PyObject *args);
+PyObject *maximum_at(PyObject *self, PyObject *args);
+PyObject *minimum_at(PyObject *self, PyObject *args);
 
 PyObject *item(PyObject *self, PyObject *object);
 PyObject *array_ufunc(PyObject *self, PyObject *args, PyObject *keywords);
@@ -152,6 +155,8 @@ extern const PyType_Slot operator_slots[], number_slots[];
 
 int add_array_type(PyObject *module);
 PyObject *set_array_classes(PyObject *self, PyObject *args);
+// (x, other, is_writable, is_alone): x becomes a view of all of `other`.
+PyObject *rebind(PyObject *self, PyObject *args);
 extern PyMethodDef array_functions[], exchange_functions[], file_functions[], kernel_functions[],
     profile_functions[], random_functions[], runtime_functions[], special_functions[],
     stream_functions[];

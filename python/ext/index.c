@@ -106,7 +106,9 @@ PyObject *get_item(PyObject *self, PyObject *key) {
 // A new reference to what is to be written to `self`. A float that goes to an integer must fit.
 static tp_array *value_from(PyObject *object, PyObject *self) {
     bool truncates = PyFloat_CheckExact(object) && is_integer(dtype_in(self));
-    if (is_array(object) || (is_number(object) && !truncates)) return operand_from(object, self);
+    bool drops_imaginary = is_complex(dtype_in(object)) && !is_complex(dtype_in(self));
+    if ((is_array(object) && !drops_imaginary) || (is_number(object) && !truncates))
+        return operand_from(object, self);
     PyObject *value = truncates ? PyNumber_Long(object)
                                 : PyObject_CallFunctionObjArgs(helpers.value, object, self, NULL);
     tp_array *x = value ? operand_from(value, self) : NULL;
@@ -139,9 +141,14 @@ int set_item(PyObject *self, PyObject *key, PyObject *value) {
     return -1;
 }
 
-PyObject *add_at(UNUSED PyObject *self, PyObject *args) {
-    PyObject *x, *key, *value;
-    if (!PyArg_ParseTuple(args, "OOO", &x, &key, &value) || !write_items(tp_add_at, x, key, value))
-        return NULL;
-    Py_RETURN_NONE;
-}
+#define DEFINE_UPDATE(name)                                     \
+    PyObject *name(UNUSED PyObject *self, PyObject *args) {     \
+        PyObject *x, *key, *value;                              \
+        if (!PyArg_ParseTuple(args, "OOO", &x, &key, &value) || \
+            !write_items(tp_##name, x, key, value))             \
+            return NULL;                                        \
+        Py_RETURN_NONE;                                         \
+    }
+DEFINE_UPDATE(add_at)
+DEFINE_UPDATE(maximum_at)
+DEFINE_UPDATE(minimum_at)

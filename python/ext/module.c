@@ -120,6 +120,10 @@ static int fill_module(PyObject *module) {
     return !linalg_error ||
            PyModule_AddStringConstant(module, "unary_names", TP_UNARY_FUNCTIONS(NAME)) ||
            PyModule_AddStringConstant(module, "binary_names", TP_BINARY_FUNCTIONS(NAME)) ||
+           PyModule_AddStringConstant(module, "compound_unary_names",
+                                      TP_COMPOUND_UNARY_FUNCTIONS(NAME)) ||
+           PyModule_AddStringConstant(module, "compound_binary_names",
+                                      TP_COMPOUND_BINARY_FUNCTIONS(NAME)) ||
            PyModule_AddStringConstant(module, "version", tp_version()) || add_array_type(module) ||
            PyModule_AddFunctions(module, array_functions) ||
            PyModule_AddFunctions(module, exchange_functions) ||

@@ -97,6 +97,9 @@ tp_array *operand_from(PyObject *object, PyObject *partner) {
 tp_array *required_operand(PyObject *object, PyObject *partner, bool numbers) {
     tp_array *x = numbers || is_array(object) ? operand_from(object, partner)
                                               : made_by_package(object, partner);
-    if (!x && !PyErr_Occurred()) to_array(object, &x);
+    if (!x && !PyErr_Occurred())
+        PyErr_Format(helpers.host_only,
+                     "expected a tinplate array, not %R; make one with tinplate.asarray",
+                     Py_TYPE(object));
     return x;
 }

@@ -61,6 +61,9 @@ static PyObject *operate(function fn, binary_function *function, PyObject *a, Py
         KEEPING_GIL_IF_QUICK(result = function(x, y));
     tp_release(x);
     tp_release(y);
+    // What no device can hold gets its own turn.
+    if (!y && !in_place && PyErr_Occurred() && PyErr_ExceptionMatches(helpers.host_only))
+        PyErr_Clear();
     if (!y) return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
     if (in_place) return status ? raise_error() : Py_NewRef(a);
     if (function == tp_matmul) return wrap_value(result, NULL);

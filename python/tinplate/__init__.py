@@ -1,36 +1,47 @@
 """Write a kernel or an array expression once, and run it on a GPU or the CPU."""
 
+from typing import Any as _Any
+
+import numpy as _numpy
 from numpy import (
     bool, bool_, complex64, complex128, complexfloating, dtype, e, float16, float32,
     float64, floating, inexact, inf, int8, int16, int32, int64, integer, intp, isscalar, issubdtype,
     nan, newaxis, number, pi, signedinteger, uint8, uint16, uint32, uint64, unsignedinteger,
 )  # fmt: skip
 
-from . import _clients, _core, _dtypes, _scalar, fft, lib, linalg, random, special
+from . import _adapter, _clients, _core, _dtypes, _scalar, fft, lib, linalg, random, special
 from ._array import API_VERSIONS as _API_VERSIONS
 from ._array import Array
 from ._binning import *
+from ._bits import *
 from ._convert import *
 from ._core import CompileError, DeviceError, Error, eval
 from ._creation import *
 from ._device import Device, configure, device, devices, stats, synchronize
+from ._editing import *
 from ._elementwise import *
-from ._errstate import errstate
+from ._errstate import errstate, seterr
 from ._exchange import *
 from ._files import *
 from ._grids import *
+from ._host_work import *
+from ._index_arrays import *
 from ._joining import *
 from ._kernel import Kernel, kernel
 from ._native import Local, Module, NativeKernel, compile, load_module
+from ._padding import *
 from ._products import *
 from ._profile import *
+from ._quantiles import *
 from ._queue import Commands, Event, Queue, Timer
 from ._reductions import *
 from ._safetensors import *
 from ._sampled import *
 from ._searching import *
+from ._sets import *
 from ._stream import Sink, Stream, Turn
 from ._types import *
+from ._ufunc_type import Ufunc as ufunc
 from ._ufuncs import *
 from ._views import *
 from ._special import i0
@@ -40,11 +51,12 @@ __array_api_version__ = _API_VERSIONS[-1]
 ndarray = Array
 
 
-def __getattr__(name: str) -> type:
+def __getattr__(name: str) -> _Any:
     if name == "bfloat16":
         return _dtypes.from_code(_dtypes.to_code(name)).type
-    raise AttributeError(f"module 'tinplate' has no attribute {name!r}")
+    return _adapter.numpys_module(name)
 
 
+_adapter.adapt(globals(), _numpy)
 configure()
 _clients.watch()

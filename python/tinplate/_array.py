@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -20,6 +20,7 @@ from . import (
     _device,
     _dispatch,
     _dtypes,
+    _editing,
     _elementwise,
     _exchange,
     _joining,
@@ -31,7 +32,7 @@ from . import (
     _views,
     _xarray,
 )
-from ._arguments import ArrayLike, Axes, Casting, Shape, as_tuple, check_cast
+from ._arguments import ArrayLike, Axes, Casting, Shape, as_tuple, check_cast, delivered
 from ._convert import to_numpy
 from ._device import Device, DeviceLike
 from ._flags import Flags
@@ -122,6 +123,8 @@ class Array(_core.ArrayBase):
 
     @imag.setter
     def imag(self, value: ArrayLike) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("an array of reals has no imaginary parts to set")
         self.imag[...] = value
 
     def transpose(self, *axes: Axes) -> Array:
@@ -136,7 +139,38 @@ class Array(_core.ArrayBase):
 
     def flatten(self, order: str = "C") -> Array:
         """A copy with one axis."""
-        return _views.reshape(self, -1, order, copy=True)
+        return _core.copy(_views.ravel(self, order))
+
+    @property
+    def flat(self) -> _editing.flatiter:
+        """The elements in row-major order, to read, write or go through."""
+        return _editing.flatiter(self)
+
+    @flat.setter
+    def flat(self, values: ArrayLike) -> None:
+        self.flat[:] = values
+
+    def setflags(self, write: bool | None = None, align: None = None, uic: None = None) -> None:
+        """Allows or forbids writes through this array."""
+        if write is not None:
+            self.flags.writeable = bool(write)
+
+    def resize(self, *shape: Shape, refcheck: bool = True) -> None:
+        """Changes the shape in place. Zeros follow the elements, if it grows."""
+        sizes = _spread(shape) if shape and shape[0] is not None else self.shape
+        order = "F" if self.flags.fnc else "C"
+        if not self.flags.forc:
+            raise ValueError("resize needs an array that is row-major or column-major")
+        is_alone = sys.getrefcount(self) <= 3  # the caller's name, `self` and that argument
+        result = _creation.zeros_like(self, shape=sizes, order=order)
+        if result.size == self.size:
+            result = self.reshape(sizes, order=order)
+        elif self.base is not None or (refcheck and not is_alone):
+            raise ValueError("an array that shares its memory cannot be resized; use `resize`")
+        else:
+            kept = min(self.size, result.size)
+            result.ravel(order)[:kept] = self.ravel(order)[:kept]
+        _core.rebind(self, result, self._is_writable, is_alone)
 
     def astype(
         self,
@@ -147,12 +181,16 @@ class Array(_core.ArrayBase):
         copy: bool = True,
     ) -> Array:
         """A copy as another type; without `copy`, itself if it has that type and order already."""
-        code = _dtypes.to_code(self.device._default_float if dtype is None else dtype)
+        try:
+            code = _dtypes.to_code(self.device._default_float if dtype is None else dtype)
+        except _dtypes.HostOnly:  # text, dates and objects are NumPy's to hold
+            return cast("Array", to_numpy(self).astype(dtype, casting=casting))
         if casting != "unsafe":
             check_cast(self.dtype, _dtypes.from_code(code), casting, "the dtype")
         if code == self._code and not copy:
             return _layout.in_order(self, order)
-        return _layout.modelled_on(self, _core.astype(self, code), order)
+        result = _core.astype(_convert.without_imaginary(self, code), code)
+        return _layout.modelled_on(self, result, order)
 
     def copy(self, order: str = "C") -> Array:
         """A copy, which is row-major unless `order` says otherwise."""
@@ -165,16 +203,11 @@ class Array(_core.ArrayBase):
     conjugate = conj
 
     def view(self, dtype: DTypeLike | None = None) -> Array:
-        """The same bytes. To see them as another type, the array must be row-major."""
-        code = _dtypes.to_code(dtype)
-        if code in (0, self._code):
-            return self[...]
-        size, shape = _dtypes.from_code(code).itemsize, self.shape
-        if size != self.itemsize:
-            if not shape or shape[-1] * self.itemsize % size:
-                raise ValueError(f"the last axis of {shape} holds no whole number of {dtype}")
-            shape = (*shape[:-1], shape[-1] * self.itemsize // size)
-        return _core.view_bytes(self, code, shape)
+        """The same bytes, as its own type or as another."""
+        code = 0 if dtype is Array else _dtypes.to_code(dtype)
+        return (
+            self[...] if code in (0, self._code) else _views.view_as(self, _dtypes.from_code(code))
+        )
 
     def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Array:
         """The array on another device, or itself if it is there already."""
@@ -191,6 +224,16 @@ class Array(_core.ArrayBase):
     def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
         """Sorts along an axis, in place."""
         self[...] = _searching.sort(self, operator.index(axis), kind, stable=stable)
+
+    def partition(self, kth: Shape, axis: int = -1, kind: str = "introselect") -> None:
+        """Partitions along an axis, in place."""
+        self[...] = _searching.partition(self, kth, operator.index(axis), kind)
+
+    def compress(
+        self, condition: ArrayLike, axis: int | None = None, out: Array | None = None
+    ) -> Array:
+        """The positions of an axis at which a vector is true."""
+        return _searching.compress(condition, self, axis, out)
 
     def __iter__(self) -> Iterator[Array]:
         return (self[i] for i in range(len(self)))
@@ -234,7 +277,10 @@ class Array(_core.ArrayBase):
     std = _reductions.std
     sum = _reductions.sum
     var = _reductions.var
+    argpartition = _searching.argpartition
     argsort = _searching.argsort
+    choose = _editing.choose
+    put = _editing.put
     nonzero = _searching.nonzero
     searchsorted = _searching.searchsorted
     take = _searching.take
@@ -257,9 +303,22 @@ class Array(_core.ArrayBase):
         """The elements as nested lists of Python numbers."""
         return to_numpy(self).tolist()
 
-    def tobytes(self) -> bytes:
-        """The elements' bytes, in row-major order."""
-        return to_numpy(self).tobytes()
+    def tobytes(self, order: str = "C") -> bytes:
+        """The elements' bytes, by default in row-major order."""
+        return to_numpy(self.T if _layout.by_columns(order, self) else self).tobytes()
+
+    def byteswap(self, inplace: bool = False) -> Array:
+        """With each number's bytes in reverse."""
+        octets = _core.copy(self).reshape(-1).view(np.uint8).reshape(-1, self.real.itemsize)
+        swapped = octets[:, ::-1].copy().reshape(-1).view(self.dtype).reshape(self.shape)
+        return delivered(_core.copy(swapped), self if inplace else None)
+
+    def __bytes__(self) -> bytes:
+        return self.tobytes()
+
+    def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        """Writes the elements' bytes to a file; or with `sep`, their text."""
+        to_numpy(self).tofile(fid, sep, format)
 
     def __complex__(self) -> complex:
         return complex(self.item())
@@ -318,4 +377,4 @@ class Array(_core.ArrayBase):
         """An array on the default device opens on the default device, and any other on its own."""
         device = None if self.device == _device.device() else self._device_id
         host = to_numpy(self.T).T if self.flags.f_contiguous else to_numpy(self)
-        return partial(_convert.asarray, device=device), (host,)
+        return partial(sys.modules["tinplate"].asarray, device=device), (host,)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,13 +11,15 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._arguments import ArrayLike, is_array
-from ._convert import beside, held_as, to_numpy, together
+from ._convert import asarray, beside, held_as, to_numpy, together, value_for
 from ._searching import searchsorted
 
 if TYPE_CHECKING:
     from ._array import Array
 
-__all__ = ["bincount", "digitize", "histogram"]
+__all__ = [
+    "bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd",
+]  # fmt: skip
 
 
 def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Array:
@@ -29,6 +33,8 @@ def digitize(x: ArrayLike, bins: ArrayLike, /, right: bool = False) -> Array:
     A bin holds its lower edge, or with `right` its upper one.
     """
     x, edges = together((x, bins))
+    if "c" in (x.dtype.kind, edges.dtype.kind):
+        raise TypeError("digitize takes no complex numbers")
     side = "left" if right else "right"
     if edges.ndim != 1 or not (edges[1:] < edges[:-1]).any():
         return searchsorted(edges, x, side)
@@ -38,9 +44,9 @@ def digitize(x: ArrayLike, bins: ArrayLike, /, right: bool = False) -> Array:
 
 
 def _edges(x: Array, bins: Any, ends: tuple[float, float] | None) -> NDArray[Any]:
-    """NumPy places them, given no more of x than its extremes."""
+    """NumPy places them. It is given only x's extremes, unless a rule needs all of it."""
     if isinstance(bins, str):
-        raise ValueError(f"`bins` must be a number of bins or their edges, not the rule {bins!r}")
+        return np.histogram_bin_edges(to_numpy(x), bins, ends)
     bins = to_numpy(bins) if is_array(bins) else bins
     needs_extremes = ends is None and not np.ndim(bins) and x.size
     extremes = to_numpy(_core.stack([x.min(), x.max()], 0) if needs_extremes else x[:0])
@@ -62,26 +68,111 @@ def _as_held(edges: NDArray[Any], x: Array) -> NDArray[Any]:
     return np.where(signs * near < signs * edges, beyond, near)
 
 
+def _values_and_weights(a: ArrayLike, weights: ArrayLike | None, bins: Any) -> tuple[Array, Any]:
+    """As vectors. With no weights, each value counts 1."""
+    a = beside(a, weights)
+    weights = None if weights is None else beside(weights, a)
+    if weights is not None and weights.shape != a.shape:
+        raise ValueError(f"values of shape {a.shape} have weights of shape {weights.shape}")
+    if weights is not None and isinstance(bins, str):
+        raise TypeError(f"the rule {bins!r} takes no weights")
+    x = a.reshape(-1).astype(np.float32 if a.dtype.name == "bfloat16" else a.dtype, copy=False)
+    return x, 1 if weights is None else weights.reshape(-1)
+
+
 def histogram(
     a: ArrayLike,
     /,
-    bins: int | ArrayLike = 10,
+    bins: Any = 10,
     range: tuple[float, float] | None = None,
     density: bool | None = None,
     weights: ArrayLike | None = None,
 ) -> tuple[Array, Array]:
     """The count, weight or density of the values in each bin, and the bins' edges.
 
-    `bins` is those edges, or a number of equal bins over `range`. The last holds both its edges.
+    `bins` is those edges, a number of equal bins over `range`, or a rule for that such as "auto".
+    The last bin holds both its edges.
     """
-    a = beside(a, weights)
-    weights = None if weights is None else beside(weights, a)
-    if weights is not None and weights.shape != a.shape:
-        raise ValueError(f"values of shape {a.shape} have weights of shape {weights.shape}")
-    x = a.reshape(-1).astype(np.float32 if a.dtype.name == "bfloat16" else a.dtype, copy=False)
+    x, shares = _values_and_weights(a, weights, bins)
     edges = _edges(x, bins, range)
-    sums = _core.histogram(x, _as_held(edges, x), 1 if weights is None else weights.reshape(-1))
+    if is_array(shares) and shares.dtype.kind == "c":
+        real, imaginary = (
+            _core.histogram(x, _as_held(edges, x), part) for part in (shares.real, shares.imag)
+        )
+        sums = real + imaginary * 1j
+    else:
+        sums = _core.histogram(x, _as_held(edges, x), shares)
     if density:
         widths = np.diff(edges.astype(np.float64)).astype(x.device._default_float)
         sums = sums / widths / sums.sum()
     return sums, beside(edges.astype(held_as(edges.dtype, x.device)), x)
+
+
+def histogram_bin_edges(
+    a: ArrayLike,
+    /,
+    bins: Any = 10,
+    range: tuple[float, float] | None = None,
+    weights: ArrayLike | None = None,
+) -> Array:
+    """The edges that `histogram` would take."""
+    x, _ = _values_and_weights(a, weights, bins)
+    edges = _edges(x, bins, range)
+    return beside(edges.astype(held_as(edges.dtype, x.device)), x)
+
+
+def histogramdd(
+    sample: Any,
+    /,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[Array, list[Array]]:
+    """As `histogram`, for points: the rows of a matrix, or a sequence with each coordinate."""
+    if not (hasattr(sample, "ndim") and sample.ndim == 2):
+        sample = asarray(sample, device=getattr(weights, "device", None))
+        sample = sample.reshape(-1, 1) if sample.ndim < 2 else sample.T
+    columns = list(beside(sample, weights).T)
+    bins = bins if np.iterable(bins) else [bins] * len(columns)
+    ranges = [None] * len(columns) if range is None else range
+    if not len(bins) == len(ranges) == len(columns):
+        raise ValueError(f"points of {len(columns)} coordinates need bins and a range for each")
+    edges = [_edges_of_axis(*each) for each in zip(columns, bins, ranges, strict=True)]
+    # Bins at both ends of each axis take the points that lie outside.
+    shape, places = [len(own) + 1 for own in edges], beside(0, columns[0])
+    for x, own, size in zip(columns, edges, shape, strict=True):
+        held = beside(_as_held(own, x), x)
+        places = places * size + searchsorted(held, x, "right") - (x == held[-1])
+    sums = bincount(places, weights, math.prod(shape)).reshape(shape)
+    sums = sums[(slice(1, -1),) * len(shape)].astype(places.device._default_float, "C")
+    if density:
+        widths = functools.reduce(np.multiply.outer, [np.diff(own) for own in edges])
+        sums = sums / value_for(widths, sums) / sums.sum()
+    return sums, [beside(own.astype(held_as(own.dtype, sums.device)), sums) for own in edges]
+
+
+def _edges_of_axis(x: Array, bins: Any, ends: Any) -> NDArray[Any]:
+    needs_extremes = ends is None and not np.ndim(bins) and x.size
+    extremes = to_numpy(_core.stack([x.min(), x.max()], 0) if needs_extremes else x[:0])
+    edges: NDArray[Any] = np.histogramdd(extremes[:, None], [np.asarray(bins)], [ends])[1][0]
+    return edges
+
+
+def histogram2d(
+    x: ArrayLike,
+    y: ArrayLike,
+    /,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[Array, ...]:
+    """`histogramdd` of points in the plane: the sums, and then each axis's edges."""
+    x, y = together((x, y))
+    if len(x) != len(y):
+        raise ValueError(f"x has {len(x)} elements, but y has {len(y)}")
+    if np.iterable(bins) and len(list(bins)) not in (1, 2):  # one vector of edges serves both
+        bins = [bins, bins]
+    sums, edges = histogramdd([x, y], bins, range, density, weights)
+    return sums, *edges

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from numbers import Number
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from . import _core, _cuda_interface, _device, _dtypes, _host
 from ._arguments import Casting, check_cast, check_unmasked, is_array
 from ._device import DeviceLike
+from ._dtypes import HostOnly
 from ._layout import in_order, modelled_on
 
 if TYPE_CHECKING:
@@ -59,9 +61,6 @@ def asarray(
     if copy is False and x is not obj:
         raise ValueError("this array must be copied to change its type, order or device")
     return modelled_on(x, _core.copy(x), order or "K") if copy and x is obj else x
-
-
-asarray.__module__ = "tinplate"  # pickles name it
 
 
 def asanyarray(
@@ -118,13 +117,24 @@ def _converted(x: Array, code: int, device: _device.Device) -> Array:
     if code in (0, x._code) and device.id == x._device_id:
         return x
     model = x
+    if code:
+        x = without_imaginary(x, code)
     if code not in (0, x._code) and not device._dtype_mask >> x._code & 1:
         x = _core.astype(x, code)
     if device.id != x._device_id:
         x = _core.to_device(x, device._handle)
     if code not in (0, x._code):
         x = _core.astype(x, code)
-    return modelled_on(model, x, "K")
+    return modelled_on(model, _core.copy(x) if x.base is not None else x, "K")
+
+
+def without_imaginary(x: Array, code: int) -> Array:
+    """What is to be cast to a type. As in NumPy, a real one drops imaginary parts, and warns."""
+    if x._code < _dtypes.FIRST_COMPLEX or not _dtypes.BOOL < code < _dtypes.FIRST_COMPLEX:
+        return x
+    message = "Casting complex values to real discards the imaginary part"
+    warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+    return x.real
 
 
 def held_as(dtype: np.dtype[Any], device: _device.Device) -> np.dtype[Any]:
@@ -144,9 +154,10 @@ def _check_plain(obj: object) -> None:
     """A masked array is plain enough while it masks nothing."""
     if not isinstance(obj, np.ndarray) or type(obj) is np.ndarray:
         return
-    check_unmasked(obj)
+    if hasattr(obj, "mask") and np.ma.is_masked(obj):
+        raise HostOnly("tinplate's arrays have no mask; pass a masked array's `filled` values")
     if _has_own_rules(type(obj)) and type(obj) is not np.ma.MaskedArray:
-        raise TypeError(f"{type(obj)} has rules of its own; to drop them, pass it to asarray")
+        raise HostOnly(f"{type(obj)} has rules of its own; to drop them, pass it to asarray")
 
 
 def first_item(obj: object) -> object:
@@ -162,7 +173,7 @@ def beside(obj: object, partner: object = None) -> Array:
         return obj
     made = operand(obj, partner)
     if made is None:
-        raise TypeError(f"expected a tinplate array, not {type(obj)}; make one with asarray")
+        raise HostOnly(f"expected a tinplate array, not {type(obj)}; make one with asarray")
     return made
 
 
@@ -180,7 +191,9 @@ def cast_all(arrays: list[Array], dtype: DTypeLike | None, casting: Casting) -> 
     code = _core.result_type(arrays) if dtype is None else _dtypes.to_code(dtype)
     for x in arrays:
         check_cast(x.dtype, _dtypes.from_code(code), casting, "the dtype")
-    return [x if x._code == code else _core.astype(x, code) for x in arrays]
+    return [
+        x if x._code == code else _core.astype(without_imaginary(x, code), code) for x in arrays
+    ]
 
 
 def operand(obj: object, partner: object) -> Array | None:
@@ -203,6 +216,10 @@ def value_for(obj: object, x: Array) -> Array:
     if isinstance(obj, list | tuple | range) or type(obj) in _NUMBERS:
         return asarray(obj, x.dtype, device=x.device)
     if isinstance(obj, np.ndarray | np.generic) and not _has(x.device, obj.dtype):
-        # Complex numbers stay so, to be refused if x is real.
         obj = obj.astype(np.complex64 if obj.dtype.kind == "c" else x.dtype)
-    return beside(obj, x)
+    if isinstance(obj, np.ndarray) and obj.dtype.kind in "OSU":  # which NumPy would parse
+        obj = obj.astype(x.dtype)
+    elif not is_array(obj) and not isinstance(obj, np.ndarray | np.generic):
+        obj = np.asarray(obj, x.dtype)
+    check_unmasked(obj)
+    return without_imaginary(beside(obj, x), x._code)

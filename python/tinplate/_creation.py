@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from datetime import date, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _core
-from ._arguments import ArrayLike, Number, Shape, as_tuple, is_array, kind_of
-from ._convert import asarray, beside, held_as
-from ._device import DeviceLike, handle_of
+from . import _core, _ufuncs
+from ._arguments import ArrayLike, Number, Shape, as_tuple, axis_from_zero, is_array, kind_of
+from ._convert import asarray, beside, held_as, without_imaginary
+from ._device import Device, DeviceLike, handle_of
 from ._device import device as device_named
-from ._dtypes import from_code, to_code
+from ._dtypes import HostOnly, from_code, to_code
 from ._layout import by_columns, laid_out, modelled_on
 from ._types import result_type
 
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = [
-    "arange", "empty", "empty_like", "eye", "full", "full_like", "identity", "linspace",
-    "ones", "ones_like", "zeros", "zeros_like",
+    "arange", "empty", "empty_like", "eye", "full", "full_like", "geomspace", "identity",
+    "linspace", "logspace", "ones", "ones_like", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -46,7 +47,7 @@ def full(
     device: DeviceLike = None,
 ) -> Array:
     """An array of one value. It takes no memory until it is written to or evaluated."""
-    if isinstance(fill_value, np.generic):
+    if isinstance(fill_value, np.generic) and fill_value.dtype.kind not in "mM":
         dtype, fill_value = fill_value.dtype if dtype is None else dtype, fill_value.item()
     if is_array(fill_value):
         device = device or fill_value.device
@@ -58,6 +59,8 @@ def full(
         and kind_of(from_code(to_code(dtype))) in "fc"
     ):
         fill_value = float(fill_value) if abs(fill_value) >> 63 else fill_value
+    if is_array(fill_value):
+        fill_value = without_imaginary(fill_value, to_code(dtype))
     result = _core.full(handle_of(device), to_code(dtype), as_tuple(shape), fill_value)
     return laid_out(result, columns=True) if by_columns(order) else result
 
@@ -176,17 +179,19 @@ def _plain(number: Number | Array) -> Any:
 
 
 def arange(
-    start: float,
-    /,
+    start: Any = 0,
     stop: float | None = None,
-    step: float = 1,
+    step: float | None = 1,
     dtype: DTypeLike | None = None,
     *,
     device: DeviceLike = None,
 ) -> Array:
     """start, start + step, ... before stop; or with one argument, from 0."""
     device = device or next((x.device for x in (start, stop, step) if is_array(x)), None)
-    start, stop, step = map(_plain, (0, start, step) if stop is None else (start, stop, step))
+    given = (0, start, step) if stop is None else (start, stop, step)
+    if any(isinstance(x, str | np.datetime64 | np.timedelta64 | date | timedelta) for x in given):
+        raise HostOnly("arange of dates needs the host")
+    start, stop, step = map(_plain, (*given[:2], 1 if step is None else step))
     there, wanted = device_named(device), to_code(dtype)
     if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
         count, wanted = max(-((start - stop) // step), 0), wanted or to_code(np.int64)
@@ -215,21 +220,62 @@ def _needs_doubles(code: int, first: complex, last: complex) -> bool:
 
 
 def linspace(
-    start: Number | Array,
-    stop: Number | Array,
+    start: ArrayLike,
+    stop: ArrayLike,
     /,
     num: int = 50,
     endpoint: bool = True,
-    *,
+    retstep: bool = False,
     dtype: DTypeLike | None = None,
+    axis: int = 0,
+    *,
     device: DeviceLike = None,
+) -> Any:
+    """`num` evenly spaced values from one number to another; with `retstep`, their step too.
+
+    If the ends are arrays, the values go along a new axis.
+    """
+    there = device_named(device or next((x.device for x in (start, stop) if is_array(x)), None))
+    if not (np.ndim(start) or np.ndim(stop)):
+        axis_from_zero(axis, 1)
+        values = _between_numbers(start, stop, num, endpoint, dtype, there)
+    else:
+        first, last = _ends(start, stop, there)
+        values = _between_arrays(first, last, num, endpoint, dtype)
+        values = _core.owned(_core.moveaxis(values, (0,), (axis,)))
+    if not retstep:
+        return values
+    first, last = _ends(start, stop, there)
+    return values, (last - first) / (num - endpoint) if num > endpoint else math.nan
+
+
+def _ends(start: ArrayLike, stop: ArrayLike, there: Device) -> list[Array]:
+    given = [
+        x if type(x) in (int, float, complex) else asarray(x, device=there) for x in (start, stop)
+    ]
+    work = held_as(result_type(*given, 1.0), there)
+    return [asarray(x, work, device=there) for x in given]
+
+
+def _between_arrays(
+    first: Array, last: Array, num: int, endpoint: bool, dtype: DTypeLike | None
 ) -> Array:
-    """`num` evenly spaced values from one number to another."""
-    device = device or next((end.device for end in (start, stop) if is_array(end)), None)
-    there = device_named(device)
+    if num < 0:
+        raise ValueError(f"the number of values, {num}, must not be negative")
+    step = (last - first) / max(num - endpoint, 1)
+    places = arange(num, dtype=first.real.dtype, device=first.device)[(..., *[None] * step.ndim)]
+    values = places * step + first
+    if endpoint and num > 1:
+        values = _core.where(places == num - 1, last, values)
+    if dtype is None:
+        return values
+    return (_ufuncs.floor(values) if np.dtype(dtype).kind in "iu" else values).astype(dtype)
+
+
+def _between_numbers(
+    start: Any, stop: Any, num: int, endpoint: bool, dtype: DTypeLike | None, there: Device
+) -> Array:
     if not (isinstance(start, int | float | complex) and isinstance(stop, int | float | complex)):
-        if np.ndim(start) or np.ndim(stop):
-            raise TypeError("linspace takes two numbers as its ends, not arrays")
         dtype = held_as(result_type(start, stop, 1.0), there) if dtype is None else dtype
     first, last = (
         _plain(end) * 1.0 if isinstance(end, int) else _plain(end) for end in (start, stop)
@@ -239,3 +285,55 @@ def linspace(
         code = code or to_code(held_as(np.result_type(first, last), there))
         return _core.linspace(handle_of("cpu"), code, first, last, num, endpoint).to_device(there)
     return _core.linspace(there._handle, code, first, last, num, endpoint)
+
+
+def logspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """`base` to the power of each value that `linspace` gives."""
+    if np.ndim(base):
+        shape = np.broadcast_shapes(np.shape(start), np.shape(stop), np.shape(base))
+        start = _core.broadcast_to(asarray(start, device=device), shape)
+        base = beside(base, start)
+        base = _core.expand_dims(_core.broadcast_to(base, shape), axis)
+    powers: Array = base ** linspace(start, stop, num, endpoint, axis=axis, device=device)
+    return powers if dtype is None else powers.astype(dtype, copy=False)
+
+
+def geomspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """`num` values from one number to another, each the same multiple of the one before."""
+    there = device_named(device or next((x.device for x in (start, stop) if is_array(x)), None))
+    first, last = np.broadcast_arrays(np.asarray(start), np.asarray(stop))
+    if not (first.all() and last.all()):
+        raise ValueError("a geometric sequence cannot include zero")
+    work = np.result_type(first, last, float if dtype is None else dtype, 1.0)
+    first, last = first.astype(work), last.astype(work)
+    sign, held = np.sign(first), held_as(work, there)
+    low, high = (np.log10(end / sign).astype(held) for end in (first, last))
+    result = logspace(low, high, num, endpoint, device=there) * sign.astype(held)
+    if num > 0:
+        result[0] = first
+    if num > 1 and endpoint:
+        result[-1] = last
+    return _core.owned(
+        _core.moveaxis(result, (0,), (axis,)).astype(held if dtype is None else dtype)
+    )

@@ -1,21 +1,20 @@
 """NumPy's functions and ufuncs, called on our arrays.
 
-What has no counterpart here raises TypeError, and so does an option that the counterpart lacks.
-Nothing is copied to the host, except to be written to one of NumPy's arrays.
+Each goes to our function of its name. A ufunc that we lack, such as SciPy's `jv`, runs on the host.
 """
 
 from __future__ import annotations
 
-import inspect
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _core
+from ._adapter import call_numpy, translated
 from ._arguments import is_array
 from ._convert import to_numpy
 
@@ -24,8 +23,8 @@ if TYPE_CHECKING:
 
 # The modules whose ufuncs mean what our functions of the same names do.
 _UFUNC_MODULES = ("numpy", "numpy._core.umath", "scipy.special")
-# NumPy's names for some options.
-_RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape"}
+# Those whose functions are the host's work.
+_HOST_MODULES = ("numpy.lib.scimath", "numpy.polynomial", "numpy.strings", "numpy.char")
 
 # NumPy's `shuffle` is never handed to us. It swaps the rows of another library's array through
 # views, which loses some, and only warns of that. As an error, its warning comes before the harm.
@@ -72,27 +71,15 @@ def array_ufunc(x: Array, args: tuple[Any, ...], keywords: dict[str, Any] | None
         on_host = {name: _on_host(value) for name, value in options.items()}
         return getattr(ufunc, method)(*map(_on_host, inputs), **on_host)
     function = _counterpart(ufunc, method)
-    if function is None:
+    if function is None and (method == "at" or len(outs) > 1):
         return NotImplemented
+    function = function or partial(call_numpy, getattr(ufunc, method))
     options.pop("subok", None)  # we make no subclasses
     if options.get("dtype", True) is None:
         del options["dtype"]
     if len(outs) == 1:
         options["out"] = outs[0]
     return function(*inputs, **options)
-
-
-@cache
-def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(function).parameters
-    except ValueError:  # older NumPy's built-in functions have none
-        return {}
-
-
-def _is_default(value: object, parameter: inspect.Parameter | None) -> bool:
-    default = parameter.default if parameter else None
-    return value is default or (type(value) is type(default) and value == default)
 
 
 def array_function(
@@ -102,22 +89,15 @@ def array_function(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:
+    if func.__module__.startswith(_HOST_MODULES):
+        return call_numpy(func, *args, **kwargs)
     function = (
         _ours(func.__module__, func.__name__) if func.__module__.startswith("numpy") else None
     )
     if function is None or not all(map(_is_known, types)):
         return NotImplemented
-    theirs, ours = _parameters(func), _parameters(function)
-    values, options = list(args), dict(kwargs)
-    options.pop("subok", None)  # we make no subclasses
-    for own, name in list(zip(ours.values(), theirs, strict=False))[len(args) :]:
-        if own.kind is own.POSITIONAL_ONLY and name in options:
-            values.append(options.pop(name))
-    options = {
-        _RENAMED.get(name, name): value
-        for name, value in options.items()
-        if not _is_default(value, theirs.get(name))
-    }
-    if "device" in ours and not any(map(is_array, values)):  # x came as `like`
-        options.setdefault("device", x.device)
+    if function is func:
+        return call_numpy(func, *args, **kwargs)
+    like = {} if any(map(is_array, args)) else {"like": x}  # NumPy has taken that option out
+    values, options = translated(func, function, args, kwargs | like)
     return function(*values, **options)

@@ -12,6 +12,11 @@ _NAMES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
 )
+BOOL, FIRST_COMPLEX = (_NAMES.index(name) + 1 for name in ("bool", "complex64"))
+
+
+class HostOnly(TypeError):
+    """No device can hold some data. A function that NumPy has too then leaves the call to NumPy."""
 
 
 @cache
@@ -23,10 +28,14 @@ def from_code(code: int) -> np.dtype[Any]:
     return np.dtype(name)
 
 
+def is_ours(dtype: np.dtype[Any]) -> bool:
+    return dtype.name in _NAMES
+
+
 @cache
 def _code_of(dtype: np.dtype[Any]) -> int:
-    if dtype.name not in _NAMES:
-        raise TypeError(f"tinplate has no type for {dtype}; its types are {', '.join(_NAMES)}")
+    if not is_ours(dtype):
+        raise HostOnly(f"tinplate has no type for {dtype}; its types are {', '.join(_NAMES)}")
     return _NAMES.index(dtype.name) + 1
 
 

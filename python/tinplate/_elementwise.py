@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from . import _core, _ufuncs
 from ._arguments import ArrayLike, Casting, as_result, check_cast, delivered, is_array, kind_of
-from ._convert import beside, held_as
+from ._convert import asarray, beside, held_as
 from ._types import finfo, result_type
 from ._ufunc_options import as_asked, ufunc
 
@@ -19,18 +20,10 @@ if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = [
-    "allclose", "angle", "around", "array_equal", "clip", "conj", "conjugate", "deg2rad", "degrees",
-    "divmod", "exp2", "fabs", "fmax", "fmin", "fmod", "imag", "isclose", "isneginf", "isposinf",
-    "nan_to_num", "rad2deg", "radians", "real", "rint", "round", "select", "where",
+    "allclose", "angle", "around", "array_equal", "array_equiv", "clip", "conj", "conjugate",
+    "divmod", "frexp", "imag", "isclose", "iscomplex", "isneginf", "isposinf", "isreal", "modf",
+    "nan_to_num", "real", "real_if_close", "round", "select", "sinc", "where",
 ]  # fmt: skip
-
-
-def _inexact(x: ArrayLike) -> Array:
-    """Integers as the smallest float that holds them, as a ufunc of floats takes them."""
-    x = beside(x)
-    if kind_of(x.dtype) in "fc":
-        return x
-    return x.astype(held_as(np.promote_types(x.dtype, np.float16), x.device))
 
 
 def _real(name: str, x: ArrayLike) -> Array:
@@ -86,6 +79,7 @@ def clip(
     max: ArrayLike | None = None,
     out: Array | None = None,
     *,
+    dtype: DTypeLike | None = None,
     casting: Casting = "same_kind",
     order: str = "K",
     where: ArrayLike = True,
@@ -93,21 +87,12 @@ def clip(
     """x, kept within bounds."""
     x = beside(x, min if is_array(min) else max)
     result = _clip(x, min, max)
+    if dtype is not None:
+        check_cast(result.dtype, np.dtype(dtype), casting, "the dtype")
+        result = result.astype(dtype, copy=False)
     if casting != "same_kind":
         check_cast(x.dtype, result.dtype, casting, "the result's type")
     return as_asked(result, [x], out, where, casting, order)
-
-
-@ufunc
-def rint(x: ArrayLike, /) -> Array:
-    """The nearest whole numbers, as floats. Ties go to the even neighbour."""
-    return _core.round(_inexact(x))
-
-
-@ufunc
-def fabs(x: ArrayLike, /) -> Array:
-    """The absolute values of reals, as floats."""
-    return _ufuncs.abs(_inexact(_real("fabs", x)))
 
 
 def _round_integers(x: Array, unit: int) -> Array:
@@ -168,60 +153,9 @@ def angle(z: ArrayLike, /, deg: bool = False) -> Array:
 
 
 @ufunc
-def deg2rad(x: ArrayLike, /) -> Array:
-    """Degrees as radians."""
-    return _inexact(_real("deg2rad", x)) * (math.pi / 180)
-
-
-@ufunc
-def rad2deg(x: ArrayLike, /) -> Array:
-    """Radians as degrees."""
-    return _inexact(_real("rad2deg", x)) * (180 / math.pi)
-
-
-radians = deg2rad
-degrees = rad2deg
-
-
-@ufunc
-def exp2(x: ArrayLike, /) -> Array:
-    """2 to the power x."""
-    return _ufuncs.pow(2.0, _inexact(x))
-
-
-@ufunc
 def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
     """The quotients, rounded down, and the remainders."""
     return _ufuncs.floor_divide(x1, x2), _ufuncs.remainder(x1, x2)
-
-
-def _promoted(x1: ArrayLike, x2: ArrayLike) -> tuple[Array, Array]:
-    """Both in the type of their sum."""
-    return _core.where(True, x1, x2), _core.where(False, x1, x2)
-
-
-@ufunc
-def fmod(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """The remainders with the sign of x1, as C's."""
-    x, y = _promoted(x1, x2)
-    if kind_of(_real("fmod", x).dtype) == "f":
-        return _ufuncs.copysign(abs(x) % abs(y), x)
-    rest = x % y  # which has the sign of y
-    return as_result(_core.where((rest != 0) & ((x < 0) != (y < 0)), rest - y, rest))
-
-
-@ufunc
-def fmax(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """As `maximum`, but a number wins over NaN."""
-    x, y = _promoted(x1, x2)
-    return as_result(_core.where((x >= y) | _ufuncs.isnan(y), x, y))
-
-
-@ufunc
-def fmin(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """As `minimum`, but a number wins over NaN."""
-    x, y = _promoted(x1, x2)
-    return as_result(_core.where((x <= y) | _ufuncs.isnan(y), x, y))
 
 
 def isposinf(x: ArrayLike, /, out: Array | None = None) -> Array:
@@ -247,14 +181,25 @@ def nan_to_num(
     out, x = x if in_place else None, beside(x)
     most = finfo(x).max if kind_of(x.dtype) in "fc" else 0.0
     limits = most if posinf is None else posinf, -most if neginf is None else neginf
-    return delivered(_core.nan_to_num(x, nan, *limits), out)
+    if not any(map(np.ndim, (nan, *limits))):
+        return delivered(_core.nan_to_num(x, nan, *limits), out)
+    result = _core.copy(x)
+    for part in (result.real, result.imag)[: "fc".find(kind_of(x.dtype)) + 1]:
+        masks = part != part, part == math.inf, part == -math.inf
+        for mask, value in zip(masks, (nan, *limits), strict=True):
+            part[...] = _core.where(mask, value, part)
+    return delivered(result, out)
 
 
 def isclose(
     a: ArrayLike, b: ArrayLike, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Array:
     """Whether |a - b| <= atol + rtol * |b|, for each element."""
-    return _core.isclose(a, b, rtol, atol, equal_nan)
+    if not (np.ndim(rtol) or np.ndim(atol)):
+        return _core.isclose(a, b, rtol, atol, equal_nan)
+    x, y = beside(a, b), beside(b, a) + 0.0
+    near = (abs(x - y) <= atol + rtol * abs(y)) & _ufuncs.isfinite(y)
+    return near | _core.isclose(x, y, 0, 0, equal_nan)
 
 
 def allclose(
@@ -270,3 +215,45 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, /, equal_nan: bool = False) -> boo
     if a.shape != b.shape:
         return False
     return bool(((a == b) | ((a != a) & (b != b)) if equal_nan else a == b).all())
+
+
+def array_equiv(a1: ArrayLike, a2: ArrayLike, /) -> bool:
+    """Whether the shapes broadcast, and all the elements are then equal."""
+    a, b = beside(a1, a2), beside(a2, a1)
+    fit = all(m == n or 1 in (m, n) for m, n in zip(a.shape[::-1], b.shape[::-1], strict=False))
+    return fit and bool((a == b).all())
+
+
+@ufunc
+def modf(x: ArrayLike, /) -> tuple[Array, ...]:
+    """The fractional parts and the whole parts, each with x's sign."""
+    return tuple(_core.modf(x))
+
+
+@ufunc
+def frexp(x: ArrayLike, /) -> tuple[Array, ...]:
+    """The mantissas, from 0.5 to 1 in size, and the powers of two that x is those times."""
+    return tuple(_core.frexp(x))
+
+
+def sinc(x: ArrayLike, /) -> Array:
+    """sin(pi x) / (pi x)."""
+    return _core.sinc(beside(x))
+
+
+def iscomplex(x: ArrayLike, /) -> Array:
+    """Whether each element has an imaginary part."""
+    return beside(x).imag != 0
+
+
+def isreal(x: ArrayLike, /) -> Array:
+    """Whether each element has none."""
+    return beside(x).imag == 0
+
+
+def real_if_close(x: ArrayLike, /, tol: float = 100) -> Array:
+    """The real parts, if all the imaginary ones are under `tol`: in epsilons, if it is over 1."""
+    x = asarray(beside(x))
+    if x.dtype.kind != "c":
+        return x
+    return x.real if (abs(x.imag) < (tol * finfo(x).eps if tol > 1 else tol)).all() else x

@@ -3,40 +3,50 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
+
+from . import _core
 
 if TYPE_CHECKING:
     from ._array import Array
 
-_KEYS = {"C": "C_CONTIGUOUS", "F": "F_CONTIGUOUS", "O": "OWNDATA", "W": "WRITEABLE"}
+_KEYS = {"C": "C_CONTIGUOUS", "F": "F_CONTIGUOUS", "O": "OWNDATA", "W": "WRITEABLE", "A": "ALIGNED"}
 
 
 class Flags:
-    """Facts about an array's memory, under NumPy's names. They cannot be set."""
+    """Facts about an array's memory, under NumPy's names. Only `writeable` can be set."""
 
     __slots__ = ("_x",)
 
     def __init__(self, x: Array) -> None:
         self._x = x
 
-    def _has_no_gaps(self, axes_from_fastest: Iterable[int]) -> bool:
-        x, step = self._x, self._x.itemsize
-        for axis in axes_from_fastest:
-            if x.shape[axis] > 1 and x.strides[axis] != step:
-                return x.size == 0
-            step *= x.shape[axis]
-        return True
-
     @property
     def c_contiguous(self) -> bool:
         """Whether it is row-major."""
-        return self._has_no_gaps(reversed(range(self._x.ndim)))
+        return self._x._is_row_major
+
+    contiguous = c_contiguous
 
     @property
     def f_contiguous(self) -> bool:
         """Whether it is column-major."""
-        return self._has_no_gaps(range(self._x.ndim))
+        return self._x._is_column_major
+
+    fortran = f_contiguous
+
+    @property
+    def forc(self) -> bool:
+        """Whether it is either."""
+        return self.c_contiguous or self.f_contiguous
+
+    @property
+    def fnc(self) -> bool:
+        """Whether it is only column-major."""
+        return self.f_contiguous and not self.c_contiguous
+
+    aligned = True
+    writebackifcopy = False
 
     @property
     def owndata(self) -> bool:
@@ -46,15 +56,26 @@ class Flags:
     @property
     def writeable(self) -> bool:
         """Whether it can be written to."""
-        try:
-            self._x[None][:0] = False
-        except ValueError:
-            return False
-        return not isinstance(self._x, numbers.Number)  # the write went to a scalar's copy
+        return self._x._is_writable
+
+    @writeable.setter
+    def writeable(self, allowed: bool) -> None:
+        x = self._x
+        if allowed == x._is_writable:
+            return
+        is_view = x.base is not None and not x.base._is_writable
+        if allowed and (is_view or isinstance(x, numbers.Number)):
+            raise ValueError("a scalar, or a view of a read-only array, cannot be made writable")
+        _core.rebind(x, x, allowed, False)
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        if _KEYS.get(key, key) != "WRITEABLE":
+            raise KeyError(f"the flag {key!r} cannot be set")
+        self.writeable = value
 
     def __getitem__(self, key: str) -> bool:
         name = _KEYS.get(key, key)
-        if name not in _KEYS.values():
+        if name.startswith("_") or not hasattr(self, name.lower()):
             raise KeyError(f"an array has no flag {key!r}")
         return bool(getattr(self, name.lower()))
 

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
-from ._arguments import ArrayLike, Axes, Casting, Shape, as_tuple, check_choice, delivered, is_array
+from ._arguments import ArrayLike, Axes, Casting, Shape, as_tuple, delivered, is_array
 from ._convert import beside, cast_all, together, value_for
-from ._creation import zeros_like
+from ._creation import arange, zeros_like
+from ._dtypes import HostOnly
 
 if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = [
-    "append", "column_stack", "concat", "concatenate", "diag", "diff", "dstack", "fill_diagonal",
-    "hstack", "pad", "repeat", "roll", "stack", "tile", "tril", "triu", "vstack",
+    "append", "column_stack", "concat", "concatenate", "diag", "diff", "dstack", "ediff1d",
+    "fill_diagonal", "hstack", "repeat", "roll", "row_stack", "stack", "tile", "tril", "triu",
+    "vstack",
 ]  # fmt: skip
-
-_PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")  # in the order of tp_pad_mode
 
 
 def _parts(
@@ -124,38 +124,13 @@ def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Array:
 
 def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Array:
     """Each element so many times, along an axis or flattened."""
-    counts = int(repeats) if isinstance(repeats, np.integer) else repeats
+    counts = int(repeats) if isinstance(repeats, np.integer | float) else repeats
     return _core.repeat(_core.reshape(x, (-1,)) if axis is None else x, counts, axis or 0)
 
 
 def tile(x: ArrayLike, repetitions: Shape, /) -> Array:
     """The whole array so many times along each axis."""
     return _core.tile(x, as_tuple(repetitions))
-
-
-def _pairs(values: Any, rank: int) -> list[list[Any]]:
-    """Two values for each axis."""
-    pairs: list[list[Any]] = np.broadcast_to(np.asarray(values, object), (rank, 2)).tolist()
-    return pairs
-
-
-def pad(
-    x: ArrayLike, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = None
-) -> Array:
-    """Extends each axis by a constant, or "edge", "reflect", "symmetric" or "wrap"."""
-    check_choice("the mode", mode, _PAD_MODES)
-    if mode != "constant" and constant_values is not None:
-        raise ValueError(f"the mode {mode!r} takes no constant_values")
-    x, values = beside(x), 0 if constant_values is None else constant_values
-    before, after = ([pair[end] for pair in _pairs(pad_width, x.ndim)] for end in (0, 1))
-    one_value = not np.ndim(values)
-    values = value_for(values, x) if type(values) is float else values
-    result = _core.pad(x, before, after, _PAD_MODES.index(mode), values if one_value else 0)
-    if not one_value:
-        for axis, (first, last) in enumerate(_pairs(values, x.ndim)):
-            lines = result.swapaxes(0, axis)
-            lines[: before[axis]], lines[len(lines) - after[axis] :] = first, last
-    return result
 
 
 def tril(x: ArrayLike, /, k: int = 0) -> Array:
@@ -180,13 +155,21 @@ def diag(x: ArrayLike, /, k: int = 0) -> Array:
     return result
 
 
-def fill_diagonal(x: Array, value: ArrayLike, /) -> None:
-    """Writes to a matrix's main diagonal. Several values are repeated or cut to its length."""
+def fill_diagonal(x: Array, value: ArrayLike, /, wrap: bool = False) -> None:
+    """Writes to the main diagonal. Several values are repeated or cut to its length.
+
+    With `wrap`, it starts again further down a tall matrix.
+    """
     if not is_array(x):
-        raise TypeError(f"fill_diagonal writes to a tinplate array, not to {type(x)}")
-    if x.ndim != 2:
-        raise ValueError(f"fill_diagonal takes a matrix, not the shape {x.shape}")
-    line, values = _core.diagonal(x, 0, 0, 1), value_for(value, x).reshape(-1)
+        raise HostOnly(f"fill_diagonal writes to a tinplate array, not to {type(x)}")
+    if x.ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):
+        raise ValueError(f"fill_diagonal takes a matrix, or axes of one size, not {x.shape}")
+    if wrap and x.ndim == 2:
+        x.flat[arange(0, x.size, x.shape[1] + 1, device=x.device)] = value
+        return
+    line, values = x, value_for(value, x).reshape(-1)
+    while line.ndim > 1:
+        line = _core.diagonal(line, 0, 0, 1)
     if values.size not in (1, line.size):
         values = tile(values, -(-line.size // max(values.size, 1)))[: line.size]
     line[...] = values
@@ -207,3 +190,16 @@ def diff(
         parts = [beside(part, x) for part in (prepend, x, append) if part is not None]
         x = _core.concat([p if p.ndim else _core.broadcast_to(p, edge) for p in parts], axis)
     return _core.diff(x, axis, n) if n else x
+
+
+def ediff1d(
+    x: ArrayLike, /, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
+) -> Array:
+    """The differences of the flattened elements, with other values before and after them."""
+    x = beside(x).reshape(-1)
+    parts = [to_begin, x[1:] - x[:-1], to_end]
+    flat = [beside(part, x).reshape(-1) for part in parts if part is not None]
+    return concat(flat, dtype=x.dtype)
+
+
+row_stack = vstack

@@ -10,27 +10,36 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _core, _ufuncs
-from ._arguments import ArrayLike, Casting, Shape, as_tuple, delivered, is_array, kind_of
+from . import _core
+from ._arguments import ArrayLike, Casting, Shape, as_result, as_tuple, delivered, is_array
 from ._convert import beside, cast_all, together
+from ._dtypes import to_code
 from ._layout import by_columns, laid_out
-from ._sampled import difference
 from ._types import result_type
 from ._ufunc_options import as_asked
+from ._views import moveaxis
 
 if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = [
-    "corrcoef", "cov", "dot", "einsum", "inner", "kron", "matmul", "outer", "tensordot", "trace",
-    "vdot", "vecdot",
+    "corrcoef", "cov", "cross", "dot", "einsum", "inner", "kron", "matmul", "matvec", "outer",
+    "tensordot", "trace", "vdot", "vecdot", "vecmat",
 ]  # fmt: skip
 
 _PRECISIONS = ("default", "float32", "tf32")  # in the order of tp_precision
 
 
 def matmul(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, precision: str = "default"
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
+    axes: Sequence[Shape] | None = None,
+    precision: str = "default",
 ) -> Array:
     """The product of vectors, matrices or batches of them.
 
@@ -39,8 +48,17 @@ def matmul(
     """
     if precision not in _PRECISIONS:
         raise ValueError(f"precision must be one of {_PRECISIONS}, not {precision!r}")
+    if dtype is not None or casting != "same_kind":
+        x1, x2 = cast_all(together((x1, x2)), dtype, casting)
+    if axes is not None and (not isinstance(axes, list) or len(axes) != 3):
+        raise TypeError("`axes` must be a list: the matrices' axes in x1, x2 and the result")
+    own = [(as_tuple(each), range(-len(as_tuple(each)), 0)) for each in axes or ()]
+    if own:
+        x1, x2 = moveaxis(x1, *own[0]), moveaxis(x2, *own[1])
     result = _core.matmul_with(x1, x2, _PRECISIONS.index(precision))
-    return result if out is None else as_asked(result, (), out, True, "same_kind", "K")
+    if own:
+        result = _core.owned(moveaxis(result, *own[2][::-1]))
+    return result if out is None else as_asked(result, (), out, True, casting, "K")
 
 
 def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: int | Sequence[Shape] = 2) -> Array:
@@ -110,25 +128,30 @@ def trace(
     return _core.diagonal(x, offset, axis1, axis2).sum(-1, dtype, out)
 
 
-def _centred(m: ArrayLike, y: ArrayLike | None, rowvar: bool, dtype: DTypeLike | None) -> Array:
-    """A row for each variable, less its mean."""
+def _variables(m: ArrayLike, y: ArrayLike | None, rowvar: bool) -> Array:
+    """A row for each."""
     parts = together([m] if y is None else [m, y])
     if any(x.ndim > 2 for x in parts):
         raise ValueError(f"cov takes vectors and matrices, not {[x.shape for x in parts]}")
     rows = [x.reshape(1, -1) if x.ndim < 2 else x if rowvar else x.T for x in parts]
-    x = rows[0] if y is None else _core.concat(rows, 0)
-    wide = x.device._default_complex if x.dtype.kind == "c" else x.device._default_float
-    if dtype is None and x.dtype.kind in "iu" and x.size:
-        x = difference(x, x[:, :1])  # which changes no covariance, and leaves less to round
-    x = x.astype(wide if dtype is None else dtype, copy=False)
-    if kind_of(x.dtype) not in "fc":
-        raise TypeError(f"cov cannot be computed in the dtype {x.dtype}")
-    return x - x.mean(1, keepdims=True)
+    return rows[0] if y is None else _core.concat(rows, 0)
 
 
-def _covariances(centred: Array, lost: float) -> Array:
-    freedom = max(centred.shape[1] - lost, 0)
-    return _core.owned((centred @ centred.T.conj() / freedom).squeeze())
+def _weights_for(rows: Array, weights: ArrayLike | None, are_counts: bool) -> Array | None:
+    if weights is None:
+        return None
+    weights = beside(weights, rows)
+    if are_counts and (weights != _core.round(weights)).any():
+        raise TypeError("fweights must be whole numbers")
+    if weights.shape != rows.shape[1:]:
+        raise RuntimeError(f"weights of shape {weights.shape} do not fit {rows.shape[1]} samples")
+    if (weights < 0).any():
+        raise ValueError("weights must not be negative")
+    return weights
+
+
+def _squeezed(matrix: Array) -> Array:
+    return _core.owned(matrix.squeeze())
 
 
 def cov(
@@ -138,13 +161,17 @@ def cov(
     rowvar: bool = True,
     bias: bool = False,
     ddof: int | None = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
     dtype: DTypeLike | None = None,
 ) -> Array:
     """The covariances of the rows of m and y, or without `rowvar` of their columns."""
     if ddof is not None and ddof != int(ddof):
         raise ValueError(f"ddof must be a whole number, not {ddof}")
-    return _covariances(_centred(m, y, rowvar, dtype), (not bias) if ddof is None else ddof)
+    rows, lost = _variables(m, y, rowvar), (not bias) if ddof is None else ddof
+    weights = _weights_for(rows, fweights, True), _weights_for(rows, aweights, False)
+    return _squeezed(_core.cov(rows, lost, *weights, to_code(dtype)))
 
 
 def corrcoef(
@@ -156,15 +183,7 @@ def corrcoef(
     dtype: DTypeLike | None = None,
 ) -> Array:
     """Pearson's correlations of the same rows or columns as `cov` takes."""
-    rows = _centred(x, y, rowvar, dtype)
-    if rows.size and rows.real.itemsize < 8:  # scaled so that their squares stay within the type
-        rows = rows / abs(rows).max(1, keepdims=True)
-    c = _covariances(rows, 1)
-    if not c.ndim:
-        return c / c
-    spread = _ufuncs.sqrt(c.diagonal().real)
-    r = c / spread / spread[:, None]
-    return r if r.dtype.kind == "c" else r.clip(-1, 1)
+    return as_result(_squeezed(_core.corrcoef(_variables(x, y, rowvar), to_code(dtype))))
 
 
 def einsum(
@@ -201,3 +220,43 @@ def einsum(
 def _letters(numbers: Sequence[Any]) -> str:
     alphabet = ascii_uppercase + ascii_lowercase
     return "".join("..." if n is Ellipsis else alphabet[n] for n in numbers)
+
+
+def matvec(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
+    """The products of matrices and vectors, whose batches broadcast."""
+    a, b = beside(x1, x2), beside(x2, x1)
+    if a.ndim < 2 or b.ndim < 1:
+        raise ValueError(f"matvec takes matrices and vectors, not {a.shape} and {b.shape}")
+    return as_asked(_core.owned((a @ b[..., None])[..., 0]), (), out, True, "same_kind", "K")
+
+
+def vecmat(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
+    """The products of conjugated vectors and matrices, whose batches broadcast."""
+    return matvec(beside(x2, x1).mT, beside(x1, x2).conj(), out)
+
+
+def cross(
+    a: ArrayLike,
+    b: ArrayLike,
+    /,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
+) -> Array:
+    """The cross products of vectors of 3 elements, or of 2, whose third is then 0."""
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    x, y = together((a, b))
+    if not (x.ndim and y.ndim):
+        raise ValueError("cross takes no array of rank 0")
+    x, y = _core.moveaxis(x, (axisa,), (-1,)), _core.moveaxis(y, (axisb,), (-1,))
+    if not {x.shape[-1], y.shape[-1]} <= {2, 3}:
+        raise ValueError(f"cross takes vectors of 2 or 3, not {x.shape[-1]} and {y.shape[-1]}")
+    if x.shape[-1] == y.shape[-1] == 2:
+        return (x[..., 0] * y[..., 1] - x[..., 1] * y[..., 0])[...]
+    x, y = (
+        _core.pad(z, [0] * z.ndim, [0] * (z.ndim - 1) + [1], 0, 0) if z.shape[-1] == 2 else z
+        for z in (x, y)
+    )
+    return _core.moveaxis(_core.cross(x, y, -1), (-1,), (axisc,))

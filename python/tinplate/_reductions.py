@@ -5,6 +5,7 @@ Each reduces some axes, or all. `where` and `skip_nan` leave elements out.
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -17,32 +18,33 @@ from ._arguments import (
     ArrayLike,
     Axes,
     Number,
+    Shape,
     as_axes,
     as_mask,
     as_result,
+    as_tuple,
     axes_from_zero,
     delivered,
     is_array,
     kind_of,
 )
 from ._convert import beside, held_as, value_for
+from ._creation import full_like
 from ._dtypes import to_code
-from ._elementwise import fmax, fmin
 from ._types import can_cast, result_type
 
 if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = [
-    "all", "amax", "amin", "any", "argmax", "argmin", "average", "count_nonzero", "cumprod",
-    "cumsum", "cumulative_prod", "cumulative_sum", "max", "mean", "median", "min", "nanargmax",
-    "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin",
-    "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar", "percentile", "prod",
-    "ptp", "quantile", "std", "sum", "var",
+    "all", "amax", "amin", "any", "apply_over_axes", "argmax", "argmin", "average", "count_nonzero",
+    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "max", "mean", "min", "nanargmax",
+    "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd",
+    "nansum", "nanvar", "prod", "ptp", "std", "sum", "var",
 ]  # fmt: skip
 
 
-def _options(
+def reduce_options(
     x: ArrayLike,
     axis: Axes,
     keepdims: bool,
@@ -82,7 +84,9 @@ def sum(
     skip_nan: bool = False,
 ) -> Array:
     """The sum. It is added up as a tree, so it does not drift."""
-    result = _core.sum(*_options(x, axis, keepdims, where, skip_nan, _work_type(x, dtype, out)))
+    result = _core.sum(
+        *reduce_options(x, axis, keepdims, where, skip_nan, _work_type(x, dtype, out))
+    )
     return delivered(_with_initial(_ufuncs.add, result, initial), out)
 
 
@@ -99,7 +103,9 @@ def prod(
     skip_nan: bool = False,
 ) -> Array:
     """The product."""
-    result = _core.prod(*_options(x, axis, keepdims, where, skip_nan, _work_type(x, dtype, out)))
+    result = _core.prod(
+        *reduce_options(x, axis, keepdims, where, skip_nan, _work_type(x, dtype, out))
+    )
     return delivered(_with_initial(_ufuncs.multiply, result, initial), out)
 
 
@@ -115,8 +121,25 @@ def mean(
     skip_nan: bool = False,
 ) -> Array:
     """The mean."""
-    options = _options(x, axis, keepdims, where, skip_nan, _work_type(x, dtype, out))
+    options = reduce_options(x, axis, keepdims, where, skip_nan, _work_type(x, dtype, out))
     return delivered(_core.mean(*options), out)
+
+
+def _about_mean(
+    x: ArrayLike,
+    mean: ArrayLike,
+    axis: Axes,
+    keepdims: bool,
+    where: ArrayLike,
+    skip_nan: bool,
+    lost: float,
+) -> Array:
+    """The variance about a mean that the caller has."""
+    x = beside(x, mean)
+    counted = _core.broadcast_to(beside(as_mask(where), x), x.shape) & ((x == x) | (not skip_nan))
+    squares = sum(abs(x + 0.0 - mean) ** 2, axis, keepdims=keepdims, where=counted)
+    count = sum(counted, axis, keepdims=keepdims) - lost
+    return squares / _ufuncs.maximum(count, 0).astype(squares.dtype)
 
 
 def _either(ddof: float, correction: float) -> float:
@@ -136,11 +159,15 @@ def var(
     *,
     correction: float = 0.0,
     where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     skip_nan: bool = False,
 ) -> Array:
     """The variance: the squared distances from the mean, over their count less `correction`."""
     work, lost = _work_type(x, dtype, out), _either(ddof, correction)
-    result = _core.var(*_options(x, axis, keepdims, where, skip_nan, work, lost))
+    if mean is None:
+        result = _core.var(*reduce_options(x, axis, keepdims, where, skip_nan, work, lost))
+    else:
+        result = _about_mean(x, mean, axis, keepdims, where, skip_nan, lost)
     return delivered(result if dtype is None else result.astype(dtype, copy=False), out)
 
 
@@ -155,11 +182,15 @@ def std(
     *,
     correction: float = 0.0,
     where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     skip_nan: bool = False,
 ) -> Array:
     """The square root of `var`."""
     work, lost = _work_type(x, dtype, out), _either(ddof, correction)
-    result = _core.std(*_options(x, axis, keepdims, where, skip_nan, work, lost))
+    if mean is None:
+        result = _core.std(*reduce_options(x, axis, keepdims, where, skip_nan, work, lost))
+    else:
+        result = _ufuncs.sqrt(_about_mean(x, mean, axis, keepdims, where, skip_nan, lost))
     return delivered(result if dtype is None else result.astype(dtype, copy=False), out)
 
 
@@ -173,7 +204,7 @@ def any(
     where: ArrayLike = True,
 ) -> Array:
     """Whether any element is true."""
-    return delivered(_core.any(*_options(x, axis, keepdims, where)), out)
+    return delivered(_core.any(*reduce_options(x, axis, keepdims, where)), out)
 
 
 def all(
@@ -186,12 +217,12 @@ def all(
     where: ArrayLike = True,
 ) -> Array:
     """Whether every element is true."""
-    return delivered(_core.all(*_options(x, axis, keepdims, where)), out)
+    return delivered(_core.all(*reduce_options(x, axis, keepdims, where)), out)
 
 
 def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """How many elements are not zero."""
-    return _core.count_nonzero(*_options(x, axis, keepdims, True))
+    return _core.count_nonzero(*reduce_options(x, axis, keepdims, True))
 
 
 def _extreme(
@@ -223,8 +254,8 @@ def max(
     skip_nan: bool = False,
 ) -> Array:
     """The largest element; NaN if there is one."""
-    options = _options(x, axis, keepdims, where, skip_nan)
-    choose = fmax if skip_nan else _ufuncs.maximum
+    options = reduce_options(x, axis, keepdims, where, skip_nan)
+    choose = _ufuncs.fmax if skip_nan else _ufuncs.maximum
     return delivered(_extreme(_core.max, choose, options, initial), out)
 
 
@@ -240,8 +271,8 @@ def min(
     skip_nan: bool = False,
 ) -> Array:
     """The smallest element; NaN if there is one."""
-    options = _options(x, axis, keepdims, where, skip_nan)
-    choose = fmin if skip_nan else _ufuncs.minimum
+    options = reduce_options(x, axis, keepdims, where, skip_nan)
+    choose = _ufuncs.fmin if skip_nan else _ufuncs.minimum
     return delivered(_extreme(_core.min, choose, options, initial), out)
 
 
@@ -255,7 +286,7 @@ def argmax(
     skip_nan: bool = False,
 ) -> Array:
     """The first position of `max`, counted through the reduced axes in row-major order."""
-    return delivered(_core.argmax(*_options(beside(x), axis, keepdims, True, skip_nan)), out)
+    return delivered(_core.argmax(*reduce_options(beside(x), axis, keepdims, True, skip_nan)), out)
 
 
 def argmin(
@@ -268,7 +299,7 @@ def argmin(
     skip_nan: bool = False,
 ) -> Array:
     """The first position of `min`, counted through the reduced axes in row-major order."""
-    return delivered(_core.argmin(*_options(beside(x), axis, keepdims, True, skip_nan)), out)
+    return delivered(_core.argmin(*reduce_options(beside(x), axis, keepdims, True, skip_nan)), out)
 
 
 def ptp(
@@ -279,11 +310,22 @@ def ptp(
 
 
 def average(
-    x: ArrayLike, /, axis: Axes = None, weights: ArrayLike | None = None, *, keepdims: bool = False
-) -> Array:
-    """The mean, with weights in x's shape or along one axis. They must not sum to zero."""
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    weights: ArrayLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    """The mean, with weights in x's shape or along one axis. They must not sum to zero.
+
+    With `returned`, it is a tuple of that and the sum of the weights.
+    """
     if weights is None:
-        return mean(x, axis, keepdims=keepdims)
+        result = mean(x, axis, keepdims=keepdims)
+        count = beside(x).size / builtins.max(result.size, 1)
+        return (result, as_result(full_like(result, count))) if returned else result
     x, shares = beside(x, weights), beside(weights, x)
     if axis is None and shares.shape != x.shape:
         raise TypeError(f"weights of shape {shares.shape} need an axis of {x.shape}")
@@ -305,52 +347,20 @@ def average(
     if dtype != wanted and not floats:  # the products may overflow float32, where NumPy's do not
         gradual = sum(x * (shares / total), axis, keepdims=True)
         result = _core.where(_ufuncs.isfinite(result), result, gradual)
-    result = result.astype(dtype, copy=False)
-    return as_result(result if keepdims else result.squeeze(axis))
+    both = (result, total) if returned else (result,)
+    found = [as_result((each if keepdims else each.squeeze(axis)).astype(dtype)) for each in both]
+    return tuple(found) if returned else found[0]
 
 
-def median(
-    x: ArrayLike,
-    /,
-    axis: Axes = None,
-    out: Array | None = None,
-    overwrite_input: bool = False,
-    keepdims: bool = False,
-    *,
-    skip_nan: bool = False,
-) -> Array:
-    """The middle value, or the mean of the middle two. It never needs to overwrite x."""
-    return delivered(_core.median(*_options(x, axis, keepdims, True, skip_nan)), out)
-
-
-def quantile(
-    x: ArrayLike,
-    /,
-    q: Any,
-    axis: Axes = None,
-    out: Array | None = None,
-    overwrite_input: bool = False,
-    method: str = "linear",
-    keepdims: bool = False,
-    *,
-    skip_nan: bool = False,
-) -> Array:
-    """The values at fractions q of the sorted elements. q's axes come first in the result."""
-    if method != "linear":
-        raise ValueError(f"the only method is 'linear', not {method!r}")
-    x, fractions, dtype = beside(x), np.asarray(q), None
-    if type(q) is not float and fractions.dtype.kind == "f":  # it has a type of its own
-        dtype = held_as(result_type(x, fractions), x.device)
-    options = _options(x, axis, keepdims, True, skip_nan, dtype)
-    result = _core.quantile(*options, fractions.astype(np.float64).tobytes())
-    return delivered(as_result(result.reshape(fractions.shape + result.shape[1:])), out)
-
-
-def percentile(x: ArrayLike, /, q: Any, *others: Any, **options: Any) -> Array:
-    """As `quantile`, with q from 0 to 100."""
-    return quantile(
-        x, q / 100 if type(q) in (int, float) else np.asarray(q) / 100, *others, **options
-    )
+def apply_over_axes(func: Callable[..., ArrayLike], x: ArrayLike, /, axes: Shape) -> Array:
+    """Calls `func(x, axis)` for each axis in turn, and keeps any axis that it takes away."""
+    x = beside(x)
+    for axis in as_tuple(axes):
+        result = beside(func(x, axis + x.ndim if axis < 0 else axis), x)
+        if x.ndim - result.ndim not in (0, 1):
+            raise ValueError(f"the function has turned the shape {x.shape} into {result.shape}")
+        x = result if result.ndim == x.ndim else _core.expand_dims(result, axis)
+    return x
 
 
 def _only_axis(x: ArrayLike, axis: int | None) -> tuple[Array, int]:
@@ -430,8 +440,5 @@ nanmax = partial(max, skip_nan=True)
 nanmin = partial(min, skip_nan=True)
 nanargmax = partial(argmax, skip_nan=True)
 nanargmin = partial(argmin, skip_nan=True)
-nanmedian = partial(median, skip_nan=True)
-nanquantile = partial(quantile, skip_nan=True)
-nanpercentile = partial(percentile, skip_nan=True)
 nancumsum = partial(cumsum, skip_nan=True)
 nancumprod = partial(cumprod, skip_nan=True)

@@ -2,49 +2,33 @@
 
 from __future__ import annotations
 
+import math
+import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _core
+from . import _core, _special, _ufuncs, linalg
 from ._arguments import (
     ArrayLike,
     Axes,
     axes_from_zero,
-    axis_from_zero,
     check_choice,
-    kind_of,
 )
-from ._convert import beside, held_as
+from ._convert import beside, together
+from ._device import DeviceLike, handle_of
+from ._index_arrays import vander
 from ._joining import concat
-from ._types import result_type
+from ._types import finfo
 
 if TYPE_CHECKING:
     from ._array import Array
 
-__all__ = ["convolve", "correlate", "gradient", "interp", "trapezoid"]
-
-
-def _inexact(x: Array) -> Array:
-    return x if kind_of(x.dtype) in "fc" else x.astype(x.device._default_float)
-
-
-def _would_round(x: Array) -> bool:
-    """Whether x has integers that float32 would round, on a device with nothing wider."""
-    return x.dtype.kind in "iu" and x.itemsize > 2 and x.device._default_float != np.float64
-
-
-def difference(x: Array, y: Array) -> Array:
-    """x - y, as floats. Integers do not wrap, and are subtracted before float32 rounds them."""
-    if not (_would_round(x) and _would_round(y)):
-        return _inexact(x) - _inexact(y)
-    gap = x.astype(np.uint64) - y.astype(np.uint64)
-    return _core.where(x < y, -_inexact(-gap), _inexact(gap))
-
-
-def _steps(x: Array, apart: int = 1) -> Array:
-    """The differences along the last axis."""
-    return difference(x[..., apart:], x[..., :-apart])
+__all__ = [
+    "bartlett", "blackman", "convolve", "correlate", "gradient", "hamming", "hanning", "interp",
+    "kaiser", "polyfit", "polyval", "trapezoid", "unwrap",
+]  # fmt: skip
 
 
 def interp(
@@ -54,30 +38,24 @@ def interp(
     fp: ArrayLike,
     left: ArrayLike | None = None,
     right: ArrayLike | None = None,
+    period: float | None = None,
 ) -> Array:
-    """The values at x of straight lines through the points (xp, fp), with xp ascending."""
-    return _core.interp(x, xp, fp, left, right)
+    """The values at x of straight lines through the points (xp, fp).
 
-
-def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
-    """Along the last axis. Each is that of the parabola through three neighbours."""
-    if f.shape[-1] <= edge_order:
-        raise ValueError(f"gradient needs more than {edge_order} elements along each axis")
-    if spacing.shape not in ((), f.shape[-1:]):
-        raise ValueError(f"gradient: {f.shape[-1]} elements have coordinates {spacing.shape}")
-    gaps = _steps(spacing) if spacing.ndim else _core.broadcast_to(spacing, (f.shape[-1] - 1,))
-    chords, spans = _steps(f) / gaps, gaps[:-1] + gaps[1:]
-    before, after = gaps[:-1] / spans, gaps[1:] / spans
-    if spacing.ndim:  # between equal gaps, the middle value has no part, even if it is NaN
-        uneven = chords[..., :-1] * after + chords[..., 1:] * before
-        inside = _core.where(gaps[:-1] == gaps[1:], _steps(f, 2) / spans, uneven)
-    else:
-        inside = _steps(f, 2) / (2 * spacing)
-    first, last = chords[..., :1], chords[..., -1:]
-    if edge_order == 2:
-        first = first * (1 + before[0]) - chords[..., 1:2] * before[0]
-        last = last * (1 + after[-1]) - chords[..., -2:-1] * after[-1]
-    return concat([first, inside, last], -1, dtype=_inexact(f).dtype)
+    xp must ascend, unless the function has a period.
+    """
+    if period is None:
+        return _core.interp(x, xp, fp, left, right)
+    x, knots, heights = together((x, xp, fp))
+    if not period or knots.ndim != 1 or knots.shape != heights.shape:
+        raise ValueError("interp needs a period that is not 0, and two vectors of one length")
+    period, wide = abs(period), x.device._default_float
+    knots = knots.astype(wide) % period
+    order = knots.argsort()
+    knots, heights = knots[order], heights[order]
+    knots = concat([knots[-1:] - period, knots, knots[:1] + period])
+    heights = concat([heights[-1:], heights, heights[:1]])
+    return _core.interp(x.astype(wide) % period, knots, heights, None, None)
 
 
 def gradient(
@@ -88,42 +66,21 @@ def gradient(
     Each axis may have a step or a vector of coordinates, or all may have one step.
     """
     f = beside(f)
-    if f.dtype == bool:
-        raise TypeError("gradient does not take bool")
     axes = range(f.ndim) if axis is None else axes_from_zero(axis, f.ndim)
-    steps = [beside(spacing, f) for spacing in spacings or (1,)]
-    real = result_type(_inexact(f).real, np.float32)
-    steps = [step if step.ndim else step.astype(real) for step in steps]
-    if len(steps) == 1 and not steps[0].ndim:
+    steps = list(spacings or (1,))
+    if len(steps) == 1 and not np.ndim(steps[0]):
         steps *= len(axes)
     if len(steps) != len(axes):
         raise TypeError(f"gradient has {len(steps)} spacings for {len(axes)} axes")
-    if edge_order not in (1, 2):
-        raise ValueError(f"edge_order must be 1 or 2, not {edge_order!r}")
-    found = []
-    for along, step in zip(axes, steps, strict=True):
-        slopes = _slopes(f.swapaxes(along, -1), step, edge_order).swapaxes(along, -1)
-        found.append(_core.owned(_core.ascontiguousarray(slopes)))
+    found = [
+        _core.gradient(f, step, along, edge_order) for along, step in zip(axes, steps, strict=True)
+    ]
     return found[0] if len(found) == 1 else tuple(found)
 
 
 def trapezoid(y: ArrayLike, /, x: ArrayLike | None = None, dx: Any = 1.0, axis: int = -1) -> Array:
     """The area under straight lines through y, at the coordinates x or in steps of dx."""
-    y = beside(y, x)
-    axis = axis_from_zero(axis, y.ndim)
-    if x is not None:
-        x = beside(x, y)
-        along = [-1 if i == axis else 1 for i in range(y.ndim)]
-        x = x.reshape(along) if x.ndim == 1 else x
-        place = axis - y.ndim
-        dx = _steps(x.swapaxes(place, -1)).swapaxes(place, -1)
-    dx = dx if isinstance(dx, int | float) else beside(dx, y)
-    dtype = held_as(result_type(y, dx if x is None else x, 1.0), y.device)
-    adds_exactly = y.dtype.kind in "iu" and y.itemsize < 8  # which float32 may not
-    lines = y.astype("int64" if adds_exactly else dtype, copy=False).swapaxes(axis, -1)
-    heights = (lines[..., 1:] + lines[..., :-1]).astype(dtype, copy=False)
-    areas: Array = heights.swapaxes(axis, -1) * dx / 2
-    return areas.sum(axis).astype(dtype, copy=False)
+    return _core.trapezoid(y, x, dx, axis)
 
 
 def _mode_code(mode: str) -> int:
@@ -140,3 +97,80 @@ def convolve(a: ArrayLike, v: ArrayLike, /, mode: str = "full") -> Array:
 def correlate(a: ArrayLike, v: ArrayLike, /, mode: str = "valid") -> Array:
     """The sums of a[n + k] * conj(v[n]) for each k, with the modes of `convolve`."""
     return _core.correlate(a, v, _mode_code(mode))
+
+
+def unwrap(
+    p: ArrayLike, /, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi
+) -> Array:
+    """Phases with whole periods taken out of each step of over `discont`, or half a period."""
+    return _core.unwrap(p, period, period / 2 if discont is None else discont, axis)
+
+
+def polyval(p: ArrayLike, x: ArrayLike, /) -> Array:
+    """The values at x of the polynomial with these coefficients, of the highest power first."""
+    p, x = together((p, x))
+    return _core.polyval(p, x)
+
+
+def polyfit(
+    x: ArrayLike,
+    y: ArrayLike,
+    /,
+    deg: int,
+    rcond: float | None = None,
+    full: bool = False,
+    w: ArrayLike | None = None,
+    cov: bool | str = False,
+) -> Any:
+    """The coefficients of the polynomial that is nearest to some points, by least squares."""
+    x, y = (each + 0.0 for each in together((x, y)))
+    if deg < 0:
+        raise ValueError("the degree must not be negative")
+    if x.ndim != 1 or not x.size or y.ndim not in (1, 2) or len(x) != len(y):
+        raise TypeError(f"polyfit needs a y for each of some x, not {x.shape} and {y.shape}")
+    if np.float16 in (x.dtype, y.dtype):
+        raise TypeError("polyfit does not take float16, which is too coarse")
+    powers, columns = vander(x, int(deg) + 1), y.reshape(len(y), -1)
+    if w is not None:
+        w = beside(w, x)
+        if w.shape != x.shape:
+            raise TypeError(f"weights of shape {w.shape} do not fit {len(x)} points")
+        powers, columns = powers * w[:, None], columns * w[:, None]
+    rcond = len(x) * finfo(x).eps if rcond is None else rcond
+    scale = _ufuncs.sqrt((powers * powers).sum(0))  # which makes the system better conditioned
+    powers = powers / scale
+    found, residuals, rank, values = linalg.lstsq(powers, columns, rcond)
+    found = _core.owned((found / scale[:, None]).reshape(-1, *y.shape[1:]))
+    if full:
+        return found, residuals, rank, values, x.real.dtype.type(rcond)
+    if rank != len(found):
+        warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=3)
+    if not cov:
+        return found
+    if cov != "unscaled" and len(x) <= len(found):
+        raise ValueError("a scaled covariance needs more points than coefficients")
+    spread = linalg.inv(powers.T @ powers) / scale / scale[:, None]
+    factor = 1 if cov == "unscaled" else residuals / (len(x) - len(found))
+    return found, spread * factor if y.ndim == 1 else spread[..., None] * factor
+
+
+def _window(kind: int, name: str) -> Callable[..., Array]:
+    def window(M: int, *, device: DeviceLike = None) -> Array:
+        return _core.window(handle_of(device), kind, int(M))
+
+    window.__doc__ = f"The {name} window of M points."
+    return window
+
+
+# In the order of tp_window_kind.
+hanning, hamming, blackman, bartlett = (
+    _window(*each) for each in enumerate(("Hann", "Hamming", "Blackman", "Bartlett"))
+)
+
+
+def kaiser(M: int, beta: float, *, device: DeviceLike = None) -> Array:
+    """The Kaiser window of M points."""
+    off_centre = 1 - bartlett(M, device=device)
+    heights = beta * _ufuncs.sqrt(1 - off_centre**2)
+    result: Array = _special.i0(heights) / float(np.i0(beta))
+    return result

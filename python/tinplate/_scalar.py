@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _convert, _core, _dispatch, _indices, _ufunc_options
+from . import _convert, _core, _dispatch, _dtypes, _indices, _ufunc_options
 from ._array import Array
 
 
@@ -120,7 +120,7 @@ _COMPARISONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.gt,
 
 def _compare(x: Array, other: Any, how: int) -> Any:
     """Compares with what can be no operand, such as None or a Fraction, as NumPy does."""
-    if hasattr(other, "__array_ufunc__"):  # another library's array gets its turn
+    if hasattr(other, "__array_ufunc__"):  # another kind of array gets its turn
         return NotImplemented
     result = _COMPARISONS[how](_convert.to_numpy(x), other)
     return _convert.asarray(result, device=x.device)[()]
@@ -130,6 +130,7 @@ _core.set_array_classes(
     (Array, Scalar, IntegerScalar, RealScalar, ComplexScalar),
     (
         np.exceptions.AxisError,
+        _dtypes.HostOnly,
         _convert.operand,
         _convert.value_for,
         _indices.plain_index,

@@ -1,4 +1,4 @@
-"""Taking, sorting, searching and sets."""
+"""Taking, sorting and searching."""
 
 from __future__ import annotations
 
@@ -19,28 +19,50 @@ from ._arguments import (
     check_choice,
     delivered,
     is_array,
-    kind_of,
 )
-from ._convert import beside, held_as, together, value_for
+from ._convert import beside, together, value_for
 from ._creation import zeros_like
+from ._dtypes import HostOnly
 from ._indices import positions_in
 from ._layout import by_columns
-from ._types import result_type
+from ._types import iscomplexobj
 
 if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = [
-    "add_at", "argpartition", "argsort", "argwhere", "compress", "flatnonzero", "intersect1d",
-    "isin", "lexsort", "nonzero", "partition", "put_along_axis", "ravel_multi_index",
-    "searchsorted", "setdiff1d", "sort", "take", "take_along_axis", "union1d", "unique",
-    "unique_all", "unique_counts", "unique_inverse", "unique_values", "unravel_index",
+    "add_at", "argpartition", "argsort", "argwhere", "compress", "flatnonzero", "lexsort",
+    "nonzero", "partition", "put_along_axis", "ravel_multi_index", "searchsorted", "sort",
+    "sort_complex", "take", "take_along_axis", "unravel_index",
 ]  # fmt: skip
+
+
+# The results of `_sets.py`. Stored pickles name them by this module.
+class UniqueAll(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+class UniqueCounts(NamedTuple):
+    values: Array
+    counts: Array
+
+
+class UniqueInverse(NamedTuple):
+    values: Array
+    inverse_indices: Array
 
 
 def _along(x: ArrayLike, axis: int | None) -> tuple[Array, int]:
     """With no axis, the elements are flattened."""
     return (_core.reshape(x, (-1,)), 0) if axis is None else (beside(x), axis)
+
+
+def _with_an_axis(x: ArrayLike) -> Array:
+    x = beside(x)
+    return x if x.ndim else x[None]
 
 
 def take(
@@ -53,7 +75,7 @@ def take(
 ) -> Array:
     """The elements at some positions. One that is out of range may also "wrap" or "clip"."""
     check_choice("the mode", mode, ("raise", "wrap", "clip"))
-    x, axis = _along(x, axis)
+    x, axis = _along(_with_an_axis(x), axis)
     axis = axis_from_zero(axis, x.ndim)
     size = x.shape[axis]
     if type(indices) is int and mode == "raise" and -size <= indices < size:
@@ -72,11 +94,18 @@ def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) 
     return _core.take_along_axis(x, positions_in(indices, x, axis_from_zero(axis, x.ndim)), axis)
 
 
-def put_along_axis(x: Array, indices: ArrayLike, values: ArrayLike, /, axis: int = -1) -> None:
+def put_along_axis(
+    x: Array, indices: ArrayLike, values: ArrayLike, /, axis: int | None = -1
+) -> None:
     """Writes to the elements that `take_along_axis` would read."""
     if not is_array(x):
-        raise TypeError(f"put_along_axis writes to a tinplate array, not to {type(x)}")
-    _core.put_along_axis(x, indices, value_for(values, x), axis)
+        raise HostOnly(f"put_along_axis writes to a tinplate array, not to {type(x)}")
+    if axis is not None:
+        _core.put_along_axis(x, indices, value_for(values, x), axis)
+    elif np.ndim(indices) == 1:
+        x.flat[positions_in(indices, x, None)] = values
+    else:
+        raise ValueError("with no axis, the indices must be a vector")
 
 
 def add_at(x: Array, indices: Any, values: ArrayLike, /) -> None:
@@ -88,12 +117,14 @@ def add_at(x: Array, indices: Any, values: ArrayLike, /) -> None:
     _core.add_at(x, indices, values)
 
 
-def compress(condition: ArrayLike, x: ArrayLike, /, axis: int | None = None) -> Array:
+def compress(
+    condition: ArrayLike, x: ArrayLike, /, axis: int | None = None, out: Array | None = None
+) -> Array:
     """The positions of an axis at which a vector is true."""
     x, condition = together((x, condition))
     if condition.ndim != 1:
         raise ValueError(f"compress takes a vector as its condition, not {condition.shape}")
-    return take(x, flatnonzero(condition), axis)
+    return take(x, flatnonzero(condition), axis, out)
 
 
 def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
@@ -125,21 +156,23 @@ def unravel_index(indices: ArrayLike, shape: Shape, order: str = "C") -> tuple[A
     return tuple(reversed(found))
 
 
-def ravel_multi_index(multi_index: Sequence[ArrayLike], dims: Shape, *, order: str = "C") -> Array:
-    """The reverse of `unravel_index`."""
-    positions, sizes = together(multi_index), [int(size) for size in as_tuple(dims)]
+def ravel_multi_index(
+    multi_index: Sequence[ArrayLike], dims: Shape, mode: Any = "raise", order: str = "C"
+) -> Array:
+    """The reverse of `unravel_index`. An index may also "wrap" or "clip", on each axis or all."""
+    positions, sizes = together(multi_index), [operator.index(size) for size in as_tuple(dims)]
     if not 0 < len(positions) == len(sizes):
         raise ValueError(f"the shape {dims} needs an array of positions for each axis")
     if math.prod(sizes) >= 2**63:
         raise ValueError(f"the shape {dims} is too big: its size overflows 64 bits")
-    if by_columns(order):
-        positions, sizes = positions[::-1], sizes[::-1]
-    flat: Any = 0
-    for at, size in zip(positions, sizes, strict=True):
+    modes = [mode] * len(sizes) if isinstance(mode, str) else mode
+    axes, flat = list(zip(positions, sizes, modes, strict=True)), beside(0, positions[0])
+    for at, size, own in axes[::-1] if by_columns(order) else axes:
+        check_choice("the mode", own, ("raise", "wrap", "clip"))
         at = at.astype(int, casting="same_kind", copy=False)
-        if ((at < 0) | (at >= size)).any():
+        if (own == "raise" or not size) and ((at < 0) | (at >= size)).any():
             raise ValueError(f"an index is out of bounds for the shape {dims}")
-        flat = flat * size + at
+        flat = flat * size + (at % size if own == "wrap" else at.clip(0, size - 1))
     return beside(flat)
 
 
@@ -176,7 +209,7 @@ def argsort(
 ) -> Array:
     """The positions that would sort x. It is always stable."""
     _check_kind(kind, stable)
-    return _core.argsort(*_along(x, axis), descending)
+    return _core.argsort(*_along(_with_an_axis(x), axis), descending)
 
 
 def lexsort(keys: Any, /, axis: int = -1) -> Array:
@@ -196,14 +229,32 @@ def _ranks(kth: Shape) -> bytes:
     return np.array([operator.index(k) for k in np.ravel(np.asarray(kth))], np.int64).tobytes()
 
 
-def partition(x: ArrayLike, /, kth: Shape, axis: int | None = -1) -> Array:
+def partition(
+    x: ArrayLike, /, kth: Shape, axis: int | None = -1, kind: str = "introselect"
+) -> Array:
     """With the kth elements where a sort would put them, and the lesser ones before each."""
+    check_choice("the kind", kind, ("introselect",))
     return _core.partition(*_along(x, axis), _ranks(kth))
 
 
-def argpartition(x: ArrayLike, /, kth: Shape, axis: int | None = -1) -> Array:
+def argpartition(
+    x: ArrayLike, /, kth: Shape, axis: int | None = -1, kind: str = "introselect"
+) -> Array:
     """The positions that would partition x."""
+    check_choice("the kind", kind, ("introselect",))
     return _core.argpartition(*_along(x, axis), _ranks(kth))
+
+
+def _search_by_sorting(ascending: Array, values: Array, after: bool) -> Array:
+    """A stable sort of both puts each value before its equals, or after them."""
+    if ascending.ndim != 1:
+        raise ValueError(f"searchsorted needs a vector, not the shape {ascending.shape}")
+    flat = values.reshape(-1)
+    order = argsort(_core.concat([ascending, flat] if after else [flat, ascending], 0))
+    counts = zeros_like(order)
+    counts[order] = (order < len(ascending) if after else order >= len(flat)).cumsum()
+    own = counts[len(ascending) :] if after else counts[: len(flat)]
+    return as_result(own.reshape(values.shape).copy())
 
 
 def searchsorted(
@@ -217,89 +268,13 @@ def searchsorted(
         if order.shape != x1.shape or ((order < 0) | (order >= x1.size)).any():
             raise ValueError(f"the sorter must hold a position for each of {x1.size} elements")
         x1 = take(x1, order.astype(int, casting="same_kind", copy=False))
+    if x1.dtype.kind == "c" or iscomplexobj(x2):
+        return _search_by_sorting(x1, beside(x2, x1), side == "right")
     return _core.searchsorted(x1, x2, side == "right")
 
 
-def _unrounded(x: ArrayLike, partner: ArrayLike) -> ArrayLike:
-    """Unlike arithmetic, `isin` does not round a Python number to the type of an array."""
-    meets_floats = is_array(partner) and kind_of(partner.dtype) in "fc"
-    return beside(x, partner) if meets_floats else x
-
-
-def isin(
-    x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: bool = False
-) -> Array:
-    """Whether each of x1 is among x2."""
-    found = _core.isin(_unrounded(x1, x2), _unrounded(x2, x1))
-    return ~found if invert else found
-
-
-def unique(
-    x: ArrayLike,
-    /,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    *,
-    equal_nan: bool = True,
-) -> Any:
-    """The different values in ascending order; or a tuple of those and what else is asked for."""
-    found = _core.unique(beside(x), return_index, return_inverse, return_counts, equal_nan)
-    found = [part if part.ndim else part[...] for part in found]  # no inverse is a scalar
-    return tuple(found) if len(found) > 1 else found[0]
-
-
-class UniqueAll(NamedTuple):
-    values: Array
-    indices: Array
-    inverse_indices: Array
-    counts: Array
-
-
-class UniqueCounts(NamedTuple):
-    values: Array
-    counts: Array
-
-
-class UniqueInverse(NamedTuple):
-    values: Array
-    inverse_indices: Array
-
-
-def unique_all(x: ArrayLike, /) -> UniqueAll:
-    """The different values, where each first occurs, which each element is, and their counts."""
-    return UniqueAll(*unique(x, True, True, True, equal_nan=False))
-
-
-def unique_counts(x: ArrayLike, /) -> UniqueCounts:
-    """The different values, and their counts."""
-    return UniqueCounts(*unique(x, return_counts=True, equal_nan=False))
-
-
-def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
-    """The different values, and which of them each element is."""
-    return UniqueInverse(*unique(x, return_inverse=True, equal_nan=False))
-
-
-def unique_values(x: ArrayLike, /) -> Array:
-    """The different values, among which no two NaNs are the same."""
-    return _core.unique(beside(x), False, False, False, False)[0]
-
-
-def union1d(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """The different values that are in either."""
-    both = [beside(x1, x2).reshape(-1), beside(x2, x1).reshape(-1)]
-    return _core.unique(_core.concat(both, 0), False, False, False, True)[0]
-
-
-def intersect1d(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False) -> Array:
-    """The different values that are in both."""
-    x1, x2 = together((x1, x2))
-    values = unique_values(x1)
-    return values[isin(values, x2)].astype(held_as(result_type(x1, x2), x1.device), copy=False)
-
-
-def setdiff1d(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False) -> Array:
-    """The different values of x1 that are not in x2."""
-    values: Array = beside(x1, x2).reshape(-1) if assume_unique else unique(beside(x1, x2))
-    return values[isin(values, x2, invert=True)]
+def sort_complex(x: ArrayLike, /) -> Array:
+    """Sorted along the last axis, as complex numbers."""
+    x = sort(x)
+    is_narrow = x.dtype == np.complex64 or (x.dtype.kind in "iu" and x.itemsize <= 2)
+    return x.astype(np.complex64 if is_narrow else x.device._default_complex, copy=False)

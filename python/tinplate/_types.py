@@ -48,11 +48,20 @@ class FloatInfo:
     resolution: float
     dtype: np.dtype[Any]
 
+    def __getattr__(self, name: str) -> Any:
+        """NumPy's other facts, such as `precision` and `nmant`."""
+        if name.startswith("_") or name == "dtype":
+            raise AttributeError(name)
+        return getattr(_numpys_info(self.dtype), name)
+
+
+def _numpys_info(dtype: np.dtype[Any]) -> Any:
+    return (importlib.import_module("ml_dtypes") if dtype.name == "bfloat16" else np).finfo(dtype)
+
 
 def finfo(type: Any, /) -> FloatInfo:
     """The limits of a float type, or of each part of a complex one."""
-    dtype = _dtype(type)
-    info = (importlib.import_module("ml_dtypes") if dtype.name == "bfloat16" else np).finfo(dtype)
+    info = _numpys_info(_dtype(np.dtype(type.__class__) if isinstance(type, float) else type))
     names = list(FloatInfo.__annotations__)[1:-1]
     limits = {name: float(getattr(info, name)) for name in names}
     return FloatInfo(info.bits, **limits, dtype=info.dtype)

@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core, _dtypes
+from ._adapter import call_numpy
 from ._arguments import ArrayLike, Casting, delivered, is_array
 from ._convert import beside, held_as
+from ._dtypes import HostOnly
 from ._layout import by_columns, laid_out
 from ._ufunc_type import Ufunc
 
@@ -67,6 +69,7 @@ def apply(
     dtype: DTypeLike | None = None,
     casting: Casting = "same_kind",
     order: str = "K",
+    subok: bool = True,
 ) -> Any:
     """Calls a function of the operands alone, and obeys the options. Results may be a tuple."""
     if outs and out is not None:
@@ -76,8 +79,6 @@ def apply(
     if dtype is not None or casting != "same_kind":
         partner = beside(False) if partner is None else partner
         operands = _as_numpy_casts(name, operands, dtype, casting, partner)
-    if not any(map(is_array, operands)):
-        operands = [x if type(x) in _NUMBERS else beside(x, partner) for x in operands]
     if not any(map(is_array, operands)):
         operands = [beside(operands[0], partner), *operands[1:]]
     if name == "pow" and where is not True and type(operands[1]) not in _NUMBERS:
@@ -103,22 +104,41 @@ def with_options(
     first = len(values) - len(keywords or ())
     if first < arity:
         raise TypeError(f"{name} takes {arity} operands by position, but has {first}")
-    if len(values) == arity + 1 and keywords in (None, ("out",)) and is_array(values[0]):
-        *operands, out = values  # the usual call, whose time would be mostly Python's
-        if is_array(out):
-            return as_asked(getattr(_core, name)(*operands), (), out, True, "same_kind", "K")
+    function = getattr(_core, name)
+    are_ours = all(is_array(x) or type(x) in _NUMBERS for x in values)
+    is_usual = len(values) == arity + 1 and keywords in (None, ("out",)) and is_array(values[0])
+    if are_ours and is_usual and is_array(values[-1]):  # whose time would be mostly Python's
+        return as_asked(function(*values[:-1]), (), values[-1], True, "same_kind", "K")
     named = dict(zip(keywords or (), values[first:], strict=True))
-    return apply(name, getattr(_core, name), values[:arity], *values[arity:first], **named)
+    return _here_or_on_host(name, function, arity, values[:first], named)
 
 
-def ufunc(function: Callable[..., Any]) -> Ufunc:
+def _here_or_on_host(
+    name: str, function: Callable[..., Any], arity: int, values: Any, options: dict[str, Any]
+) -> Any:
+    try:
+        partner = next(filter(is_array, (*values, *options.values())), None)
+        operands = [x if type(x) in _NUMBERS else beside(x, partner) for x in values[:arity]]
+        return apply(name, function, operands, *values[arity:], **options)
+    except HostOnly:
+        if not hasattr(np, name):
+            raise
+    return call_numpy(getattr(np, name), *values, **options)
+
+
+def ufunc(function: Callable[..., Any], arity: int = 0) -> Ufunc:
     """Gives the options to a function that has the name and the operands of one of NumPy's."""
-    name, arity = function.__name__, function.__code__.co_argcount
+    name, arity = function.__name__, arity or function.__code__.co_argcount
 
     @wraps(function)
     def call(*values: Any, **options: Any) -> Any:
-        if len(values) <= arity and not options:
+        if len(values) < arity or (
+            len(values) == arity and not options and all(map(is_array, values))
+        ):
             return function(*values)
-        return apply(name, function, values[:arity], *values[arity:], **options)
+        return _here_or_on_host(name, function, arity, values, options)
 
+    if not call.__doc__:  # the library's own have none, and no signature
+        model = getattr(_core, "add" if arity == 2 else "abs")
+        call.__doc__, call.__wrapped__ = model.__doc__, model
     return Ufunc(call, arity)

@@ -1,36 +1,20 @@
-"""Elementwise functions as objects, with the methods of NumPy's ufuncs."""
+"""Elementwise functions as objects, with the attributes and methods of NumPy's ufuncs."""
 
 from __future__ import annotations
 
+import importlib
 import sys
 from collections.abc import Callable
 from functools import partial, update_wrapper
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from ._arguments import ArrayLike, Axes
-from ._convert import together
+from ._adapter import call_numpy
+from ._arguments import ArrayLike, is_array
+from ._dtypes import HostOnly
 
-if TYPE_CHECKING:
-    from ._array import Array
-
-# The functions that serve as the methods of some ufuncs.
-METHODS = {
-    "reduce": {
-        "add": "sum",
-        "multiply": "prod",
-        "maximum": "max",
-        "minimum": "min",
-        "fmax": "nanmax",
-        "fmin": "nanmin",
-        "logical_and": "all",
-        "logical_or": "any",
-    },
-    "accumulate": {"add": "cumsum", "multiply": "cumprod"},
-    "at": {"add": "add_at"},
-}
+_FACTS = ("identity", "ntypes", "resolve_dtypes", "types")  # that are those of NumPy's own
 
 
 class Ufunc(partial[Any]):
@@ -38,6 +22,7 @@ class Ufunc(partial[Any]):
 
     __name__: str
     nin: int
+    signature = None
 
     def __new__(cls, function: Callable[..., Any], arity: int) -> Ufunc:
         self = super().__new__(cls, function)
@@ -51,52 +36,59 @@ class Ufunc(partial[Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return _named, (self.__name__,)
 
-    def _method(self, method: str) -> Any:
-        if self.__name__ not in METHODS[method]:
-            raise TypeError(f"only {', '.join(METHODS[method])} have `{method}`, not {self!r}")
-        return _named(METHODS[method][self.__name__])
+    def __getattr__(self, name: str) -> Any:
+        if name not in _FACTS:
+            raise AttributeError(f"a ufunc has no attribute {name!r}")
+        return getattr(self._twin, name)
+
+    @property
+    def _twin(self) -> np.ufunc:
+        """NumPy's of this name, or else one that takes the same types."""
+        twin: np.ufunc = getattr(np, self.__name__, np.tanh if self.nin == 1 else np.arctan2)
+        return twin
+
+    @property
+    def nout(self) -> int:
+        """The number of results."""
+        return self._twin.nout
+
+    @property
+    def nargs(self) -> int:
+        """The number of operands and results."""
+        return self.nin + self.nout
+
+    def _method(self, name: str, *args: Any, **options: Any) -> Any:
+        if self.nout > 1 or (self.nin != 2 and name != "at"):
+            raise ValueError(f"{name} needs a function of two operands and one result: {self!r}")
+        # Those are built from the functions that this class is for.
+        method = getattr(importlib.import_module("tinplate._ufunc_methods"), name)
+        try:
+            return method(self, *args, **options)
+        except HostOnly:
+            return call_numpy(getattr(self._twin, name), *args, **options)
 
     def outer(self, x1: ArrayLike, x2: ArrayLike, /, **options: Any) -> Any:
         """The function of each element of x1 with each of x2. It has x1's axes, then x2's."""
-        if self.nin != 2:
-            raise ValueError(f"outer needs a function of two operands, not {self!r}")
-        first, second = together((x1, x2))
-        return self(first[(..., *[None] * second.ndim)], second, **options)
+        return self._method("outer", x1, x2, **options)
 
-    def reduce(
-        self,
-        array: ArrayLike,
-        axis: Axes = 0,
-        dtype: DTypeLike | None = None,
-        out: Array | None = None,
-        **options: Any,
-    ) -> Array:
-        """Combines the elements along axes, as `sum` does for `add`."""
-        if dtype is not None:
-            options["dtype"] = dtype
-        if axis == 0 and not np.ndim(array):
-            axis = None
-        result: Array = self._method("reduce")(array, axis, out=out, **options)
-        return result
+    def reduce(self, array: ArrayLike, *others: Any, **options: Any) -> Any:
+        """Combines the elements along an axis, by default the first, as `sum` does for `add`."""
+        return self._method("reduce", array, *others, **options)
 
-    def accumulate(
-        self,
-        array: ArrayLike,
-        axis: int = 0,
-        dtype: DTypeLike | None = None,
-        out: Array | None = None,
-    ) -> Array:
+    def accumulate(self, array: ArrayLike, *others: Any, **options: Any) -> Any:
         """The running results along an axis, as `cumsum` gives for `add`."""
-        if not np.ndim(array):
-            raise TypeError("an array of rank 0 has no axis to accumulate along")
-        if axis is None or np.ndim(axis):
-            raise ValueError("accumulate takes one axis")
-        result: Array = self._method("accumulate")(array, axis, dtype, out)
-        return result
+        return self._method("accumulate", array, *others, **options)
 
-    def at(self, x: Array, indices: Any, values: ArrayLike, /) -> None:
+    def reduceat(self, array: ArrayLike, indices: ArrayLike, *others: Any, **options: Any) -> Any:
+        """Reduces the run from each index to the next."""
+        return self._method("reduceat", array, indices, *others, **options)
+
+    def at(self, x: Any, indices: Any, /, *values: ArrayLike) -> None:
         """Updates x[indices] in place, once for each time that a position occurs."""
-        self._method("at")(x, indices, values)
+        if is_array(x):
+            self._method("at", x, indices, *values)
+        else:
+            call_numpy(self._twin.at, x, indices, *values)
 
 
 def _named(name: str) -> Any:

@@ -36,8 +36,30 @@ class _Binary(Protocol):
     def accumulate(
         self, array: ArrayLike, axis: int = 0, *others: Any, **options: Any
     ) -> Array: ...
+    def reduceat(
+        self, array: ArrayLike, indices: ArrayLike, axis: int = 0, *others: Any, **options: Any
+    ) -> Array: ...
     def at(self, x: Array, indices: Any, values: ArrayLike, /) -> None: ...
 
+bitwise_count: _Unary
+cbrt: _Unary
+deg2rad: _Unary
+degrees: _Unary
+exp2: _Unary
+fabs: _Unary
+rad2deg: _Unary
+radians: _Unary
+rint: _Unary
+spacing: _Unary
+float_power: _Binary
+fmax: _Binary
+fmin: _Binary
+fmod: _Binary
+gcd: _Binary
+heaviside: _Binary
+lcm: _Binary
+ldexp: _Binary
+logaddexp2: _Binary
 abs: _Unary
 absolute: _Unary
 acos: _Unary

@@ -6,12 +6,12 @@ import math
 import numbers
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _core
+from . import _core, _ufuncs
 from ._arguments import (
     ArrayLike,
     Axes,
@@ -27,6 +27,7 @@ from ._arguments import (
 )
 from ._convert import array, asarray, beside, together, value_for
 from ._device import DeviceLike
+from ._dtypes import to_code
 from ._layout import by_columns, modelled_on
 from ._types import result_type
 
@@ -34,22 +35,23 @@ if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = [
-    "array_split", "ascontiguousarray", "astype", "atleast_1d", "atleast_2d", "atleast_3d",
-    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "copy", "copyto", "diagonal",
-    "expand_dims", "flip", "fliplr", "flipud", "matrix_transpose", "may_share_memory", "moveaxis",
-    "ndim", "permute_dims", "ravel", "reshape", "rot90", "shape", "shares_memory", "size", "split",
-    "squeeze", "swapaxes", "transpose", "unstack",
+    "array_split", "asarray_chkfinite", "ascontiguousarray", "asfortranarray", "astype",
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes",
+    "broadcast_to", "copy", "copyto", "diagonal", "dsplit", "expand_dims", "flip", "fliplr",
+    "flipud", "hsplit", "isfortran", "matrix_transpose", "may_share_memory", "moveaxis", "ndim",
+    "permute_dims", "ravel", "require", "reshape", "rollaxis", "rot90", "shape", "shares_memory",
+    "size", "split", "squeeze", "swapaxes", "transpose", "unstack", "vsplit",
 ]  # fmt: skip
 
 
 def shape(x: ArrayLike, /) -> tuple[int, ...]:
     """The size of each axis."""
-    return beside(x).shape
+    return x.shape if is_array(x) else np.shape(x)
 
 
 def ndim(x: ArrayLike, /) -> int:
     """The number of axes."""
-    return beside(x).ndim
+    return x.ndim if is_array(x) else np.ndim(x)
 
 
 def size(x: ArrayLike, /, axis: Axes = None) -> int:
@@ -58,7 +60,7 @@ def size(x: ArrayLike, /, axis: Axes = None) -> int:
     return x.size if axis is None else math.prod(x.shape[i] for i in axes_from_zero(axis, x.ndim))
 
 
-def shares_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
+def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: int | None = None) -> bool:
     """Whether two arrays have an element in common."""
     if is_array(a) or is_array(b):
         return is_array(a) and is_array(b) and _core.shares_memory(a, b)
@@ -112,6 +114,8 @@ def ascontiguousarray(x: ArrayLike, /, dtype: DTypeLike | None = None) -> Array:
 
 def reshape(x: ArrayLike, /, shape: Shape, order: str = "C", *, copy: bool | None = None) -> Array:
     """A view with another shape, or a copy where the strides allow no view."""
+    if order in ("A", "a"):
+        order = "F" if beside(x).flags.fnc else "C"
     if by_columns(order):
         result = reshape(transpose(x), as_tuple(shape)[::-1], copy=copy)
         return result.T if result.ndim > 1 else result
@@ -123,6 +127,10 @@ def reshape(x: ArrayLike, /, shape: Shape, order: str = "C", *, copy: bool | Non
 
 def ravel(x: ArrayLike, /, order: str = "C") -> Array:
     """The elements as a vector, which is a view if they lie in that order."""
+    if order in ("K", "k"):  # as they lie in memory
+        x = beside(x)
+        steps = _core.laid_out_as(_core.copy(x), x).strides
+        x, order = transpose(x, sorted(range(x.ndim), key=lambda axis: -steps[axis])), "C"
     return _core.ascontiguousarray(reshape(x, -1, order))
 
 
@@ -283,3 +291,107 @@ def sliding_window_view(x: ArrayLike, window_shape: Shape, axis: Axes = None) ->
     for one, length in zip(axes, sizes, strict=True):
         x = _core.sliding_window(x, one, length)
     return x
+
+
+def _split_along(x: ArrayLike, parts: int | Sequence[int], axis: int, rank: int) -> list[Array]:
+    x = beside(x)
+    if x.ndim < rank:
+        raise ValueError(f"this split needs {rank} axes or more, not the shape {x.shape}")
+    return split(x, parts, min(axis, x.ndim - 1))
+
+
+def vsplit(x: ArrayLike, /, indices_or_sections: int | Sequence[int]) -> list[Array]:
+    """`split` along axis 0."""
+    return _split_along(x, indices_or_sections, 0, 2)
+
+
+def hsplit(x: ArrayLike, /, indices_or_sections: int | Sequence[int]) -> list[Array]:
+    """`split` along axis 1, or along a vector."""
+    return _split_along(x, indices_or_sections, 1, 1)
+
+
+def dsplit(x: ArrayLike, /, indices_or_sections: int | Sequence[int]) -> list[Array]:
+    """`split` along axis 2."""
+    return _split_along(x, indices_or_sections, 2, 3)
+
+
+def rollaxis(x: ArrayLike, /, axis: int, start: int = 0) -> Array:
+    """A view with an axis moved to before the one that is now at `start`."""
+    x = beside(x)
+    axis = axis_from_zero(axis, x.ndim)
+    start = start if start == x.ndim else axis_from_zero(start, x.ndim)
+    return moveaxis(x, axis, start - (axis < start))
+
+
+def as_strided(
+    x: ArrayLike,
+    shape: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+    subok: bool = False,
+    writeable: bool = True,
+) -> Array:
+    """A view with any strides, in bytes, within x's memory. One that repeats any is read-only."""
+    x = beside(x)
+    if strides is None:
+        strides = x.strides if shape is None or not x._is_row_major else _packed(shape, x.itemsize)
+    shape = x.shape if shape is None else tuple(shape)
+    if len(shape) != len(strides) or any(step % x.itemsize for step in strides):
+        raise ValueError(f"the shape {shape} needs a stride of whole elements for each axis")
+    view = _core.as_strided(x, 0, shape, [step // x.itemsize for step in strides])
+    return view if writeable else _core.broadcast_to(view, shape)
+
+
+def _packed(shape: Sequence[int], itemsize: int) -> list[int]:
+    return [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def view_as(x: Array, dtype: np.dtype[Any]) -> Array:
+    """The same bytes as another type. If its size differs, the last axis must have no gaps."""
+    size, shape, strides = dtype.itemsize, x.shape, x.strides
+    if size != x.itemsize:
+        if not shape or shape[-1] * x.itemsize % size:
+            raise ValueError(f"the last axis of {shape} holds no whole number of {dtype}")
+        if x.size and shape[-1] > 1 and strides[-1] != x.itemsize:
+            raise ValueError("to change the size of the elements, the last axis must have no gaps")
+        shape, strides = (*shape[:-1], shape[-1] * x.itemsize // size), (*strides[:-1], size)
+    if x._is_row_major:
+        return _core.view_bytes(x, to_code(dtype), shape)
+    # All the bytes from the lowest element to the highest are seen as the new type first.
+    travels = [step * (n - 1) for step, n in zip(x.strides, x.shape, strict=True)]
+    low, length = sum(min(t, 0) for t in travels), sum(map(abs, travels)) + x.itemsize
+    if any(step % size for step, n in zip(strides, shape, strict=True) if n > 1):
+        raise ValueError(f"the strides {x.strides} are no whole numbers of {dtype}")
+    span = _core.as_strided(x, low // x.itemsize, (length // x.itemsize,), (1,))
+    span = _core.view_bytes(span, to_code(dtype), (length // size,))
+    return _core.as_strided(span, -low // size, shape, [step // size for step in strides])
+
+
+def asfortranarray(x: ArrayLike, /, dtype: DTypeLike | None = None) -> Array:
+    """x if it is column-major, or else a copy. It has at least one axis."""
+    return array(x, dtype, copy=None, order="F", ndmin=1)
+
+
+def isfortran(x: Array, /) -> bool:
+    """Whether it is column-major, and not row-major too."""
+    return x.flags.fnc
+
+
+def asarray_chkfinite(
+    x: ArrayLike, /, dtype: DTypeLike | None = None, order: str | None = None
+) -> Array:
+    """As `asarray`, but NaN or an infinity is an error."""
+    x = asarray(x, dtype, order)
+    if not _ufuncs.isfinite(x).all():
+        raise ValueError("the array must not contain infs or NaNs")
+    return x
+
+
+def require(x: ArrayLike, /, dtype: DTypeLike | None = None, requirements: Any = None) -> Array:
+    """x, or a copy if it lacks the type or one of some flags, such as "C", "F", "W" or "O"."""
+    letters = {name.upper()[0] for name in requirements or ()}
+    if not letters <= set("ACEFOW"):
+        raise ValueError(f"some of the requirements {requirements} name no flag")
+    if {"C", "F"} <= letters:
+        raise ValueError("an array cannot be required to have both orders")
+    x = asarray(x, dtype, next(iter(letters & {"C", "F"}), None))
+    return x if all(x.flags[letter] for letter in letters - {"E"}) else copy(x)

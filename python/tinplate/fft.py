@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core, _device, _dtypes
+from ._adapter import adapt
 from ._arguments import ArrayLike, Axes, as_axes, as_tuple, axis_from_zero, delivered
 from ._convert import beside
 from ._device import DeviceLike
@@ -229,3 +230,6 @@ def ifftshift(x: ArrayLike, /, axes: Axes = None) -> Array:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+adapt(globals(), np.fft)

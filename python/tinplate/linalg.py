@@ -5,7 +5,10 @@ A matrix is an array's last two axes, and the axes before them are a batch.
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Sequence
+from functools import cache
 from math import inf
 from types import EllipsisType
 from typing import TYPE_CHECKING, Literal, NamedTuple, overload
@@ -14,20 +17,21 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core, _views
-from ._arguments import ArrayLike, Axes, as_axes, as_tuple
-from ._convert import beside
+from ._adapter import adapt
+from ._arguments import ArrayLike, Axes, as_axes, as_result, as_tuple, delivered
+from ._convert import beside, together
 from ._core import LinAlgError
-from ._products import matmul, tensordot, vecdot
+from ._products import dot, matmul, tensordot, vecdot
 from ._views import matrix_transpose
 
 if TYPE_CHECKING:
     from ._array import Array
 
 __all__ = [
-    "LinAlgError", "cholesky", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh",
-    "inv", "lstsq", "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose",
-    "norm", "outer", "pinv", "qr", "slogdet", "solve", "svd", "svdvals", "tensordot", "trace",
-    "vecdot", "vector_norm",
+    "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals",
+    "eigvalsh", "inv", "lstsq", "matmul", "matrix_norm", "matrix_power", "matrix_rank",
+    "matrix_transpose", "multi_dot", "norm", "outer", "pinv", "qr", "slogdet", "solve", "svd",
+    "svdvals", "tensordot", "tensorinv", "tensorsolve", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
 
 _MATRIX_NORMS = ("fro", "nuc", 2, -2, 1, -1, inf, -inf)  # in the order of tp_matrix_norm_kind
@@ -290,5 +294,70 @@ def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -
     return diagonal(x, offset=offset).sum(-1, dtype)
 
 
+def cond(x: ArrayLike, /, p: float | str | None = None) -> Array:
+    """The condition number: the norm of each matrix, times that of its inverse."""
+    x = beside(x)
+    if x.ndim < 2 or 0 in x.shape[-2:]:
+        raise LinAlgError(f"a condition number needs matrices, but the shape is {x.shape}")
+    if p in (None, 2, -2):
+        values = svdvals(x)
+        ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+    else:
+        is_singular = slogdet(x).sign == 0
+        unit = _core.eye(x.device._handle, x._code, x.shape[-2], x.shape[-1], 0)
+        inverse = inv(_core.where(is_singular[..., None, None], unit, x))
+        ratio = _core.where(is_singular, inf, matrix_norm(x, ord=p) * matrix_norm(inverse, ord=p))
+    return as_result(_core.where((ratio != ratio) & (x == x).all((-2, -1)), inf, ratio))
+
+
+def multi_dot(arrays: Sequence[ArrayLike], /, *, out: Array | None = None) -> Array:
+    """The product of some matrices, in the order that takes the least work."""
+    factors = together(arrays)
+    if len(factors) < 3:
+        first, second = factors
+        return dot(first, second, out)
+    if any(x.ndim != 2 for x in factors[1:-1]) or {factors[0].ndim, factors[-1].ndim} - {1, 2}:
+        raise LinAlgError("multi_dot takes matrices, and at each end perhaps a vector")
+    sides = [math.prod(factors[0].shape[:-1]), *(len(x) for x in factors[1:])]
+    sides.append(math.prod(factors[-1].shape[1:]))
+
+    @cache
+    def best(first: int, end: int) -> tuple[int, int]:
+        """The least work for a run of factors, and where that cuts the run."""
+        outer = sides[first] * sides[end]
+        cuts = range(first + 1, end)
+        costs = ((best(first, k)[0] + best(k, end)[0] + outer * sides[k], k) for k in cuts)
+        return min(costs, default=(0, 0))
+
+    def product(first: int, end: int) -> Array:
+        cut = best(first, end)[1]
+        return product(first, cut) @ product(cut, end) if cut else factors[first]
+
+    return delivered(product(0, len(factors)), out)
+
+
+def tensorinv(x: ArrayLike, /, ind: int = 2) -> Array:
+    """The inverse of x as a matrix, whose rows are its first `ind` axes."""
+    x = beside(x)
+    if ind <= 0:
+        raise ValueError(f"ind must be positive, not {ind}")
+    inverse = inv(x.reshape(math.prod(x.shape[ind:]), -1))
+    return inverse.reshape(x.shape[ind:] + x.shape[:ind])
+
+
+def tensorsolve(a: ArrayLike, b: ArrayLike, /, axes: Sequence[int] | None = None) -> Array:
+    """The x for which `tensordot(a, x, x.ndim)` is b. Any `axes` of a first move to its end."""
+    a, b = beside(a, b), beside(b, a)
+    if axes is not None:
+        a = _views.moveaxis(a, axes, range(-len(axes), 0))
+    shape = a.shape[b.ndim :]
+    if a.size != math.prod(shape) ** 2:
+        raise LinAlgError(f"the shapes {a.shape} and {b.shape} make no square system")
+    return _core.owned(solve(a.reshape(math.prod(shape), -1), b.reshape(-1)).reshape(shape))
+
+
 def __dir__() -> list[str]:
     return __all__
+
+
+adapt(globals(), np.linalg)

@@ -184,6 +184,8 @@ tp_status normalise_axis(const char *operation, int *axis, int rank);
 tp_status axis_mask(const char *operation, int rank, int count, const int *axes, uint32_t *mask);
 // Whether two arrays may have an element in common. It is exact unless that takes too long.
 bool arrays_overlap(const tp_array *a, const tp_array *b);
+// Whether two of a view's positions may be one element. It errs towards yes.
+bool may_repeat_elements(const tp_array *x);
 
 // ---- types.c ----
 

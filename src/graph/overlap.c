@@ -95,3 +95,15 @@ bool arrays_overlap(const tp_array *a, const tp_array *b) {
 bool tp_shares_memory(const tp_array *x, const tp_array *y) {
     return x && y && arrays_overlap(x, y);
 }
+
+// Each axis must step over all that the faster ones reach.
+bool may_repeat_elements(const tp_array *x) {
+    for (int axis = 0; axis < x->rank && product(x->rank, x->shape); axis++) {
+        int64_t own = abs64(x->strides[axis]), reach = 0;
+        for (int other = 0; other < x->rank; other++)
+            if (other != axis && abs64(x->strides[other]) <= own)
+                reach += abs64(x->strides[other]) * (x->shape[other] - 1);
+        if (x->shape[axis] > 1 && own <= reach) return true;
+    }
+    return false;
+}

@@ -72,6 +72,13 @@ static tp_array *integer_reciprocal(tp_array *x) {
     return tp_where(tp_equal(tp_abs(x), tp_int(1)), x, tp_int(0));
 }
 
+// Each of two bytes fits an f16, though their common type may not.
+tp_dtype float_for(tp_dtype common, const tp_array *x, const tp_array *y) {
+    if (is_float(common)) return common;
+    bool are_bytes = dtype_bytes(dtype_of(x)) == 1 && dtype_bytes(dtype_of(y)) == 1;
+    return are_bytes ? TP_F16 : promote(common, TP_F16);
+}
+
 tp_array *apply(function fn, tp_array *x, tp_array *y) {
     const function_info *info = &functions[fn];
     node_recipe r = {.kind = NODE_MAP, .fn = fn, .count = info->arity, .operands = {x, y}};
@@ -90,7 +97,7 @@ tp_array *apply(function fn, tp_array *x, tp_array *y) {
     if (info->takes == BOOLS) {
         r.work = TP_BOOL;
     } else if (info->takes == FLOATS && !is_float(r.work)) {
-        r.work = fn == FN_divide ? TP_F64 : promote(r.work, TP_F16);
+        r.work = fn == FN_divide ? TP_F64 : float_for(r.work, x, y ? y : x);
     } else if (r.work == TP_BOOL && (fn == FN_add || fn == FN_multiply)) {
         r.fn = fn == FN_add ? FN_logical_or : FN_logical_and;
     } else if (r.work == TP_BOOL && !function_takes(fn, TP_BOOL) && fn != FN_subtract &&

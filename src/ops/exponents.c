@@ -30,8 +30,8 @@ static tp_array *shifted_right(tp_array *x, int bits) {
     return tp_bitwise_right_shift(x, tp_int(bits));
 }
 
-// The e for which |x| / 2^e is in [1, 2). A complex number goes by its larger part.
-static tp_array *exponent_of(tp_array *x) {
+tp_array *exponent_of(tp_array *x) {
+    if (!x) return NULL;
     layout f = layout_of(x);
     tp_array *size = x->paired ? tp_maximum(tp_abs(tp_real(x)), tp_abs(tp_imag(x))) : tp_abs(x);
     tp_array *is_subnormal = tp_less(size, tp_float(ldexp(1, 1 - f.bias)));
@@ -55,6 +55,17 @@ static tp_array *scaled(tp_array *x, tp_array *exponent) {
     tp_array *half = shifted_right(exponent, 1);
     x = tp_multiply(x, power_of_two(f, half));
     return tp_multiply(x, power_of_two(f, tp_subtract(exponent, half)));
+}
+
+// Scaling down takes its small step first, so that a subnormal result is rounded only once.
+tp_array *times_power_of_two(tp_array *x, tp_array *exponent) {
+    if (!x) return NULL;
+    layout f = layout_of(x);
+    int up = f.bias, down = 2 - f.bias + f.fraction_bits;
+    exponent = as_dtype(tp_clip(exponent, tp_int(-3 * up), tp_int(3 * up)), f.integer);
+    tp_array *last = tp_clip(exponent, tp_int(down), tp_int(up));
+    tp_array *rest = tp_subtract(exponent, last);
+    return tp_multiply(scaled(x, rest), power_of_two(f, last));
 }
 
 static tp_array *mantissa_of(tp_array *x) {

@@ -219,32 +219,45 @@ static tp_status fill_masked(tp_array *x, tp_array *mask, tp_array *value) {
     return store(x, tp_where(mask, value, x));
 }
 
-static tp_status set(tp_array *x, int count, const tp_key *keys, tp_array *value, bool adds) {
+static tp_status set(tp_array *x, int count, const tp_key *keys, tp_array *value) {
     if (!x || !value) return failure();
     TRY(check_writable(x));
-    if (adds && is_inexact(dtype_of(value)) && !is_inexact(dtype_of(x)))
-        return FAIL(TP_ERROR_TYPE, "add_at: values of type %s cannot be added in place to %s",
-                    tp_dtype_name(dtype_of(value)), tp_dtype_name(dtype_of(x)));
-    if (!adds && value->size == 1 && is_lone_mask(x, count, keys) && keys->array->size)
+    if (value->size == 1 && is_lone_mask(x, count, keys) && keys->array->size)
         return fill_masked(x, keys->array, value);
     selection s;
     TRY(select_keys(&s, x, count, keys));
     scattering how = s.may_repeat ? SET_LAST : SET_DISTINCT;
-    if (s.pick_count)
-        return scatter(&s.view, s.place, s.pick_count, s.picks, value, adds ? ADD_ALL : how);
-    if (adds) return tp_update(finish_view(&s.view), tp_add, value);
+    if (s.pick_count) return scatter(&s.view, s.place, s.pick_count, s.picks, value, how);
     return store(settle_view(&s.view), value);
 }
 
 tp_status tp_set(tp_array *x, int count, const tp_key *keys, tp_array *value) {
     tp_scope scope = tp_scope_open();
-    return scope_finish(scope, set(x, count, keys, value, false));
+    return scope_finish(scope, set(x, count, keys, value));
 }
 
-tp_status tp_add_at(tp_array *x, int count, const tp_key *keys, tp_array *value) {
-    tp_scope scope = tp_scope_open();
-    return scope_finish(scope, set(x, count, keys, value, true));
+static tp_status update_at(const char *name, scattering how,
+                           tp_array *(*operation)(tp_array *, tp_array *), tp_array *x, int count,
+                           const tp_key *keys, tp_array *value) {
+    if (!x || !value) return failure();
+    TRY(check_writable(x));
+    if ((is_inexact(dtype_of(value)) && !is_inexact(dtype_of(x))) || (x->paired && how != ADD_ALL))
+        return FAIL(TP_ERROR_TYPE, "%s: values of type %s cannot update an array of %s in place",
+                    name, tp_dtype_name(dtype_of(value)), tp_dtype_name(dtype_of(x)));
+    selection s;
+    TRY(select_keys(&s, x, count, keys));
+    if (s.pick_count) return scatter(&s.view, s.place, s.pick_count, s.picks, value, how);
+    return tp_update(finish_view(&s.view), operation, value);
 }
+
+#define DEFINE_UPDATE(name, how)                                                                   \
+    tp_status tp_##name##_at(tp_array *x, int count, const tp_key *keys, tp_array *value) {        \
+        tp_scope scope = tp_scope_open();                                                          \
+        return scope_finish(scope, update_at(#name "_at", how, tp_##name, x, count, keys, value)); \
+    }
+DEFINE_UPDATE(add, ADD_ALL)
+DEFINE_UPDATE(maximum, KEEP_GREATEST)
+DEFINE_UPDATE(minimum, KEEP_LEAST)
 
 // ---- Along one axis ----
 

@@ -81,6 +81,8 @@ static inline tp_array *move_axis(tp_array *x, int from, int to) {
 tp_array *record_elementwise(const char *name, node_recipe recipe);
 tp_array *apply(function fn, tp_array *x, tp_array *y);
 static inline bool is_comparison(function fn) { return fn >= FN_equal && fn <= FN_greater_equal; }
+// The smallest float that holds two operands, whose common type is given.
+tp_dtype float_for(tp_dtype common, const tp_array *x, const tp_array *y);
 // Whether a power has a quicker form than `pow`; and that form.
 bool is_simple_power(const tp_array *x, const tp_array *y, tp_dtype work);
 tp_array *simple_power(tp_array *x, double exponent);
@@ -93,6 +95,9 @@ tp_array *with_bits_as(tp_array *x, tp_dtype dtype);
 
 // x - y for integers, as f32. It is rounded once, at the end, and never wraps.
 tp_array *integer_difference(tp_array *x, tp_array *y);
+
+// x - y as floats, by that if the integers would otherwise be rounded.
+tp_array *inexact_difference(tp_array *x, tp_array *y);
 
 // Real numbers are their own conjugates, with no copy.
 static inline tp_array *conjugate(tp_array *x) { return x && x->paired ? tp_conj(x) : x; }
@@ -147,6 +152,9 @@ tp_array *plain_product(tp_array *rows);
 // Running products in x's own type, as a tree whose branches may overflow.
 tp_array *plain_running_product(tp_array *x, int axis);
 
+// The e for which |x| / 2^e is in [1, 2). A complex number goes by its larger part.
+tp_array *exponent_of(tp_array *x);
+tp_array *times_power_of_two(tp_array *x, tp_array *exponent);
 // These overflow only where the true result does. They take f32, f64 and complex numbers.
 tp_array *careful_product(tp_array *rows); // along the last axis
 tp_array *careful_running_product(tp_array *x, int axis);
@@ -183,7 +191,7 @@ static inline tp_array *strided(tp_array *positions, int64_t stride) {
 tp_status shape_of_picks(int count, const pick *picks, tp_array *common);
 // Writes to what some picks select. `rest` is a view without the axes that they pick from, and
 // their common shape goes before its axis `place`.
-typedef enum scattering { SET_DISTINCT, SET_LAST, ADD_ALL } scattering;
+typedef enum scattering { SET_DISTINCT, SET_LAST, ADD_ALL, KEEP_GREATEST, KEEP_LEAST } scattering;
 tp_status scatter(const tp_array *rest, int place, int count, const pick *picks, tp_array *value,
                   scattering how);
 

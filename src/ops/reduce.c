@@ -210,16 +210,37 @@ static tp_array *search_under_mask(const reducing *r, function fn) {
     return record(r, (reduction){NODE_ARG_REDUCE, FN_maximum, TP_BOOL, TP_I64}, wins);
 }
 
+// Complex numbers go by their real parts first. The first with a NaN in either part wins.
+static tp_array *complex_extreme(const reducing *r, node_kind kind, function fn) {
+    tp_array *x = r->x, *wins = r->counted ? r->counted : tp_bool(true);
+    tp_dtype real = real_of_dtype(dtype_of(x));
+    if (kind == NODE_ARG_REDUCE && r->counted && check_some_number(r)) return NULL;
+    for (int i = 0; i < 2; i++) {
+        tp_array *part = i ? tp_imag(x) : tp_real(x);
+        if (!part) return NULL;
+        tp_array *rivals = tp_where(wins, part, loser(fn, part));
+        tp_array *best = record(r, (reduction){NODE_REDUCE, fn, real, real}, rivals);
+        wins = tp_logical_and(wins, tp_equal(part, with_kept_axes(r, best)));
+    }
+    tp_array *rank =
+        tp_where(counted_or(r, tp_isnan(x), tp_bool(false)), tp_int(2), as_dtype(wins, TP_U8));
+    tp_array *at = record(r, (reduction){NODE_ARG_REDUCE, FN_maximum, TP_U8, TP_I64}, rank);
+    if (kind == NODE_ARG_REDUCE) return at;
+    tp_array *none = tp_float(r->options.skip_nan ? NAN : fn == FN_minimum ? INFINITY : -INFINITY);
+    tp_array *rows = reduced_last(r, counted_or(r, x, none));
+    return tp_copy(tp_select(take_within(rows, tp_expand_dims(at, -1), -1), -1, 0));
+}
+
 static tp_array *extreme(const char *name, node_kind kind, function fn, tp_array *x,
                          const tp_reduce_options *options) {
     reducing r;
     if (start_reducing(&r, name, x, options)) return NULL;
     tp_dtype own = dtype_of(x);
-    if (x->paired) return FAIL_NULL(TP_ERROR_TYPE, "%s does not take complex numbers", name);
     if (!r.length)
         return FAIL_NULL(TP_ERROR_VALUE,
                          "%s: there is nothing to choose from along an empty axis of the shape %s",
                          name, shape_text_of(x).chars);
+    if (x->paired) return finish_reducing(&r, complex_extreme(&r, kind, fn));
     if (kind == NODE_ARG_REDUCE && r.options.where)
         return finish_reducing(&r, search_under_mask(&r, fn));
     if (kind == NODE_ARG_REDUCE && r.options.skip_nan && is_float(own) && check_some_number(&r))

@@ -77,6 +77,9 @@ static int bits_for(int64_t size, int64_t most) {
     return (int)min64(ceil_log2((uint64_t)size), most);
 }
 
+// As the kernels number it.
+static int combining(const writing *w) { return (int)max64((int)w->how - SET_LAST, 0); }
+
 static tp_status write_at_once(const writing *w) {
     const int64_t *shape = w->values->shape;
     int64_t bits = tile_bits_on(device_of(w->table), TILE_BITS);
@@ -84,7 +87,7 @@ static tp_status write_at_once(const writing *w) {
     int left = bi >= LONG_ROW_BITS ? 0 : (int)bits - bi;
     int bm = shape[0] == 1 ? left : bits_for(shape[1], left);
     return LAUNCH(scatter, NULL, TENSOR(w->slots), TENSOR(w->values), TENSOR(w->table),
-                  NAMED(ADDS, w->how == ADD_ALL), NAMED(BO, 1 << (left - bm)), NAMED(BM, 1 << bm),
+                  NAMED(HOW, combining(w)), NAMED(BO, 1 << (left - bm)), NAMED(BM, 1 << bm),
                   NAMED(BI, 1 << bi));
 }
 
@@ -98,8 +101,7 @@ static tp_status write_in_turn(const writing *w) {
         run = CPU_RUN;
     }
     return LAUNCH(scatter_in_turn, NULL, TENSOR(w->slots), TENSOR(w->values), NAMED(run, run),
-                  NAMED(owners, owners), tp_arg_array("y", w->table),
-                  NAMED(ADDS, w->how == ADD_ALL),
+                  NAMED(owners, owners), tp_arg_array("y", w->table), NAMED(HOW, combining(w)),
                   NAMED(C, count >= CPU_RUN && owners == 1 ? CPU_RUN : 1), NAMED(BI, tile));
 }
 

@@ -114,3 +114,28 @@ tp_array *tp_reshape(tp_array *x, int rank, const int64_t *shape) {
     if (!x->size || find_strides(x, &view)) return finish_view(&view);
     RETURN_SCOPED(tp_reshape(tp_copy(x), rank, full));
 }
+
+tp_array *tp_as_strided(tp_array *x, int64_t offset, int rank, const int64_t *shape,
+                        const int64_t *strides) {
+    if (!x || check_shape(dtype_of(x), rank, shape) || tp_eval(x)) return failure_null();
+    if (rank && !strides) return FAIL_NULL(TP_ERROR_VALUE, "the strides are NULL");
+    tp_array view;
+    copy_view(&view, x);
+    view.rank = rank;
+    int128 lowest = (int128)x->offset + offset, highest = lowest;
+    for (int axis = 0; axis < rank; axis++) {
+        view.shape[axis] = shape[axis];
+        view.strides[axis] = shape[axis] > 1 ? strides[axis] : 0;
+        int128 travel = (int128)view.strides[axis] * (shape[axis] - 1);
+        if (travel < 0)
+            lowest += travel;
+        else
+            highest += travel;
+    }
+    int64_t size = (int64_t)x->storage->buffer->size / dtype_bytes(dtype_of(x));
+    if (product(rank, shape) && (lowest < 0 || highest >= size))
+        return FAIL_NULL(TP_ERROR_VALUE, "as_strided: the view would leave the array's memory");
+    view.offset = product(rank, shape) ? x->offset + offset : 0;
+    view.read_only |= may_repeat_elements(&view);
+    return finish_view(&view);
+}

@@ -27,6 +27,16 @@ SHAPES = {
     "rank 3": np.s_[None, 4:9],
 }
 
+# The ufuncs whose methods are tried: those with a way of their own, and some of each other way.
+METHODS = {
+    "reduce": "add multiply maximum minimum fmax fmin logical_and logical_or logical_xor "
+    "bitwise_and gcd subtract",
+    "accumulate": "add multiply maximum bitwise_xor subtract",
+    "reduceat": "add minimum bitwise_or subtract",
+    "at": "add subtract maximum minimum multiply bitwise_or floor_divide negative",
+    "outer": "subtract",
+}
+
 # Parameters with no default, by NumPy's name.
 REQUIRED = by_name({
     "a A ar ar1 a1 arr array ary element f": "x",
@@ -34,7 +44,10 @@ REQUIRED = by_name({
     "a2 ar2 b src other values x2": "y",
     "arrays keys tup": "[x, y]",
     "arys args arrays_and_dtypes": "x, y[0]",
-    "n N pad_width repeats reps shift start_or_stop": "3",
+    "n M N pad_width repeats reps shift start_or_stop": "3",
+    "filt p v": "v",
+    "beta": "2.5",
+    "new_shape": "(2, 3)",
     "axis1 source": "0",
     "axis axis2 destination kth indices_or_sections": "1",
     "dtype to type2": "np.float32",
@@ -53,7 +66,57 @@ REQUIRED = by_name({
 # Functions that need other arguments than those, or more calls. The first is the usual call, to
 # which options are added. A module's row serves those of its functions that have none.
 CALLS = by_name({
-    "add.at": ["x, k[:, 0], y", "x, ([0, 0], 1), 2", "x, [999], 1"],
+    "at": ["x, k[:4, 0], y[-4:]", "x, ([0, 0], 1), 2", "x, [999], 1"],
+    "negative.at": ["x, [0, 0, 0, 1]", "x, [0], 1"],
+    "reduceat": ["x, [0, 3, 2, 5]", "v, [1]", "x, [999]", "v, k[:0, 0]"],
+    "apply_over_axes": ["xp.max, x, (0, 1)"],
+    "array_equiv": ["x, x", "x, y[0]", "x, v"],
+    "as_strided": ["s, (2, 2), (s.itemsize, 4 * s.itemsize)"],
+    "block": ["[[s, s[:, :1]], [v[:4]]]", "[v, 1]", "x", "[[v], v]", "[]", "(v, v)"],
+    "choose": ["k, [x, y]", "k + 1, [x, y]", "k[0] + 8, [v[0]] * 9 + [v[1]]"],
+    "cross": ["s, s[::-1]", "s[0], s", "v, v"],
+    "delete": ["x, 1", "x, [0, -1], 0", "v, slice(1, None, 2)", "v, v > 0", "v, 99", "x, [], 1"],
+    "diag_indices_from": ["s", "x"],
+    "dsplit": ["x[None], 2", "x, 2"],
+    "ediff1d": ["x"],
+    "extract": ["k, x", "[1, 0, 1], v"],
+    "geomspace": ["1, 1000, 4", "[1, -2], [8, -4], 3", "0, 1"],
+    "histogram2d": ["k[:, 0], k[:, 1]", "s[0], s[1], [2, [0, 3, 9]]"],
+    "histogram_bin_edges": ["k", "s, 'sturges'"],
+    "histogramdd": ["k", "[s[0], s[1]], 2", "s[0]"],
+    "hsplit": ["x, 2", "v, [1]"],
+    "insert": [
+        "x, 1, 2", "x, 1, v[:2], 0", "x, [1], y[:, :1], 1", "v, [3, 0, 3], w[:3]", "v, 99, 0",
+        "x, 1, y[:, 0], 1", "v, slice(0, 4, 2), 1",
+    ],
+    "ix_": ["k[0], [True, False, True]", "x,"],
+    "ldexp": ["x, k * 3 - 1", "x, 200", "x, -140", "x, y"],
+    "logspace": ["0, 2, 4", "[0, 1], 2, 3, base=[2, 3]"],
+    "mask_indices": ["3, xp.triu"],
+    "matvec": ["s, s[0]", "s[None], s"],
+    "ndarray.argpartition": ["v, range(len(v))"],
+    "ndarray.choose": ["k, [x, y]"],
+    "ndarray.compress": ["x, [False, True]"],
+    "ndarray.partition": ["v, range(len(v))"],
+    "ndarray.resize": ["x, (2, -1)"],
+    "packbits": ["x"],
+    "piecewise": ["x, [k > 0, x > y], [lambda u: u + u, 1, 2]", "v, v > 0, [1]", "v, [v > 0], []"],
+    "place": ["x, k, v[:3]", "x, k, []", "x, k[0], 1"],
+    "polyfit": ["np.arange(5.0), s.ravel()[:5].real, 2", "np.arange(3.0), s.real, 1"],
+    "polyval": ["s[0], x", "[], v", "v, 1"],
+    "put": ["x, [0, -1, 3], v[:2]", "x.T, k[:2], 1", "x, [999], 1", "x, [0], []"],
+    "putmask": ["x, k, v[:3]", "x, k, 1", "x, k[0], 1"],
+    "require": ["x", "x.T, None, 'C'", "x[1:], None, ['O', 'W']", "x, None, 'CF'"],
+    "resize": ["x, (2, 3)", "v, 13", "v[:0], 2", "v, -1"],
+    "setxor1d": ["v[1:-1], w[1:-2]", "x[:3], k"],
+    "trim_zeros": ["x", "v * (v > 0)", "k[:, 0], 'b'", "0 * k, 'f'"],
+    "unpackbits": ["(k * 200).astype('u1')", "x"],
+    "unwrap": ["s * 2", "k * 7, period=4"],
+    "vecmat": ["s[0], s"],
+    "vsplit": ["x, [1, 3]", "v, 1"],
+    "linalg.multi_dot": ["[s, s[:, :2], s[:2], s[0]]", "[s, s]", "[s]"],
+    "linalg.tensorinv": ["s[None]"],
+    "linalg.tensorsolve": ["s, s[0]"],
     "arange": ["5", "2, 9, 3", "0.5, -2, -0.25", "k[1, 1], k.sum()"],
     "argpartition": ["v, range(len(v))", "x, 2"],
     "argsort": ["v", "x, 0, 'stable'", "x, None, 'stable'"],
@@ -98,11 +161,16 @@ CALLS = by_name({
     "lexsort": ["[x, y]", "x.T", "[v, w[1:]]"],
     "linspace": [
         "0, 7", "s[0, 0], s[0, 1], 4", "0, 2**30 + 3, 4, dtype=int", "0, 1, -1", "-3e38, 3e38, 4",
+        "s[0], s, 3, axis=1", "s[0], 20, 4, False, True",
     ],
     "matmul": ["x, y[:3].T", "v, w", "x, y"],
     "nan_to_num": ["x", "x, False"],
     "outer": ["v, w"],
-    "pad": ["x, 1", "x, 1, 'edge'", "x, 1.5"],
+    "pad": [
+        "x, 1", "x, 1, 'edge'", "x, 1.5", "x, (1, 2), 'maximum', stat_length=2", "s, 2, 'mean'",
+        "s, 1, 'median'", "s, 2, 'linear_ramp', end_values=(1, 5)",
+        "s, 7, 'reflect', reflect_type='odd'", "s, (4, 1), 'symmetric', reflect_type='odd'",
+    ],
     "partition": ["v, range(len(v))", "x, 1", "x, 2"],
     "put_along_axis": ["x, k[:, :1], y[:, :1], 1", "x, k + 1, 0, 1", "x, k, 300, 1"],
     "ravel": ["x", "x.T", "x[:, 0]"],
@@ -148,6 +216,16 @@ OPTIONS = by_name({
     "keepdims overwrite_input retstep return_counts right": FLAG,
     "return_index return_indices return_inverse returned": FLAG,
     "rowvar sorted sparse subok upper wrap writeable": FLAG,
+    "cov full increasing inplace refcheck write": FLAG,
+    "axisa axisb axisc count m N ndim start ind": ["0", "1", "-1", "5"],
+    "base discont to_begin to_end": ["2", "2.5"],
+    "align uic": ["None"],
+    "bitorder": ["'little'", "'bad'"],
+    "p": ["1", "-2", "'fro'", "np.inf"],
+    "requirements": ["'F'"],
+    "strides": ["None"],
+    "trim": ["'f'", "'bad'"],
+    "w": ["np.arange(1.0, 6)"],
     "a_max a_min append default left max min": ["1", "2.5"],
     "nan neginf posinf prepend d dx period": ["1", "2.5"],
     "axis1 axis2 k offset M n minlength": ["0", "1", "-1", "5"],
@@ -174,7 +252,11 @@ OPTIONS = by_name({
     "like": ["x"],
     "max_work": ["-1"],
     "mean": ["x[:1, :1]"],
-    "method": ["'linear'", "'lower'", "'bad'"],
+    "method": [
+        "'lower'", "'higher'", "'nearest'", "'midpoint'", "'hazen'", "'weibull'", "'inverted_cdf'",
+        "'averaged_inverted_cdf'", "'closest_observation'", "'interpolated_inverted_cdf'",
+        "'median_unbiased', axis=0", "'normal_unbiased'", "'inverted_cdf', weights=k + 1", "'bad'",
+    ],
     "mode": ["'clip'", "'wrap'", "'same'", "'full'", "'reflect'", "'complete'", "'r'", "'bad'"],
     "norm": ["'ortho'", "'forward'", "'bad'"],
     "optimize": ["True"],
@@ -205,12 +287,16 @@ UNLISTED_OPTIONS = {
     "einsum": ["casting", "dtype", "order"],
     "fromfunction": [],
     "outer": ["dtype", "out"],
+    "piecewise": [],
     "pad": ["constant_values"],
     "reduce": ["initial", "keepdims", "where"],
     "view": [],
 }
 
-TESTED_ELSEWHERE = {"from_dlpack", "load", "save", "savez", "savez_compressed"}
+TESTED_ELSEWHERE = {
+    "from_dlpack", "frombuffer", "frompyfunc", "load", "save", "savez", "savez_compressed",
+    "seterr", "tofile",
+}  # fmt: skip
 
 # Functions whose values NumPy leaves open: altogether, in their order, or up to a factor.
 OPEN_VALUES = {
@@ -219,7 +305,9 @@ OPEN_VALUES = {
 }  # fmt: skip
 
 # Functions of several steps, which are also tried on the devices that compile each kernel.
-COMPOSED = ["average", "correlate", "fmod", "histogram", "interp", "round", "searchsorted", "sort"]
+COMPOSED = """average correlate fmod histogram interp round searchsorted sort bitwise_count cbrt cov
+frexp gcd gradient lcm ldexp logaddexp2 modf spacing unwrap maximum.at multiply.at
+maximum.accumulate add.reduceat histogramdd insert""".split()  # noqa: SIM905
 
 # What introspection does not find: operators, indices, writes, and operands from the host.
 EXPRESSIONS = """
@@ -266,6 +354,14 @@ xp.take_along_axis(v, np.array([99]), 0); xp.compress([1] * 99, v)
 xp.tensordot(s, s, np.int64(1)); xp.dot(s[None], s[None]); xp.inner(v, 2); xp.kron(2, x); xp.vdot(x, v)
 xp.einsum('i,i', v[3:5], w[:2] > 0); xp.einsum('ii', s); xp.einsum('ij,ij->ij', s, s); xp.trace(s, 1)
 xp.nan_to_num(x / 0, posinf=1); xp.isclose(x, 1); xp.allclose(x, x + 0)
+xp.nan_to_num(x / 0, nan=[1, 2], posinf=7); xp.isclose(k, 2, atol=np.array([1, 0])); xp.hypot(k.astype('i1'), k.astype('u1'))
+xp.r_[0, v, 1:4, 2.5]; xp.r_[0:1:3j]; xp.c_[v, w]; xp.c_[x, y[:, 0]]; xp.r_['0,2', v, w]; x[xp.ix_([0, 2], [1])]
+x.flat[3]; x.T.flat[1:5]; x.flat[k]; list(x[:2].T.flat); x.T.flat.__setitem__(slice(1, 7), v[:2]); x.flat.__setitem__(2, 1)
+x.T.view(x.dtype.str.replace('f', 'u').replace('c8', 'i8')); x[::-2].view('u1'); x.T.view('u1'); bytes(x); x.T.ravel('K'); x.T.flatten('A')
+xp.tile(A=x, reps=2); xp.max(a=x, axis=0); xp.eye(N=2, M=3); xp.clip(x, a_min=0, a_max=1); xp.arange(stop=3); xp.linalg.det(a=s)
+xp.unique(k, True, True, True, 0); xp.intersect1d(v[:3], w[1:], return_indices=True); xp.matmul(x, y, axes=[(1, 0), (0, 1), (1, 0)])
+xp.cov(s, fweights=[1, 2, 3], aweights=[0.5, 1, 2]); xp.interp([-1, 7.5], [3, 1, 2], w[:3], period=4); xp.pad(x, {1: (2, 0)})
+xp.nanquantile(np.where(k, 1.0, np.nan) * xp.cumsum(k, 0), [0, 0.3, 1], 0, method='hazen'); xp.fill_diagonal(x, 1, wrap=True)
 xp.bincount(k[:, 0], minlength=-1); xp.bincount(k[:0, 0]); xp.bincount(x[-1:, 0] % 2); xp.histogram(x, 2, (1, 1))
 """.strip().splitlines()  # noqa: E501
 
@@ -284,28 +380,40 @@ xp.gradient(v); xp.gradient(v % 7, v); xp.interp(v[1:] - 1, v, v % 7); xp.trapez
 # Differences that are meant, as patterns for the line that would report them.
 DIFFERENCES = [
     # Where NumPy's own arithmetic overflows or meets inf - inf, the order of the steps decides.
-    r"large (float|complex).*(dot|inner|matmul|einsum|add\.reduce)\(.* gives \[",
+    r"large (float|complex).*(dot|inner|matmul|einsum|add\.reduce|subtract\.reduceat)\(.* gives \[",
     r"special float.*(quantile|percentile)\(.* gives \[-?inf.*, not \[nan",
-    r"special complex.*(pow|power|clip)\(.* gives \[",
+    r"special complex.*((pow|power|clip)\(|0\.5 \* x).* gives \[",
     r"large float32.*histogram\(k, 2, weights=x\) gives \[",
     r"large complex.*(var|std)\(.* gives \[inf",
     r"large int64.*trapezoid\(.* gives \[",
     # NumPy's cast of a float that is out of range is undefined, and ours saturates.
     r"casting='unsafe', out=.* gives \[(32767|-32768)",
+    r"space\(.*dtype='i1'\) gives \[127\]",
     r"reciprocal\(.* gives \[0, 0, 0\], not \[-\d{10}",
     # NumPy takes integers through f64, and we keep them exact.
     r"large u?int(32|64).*(histogram\(k|round\(x // 2|intersect1d\(x, k).* gives ",
+    r"uint64: .*subtract\.at\(.*, 2\) gives \[",
     # NumPy leaves these elements in any order.
     r"vector .*partition\(x, \d\) gives \[",
-    r"overwrite_input=True\) gives \[",
+    r"(overwrite_input=True|sorted=False)\) gives \[",
     # These have one meaning, and we give it where NumPy refuses.
     r"arg(max|min)\(x, axis=\(1, 0\)\) does not raise",
-    r"(arg(max|min)|dot|take)\(.*out=o.astype\('f8'\)\) does not raise",
+    r"(arg(max|min)|compress|dot|take)\(.*out=o.astype\('f8'\)\) does not raise",
+    r"(bitwise_\w+|gcd)\.(reduce|accumulate|reduceat)\(.*out=o.astype\('f8'\)\) does not raise",
+    r"(matmul|matvec|vecmat)\(.*keepdims=False\) does not raise",
+    r"multi_dot\(.*out=.* does not raise",
+    r"uint64: .*bitwise_or\.at\(.*, 2\) does not raise",
     r"ndarray\.(std|var)\(x, correction=1\) does not raise",
     r"nanmean\(x, dtype=.* does not raise",
     r"bool: .*(quantile|percentile)\(.* does not raise",
     r"empty .*(quantile|percentile)\(.* does not raise",
-    r"float16: .*linalg\..* does not raise",
+    r"float16: .*(linalg\.|polyfit).* does not raise",
+    # Two things are wrong with these, or the error is an accident of NumPy's way to an axis.
+    r"\.at\(.* raises IndexError.*, not TypeError\(.ufunc",
+    r"(space|unique)\(.*axis=\(\d, \d\)\) raises TypeError",
+    r"tensorsolve\(.*axes=\(0, 0\).* is repeated",
+    # The matrix is singular, so its least singular value is rounding error.
+    r"bool: .*cond\(s\) gives \[",
     # The types are those of the Array API standard, and halves are transformed as float32.
     r"linalg\.eig(vals)?\(.* gives complex",
     r"float16: .*fft\.(hfft|irfft)\(.* gives float32",
@@ -318,4 +426,5 @@ DIFFERENCES = [
     r"empty .*tile\(.* gives the base",
     r"fft\.(hfft|ifft2|irfft2)\(s, out=",
     r"scalar .*broadcast_to\(.* shares",
+    r"(quantile|percentile)\(.*weights=k \+ 1\) gives the kind scalar",
 ]

@@ -84,6 +84,6 @@ def test_parts_are_views_and_fuse(put, rng):
 def test_mistakes(put):
     z = put([1j], c64)
     copy = tp.kernel("kernel k<T>(x: T[n], out y: T[n]) grid(1) { store(y[0], load(x[0])); }")
-    for action in (tp.floor, tp.max, copy, lambda z: z.astype(f32), lambda z: z % 2):
+    for action in (tp.floor, copy, lambda z: z % 2):
         with pytest.raises(TypeError, match=r"complex|imaginary"):
             action(z)

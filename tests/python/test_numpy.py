@@ -111,9 +111,10 @@ def test_ufunc_methods_and_like(put):
 
 
 def test_what_is_missing_raises():
-    for action in (np.polyder, np.spacing, np.subtract.reduce, np.maximum.accumulate):
-        with pytest.raises(TypeError):
-            action(tp.ones(3))
+    with pytest.raises(TypeError, match="order"):
+        np.sort(tp.ones(3), order="name")
+    with pytest.raises(AttributeError, match="tinplate"):
+        tp.show_config()
 
 
 def test_numpys_arrays_are_written_in_place(put, tmp_path):
@@ -132,10 +133,7 @@ def test_numpys_arrays_are_written_in_place(put, tmp_path):
     "action",
     [
         tp.asarray,
-        tp.mean,
-        lambda masked: tp.ones(3) + masked,
-        lambda masked: np.multiply(tp.ones(3), masked),
-        lambda masked: np.concatenate([tp.ones(3), masked]),
+        lambda masked: tp.ones(3).__iadd__(masked),
         lambda masked: tp.ones(3)[masked],
         lambda masked: tp.ones(3).__setitem__(..., masked),
         lambda masked: tp.negative(tp.ones(3, int), out=masked),
@@ -150,8 +148,7 @@ def test_a_mask_is_never_dropped(action):
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_a_matrix_is_not_taken_for_an_array(put):
     x, matrix = put([[1, 2], [3, 4]]), np.matrix([[1, 2], [3, 4]])
-    with pytest.raises(TypeError, match="rules of its own"):
-        x * matrix
+    assert (x * matrix).tolist() == [[7, 10], [15, 22]]
     assert tp.asarray(matrix, device=x.device).tolist() == x.tolist()
 
 
@@ -267,7 +264,7 @@ def test_the_stub_lists_every_elementwise_function():
         ("does not fit", lambda x: tp.lib.stride_tricks.sliding_window_view(x, 4, 1)),
         ("out of range", lambda x: tp.bincount(-x[0])),
         ("only rise", lambda x: tp.digitize(x, [0, 2, 1])),
-        ("the rule 'auto'", lambda x: tp.histogram(x, "auto")),
+        ("estimator", lambda x: tp.histogram(x, "best")),
         ("not finite", lambda x: tp.histogram(x / 0)),
         ("weights of shape", lambda x: tp.histogram(x, weights=x.T)),
         ("1 conditions and 2", lambda x: tp.select([x > 0], [1, 2])),

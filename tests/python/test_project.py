@@ -94,6 +94,7 @@ def test_every_public_name_in_python_is_documented():
     things = [getattr(m, name) for m in modules for name in dir(m) if name[0] != "_"]
     ours = [t for t in things if str(getattr(t, "__module__", "")).startswith("tinplate")]
     members = [m for t in ours if isinstance(t, type) for n, m in vars(t).items() if n[0] != "_"]
+    members = [member for member in members if member is not None]
     assert len(ours) > 300
     assert [thing for thing in ours + members if not inspect.getdoc(thing)] == []
 

@@ -132,9 +132,9 @@ def test_types_options_and_scipys_own_ufuncs():
     out = tp.zeros(3, device="cpu")
     assert special.gamma(x, out=out, where=x > 1) is out and out.tolist() == [0, 1, 6]
     assert pickle.loads(pickle.dumps(tp.special.expit)) is tp.special.expit
-    for call in (lambda: tp.special.gamma(x * 1j), lambda: special.zeta(x, 1)):
-        with pytest.raises(TypeError):
-            call()
+    assert_same(special.jv(1, x), special.jv(1, [1, 2, 4]))  # which is SciPy's own
+    with pytest.raises(TypeError):
+        tp.special.gamma(x * 1j)
 
 
 @pytest.mark.heavy

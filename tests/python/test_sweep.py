@@ -16,8 +16,7 @@ import sweep_tables as tables
 import tinplate as tp
 from same_call import Call
 from support import INTEGERS, c64, c128, f16, f32, f64, i16, i32
-from tinplate._dispatch import _RENAMED
-from tinplate._ufunc_type import METHODS
+from tinplate._adapter import RENAMED, call_numpy
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -37,13 +36,13 @@ def shared_functions():
         for name in sorted(set(dir(find(tp, module))) - tables.TESTED_ELSEWHERE):
             ours, theirs = find(tp, module + name), find(np, module + name)
             is_function = callable(ours) and callable(theirs) and not isinstance(theirs, type)
-            if is_function and ours is not theirs and name[0] != "_":
+            is_numpys = ours is theirs or getattr(ours, "func", None) is call_numpy
+            if is_function and not is_numpys and name[0] != "_":
                 yield module + name
 
 
 FUNCTIONS = list(shared_functions())
-UFUNC_METHODS = [f"{name}.{how}" for how in ("reduce", "accumulate") for name in METHODS[how]]
-UFUNC_METHODS += ["add.at", "subtract.outer"]
+UFUNC_METHODS = [f"{name}.{how}" for how, names in tables.METHODS.items() for name in names.split()]
 
 
 def parameters(xp, path):
@@ -63,7 +62,7 @@ def calls_of(path):
 def options_of(path):
     """The names of NumPy's parameters that the usual call leaves out."""
     module, _, name = path.rpartition(".")
-    given = len(eval(f"[{calls_of(path)[0]}]", {"np": np, **operands(f32, "small")}))
+    given = len(eval(f"[{calls_of(path)[0]}]", {"np": np, "xp": np, **operands(f32, "small")}))
     names = set()
     for place, p in enumerate(parameters(np, path)):
         if p.kind == p.KEYWORD_ONLY or (p.kind == p.POSITIONAL_OR_KEYWORD and place >= given):
@@ -214,4 +213,4 @@ def test_options_come_in_numpys_order(path):
     )
     for own, other in zip(ours, theirs, strict=False):
         if own.kind == own.POSITIONAL_OR_KEYWORD and other.default is not other.empty:
-            assert own.name == _RENAMED.get(other.name, other.name)
+            assert own.name == RENAMED.get(other.name, other.name)

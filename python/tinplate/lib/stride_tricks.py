@@ -1,5 +1,5 @@
 """Views with unusual strides."""
 
-from .._views import sliding_window_view
+from .._views import as_strided, sliding_window_view
 
-__all__ = ["sliding_window_view"]
+__all__ = ["as_strided", "sliding_window_view"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -10,7 +12,7 @@ from .._arguments import ArrayLike, Shape, axis_from_zero, delivered, is_array
 from .._array import Array
 from .._device import DeviceLike
 from ._basic import Basic
-from ._bits import BitGenerator, Seed
+from ._bits import BitGenerator, Philox, Seed
 from ._distributions import Distributions
 from ._parameters import host_or_device, shape_for, whole
 
@@ -22,6 +24,12 @@ class Generator(Distributions):
         self, bit_generator: Seed | BitGenerator | Basic = None, *, device: DeviceLike = None
     ) -> None:
         super().__init__(bit_generator, device)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_state" in state:  # as release 0.1.0 stored it
+            key, counter = state.pop("_state").tolist()
+            state["_bit_generator"] = Philox(key=key, counter=counter)
+        vars(self).update(state)
 
     @property
     def bit_generator(self) -> BitGenerator:

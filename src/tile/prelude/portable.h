@@ -10,6 +10,18 @@ INLINE u64 wrapping_power(u64 base, u64 exponent) {
     return result;
 }
 
+#define DEFINE_COMMON_DIVISOR(T)            \
+    INLINE T common_divisor_##T(T a, T b) { \
+        for (; b != 0;) {                   \
+            T rest = a % b;                 \
+            a = b;                          \
+            b = rest;                       \
+        }                                   \
+        return a;                           \
+    }
+DEFINE_COMMON_DIVISOR(u32)
+DEFINE_COMMON_DIVISOR(u64)
+
 // Sets every bit below the highest one that is set.
 INLINE u64 smear_bits(u64 x) {
     x |= x >> 1, x |= x >> 2, x |= x >> 4, x |= x >> 8, x |= x >> 16;
