@@ -65,7 +65,9 @@ def _layout(interface: dict[str, Any]) -> tuple[Any, ...]:
     if interface.get("mask") is not None:
         raise TypeError("tinplate's arrays have no mask, and __cuda_array_interface__ gives one")
     dtype, shape = np.dtype(interface["typestr"]), interface["shape"]
-    if dtype != _dtypes.from_code(_dtypes.to_code(dtype)):
+    if dtype.name not in _dtypes._NAMES:
+        raise TypeError(f"tinplate has no type for {dtype}, which __cuda_array_interface__ gives")
+    if not dtype.isnative:
         raise TypeError(f"memory of the type {dtype.str} cannot be shared: its bytes are swapped")
     strides = interface.get("strides") or ()
     if strides and (len(strides) != len(shape) or any(step % dtype.itemsize for step in strides)):

@@ -89,6 +89,8 @@ def array_function(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:
+    if func is np.empty_like and np.dtype(kwargs.get("dtype")).names:
+        return NotImplemented  # Dask's argmax asks this, and keeps our chunks only if it is refused
     if func.__module__.startswith(_HOST_MODULES):
         return call_numpy(func, *args, **kwargs)
     function = (

@@ -31,6 +31,7 @@ d[[5, 1], ::-1], d[d > 0], d.rechunk((2, 8)), d.reshape(-1), da.pad(d, 1), da.to
 da.histogram(d, 4, (0, 4))[0], da.gradient(d, axis=1), da.select([d > 0], [d]), d[2, 3] + d
 da.histogram(d, 3, (d.min(), d.max()), density=True)[0], da.histogram(d, [0, 1, 4], weights=d)[0]
 da.gradient(d * d, np.arange(8.0) ** 2, axis=1, edge_order=2), da.gradient(d, 2.0, axis=0)
+da.apply_along_axis(np.sum, 0, d), da.apply_along_axis(lambda v: v[::2] * 2, 1, d)
 d.map_overlap(lambda v: v + np.roll(v, 1, 0), depth=1, boundary="reflect"), da.ones_like(d)
 """.strip().splitlines()
 
