@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import operator
+import pickle
 import sys
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
@@ -319,6 +321,22 @@ class Array(_core.ArrayBase):
     def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
         """Writes the elements' bytes to a file; or with `sep`, their text."""
         to_numpy(self).tofile(fid, sep, format)
+
+    @property
+    def data(self) -> memoryview:
+        """The memory of a copy on the host. It is read-only, so that no write is lost."""
+        return to_numpy(self).data.toreadonly()
+
+    def dumps(self) -> bytes:
+        """Its pickle."""
+        return pickle.dumps(self)
+
+    def dump(self, file: Any) -> None:
+        """Writes its pickle to a path or an open file."""
+        if hasattr(file, "write"):
+            pickle.dump(self, file)
+        else:
+            Path(file).write_bytes(self.dumps())
 
     def __complex__(self) -> complex:
         return complex(self.item())

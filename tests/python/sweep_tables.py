@@ -295,7 +295,7 @@ UNLISTED_OPTIONS = {
 
 TESTED_ELSEWHERE = {
     "from_dlpack", "frombuffer", "frompyfunc", "load", "save", "savez", "savez_compressed",
-    "seterr", "tofile",
+    "seterr", "tofile", "dump", "dumps",
 }  # fmt: skip
 
 # Functions whose values NumPy leaves open: altogether, in their order, or up to a factor.

@@ -166,6 +166,13 @@ def test_pickles(put):
         assert_same(back, tp.to_numpy(x))
 
 
+def test_dump_and_data(put, tmp_path):
+    x = put([1, 2], i32)
+    x.dump(tmp_path / "x")
+    assert_same(tp.load(tmp_path / "x", allow_pickle=True), i32([1, 2]))
+    assert x.data.readonly and x.data.tolist() == [1, 2]
+
+
 def test_a_pickle_keeps_a_column_major_layout(put):
     back = pickle.loads(pickle.dumps(put([[1, 2], [3, 4]]).T))
     back.T.ravel()[1] = -1
