@@ -47,6 +47,10 @@ def _spread(args: tuple[Any, ...]) -> tuple[int, ...]:
     return as_tuple(args[0]) if len(args) == 1 else args
 
 
+# It applies the strides that it is given to `asarray` of its argument, and offers no hook.
+_AS_STRIDED = np.lib.stride_tricks.as_strided.__code__
+
+
 class Array(_core.ArrayBase):
     """An array on a device, with NumPy's views, broadcasting and types.
 
@@ -378,7 +382,12 @@ class Array(_core.ArrayBase):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("a tinplate array reaches NumPy as a copy, or by numpy.from_dlpack")
-        return np.asarray(to_numpy(self), dtype)
+        host = np.asarray(to_numpy(self), dtype)
+        if sys._getframe().f_back.f_code is _AS_STRIDED:  # type: ignore[union-attr]
+            if not self._is_row_major:
+                raise TypeError("NumPy's as_strided would misread a copy; use tinplate's own")
+            host.flags.writeable = False
+        return host
 
     @_xarray.Watched
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:

@@ -5,7 +5,6 @@ Each goes to our function of its name. A ufunc that we lack, such as SciPy's `jv
 
 from __future__ import annotations
 
-import inspect
 import sys
 import warnings
 from collections.abc import Callable, Iterable
@@ -101,8 +100,6 @@ def array_function(
         return NotImplemented
     if function is func:
         return call_numpy(func, *args, **kwargs)
-    if func.__name__.endswith("_like"):  # Dask learns from the error that we hold no records
-        function = inspect.unwrap(function)
     like = {} if any(map(is_array, args)) else {"like": x}  # NumPy has taken that option out
     values, options = translated(func, function, args, kwargs | like)
     return function(*values, **options)

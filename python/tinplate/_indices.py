@@ -20,7 +20,7 @@ def _read(obj: Any) -> Any:
         return int(obj)
     if obj is None or obj is ... or isinstance(obj, slice | int) or is_array(obj):
         return obj
-    if isinstance(obj, np.ndarray | np.bool | list | tuple | range):
+    if isinstance(obj, list | tuple | range) or hasattr(obj, "__array__"):
         if is_array(first_item(obj)):
             return asarray(obj)
         check_unmasked(obj)

@@ -25,6 +25,19 @@ def test_text_dates_and_objects_stay_numpys(put):
     assert_same(tp.array(["1.5", "2"]).astype(f32) + put([1, 1], f32), f32([2.5, 3]))
 
 
+def test_numpys_as_strided_reads_no_wrong_place_and_loses_no_write(put):
+    x, as_strided = put(np.arange(6), i32), np.lib.stride_tricks.as_strided
+    windows = as_strided(x, (2, 5), x.strides * 2)
+    assert windows[1].tolist() == [1, 2, 3, 4, 5] and not windows.flags.writeable
+    with pytest.raises(TypeError, match="tinplate's own"):
+        as_strided(x[::2], (3,), x[::2].strides)
+
+
+def test_a_column_of_a_table_is_an_index(put):
+    x = put([5, 6, 7], i32)
+    assert x[pd.Series([2, 0])].tolist() == x[pd.Series([2, 0, 1]) > 0][::-1].tolist() == [7, 5]
+
+
 def test_masked_arrays_and_tables_keep_their_meaning(put):
     x = put([1, 2, -99], f32)
     masked = tp.ma.masked_where(x < 0, x)

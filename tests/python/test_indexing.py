@@ -159,7 +159,7 @@ def test_add_at_keeps_subnormal_numbers(put, device):
 @pytest.mark.parametrize("values", [-0.5, [-0.5], np.float32([-0.5])], ids=repr)
 def test_add_at_refuses_to_drop_fractions(put, values):
     x = put([5], np.int32)
-    with pytest.raises(TypeError, match="cannot be added in place to i32"):
+    with pytest.raises(TypeError, match="cannot update an array of i32"):
         tp.add_at(x, [0], values)
     assert x.tolist() == [5]
 
