@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import (
+    _bits,
     _convert,
     _core,
     _creation,
@@ -315,9 +316,7 @@ class Array(_core.ArrayBase):
 
     def byteswap(self, inplace: bool = False) -> Array:
         """With each number's bytes in reverse."""
-        octets = _core.copy(self).reshape(-1).view(np.uint8).reshape(-1, self.real.itemsize)
-        swapped = octets[:, ::-1].copy().reshape(-1).view(self.dtype).reshape(self.shape)
-        return delivered(_core.copy(swapped), self if inplace else None)
+        return delivered(_bits.swapped_bytes(self), self if inplace else None)
 
     def __bytes__(self) -> bytes:
         return self.tobytes()

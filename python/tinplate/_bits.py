@@ -1,4 +1,4 @@
-"""Truth values, packed eight to a byte."""
+"""Bits and bytes. Eight truth values pack into a byte; unpacked, they are one word of 64 bits."""
 
 from __future__ import annotations
 
@@ -7,12 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from . import _core
-from ._arguments import (
-    ArrayLike,
-    check_choice,
-)
+from ._arguments import ArrayLike, check_choice
 from ._convert import beside
-from ._creation import arange, zeros, zeros_like
+from ._creation import zeros, zeros_like
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -20,10 +17,9 @@ if TYPE_CHECKING:
 __all__ = ["packbits", "unpackbits"]
 
 
-def _shifts(x: Array, bitorder: str) -> Array:
-    check_choice("bitorder", bitorder, ("big", "little"))
-    places = arange(8, dtype=np.uint8, device=x.device)
-    return places if bitorder == "little" else places[::-1]
+_EACH_BYTE = 0x0101010101010101
+# Each byte of these words has one bit set: the highest first, or the lowest.
+_PLACES = {"big": 0x0102040810204080, "little": 0x8040201008040201}
 
 
 def _last(x: Array, axis: int | None) -> Array:
@@ -40,15 +36,16 @@ def packbits(x: ArrayLike, /, axis: int | None = None, bitorder: str = "big") ->
     x = beside(x)
     if x.dtype.kind not in "biu":
         raise TypeError(f"packbits takes integers or bool, not {x.dtype}")
-    lines, shifts = _last(x, axis).astype(bool), _shifts(x, bitorder)
+    check_choice("bitorder", bitorder, tuple(_PLACES))
+    lines = _last(x, axis).astype(bool, copy=False)
     *others, count = lines.shape
     if count % 8:
         lines = _core.concat([lines, zeros((*others, -count % 8), bool, device=x.device)], -1)
-    bits = lines.astype(np.uint8).reshape(*others, -(-count // 8), 8)
-    packed = bits[..., 0] << shifts[0]
-    for i in range(1, 8):
-        packed = packed | bits[..., i] << shifts[i]
-    return _back(packed, axis)
+    words = lines.astype(np.uint8, order="C").view(np.uint64)
+    # The product adds each byte's bit into the top byte, at its place.
+    return _back(
+        (words * _PLACES["little" if bitorder == "big" else "big"] >> 56).astype(np.uint8), axis
+    )
 
 
 def unpackbits(
@@ -58,11 +55,23 @@ def unpackbits(
     x = beside(x)
     if x.dtype != np.uint8:
         raise TypeError(f"unpackbits takes uint8, not {x.dtype}")
+    check_choice("bitorder", bitorder, tuple(_PLACES))
     lines = _last(x, axis)
     *others, size = lines.shape
-    bits = (lines[..., None] >> _shifts(x, bitorder) & 1).reshape(*others, 8 * size)
+    picked = lines.astype(np.uint64, order="C") * _EACH_BYTE & _PLACES[bitorder]
+    bits = ((picked + 127 * _EACH_BYTE) >> 7 & _EACH_BYTE).view(np.uint8)
     if count is not None and count < -8 * size:
         raise ValueError(f"a count of {count} takes more than all {8 * size} bits")
     if count is not None and count > 8 * size:
         bits = _core.concat([bits, zeros_like(x, shape=(*others, count - 8 * size))], -1)
     return _back(bits[..., :count], axis)
+
+
+def swapped_bytes(x: Array) -> Array:
+    """With each number's bytes in reverse."""
+    size = x.real.itemsize
+    words = _core.copy(x).reshape(-1).view(f"u{size}")
+    swapped = words << 8 * (size - 1)
+    for i in range(1, size):
+        swapped |= (words >> 8 * i & 255) << 8 * (size - 1 - i)
+    return _core.owned(swapped.view(x.dtype).reshape(x.shape))

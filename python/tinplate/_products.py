@@ -227,7 +227,8 @@ def matvec(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
     a, b = beside(x1, x2), beside(x2, x1)
     if a.ndim < 2 or b.ndim < 1:
         raise ValueError(f"matvec takes matrices and vectors, not {a.shape} and {b.shape}")
-    return as_asked(_core.owned((a @ b[..., None])[..., 0]), (), out, True, "same_kind", "K")
+    product = a @ b if b.ndim == 1 else _core.owned((a @ b[..., None])[..., 0])
+    return as_asked(product, (), out, True, "same_kind", "K")
 
 
 def vecmat(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:

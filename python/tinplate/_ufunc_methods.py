@@ -44,6 +44,7 @@ _REDUCTIONS: dict[str, Callable[..., Array]] = {
 }  # fmt: skip
 _SCANS = {"add": _reductions.cumsum, "multiply": _reductions.cumprod}
 _UPDATES = {"add": add_at, "maximum": _core.maximum_at, "minimum": _core.minimum_at}
+_MOST_FILL = 8  # how many times its elements `reduceat` may read, to spare writes through indices
 _IN_ANY_ORDER = {
     *_REDUCTIONS, "bitwise_and", "bitwise_or", "bitwise_xor", "gcd", "hypot", "lcm", "logaddexp",
     "logaddexp2", "logical_xor",
@@ -164,6 +165,16 @@ def accumulate(
     return _moved_back(_running(f, _as_combined(f, x, dtype).swapaxes(0, axis)), axis, out)
 
 
+def _as_rectangle(f: Ufunc, rows: Array, starts: Array, others: Array, longest: int) -> Array:
+    """Each run is filled out to the longest, so that one reduction takes them all."""
+    steps = arange(longest + 1, device=rows.device)
+    runs = rows[starts[:, None] + _ufuncs.minimum(steps, others[:, None])]
+    if f.identity is not None:  # the others are not moved by an element that is repeated
+        is_own = (steps <= others[:, None])[(..., *[None] * (rows.ndim - 1))]
+        runs = _core.where(is_own, runs, np.asarray(f.identity).astype(rows.dtype))
+    return reduce(f, runs, 1, rows.dtype)
+
+
 def reduceat(
     f: Ufunc,
     array: ArrayLike,
@@ -185,6 +196,9 @@ def reduceat(
         return _moved_back(result, axis, out)
     ends = _core.concat([starts[1:], full(1, len(rows), device=x.device)], 0)
     others = _ufuncs.maximum(ends - starts - 1, 0)  # after the first of each run
+    longest = int(others.max())
+    if f.__name__ in _REDUCTIONS and longest * len(starts) <= _MOST_FILL * len(rows):
+        return _moved_back(_as_rectangle(f, rows, starts, others, longest), axis, out)
     runs = arange(len(starts), device=x.device).repeat(others)
     shifts = starts + 1 - (others.cumsum() - others)
     at(f, result, runs, rows[arange(len(runs), device=x.device) + shifts[runs]])

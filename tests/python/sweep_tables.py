@@ -380,7 +380,7 @@ xp.gradient(v); xp.gradient(v % 7, v); xp.interp(v[1:] - 1, v, v % 7); xp.trapez
 # Differences that are meant, as patterns for the line that would report them.
 DIFFERENCES = [
     # Where NumPy's own arithmetic overflows or meets inf - inf, the order of the steps decides.
-    r"large (float|complex).*(dot|inner|matmul|einsum|add\.reduce|subtract\.reduceat)\(.* gives \[",
+    r"large (float|complex).*(dot|inner|matmul|einsum|(add|subtract)\.reduce(at)?)\(.* gives \[",
     r"special float.*(quantile|percentile)\(.* gives \[-?inf.*, not \[nan",
     r"special complex.*((pow|power|clip)\(|0\.5 \* x).* gives \[",
     r"large float32.*histogram\(k, 2, weights=x\) gives \[",
