@@ -141,6 +141,8 @@ extern struct helpers {
     PyObject *array_ufunc;  // (x, args, keywords): what x.__array_ufunc__ gives
 } helpers;
 
+// A new reference to what is to be written to `self`. A float that goes to an integer must fit.
+tp_array *value_from(PyObject *object, PyObject *self);
 PyObject *get_item(PyObject *self, PyObject *key);
 int set_item(PyObject *self, PyObject *key, PyObject *value);
 PyObject *add_at(PyObject *self, PyObject *args);

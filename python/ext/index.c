@@ -103,8 +103,7 @@ PyObject *get_item(PyObject *self, PyObject *key) {
     return has_ellipsis ? wrap_view(result, self) : wrap_value(result, self);
 }
 
-// A new reference to what is to be written to `self`. A float that goes to an integer must fit.
-static tp_array *value_from(PyObject *object, PyObject *self) {
+tp_array *value_from(PyObject *object, PyObject *self) {
     bool truncates = PyFloat_CheckExact(object) && is_integer(dtype_in(self));
     bool drops_imaginary = is_complex(dtype_in(object)) && !is_complex(dtype_in(self));
     if ((is_array(object) && !drops_imaginary) || (is_number(object) && !truncates))

@@ -53,7 +53,11 @@ static PyObject *operate(function fn, binary_function *function, PyObject *a, Py
     if (!in_place && apply_quickly(fn, a, b, &quick)) return quick;
     if (function == tp_multiply && (is_repetition(a, b) || is_repetition(b, a)))
         Py_RETURN_NOTIMPLEMENTED;
-    tp_array *x = operand_from(a, b), *y = x ? operand_from(b, a) : NULL, *result = NULL;
+    // A masked array that masks nothing can update ours, as it can be assigned to it.
+    bool is_masked =
+        in_place && !is_array(b) && !is_number(b) && PyObject_HasAttrString(b, "filled");
+    tp_array *x = operand_from(a, b), *y = NULL, *result = NULL;
+    if (x) y = is_masked ? value_from(b, a) : operand_from(b, a);
     tp_status status = TP_OK;
     if (y && in_place)
         KEEPING_GIL_IF_QUICK(status = tp_update(x, function, y));

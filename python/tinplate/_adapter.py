@@ -10,7 +10,9 @@ from __future__ import annotations
 import inspect
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, partial, update_wrapper
+from mmap import mmap
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +33,21 @@ RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape"}
 # What has no meaning here, since it is about NumPy's own package.
 _LEFT_OUT = {"core", "f2py", "get_include", "info", "show_config", "show_runtime", "test"}
 
+# The functions whose result is a view of their first argument.
+_VIEWS = """array_split atleast_1d atleast_2d atleast_3d dsplit expand_dims flip fliplr flipud
+hsplit imag matrix_transpose moveaxis permute_dims ravel real reshape rollaxis rot90 split squeeze
+swapaxes transpose unstack vsplit""".split()  # noqa: SIM905
+
 # ---- Calling NumPy ----
+
+
+def _is_lent(obj: Any) -> bool:
+    """Whether it is NumPy's way to write to something else: a file, a buffer or records."""
+    if not (isinstance(obj, np.ndarray) and obj.flags.writeable):
+        return False
+    while isinstance(obj.base, np.ndarray):
+        obj = obj.base
+    return isinstance(obj.base, mmap | memoryview | bytearray) or obj.dtype.names is not None
 
 
 def _lowered(obj: Any, found: list[Array]) -> Any:
@@ -129,7 +145,11 @@ def _takes(function: Function, args: Any, options: dict[str, Any]) -> bool:
 def _as_numpys(function: Function, twin: Function) -> Function:
     """Ours, which also takes NumPy's keywords, and leaves to NumPy what no device can hold."""
 
+    gives_views = twin.__name__ in _VIEWS
+
     def call(*args: Any, **options: Any) -> Any:
+        if gives_views and args and _is_lent(args[0]):
+            return twin(*args, **options)
         try:
             return function(*args, **options)
         except HostOnly:
@@ -137,10 +157,10 @@ def _as_numpys(function: Function, twin: Function) -> Function:
         except TypeError:
             if not options or _takes(function, args, options):
                 raise
-            values, keywords = translated(twin, function, args, options)
-            if keywords.keys() == options.keys():
-                raise
-            return call(*values, **keywords)
+            if not any(isinstance(x, np.ndarray) and not is_ours(x.dtype) for x in args):
+                with suppress(HostOnly):
+                    values, keywords = translated(twin, function, args, options)
+                    return function(*values, **keywords)
         return call_numpy(twin, *args, **options)
 
     update_wrapper(call, function, updated=())

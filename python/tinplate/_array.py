@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import (
+    _adapter,
     _bits,
     _convert,
     _core,
@@ -210,8 +211,11 @@ class Array(_core.ArrayBase):
     conjugate = conj
 
     def view(self, dtype: DTypeLike | None = None) -> Array:
-        """The same bytes, as its own type or as another."""
-        code = 0 if dtype is Array else _dtypes.to_code(dtype)
+        """The same bytes, as another type. If that is NumPy's to hold, it is a read-only copy."""
+        try:
+            code = 0 if dtype is Array else _dtypes.to_code(dtype)
+        except _dtypes.HostOnly:
+            return cast("Array", _adapter.call_numpy(lambda x: x.view(dtype), self))
         return (
             self[...] if code in (0, self._code) else _views.view_as(self, _dtypes.from_code(code))
         )

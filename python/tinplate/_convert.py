@@ -102,7 +102,7 @@ def _uploaded(obj: object, code: int, device: DeviceLike) -> Array:
     host = np.asarray(obj, dtype)
     if not code and host.dtype.kind in "fc" and type(first) in _NUMBERS:
         host = host.astype(held_as(host.dtype, _device.device(device)), copy=False)
-    code = _dtypes.to_code(host.dtype)
+    code = _dtypes.to_code(host.dtype if host.dtype.isnative else host.dtype.newbyteorder())
     if not host.flags.c_contiguous:  # a transposed array keeps its layout
         axes = np.argsort(np.negative(host.strides), kind="stable")
         if host.transpose(axes).flags.c_contiguous:
@@ -151,12 +151,12 @@ def _has_own_rules(kind: type) -> bool:
 
 
 def _check_plain(obj: object) -> None:
-    """A masked array is plain enough while it masks nothing."""
+    """A masked array is not plain even if it masks nothing, since arithmetic may mask more."""
     if not isinstance(obj, np.ndarray) or type(obj) is np.ndarray:
         return
-    if hasattr(obj, "mask") and np.ma.is_masked(obj):
+    if hasattr(obj, "mask"):
         raise HostOnly("tinplate's arrays have no mask; pass a masked array's `filled` values")
-    if _has_own_rules(type(obj)) and type(obj) is not np.ma.MaskedArray:
+    if _has_own_rules(type(obj)):
         raise HostOnly(f"{type(obj)} has rules of its own; to drop them, pass it to asarray")
 
 
@@ -222,4 +222,5 @@ def value_for(obj: object, x: Array) -> Array:
     elif not is_array(obj) and not isinstance(obj, np.ndarray | np.generic):
         obj = np.asarray(obj, x.dtype)
     check_unmasked(obj)
-    return without_imaginary(beside(obj, x), x._code)
+    plain = np.asarray(obj) if isinstance(obj, np.ndarray) and hasattr(obj, "mask") else obj
+    return without_imaginary(beside(plain, x), x._code)

@@ -29,7 +29,7 @@ def from_code(code: int) -> np.dtype[Any]:
 
 
 def is_ours(dtype: np.dtype[Any]) -> bool:
-    return dtype.name in _NAMES
+    return dtype.name in _NAMES and dtype.isnative
 
 
 @cache

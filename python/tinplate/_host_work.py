@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ._adapter import call_numpy, on_host
+from ._arguments import is_array
+from ._convert import to_numpy
 
-__all__ = ["frombuffer", "frompyfunc", "vectorize"]
+__all__ = ["frombuffer", "frompyfunc", "nditer", "vectorize"]
 
 
 def frombuffer(buffer: Any, *others: Any, **options: Any) -> Any:
@@ -29,6 +31,56 @@ def frompyfunc(func: Callable[..., Any], /, nin: int, nout: int, **options: Any)
     for method in ("accumulate", "at", "outer", "reduce", "reduceat"):
         setattr(function, method, on_host(getattr(ufunc, method)))
     return function
+
+
+class _Walk:
+    """An iterator whose elements are views of our arrays. NumPy's, over copies, keeps the place."""
+
+    def __init__(self, operands: list[Any], flags: list[Any], *others: Any, **options: Any) -> None:
+        self.operands = tuple(operands)
+        copies = [to_numpy(x) if is_array(x) else x for x in operands]
+        self._places = np.nditer(copies, [*flags, "multi_index"], *others, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._places, name)
+
+    def __getitem__(self, number: int) -> Any:
+        x = self.operands[number]
+        if not is_array(x):
+            return self._places[number]
+        own = self._places.multi_index[self._places.ndim - x.ndim :]
+        return x[(*(i % size for i, size in zip(own, x.shape, strict=True)), ...)]
+
+    def __setitem__(self, number: int, value: Any) -> None:
+        self[number][...] = value
+
+    @property
+    def value(self) -> Any:
+        items = tuple(self[i] for i in range(len(self.operands)))
+        return items if len(items) > 1 else items[0]
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        next(self._places)
+        return self.value
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._places.close()
+
+
+def nditer(op: Any, flags: Any = None, op_flags: Any = None, *others: Any, **options: Any) -> Any:
+    """NumPy's iterator. One that writes to our arrays takes single elements, and no new axes."""
+    operands = list(op) if isinstance(op, list | tuple) else [op]
+    writes = "write" in str(op_flags) and any(map(is_array, operands))
+    is_plain = not (others or options.keys() - {"order"} or any(x is None for x in operands))
+    if writes and is_plain and not {"buffered", "external_loop"} & set(flags or ()):
+        return _Walk(operands, list(flags or ()), op_flags, **options)
+    return call_numpy(np.nditer, operands, flags, op_flags, *others, **options)
 
 
 class vectorize(np.vectorize):

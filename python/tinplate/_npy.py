@@ -92,7 +92,7 @@ def read_data(file: IO[bytes], header: Header, device: Device, pickling: dict[st
         file.seek(-header.size, io.SEEK_CUR)
         return npy.read_array(file, max_header_size=header.size, **pickling)
     shape = header.shape[::-1] if header.fortran_order else header.shape
-    code = _dtypes.to_code(header.dtype)
+    code = _dtypes.to_code(header.dtype.newbyteorder("="))
     x = _core.from_pieces(device._handle, code, shape, _pieces(file, header))
     return _core.owned(x.T) if header.fortran_order and x.ndim > 1 else x
 

@@ -227,8 +227,8 @@ def _update_by_sorting(f: Ufunc, x: Array, indices: Any, given: Sequence[ArrayLi
         return
     order = argsort(places.reshape(-1))
     places, values = places.reshape(-1)[order], [v[order] for v in values]
-    if f.__name__ in _IN_ANY_ORDER:
-        wide = result_type(x, values[0])
+    wide = result_type(x, *values)
+    if f.__name__ in _IN_ANY_ORDER and kind_of(wide) == kind_of(x.dtype):  # else each step rounds
         places, combined = _combine_runs(f, places, values[0].astype(wide, copy=False))
         x.flat[places] = f(x.flat[places], combined)
         return

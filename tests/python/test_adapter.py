@@ -38,6 +38,47 @@ def test_a_column_of_a_table_is_an_index(put):
     assert x[pd.Series([2, 0])].tolist() == x[pd.Series([2, 0, 1]) > 0][::-1].tolist() == [7, 5]
 
 
+def test_swapped_bytes_stay_numpys(put):
+    assert put([1, 2], i32).astype(">i2").tobytes() == tp.array([1, 2], ">i2").tobytes()
+    assert tp.array([1, 2], ">i2").tobytes() == b"\0\1\0\2"
+    assert put([0, 1, 0, 2], np.uint8).view(">u2").tolist() == [1, 2]
+    assert_same(tp.asarray(np.array([1, 2], ">i4")), i32([1, 2]))
+    records = put([[2, 1], [1, 5]], i32).view([("a", i32), ("b", i32)])
+    assert tp.sort(records, axis=0, order="a").tolist() == [[(1, 5)], [(2, 1)]]
+    assert not records.flags.writeable
+
+
+def test_an_iterator_writes_to_our_arrays(put):
+    x, row = put([[1, 2], [3, 4]], i32), put([10, 20], i32)
+    with tp.nditer([x, row], op_flags=[["readwrite"], ["readonly"]]) as pairs:
+        for a, b in pairs:
+            a[...] = a + b
+    walk = tp.nditer(x, ["multi_index"], ["readwrite"])
+    while not walk.finished:
+        walk[0] += 100 * walk.multi_index[0]
+        walk.iternext()
+    assert [int(a) for a in tp.nditer(x)] == [11, 22, 113, 124]
+    with pytest.raises(ValueError, match="read-only"):
+        tp.nditer(x, ["external_loop"], ["readwrite"])
+
+
+def test_views_of_a_mapped_file_or_of_records_write_there(tmp_path):
+    tp.save(tmp_path / "x.npy", np.zeros(4, i32))
+    records = tp.zeros(4, [("a", i32), ("b", f32)])
+    for x in (tp.load(tmp_path / "x.npy", mmap_mode="r+"), records["a"]):
+        tp.split(x, 2)[1][:] = 1
+        tp.reshape(x, (2, 2))[0, 1] = 2
+        assert x.tolist() == [0, 2, 1, 1]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_array_that_masks_nothing_yet_stays_masked(put):
+    x = put([1, 2], f32)
+    masked = tp.ma.masked_invalid(x)
+    assert tp.log(masked - 1).mask.tolist() == (x / (masked - 1)).mask.tolist() == [True, False]
+    assert tp.copy(tp.ma.masked_less(x, 2), subok=True).tolist() == [None, 2]
+
+
 def test_masked_arrays_and_tables_keep_their_meaning(put):
     x = put([1, 2, -99], f32)
     masked = tp.ma.masked_where(x < 0, x)

@@ -346,6 +346,20 @@ def test_the_cpus_costly_doubles_are_within_one_ulp(rng, name):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_the_cpus_powers_of_floats_are_within_one_ulp(rng):
+    edges = f32([0, 1, 2, 0.5, 3, np.inf, np.nan, 1e-45, 3e38, 2**24 - 1, 2**24, 1 + 2**-23])
+    bases = f32(np.r_[np.exp(rng.uniform(-100, 88, 9999)), rng.normal(1, 1e-3, 9999)])
+    x, y = np.c_[
+        np.reshape(np.meshgrid(*[np.r_[edges, -edges]] * 2), (2, -1)),
+        rng.integers(0, 2**32, (2, 9999), np.uint32).view(f32),
+        [bases, f32(rng.uniform(-104, 89, bases.size) / np.log(bases))],
+    ]
+    got, want = tp.to_numpy(tp.asarray(x, device="cpu") ** y), f32(f64(x) ** f64(y))
+    assert_array_equal(np.isnan(got), np.isnan(want))
+    assert abs(got.view(np.int32) - want.view(np.int32).astype(int))[~np.isnan(want)].max() <= 1
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("exponent", [0.5, -0.5, 1.5, -1.5])
 def test_powers_that_are_odd_numbers_of_halves(put, rng, exponent):
     x = f32(

@@ -33,6 +33,14 @@ def test_updates_at_repeated_positions(put, rng, name, dtype):
     )
 
 
+@pytest.mark.parametrize("name", ["add", "subtract", "multiply"])
+def test_each_update_of_an_integer_drops_its_fraction(put, name):
+    x, host = put([5, 5], i32), i32([5, 5])
+    getattr(tp, name).at(x, [0, 0], 1.5)
+    getattr(np, name).at(host, [0, 0], 1.5)
+    assert_same(x, host)
+
+
 def test_facts_about_ufuncs():
     assert (tp.add.identity, tp.maximum.identity, tp.modf.nout, tp.gcd.nargs) == (0, None, 2, 3)
     assert isinstance(tp.add, tp.ufunc)

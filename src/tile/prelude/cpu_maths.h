@@ -44,4 +44,3 @@ INLINE f32 hypotenuse_f32(f32 a, f32 b) {
 }
 
 INLINE f32 angle_f32(f32 y, f32 x) { return LIBM_f32(atan2)(y, x); }
-INLINE f32 power_f32(f32 x, f32 y) { return LIBM_f32(pow)(x, y); }
