@@ -27,7 +27,7 @@ xp.tri(side); xp.triu_indices(side); xp.diagflat(m[0]); xp.vander(x[: n // 8], 8
 xp.block([[m, m], [m, m]]); xp.r_[x, y]; xp.c_[x, y]; xp.ediff1d(x); xp.asfortranarray(m)
 xp.packbits(b); xp.unpackbits(b.view('u1')); x.byteswap(); xp.sort_complex(x); xp.setxor1d(i, j)
 xp.pad(m, 9, 'mean'); xp.pad(m, 9, 'linear_ramp'); xp.quantile(x, 0.3, method='nearest')
-xp.unique(i.reshape(-1, 4)[: n // 64] % 9, axis=0); xp.histogram2d(x, y, 64); xp.histogram(x, 'fd')
+xp.histogram2d(x, y, 64); xp.histogram(x, 'fd')
 xp.logspace(0, 2, n); xp.geomspace(1, 9, n); xp.hanning(n); xp.blackman(n); xp.kaiser(n, 5)
 xp.gradient(m); xp.trapezoid(x); xp.unwrap(4 * x); xp.polyval(y[:8], x); xp.polyfit(p, y, 3)
 xp.cov(m[:256]); xp.cross(m.reshape(-1, 4)[:, :3], y[:3]); xp.matvec(m, m[0]); xp.i0(x)

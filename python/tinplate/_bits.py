@@ -70,8 +70,8 @@ def unpackbits(
 def swapped_bytes(x: Array) -> Array:
     """With each number's bytes in reverse."""
     size = x.real.itemsize
-    words = _core.copy(x).reshape(-1).view(f"u{size}")
+    words = _core.ascontiguousarray(x.reshape(-1)).view(f"u{size}")
     swapped = words << 8 * (size - 1)
     for i in range(1, size):
-        swapped |= (words >> 8 * i & 255) << 8 * (size - 1 - i)
+        swapped = swapped | (words >> 8 * i & 255) << 8 * (size - 1 - i)
     return _core.owned(swapped.view(x.dtype).reshape(x.shape))

@@ -240,8 +240,12 @@ static bool compute_reduction(storage *node, void *result) {
 
 static bool (*const ways[NODE_KIND_COUNT])(storage *, void *) = {
     [NODE_PAIR_PRODUCT] = compute_pair_product,
-    [NODE_MAP] = compute_map,     [NODE_WHERE] = compute_where,   [NODE_WINDOW] = compute_window,
-    [NODE_CHECK] = compute_check, [NODE_GATHER] = compute_gather, [NODE_REDUCE] = compute_reduction,
+    [NODE_MAP] = compute_map,
+    [NODE_WHERE] = compute_where,
+    [NODE_WINDOW] = compute_window,
+    [NODE_CHECK] = compute_check,
+    [NODE_GATHER] = compute_gather,
+    [NODE_REDUCE] = compute_reduction,
 };
 
 // ---- Choosing the work ----

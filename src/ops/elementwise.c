@@ -183,6 +183,10 @@ static tp_array *choose(tp_array *condition, tp_array *x, tp_array *y, tp_dtype 
 
 tp_array *tp_where(tp_array *condition, tp_array *x, tp_array *y) {
     if (!condition || !x || !y) return failure_null();
+    if (condition->paired && condition->weak) {
+        bool holds = weak_value(condition) != 0 || cast_bits(TP_BOOL, TP_F64, condition->imaginary);
+        RETURN_SCOPED(tp_where(tp_bool(holds), x, y));
+    }
     if (condition->paired) RETURN_SCOPED(tp_where(tp_astype(condition, TP_BOOL), x, y));
     tp_dtype dtype = common_dtype(2, (tp_array *[]){x, y});
     if (is_complex(dtype))

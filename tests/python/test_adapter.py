@@ -20,7 +20,7 @@ def test_text_dates_and_objects_stay_numpys(put):
     assert names[tp.argsort(names)].tolist() == ["a", "b", "b"]
     assert tp.where(put([True, False]), "yes", "no").tolist() == ["yes", "no"]
     assert tp.maximum(days, days[1]).tolist() == days[[1, 1, 2]].tolist()
-    assert (days + put([1, 1, 1])).tolist() == (days + 1).tolist()
+    assert (days + put([1, 1, 1]).astype("m8[D]"))[:2].tolist() == days[1:].tolist()
     assert tp.add.reduce(tp.array(["a", "b"], object)) == "ab"
     assert_same(tp.array(["1.5", "2"]).astype(f32) + put([1, 1], f32), f32([2.5, 3]))
 

@@ -81,6 +81,11 @@ def test_parts_are_views_and_fuse(put, rng):
     assert_same(z.view(f32), host.view(f32))
 
 
+def test_a_complex_number_as_a_condition(put):
+    x = put([1, 2], f32)
+    assert (tp.where(1j, x, 0).tolist(), tp.where(0j, x, 0).tolist()) == ([1, 2], [0, 0])
+
+
 def test_mistakes(put):
     z = put([1j], c64)
     copy = tp.kernel("kernel k<T>(x: T[n], out y: T[n]) grid(1) { store(y[0], load(x[0])); }")
