@@ -51,6 +51,8 @@ def _counterpart(ufunc: np.ufunc, method: str) -> Any:
     if not any(getattr(sys.modules.get(module), name, None) is ufunc for module in _UFUNC_MODULES):
         return None
     function = _ours("" if getattr(np, name, None) is ufunc else ".special", name)
+    if function is ufunc:  # one for dates, which we leave to NumPy
+        return None
     return function if method == "__call__" else getattr(function, method, None)
 
 

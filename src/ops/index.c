@@ -65,10 +65,14 @@ static tp_status check_keys(const tp_array *x, int count, const tp_key *keys, in
     for (const tp_key *key = keys; key < keys + count; key++) {
         if (key->kind < TP_KEY_SLICE || key->kind > TP_KEY_ELLIPSIS)
             return FAIL(TP_ERROR_VALUE, "%d is no kind of key", key->kind);
-        if (key->kind == TP_KEY_ARRAY) TRY(check_on("index", device_of(x), key->array));
-        if (key->kind == TP_KEY_ARRAY && !is_mask(key)) TRY(check_indices("index", x, key->array));
-        used += is_mask(key) ? key->array->rank : key->kind <= TP_KEY_ARRAY;
         ellipses += key->kind == TP_KEY_ELLIPSIS;
+        if (key->kind != TP_KEY_ARRAY) {
+            used += key->kind < TP_KEY_ARRAY;
+            continue;
+        }
+        TRY(check_on("index", device_of(x), key->array));
+        if (!is_mask(key)) TRY(check_indices("index", x, key->array));
+        used += is_mask(key) ? key->array->rank : 1;
     }
     if (ellipses > 1) return FAIL(TP_ERROR_INDEX, "an index can have only one ellipsis");
     if (used > x->rank)

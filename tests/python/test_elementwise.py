@@ -291,7 +291,7 @@ def test_mistakes(put):
     with pytest.raises(TypeError):
         put([1]) + "one"
     with pytest.raises(TypeError, match="datetime"):
-        put(np.zeros(1, "M8[s]"))
+        tp.isnat(put([1]))
 
 
 @pytest.mark.parametrize(
