@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import sweep_tables as tables
 import tinplate as tp
+from limits import limits
 from same_call import Call
 from support import INTEGERS, c64, c128, f16, f32, f64, i16, i32
 from tinplate._adapter import RENAMED, call_numpy
@@ -166,6 +167,8 @@ def test_extremes(path):
 @pytest.mark.heavy
 @pytest.mark.parametrize("path", tables.COMPOSED)
 def test_extremes_on_each_device(device, path):
+    if path in ("cov", "frexp", "spacing") and not limits(device).f64:
+        pytest.skip("at these extremes, NumPy's result is one of float64")
     found = list(faults_at_extremes(path, [i32, f32], device))
     assert not found, "\n".join(found)
 
