@@ -92,8 +92,8 @@ def main() -> None:
         try:
             other = best_seconds(row, theirs, lambda _: gpu and peer.cuda.Device().synchronize())
             ratios[row] = other / own
-        except (AttributeError, IndexError, NotImplementedError, TypeError, ValueError):
-            pass  # CuPy lacks the function, or one of its options
+        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+            pass  # CuPy lacks the function or one of its options, or refuses the size
         ratio = f"{ratios[row]:.2f}" if row in ratios else ""
         print(f"| `{row}` | {own * 1e3:.3g} | {ratio} |", flush=True)
     mean = math.exp(sum(map(math.log, ratios.values())) / len(ratios))

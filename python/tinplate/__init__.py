@@ -1,5 +1,7 @@
 """Write a kernel or an array expression once, and run it on a GPU or the CPU."""
 
+import importlib as _importlib
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 import numpy as _numpy
@@ -9,7 +11,7 @@ from numpy import (
     nan, newaxis, number, pi, signedinteger, uint8, uint16, uint32, uint64, unsignedinteger,
 )  # fmt: skip
 
-from . import _adapter, _clients, _core, _dtypes, _scalar, fft, lib, linalg, random, special
+from . import _adapter, _clients, _core, _dtypes, _scalar, lib, linalg
 from ._array import API_VERSIONS as _API_VERSIONS
 from ._array import Array
 from ._binning import *
@@ -46,6 +48,11 @@ from ._ufuncs import *
 from ._views import *
 from ._special import i0
 
+if _TYPE_CHECKING:
+    from . import fft, random, special
+
+_LOADED_AT_FIRST_USE = ("fft", "random", "special")  # which spares each start their time
+
 __version__ = _core.version
 __array_api_version__ = _API_VERSIONS[-1]
 ndarray = Array
@@ -54,9 +61,17 @@ ndarray = Array
 def __getattr__(name: str) -> _Any:
     if name == "bfloat16":
         return _dtypes.from_code(_dtypes.to_code(name)).type
+    if name == "__all__":
+        return [public for public in __dir__() if not public.startswith("_")]
+    if name in _LOADED_AT_FIRST_USE:
+        return _importlib.import_module(f"{__name__}.{name}")
     return _adapter.numpys_module(name)
 
 
-_adapter.adapt(globals(), _numpy)
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LOADED_AT_FIRST_USE})
+
+
+_adapter.adapt(globals(), _numpy, _LOADED_AT_FIRST_USE)
 configure()
 _clients.watch()

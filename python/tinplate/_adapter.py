@@ -171,10 +171,10 @@ def _as_numpys(function: Function, twin: Function) -> Function:
 # ---- Namespaces ----
 
 
-def adapt(namespace: dict[str, Any], module: ModuleType) -> None:
+def adapt(namespace: dict[str, Any], module: ModuleType, to_come: tuple[str, ...] = ()) -> None:
     """Gives our functions NumPy's ways, and fills the namespace with what is left to NumPy."""
     adapted: dict[Function, Function] = {}
-    for name in set(module.__all__) & vars(module).keys() - _LEFT_OUT:
+    for name in set(module.__all__) & vars(module).keys() - {*_LEFT_OUT, *to_come}:
         ours, theirs = namespace.get(name), getattr(module, name)
         if name.startswith("_") or ours is theirs:
             continue

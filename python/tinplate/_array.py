@@ -6,8 +6,8 @@ import operator
 import pickle
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
@@ -340,10 +340,8 @@ class Array(_core.ArrayBase):
 
     def dump(self, file: Any) -> None:
         """Writes its pickle to a path or an open file."""
-        if hasattr(file, "write"):
-            pickle.dump(self, file)
-        else:
-            Path(file).write_bytes(self.dumps())
+        with nullcontext(file) if hasattr(file, "write") else open(file, "wb") as opened:
+            pickle.dump(self, opened)
 
     def __complex__(self) -> complex:
         return complex(self.item())

@@ -21,27 +21,36 @@ static bool is_worth_fusing(int64_t elements) {
 
 // ---- Recording ----
 
-// If x is a pending product of a stored array and a finite number, this gives those two.
-static bool find_factor(const tp_array *x, tp_array *source, uint64_t *factor) {
-    const storage *node = x->storage;
-    if (node->kind != NODE_MAP || node->fn != FN_multiply || node->work != node->dtype ||
-        (node->dtype != TP_F32 && node->dtype != TP_F64))
-        return false;
-    const operand *array = &node->operands[!node->operands[0].storage];
-    const operand *number = &node->operands[!!node->operands[0].storage];
-    if (number->storage || !array->storage || !array->storage->buffer ||
-        array->storage->dtype != node->dtype)
-        return false;
-    uint64_t exponent = node->dtype == TP_F32 ? 0x7f800000 : 0x7ff0000000000000;
+// The view of an operand of x's node that gives x's elements, if there is one.
+static bool view_below(const tp_array *x, const operand *array, tp_array *source) {
+    if (!array->storage || array->storage->dtype != x->storage->dtype) return false;
     affine at = {.offset = x->offset, .rank = x->rank}, below;
     for (int axis = 0; axis < x->rank; axis++)
         at.strides[axis] = x->shape[axis] > 1 ? x->strides[axis] : 0;
-    if ((number->bits & exponent) == exponent ||
-        !push_down(x->shape, node, array->offset, array->strides, &at, &below))
-        return false;
+    if (!push_down(x->shape, x->storage, array->offset, array->strides, &at, &below)) return false;
     view_whole(source, array->storage, x->rank, x->shape);
     source->offset = below.offset;
     for (int axis = 0; axis < x->rank; axis++) source->strides[axis] = below.strides[axis];
+    return true;
+}
+
+// If x is a pending product of a stored array and a finite number, or a pending copy of one, this
+// gives those two.
+static bool find_factor(const tp_array *x, tp_array *source, uint64_t *factor) {
+    const storage *node = x->storage;
+    if (node->kind != NODE_MAP || node->work != node->dtype ||
+        (node->dtype != TP_F32 && node->dtype != TP_F64))
+        return false;
+    if (node->fn == FN_positive) {
+        tp_array copied;
+        return view_below(x, node->operands, &copied) && find_factor(&copied, source, factor);
+    }
+    if (node->fn != FN_multiply) return false;
+    const operand *array = &node->operands[!node->operands[0].storage];
+    const operand *number = &node->operands[!!node->operands[0].storage];
+    uint64_t exponent = node->dtype == TP_F32 ? 0x7f800000 : 0x7ff0000000000000;
+    if (number->storage || (number->bits & exponent) == exponent) return false;
+    if (!view_below(x, array, source) || !array->storage->buffer) return false;
     *factor = number->bits;
     return true;
 }

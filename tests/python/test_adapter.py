@@ -2,12 +2,24 @@
 
 import io
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 import tinplate as tp
 from support import assert_same, f32, i32
+
+
+def test_our_modules_load_at_first_use_whatever_numpy_has_loaded():
+    code = """
+import sys, numpy.random, numpy.fft, tinplate
+assert "tinplate.random" not in sys.modules and "special" in dir(tinplate)
+assert tinplate.fft.__name__ == "tinplate.fft"
+from tinplate import *
+assert random.__name__ == "tinplate.random" and ones is tinplate.ones"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_text_dates_and_objects_stay_numpys(put):
