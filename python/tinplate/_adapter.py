@@ -78,7 +78,14 @@ def call_numpy(function: Function, /, *args: Any, **options: Any) -> Any:
     """Calls one of NumPy's functions on the host."""
     found: list[Array] = []
     place, out = options.pop("device", None), options.get("out")
-    if is_array(out):
+    is_method = isinstance(getattr(function, "__self__", None), np.ufunc)
+    if is_method and function.__name__ == "at" and is_array(args[0]):  # which ignores read-only
+        function(updated := to_numpy(args[0]), *_lowered(args[1:], found))
+        args[0][...] = updated
+        return None
+    if is_array(out) and "where" in options:  # what it passes over keeps its value
+        options["out"] = to_numpy(out)
+    elif is_array(out):
         del options["out"]
     values = _lowered(args, found)
     result = function(*values, **{name: _lowered(x, found) for name, x in options.items()})

@@ -50,6 +50,14 @@ def test_a_column_of_a_table_is_an_index(put):
     assert x[pd.Series([2, 0])].tolist() == x[pd.Series([2, 0, 1]) > 0][::-1].tolist() == [7, 5]
 
 
+def test_numpys_ufuncs_write_to_our_arrays_where_they_are_told(put):
+    special = pytest.importorskip("scipy.special")
+    x, out = put([1, 2], f32), put([7, 7], f32)
+    assert special.exp10(x, out=out, where=x > 1) is out and out.tolist() == [7, 100]
+    tp.frompyfunc(lambda a, b: a + b, 2, 1).at(x, [0, 0], 5)
+    assert x.tolist() == [11, 2]
+
+
 def test_swapped_bytes_stay_numpys(put):
     assert put([1, 2], i32).astype(">i2").tobytes() == tp.array([1, 2], ">i2").tobytes()
     assert tp.array([1, 2], ">i2").tobytes() == b"\0\1\0\2"
