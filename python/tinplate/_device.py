@@ -108,6 +108,8 @@ def _named(name: str | None) -> Device:
     chosen = _described(_core.device_info(_core.device_open(name)))
     if name is None:
         for backend, problem, has_hardware in listed(_core.backend_list):
+            if backend == chosen.backend:
+                break  # the rest are no better, and their drivers are slow to load
             if problem and has_hardware:
                 message = f"using {chosen}, since the {backend} GPU cannot be used: {problem}"
                 warnings.warn(message, RuntimeWarning, stacklevel=4)
