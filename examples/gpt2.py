@@ -6,55 +6,36 @@ python examples/gpt2.py "The lighthouse keeper" --model distilbert/distilgpt2
 
 import argparse
 import json
-import math
 from pathlib import Path
 
 import tinplate as tp
-
-PARTS = "ln_1", "attn.c_attn", "attn.c_proj", "ln_2", "mlp.c_fc", "mlp.c_proj"  # of a layer
-
-# A program takes one head of one new token: it saves the key and the value, and mixes the values
-# of the tokens so far. The softmax is kept running, so the scores never reach memory.
-attend = tp.kernel("""
-kernel attend<const B = 128, const D = next_pow2(d)>(
-    qkv: f32[n, 3, heads, d], past: f32[start, 2, heads, d], inout saved: f32[n, 2, heads, d],
-    out o: f32[n, heads, d]
-) grid(heads, n) {
-    let h = program_id(0);
-    let i = program_id(1);
-    store(saved[i, 0 +: 2, h, 0 +: D], load(qkv[i, 1 +: 2, h, 0 +: D]));
-    let query = load(qkv[i, 0, h, 0 +: D]) * rsqrt(f32(d));
-    var top: f32 = -inf;
-    var total: f32 = 0;
-    var mixed = zeros(f32, 1, D);
-    for p in range(0, start + i + 1, B) {
-        // A token is in one of the two tensors, and a load outside the other gives 0.
-        let keys = load(past[p +: B, 0, h, 0 +: D]) + load(qkv[p - start +: B, 1, h, 0 +: D]);
-        let values = load(past[p +: B, 1, h, 0 +: D]) + load(qkv[p - start +: B, 2, h, 0 +: D]);
-        let seen = reshape(p + arange(B), B, 1) <= start + i;
-        let scores = where(seen, sum(keys * query, axis=1, keepdims=true), -inf);
-        let new_top = maximum(top, max(scores));
-        let weights = exp(scores - new_top);
-        let decay = exp(top - new_top);
-        total = total * decay + sum(weights);
-        mixed = mixed * decay + sum(weights * values, axis=0, keepdims=true);
-        top = new_top;
-    }
-    store(o[i +: 1, h, 0 +: D], mixed / total);
-}""")
+from tinplate import nn
 
 
-def linear(x, weight, bias):
-    return x @ weight + bias
+def transform(config, weights, x, caches=None):
+    """From embedded tokens, [..., n, width], to their features.
 
+    A layer's cache holds the keys and the values of the text so far, and ends in room for these.
+    """
 
-def norm(x, weight, bias, epsilon):
-    centred = x - x.mean(-1, keepdims=True)
-    return centred / tp.sqrt((centred**2).mean(-1, keepdims=True) + epsilon) * weight + bias
+    def linear(x, name):
+        return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
+    def norm(x, name):
+        weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
+        return nn.layer_norm(x, weight, bias, config["layer_norm_epsilon"])
 
-def gelu(x):
-    return 0.5 * x * (1 + tp.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**2 * x)))
+    for i in range(config["n_layer"]):
+        joined = linear(norm(x, f"h.{i}.ln_1"), f"h.{i}.attn.c_attn")
+        qkv = tp.moveaxis(joined.reshape(*x.shape[:-1], 3, config["n_head"], -1), (-3, -2), (0, -3))
+        if caches is not None:
+            caches[i][..., -x.shape[-2] :, :] = qkv[1:]
+        k, v = qkv[1:] if caches is None else caches[i]
+        mixed = nn.attention(qkv[0], k, v, causal=True).swapaxes(-2, -3).reshape(x.shape)
+        x = x + linear(mixed, f"h.{i}.attn.c_proj")
+        hidden = nn.gelu(linear(norm(x, f"h.{i}.ln_2"), f"h.{i}.mlp.c_fc"), "tanh")
+        x = x + linear(hidden, f"h.{i}.mlp.c_proj")
+    return norm(x, "ln_f")
 
 
 class GPT2:
@@ -62,39 +43,28 @@ class GPT2:
 
     def __init__(self, config, weights, device=None):
         """`config` and `weights`, a dict of arrays, use the names of the hub's files."""
-        device = tp.device(device)
-
-        def part(name):
-            return [tp.asarray(weights[f"{name}.{w}"], device=device) for w in ("weight", "bias")]
-
-        self.layers = [[part(f"h.{i}.{p}") for p in PARTS] for i in range(config["n_layer"])]
-        self.last, self.epsilon = part("ln_f"), config["layer_norm_epsilon"]
-        self.places = tp.asarray(weights["wpe.weight"], device=device)
+        device, weights = tp.device(device), dict(weights)
         # The table of tokens takes 147 MiB, which is more than some devices allow in one array.
-        table = weights["wte.weight"]
+        table = weights.pop("wte.weight")
         self.rows = device.max_buffer // table[0].nbytes
         self.tables = [
             tp.asarray(table[first : first + self.rows], device=device)
             for first in range(0, len(table), self.rows)
         ]
-        self.heads, self.position = config["n_head"], 0
-        shape = len(self.places), 2, self.heads, config["n_embd"] // self.heads
-        self.caches = [tp.zeros(shape, tp.float32, device=device) for _ in self.layers]
+        self.weights = {name: tp.asarray(w, device=device) for name, w in weights.items()}
+        self.config, self.places, self.position = config, self.weights["wpe.weight"], 0
+        heads, width = config["n_head"], config["n_embd"]
+        shape = 2, heads, len(self.places), width // heads
+        self.caches = [tp.zeros(shape, tp.float32, device=device) for _ in range(config["n_layer"])]
 
     def read(self, tokens):
         """Goes on with the text, and returns a row of features for each of these tokens."""
-        n = len(tokens)
-        start, stop = self.position, self.position + n
+        start, stop = self.position, self.position + len(tokens)
         if not start < stop <= len(self.places):
             raise ValueError(f"a text must have from 1 to {len(self.places)} tokens")
         x = tp.stack([self.tables[token // self.rows][token % self.rows] for token in tokens])
-        x = x + self.places[start:stop]
-        for (ln_1, join, mix, ln_2, up, down), cache in zip(self.layers, self.caches, strict=True):
-            qkv = linear(norm(x, *ln_1, self.epsilon), *join).reshape(n, 3, self.heads, -1)
-            x = x + linear(attend(qkv, cache[:start], cache[start:stop]).reshape(n, -1), *mix)
-            x = x + linear(gelu(linear(norm(x, *ln_2, self.epsilon), *up)), *down)
-        self.position = stop
-        return norm(x, *self.last, self.epsilon)
+        self.position, caches = stop, [cache[:, :, :stop] for cache in self.caches]
+        return transform(self.config, self.weights, x + self.places[start:stop], caches)
 
     def logits(self, features):
         return tp.concat([features @ table.T for table in self.tables], axis=-1)
@@ -107,8 +77,8 @@ class GPT2:
             yield tokens[0]
 
 
-def load(name, device=None):
-    """The model with this name on the Hugging Face hub, and its tokenizer."""
+def fetch(name, device=None):
+    """The config, the weights and the tokenizer of a model on the Hugging Face hub."""
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
@@ -118,10 +88,11 @@ def load(name, device=None):
     fits = path.stat().st_size <= tp.device(device).max_buffer
     stored = tp.load_safetensors(path, device if fits else "cpu")
     weights = {key.removeprefix("transformer."): values for key, values in stored.items()}
+    weights = {key: values for key, values in weights.items() if values.ndim <= 2}  # no masks
     tokenizer = Tokenizer.from_pretrained(name)
     if hasattr(tokenizer, "compile"):  # from version 1 of tokenizers
         tokenizer = tokenizer.compile()
-    return GPT2(config, weights, device), tokenizer
+    return config, weights, tokenizer
 
 
 def main():
@@ -130,8 +101,8 @@ def main():
     parser.add_argument("--model", default="openai-community/gpt2", help="its name on the hub")
     parser.add_argument("--tokens", type=int, default=40, help="how many to write")
     options = parser.parse_args()
-    model, tokenizer = load(options.model)
-    tokens = tokenizer.encode(options.prompt).ids
+    config, weights, tokenizer = fetch(options.model)
+    model, tokens = GPT2(config, weights), tokenizer.encode(options.prompt).ids
     print(tokenizer.decode([*tokens, *model.generate(tokens, options.tokens)]))
 
 

@@ -10,6 +10,7 @@
 #include <tinplate/fft.h>
 #include <tinplate/kernel.h>
 #include <tinplate/linalg.h>
+#include <tinplate/nn.h>
 #include <tinplate/ops.h>
 #include <tinplate/profile.h>
 #include <tinplate/random.h>

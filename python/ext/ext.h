@@ -163,4 +163,6 @@ extern PyMethodDef array_functions[], exchange_functions[], file_functions[], ke
     profile_functions[], random_functions[], runtime_functions[], special_functions[],
     stream_functions[];
 
+extern PyMethodDef nn_functions[];
+
 #endif

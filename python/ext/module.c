@@ -129,6 +129,7 @@ static int fill_module(PyObject *module) {
            PyModule_AddFunctions(module, exchange_functions) ||
            PyModule_AddFunctions(module, file_functions) ||
            PyModule_AddFunctions(module, kernel_functions) ||
+           PyModule_AddFunctions(module, nn_functions) ||
            PyModule_AddFunctions(module, profile_functions) ||
            PyModule_AddFunctions(module, random_functions) ||
            PyModule_AddFunctions(module, special_functions) ||

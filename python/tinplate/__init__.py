@@ -49,9 +49,9 @@ from ._views import *
 from ._special import i0
 
 if _TYPE_CHECKING:
-    from . import fft, random, special
+    from . import fft, nn, random, special
 
-_LOADED_AT_FIRST_USE = ("fft", "random", "special")  # which spares each start their time
+_LOADED_AT_FIRST_USE = ("fft", "nn", "random", "special")  # which spares each start their time
 
 __version__ = _core.version
 __array_api_version__ = _API_VERSIONS[-1]

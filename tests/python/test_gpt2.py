@@ -15,6 +15,7 @@ gpt2 = types.SimpleNamespace(**runpy.run_path(ROOT / "examples" / "gpt2.py"))
 
 LAYERS, HEADS, WIDTH, POSITIONS, VOCABULARY = 2, 2, 24, 140, 50
 CONFIG = {"n_layer": LAYERS, "n_head": HEADS, "n_embd": WIDTH, "layer_norm_epsilon": 1e-5}
+PARTS = "ln_1", "attn.c_attn", "attn.c_proj", "ln_2", "mlp.c_fc", "mlp.c_proj"  # of a layer
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def weights(rng):
     parts = {
         f"h.{i}.{part}": size
         for i in range(LAYERS)
-        for part, size in zip(gpt2.PARTS, sizes, strict=True)
+        for part, size in zip(PARTS, sizes, strict=True)
     }
     for name, size in (parts | {"ln_f": ()}).items():
         shapes |= {f"{name}.weight": size or WIDTH, f"{name}.bias": size[-1:] or WIDTH}
@@ -69,7 +70,7 @@ def test_a_text_read_in_pieces_gives_the_plain_models_logits(device, weights, rn
 
 
 @pytest.mark.heavy
-def test_decoding_is_greedy_and_takes_seven_launches_a_layer(device, weights):
+def test_decoding_is_greedy_and_takes_eight_launches_a_layer(device, weights):
     tokens = [3, 1, 4]
     written = gpt2.GPT2(CONFIG, weights, device).generate(tokens, 12)
     tokens = [*tokens, *(next(written) for _ in range(4))]
@@ -77,7 +78,7 @@ def test_decoding_is_greedy_and_takes_seven_launches_a_layer(device, weights):
         tokens += written
     assert tokens[3:] == plain_logits(weights, tokens[:-1])[2:].argmax(1).tolist()
     assert used.compiles == 0
-    assert used.launches <= 8 * (7 * LAYERS + 5)
+    assert used.launches <= 8 * (8 * LAYERS + 5)
 
 
 @functools.cache
@@ -100,8 +101,8 @@ def from_transformers(name, prompt, count):
 def test_real_weights_agree_with_transformers(device, name):
     prompt, count = "Far out on the northern reef, the keeper of the lighthouse", 24
     tokens, text, logits = from_transformers(name, prompt, count)
-    model, tokenizer = gpt2.load(name, device)
-    start = tokenizer.encode(prompt).ids
+    config, weights, tokenizer = gpt2.fetch(name, device)
+    model, start = gpt2.GPT2(config, weights, device), tokenizer.encode(prompt).ids
     assert tokenizer.decode([*start, *model.generate(start, count)]) == text
     model.position = 0
     pieces = [start, *([token] for token in tokens[len(start) :])]

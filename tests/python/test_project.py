@@ -90,7 +90,7 @@ def test_the_manuals_commands(request, tmp_path, line):
 
 
 def test_every_public_name_in_python_is_documented():
-    modules = tp, tp.fft, tp.linalg, tp.random, tp.special, ops
+    modules = tp, tp.fft, tp.linalg, tp.nn, tp.random, tp.special, ops
     things = [getattr(m, name) for m in modules for name in dir(m) if name[0] != "_"]
     ours = [t for t in things if str(getattr(t, "__module__", "")).startswith("tinplate")]
     members = [m for t in ours if isinstance(t, type) for n, m in vars(t).items() if n[0] != "_"]

@@ -21,13 +21,20 @@ bit_map byte_offsets(matrix m) {
     return map;
 }
 
+// A load may have more axes than two, of which all but the last are the rows.
+static ir_shape as_matrix(ir_shape shape) {
+    int columns = shape.bits[shape.rank - 1];
+    return (ir_shape){.rank = 2, .bits = {shape_bits(shape) - columns, columns}};
+}
+
 // Its start is that for this trip of its loop.
 static matrix matrix_in(gpu *g, int holder, int v, int depth_axis) {
     const matrix_fact *fact = fact_of(g, holder);
     const char *start = STR(g, "slots + %d", fact->staging.offset);
     if (fact->loop >= 0)
         start = STR(g, "%s + %s * %d", start, slot_of_trip(g, fact->loop), fact->staging.bytes);
-    return (matrix){holder, g->k->code[v].shape, fact->staging.fast_axis, depth_axis, start};
+    ir_shape shape = as_matrix(g->k->code[v].shape);
+    return (matrix){holder, shape, fact->staging.fast_axis, depth_axis, start};
 }
 
 static void publish(gpu *g) {

@@ -52,6 +52,17 @@ static bool copies_directly(const ir_kernel *k, int v) {
            vector_bits(k, &cuda_dialect, in, &low) == 3 && fill->op == IR_CONST && !fill->imm;
 }
 
+// The load whose leading axes a reshape merges into rows, if its last axis runs along memory; or
+// else v itself.
+static int before_merging(const ir_kernel *k, int v) {
+    const ir_instr *in = &k->code[v];
+    if (in->op != IR_RESHAPE || !copies_directly(k, in->args[0])) return v;
+    const ir_instr *load = &k->code[in->args[0]];
+    int low;
+    vector_bits(k, &cuda_dialect, load, &low);
+    return !low && load->shape.bits[load->shape.rank - 1] == in->shape.bits[1] ? in->args[0] : v;
+}
+
 bool mark_subscripts(const ir_kernel *k, int load, int loop, bool *marks) {
     EACH_ARG (arg, &k->code[load]) marks[arg] = true;
     for (int v = load - 1; v > loop; v--) {
@@ -90,6 +101,7 @@ static void plan_product(planner *p, int v) {
         int source = fact->sources[i] = half_source(k, in->args[i]);
         bool turned = k->code[source].op == IR_TRANSPOSE;
         if (turned) source = k->code[source].args[0];
+        source = before_merging(k, source);
         if (!copies_directly(k, source)) continue;
         fact->sources[i] = source;
         fact->turned[i] = turned;
@@ -155,7 +167,8 @@ static void choose_copies(planner *p, int loop) {
         if (facts[v].loop != loop) continue;
         facts[v].box = boxes++;
         bytes += 2 << ir_bits(k, v);
-        fits &= k->code[v].shape.bits[!facts[v].staging.fast_axis] <= TALLEST_BOX_BITS;
+        fits &= k->code[v].shape.rank == 2 &&
+                k->code[v].shape.bits[!facts[v].staging.fast_axis] <= TALLEST_BOX_BITS;
         if (!k->tensors[k->code[v].imm].traits.boxable &&
             (!largest || facts[v].staging.bytes > largest->staging.bytes))
             largest = &facts[v];

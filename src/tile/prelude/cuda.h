@@ -23,7 +23,20 @@ INLINE f16 round_f16(f32 x) {
     return y;
 }
 
+#define HAS_FAST_EXP2
+INLINE f32 two_to_the_f32(f32 x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 #if __CUDA_ARCH__ >= 800
+#define HAS_BF16_ROUNDING
+INLINE bf16 round_bf16(f32 x) {
+    bf16 y;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x));
+    return y;
+}
+
 #define HAS_F32_EXTREMES
 #define DEFINE_EXTREME(name, instruction)                   \
     INLINE f32 name(f32 a, f32 b) {                         \

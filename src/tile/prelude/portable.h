@@ -36,6 +36,10 @@ INLINE u64 smear_bits(u64 x) {
 DEFINE_EXTREMES(f32)
 #endif
 
+#ifndef HAS_FAST_EXP2
+INLINE f32 two_to_the_f32(f32 x) { return exponential_f32(x * 0.6931471805599453f); }
+#endif
+
 #define DEFINE_CLASSES(T, BITS, INFINITE)                                              \
     INLINE b8 is_infinite_##T(T x) { return (BITS)(to_bits_##T(x) << 1) == INFINITE; } \
     INLINE b8 is_finite_##T(T x) { return (BITS)(to_bits_##T(x) << 1) < INFINITE; }
@@ -66,10 +70,12 @@ DEFINE_DIVISION(f32, LIBM_f32)
 
 INLINE f32 widen_bf16(bf16 x) { return from_bits_f32((u32)x << 16); }
 
+#ifndef HAS_BF16_ROUNDING
 INLINE bf16 round_bf16(f32 x) {
     u32 bits = to_bits_f32(x);
     return (bf16)((x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
+#endif
 
 // These round towards the neighbour with an odd last bit, after which rounding to f16 or bf16 gives
 // what a single rounding would have.
@@ -90,6 +96,7 @@ INLINE f32 round_f64_to_odd(f64 x) {
     return from_bits_f32(bits | ((f64)nearest != x));
 }
 
+INLINE f64 two_to_the_f64(f64 x) { return exponential_f64(x * 0.6931471805599453); }
 DEFINE_EXTREMES(f64)
 DEFINE_CLASSES(f64, u64, 0xffe0000000000000ul)
 DEFINE_DIVISION(f64, LIBM_f64)

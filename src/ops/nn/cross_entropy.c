@@ -1,0 +1,96 @@
+// Cross-entropy. A language model's logits are its largest array, so the rule makes no other of
+// their size: it keeps each row's log-sum-exp, from which the gradient is one elementwise pass.
+#include "ops/nn/nn.h"
+
+#include <tinplate/special.h>
+
+// All but the logits have a last axis of size 1.
+enum { LOGITS, LABELS, INPUTS };
+enum { LOSSES, LOG_TOTALS, OUTPUTS };
+
+static tp_array *is_counted(tp_array *labels) { return tp_greater_equal(labels, tp_int(0)); }
+
+static tp_status run_cross_entropy(const operation *op) {
+    tp_array *logits = op->inputs[LOGITS], *labels = op->inputs[LABELS];
+    tp_array *top = tp_max(widened(logits), TP_KEEP_AXIS(-1));
+    tp_array *rest = tp_log(tp_sum(tp_exp(tp_subtract(widened(logits), top)), TP_KEEP_AXIS(-1)));
+    tp_array *picked = tp_take_along_axis(logits, tp_maximum(labels, tp_int(0)), -1);
+    op->outputs[LOG_TOTALS] = tp_add(top, rest);
+    op->outputs[LOSSES] =
+        tp_where(is_counted(labels), tp_add(tp_subtract(top, picked), rest), tp_int(0));
+    return op->outputs[LOSSES] && op->outputs[LOG_TOTALS] ? TP_OK : failure();
+}
+
+static tp_status pull_back_cross_entropy(const operation *op, tp_array *const *cotangents,
+                                         UNUSED uint32_t wanted, tp_array **results) {
+    tp_array *logits = op->inputs[LOGITS], *labels = op->inputs[LABELS];
+    int64_t classes = logits->shape[logits->rank - 1];
+    tp_array *chances = tp_exp(tp_subtract(widened(logits), op->outputs[LOG_TOTALS]));
+    tp_array *sum = tp_int(0);
+    if (cotangents[LOSSES]) {
+        tp_array *is_right = tp_equal(tp_arange(device_of(logits), TP_I64, classes), labels);
+        tp_array *errors = tp_multiply(tp_subtract(chances, is_right), cotangents[LOSSES]);
+        sum = tp_where(is_counted(labels), errors, tp_int(0));
+    }
+    if (cotangents[LOG_TOTALS]) sum = tp_add(sum, tp_multiply(chances, cotangents[LOG_TOTALS]));
+    if (sum && sum->weak) return TP_OK;
+    results[LOGITS] = as_dtype(sum, dtype_of(logits));
+    return results[LOGITS] ? TP_OK : failure();
+}
+
+static tp_array *at_labels(tp_array *logits, tp_array *labels) {
+    static const rule how = {"cross_entropy",
+                             run_cross_entropy,
+                             pull_back_cross_entropy,
+                             .saved_inputs = 1 << LOGITS | 1 << LABELS,
+                             .saved_outputs = 1 << LOG_TOTALS,
+                             .takes_batch = true};
+    tp_array *inputs[INPUTS] = {logits, tp_expand_dims(labels, -1)}, *outputs[OUTPUTS] = {0};
+    operation op = {&how, NULL, 0, INPUTS, OUTPUTS, inputs, outputs};
+    return !inputs[LABELS] || run_rule(&op) ? NULL : tp_select(outputs[LOSSES], -1, 0);
+}
+
+// A class that has no chance counts for nothing, even if its logit is -inf.
+static tp_array *by_chances(tp_array *logits, tp_array *chances) {
+    tp_array *logarithms = tp_log_softmax(widened(logits), TP_AXIS(-1));
+    tp_array *is_idle = tp_logical_and(tp_equal(chances, tp_int(0)), tp_isinf(logarithms));
+    tp_array *terms = tp_multiply(chances, tp_where(is_idle, tp_int(0), logarithms));
+    return tp_negative(tp_sum(terms, TP_AXIS(-1)));
+}
+
+static tp_status check_labels(const tp_array *logits, const tp_array *labels) {
+    TRY(check_on("cross_entropy", device_of(logits), labels));
+    if (!logits->rank || !logits->shape[logits->rank - 1])
+        return FAIL(TP_ERROR_VALUE, "cross_entropy: logits of shape %s have no classes",
+                    shape_text_of(logits).chars);
+    bool are_chances = is_float(dtype_of(labels));
+    if (!are_chances && !is_integer(dtype_of(labels)))
+        return FAIL(TP_ERROR_TYPE, "cross_entropy: labels must be integers or floats, not %s",
+                    tp_dtype_name(dtype_of(labels)));
+    int rank = logits->rank - !are_chances;
+    if (labels->rank == rank && !memcmp(labels->shape, logits->shape, sizeof(int64_t) * rank))
+        return TP_OK;
+    return FAIL(TP_ERROR_VALUE,
+                "cross_entropy: logits of shape %s need %s labels of shape %s, not %s",
+                shape_text_of(logits).chars, are_chances ? "float" : "integer",
+                describe_shape(rank, logits->shape).chars, shape_text_of(labels).chars);
+}
+
+static tp_array *cross_entropy(tp_array *logits, tp_array *labels, tp_loss_reduction reduction) {
+    if (cast_to_floats("cross_entropy", 1, &logits) || check_labels(logits, labels)) return NULL;
+    if (reduction < TP_LOSS_MEAN || reduction > TP_LOSS_EACH)
+        return FAIL_NULL(TP_ERROR_VALUE, "cross_entropy: %d is no reduction", reduction);
+    tp_dtype dtype = dtype_wide(dtype_of(logits));
+    bool are_chances = is_float(dtype_of(labels));
+    labels = as_dtype_on(device_of(logits), labels, are_chances ? dtype : dtype_of(labels));
+    tp_array *losses = are_chances ? by_chances(logits, labels) : at_labels(logits, labels);
+    if (reduction == TP_LOSS_EACH) return losses;
+    if (reduction == TP_LOSS_SUM) return tp_sum(losses, NULL);
+    if (are_chances) return tp_mean(losses, NULL);
+    tp_array *count = tp_maximum(tp_count_nonzero(is_counted(labels), NULL), tp_int(1));
+    return tp_divide(tp_sum(losses, NULL), as_dtype(count, dtype));
+}
+
+tp_array *tp_cross_entropy(tp_array *logits, tp_array *labels, tp_loss_reduction reduction) {
+    RETURN_SCOPED(cross_entropy(logits, labels, reduction));
+}
