@@ -40,7 +40,7 @@ add_custom_command(
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
      src/base/*.c src/cpp/*.c src/msl/*.c src/tile/*.c src/backends/*.c src/runtime/*.c
-     src/graph/*.c src/fuse/*.c src/ops/*.c src/exchange/*.c)
+     src/graph/*.c src/fuse/*.c src/ops/*.c src/exchange/*.c src/transform/*.c)
 include(cmake/find_wgpu.cmake)
 if(NOT TINPLATE_WGPU_INCLUDE)
   list(FILTER sources EXCLUDE REGEX "backends/webgpu/[^/]*$")

@@ -16,5 +16,6 @@
 #include <tinplate/random.h>
 #include <tinplate/special.h>
 #include <tinplate/stream.h>
+#include <tinplate/transform.h>
 
 #endif

@@ -150,6 +150,8 @@ PyObject *maximum_at(PyObject *self, PyObject *args);
 PyObject *minimum_at(PyObject *self, PyObject *args);
 
 PyObject *item(PyObject *self, PyObject *object);
+PyObject *stop_gradient(PyObject *self, PyObject *object);
+extern PyMethodDef transform_functions[];
 PyObject *array_ufunc(PyObject *self, PyObject *args, PyObject *keywords);
 bool find_numpy_classes(PyObject *numpy);
 void find_numpy_ufuncs(PyObject *numpy);

@@ -133,6 +133,7 @@ static int fill_module(PyObject *module) {
            PyModule_AddFunctions(module, profile_functions) ||
            PyModule_AddFunctions(module, random_functions) ||
            PyModule_AddFunctions(module, special_functions) ||
+           PyModule_AddFunctions(module, transform_functions) ||
            PyModule_AddFunctions(module, stream_functions);
 }
 

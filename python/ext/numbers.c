@@ -1,5 +1,6 @@
 // An array of one element as one of Python's numbers.
 #include "ext.h"
+#include "fuse/tape.h"
 
 #include <string.h>
 
@@ -32,21 +33,31 @@ PyObject *item(UNUSED PyObject *self, PyObject *object) {
     return status ? raise_error() : number_of(dtype, bits);
 }
 
-static PyObject *converted(PyObject *object, PyObject *(*convert)(PyObject *)) {
-    PyObject *number = item(NULL, object), *result = number ? convert(number) : NULL;
+// For what is constant between its steps, and so loses no gradient.
+static PyObject *item_without_gradient(PyObject *object) {
+    if (!open_tape_count || !is_differentiated(array_in(object))) return item(NULL, object);
+    PyObject *stopped = stop_gradient(NULL, object), *number = stopped ? item(NULL, stopped) : NULL;
+    Py_XDECREF(stopped);
+    return number;
+}
+
+static PyObject *converted(PyObject *number, PyObject *(*convert)(PyObject *)) {
+    PyObject *result = number ? convert(number) : NULL;
     Py_XDECREF(number);
     return result;
 }
 
 static int nb_bool(PyObject *self) {
-    PyObject *number = item(NULL, self);
+    PyObject *number = item_without_gradient(self);
     int truth = number ? PyObject_IsTrue(number) : -1;
     Py_XDECREF(number);
     return truth;
 }
 
-static PyObject *nb_int(PyObject *self) { return converted(self, PyNumber_Long); }
-static PyObject *nb_float(PyObject *self) { return converted(self, PyNumber_Float); }
+static PyObject *nb_int(PyObject *self) {
+    return converted(item_without_gradient(self), PyNumber_Long);
+}
+static PyObject *nb_float(PyObject *self) { return converted(item(NULL, self), PyNumber_Float); }
 
 static PyObject *nb_index(PyObject *self) {
     if (is_integer(dtype_in(self)) && !rank_in(self)) return item(NULL, self);

@@ -346,9 +346,13 @@ class Array(_core.ArrayBase):
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    def _without_gradient(self) -> Array:
+        """Values that may go to the host while a function is being differentiated."""
+        return _core.stop_gradient(self) if _core.has_gradient(self) else self
+
     def _text(self, separator: str, prefix: str) -> str:
         """As NumPy prints it. Of a large array, only the edges that are shown are fetched."""
-        options, shown = np.get_printoptions(), self
+        options, shown = np.get_printoptions(), self._without_gradient()
         edge, is_cut = options["edgeitems"], self.size > options["threshold"]
         for axis, size in enumerate(self.shape):
             if is_cut and size > 2 * edge:
@@ -367,10 +371,10 @@ class Array(_core.ArrayBase):
         return f"Array({values}, {shape}dtype={self.dtype}, device='{self._device_id}')"
 
     def __str__(self) -> str:
-        return self._text(" ", "") if self.ndim else str(to_numpy(self))
+        return self._text(" ", "") if self.ndim else str(to_numpy(self._without_gradient()))
 
     def __format__(self, spec: str) -> str:
-        return format(to_numpy(self), spec) if spec else str(self)
+        return format(to_numpy(self._without_gradient()), spec) if spec else str(self)
 
     # Protocols
 

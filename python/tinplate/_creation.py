@@ -236,7 +236,7 @@ def linspace(
     If the ends are arrays, the values go along a new axis.
     """
     there = device_named(device or next((x.device for x in (start, stop) if is_array(x)), None))
-    if not (np.ndim(start) or np.ndim(stop)):
+    if not any(np.ndim(end) or _core.has_gradient(end) for end in (start, stop)):
         axis_from_zero(axis, 1)
         values = _between_numbers(start, stop, num, endpoint, dtype, there)
     else:

@@ -74,17 +74,17 @@ class RealScalar(Scalar):
     __slots__ = ()
 
     def __round__(self, digits: int | None = None) -> Any:  # type: ignore[override]
-        return round(self.item()) if digits is None else self.round(digits)
+        return round(self._without_gradient().item()) if digits is None else self.round(digits)
 
     def __trunc__(self) -> int:
-        return int(self.item())
+        return int(self)
 
     def __floor__(self) -> int:
-        whole: int = math.floor(self.item())
+        whole: int = math.floor(self._without_gradient().item())
         return whole
 
     def __ceil__(self) -> int:
-        whole: int = math.ceil(self.item())
+        whole: int = math.ceil(self._without_gradient().item())
         return whole
 
     def is_integer(self) -> bool:

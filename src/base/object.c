@@ -62,11 +62,19 @@ void tp_scope_close(tp_scope scope) {
     if (!scope.depth || scope.depth > scopes.depth) return;
     while (scopes.count > scope.held) drop_kept(*slot(--scopes.count));
     scopes.depth = scope.depth - 1;
-    if (scopes.depth || !scopes.far) return;
+    if (scopes.depth || scopes.count || !scopes.far) return;
     free(scopes.far);
     scopes.far = NULL;
     scopes.far_capacity = 0;
 }
+
+size_t step_out_of_scopes(void) {
+    size_t depth = scopes.depth;
+    scopes.depth = 0;
+    return depth;
+}
+
+void step_back_into_scopes(size_t depth) { scopes.depth = depth; }
 
 void *scope_adopt(void *handle) {
     if (!handle || !scopes.depth) return handle;

@@ -34,6 +34,9 @@ void *keep_handle(void *handle);
 void drop_kept(void *handle);
 // Gives a reference to the open scope, if there is one. If that fails, it releases the handle.
 void *scope_adopt(void *handle);
+// Between these two no scope is open, as a front's own code expects when the library calls it.
+size_t step_out_of_scopes(void);
+void step_back_into_scopes(size_t depth);
 
 // Fails if a handle among some options is what tp_given makes of a failure.
 tp_status check_given(const void *option);

@@ -130,6 +130,7 @@ static tp_status write_pieces(int file, const tp_array *x) {
 }
 
 tp_status write_elements(int file, tp_array *x) {
+    TRY(note_escape(x));
     tp_scope scope = tp_scope_open();
     x = tp_ascontiguousarray(x);
     tp_status status = make_sure(x);

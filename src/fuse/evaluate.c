@@ -3,6 +3,7 @@
 
 #include "base/interrupt.h"
 #include "fuse/host.h"
+#include "fuse/tape.h"
 
 static atomic_bool small_work_is_apart = true;
 
@@ -59,7 +60,10 @@ tp_array *record_node(tp_device *device, const node_recipe *recipe) {
     if (graph_leave(&g, status)) return NULL;
     tp_array view;
     view_whole(&view, node, recipe->kept, recipe->shape);
-    return array_adopting(&view);
+    tp_array *result = array_adopting(&view);
+    if (!open_tape_count || !result || !note_node(recipe, result)) return result;
+    tp_release(result);
+    return NULL;
 }
 
 // ---- Running ----
@@ -100,6 +104,7 @@ tp_status make_sure(tp_array *x) {
 }
 
 tp_status expose(tp_array *x) {
+    TRY(x ? note_escape(x) : failure());
     TRY(make_sure(x));
     guard g;
     TRY(graph_enter(&g, device_of(x), 1, &x));

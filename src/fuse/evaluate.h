@@ -21,6 +21,10 @@ tp_status graph_leave(guard *g, tp_status status);
 // The array of a new node, with the shape that it keeps.
 tp_array *record_node(tp_device *device, const node_recipe *recipe);
 
+// If x is a pending copy, a view of the same elements in what it copies, for the open scope; or
+// else x itself. It is for reading at once, since a later write to the original would show.
+tp_array *original_of(tp_array *x);
+
 // Evaluates x, and fails if its value came from a bad index.
 tp_status make_sure(tp_array *x);
 // Does that, and treats x's memory as able to change unseen, until any call of end_exposure.

@@ -34,6 +34,24 @@ static bool view_below(const tp_array *x, const operand *array, tp_array *source
     return true;
 }
 
+static bool is_pending_copy(const storage *node) {
+    return node->kind == NODE_MAP && node->fn == FN_positive && node->work == node->dtype;
+}
+
+tp_array *original_of(tp_array *x) {
+    if (x->paired || !x->size) return x;
+    guard g;
+    if (graph_enter(&g, device_of(x), 0, NULL)) return NULL;
+    tp_array found, below;
+    copy_view(&found, x);
+    while (is_pending_copy(found.storage) && view_below(&found, found.storage->operands, &below))
+        copy_view(&found, &below);
+    bool is_other = found.storage != x->storage;
+    if (is_other) found.storage->holders++;
+    graph_leave(&g, TP_OK);
+    return is_other ? array_adopting(&found) : x;
+}
+
 // If x is a pending product of a stored array and a finite number, or a pending copy of one, this
 // gives those two.
 static bool find_factor(const tp_array *x, tp_array *source, uint64_t *factor) {

@@ -9,6 +9,7 @@
 //   the old buffer itself if the write replaces all of that.
 #include "fuse/frontier.h"
 #include "fuse/host.h"
+#include "fuse/tape.h"
 
 // Each write looks at each reader, so only this many stay because they miss it.
 enum { MOST_MISSING = 8 };
@@ -173,6 +174,7 @@ static tp_status write_locked(const tp_array *to, const tp_array *from) {
 }
 
 tp_status write_view(tp_array *to, tp_array *from) {
+    if (open_tape_count) TRY(note_write(to, from));
     guard g;
     TRY(graph_enter(&g, device_of(to), 2, (tp_array *[]){to, from}));
     to->storage->version++;

@@ -53,6 +53,15 @@ typedef struct tally {
     tp_buffer *ends; // the running sum of its tiles' counts
 } tally;
 
+// A storage's number on a tape that follows it, or once did. fuse/tape.c keeps these.
+typedef struct mark {
+    uint64_t tape;
+    int value;
+    struct mark *next;
+} mark;
+
+extern _Atomic uint64_t tapes_opened;
+
 // Storage in order of age, chained through `older` and `newer`.
 typedef struct storage_list {
     storage *oldest, *newest;
@@ -71,6 +80,8 @@ struct storage {
     operand *readers;
     uint64_t version; // which goes up before each write
     tally *tally;     // or NULL
+    mark *marks;      // which the tapes' lock guards
+    uint64_t era;     // how many tapes had been opened when it was made
     struct {
         char *bytes;     // of a GPU's buffer, or NULL
         uint64_t writes; // to the buffer that the copy has not followed
@@ -114,6 +125,12 @@ static inline tp_dtype dtype_of(const tp_array *x) {
 static inline tp_device *device_of(const tp_array *x) { return x->storage->device; }
 static inline shape_text shape_text_of(const tp_array *x) {
     return describe_shape(x->rank, x->shape);
+}
+
+static inline bool has_shape(const tp_array *x, int rank, const int64_t *shape) {
+    bool same = x->rank == rank;
+    for (int axis = 0; same && axis < rank; axis++) same = x->shape[axis] == shape[axis];
+    return same;
 }
 
 // ---- array.c ----
@@ -164,6 +181,8 @@ static inline tp_array view_of(const tp_array *x) { // which copies all of the u
     copy_view(&view, x);
     return view;
 }
+// The same, but with complex numbers as reals, along a last axis of size 2.
+void view_reals(tp_array *view, const tp_array *x);
 // Once its shape has been changed, these give the passing view itself, and a handle for it.
 tp_array *settle_view(tp_array *view);
 tp_array *finish_view(tp_array *view);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+_Atomic uint64_t tapes_opened;
+
 static graph graphs[MAX_DEVICES];
 static atomic_bool is_set_up;
 
@@ -72,6 +74,7 @@ storage *storage_over(tp_buffer *buffer, tp_dtype dtype) {
                    .dtype = dtype,
                    .holders = 1,
                    .buffer = buffer,
+                   .era = tapes_opened,
                    .weight = 1,
                    .largest_input = buffer->size};
     return s;
@@ -152,6 +155,7 @@ static void free_storage(storage *first) {
         if (s->tally) tp_release(s->tally->ends);
         free(s->tally);
         free(s->host_copy.bytes);
+        for (mark *m; (m = s->marks); free(m)) s->marks = m->next;
         free_or_keep(s);
     }
 }
@@ -276,6 +280,7 @@ storage *new_node(tp_device *device, const node_recipe *r) {
     *node = (storage){.device = device,
                       .dtype = r->dtype,
                       .holders = 1,
+                      .era = tapes_opened,
                       .kind = r->kind,
                       .fn = r->fn,
                       .work = r->work,

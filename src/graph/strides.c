@@ -61,6 +61,16 @@ void copy_view(tp_array *view, const tp_array *x) {
     }
 }
 
+void view_reals(tp_array *view, const tp_array *x) {
+    copy_view(view, x);
+    if (!x->paired) return;
+    view->paired = false;
+    view->offset *= 2;
+    view->size *= 2;
+    for (int axis = 0; axis < x->rank; axis++) view->strides[axis] *= 2;
+    insert_axis(view, x->rank, 2, 1);
+}
+
 tp_array *settle_view(tp_array *view) {
     if (view->paired && check_shape(dtype_of(view), view->rank, view->shape)) return NULL;
     view->size = product(view->rank, view->shape);

@@ -81,17 +81,16 @@ tp_array *tp_sliding_window(tp_array *x, int axis, int64_t size) {
 
 static tp_array real_parts(const tp_array *x) {
     tp_array view;
-    copy_view(&view, x);
-    view.paired = false;
-    view.offset *= 2;
-    for (int axis = 0; axis < x->rank; axis++) view.strides[axis] *= 2;
+    view_reals(&view, x);
+    view.rank--;
     return view;
 }
 
 tp_array *as_reals(tp_array *x) {
     if (!x || !x->paired) return x;
-    tp_array view = real_parts(x);
-    return insert_axis(&view, x->rank, 2, 1) ? NULL : finish_view(&view);
+    tp_array view;
+    view_reals(&view, x);
+    return finish_view(&view);
 }
 
 tp_array *as_complex(tp_array *reals) {

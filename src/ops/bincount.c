@@ -12,9 +12,17 @@ static int64_t copies_for(const tp_array *x, int64_t bins) {
     return (int64_t)1 << max64(ceil_log2((uint64_t)most + 1) - 1, 0);
 }
 
+// By operations that transforms can follow. What is in no bin goes to one more.
+static tp_array *sum_by_scatter(tp_array *x, tp_array *weights, tp_dtype dtype, int64_t bins) {
+    tp_array *sums = tp_zeros(device_of(x), dtype, 1, (int64_t[]){bins + 1});
+    tp_array *places = as_dtype(tp_minimum(as_dtype(x, TP_U64), tp_int(bins)), TP_I64);
+    return tp_add_at(sums, TP_KEYS(TP_BY(places)), weights) ? NULL : tp_slice(sums, 0, 0, bins, 1);
+}
+
 static tp_array *sum_by_bin(tp_array *x, tp_array *weights, tp_dtype dtype, int64_t bins) {
     tp_device *device = device_of(x);
     if (!x->size || !bins) return tp_zeros(device, dtype, 1, &bins);
+    if (is_differentiated(weights)) return sum_by_scatter(x, weights, dtype, bins);
     tp_array *sums = tp_zeros(device, dtype, 2, (int64_t[]){copies_for(x, bins), bins});
     if (!sums) return NULL;
     if (weights->weak)

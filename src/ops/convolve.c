@@ -56,10 +56,30 @@ static tp_array *slide_as_product(tp_array *x, tp_array *taps, extent e) {
     return sums;
 }
 
+static tp_array *slide_reals(tp_array *x, tp_array *taps, extent e);
+
+static tp_status run_slide(const operation *op) {
+    return made(*op->outputs =
+                    slide_reals(op->inputs[0], op->inputs[1], *(const extent *)op->options));
+}
+
+static tp_status slide_back(const operation *op, tp_array *const *g, uint32_t wanted,
+                            tp_array **results) {
+    tp_array *x = op->inputs[0], *taps = op->inputs[1];
+    int64_t shift = ((const extent *)op->options)->shift;
+    if (wanted & 1)
+        TRY(made(results[0] = slide_reals(*g, tp_flip(taps, 0, NULL),
+                                          (extent){taps->size - 1 - shift, x->size})));
+    return wanted & 2 ? made(results[1] = slide_reals(x, *g, (extent){shift, taps->size})) : TP_OK;
+}
+
+static const rule sliding = {"convolve", run_slide, slide_back, .saved_inputs = 3};
+
 // Both are real, and have one type in which sums can be kept.
 static tp_array *slide_reals(tp_array *x, tp_array *taps, extent e) {
     if (!x || !taps) return NULL;
-    if (taps->size >= MANY_TAPS && e.count < MANY_SUMS && !e.shift)
+    if (is_taped(x) || is_taped(taps)) return BY_RULE(sliding, e, x, taps);
+    if (taps->size >= MANY_TAPS && e.count < MANY_SUMS && e.count == x->size - taps->size + 1)
         return tp_sum(tp_multiply(tp_sliding_window(x, 0, taps->size), taps),
                       &(tp_reduce_options){.axes = (int[]){1}, .count = 1, .dtype = dtype_of(x)});
     if (taps->size >= MANY_TAPS && e.count >= MANY_TERMS / taps->size)

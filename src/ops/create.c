@@ -136,6 +136,7 @@ tp_status tp_to_host(tp_array *x, void *data, size_t size) {
         return FAIL(TP_ERROR_VALUE, "an array of shape %s and type %s has %zu bytes, not %zu",
                     shape_text_of(x).chars, tp_dtype_name(dtype_of(x)), (size_t)x->size * element,
                     size);
+    TRY(note_escape(x));
     tp_scope scope = tp_scope_open();
     tp_array *flat = tp_ascontiguousarray(x);
     tp_status status = make_sure(flat);
@@ -145,9 +146,21 @@ tp_status tp_to_host(tp_array *x, void *data, size_t size) {
     return status;
 }
 
+static tp_status run_move(const operation *op) {
+    return made(*op->outputs = tp_to_device(*op->inputs, *(tp_device *const *)op->options));
+}
+
+static tp_status move_back(const operation *op, tp_array *const *g, UNUSED uint32_t wanted,
+                           tp_array **results) {
+    return made(*results = tp_to_device(*g, device_of(*op->inputs)));
+}
+
+static const rule moving = {"to_device", run_move, move_back, .takes_batch = true};
+
 tp_array *tp_to_device(tp_array *x, tp_device *device) {
     if (!x || !device) return failure_null();
     if (device == device_of(x)) return tp_copy(x);
+    if (is_taped(x)) RETURN_SCOPED(result_of_rule(&moving, &device, sizeof(void *), 1, &x));
     size_t bytes = bytes_in(dtype_of(x), x->rank, x->shape);
     tp_buffer *host = array_buffer_new(the_cpu(), bytes);
     tp_array *result = NULL;

@@ -10,10 +10,32 @@ static tp_dtype coordinate_dtype(const tp_array *x, const tp_array *knots) {
     return dtype_bytes(common) < 4 ? TP_F32 : common;
 }
 
+// As the kernel does it, but by operations that transforms can follow.
+static tp_array *by_gathers(tp_array *x, tp_array *knots, tp_array *heights, tp_array *left,
+                            tp_array *right) {
+    tp_dtype work = default_on(device_of(x), TP_F64);
+    tp_array *end = tp_int(knots->size - 1);
+    tp_array *high = tp_minimum(tp_maximum(tp_searchsorted(knots, x, true), tp_int(1)), end);
+    tp_array *low = tp_maximum(tp_subtract(high, tp_int(1)), tp_int(0));
+    x = as_dtype(x, work);
+    knots = as_dtype(knots, work);
+    heights = as_dtype(heights, work);
+    tp_array *x0 = take_within(knots, low, 0), *x1 = take_within(knots, high, 0);
+    tp_array *y0 = take_within(heights, low, 0), *y1 = take_within(heights, high, 0);
+    tp_array *slope = tp_divide(tp_subtract(y1, y0), tp_subtract(x1, x0));
+    tp_array *y = tp_add(tp_multiply(slope, tp_subtract(x, x0)), y0);
+    y = tp_where(tp_logical_and(tp_isnan(y), tp_equal(x, x1)), y1, y);
+    y = tp_where(tp_less(x, tp_select(knots, 0, 0)), left, y);
+    return tp_where(tp_greater(x, tp_select(knots, 0, -1)), right, y);
+}
+
 // All are real, and x is a vector.
 static tp_array *interpolate(tp_array *x, tp_array *knots, tp_array *heights, tp_array *left,
                              tp_array *right) {
     if (!x || !knots) return NULL;
+    tp_array *all[] = {x, knots, heights, left, right};
+    for (int i = 0; i < COUNT(all); i++)
+        if (is_differentiated(all[i])) return by_gathers(x, knots, heights, left, right);
     tp_device *device = device_of(x);
     return RESULT_OF(interpolate, TENSOR(as_dtype(knots, coordinate_dtype(x, knots))),
                      TENSOR(heights), TENSOR(left), TENSOR(right), TENSOR(x),

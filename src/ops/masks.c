@@ -72,6 +72,7 @@ static tp_array *keep(tp_array *mask, tp_array *vector, tp_dtype dtype) {
 }
 
 tp_array *compress(tp_array *mask, tp_array *vector) {
+    if (is_taped(vector)) return take_within(vector, keep(mask, NULL, TP_I64), 0);
     return keep(mask, vector, vector ? dtype_of(vector) : TP_I64);
 }
 

@@ -66,6 +66,25 @@ tp_array *as_batch(tp_array *x, int batch_rank, int64_t *shape) {
                       (int64_t[]){product(batch_rank, shape), matrix[0], matrix[1]});
 }
 
+tp_array *by_rule_of_matrices(const rule *r, const void *options, size_t size, tp_array *a,
+                              tp_array *b) {
+    while (a && b && a->rank < b->rank) a = tp_expand_dims(a, 0);
+    while (a && b && b->rank < a->rank) b = tp_expand_dims(b, 0);
+    return result_of_rule(r, options, size, 2, (tp_array *[]){a, b});
+}
+
+static bool repeats_along(const tp_array *x, int axis) {
+    return x->shape[axis] > 1 && !x->strides[axis];
+}
+
+void drop_repeated_matrices(tp_array **a, tp_array **b) {
+    for (int axis = 0; *a && *b && axis < (*a)->rank - 2; axis++) {
+        if ((*a)->shape[axis] != (*b)->shape[axis]) continue;
+        tp_array **repeated = repeats_along(*b, axis) ? b : a;
+        if (repeats_along(*repeated, axis)) *repeated = tp_slice(*repeated, axis, 0, 1, 1);
+    }
+}
+
 // Two sizes, so that small matrices waste little and there are few kernels to compile.
 static int64_t tile_side(int64_t extent, int64_t large) {
     return extent <= 16 ? 16 : extent < 4 * large ? 64 : large;
@@ -291,12 +310,17 @@ tp_array *tp_matmul_with(tp_array *x, tp_array *y, const tp_matmul_options *opti
     if (problem)
         return FAIL_NULL(TP_ERROR_VALUE, "matmul: the shapes %s and %s are incompatible: %s",
                          shape_text_of(x).chars, shape_text_of(y).chars, problem);
-    if ((x->rank == 1 || y->rank == 1) && !x->paired && !y->paired)
+    bool is_followed = is_taped(x) || is_taped(y);
+    if ((x->rank == 1 || y->rank == 1) && !x->paired && !y->paired && !is_followed)
         return as_sum(x, y, default_on(device_of(x), promote(dtype_of(x), dtype_of(y))));
     tp_scope scope = tp_scope_open();
     tp_array *a = x->rank == 1 ? tp_expand_dims(x, 0) : x,
              *b = y->rank == 1 ? tp_expand_dims(y, 1) : y;
-    tp_array *c = a && b ? multiply(a, b, precision, batch_rank, shape) : NULL;
+    tp_array *c = NULL;
+    if (a && b && is_followed)
+        c = matmul_by_rule(a, b, precision);
+    else if (a && b)
+        c = multiply(a, b, precision, batch_rank, shape);
     if (x->rank == 1) c = tp_select(c, -2, 0);
     if (y->rank == 1) c = tp_select(c, -1, 0);
     return scope_return(scope, c);

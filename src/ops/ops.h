@@ -4,6 +4,7 @@
 #define TP_OPS_OPS_H
 
 #include "fuse/evaluate.h"
+#include "ops/rule.h"
 
 static inline bool is_inexact(tp_dtype t) { return is_float(t) || is_complex(t); }
 
@@ -108,10 +109,23 @@ static inline tp_array *conjugate(tp_array *x) { return x && x->paired ? tp_conj
 // has room for two more.
 tp_array *as_batch(tp_array *x, int batch_rank, int64_t *shape);
 
+// Runs a rule on two batches of matrices, which are first given one rank.
+tp_array *by_rule_of_matrices(const rule *r, const void *options, size_t size, tp_array *a,
+                              tp_array *b);
+// Of two such batches, where only one repeats along an axis, it is left a single matrix there.
+void drop_repeated_matrices(tp_array **a, tp_array **b);
+
 // On the CPU, kernels for small matrices take the batch as their last axis. A tile has so many that
 // C compilers vectorise its loops, where they would unroll shorter ones.
 enum { CPU_TILE_MATRICES = 64 };
 static inline tp_array *batch_last(tp_array *x) { return move_axis(x, 0, -1); }
+
+// ---- gradients.c: what operations do instead while a tape follows an operand ----
+
+tp_array *matmul_by_rule(tp_array *a, tp_array *b, tp_precision precision);
+tp_array *scan_by_rule(function fn, tp_array *x, int axis, tp_dtype dtype);
+tp_array *product_by_rule(tp_array *rows);
+tp_array *argsort_by_rule(tp_array *x, int axis, bool descending);
 
 // ---- sequences.c ----
 
@@ -194,6 +208,10 @@ tp_status shape_of_picks(int count, const pick *picks, tp_array *common);
 typedef enum scattering { SET_DISTINCT, SET_LAST, ADD_ALL, KEEP_GREATEST, KEEP_LEAST } scattering;
 tp_status scatter(const tp_array *rest, int place, int count, const pick *picks, tp_array *value,
                   scattering how);
+
+// The same, by a rule, for reals. `target` has the picks' axes, with the stride 0.
+tp_status scatter_by_rule(const tp_array *target, tp_array *offsets, tp_array *values,
+                          scattering how);
 
 // The type for positions among so many elements, and one past them.
 static inline tp_dtype index_dtype(int64_t size) { return size < INT32_MAX ? TP_I32 : TP_I64; }

@@ -121,6 +121,7 @@ static tp_array *partition(const char *name, tp_array *x, int count, const int64
     if (!x->size) return positions ? tp_argsort(x, axis, false) : tp_copy(x);
     int64_t ranks[MOST_RANKS + 1];
     if (order_ranks(name, x->shape[axis], &count, kth, ranks)) return NULL;
+    if (is_taped(x)) return (positions ? tp_argsort : tp_sort)(x, axis, false);
     tp_array *moved = move_axis(x, axis, -1);
     tp_array *rows = tp_reshape(moved, 2, (int64_t[]){-1, x->shape[axis]});
     if (!rows) return NULL;

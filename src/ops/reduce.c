@@ -129,7 +129,7 @@ static tp_array *accumulate(const reducing *r, function fn, tp_array *x, tp_dtyp
     if (!x) return NULL;
     if (is_inexact(dtype) && fn == FN_multiply) {
         tp_array *rows = reduced_last(r, as_dtype(as_dtype(x, dtype), dtype_wide(dtype)));
-        return as_dtype(careful_product(rows), dtype);
+        return as_dtype(is_taped(rows) ? product_by_rule(rows) : careful_product(rows), dtype);
     }
     if (is_complex(dtype))
         return as_complex(accumulate(r, fn, as_reals(as_dtype(x, dtype)), real_of_dtype(dtype)));

@@ -5,7 +5,7 @@
 #ifndef TP_OPS_RULE_H
 #define TP_OPS_RULE_H
 
-#include "graph/array.h"
+#include "fuse/tape.h"
 
 // One use of a rule.
 typedef struct operation {
@@ -24,8 +24,9 @@ typedef struct rule {
     // what this does.
     tp_status (*run)(const operation *op);
     // Gives the cotangent of each input whose bit is in `wanted`, from those of the outputs. A NULL
-    // cotangent is zero. A complex one is dL/dx + i dL/dy. Outer transforms see what this does, so
-    // it launches a kernel only through another rule. It is NULL if there is no derivative.
+    // cotangent is zero. A complex one is dL/dx + i dL/dy. A result may have another type than its
+    // input, and a shape to which that broadcasts. Outer transforms see what this does, so it
+    // launches a kernel only through another rule. It is NULL if there is no derivative.
     tp_status (*pull_back)(const operation *op, tp_array *const *cotangents, uint32_t wanted,
                            tp_array **results);
     // The values that `pull_back` needs, as a bit for each. Of the others it gets only zeros that
@@ -37,6 +38,18 @@ typedef struct rule {
 } rule;
 
 // Runs an operation within the caller's scope, and puts it on each open tape that follows an input.
-static inline tp_status run_rule(const operation *op) { return op->rule->run(op); }
+tp_status run_rule(const operation *op);
+// The same, for one that has one output, and leaves no input out.
+tp_array *result_of_rule(const rule *r, const void *options, size_t options_size, int count,
+                         tp_array *const *inputs);
+#define BY_RULE(rule, options, ...)                                                            \
+    result_of_rule(&(rule), &(options), sizeof(options), COUNT(((tp_array *[]){__VA_ARGS__})), \
+                   (tp_array *[]){__VA_ARGS__})
+
+// The status of a rule's function that has just made this array.
+static inline tp_status made(const tp_array *x) { return x ? TP_OK : failure(); }
+
+// x, if it is a writable, row-major view of all of its storage; or else a copy.
+tp_array *in_own_storage(tp_array *x);
 
 #endif

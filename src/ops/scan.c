@@ -87,7 +87,7 @@ static tp_array *scan(const char *name, function fn, tp_array *x, int axis,
     if (check_shape(dtype, x->rank, x->shape)) return NULL;
     if (x->paired || is_complex(dtype)) x = as_dtype(x, dtype);
     if (!x) return NULL;
-    tp_array *y = scan_as(fn, x, axis, dtype);
+    tp_array *y = is_taped(x) ? scan_by_rule(fn, x, axis, dtype) : scan_as(fn, x, axis, dtype);
     if (!options || !options->include_initial) return y;
     int64_t before[TP_MAX_RANK] = {0}, after[TP_MAX_RANK] = {0};
     before[axis] = 1;

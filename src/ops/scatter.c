@@ -161,6 +161,15 @@ static tp_status write_the_last(writing w) {
     return write_whole(&w);
 }
 
+// Where in its storage each of the target's reals is. The picked axes end before the axis `end`.
+static tp_array *offsets_in_storage(const tp_array *target, int end, int count, const pick *picks) {
+    tp_array *sum = tp_int(0);
+    for (int i = 0; i < count; i++) sum = tp_add(sum, strided(picks[i].positions, picks[i].stride));
+    for (int axis = end; axis < target->rank; axis++) sum = tp_expand_dims(sum, -1);
+    return tp_add(sum, affine_array(device_of(target), target->rank, target->shape, target->strides,
+                                    target->offset));
+}
+
 tp_status scatter(const tp_array *rest, int place, int count, const pick *picks, tp_array *value,
                   scattering how) {
     tp_array target = view_of(rest), common = {.rank = 0};
@@ -180,6 +189,11 @@ tp_status scatter(const tp_array *rest, int place, int count, const pick *picks,
     const tp_array *reals = as_reals(finish_view(&target));
     if (!w.values || !reals) return failure();
     if (!reals->size) return TP_OK;
+    bool is_followed = is_taped(reals) || is_taped(w.values);
+    for (int i = 0; i < count; i++) is_followed |= is_taped(picks[i].positions);
+    if (is_followed)
+        return scatter_by_rule(reals, offsets_in_storage(reals, place + common.rank, count, all),
+                               w.values, how);
     TRY(describe(&w, reals, place, place + common.rank, count, all));
     return how == SET_LAST && !is_cpu(device_of(rest)) ? write_the_last(w) : write_whole(&w);
 }

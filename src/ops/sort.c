@@ -173,6 +173,10 @@ static tp_array *sort(const char *name, tp_array *x, int axis, bool descending, 
     if (!x || normalise_axis(name, &axis, x->rank)) return failure_null();
     if (!x->size || x->shape[axis] == 1)
         return orders ? tp_zeros(device_of(x), TP_I64, x->rank, x->shape) : tp_copy(x);
+    if (is_taped(x)) {
+        tp_array *order = argsort_by_rule(x, axis, descending);
+        return orders ? order : take_within(x, order, axis);
+    }
     tp_array *moved = move_axis(x, axis, -1);
     tp_array *rows = tp_reshape(moved, 2, (int64_t[]){-1, x->shape[axis]});
     if (!rows) return NULL;

@@ -62,7 +62,7 @@ static tp_array *squared_distances(const reducing *r) {
 static bool suits_one_pass(const reducing *r, int64_t *shape) {
     const tp_array *x = r->x;
     if (r->counted || x->size < UNCACHED_SIZE || !r->axes || !is_row_major(x) || x->paired ||
-        is_complex(work_dtype(r)))
+        is_complex(work_dtype(r)) || is_taped(x))
         return false;
     int first = __builtin_ctz(r->axes), end = first + count_bits(r->axes);
     if ((uint64_t)r->axes >> end) return false;

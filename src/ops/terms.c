@@ -27,7 +27,8 @@ tp_array *array_of_term(const term *t) {
 
 term scalar_of(tp_array *x) {
     term t = term_of(x);
-    if (!x || x->paired || !read_known_element(x, &t.bits)) return term_of(made_read_only(x));
+    if (!x || x->paired || is_taped(x) || !read_known_element(x, &t.bits))
+        return term_of(made_read_only(x));
     t.array = NULL;
     tp_release(x);
     return t;
@@ -107,8 +108,9 @@ bool get_element(tp_array *x, const int64_t *index, term *result) {
     tp_array view;
     if (!view_element(x, index, &view)) return false;
     *result = (term){.device = device_of(x), .dtype = dtype_of(x)};
-    bool is_known;
-    if (look_up_element(&view, &result->bits, &is_known)) result->dtype = TP_NO_DTYPE;
+    bool is_known = false;
+    if (!is_taped(x) && look_up_element(&view, &result->bits, &is_known))
+        result->dtype = TP_NO_DTYPE;
     if (is_known || !result->dtype) return true;
     node_recipe copy = {.kind = NODE_MAP,
                         .fn = FN_positive,
@@ -129,8 +131,8 @@ static bool suits_element_of(const tp_array *x, const term *value) {
 }
 
 static tp_status write_number(tp_array *element, uint64_t bits) {
-    bool is_done;
-    TRY(write_element(element, bits, &is_done));
+    bool is_done = false;
+    if (!open_tape_count) TRY(write_element(element, bits, &is_done));
     if (is_done) return TP_OK;
     tp_array *constant = constant_array(device_of(element), dtype_of(element), 0, NULL, bits);
     tp_status status = constant ? write_view(element, constant) : failure();

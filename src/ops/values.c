@@ -40,6 +40,7 @@ static tp_status read_item(tp_array *x, tp_dtype wanted, const void *place, elem
     if (wanted != TP_BOOL && !is_integer(own) && !same_kind_cast(own, wanted))
         return FAIL(TP_ERROR_TYPE, "a value of type %s cannot be read as %s; cast it first",
                     tp_dtype_name(own), tp_dtype_name(wanted));
+    TRY(note_escape(x));
     *e = (element){.dtype = own};
     bool is_known = false;
     if (!x->paired) TRY(learn_element(x, &e->real, &is_known));
@@ -65,6 +66,10 @@ tp_status tp_item_int(tp_array *x, int64_t *value) { return read_integer(x, TP_I
 tp_status tp_item_uint(tp_array *x, uint64_t *value) { return read_integer(x, TP_U64, value); }
 
 tp_status tp_item_bool(tp_array *x, bool *value) {
+    if (is_differentiated(x)) {
+        tp_scope scope = tp_scope_open();
+        return scope_finish(scope, tp_item_bool(copy_without_gradient(x), value));
+    }
     element e;
     TRY(read_item(x, TP_BOOL, value, &e));
     *value = as_double(e.dtype, e.real) != 0 || as_double(e.dtype, e.imaginary) != 0;
@@ -189,6 +194,7 @@ tp_text *tp_array_text(tp_array *x) {
     if (!x) return failure_null();
     tp_scope scope = tp_scope_open();
     tp_array *shown = edges_of(x);
+    if (is_differentiated(shown)) shown = copy_without_gradient(shown);
     tp_text *result = shown ? text_of(x, shown) : NULL;
     tp_scope_close(scope);
     return result;

@@ -14,12 +14,6 @@ static bool same_view(const tp_array *a, const tp_array *b) {
     return same;
 }
 
-static bool has_shape(const tp_array *x, int rank, const int64_t *shape) {
-    bool same = x->rank == rank;
-    for (int axis = 0; same && axis < rank; axis++) same = x->shape[axis] == shape[axis];
-    return same;
-}
-
 tp_array *value_for(const tp_array *x, tp_array *value, int rank, const int64_t *shape) {
     if (!value) return failure_null();
     if (value->weak) {

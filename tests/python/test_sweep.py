@@ -18,6 +18,7 @@ from limits import limits
 from same_call import Call
 from support import INTEGERS, c64, c128, f16, f32, f64, i16, i32
 from tinplate._adapter import RENAMED, call_numpy
+from tinplate._trees import flatten
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -217,3 +218,40 @@ def test_options_come_in_numpys_order(path):
     for own, other in zip(ours, theirs, strict=False):
         if own.kind == own.POSITIONAL_OR_KEYWORD and other.default is not other.empty:
             assert own.name == RENAMED.get(other.name, other.name)
+
+
+def floats_from(text, operands):
+    """The floats that a call gives, and those of its operands after it, as one vector."""
+    operands = {name: x.copy() for name, x in operands.items()}
+    results = [eval(text, {"np": np, "xp": tp}, operands), operands]
+    found = [tp.asarray(x) for x in flatten(results)[0] if isinstance(x, tp.Array | float)]
+    return tp.concat([x.ravel() for z in found if z.dtype.kind in "fc" for x in (z.real, z.imag)])
+
+
+@pytest.mark.parametrize("path", sorted({*FUNCTIONS, *UFUNC_METHODS} - tables.OPEN_VALUES))
+def test_a_derivative_is_right_or_is_refused(path, rng):
+    """So no function turns a gradient into zero unseen. A batch has each example's results."""
+    text = f"xp.{path}({calls_of(path)[0]})".replace("float32", "float64")
+    whole = operands(f64, "small")
+    hosts = {name: x + rng.uniform(0.1, 0.4, x.shape) for name, x in whole.items() if name != "k"}
+    along = {name: rng.normal(size=x.shape) for name, x in hosts.items()}
+
+    def f(floats):
+        return floats_from(text, floats | {"k": tp.asarray(whole["k"])})
+
+    with tp.device("cpu"):
+        moved = [{n: tp.asarray(hosts[n] + s * along[n]) for n in hosts} for s in (1e-6, -1e-6, 0)]
+        try:
+            ends = np.array([f(floats) for floats in moved[:2]])
+        except (TypeError, ValueError):
+            pytest.skip("it does not take these floats")
+        batch = {name: tp.stack([floats[name] for floats in moved[:2]]) for name in hosts}
+        np.testing.assert_allclose(tp.vmap(f)(batch), ends, 1e-9, 1e-9)
+        try:
+            got = np.asarray(tp.jvp(f, [moved[2]], [along])[1])
+        except TypeError as error:
+            assert re.search("derivative|being differentiated", str(error))
+            return
+    want = (ends[0] - ends[1]) / 2e-6
+    known = np.isfinite(want)
+    np.testing.assert_allclose(got[known], want[known], 1e-4, 1e-5 * np.abs(want[known]).max())

@@ -19,6 +19,12 @@ static tp_status admit(touched *t, const char *kernel, const tp_array *x, bool w
     return written ? check_writable(x) : TP_OK;
 }
 
+static tp_status note_launch(const char *kernel, const touched *t) {
+    for (int i = 0; open_tape_count && i < t->count; i++)
+        if (t->written[i]) TRY(note_opaque(kernel, t->count, t->arrays, t->arrays[i]));
+    return TP_OK;
+}
+
 static tp_status prepare(const touched *t) {
     for (int i = 0; i < t->count; i++) {
         storage *s = t->arrays[i]->storage;
@@ -110,6 +116,7 @@ static tp_status call(const tp_kernel *kernel, const tp_arg *const *by_symbol, t
     TRY(bind_rest(&b));
     TRY(allocate_outputs(&b, t, returned));
     TRY(separate(kernel->routine, t, commands));
+    TRY(note_launch(kernel->routine->name, t));
     guard g;
     TRY(graph_enter(&g, t->device, t->count, t->arrays));
     tp_status status = prepare(t);
@@ -208,6 +215,7 @@ tp_status launch_ordered(tp_native_kernel *kernel, const tp_arg *const *args, in
     touched t = {.device = kernel->device};
     tp_buffer *buffers[MAX_BINDINGS];
     TRY(gather_arrays(kernel, args, count, &t, buffers));
+    TRY(note_launch(kernel->name, &t));
     TRY(claim_buffers(t.device, buffers, count));
     tp_status status = launch_on_buffers(kernel, args, count, &t, options);
     give_up_buffers(t.device, buffers, count);

@@ -10,7 +10,7 @@
 // The options, once they have been checked. The lengths of real data are its own.
 typedef struct request {
     fft_kind kind;
-    int count, axes[TP_MAX_RANK];
+    int sign, count, axes[TP_MAX_RANK];
     int64_t lengths[TP_MAX_RANK];
     double scale;
 } request;
@@ -132,10 +132,63 @@ static tp_array *to_reals(const request *r, tp_array *x) {
     return scaled(along_axes(r, x, last, r->count, FFT_TO_REALS, 1), r->scale);
 }
 
+static tp_array *transformed(const request *r, tp_array *x);
+
+// ---- The rule. Its request counts the axes from the end. ----
+
+static tp_status run_transform(const operation *op) {
+    request r = *(const request *)op->options;
+    for (int i = 0; i < r.count; i++) r.axes[i] += op->inputs[0]->rank;
+    return made(*op->outputs = transformed(&r, *op->inputs));
+}
+
+// A spectrum of reals with a factor on each frequency that also stands for its mirror image.
+static tp_array *with_mirrored_times(const request *r, tp_array *x, double factor) {
+    if (!x) return NULL;
+    int axis = r->axes[r->count - 1];
+    tp_array *at = positions_along(device_of(x), x->rank, axis, x->shape[axis], 0);
+    tp_array *is_mirrored =
+        tp_logical_and(at, tp_not_equal(tp_add(at, at), tp_int(r->lengths[r->count - 1])));
+    tp_array *one = tp_ones(device_of(x), real_of_dtype(dtype_of(x)), 0, NULL);
+    return tp_multiply(x, tp_where(is_mirrored, tp_float(factor), one));
+}
+
+// The adjoint of a transform is the one that goes the other way.
+static tp_status transform_back(const operation *op, tp_array *const *g, UNUSED uint32_t wanted,
+                                tp_array **results) {
+    request r = *(const request *)op->options;
+    for (int i = 0; i < r.count; i++) r.axes[i] += op->inputs[0]->rank;
+    r.sign = -r.sign;
+    if (r.kind == FFT_COMPLEX) return made(*results = transformed(&r, *g));
+    if (r.kind == FFT_FROM_REALS) {
+        r.kind = FFT_TO_REALS;
+        return made(*results = transformed(&r, with_mirrored_times(&r, *g, 0.5)));
+    }
+    r.kind = FFT_FROM_REALS;
+    return made(*results = with_mirrored_times(&r, transformed(&r, *g), 2));
+}
+
+static const rule transforming = {"fft", run_transform, transform_back, .takes_batch = true};
+
+// ---- Transforms ----
+
 // Going from reals is always forwards, and to them backwards; conjugates give the other directions.
+static tp_array *transformed(const request *r, tp_array *x) {
+    if (!x) return NULL;
+    if (is_taped(x)) {
+        request from_end = *r;
+        for (int i = 0; i < r->count; i++) from_end.axes[i] -= x->rank;
+        return BY_RULE(transforming, from_end, x);
+    }
+    if (r->kind == FFT_TO_REALS) return to_reals(r, r->sign < 0 ? conjugate(x) : x);
+    bool is_complex = r->kind == FFT_COMPLEX;
+    x = scaled(along_axes(r, x, 0, r->count, r->kind, is_complex ? r->sign : -1), r->scale);
+    return !is_complex && r->sign > 0 ? conjugate(x) : x;
+}
+
 static tp_array *fourier(const char *name, fft_kind kind, int sign, tp_array *x,
                          const tp_fft_options *options) {
-    request r = {.kind = kind};
+    request r = {.kind = kind, .sign = sign};
     if (!x || read_options(&r, name, x, sign > 0, options)) return failure_null();
     if (x->paired && kind == FFT_FROM_REALS)
         return FAIL_NULL(TP_ERROR_TYPE, "%s does not take complex numbers", name);
@@ -150,12 +203,7 @@ static tp_array *fourier(const char *name, fft_kind kind, int sign, tp_array *x,
         y.shape[r.axes[last]] = kind == FFT_FROM_REALS ? r.lengths[last] / 2 + 1 : r.lengths[last];
         return tp_zeros(device_of(x), kind == FFT_TO_REALS ? real : paired, y.rank, y.shape);
     }
-    if (kind == FFT_COMPLEX) return scaled(along_axes(&r, x, 0, r.count, kind, sign), r.scale);
-    if (kind == FFT_FROM_REALS) {
-        x = scaled(along_axes(&r, x, 0, r.count, kind, -1), r.scale);
-        return sign > 0 ? conjugate(x) : x;
-    }
-    return to_reals(&r, sign < 0 ? conjugate(x) : x);
+    return transformed(&r, x);
 }
 
 #define DEFINE_TRANSFORM(name, kind, sign)                                           \

@@ -33,6 +33,10 @@ static tp_status lower_cholesky(tp_array *x, tp_array **factor) {
 
 static tp_array *cholesky(tp_array *x, bool upper) {
     tp_array *factor = NULL;
+    if (is_taped(x))
+        return by_linalg_rule(RULE_CHOLESKY, (linalg_options){.upper = upper}, x, 1, &factor)
+                   ? NULL
+                   : factor;
     if (check_matrices("cholesky", x, true) ||
         lower_cholesky(upper ? tp_matrix_transpose(x) : x, &factor))
         return NULL;
@@ -44,6 +48,8 @@ tp_array *tp_cholesky(tp_array *x, bool upper) { RETURN_SCOPED(cholesky(x, upper
 // ---- QR ----
 
 static tp_status qr(tp_array *x, bool complete, bool wants_q, tp_array *results[2]) {
+    if (is_taped(x))
+        return by_linalg_rule(RULE_QR, (linalg_options){.complete = complete}, x, 2, results);
     problem p;
     TRY(pose(&p, "qr", STEP_QR, x, TP_NO_DTYPE));
     int k = (int)min64(p.m, p.n), inner = complete ? p.m : k;
@@ -121,6 +127,9 @@ static tp_status svd_by_polar(problem p, solver_job job, tp_array *x, tp_array *
 }
 
 tp_status svd(tp_array *x, bool complete, bool vectors, tp_array *results[3]) {
+    if (is_taped(x))
+        return by_linalg_rule(RULE_SVD, (linalg_options){.complete = complete && vectors}, x, 3,
+                              results);
     problem p;
     TRY(pose(&p, "svd", STEP_SVD, x, TP_NO_DTYPE));
     if (p.m < p.n) return svd_of_wide(x, complete, vectors, results);
@@ -160,6 +169,8 @@ static tp_status vectors_by_library(problem *p, tp_array *const *x, tp_array **r
 }
 
 static tp_status eigh(tp_array *x, bool upper, bool vectors, tp_array *results[2]) {
+    if (is_taped(x))
+        return by_linalg_rule(RULE_EIGH, (linalg_options){.upper = upper}, x, 2, results);
     TRY(check_matrices("eigh", x, true));
     if (upper) x = adjoint(x);
     if (is_many_small(vectors ? SMALL_EIGENVECTORS : SMALL_EIGENVALUES, x, TP_NO_DTYPE))
@@ -187,6 +198,7 @@ static tp_array *unpack_pairs(tp_array *vectors, tp_array *imaginary) {
 }
 
 static tp_status eig(tp_array *x, bool vectors, tp_array *results[2]) {
+    if (is_taped(x)) return by_linalg_rule(RULE_EIG, (linalg_options){0}, x, 2, results);
     problem p;
     TRY(pose(&p, "eig", STEP_EIG, x, TP_NO_DTYPE));
     bool real = !is_complex(p.dtype);

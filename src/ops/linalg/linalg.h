@@ -86,6 +86,30 @@ tp_status small_determinant(const char *name, tp_array *x, bool logarithmic, by_
 tp_status small_cholesky(tp_array *x, by_library *fallback, tp_array **factor);
 tp_status small_eigh(tp_array *x, bool vectors, by_library *fallback, tp_array *results[2]);
 
+// ---- gradients.c: what an operation does instead while a tape follows its operand ----
+
+typedef enum linalg_rule {
+    RULE_SOLVE,
+    RULE_INV,
+    RULE_PINV, // its other inputs are the two limits, each with the batch's shape, or NULL
+    RULE_DET,
+    RULE_SLOGDET,
+    RULE_CHOLESKY,
+    RULE_QR,
+    RULE_SVD,
+    RULE_EIGH,
+    RULE_EIG,
+} linalg_rule;
+
+typedef struct linalg_options {
+    bool upper, complete;
+} linalg_options;
+
+extern const rule linalg_rules[];
+// For a rule with one input. It gives all of the results, whichever of them are wanted.
+tp_status by_linalg_rule(linalg_rule which, linalg_options options, tp_array *x, int count,
+                         tp_array **results);
+
 // ---- decompose.c ----
 
 // The results are u, s and vh, in any layout; or without `vectors`, s alone.

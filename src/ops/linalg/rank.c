@@ -115,7 +115,22 @@ static tp_array *left_factor(const analysis *r) {
     return tp_multiply(adjoint(r->vh), tp_expand_dims(reciprocals, -2));
 }
 
+static tp_array *pinv_by_rule(tp_array *x, const tp_rank_options *options) {
+    if (check_matrices("pinv", x, false)) return NULL;
+    tp_array *inputs[] = {x, options ? options->relative : NULL,
+                          options ? options->absolute : NULL};
+    for (int i = 1; i < COUNT(inputs); i++) {
+        if (!inputs[i]) continue;
+        if (check_given(inputs[i])) return NULL;
+        tp_array *limit = as_dtype_on(device_of(x), inputs[i], default_on(device_of(x), TP_F64));
+        if (!(inputs[i] = tp_broadcast_to(limit, x->rank - 2, x->shape))) return NULL;
+    }
+    tp_array *y = NULL;
+    return run_rule(&(operation){&linalg_rules[RULE_PINV], NULL, 0, 3, 1, inputs, &y}) ? NULL : y;
+}
+
 static tp_array *pinv(tp_array *x, const tp_rank_options *options) {
+    if (is_taped(x)) return pinv_by_rule(x, options);
     analysis r;
     if (analyse(&r, "pinv", x, NULL, true, options)) return NULL;
     return as_result(&r, rescaled(&r, tp_matmul(left_factor(&r), adjoint(r.u))));
@@ -136,7 +151,10 @@ static tp_status lstsq(tp_array *a, tp_array *b, const tp_rank_options *options,
     if (!columns) return failure();
     analysis r;
     TRY(analyse(&r, "lstsq", as_dtype(a, dtype), columns, true, options));
-    tp_array *x = tp_matmul(left_factor(&r), tp_matmul(adjoint(r.u), rescaled(&r, columns)));
+    // The singular vectors have no derivative where two values are equal, but the solution has.
+    tp_array *x = is_differentiated(a)
+                      ? tp_matmul(pinv(as_dtype(a, dtype), options), columns)
+                      : tp_matmul(left_factor(&r), tp_matmul(adjoint(r.u), rescaled(&r, columns)));
     results[0] = as_result(&r, b->rank == 1 ? tp_select(x, -1, 0) : x);
     results[1] = rank_of(&r);
     results[2] = as_result(&r, r.factor ? tp_divide(r.s, r.factor) : r.s);

@@ -53,6 +53,8 @@ static tp_status solve_by_library(problem *p, tp_array *const *operands, tp_arra
 
 static tp_array *solve_matrices(tp_array *a, tp_array *b) {
     if (check_matrices("solve", b, false)) return NULL;
+    if (is_taped(a) || is_taped(b))
+        return by_rule_of_matrices(&linalg_rules[RULE_SOLVE], NULL, 0, a, b);
     tp_array *x = NULL;
     if (b->size && is_many_small(SMALL_FACTORS, a, dtype_of(b)))
         return small_solve("solve", a, b, solve_by_library, &x) ? NULL : x;
@@ -70,6 +72,7 @@ static tp_array *solve(tp_array *a, tp_array *b) {
 tp_array *tp_solve(tp_array *a, tp_array *b) { RETURN_SCOPED(solve(a, b)); }
 
 static tp_array *inv(tp_array *x) {
+    if (is_taped(x)) return result_of_rule(&linalg_rules[RULE_INV], NULL, 0, 1, &x);
     if (is_many_small(SMALL_FACTORS, x, TP_NO_DTYPE)) {
         tp_array *inverse = NULL;
         tp_array *identity = tp_eye(device_of(x), dtype_of(x), rows_of(x), rows_of(x), 0);
@@ -131,6 +134,9 @@ static tp_status slogdet_by_library(problem *p, tp_array *const *x, tp_array **r
 }
 
 static tp_status determinant(tp_array *x, bool logarithmic, tp_array **results) {
+    if (is_taped(x))
+        return by_linalg_rule(logarithmic ? RULE_SLOGDET : RULE_DET, (linalg_options){0}, x,
+                              1 + logarithmic, results);
     const char *name = logarithmic ? "slogdet" : "det";
     by_library *library = logarithmic ? slogdet_by_library : det_by_library;
     if (is_many_small(SMALL_FACTORS, x, TP_NO_DTYPE))

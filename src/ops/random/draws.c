@@ -11,6 +11,7 @@ typedef struct draw {
 } draw;
 
 uint64_t take_blocks(tp_generator *generator, int64_t count) {
+    note_effect();
     uint64_t runs = (uint64_t)ceil_div64(count, DRAW_RUN);
     return __atomic_fetch_add(&generator->position, runs * DRAW_RUN, __ATOMIC_RELAXED);
 }

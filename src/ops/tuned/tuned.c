@@ -34,6 +34,8 @@ static tp_status call_on_stored(tp_device *device, const char *name, library_cal
 
 tp_status call_on_arrays(const char *name, library_call *call, const void *scalars, size_t size,
                          int count, tp_array *const *arrays, uint32_t written) {
+    for (int i = 0; i < count; i++)
+        if (written >> i & 1) TRY(note_opaque(name, count, arrays, arrays[i]));
     guard held;
     TRY(graph_enter(&held, device_of(arrays[0]), count, arrays));
     tp_status status = TP_OK;

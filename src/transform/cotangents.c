@@ -1,0 +1,190 @@
+// Each value of a tape has one cotangent, to which every view of it adds.
+//
+// One rule serves all views. The axes along which a view repeats are summed. What is left is most
+// often a *box*: with the value's elements seen in a suitable shape, a range along each axis. A
+// large box is padded with zeros and added as pending work, so the terms of a stencil fuse into one
+// kernel. Any other view is added in place, which costs only as much as the view is large.
+#include "transform/taped.h"
+
+// A box is large if the value is at most so many times its size.
+enum { MOST_PADDING = 8 };
+
+typedef struct box {
+    int rank;
+    int64_t whole[TP_MAX_RANK + 1], sizes[TP_MAX_RANK + 1];
+    int64_t before[TP_MAX_RANK + 1], after[TP_MAX_RANK + 1];
+} box;
+
+// A passing view with no storage.
+static void place_of_view(tp_array *place, const taped_view *v) {
+    view_whole(place, NULL, v->rank, v->shape);
+    place->offset = v->offset;
+    memcpy(place->strides, v->strides, sizeof *v->strides * (size_t)v->rank);
+}
+
+static void swap_axes(tp_array *view, int a, int b) {
+    int64_t size = view->shape[a], stride = view->strides[a];
+    view->shape[a] = view->shape[b];
+    view->strides[a] = view->strides[b];
+    view->shape[b] = size;
+    view->strides[b] = stride;
+}
+
+// Makes a place's strides positive and descending, with no axes of size 1. `twin`, a passing view
+// of the same shape, has its axes moved alike.
+static void put_in_order(tp_array *place, tp_array *twin) {
+    tp_array *both[] = {place, twin};
+    for (int axis = place->rank - 1; axis >= 0; axis--) {
+        bool is_single = place->shape[axis] == 1, is_reversed = place->strides[axis] < 0;
+        for (int i = 0; i < 2; i++) {
+            if (is_single)
+                drop_axis(both[i], axis);
+            else if (is_reversed)
+                slice_view(both[i], axis, INT64_MAX, INT64_MIN, -1);
+        }
+    }
+    for (int next = 1; next < place->rank; next++)
+        for (int axis = next; axis && place->strides[axis] > place->strides[axis - 1]; axis--)
+            for (int i = 0; i < 2; i++) swap_axes(both[i], axis, axis - 1);
+}
+
+// The place is in order. The box has its axes, and a last one of size 1 within the least stride.
+static bool find_large_box(const tp_array *place, const tape_value *value, box *b) {
+    if (place->size < value->size / MOST_PADDING || place->rank == TP_MAX_RANK) return false;
+    b->rank = place->rank + 1;
+    int64_t span = value->size;
+    for (int axis = 0; axis < b->rank; axis++) {
+        int64_t stride = axis < place->rank ? place->strides[axis] : 1;
+        if (!stride || span % stride) return false;
+        b->whole[axis] = span / stride;
+        b->sizes[axis] = axis < place->rank ? place->shape[axis] : 1;
+        b->before[axis] = place->offset % span / stride;
+        b->after[axis] = b->whole[axis] - b->before[axis] - b->sizes[axis];
+        if (b->after[axis] < 0) return false;
+        span = stride;
+    }
+    if (b->whole[b->rank - 1] == 1) b->rank--;
+    return true;
+}
+
+// An array that has the box's elements, with zeros round them, in the value's shape.
+static tp_array *padded(tp_array *x, const box *b, const tape_value *value) {
+    x = tp_reshape(x, b->rank, b->sizes);
+    if (x && x->size < value->size)
+        x = tp_pad(x, b->before, b->after, TP_PAD_CONSTANT, tp_bool(false));
+    return tp_reshape(x, value->rank, value->shape);
+}
+
+static tp_status set_sum(cotangent *c, tp_array *sum, bool is_own) {
+    if (!sum) return failure();
+    retain(sum);
+    tp_release(c->sum);
+    *c = (cotangent){sum, is_own};
+    return TP_OK;
+}
+
+static tp_status add_whole(cotangent *c, const tape_value *value, tp_array *term) {
+    term = as_dtype(term, value->dtype);
+    return set_sum(c, c->sum ? tp_add(c->sum, term) : term, false);
+}
+
+static tp_status make_own(cotangent *c, const tape_value *value) {
+    if (c->is_own) return TP_OK;
+    if (c->sum) return set_sum(c, tp_copy(c->sum), true);
+    return set_sum(c, tp_zeros(value->device, value->dtype, value->rank, value->shape), true);
+}
+
+// The sum is row-major.
+static tp_array *sum_at(const cotangent *c, tp_array *place) {
+    place->storage = c->sum->storage;
+    place->offset += c->sum->offset;
+    return finish_view(place);
+}
+
+// Sums g over the axes along which the place repeats, and takes those from the place.
+static tp_array *without_repeats(tp_array *place, tp_array *g) {
+    int rank = g->rank, axes[TP_MAX_RANK], count = 0;
+    int64_t shape[TP_MAX_RANK];
+    memcpy(shape, g->shape, sizeof *shape * (size_t)rank);
+    broadcast_shapes_into(&rank, shape, place->rank, place->shape);
+    if (product(rank, shape) != g->size || rank != g->rank) g = tp_broadcast_to(g, rank, shape);
+    for (int axis = 0, own = place->rank - rank; axis < rank; axis++, own++) {
+        if (own >= 0 && !place->strides[own]) place->shape[own] = 1;
+        if (shape[axis] != 1 && (own < 0 || place->shape[own] == 1)) axes[count++] = axis;
+    }
+    place->size = product(place->rank, place->shape);
+    if (count) g = tp_sum(g, &(tp_reduce_options){.axes = axes, .count = count});
+    if (g && g->rank == place->rank && !count) return g;
+    return tp_reshape(g, place->rank, place->shape);
+}
+
+tp_status add_cotangent(cotangent *c, const tape_value *value, const taped_view *v, tp_array *g) {
+    if (!g) return failure();
+    if (!g->size || !product(v->rank, v->shape)) return TP_OK;
+    tp_array place, term;
+    place_of_view(&place, v);
+    if (!(g = without_repeats(&place, g))) return failure();
+    if (is_all_of(v, value)) return add_whole(c, value, g);
+    copy_view(&term, g);
+    put_in_order(&place, &term);
+    g = as_dtype(finish_view(&term), value->dtype);
+    box b;
+    if (find_large_box(&place, value, &b)) return add_whole(c, value, padded(g, &b, value));
+    if (may_repeat_elements(&place)) {
+        tp_array *offsets =
+            affine_array(value->device, place.rank, place.shape, place.strides, place.offset);
+        return add_cotangent_at(c, value, offsets, g);
+    }
+    TRY(make_own(c, value));
+    return tp_update(sum_at(c, &place), tp_add, g);
+}
+
+static tp_status scatter_add(tp_array *x, tp_array *offsets, tp_array *g) {
+    if (!x || !offsets || !g) return failure();
+    tp_array first = {.storage = x->storage};
+    return scatter(&first, 0, 1, &(pick){offsets, x->size, 1}, g, ADD_ALL);
+}
+
+// Many additions to a 16-bit float would lose their digits.
+tp_status add_cotangent_at(cotangent *c, const tape_value *value, tp_array *offsets, tp_array *g) {
+    if (!is_half(value->dtype)) {
+        TRY(make_own(c, value));
+        return scatter_add(c->sum, offsets, g);
+    }
+    tp_array *term = tp_zeros(value->device, TP_F32, value->rank, value->shape);
+    TRY(scatter_add(term, offsets, g));
+    return add_whole(c, value, term);
+}
+
+// The sum is computed first, as the write was, so a loop of writes leaves no long chain pending.
+static tp_array *take_box(cotangent *c, const tape_value *value, const box *b, tp_array *place) {
+    if (set_sum(c, tp_ascontiguousarray(c->sum), false)) return NULL;
+    bool is_all = place->size == value->size;
+    if (!is_all && tp_eval(c->sum)) return NULL;
+    tp_array *part = sum_at(c, place);
+    if (is_all) {
+        tp_release(c->sum);
+        c->sum = NULL;
+        return part;
+    }
+    tp_array *inside = padded(tp_ones(value->device, TP_BOOL, b->rank, b->sizes), b, value);
+    return set_sum(c, tp_where(inside, tp_int(0), c->sum), false) ? NULL : part;
+}
+
+tp_array *take_cotangent(cotangent *c, const tape_value *value, const taped_view *v) {
+    if (is_all_of(v, value)) {
+        tp_array *all = c->sum;
+        *c = (cotangent){0};
+        return scope_adopt(all);
+    }
+    tp_array place, ordered, unused;
+    place_of_view(&place, v);
+    copy_view(&ordered, &place);
+    copy_view(&unused, &place);
+    put_in_order(&ordered, &unused);
+    box b;
+    if (find_large_box(&ordered, value, &b)) return take_box(c, value, &b, &place);
+    if (make_own(c, value)) return NULL;
+    tp_array *part = sum_at(c, &place), *taken = tp_copy(part);
+    return taken && !tp_assign(part, tp_int(0)) ? taken : NULL;
+}
