@@ -39,7 +39,7 @@ endef
 test-c: $(VENV)/ready build/dlpack
 	$(call c_tests,tests,)
 	$(call c_tests,sanitized,-DCMAKE_BUILD_TYPE=Debug -DTINPLATE_SANITIZE='address;undefined')
-	$(call c_tests,threads,-DCMAKE_BUILD_TYPE=Debug -DTINPLATE_SANITIZE=thread,test_streams test_endurance test_profile)
+	$(call c_tests,threads,-DCMAKE_BUILD_TYPE=Debug -DTINPLATE_SANITIZE=thread,test_streams test_endurance test_profile test_jit)
 	test "$$(uname)" != Linux || tests/abi.sh build/tests/libtinplate.so
 
 test-python: package test-c build/metal_cpp $(if $(filter Linux,$(shell uname)),build/nvrtc_12)

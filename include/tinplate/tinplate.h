@@ -8,6 +8,7 @@
 #include <tinplate/device.h>
 #include <tinplate/exchange.h>
 #include <tinplate/fft.h>
+#include <tinplate/jit.h>
 #include <tinplate/kernel.h>
 #include <tinplate/linalg.h>
 #include <tinplate/nn.h>

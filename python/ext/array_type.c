@@ -148,7 +148,9 @@ tp_array *array_in(PyObject *object) {
 bool term_in(PyObject *object, term *t) {
     if (!is_array(object)) return false;
     *t = ((array_object *)object)->value;
-    if (((array_object *)object)->is_known) t->array = NULL;
+    // A recorded call's input has another value in each replay.
+    if (((array_object *)object)->is_known && !(t->array && predates_recording(t->array->storage)))
+        t->array = NULL;
     return true;
 }
 
@@ -294,6 +296,9 @@ static PyObject *get_at(PyObject *self, Py_ssize_t position) {
 
 static PyObject *get_base(PyObject *self, UNUSED void *closure) {
     PyObject *base = ((array_object *)self)->base;
+    const tp_array *x = value_of(self)->array;
+    if (x && predates_recording(x->storage)) give_up_recording("asks for an input's base");
+    if (recorder_wants_line) give_recorder_line();
     return Py_NewRef(base ? base : Py_None);
 }
 

@@ -19,13 +19,14 @@
     { #name, name, METH_VARARGS, NULL }
 
 // Any call may wait, for a device or for another thread's compilation.
-#define WITHOUT_GIL(statement)                       \
-    do {                                             \
-        if (ctrl_c_is_noted) forget_ctrl_c();        \
-        if (profiles_in_python) note_calling_line(); \
-        PyThreadState *saved_ = PyEval_SaveThread(); \
-        statement;                                   \
-        PyEval_RestoreThread(saved_);                \
+#define WITHOUT_GIL(statement)                         \
+    do {                                               \
+        if (ctrl_c_is_noted) forget_ctrl_c();          \
+        if (profiles_in_python) note_calling_line();   \
+        PyThreadState *saved_ = PyEval_SaveThread();   \
+        statement;                                     \
+        PyEval_RestoreThread(saved_);                  \
+        if (recorder_wants_line) give_recorder_line(); \
     } while (0)
 
 typedef struct gil_keeper {
@@ -45,6 +46,7 @@ void let_go_of_gil(slow_hook *keeper);
         statement;                                              \
         set_slow_hook(NULL);                                    \
         if (keeper_.saved) PyEval_RestoreThread(keeper_.saved); \
+        if (recorder_wants_line) give_recorder_line();          \
     } while (0)
 
 // Raises the library's latest error, and returns NULL.
@@ -61,6 +63,13 @@ void forget_ctrl_c(void);
 // While a profile is open, a call that may launch must first say which line it comes from.
 extern int profiles_in_python;
 void note_calling_line(void);
+// The user's line is the innermost outside this folder. It gives a file and a line, or else NULL.
+void note_package_folder(PyObject *folder);
+PyObject *find_users_line(void);
+
+// After a call in which `jit` has given up recording, it is told which line that came from.
+extern atomic_bool recorder_wants_line;
+void give_recorder_line(void);
 
 // These take over a new reference, which is NULL after a failure.
 PyObject *wrap_handle(void *handle, const char *kind);
@@ -161,6 +170,7 @@ int add_array_type(PyObject *module);
 PyObject *set_array_classes(PyObject *self, PyObject *args);
 // (x, other, is_writable, is_alone): x becomes a view of all of `other`.
 PyObject *rebind(PyObject *self, PyObject *args);
+extern PyMethodDef jit_functions[];
 extern PyMethodDef array_functions[], exchange_functions[], file_functions[], kernel_functions[],
     profile_functions[], random_functions[], runtime_functions[], special_functions[],
     stream_functions[];

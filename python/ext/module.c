@@ -128,6 +128,7 @@ static int fill_module(PyObject *module) {
            PyModule_AddFunctions(module, array_functions) ||
            PyModule_AddFunctions(module, exchange_functions) ||
            PyModule_AddFunctions(module, file_functions) ||
+           PyModule_AddFunctions(module, jit_functions) ||
            PyModule_AddFunctions(module, kernel_functions) ||
            PyModule_AddFunctions(module, nn_functions) ||
            PyModule_AddFunctions(module, profile_functions) ||

@@ -27,6 +27,19 @@ static PyObject *find_users_frame(PyObject **file) {
     return NULL;
 }
 
+void note_package_folder(PyObject *folder) {
+    if (!package_folder) package_folder = Py_NewRef(folder);
+}
+
+PyObject *find_users_line(void) {
+    PyObject *file = NULL, *frame = find_users_frame(&file);
+    PyObject *place =
+        frame ? Py_BuildValue("Oi", file, PyFrame_GetLineNumber((PyFrameObject *)frame)) : NULL;
+    Py_XDECREF(file);
+    Py_XDECREF(frame);
+    return place;
+}
+
 void note_calling_line(void) {
     PyObject *kind, *value, *trace, *file = NULL;
     PyErr_Fetch(&kind, &value, &trace);
@@ -49,7 +62,7 @@ static int to_profile(PyObject *object, void *result) {
 METHOD(profile_start) {
     PyObject *folder;
     if (!PyArg_ParseTuple(args, "U", &folder)) return NULL;
-    if (!package_folder) package_folder = Py_NewRef(folder);
+    note_package_folder(folder);
     PyObject *profile = wrap_handle(tp_profile_start(), "profile");
     if (profile) profiles_in_python++;
     return profile;

@@ -51,6 +51,7 @@ from ._special import i0
 
 if _TYPE_CHECKING:
     from . import fft, nn, random, special
+    from ._jit import jit
 
 _LOADED_AT_FIRST_USE = ("fft", "nn", "random", "special")  # which spares each start their time
 
@@ -64,13 +65,15 @@ def __getattr__(name: str) -> _Any:
         return _dtypes.from_code(_dtypes.to_code(name)).type
     if name == "__all__":
         return [public for public in __dir__() if not public.startswith("_")]
+    if name == "jit":
+        return _importlib.import_module(f"{__name__}._jit").jit
     if name in _LOADED_AT_FIRST_USE:
         return _importlib.import_module(f"{__name__}.{name}")
     return _adapter.numpys_module(name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LOADED_AT_FIRST_USE})
+    return sorted({*globals(), *_LOADED_AT_FIRST_USE, "jit"})
 
 
 _adapter.adapt(globals(), _numpy, _LOADED_AT_FIRST_USE)

@@ -112,6 +112,7 @@ typedef struct command {
     size_t scalar_size;
     void *function, *fence;
     library_call *call;
+    bool bakes; // the call can be baked, and holds on to nothing that may be freed
     uint64_t groups[3];
     uint32_t group[3], local_bytes;
     int64_t cost; // of one group, as the interpreter reckons it

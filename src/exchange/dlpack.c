@@ -149,6 +149,7 @@ static tp_array *borrow(dl_managed *managed) {
     view.storage = storage_over(buffer, real_of_dtype(dtype));
     if (!view.storage) return NULL;
     view.storage->exposed++;
+    give_up_recording("borrows memory");
     tp_array *x = array_adopting(&view);
     if (x) *owed = managed;
     return x;

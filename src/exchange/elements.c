@@ -84,6 +84,7 @@ static void read_share(void *context, int64_t first, int64_t last, UNUSED int wo
 
 // A profile sees the whole as one upload.
 static tp_status fill(tp_buffer *buffer, size_t size, int file, const stored_array *stored) {
+    give_up_recording("reads a file");
     TRY(flush_deferred(buffer->device));
     if (buffer->memory.host) TRY(wait_for_buffer(buffer, true));
     reading r = {.file = file, .stored = stored, .buffer = buffer};
@@ -131,6 +132,7 @@ static tp_status write_pieces(int file, const tp_array *x) {
 
 tp_status write_elements(int file, tp_array *x) {
     TRY(note_escape(x));
+    give_up_recording("writes a file");
     tp_scope scope = tp_scope_open();
     x = tp_ascontiguousarray(x);
     tp_status status = make_sure(x);

@@ -6,6 +6,8 @@
 
 // With more points in all its passes, one program would take longer than a launch does.
 enum { MOST_POINTS = 2048 };
+// A script runs statements side by side, with a program for each tile, so it takes larger ones.
+enum { MOST_RECORDED_POINTS = 1 << 15, MOST_RECORDED_TRIPS = 16 };
 // A tile has 4 elements for each of 128 threads. Drivers that imitate a GPU compile less sooner.
 enum { TILE_BITS = 9, IMITATED_TILE_BITS = 5, SHORT_ROW_BITS = 4 };
 // It bounds the time to compile a table's kernel.
@@ -13,7 +15,7 @@ enum { MOST_BATCHED_STEPS = 384, MOST_IMITATED_STEPS = 48 };
 
 // ---- What is small ----
 
-static int most_steps(const tp_device *device) {
+int most_table_steps(const tp_device *device) {
     return device->facts.is_software ? MOST_IMITATED_STEPS : MOST_BATCHED_STEPS;
 }
 
@@ -60,7 +62,7 @@ static bool touches_exposed_memory(const plan *p) {
 
 static bool fits_a_body(const plan *p) {
     return p->rank <= BODY_RANK && p->leaf_count <= BODY_LEAVES &&
-           p->step_count <= min64(BODY_STEPS, most_steps(p->device));
+           p->step_count <= min64(BODY_STEPS, most_table_steps(p->device));
 }
 
 // These have ways of their own in a fused kernel.
@@ -70,11 +72,20 @@ static bool has_special_steps(const plan *p) {
     return p->draw_count || p->sliced_axis >= 0;
 }
 
+static bool is_small(const plan *p) {
+    int64_t points = product(p->rank, p->extents);
+    if (is_cpu(p->device)) return is_recording_on(p->device) && suits_interpreter(p);
+    if (points <= MOST_POINTS && padded_points(p) * count_passes(p) <= MOST_POINTS) return true;
+    if (points > MOST_RECORDED_POINTS || !is_recording_on(p->device)) return false;
+    int kept = p->rank - count_bits(p->reduced);
+    int64_t trips =
+        ceil_div64(product(p->rank - kept, p->extents + kept), 1 << choose_tile(p, kept).lane_bits);
+    return kept && !p->device->facts.is_software && trips * count_passes(p) <= MOST_RECORDED_TRIPS;
+}
+
 bool suits_batch(const plan *p) {
-    if (is_cpu(p->device) || product(p->rank, p->extents) > MOST_POINTS || p->may_split)
-        return false;
-    return treats_small_work_apart() && fits_a_body(p) && !has_special_steps(p) &&
-           !touches_exposed_memory(p) && padded_points(p) * count_passes(p) <= MOST_POINTS;
+    return !p->may_split && is_small(p) && treats_small_work_apart() && fits_a_body(p) &&
+           !has_special_steps(p) && !touches_exposed_memory(p);
 }
 
 static void find_body_class(const plan *p, const shape_class *shape, body_class *c) {
@@ -110,6 +121,7 @@ static void lay_out(const body_class *c, entry_layout *layout) {
     for (int i = 0; i < c->leaf_count; i++) {
         body_leaf l = c->leaves[i];
         layout->leaves[i] = word;
+        layout->leaf_buffers[i] = (uint8_t)layout->buffer_count;
         if (l.role <= LEAF_TABLE)
             layout->buffers[layout->buffer_count++] =
                 (struct body_buffer){word, l.dtype, l.role == LEAF_OUTPUT};
@@ -191,7 +203,7 @@ static int number_of_case(const table_class *t, const table_case *wanted) {
     return i;
 }
 
-static int most_slots(const tp_device *device) {
+int most_table_slots(const tp_device *device) {
     return (int)min64(MOST_SLOTS, device->facts.max_tensors - 1);
 }
 
@@ -205,10 +217,10 @@ static bool binds_twice(const batch *b, int first_new_slot) {
 
 static bool has_room_for(const batch *b, const tp_device *device, const body *own, int number) {
     if (b->word_count + b->entry_count + own->layout.size >= TABLE_WORDS ||
-        b->key.slot_count > most_slots(device))
+        b->key.slot_count > most_table_slots(device))
         return false;
     return number < b->key.case_count ||
-           (number < MOST_CASES && b->step_count + own->key.step_count <= most_steps(device));
+           (number < MOST_CASES && b->step_count + own->key.step_count <= most_table_steps(device));
 }
 
 // What an entry is made from.
@@ -222,7 +234,7 @@ typedef struct statement {
 static bool append(tp_device *device, body *own, const statement *s) {
     batch *b = device->deferred.batch;
     int slots_before = b->key.slot_count;
-    if (slots_before > most_slots(device)) return false;
+    if (slots_before > most_table_slots(device)) return false;
     table_case wanted = {.body = own};
     for (int i = 0; i < s->buffer_count; i++)
         wanted.slots[i] = take_slot(b, s->buffers[i], own->layout.buffers[i].dtype);
@@ -247,13 +259,30 @@ static bool append(tp_device *device, body *own, const statement *s) {
     return true;
 }
 
+static void tell_recorder(body *own, const statement *s) {
+    use uses[BODY_BUFFERS];
+    for (int i = 0; i < s->buffer_count; i++)
+        uses[i] = (use){s->buffers[i], 0, own->layout.buffers[i].is_written};
+    note_statement(own, s->words, own->layout.size, uses, s->buffer_count);
+}
+
+static void run_on_host(const body *own, const statement *s) {
+    char *memory[BODY_BUFFERS];
+    for (int i = 0; i < s->buffer_count; i++) memory[i] = s->buffers[i]->memory.host;
+    interpret_body(own, s->words, memory);
+}
+
 static tp_status defer(tp_device *device, const body_class *c, const statement *s) {
     TRY(lock_deferred(device));
     if (!device->deferred.batch) device->deferred.batch = allocate_zeroed(sizeof(batch));
     batch *b = device->deferred.batch;
     body *own = b ? find_body(b, c) : NULL;
     tp_status status = own ? TP_OK : failure();
-    while (!status && !append(device, own, s)) status = flush_deferred_locked(device);
+    if (own && is_cpu(device))
+        run_on_host(own, s);
+    else
+        while (!status && !append(device, own, s)) status = flush_deferred_locked(device);
+    if (!status && recorder_is_open) tell_recorder(own, s);
     tp_release(own);
     unlock_deferred(device);
     return status;

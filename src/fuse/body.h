@@ -35,6 +35,7 @@ typedef struct body_class {
 // A table has an offset and a size, and an edge its position.
 typedef struct entry_layout {
     int leaves[BODY_LEAVES], scalars, faults, size;
+    uint8_t leaf_buffers[BODY_LEAVES]; // of those that have one
     int buffer_count;
     struct body_buffer {
         int word; // its offset's
@@ -73,7 +74,37 @@ void generate_alone(text *out, const body *b);
 // follows the number of its case.
 void generate_table(text *out, const table_class *t);
 
+// The parameters are the table, the slots, and a `wave_shape`. Entries are all `stride` words
+// apart. Each of `width` programs goes through `depth` of them in order, and shares their tiles
+// with `spread` - 1 others.
+void generate_wave(text *out, const table_class *t);
+typedef struct wave_shape {
+    int64_t first, stride, depth, width, spread;
+} wave_shape;
+
+// ---- interpret_body.c: on the CPU, only a recorded call has statements ----
+
+bool suits_interpreter(const plan *p);
+// `memory` has the address of each of the body's buffers. It needs the graph's lock.
+void interpret_body(const body *b, const int64_t *words, char *const *memory);
+
 // ---- batch.c, flush.c ----
+
+// The most steps in all the cases of a table, and the most slots.
+int most_table_steps(const tp_device *device);
+int most_table_slots(const tp_device *device);
+// The tiles that an entry's kept axes make.
+static inline int64_t count_row_tiles(const body *b, const int64_t *words) {
+    return ceil_div64(product(b->key.kept, words), 1 << b->key.row_bits);
+}
+
+// These launch, or add to a list. `uses` may be NULL, to leave the buffers open. The first needs
+// lock_deferred.
+tp_status launch_alone(tp_device *device, tp_commands *list, body *own, const int64_t *words,
+                       const use *uses);
+tp_kernel *new_wave_kernel(const table_class *t);
+tp_status record_wave(tp_commands *list, const tp_kernel *kernel, const table_class *t,
+                      wave_shape shape);
 
 // Adds a plan that suits it to the device's batch, as launch_plan would launch it.
 tp_status defer_plan(const plan *p, const shape_class *shape, doubts *result_doubts);

@@ -15,13 +15,16 @@ typedef struct room {
 // The CPU's graph lock guards them. The last two hold what is about to be cast.
 static room rooms[MOST_ROOMS], spare, uncast;
 
-// Exposed memory is left to kernels, which keep in order with the other work on it.
+// Exposed memory is left to kernels, which keep in order with the other work on it. So is all that
+// a recorder has to see.
 bool is_within_reach(const storage *s) {
-    return s->buffer && is_cpu(s->device) && !s->exposed && !s->doubts.count;
+    return s->buffer && is_cpu(s->device) && !s->exposed && !s->doubts.count &&
+           !is_recording_on(s->device) && !predates_recording(s);
 }
 
 static bool is_readable(const storage *s) {
-    return is_within_reach(s) || s->kind == NODE_CONSTANT || s->kind == NODE_INDEX;
+    bool is_free = s->kind == NODE_CONSTANT || s->kind == NODE_INDEX;
+    return is_free ? !predates_recording(s) : is_within_reach(s);
 }
 
 static char *address_of(const tp_array *x) {
@@ -251,7 +254,8 @@ static bool (*const ways[NODE_KIND_COUNT])(storage *, void *) = {
 // ---- Choosing the work ----
 
 static bool is_small(const tp_device *device, int64_t elements) {
-    return is_cpu(device) && elements && elements <= MOST_ELEMENTS && treats_small_work_apart();
+    return is_cpu(device) && elements && elements <= MOST_ELEMENTS && treats_small_work_apart() &&
+           !is_recording_on(device);
 }
 
 tp_status compute_eagerly(storage *node) {

@@ -29,6 +29,7 @@ static void poke(char *memory, tp_dtype dtype, int64_t offset, uint64_t bits) {
 }
 
 bool peek_element(const storage *s, int64_t offset, uint64_t *bits) {
+    if (predates_recording(s)) return false;
     if (s->kind == NODE_CONSTANT) {
         *bits = s->operands[0].bits;
         return true;
@@ -121,7 +122,8 @@ static int64_t price_of_copy(const storage *s) {
 }
 
 static bool may_copy(const storage *s) {
-    return s->buffer && s->buffer->size <= LARGEST_COPY && !s->exposed && !s->doubts.count;
+    return s->buffer && s->buffer->size <= LARGEST_COPY && !s->exposed && !s->doubts.count &&
+           !active_recorder();
 }
 
 // Each wasted copy doubles the reads that the next must wait for.
@@ -182,6 +184,7 @@ static bool fold_pending(storage *s, int64_t offset, wants *w, uint64_t *bits) {
     *bits = 0;
     if (peek_element(s, offset, bits)) return true;
     if (s->buffer) return want_copy(w, s);
+    if (predates_recording(s)) return false;
     if (s->kind != NODE_MAP || node_size(s) != 1 || s->weight > MOST_FOLDED) return false;
     uint64_t values[MAX_OPERANDS] = {0};
     for (int i = 0; i < s->count; i++) {
@@ -260,7 +263,8 @@ tp_status write_element(const tp_array *x, uint64_t bits, bool *is_done) {
     lock_noting_wait(&g->lock);
     s->version++;
     *is_done = s->buffer && !s->readers && !s->exposed && !s->doubts.count;
-    tp_status status = *is_done && !is_cpu(s->device) ? defer_number(s, x->offset, bits) : TP_OK;
+    bool is_statement = *is_done && !is_within_reach(s);
+    tp_status status = is_statement ? defer_number(s, x->offset, bits) : TP_OK;
     if (*is_done && !status && host_memory_of(s))
         poke(host_memory_of(s), s->dtype, x->offset, bits);
     else

@@ -37,8 +37,10 @@ tp_status graph_leave(guard *g, tp_status status) {
 static tp_status run_if_due(storage *node) {
     if (node->kind == NODE_CHECK && !is_cpu(node->device)) drop_needless_check(node);
     TRY(compute_eagerly(node));
-    for (int i = 0; i < node->count; i++)
-        if (node->operands[i].storage && node->operands[i].storage->exposed) return evaluate(node);
+    // Nothing changes unseen within a recorded call.
+    for (const operand *o = node->operands; o < node->operands + node->count; o++)
+        if (o->storage && o->storage->exposed && !is_recording_on(node->device))
+            return evaluate(node);
     return node->depth > MAX_DEPTH ? cut_behind(node, 0) : TP_OK;
 }
 
@@ -105,6 +107,7 @@ tp_status make_sure(tp_array *x) {
 
 tp_status expose(tp_array *x) {
     TRY(x ? note_escape(x) : failure());
+    give_up_recording("shares an array's memory");
     TRY(make_sure(x));
     guard g;
     TRY(graph_enter(&g, device_of(x), 1, &x));
@@ -117,6 +120,7 @@ tp_status expose(tp_array *x) {
 // The newest node has no reader, so a user holds it. Nodes that only it holds go when it has run.
 tp_status tp_eval_pending(tp_device *device) {
     if (!device) return failure();
+    give_up_recording("waits for the device");
     guard g;
     TRY(graph_enter(&g, device, 0, NULL));
     tp_status status = TP_OK;

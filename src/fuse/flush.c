@@ -8,6 +8,7 @@ enum { FEWEST_IN_TABLE = 3, FEWEST_FOR_NEW_KERNEL = 24, ENTRIES_FOR_EACH_CASE = 
 typedef struct generation {
     const body *alone;
     const table_class *table;
+    bool has_waves;
     text source;
 } generation;
 
@@ -16,6 +17,8 @@ static void generate_job(arena *a, void *context) {
     g->source.arena = a;
     if (g->alone)
         generate_alone(&g->source, g->alone);
+    else if (g->has_waves)
+        generate_wave(&g->source, g->table);
     else
         generate_table(&g->source, g->table);
 }
@@ -45,22 +48,39 @@ static tp_status pass_vector(launch *l, tp_buffer *buffer, tp_dtype dtype) {
 
 // ---- A statement alone ----
 
-static tp_status launch_alone(tp_device *device, const batch *b, const entry *e) {
-    body *own = b->key.cases[e->number].body;
+tp_status launch_alone(tp_device *device, tp_commands *list, body *own, const int64_t *words,
+                       const use *uses) {
     if (!own->alone) own->alone = new_kernel((generation){.alone = own});
     if (!own->alone) return failure();
-    const int64_t *words = b->words + e->words;
     launch l;
     l.count = 0;
     bind_start(&l.binding, own->alone->routine);
     for (int i = 0; i < own->layout.buffer_count; i++)
-        TRY(pass_vector(&l, b->uses[e->uses + i].buffer, own->layout.buffers[i].dtype));
-    int64_t programs = ceil_div64(product(own->key.kept, words), 1 << own->key.row_bits);
-    bind_bits(&l.binding, l.count, (uint64_t)programs);
+        TRY(pass_vector(&l, uses ? uses[i].buffer : NULL, own->layout.buffers[i].dtype));
+    bind_bits(&l.binding, l.count, (uint64_t)count_row_tiles(own, words));
     for (int i = 0; i < own->layout.size; i++)
         bind_bits(&l.binding, l.count + 1 + i, (uint64_t)words[i]);
     TRY(bind_rest(&l.binding));
-    return launch_tile(device, NULL, own->alone, &l.binding, l.places);
+    return launch_tile(device, list, own->alone, &l.binding, l.places);
+}
+
+// ---- Waves ----
+
+tp_kernel *new_wave_kernel(const table_class *t) {
+    return new_kernel((generation){.table = t, .has_waves = true});
+}
+
+tp_status record_wave(tp_commands *list, const tp_kernel *kernel, const table_class *t,
+                      wave_shape shape) {
+    const int64_t words[] = {shape.first, shape.stride, shape.depth, shape.width, shape.spread};
+    launch l;
+    l.count = 0;
+    bind_start(&l.binding, kernel->routine);
+    TRY(pass_vector(&l, NULL, TP_I64));
+    for (int i = 0; i < t->slot_count; i++) TRY(pass_vector(&l, NULL, t->slot_types[i]));
+    for (int i = 0; i < COUNT(words); i++) bind_bits(&l.binding, l.count + i, (uint64_t)words[i]);
+    TRY(bind_rest(&l.binding));
+    return launch_tile(commands_device(list), list, kernel, &l.binding, l.places);
 }
 
 // ---- Kernels for tables ----
@@ -183,8 +203,11 @@ static tp_status launch_as_table(tp_device *device, batch *b) {
 tp_status flush_batch(tp_device *device) {
     batch *b = device->deferred.batch;
     TRY(launch_as_table(device, b));
-    for (; b->launched < b->entry_count; b->launched++)
-        TRY(launch_alone(device, b, &b->entries[b->launched]));
+    for (; b->launched < b->entry_count; b->launched++) {
+        const entry *e = &b->entries[b->launched];
+        TRY(launch_alone(device, NULL, b->key.cases[e->number].body, b->words + e->words,
+                         b->uses + e->uses));
+    }
     while (b->key.case_count) tp_release(b->key.cases[--b->key.case_count].body);
     b->entry_count = b->launched = b->word_count = b->use_count = 0;
     b->step_count = b->key.slot_count = 0;

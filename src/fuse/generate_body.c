@@ -217,20 +217,26 @@ void generate_alone(text *out, const body *b) {
     add_libraries(out, w.c->steps, w.c->step_count);
 }
 
-static void write_case(const writer *w, int number) {
+static void write_case(const writer *w, int number, bool is_wave) {
     LINE(w, "if number == %d {", number);
     for (int i = 0; i < w->layout->size; i++)
         LINE(w, "let w%d = load(table[start + %d]);", i, i + 1);
-    LINE(w, "start += %d;", 1 + w->layout->size);
-    if (w->c->kept)
-        LINE(w, "for row in range(ceil_div(%s, %d)) {", count_of(w, 0, w->c->kept),
-             1 << w->c->row_bits);
+    const char *tiles =
+        TEXT(w, "ceil_div(%s, %d)", count_of(w, 0, w->c->kept), 1 << w->c->row_bits);
+    if (is_wave) {
+        LINE(w, "var row: i64 = program_id(1);");
+        LINE(w, "while row < %s {", tiles);
+    } else {
+        LINE(w, "start += %d;", 1 + w->layout->size);
+        if (w->c->kept) LINE(w, "for row in range(%s) {", tiles);
+    }
     write_body(w);
-    if (w->c->kept) LINE(w, "}");
+    if (is_wave) LINE(w, "row += spread;");
+    if (is_wave || w->c->kept) LINE(w, "}");
     LINE(w, "}");
 }
 
-void generate_table(text *out, const table_class *t) {
+static void write_table(text *out, const table_class *t, bool is_wave) {
     step *steps = NULL;
     int count = 0;
     bool is_written[MOST_SLOTS] = {false};
@@ -243,15 +249,25 @@ void generate_table(text *out, const table_class *t) {
     text_add(out, "kernel %s(table: i64[size], ",
              name_after_steps(out->arena, "batch", steps, count));
     for (int i = 0; i < t->slot_count; i++) declare_vector(out, i, t->slot_types[i], is_written[i]);
-    text_line(out, "entries: i64) grid(1) {");
-    text_line(out, "var start: i64 = 0;");
-    text_line(out, "for entry in range(entries) {");
+    if (is_wave) {
+        text_line(out, "first: i64, stride: i64, depth: i64, width: i64, spread: i64)");
+        text_line(out, "grid(width, spread) {");
+        text_line(out, "for entry in range(depth) {");
+        text_line(out, "let start = first + (program_id(0) * depth + entry) * stride;");
+    } else {
+        text_line(out, "entries: i64) grid(1) {");
+        text_line(out, "var start: i64 = 0;");
+        text_line(out, "for entry in range(entries) {");
+    }
     text_line(out, "let number = load(table[start]);");
     for (int i = 0; i < t->case_count; i++) {
         const table_case *k = &t->cases[i];
-        write_case(&(writer){out, &k->body->key, &k->body->layout, k->slots}, i);
+        write_case(&(writer){out, &k->body->key, &k->body->layout, k->slots}, i, is_wave);
     }
     text_line(out, "}");
     text_line(out, "}");
     add_libraries(out, steps, count);
 }
+
+void generate_table(text *out, const table_class *t) { write_table(out, t, false); }
+void generate_wave(text *out, const table_class *t) { write_table(out, t, true); }

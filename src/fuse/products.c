@@ -98,7 +98,8 @@ static tp_status make_way_for_product(tp_device *device, size_t bytes) {
     graph *own = graph_of(device);
     storage *node = own->pending.newest;
     while (node && node->born > own->last_product && node->kind != NODE_PRODUCT) node = node->older;
-    tp_status status = node && node->kind == NODE_PRODUCT ? run_with_followers(node) : TP_OK;
+    bool waits = node && node->kind == NODE_PRODUCT && !predates_recording(node);
+    tp_status status = waits ? run_with_followers(node) : TP_OK;
     if (!status) own->last_product = own->clock;
     if (!status && bytes >= LEAST_ORPHAN) reclaim(device, bytes);
     return graph_leave(&g, status);

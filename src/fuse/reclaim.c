@@ -14,6 +14,7 @@ enum { ORPHANS_AT_ONCE = 8 };
 
 // Returns whether it ran the frontier. A failure is left for whoever needs the value.
 static bool consider(storage *orphan, size_t gain) {
+    if (gain > 1 && predates_recording(orphan)) return false;
     frontier f = {.budget = graph_of(orphan->device)->orphan_bytes / gain, .counts_freed = true};
     if (!find_frontier(&f, orphan) || f.freed <= f.bytes || f.freed / gain < f.bytes) return false;
     saved_error users;

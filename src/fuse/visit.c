@@ -104,6 +104,7 @@ static int add_index(plan *p, storage *node, const affine *at, step s) {
 static tp_dtype operand_dtype(const storage *node, int i) {
     if (node->kind == NODE_WHERE && i == 0) return TP_BOOL;
     if (node->kind == NODE_ARG_REDUCE && i == 1) return TP_I64;
+    if (node->kind == NODE_DRAW) return TP_U64;
     return node->work;
 }
 
@@ -323,7 +324,7 @@ static int visit_draw(plan *p, storage *node, const affine *at) {
     if (++p->draw_count > MOST_DRAWS) return overflow(p);
     step s = {NODE_DRAW, (uint8_t)node->draw, (uint8_t)node->dtype, MAX_OPERANDS, {0}, 0};
     for (int i = 0; i < MAX_OPERANDS; i++) {
-        int word = add_scalar(p, node, &node->operands[i], TP_U64);
+        int word = visit_operand(p, node, i, at);
         if (word == BLOCKED) return BLOCKED;
         s.args[i] = (uint16_t)word;
     }
@@ -393,6 +394,7 @@ static int compute_once_more(plan *p, visit *v) {
 }
 
 int visit_storage(plan *p, storage *s, const affine *at) {
+    if (!s->buffer && predates_recording(s)) give_up_on_stranger();
     if (s->visit != p->walk) s->note = -1;
     s->visit = p->walk;
     for (int i = s->note; i >= 0; i = p->visits[i].earlier)

@@ -154,7 +154,8 @@ tp_status prepare_write(storage *s) {
 // It takes a second buffer, so it is only for where NumPy would have a temporary of that size too.
 static bool suits_new_buffer(writing *w) {
     const storage *s = w->target;
-    if ((size_t)w->to->size * tp_dtype_size(s->dtype) != s->buffer->size) return false;
+    if (s->exposed || (size_t)w->to->size * tp_dtype_size(s->dtype) != s->buffer->size)
+        return false;
     return has_reader_over(w, cost_of_storing(s) - 1) || w->value_shifts;
 }
 

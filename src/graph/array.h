@@ -15,6 +15,7 @@
 #include "graph/doubt.h"
 #include "graph/kinds.h"
 #include "runtime/kernel.h"
+#include "runtime/recorder.h"
 
 #include <tinplate/compute.h>
 
@@ -109,6 +110,7 @@ struct storage {
     uint64_t reached;       // the latest walk to reach it from its operands
     uint64_t fused;         // the evaluation that has computed it in passing, or 0
     uint64_t born;          // by the graph's clock
+    uint32_t recorder;      // the number of the one that saw it made, or 0
     storage_list *list;     // the device's pending nodes, its orphans, or NULL
     storage *older, *newer; // in that list
 };
@@ -116,6 +118,12 @@ struct storage {
 // A product counts as the most weight, and so does what reads it.
 enum { MOST_WEIGHT = 1 << 20 };
 static inline bool is_costly(const storage *s) { return s->weight == MOST_WEIGHT; }
+
+// Whether the calling thread is recording a call in which this storage was not made.
+static inline bool predates_recording(const storage *s) {
+    const recorder *r = active_recorder();
+    return r && s->recorder != r->number;
+}
 
 static inline const kind_info *kind_of_node(const storage *s) { return &node_kinds[s->kind]; }
 
@@ -201,6 +209,8 @@ void broadcast_strides(const tp_array *x, int rank, const int64_t *shape, int64_
 tp_status normalise_axis(const char *operation, int *axis, int rank);
 // A bit for each of some different axes, or if they are NULL, for every axis.
 tp_status axis_mask(const char *operation, int rank, int count, const int *axes, uint32_t *mask);
+// The bytes of its storage that an array with some elements reaches.
+void find_reach(const tp_array *x, int64_t *first, int64_t *end);
 // Whether two arrays may have an element in common. It is exact unless that takes too long.
 bool arrays_overlap(const tp_array *a, const tp_array *b);
 // Whether two of a view's positions may be one element. It errs towards yes.

@@ -1,5 +1,7 @@
 #include "graph/doubt.h"
 
+#include "runtime/recorder.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -16,11 +18,15 @@ static void destroy(void *handle) {
 static tp_status read_words(doubt *one) {
     if (!one->words) return TP_OK;
     int64_t words[MAX_CHECKS] = {0};
-    TRY(download(one->words, 0, words, one->words->size));
+    expect_reads(true);
+    tp_status status = download(one->words, 0, words, one->words->size);
+    expect_reads(false);
+    TRY(status);
     for (int i = 0; i < MAX_CHECKS && !one->bad_index; i++) {
         one->bad_index = words[i];
         one->bad_size = one->sizes[i];
     }
+    if (one->bad_index) give_up_for_now("meets an index that is out of bounds");
     tp_release(one->words);
     one->words = NULL;
     return TP_OK;

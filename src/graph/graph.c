@@ -64,6 +64,11 @@ static void free_or_keep(storage *s) {
 
 // ---- Storage ----
 
+static uint32_t recorders_mark(void) {
+    const recorder *r = active_recorder();
+    return r ? count_new_storage(r) : 0;
+}
+
 storage *storage_over(tp_buffer *buffer, tp_dtype dtype) {
     storage *s = buffer ? allocate(sizeof *s) : NULL;
     if (!s) {
@@ -76,6 +81,7 @@ storage *storage_over(tp_buffer *buffer, tp_dtype dtype) {
                    .buffer = buffer,
                    .era = tapes_opened,
                    .weight = 1,
+                   .recorder = recorders_mark(),
                    .largest_input = buffer->size};
     return s;
 }
@@ -150,6 +156,7 @@ static void free_storage(storage *first) {
         storage *s = dead;
         dead = s->older;
         for (int i = 0; i < s->count; i++) bury(detach(&s->operands[i]), &dead);
+        if (s->recorder) count_freed_storage(s->recorder);
         doubts_clear(&s->doubts);
         tp_release(s->buffer);
         if (s->tally) tp_release(s->tally->ends);
@@ -292,6 +299,7 @@ storage *new_node(tp_device *device, const node_recipe *r) {
                       .draw = r->draw,
                       .axis = r->axis,
                       .is_reusable = r->rank <= SPARE_RANK,
+                      .recorder = recorders_mark(),
                       .born = ++g->clock};
     move_to_list(node, &g->pending);
     for (int axis = 0; axis < r->rank; axis++) node->shape[axis] = r->shape[axis];

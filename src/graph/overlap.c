@@ -107,3 +107,13 @@ bool may_repeat_elements(const tp_array *x) {
     }
     return false;
 }
+
+void find_reach(const tp_array *x, int64_t *first, int64_t *end) {
+    int64_t low = x->offset, high = x->offset, bytes = dtype_bytes(dtype_of(x));
+    for (int axis = 0; axis < x->rank; axis++) {
+        low += min64((x->shape[axis] - 1) * x->strides[axis], 0);
+        high += max64((x->shape[axis] - 1) * x->strides[axis], 0);
+    }
+    *first = low * bytes;
+    *end = (high + 1) * bytes;
+}

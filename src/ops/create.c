@@ -117,6 +117,7 @@ tp_array *tp_from_buffer(tp_buffer *buffer, size_t offset, tp_dtype dtype, int r
     if (!x) return NULL;
     x->offset = (int64_t)(offset / tp_dtype_size(dtype));
     x->storage->exposed++;
+    give_up_recording("borrows memory");
     return x;
 }
 
@@ -161,6 +162,7 @@ tp_array *tp_to_device(tp_array *x, tp_device *device) {
     if (!x || !device) return failure_null();
     if (device == device_of(x)) return tp_copy(x);
     if (is_taped(x)) RETURN_SCOPED(result_of_rule(&moving, &device, sizeof(void *), 1, &x));
+    if (is_cpu(device) && is_recording_on(device)) give_up_recording("uses two devices");
     size_t bytes = bytes_in(dtype_of(x), x->rank, x->shape);
     tp_buffer *host = array_buffer_new(the_cpu(), bytes);
     tp_array *result = NULL;

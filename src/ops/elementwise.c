@@ -57,10 +57,10 @@ static tp_array *compare_unrounded(function fn, tp_array *x, tp_array *y);
 // No integer is such a power. With an array of signed exponents, finding out waits for the device.
 static tp_status check_exponents(tp_array *y) {
     if (!is_signed(dtype_of(y))) return TP_OK;
-    int64_t negative = y->weak && weak_integer(y) < 0;
+    bool negative = y->weak && weak_integer(y) < 0;
     if (!y->weak) {
         tp_scope scope = tp_scope_open();
-        TRY(scope_finish(scope, tp_item_int(tp_any(tp_less(y, tp_int(0)), NULL), &negative)));
+        TRY(scope_finish(scope, read_flag(tp_any(tp_less(y, tp_int(0)), NULL), &negative)));
     }
     if (!negative) return TP_OK;
     return FAIL(TP_ERROR_VALUE, "pow: integers cannot be raised to a negative power");

@@ -223,4 +223,10 @@ tp_array *count_by_bin(tp_array *x, int64_t bins);
 // The elements of a real vector where a mask is true, or if it is NULL, their positions.
 tp_array *compress(tp_array *mask, tp_array *vector);
 
+// ---- values.c ----
+
+// As tp_item_bool, for a flag that is nearly always the same, such as one of failure. A recorded
+// call that reads one can still be replayed.
+tp_status read_flag(tp_array *x, bool *value);
+
 #endif

@@ -69,7 +69,8 @@ static tp_array *select_on_gpu(tp_array *keys, int64_t k) {
 static bool selection_pays(const tp_array *rows, int count) {
     if (rows->paired || rows->shape[1] <= SHORT_ROW || !count || count > MOST_RANKS) return false;
     if (is_cpu(device_of(rows))) return true;
-    return count == 1 && rows->shape[0] == 1 && rows->shape[1] >= GPU_LONG_ROW;
+    return count == 1 && rows->shape[0] == 1 && rows->shape[1] >= GPU_LONG_ROW &&
+           !active_recorder();
 }
 
 static tp_array *select_keys(tp_array *keys, int count, const int64_t *ranks) {

@@ -193,7 +193,7 @@ static tp_array *loser(function fn, const tp_array *x) {
 // waits for the device.
 static tp_status check_some_number(const reducing *r) {
     bool each_has_one;
-    TRY(tp_item_bool(tp_all(accumulate(r, FN_add, r->counted, TP_BOOL), NULL), &each_has_one));
+    TRY(read_flag(tp_all(accumulate(r, FN_add, r->counted, TP_BOOL), NULL), &each_has_one));
     if (each_has_one) return TP_OK;
     if (r->options.where)
         return FAIL(TP_ERROR_VALUE, "%s: the mask leaves nothing to choose from", r->name);

@@ -88,6 +88,7 @@ static tp_array *is_among(tp_array *x, tp_array *set) {
     if (!x || !set) return NULL;
     tp_array *least = NULL, *table = NULL;
     if (is_cpu(device_of(x)) && is_integer(dtype_of(x)) && x->size >= LEAST_FOR_TABLE &&
+        !active_recorder() &&
         tabulate(set, ENTRIES_PER_ELEMENT * (x->size + set->size), &least, &table))
         return NULL;
     if (!table)

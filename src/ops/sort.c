@@ -150,6 +150,7 @@ static tp_dtype narrowest(tp_array *rows, tp_array **least) {
     if (!is_integer(own) || bits_in(own) < (on_cpu ? 32 : 64) || rows->shape[1] <= 1 << CPU_BITS ||
         rows->size < 1 << (on_cpu ? CPU_NARROWED_BITS : GPU_NARROWED_BITS))
         return own;
+    if (active_recorder()) return own;
     uint64_t span;
     *least = tp_min(rows, NULL);
     tp_array *gap = tp_subtract(as_dtype(tp_max(rows, NULL), TP_U64), as_dtype(*least, TP_U64));

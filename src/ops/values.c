@@ -76,6 +76,13 @@ tp_status tp_item_bool(tp_array *x, bool *value) {
     return TP_OK;
 }
 
+tp_status read_flag(tp_array *x, bool *value) {
+    expect_reads(true);
+    tp_status status = tp_item_bool(x, value);
+    expect_reads(false);
+    return status;
+}
+
 tp_status tp_item_float(tp_array *x, double *value) {
     element e;
     TRY(read_item(x, TP_F64, value, &e));

@@ -1,6 +1,6 @@
 // The host's access to buffers: read, write, map and unmap.
 #include "base/interrupt.h"
-#include "runtime/runtime.h"
+#include "runtime/recorder.h"
 
 size_t tp_buffer_size(const tp_buffer *buffer) { return buffer ? buffer->size : 0; }
 
@@ -58,6 +58,7 @@ tp_status tp_buffer_read(tp_buffer *buffer, size_t offset, void *data, size_t si
 }
 
 tp_status reserve_buffer(tp_buffer *b) {
+    give_up_recording("lets the host use a buffer");
     TRY(device_lock(b->device));
     tp_status status = TP_OK;
     while (!status && (b->map.open || b->claims)) status = await_unmap_locked(b);

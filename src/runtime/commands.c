@@ -1,5 +1,6 @@
 // Command lists: work that is recorded once, and submitted any number of times.
 #include "runtime/profile/profile.h"
+#include "runtime/recorder.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -144,6 +145,7 @@ static entry *place_locked(tp_commands *list, int index, entry *e) {
 
 // Takes over the entry, which is NULL after a failure.
 static tp_status place(tp_commands *list, int index, entry *e) {
+    give_up_recording("changes a command list");
     entry *spare = e;
     if (e && !device_lock(list->device)) {
         spare = place_locked(list, index, e);
@@ -174,6 +176,8 @@ tp_status commands_adopt(tp_commands *list, int index, tp_commands *single, void
     if (e) e->recipe = retain(recipe);
     return place(list, index, e);
 }
+
+const work *commands_last(const tp_commands *list) { return &list->entries[list->count - 1]->work; }
 
 void *commands_recipe(tp_commands *list, int index) {
     if (device_lock(list->device)) return NULL;
@@ -241,6 +245,7 @@ tp_event *tp_submit(tp_queue *queue, tp_commands *commands) {
     if (queue->device != commands->device)
         return FAIL_NULL(TP_ERROR_VALUE, "the command list is for %s, but the queue is on %s",
                          commands->device->id, queue->device->id);
+    give_up_recording("submits a command list");
     tp_event *event = event_new(queue);
     tp_status status = event ? flush_and_lock(queue->device) : failure();
     if (!status) {

@@ -5,7 +5,7 @@
 // stay, so no write is lost.
 #include "base/interrupt.h"
 #include "base/slow.h"
-#include "runtime/runtime.h"
+#include "runtime/recorder.h"
 
 // A flush itself submits work.
 static _Thread_local bool is_flushing;
@@ -20,7 +20,9 @@ tp_status flush_deferred_locked(tp_device *device) {
     if (!device->deferred.flush) return TP_OK;
     is_flushing = true;
     mark_busy(true);
+    pause_recorder(true); // which has seen each of them already
     tp_status status = device->deferred.flush(device);
+    pause_recorder(false);
     mark_busy(false);
     is_flushing = false;
     TRY(status);

@@ -1,7 +1,7 @@
 // The caching allocator. A released buffer waits in its size class for the next request.
 #include "base/settings.h"
 #include "base/slow.h"
-#include "runtime/runtime.h"
+#include "runtime/recorder.h"
 
 #include <stdlib.h>
 
@@ -167,7 +167,10 @@ static tp_buffer *take_buffer(tp_device *device, size_t size, tp_memory kind, bo
         b = new_block_locked(device, size, kind);
     if (b) {
         object_init(&b->object, recycle);
+        const recorder *r = active_recorder();
         b->size = size;
+        b->recorder = r ? r->number : 0;
+        b->slot = NO_SLOT;
         p->live += b->capacity;
         counters.bytes_live += b->capacity;
     }

@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "runtime/cache.h"
 #include "runtime/kernel.h"
+#include "runtime/recorder.h"
 #include "tile/check.h"
 #include "tile/interpret.h"
 
@@ -11,7 +12,8 @@
 
 // The interpreter takes launches of up to about 4 microseconds, and on small tensors up to 50.
 enum { INTERPRETED_COST = 1 << 14, SMALL_INTERPRETED_COST = 200000, SMALL_ELEMENTS = 1 << 12 };
-// A program that has been interpreted this often is in a loop, and is compiled after all.
+// A program that has been interpreted this often is in a loop, and is compiled after all. So is one
+// that is recorded.
 enum { HOT_LAUNCHES = 256 };
 // Below this, products of an extent and a tile's size still fit in 32 bits.
 enum { SMALL_EXTENT_BITS = 22 };
@@ -256,7 +258,8 @@ static bool should_interpret(program *p, int64_t programs, int64_t elements) {
     // Its loops probably go over the largest tensor, in more trips than the cost allows for.
     int64_t passes = p->has_loops ? (elements >> p->ir->max_bits) / GUESSED_TRIPS : 0;
     if (max64(programs, passes) > most / p->interpreter->cost) return false;
-    return !p->may_switch || (!p->built && ++p->interpreted_launches <= HOT_LAUNCHES);
+    if (!p->may_switch) return true;
+    return !p->built && !is_recording_on(p->device) && ++p->interpreted_launches <= HOT_LAUNCHES;
 }
 
 static tp_status fold_grid(const tp_device *device, int64_t programs, tile_code code, command *c) {

@@ -4,6 +4,7 @@
 // point sets a fence then, behind all that its queue has been given.
 #include "base/interrupt.h"
 #include "runtime/profile/profile.h"
+#include "runtime/recorder.h"
 
 #include <stdlib.h>
 
@@ -62,6 +63,7 @@ static tp_status unlocking(tp_device *device, tp_status status) {
 }
 
 tp_status wait_for_buffer(tp_buffer *buffer, bool writing) {
+    if (writing) give_up_recording("lets the host use a buffer");
     TRY(flush_and_lock(buffer->device));
     const wait_reason *why = writing ? &TO_WRITE : &TO_READ;
     return unlocking(buffer->device, wait_for_buffer_locked(buffer, writing, why));
@@ -70,6 +72,7 @@ tp_status wait_for_buffer(tp_buffer *buffer, bool writing) {
 void settle_buffer_locked(tp_buffer *buffer) { wait_for_buffer_locked(buffer, true, &TO_FREE); }
 
 tp_status wait_for_device(tp_device *device) {
+    give_up_recording("waits for the device");
     TRY(flush_and_lock(device));
     return unlocking(device, wait_for_device_locked(device, &FOR_DEVICE));
 }
@@ -225,7 +228,9 @@ tp_status submit_locked(tp_queue *queue, const work *w) {
 
 tp_status submit_work(tp_queue *queue, const work *w) {
     TRY(flush_and_lock(queue->device));
-    return unlocking(queue->device, submit_locked(queue, w));
+    TRY(unlocking(queue->device, submit_locked(queue, w)));
+    if (recorder_is_open) note_work(queue, w);
+    return TP_OK;
 }
 
 tp_status submit_copy(tp_queue *queue, use to, use from, size_t size) {

@@ -39,6 +39,8 @@ struct tp_buffer {
     } map;
     int claims;          // threads that are about to use it, for which a map must wait
     uint64_t last_flush; // the number of the last flush of deferred launches that uses it, or 0
+    uint32_t recorder;   // the number of the one that knows it, or 0
+    int slot;            // in that one's script
 
     tp_buffer *older, *newer, *previous_alike, *next_alike; // in the pool
 };
@@ -235,6 +237,8 @@ tp_status dispatch(tp_device *device, tp_commands *commands, const work *w);
 // Moves the one command of `single`, if it has any, to an index of a list, or with -1 to its end.
 // The list keeps a reference to `recipe`, a handle that says how the command was made.
 tp_status commands_adopt(tp_commands *list, int index, tp_commands *single, void *recipe);
+// A recorded command of a list that no other thread has. It lasts as long as the list.
+const work *commands_last(const tp_commands *list);
 // A new reference to the recipe of a command.
 void *commands_recipe(tp_commands *list, int index);
 

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "base/threads.h"
 #include "runtime/profile/profile.h"
+#include "runtime/recorder.h"
 
 #include <string.h>
 
@@ -105,8 +106,7 @@ static tp_status run(transfer t) {
     return TP_OK;
 }
 
-tp_status upload(tp_buffer *buffer, size_t offset, const void *data, size_t size) {
-    if (!size) return TP_OK;
+static tp_status send(tp_buffer *buffer, size_t offset, const void *data, size_t size) {
     if (buffer->memory.host) TRY(wait_for_buffer(buffer, true));
     if (buffer->memory.host || size > INLINE_BYTES)
         return run((transfer){.buffer = buffer,
@@ -120,6 +120,16 @@ tp_status upload(tp_buffer *buffer, size_t offset, const void *data, size_t size
     command write = {.kind = COMMAND_WRITE, .scalars = snapshot, .scalar_size = size};
     return submit_work(buffer->device->queue,
                        &(work){write, &(use){buffer, offset, true}, .use_count = 1});
+}
+
+// A recorder sees the whole, and not its pieces.
+tp_status upload(tp_buffer *buffer, size_t offset, const void *data, size_t size) {
+    if (!size) return TP_OK;
+    pause_recorder(true);
+    tp_status status = send(buffer, offset, data, size);
+    pause_recorder(false);
+    if (!status) note_upload(buffer, offset, data, size);
+    return status;
 }
 
 tp_status upload_whole(tp_buffer *buffer, size_t offset, const void *data, size_t size) {
@@ -138,5 +148,10 @@ tp_status download(tp_buffer *buffer, size_t offset, void *data, size_t size) {
     // a profile tell the wait from the transfer.
     if (buffer->memory.host || is_profiling() || (size > PIECE / 2 && is_interruptible()))
         TRY(wait_for_buffer(buffer, false));
-    return run((transfer){.buffer = buffer, .offset = offset, .size = size, .data = data});
+    pause_recorder(true);
+    tp_status status =
+        run((transfer){.buffer = buffer, .offset = offset, .size = size, .data = data});
+    pause_recorder(false);
+    if (!status) note_download(buffer, offset, data, size);
+    return status;
 }

@@ -5,6 +5,7 @@
 #include "runtime/cache.h"
 #include "runtime/kernel.h"
 #include "runtime/profile/profile.h"
+#include "runtime/recorder.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -217,7 +218,10 @@ tp_status tune(tp_device *device, const tp_kernel *kernel, binding *b, const pla
     size_t size = make_key(kernel, b, &k);
     int64_t combination = recall_number(device, &k, size);
     if (combination < 0 || combination >= c.count) {
-        TRY(hold_contest(&c, &combination));
+        pause_recorder(true);
+        tp_status status = hold_contest(&c, &combination);
+        pause_recorder(false);
+        TRY(status);
         if (combination < 0) return TP_OK;
         remember_number(device, &k, size, combination);
     }

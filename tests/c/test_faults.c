@@ -181,6 +181,23 @@ static tp_array *transforms(UNUSED tp_device *device, tp_array *x) {
     return tp_round(tp_irfft(tp_rfft(table(x), NULL), NULL));
 }
 
+static tp_status step_in_place(UNUSED void *context, tp_array *const *inputs, tp_array **outputs) {
+    for (int i = 0; i < 30; i++) TRY(tp_update(tp_select(inputs[0], 0, i), tp_add, tp_int(1)));
+    tp_array *picks = tp_from_host(tp_array_device(inputs[0]), TP_I64, SHAPE(1), (int64_t[]){1});
+    picks = tp_astype(tp_take(inputs[1], picks, 0), TP_I64);
+    *outputs = tp_add(inputs[0], tp_take(inputs[1], picks, 0));
+    return TP_OK;
+}
+
+static tp_array *replays(UNUSED tp_device *device, tp_array *x) {
+    tp_jit *jit = tp_jit_new(&(tp_function){step_in_place, NULL, 2, 1}, NULL);
+    tp_array *y = tp_copy(x);
+    for (int turn = 0; turn < 3 && y; turn++)
+        if (tp_jit_call(jit, (tp_array *[]){tp_copy(y), x}, &y)) y = NULL;
+    tp_release(jit);
+    return y;
+}
+
 // ---- Trials ----
 
 static bool add_up(tp_array *y, double *sum) {
@@ -263,6 +280,7 @@ static int leave(void **state) {
     X(sorting, 1500 + 3 * (N - 1), NATIVE)                      \
     X(products, SUM, NATIVE)                                    \
     X(transforms, SUM, NATIVE)                                  \
+    X(replays, SUM + 3 * (30 + N), NATIVE)                      \
     X(solving, SUM, NATIVE &&has_lapack())
 
 static bool has_lapack(void) {

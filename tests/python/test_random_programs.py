@@ -211,3 +211,68 @@ def test_random_loops_of_small_statements(put, seed):
         assert_same(ours[name], theirs[name], note="\n".join(lines))
     for got, want in zip(ours["log"], theirs["log"], strict=True):
         assert_same(got, want, note="\n".join(lines))
+
+
+def reads_or_seeds(step):
+    """Whether a step does what cannot be replayed."""
+    names = {step.__name__, *step.__code__.co_freevars}
+    return bool(names & {"look", "draw", "move_elements"})
+
+
+@pytest.mark.parametrize(
+    "side,seed",
+    [(9, seed) for seed in range(12)]
+    + [pytest.param(9, seed, marks=pytest.mark.heavy) for seed in range(12, 40)]
+    + [pytest.param(150, 150, marks=pytest.mark.heavy)],
+)
+def test_random_programs_under_jit(put, side, seed):
+    rng = np.random.default_rng(seed)
+    shapes = [rng.integers(side // 2, side, 2) for _ in range(2)]
+    trial, steps = [np.zeros(shape, i64) for shape in shapes], []
+    while len(steps) < 10:
+        step = random_step(rng, trial)
+        if seed % 4 == 3 or not reads_or_seeds(step):
+            steps.append(step)
+            if (result := step(np, trial)) is not None:
+                trial.append(result)
+
+    def program(xp, *given):
+        values = list(given)
+        for step in steps:
+            if (result := step(xp, values)) is not None:
+                values.append(result)
+        return values[::2]
+
+    jitted, calls = tp.jit(program), []
+    for _ in range(3):
+        hosts = [rng.integers(-9, 10, shape, i64) for shape in shapes]
+        arrays = [put(host) for host in hosts]
+        calls += zip(jitted(tp, *arrays) + arrays, program(np, *hosts) + hosts, strict=True)
+    for got, want in calls:
+        assert_same(got, want, note=jitted.explain())
+    assert jitted.replays == 2 or any(map(reads_or_seeds, steps)), jitted.explain()
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(6, 40))]
+)
+def test_random_loops_under_jit(put, seed):
+    rng = np.random.default_rng(seed)
+    statements = [line for line in STATEMENTS if " if " not in line and "int(" not in line]
+    statements.remove("a[picks[k % 5], j] += 1")  # whose index is a scalar, which the host reads
+    lines = ["def loops(xp, a, b, picks, wide):", " s, log = a[0, 0], []"]
+    for _ in range(2):
+        lines += [f" i, j = {rng.integers(7)}, {rng.integers(7)}", " for k in range(60):"]
+        lines += [f"  {line}" for line in rng.choice(statements, rng.integers(1, 5))]
+    text, names = "\n".join([*lines, " return [s, a, b, *log]"]), {"np": np}
+    exec(text, names)
+    jitted = tp.jit(names["loops"])
+    for _ in range(3):
+        hosts = [rng.integers(-9, 10, shape, i32) for shape in ((9, 11), (11, 7))]
+        hosts += [rng.integers(0, 9, 8), np.zeros(5000, i32)]
+        arrays = [put(host) for host in hosts]
+        with np.errstate(over="ignore"):
+            expected = names["loops"](np, *hosts) + hosts
+        for got, want in zip(jitted(tp, *arrays) + arrays, expected, strict=True):
+            assert_same(got, want, note=text)
+    assert jitted.replays == 2, jitted.explain()

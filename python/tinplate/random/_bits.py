@@ -52,9 +52,15 @@ class BitGenerator:
         raise NotImplementedError("BitGenerator is a base class; use Philox")
 
     @property
+    def _state_words(self) -> np.ndarray[Any, np.dtype[np.uint64]]:
+        """The words, for anything but a draw, which alone `jit` can replay."""
+        _core.jit_note_generator_state()
+        return self._words
+
+    @property
     def state(self) -> dict[str, Any]:
         """The key and the counter, as plain numbers. Assign it to go back there."""
-        key, counter = self._words.tolist()
+        key, counter = self._state_words.tolist()
         return {"bit_generator": NAME, "state": {"key": key, "counter": counter}}
 
     @state.setter
@@ -63,10 +69,11 @@ class BitGenerator:
             raise TypeError(f"a state must be a dict, not {type(saved)}")
         if saved.get("bit_generator") != NAME:
             raise ValueError(f"the state must be of {NAME}, not of {saved.get('bit_generator')}")
-        self._words[:] = [_word(name, saved["state"][name]) for name in ("key", "counter")]
+        self._state_words[:] = [_word(name, saved["state"][name]) for name in ("key", "counter")]
 
     def spawn(self, n_children: int) -> list[Self]:
         """Independent streams, from the children of `seed_seq`."""
+        _core.jit_note_generator_state()
         return [type(self)(child) for child in self.seed_seq.spawn(n_children)]
 
     def random_raw(self, size: Shape | None = None, output: bool = True) -> Array | None:
@@ -90,10 +97,10 @@ class Philox(BitGenerator):
 
     def advance(self, delta: int) -> Self:
         """Moves on by so many blocks of 128 bits."""
-        self._words[1] = (int(self._words[1]) + operator.index(delta)) % 2**64
+        self._state_words[1] = (int(self._words[1]) + operator.index(delta)) % 2**64
         return self
 
     def jumped(self, jumps: int = 1) -> Self:
         """A stream that never meets this one. A jump changes the key."""
-        key, counter = self._words.tolist()
+        key, counter = self._state_words.tolist()
         return type(self)(key=(key + operator.index(jumps) * _JUMP) % 2**64, counter=counter)

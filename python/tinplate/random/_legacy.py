@@ -33,7 +33,7 @@ class RandomState(Distributions):
     def get_state(self, legacy: bool = True) -> Any:
         """What `set_state` takes: a tuple of the form of NumPy's, or else a dict."""
         if legacy:
-            return NAME, self._bit_generator._words.copy(), 0, 0, 0.0
+            return NAME, self._bit_generator._state_words.copy(), 0, 0, 0.0
         return self._bit_generator.state
 
     def set_state(self, state: Any) -> None:

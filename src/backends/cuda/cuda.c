@@ -1,5 +1,6 @@
 // NVIDIA's GPUs, through the driver API: memory, kernels and queues.
 #include "backends/cuda/device.h"
+#include "backends/cuda/libraries.h"
 #include "backends/cuda/nvrtc.h"
 
 #include <stdlib.h>
@@ -115,7 +116,7 @@ static CUresult map_tensor(const tile_box *box, void *address, const int64_t *wo
 }
 
 // A launch that need not wait for the one before costs the driver less, and leaves a shorter gap.
-// Graphs have had such launches only since CUDA 12.3, so they get plain ones.
+// Graphs have had such launches only since CUDA 12.3, so before 13 they get plain ones.
 static CUresult launch(const gpu *g, CUstream stream, const command *c, void **addresses) {
     static const launch_attribute early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                            {.allowed = 1}};
@@ -140,7 +141,7 @@ static CUresult launch(const gpu *g, CUstream stream, const command *c, void **a
         .shared_bytes = c->local_bytes,
         .stream = stream,
         .attributes = &early,
-        .attribute_count = f->waits_itself && stream != g->recorder};
+        .attribute_count = f->waits_itself && (stream != g->recorder || cuda_driver_major() >= 13)};
     return cu.cuLaunchKernelEx(&config, f->function, values, NULL);
 }
 

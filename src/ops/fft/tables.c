@@ -28,8 +28,9 @@ static void put_first(struct kept entry, int from) {
     cache.at[0] = entry;
 }
 
+// A recorded call has tables of its own.
 tp_array *recall_table(const table_key *key) {
-    if (pthread_mutex_trylock(&cache.lock)) return NULL;
+    if (active_recorder() || pthread_mutex_trylock(&cache.lock)) return NULL;
     tp_array *table = NULL;
     for (int i = 0; i < cache.count && !table; i++) {
         if (!same_key(&cache.at[i].key, key)) continue;
@@ -57,7 +58,8 @@ static void forget_tables(tp_device *device) {
 
 tp_array *keep_table(const table_key *key, tp_array *table) {
     size_t room = (size_t)min64(MOST_BYTES, (int64_t)(memory_limit_of(key->device) / 16));
-    if (!table || bytes_of(table) > room || pthread_mutex_trylock(&cache.lock)) return table;
+    if (!table || bytes_of(table) > room || active_recorder() || pthread_mutex_trylock(&cache.lock))
+        return table;
     key->device->forget = forget_tables;
     room -= bytes_of(table);
     int staying = 0;

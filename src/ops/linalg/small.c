@@ -113,7 +113,7 @@ static tp_status redo_unusual(const batch *b, tp_array *flags, int count, tp_arr
 // Puts the results right where they are flagged, and gives them the batch's shape.
 static tp_status finish(batch *b, tp_array *flags, int count, tp_array **results) {
     bool any;
-    TRY(tp_item_bool(tp_any(flags, NULL), &any));
+    TRY(read_flag(tp_any(flags, NULL), &any));
     if (any) TRY(redo_unusual(b, flags, count, results));
     for (int i = 0; i < count; i++) {
         if (!results[i]) return failure();

@@ -10,10 +10,32 @@ typedef struct draw {
     uint64_t least, count;
 } draw;
 
-uint64_t take_blocks(tp_generator *generator, int64_t count) {
+static bool is_in_step(const recorded_generator *g, uint64_t position) {
+    return g->generator->seed == g->start.seed && position == g->start.position + g->blocks;
+}
+
+tp_status take_stream(tp_generator *generator, tp_device *device, int64_t count, stream *s) {
     note_effect();
-    uint64_t runs = (uint64_t)ceil_div64(count, DRAW_RUN);
-    return __atomic_fetch_add(&generator->position, runs * DRAW_RUN, __ATOMIC_RELAXED);
+    uint64_t blocks = round_up((size_t)count, DRAW_RUN);
+    *s = (stream){generator->seed,
+                  __atomic_fetch_add(&generator->position, blocks, __ATOMIC_RELAXED),
+                  {NULL}};
+    const recorder *r = active_recorder();
+    if (!r) return TP_OK;
+    int number = 0;
+    while (number < r->generator_count && r->generators[number].generator != generator) number++;
+    if (number == r->generator_count)
+        give_up_recording("draws from a generator that is not one of its inputs");
+    else if (device != r->script.device)
+        give_up_recording("uses two devices");
+    else if (!is_in_step(&r->generators[number], s->position))
+        give_up_for_now("draws from a generator that something else has moved");
+    if (r->problem) return TP_OK;
+    s->arrays[0] = tp_select(r->generator_words, 0, (int64_t)2 * number);
+    s->arrays[1] = tp_add(tp_select(r->generator_words, 0, (int64_t)2 * number + 1),
+                          tp_uint(r->generators[number].blocks));
+    r->generators[number].blocks += blocks;
+    return s->arrays[0] && s->arrays[1] ? TP_OK : failure();
 }
 
 static tp_array *drawn(tp_generator *generator, tp_device *device, tp_dtype dtype, int rank,
@@ -22,16 +44,19 @@ static tp_array *drawn(tp_generator *generator, tp_device *device, tp_dtype dtyp
     if (!device || check_shape(dtype, rank, shape) || check_dtype_on(device, dtype))
         return failure_null();
     int64_t size = product(rank, shape);
-    uint64_t position = take_blocks(generator, ceil_div64(size, values_in_block(d.kind, dtype)));
-    tp_array *y =
-        record_node(device, &(node_recipe){.kind = NODE_DRAW,
-                                           .draw = d.kind,
-                                           .work = dtype,
-                                           .dtype = dtype,
-                                           .bits = {generator->seed, position, d.least, d.count},
-                                           .rank = rank,
-                                           .kept = rank,
-                                           .shape = shape});
+    stream s;
+    if (take_stream(generator, device, ceil_div64(size, values_in_block(d.kind, dtype)), &s))
+        return NULL;
+    tp_array *y = record_node(device, &(node_recipe){.kind = NODE_DRAW,
+                                                     .draw = d.kind,
+                                                     .work = dtype,
+                                                     .dtype = dtype,
+                                                     .count = s.arrays[0] ? 2 : 0,
+                                                     .operands = {s.arrays[0], s.arrays[1]},
+                                                     .bits = {s.seed, s.position, d.least, d.count},
+                                                     .rank = rank,
+                                                     .kept = rank,
+                                                     .shape = shape});
     return size <= SMALL_DRAW && treats_small_work_apart() && tp_eval(y) ? NULL : y;
 }
 
@@ -82,7 +107,7 @@ static tp_array *within_arrays(tp_generator *generator, tp_device *device, tp_dt
     least = flattened(tp_broadcast_to(as_dtype_on(device, least, dtype), rank, shape));
     most = flattened(tp_broadcast_to(as_dtype_on(device, most, dtype), rank, shape));
     bool empty;
-    if (tp_item_bool(tp_any(tp_greater(least, most), NULL), &empty)) return NULL;
+    if (read_flag(tp_any(tp_greater(least, most), NULL), &empty)) return NULL;
     if (empty) return empty_range();
     tp_array *words = random_words(generator, device, 2, (int64_t[]){2, product(rank, shape)});
     return tp_reshape(

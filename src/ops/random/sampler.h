@@ -26,8 +26,14 @@ typedef struct sampler {
 
 // ---- draws.c ----
 
-// Moves a generator on by whole runs of blocks, and gives where it was.
-uint64_t take_blocks(tp_generator *generator, int64_t count);
+// Where a draw starts. A replay starts elsewhere, so a recorded call has the two as arrays too.
+typedef struct stream {
+    uint64_t seed, position;
+    tp_array *arrays[2]; // of rank 0, or NULL
+} stream;
+
+// Moves a generator on by whole runs of blocks, and gives where it was. It needs an open scope.
+tp_status take_stream(tp_generator *generator, tp_device *device, int64_t count, stream *s);
 
 // ---- parameters.c ----
 

@@ -26,10 +26,13 @@ static tp_array *by_rejection(const sampler *s, rejection kind, tp_dtype dtype, 
         p[i] = flattened(alike ? p[i] : tp_broadcast_to(p[i], s->rank, s->shape));
     }
     int64_t size = product(s->rank, s->shape);
-    tp_array *y = RESULT_OF(by_rejection, TENSOR(p[0]), TENSOR(p[1]), TENSOR(p[2]),
-                            tp_arg_uint("seed", s->generator->seed),
-                            tp_arg_uint("position", take_blocks(s->generator, size)),
-                            tp_arg_dtype("R", dtype), NAMED(KIND, kind), NAMED(ALIKE, alike),
+    stream from;
+    if (take_stream(s->generator, s->device, size, &from)) return NULL;
+    tp_array *words = from.arrays[0] ? tp_stack(2, from.arrays, 0) : p[0];
+    tp_array *y = RESULT_OF(by_rejection, TENSOR(p[0]), TENSOR(p[1]), TENSOR(p[2]), TENSOR(words),
+                            tp_arg_uint("seed", from.seed), tp_arg_uint("position", from.position),
+                            NAMED(HAS_WORDS, from.arrays[0] != NULL), tp_arg_dtype("R", dtype),
+                            NAMED(KIND, kind), NAMED(ALIKE, alike),
                             NAMED(B, is_cpu(s->device) && size > 1 ? CPU_TILE : 1), NAMED(n, size));
     return tp_reshape(y, s->rank, s->shape);
 }

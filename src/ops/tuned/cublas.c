@@ -8,7 +8,11 @@ typedef struct cublas_api {
 } cublas_api;
 
 static cublas_api apis[CUDA_RELEASES];
-static cublasHandle_t handles[MAX_DEVICES]; // each under its device's lock
+// Each is under its device's lock.
+static struct session {
+    cublasHandle_t handle;
+    void *queue;
+} sessions[MAX_DEVICES];
 
 static bool bind_cublas(void *library, cuda_release release) {
     const char *missing = NULL;
@@ -24,14 +28,18 @@ static bool load(const tp_device *device) {
     return load_cuda_library(&library, release_of_card(device->index));
 }
 
-// Arrays use one queue of each device, so its handle keeps the stream that it is first given.
-static cublasStatus_t open_handle(const cublas_api *api, cublasHandle_t *handle, void *queue) {
-    if (*handle) return 0;
-    cublasStatus_t status = api->cublasCreate_v2(handle);
-    if (!status) status = api->cublasSetStream_v2(*handle, queue);
-    if (!status)
-        status = api->cublasSetMathMode(*handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
-    if (status) *handle = NULL;
+// Arrays use one queue of each device, so the stream changes only for a graph's capture.
+static cublasStatus_t open_session(const cublas_api *api, struct session *s, void *queue) {
+    cublasStatus_t status = 0;
+    if (!s->handle) {
+        status = api->cublasCreate_v2(&s->handle);
+        if (!status)
+            status =
+                api->cublasSetMathMode(s->handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+        if (status) s->handle = NULL;
+    }
+    if (!status && s->queue != queue) status = api->cublasSetStream_v2(s->handle, queue);
+    if (!status) s->queue = queue;
     return status;
 }
 
@@ -49,10 +57,10 @@ static tp_status multiply(void *queue, void *const *at, const void *scalars) {
                *zero = wide ? (const void *)(doubles + 1) : singles + 1;
     cudaDataType type = types[g->dtype];
     const cublas_api *api = &apis[release_of_card(g->device)];
-    cublasStatus_t status = open_handle(api, &handles[g->device], queue);
+    cublasStatus_t status = open_session(api, &sessions[g->device], queue);
     if (!status)
         status = api->cublasGemmStridedBatchedEx(
-            handles[g->device], g->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
+            sessions[g->device].handle, g->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
             g->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, g->n, g->m, g->k, one, at[1], type,
             g->b.row_step, g->b.batch_step, at[0], type, g->a.row_step, g->a.batch_step, zero,
             at[2], type, g->n, (long long)g->m * g->n, g->batch,
@@ -61,8 +69,9 @@ static tp_status multiply(void *queue, void *const *at, const void *scalars) {
                                             : CUBLAS_COMPUTE_32F,
             CUBLAS_GEMM_DEFAULT);
     // Which types an older card takes, bf16 above all, varies with cuBLAS's version.
-    *g->refused = status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH;
-    if (*g->refused) return TP_OK;
+    library_answer.refused =
+        status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH;
+    if (library_answer.refused) return TP_OK;
     if (status == CUBLAS_STATUS_ALLOC_FAILED)
         return FAIL(TP_ERROR_MEMORY, "out of memory: cuBLAS cannot allocate its workspace");
     return status ? FAIL(TP_ERROR_DEVICE, "cuBLAS failed with status %d", status) : TP_OK;

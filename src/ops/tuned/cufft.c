@@ -31,8 +31,6 @@ static struct kept_plan {
 typedef struct fft_job {
     plan_key key;
     int device, sign;
-    size_t *room;
-    bool *refused; // set, in place of any work, if there can be no plan
 } fft_job;
 
 static bool bind_cufft(void *library, cuda_release release) {
@@ -85,10 +83,10 @@ static tp_status run(void *queue, void *const *at, const void *scalars) {
     const cufft_api *api = &apis[release_of_card(job->device)];
     int status = find_plan(api, job, &p);
     // It has several ways to say that a size is beyond it, an internal error among them.
-    *job->refused = status && status != CUFFT_ALLOC_FAILED;
-    if (*job->refused) return TP_OK;
-    *job->room = at[2] ? 0 : p->room;
-    if (!status && *job->room) return TP_OK;
+    library_answer.refused = status && status != CUFFT_ALLOC_FAILED;
+    if (library_answer.refused) return TP_OK;
+    library_answer.room = at[2] ? 0 : p->room;
+    if (!status && library_answer.room) return TP_OK;
     if (!status) status = api->cufftSetStream(p->handle, queue);
     if (!status && at[2]) status = api->cufftSetWorkArea(p->handle, at[2]);
     if (!status) status = api->cufftXtExec(p->handle, at[0], at[1], job->sign);
@@ -103,14 +101,11 @@ static tp_array *along_last_axes(tp_array *x, int count, const int64_t *lengths,
                                    [FFT_FROM_REALS] = {CUFFT_R2C, CUFFT_D2Z},
                                    [FFT_TO_REALS] = {CUFFT_C2R, CUFFT_Z2D}};
     tp_dtype real = real_of_dtype(dtype_of(x));
-    size_t room = 0;
     fft_job job = {{.batch = product(x->rank - count, x->shape),
                     .rank = count,
                     .type = types[kind][real == TP_F64]},
                    device_of(x)->index,
-                   sign,
-                   &room,
-                   refused};
+                   sign};
     for (int i = 0; i < count; i++) job.key.lengths[i] = lengths[i];
     tp_array y = view_of(x);
     y.shape[y.rank - 1] = kind == FFT_FROM_REALS ? lengths[count - 1] / 2 + 1 : lengths[count - 1];
@@ -123,10 +118,12 @@ static tp_array *along_last_axes(tp_array *x, int count, const int64_t *lengths,
                           NULL};
     if (!arrays[0] || !arrays[1] || call_on_arrays("cufft", run, &job, sizeof job, 3, arrays, 6))
         return NULL;
+    size_t room = library_answer.refused ? 0 : library_answer.room;
     if (room) {
         arrays[2] = tp_empty(device_of(x), TP_U8, 1, (int64_t[]){(int64_t)room});
         if (!arrays[2] || call_on_arrays("cufft", run, &job, sizeof job, 3, arrays, 6)) return NULL;
     }
+    *refused = library_answer.refused;
     return *refused ? NULL : arrays[1];
 }
 

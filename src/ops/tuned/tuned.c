@@ -6,6 +6,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
+_Thread_local struct library_answer library_answer;
+
 // An axis that is broadcast counts once.
 static size_t count_bytes(const tp_array *x) {
     size_t bytes = tp_dtype_size(dtype_of(x));
@@ -15,11 +17,10 @@ static size_t count_bytes(const tp_array *x) {
 }
 
 // The arrays are stored, and the graph's lock is held.
-static tp_status call_on_stored(tp_device *device, const char *name, library_call *call,
-                                const void *scalars, size_t size, int count,
+static tp_status call_on_stored(tp_device *device, const char *name, command c, int count,
                                 tp_array *const *arrays, uint32_t written) {
     use uses[MAX_BINDINGS];
-    command c = {.kind = COMMAND_CALL, .call = call, .scalars = scalars, .scalar_size = size};
+    c.kind = COMMAND_CALL;
     for (int i = 0; i < count; i++) {
         const tp_array *x = arrays[i];
         uses[i] = (use){.writes = written >> i & 1};
@@ -27,6 +28,9 @@ static tp_status call_on_stored(tp_device *device, const char *name, library_cal
         uses[i].buffer = x->storage->buffer;
         uses[i].offset = (size_t)x->offset * tp_dtype_size(dtype_of(x));
         c.size += count_bytes(x);
+        int64_t first, end;
+        find_reach(x, &first, &end);
+        note_reach(uses[i].buffer, first, end);
     }
     work w = {c, uses, count, .label = &(work_label){.name = name}};
     return submit_work(device->queue, &w);
@@ -44,8 +48,8 @@ tp_status call_on_arrays(const char *name, library_call *call, const void *scala
         status = evaluate_surely(arrays[i]->storage);
         if (!status && written >> i & 1) status = prepare_write(arrays[i]->storage);
     }
-    if (!status)
-        status = call_on_stored(held.device, name, call, scalars, size, count, arrays, written);
+    command c = {.call = call, .scalars = scalars, .scalar_size = size};
+    if (!status) status = call_on_stored(held.device, name, c, count, arrays, written);
     return graph_leave(&held, status);
 }
 
@@ -82,6 +86,7 @@ static tp_status start_detached(UNUSED void *queue, void *const *addresses, cons
 
 tp_status call_on_new_arrays(const char *name, library_call *call, const void *scalars, size_t size,
                              int count, tp_array *const *arrays) {
+    give_up_recording("calls a solver, whose outcome the host has to read");
     bool is_long = is_cpu(device_of(arrays[0])) && arrays[0]->size >= 1 << 18;
     if (!is_long) return call_on_arrays(name, call, scalars, size, count, arrays, ~0u);
     detached_call *d = object_new(sizeof *d + size, free_detached);
@@ -131,21 +136,20 @@ static const gemm_library *library_for(const tp_array *a, const tp_array *b) {
 static tp_status run_gemm(product_call *call, bool tf32) {
     const gemm_library *library = library_for(&call->a, &call->b);
     tp_array *arrays[] = {&call->a, &call->b, &call->c};
-    bool refused = false;
     gemm g = {.dtype = dtype_of(&call->c),
               .tf32 = tf32,
               .device = device_of(&call->c)->index,
               .batch = (int)call->c.shape[0],
               .m = (int)call->c.shape[1],
               .n = (int)call->c.shape[2],
-              .k = (int)call->a.shape[2],
-              .refused = &refused};
+              .k = (int)call->a.shape[2]};
+    library_answer.refused = false;
     if (!library || call->epilogue || call->is_scaled || !is_row_major(&call->c) ||
         !describe(&call->a, &g.a) || !describe(&call->b, &g.b))
         return multiply_tiles(call);
-    TRY(call_on_stored(device_of(&call->c), library->name, library->multiply, &g, sizeof g, 3,
-                       arrays, 1 << 2));
-    return refused ? multiply_tiles(call) : TP_OK;
+    command c = {.call = library->multiply, .scalars = &g, .scalar_size = sizeof g, .bakes = true};
+    TRY(call_on_stored(device_of(&call->c), library->name, c, 3, arrays, 1 << 2));
+    return library_answer.refused ? multiply_tiles(call) : TP_OK;
 }
 
 tp_status multiply_by_library(product_call *call) { return run_gemm(call, false); }

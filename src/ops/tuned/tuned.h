@@ -25,7 +25,6 @@ typedef struct gemm {
         int row_step;
         int64_t batch_step;
     } a, b;
-    bool *refused; // set, before the call returns, by a library that will not do this product
 } gemm;
 
 typedef struct gemm_library {
@@ -52,6 +51,12 @@ tp_array *cufft_transform(tp_array *x, int count, const int *axes, const int64_t
                           fft_kind kind, int sign, bool *refused);
 
 // ---- For the files that call libraries ----
+
+// A script keeps a call's scalars, so a library that has something to say leaves it here.
+extern _Thread_local struct library_answer {
+    bool refused; // it has done nothing, and will not do this work
+    size_t room;  // it has done nothing, and needs this many bytes to work in
+} library_answer;
 
 // Queues a library's call, with a binding for each array, whose address is NULL if the array is.
 // The first array is there. `written` has a bit for each that the call changes. Profiles show the

@@ -1,0 +1,252 @@
+// Turns a script's statements into commands, by writing the script again.
+//
+// On the CPU a run of statements is one call, whose scalars list them. On a GPU, a run in which a
+// few bodies recur has one kernel and one table. A wide wave is then one launch, and so is a run of
+// narrow ones, which a single program goes through in order. Other statements are launched alone.
+#include "transform/jit/recording.h"
+
+#include <stdlib.h>
+
+// A table's kernel takes longer to compile than its bodies alone, so its cases have to recur.
+enum { FEWEST_IN_TABLE = 24, ENTRIES_FOR_EACH_CASE = 3, MOST_IN_TABLE = 1 << 17 };
+// A program does so many tiles of a wave sooner than another launch would start.
+enum { MOST_SERIAL_TILES = 2, MOST_SERIAL_ENTRIES = 1024 };
+// So that a call on the CPU takes some milliseconds at most.
+enum { MOST_INTERPRETED = 4096, MOST_INTERPRETED_SLOTS = 32 };
+
+typedef struct rewriting {
+    recording *recording;
+    const script *old;
+    script *script;
+    tp_commands *scratch; // where the runtime puts the launches that it makes ready
+} rewriting;
+
+static const int64_t *words_of(const script *s, const task *a) { return s->words.at + a->words; }
+
+static tp_status add_work(rewriting *w, const work *made, const reference *references) {
+    const task *a = add_command(w->script, made);
+    if (!a) return lack_of_memory();
+    memcpy(references_of(w->script, a), references, sizeof *references * (size_t)made->use_count);
+    return TP_OK;
+}
+
+static tp_status copy_command(rewriting *w, const task *a) {
+    const script_command *c = &w->old->commands.at[a->command];
+    work same = {c->command, NULL, a->reference_count, a->owner,
+                 c->label ? c->label : &(work_label){.name = c->name}};
+    same.command.scalars = words_of(w->old, a);
+    return add_work(w, &same, references_of(w->old, a));
+}
+
+// The number of a slot among some references, to which it is added if it is new.
+static int place_among(reference *references, int *count, reference wanted) {
+    int i = 0;
+    while (i < *count && references[i].slot != wanted.slot) i++;
+    if (i == *count) references[(*count)++] = (reference){.slot = wanted.slot};
+    references[i].writes |= wanted.writes;
+    return i;
+}
+
+// ---- The CPU ----
+
+// The binding of each of the body's buffers follows, as a byte, and then the entry's words.
+typedef struct listed_statement {
+    const body *body; // NULL after the last
+    uint8_t bindings[];
+} listed_statement;
+
+static size_t head_words(const body *b) { return 1 + ((size_t)b->layout.buffer_count + 7) / 8; }
+
+static tp_status interpret_list(UNUSED void *queue, void *const *addresses, const void *scalars) {
+    const int64_t *words = scalars;
+    for (const listed_statement *s; (s = (const void *)words)->body;) {
+        char *memory[BODY_BUFFERS];
+        for (int i = 0; i < s->body->layout.buffer_count; i++)
+            memory[i] = addresses[s->bindings[i]];
+        words += head_words(s->body);
+        interpret_body(s->body, words, memory);
+        words += s->body->layout.size;
+    }
+    return TP_OK;
+}
+
+static bool keep_body(recording *r, body *b) {
+    for (size_t i = r->bodies.count; i--;)
+        if (r->bodies.at[i] == b) return true;
+    body **place = LIST_ADD(&r->bodies, 1);
+    if (place) *place = retain(b);
+    return place;
+}
+
+// It moves `next` past the statements that it takes.
+static tp_status add_list(rewriting *w, const task **next, const task *end) {
+    LIST_OF(int64_t) list = {0};
+    reference references[MOST_INTERPRETED_SLOTS + BODY_BUFFERS];
+    int count = 0;
+    bool fits = true;
+    for (int taken = 0; *next < end && taken < MOST_INTERPRETED && count < MOST_INTERPRETED_SLOTS;
+         taken++) {
+        const task *a = (*next)++;
+        body *b = a->owner;
+        int64_t *words = LIST_ADD(&list, head_words(b) + (size_t)b->layout.size);
+        fits = words && keep_body(w->recording, b);
+        if (!fits) break;
+        listed_statement *s = (void *)words;
+        s->body = b;
+        for (int i = 0; i < a->reference_count; i++)
+            s->bindings[i] = (uint8_t)place_among(references, &count, references_of(w->old, a)[i]);
+        memcpy(words + head_words(b), words_of(w->old, a), sizeof *words * (size_t)b->layout.size);
+    }
+    fits = fits && LIST_ADD(&list, 1);
+    command call = {.kind = COMMAND_CALL,
+                    .call = interpret_list,
+                    .scalars = list.at,
+                    .scalar_size = sizeof *list.at * list.count};
+    work made = {call, NULL, count, NULL, &(work_label){.name = "small_statements"}};
+    tp_status status = fits ? add_work(w, &made, references) : lack_of_memory();
+    free(list.at);
+    return status;
+}
+
+// ---- A GPU ----
+
+static tp_status add_alone(rewriting *w, const task *a) {
+    tp_device *device = w->script->device;
+    TRY(lock_deferred(device));
+    tp_status status = launch_alone(device, w->scratch, a->owner, words_of(w->old, a), NULL);
+    unlock_deferred(device);
+    TRY(status);
+    return add_work(w, commands_last(w->scratch), references_of(w->old, a));
+}
+
+typedef struct wave_table {
+    table_class key;
+    reference references[1 + MOST_SLOTS + BODY_BUFFERS]; // the table's own, then the slots'
+    int step_count, stride;
+    const task *first, *end;
+    tp_kernel *kernel;
+} wave_table;
+
+// The number of a statement's case, which is added if it is new; or -1 if there is no room.
+static int find_case(const rewriting *w, wave_table *t, const task *a) {
+    body *b = a->owner;
+    table_case wanted = {.body = b};
+    reference references[MOST_SLOTS + BODY_BUFFERS];
+    int count = t->key.slot_count, number = 0;
+    memcpy(references, t->references + 1, sizeof *references * (size_t)count);
+    for (int i = 0; i < a->reference_count; i++) {
+        wanted.slots[i] = (uint8_t)place_among(references, &count, references_of(w->old, a)[i]);
+        t->key.slot_types[wanted.slots[i]] = b->layout.buffers[i].dtype;
+    }
+    while (number < t->key.case_count &&
+           (t->key.cases[number].body != b ||
+            memcmp(t->key.cases[number].slots, wanted.slots, BODY_BUFFERS) != 0))
+        number++;
+    if (number < t->key.case_count) return number;
+    tp_device *device = w->script->device;
+    if (number == MOST_CASES || count > most_table_slots(device) ||
+        t->step_count + b->key.step_count > most_table_steps(device))
+        return -1;
+    memcpy(t->references + 1, references, sizeof *references * (size_t)count);
+    t->key.slot_count = count;
+    t->key.cases[t->key.case_count++] = wanted;
+    t->step_count += b->key.step_count;
+    t->stride = (int)max64(t->stride, 1 + b->layout.size);
+    return number;
+}
+
+static tp_status upload_table(rewriting *w, wave_table *t) {
+    size_t size = sizeof(int64_t) * (size_t)t->stride * (size_t)(t->end - t->first);
+    int64_t *words = allocate_zeroed(size), *own = words;
+    tp_buffer *buffer = words ? tp_buffer_new(w->script->device, size, TP_MEMORY_DEVICE) : NULL;
+    for (const task *a = t->first; buffer && a < t->end; a++, own += t->stride) {
+        own[0] = find_case(w, t, a);
+        memcpy(own + 1, words_of(w->old, a), sizeof *own * (size_t)((body *)a->owner)->layout.size);
+    }
+    tp_status status = buffer ? upload(buffer, 0, words, size) : failure();
+    if (!status) {
+        t->references->slot =
+            add_slot(w->script, (slot){.role = SLOT_CONSTANT, .size = size, .buffer = buffer});
+        if (t->references->slot == NO_SLOT) status = lack_of_memory();
+    }
+    tp_release(buffer);
+    free(words);
+    return status;
+}
+
+static tp_status add_launch(rewriting *w, wave_table *t, const task *first, wave_shape shape) {
+    if (shape.depth * shape.width <= 1) return shape.depth ? add_alone(w, first) : TP_OK;
+    if (!t->kernel) {
+        TRY(upload_table(w, t));
+        t->kernel = new_wave_kernel(&t->key);
+        if (!t->kernel) return failure();
+    }
+    shape.first = (first - t->first) * t->stride;
+    shape.stride = t->stride;
+    TRY(record_wave(w->scratch, t->kernel, &t->key, shape));
+    return add_work(w, commands_last(w->scratch), t->references);
+}
+
+static tp_status add_in_order(rewriting *w, wave_table *t, const task *first, const task *end) {
+    return add_launch(w, t, first, (wave_shape){.depth = end - first, .width = 1, .spread = 1});
+}
+
+static tp_status add_waves(rewriting *w, wave_table *t) {
+    const task *serial = t->first; // the first that has no launch yet
+    for (const task *a = t->first, *next; a < t->end; a = next) {
+        int64_t tiles = 0, most = 0;
+        for (next = a; next < t->end && next->wave == a->wave; next++) {
+            int64_t own = count_row_tiles(next->owner, words_of(w->old, next));
+            tiles += own;
+            most = max64(most, own);
+        }
+        bool is_wide = tiles > MOST_SERIAL_TILES;
+        if (is_wide || next - serial > MOST_SERIAL_ENTRIES) {
+            TRY(add_in_order(w, t, serial, a));
+            serial = is_wide ? next : a;
+        }
+        int64_t width = next - a, spread = min64(most, ceil_div64(2 * tiles, width));
+        if (is_wide)
+            TRY(add_launch(w, t, a, (wave_shape){.depth = 1, .width = width, .spread = spread}));
+    }
+    return add_in_order(w, t, serial, t->end);
+}
+
+// It moves `next` past the statements that it takes.
+static tp_status add_table(rewriting *w, const task **next, const task *end) {
+    wave_table t = {.first = *next, .end = *next};
+    while (t.end < end && t.end - t.first < MOST_IN_TABLE && find_case(w, &t, t.end) >= 0) t.end++;
+    int64_t count = t.end - t.first;
+    if (count < FEWEST_IN_TABLE || count < (int64_t)ENTRIES_FOR_EACH_CASE * t.key.case_count) {
+        // The later ones may be the start of a loop.
+        for (int64_t alone = t.end == end ? count : count / 2 + 1; alone; alone--)
+            TRY(add_alone(w, (*next)++));
+        return TP_OK;
+    }
+    *next = t.end;
+    tp_status status = add_waves(w, &t);
+    tp_release(t.kernel);
+    return status;
+}
+
+static tp_status rewrite(rewriting *w) {
+    const task *end = w->old->tasks.at + w->old->tasks.count;
+    for (const task *a = w->old->tasks.at, *run_end; a < end;) {
+        for (run_end = a; run_end < end && run_end->command == IS_STATEMENT;) run_end++;
+        while (a < run_end) TRY((is_cpu(w->script->device) ? add_list : add_table)(w, &a, run_end));
+        if (a < end) TRY(copy_command(w, a++));
+    }
+    return TP_OK;
+}
+
+tp_status make_tables(recording *r) {
+    script *s = script_of(r), old = *s;
+    *s = (script){.device = old.device, .slots = old.slots, .verdict = old.verdict};
+    memset(&old.slots, 0, sizeof old.slots);
+    memset(&old.verdict, 0, sizeof old.verdict);
+    rewriting w = {r, &old, s, tp_commands_new(s->device)};
+    tp_status status = w.scratch ? rewrite(&w) : failure();
+    tp_release(w.scratch);
+    clear_script(&old);
+    return status;
+}
