@@ -50,12 +50,12 @@ def _is_lent(obj: Any) -> bool:
     return isinstance(obj.base, mmap | memoryview | bytearray) or obj.dtype.names is not None
 
 
-def _lowered(obj: Any, found: list[Array]) -> Any:
+def lowered(obj: Any, found: list[Array]) -> Any:
     """With copies of our arrays. They are read-only, so that no write to one is lost."""
     if type(obj) in (list, tuple, deque):
-        return type(obj)(_lowered(item, found) for item in obj)
+        return type(obj)(lowered(item, found) for item in obj)
     if isinstance(obj, np.poly1d):
-        return np.poly1d(_lowered(obj.coeffs, found), variable=obj.variable)
+        return np.poly1d(lowered(obj.coeffs, found), variable=obj.variable)
     if not is_array(obj):
         return obj
     found.append(obj)
@@ -80,15 +80,15 @@ def call_numpy(function: Function, /, *args: Any, **options: Any) -> Any:
     place, out = options.pop("device", None), options.get("out")
     is_method = isinstance(getattr(function, "__self__", None), np.ufunc)
     if is_method and function.__name__ == "at" and is_array(args[0]):  # which ignores read-only
-        function(updated := to_numpy(args[0]), *_lowered(args[1:], found))
+        function(updated := to_numpy(args[0]), *lowered(args[1:], found))
         args[0][...] = updated
         return None
     if is_array(out) and "where" in options:  # what it passes over keeps its value
         options["out"] = to_numpy(out)
     elif is_array(out):
         del options["out"]
-    values = _lowered(args, found)
-    result = function(*values, **{name: _lowered(x, found) for name, x in options.items()})
+    values = lowered(args, found)
+    result = function(*values, **{name: lowered(x, found) for name, x in options.items()})
     there = device(place or next((x.device for x in found), None))
     if is_array(out):
         held = None if is_ours(np.asarray(result).dtype) else out.dtype

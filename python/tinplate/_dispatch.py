@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _core
-from ._adapter import call_numpy, translated
+from ._adapter import call_numpy, lowered, translated
 from ._arguments import is_array
-from ._convert import to_numpy
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -56,12 +55,6 @@ def _counterpart(ufunc: np.ufunc, method: str) -> Any:
     return function if method == "__call__" else getattr(function, method, None)
 
 
-def _on_host(obj: Any) -> Any:
-    if isinstance(obj, tuple):
-        return tuple(map(_on_host, obj))
-    return to_numpy(obj) if is_array(obj) else obj
-
-
 def array_ufunc(x: Array, args: tuple[Any, ...], keywords: dict[str, Any] | None) -> Any:
     """The work of `x.__array_ufunc__`, apart from the plainest calls."""
     (ufunc, method, *inputs), options = args, keywords or {}
@@ -70,8 +63,8 @@ def array_ufunc(x: Array, args: tuple[Any, ...], keywords: dict[str, Any] | None
         return NotImplemented
     updates_first = method == "at" or any(out is inputs[0] for out in outs)
     if updates_first and isinstance(inputs[0], np.ndarray):  # as in `total += x`
-        on_host = {name: _on_host(value) for name, value in options.items()}
-        return getattr(ufunc, method)(*map(_on_host, inputs), **on_host)
+        on_host = {name: lowered(value, []) for name, value in options.items()}
+        return getattr(ufunc, method)(*lowered(inputs, []), **on_host)
     function = _counterpart(ufunc, method)
     if function is None and (method == "at" or len(outs) > 1):
         return NotImplemented
@@ -103,5 +96,7 @@ def array_function(
     if function is func:
         return call_numpy(func, *args, **kwargs)
     like = {} if any(map(is_array, args)) else {"like": x}  # NumPy has taken that option out
+    if not (kwargs or like):
+        return function(*args)
     values, options = translated(func, function, args, kwargs | like)
     return function(*values, **options)

@@ -9,7 +9,6 @@ import numpy as np
 
 from ._adapter import call_numpy, on_host
 from ._arguments import is_array
-from ._convert import to_numpy
 
 __all__ = ["frombuffer", "frompyfunc", "nditer", "vectorize"]
 
@@ -34,12 +33,12 @@ def frompyfunc(func: Callable[..., Any], /, nin: int, nout: int, **options: Any)
 
 
 class _Walk:
-    """An iterator whose elements are views of our arrays. NumPy's, over copies, keeps the place."""
+    """An iterator whose elements are views of our arrays. NumPy's, over blanks, keeps the place."""
 
     def __init__(self, operands: list[Any], flags: list[Any], *others: Any, **options: Any) -> None:
         self.operands = tuple(operands)
-        copies = [to_numpy(x) if is_array(x) else x for x in operands]
-        self._places = np.nditer(copies, [*flags, "multi_index"], *others, **options)
+        blanks = [np.empty(x.shape, x.dtype) if is_array(x) else x for x in operands]
+        self._places = np.nditer(blanks, [*flags, "multi_index"], *others, **options)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._places, name)

@@ -56,26 +56,30 @@ def saved(array):
 
 GOOD = saved(np.ones((3, 4), f32))
 HUGE = GOOD.replace(b"(3, 4), }" + b" " * 20, b"(9999999999999, 9999999999) }")
+DAMAGED = [
+    (b"", ValueError, "cut short"),
+    (b"1,2,3\n4,5,6\n", ValueError, "not a .npy"),
+    (GOOD[:-1], ValueError, "needs 48 bytes"),
+    (GOOD[:40], ValueError, "cut short"),
+    (GOOD[:6] + b"\x09" + GOOD[7:], ValueError, "version 9"),
+    (GOOD.replace(b"shape", b"shope"), ValueError, "damaged"),
+    (GOOD.replace(b"(3, 4)", b"(3, -4"), ValueError, "damaged"),
+]
 
 
-@pytest.mark.parametrize(
-    "content,error,words",
-    [
-        (b"", ValueError, "cut short"),
-        (b"1,2,3\n4,5,6\n", ValueError, "not a .npy"),
-        (b"PK\x03\x04 and so on", ValueError, "zip archive is damaged"),
-        (GOOD[:-1], ValueError, "needs 48 bytes"),
-        (GOOD[:40], ValueError, "cut short"),
-        (GOOD[:6] + b"\x09" + GOOD[7:], ValueError, "version 9"),
-        (GOOD.replace(b"shape", b"shope"), ValueError, "damaged"),
-        (GOOD.replace(b"(3, 4)", b"(3, -4"), ValueError, "damaged"),
-        (GOOD.replace(b"(3, 4)", b"(3,-4)"), ValueError, "negative"),
-        (HUGE, ValueError, "cut short"),
-        (saved(np.array(["abc"]))[:-1], ValueError, "needs 12 bytes"),
-        (saved(np.array([None])), ValueError, "allow_pickle"),
-        (pickle.dumps([1]), ValueError, "allow_pickle"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
+def bad_files(*rows):
+    return pytest.mark.parametrize(
+        "content,error,words", [*DAMAGED, *rows], ids=lambda x: x if isinstance(x, str) else ""
+    )
+
+
+@bad_files(
+    (b"PK\x03\x04 and so on", ValueError, "zip archive is damaged"),
+    (GOOD.replace(b"(3, 4)", b"(3,-4)"), ValueError, "negative"),
+    (HUGE, ValueError, "cut short"),
+    (saved(np.array(["abc"]))[:-1], ValueError, "needs 12 bytes"),
+    (saved(np.array([None])), ValueError, "allow_pickle"),
+    (pickle.dumps([1]), ValueError, "allow_pickle"),
 )
 def test_bad_files_are_named(device, path, content, error, words):
     path.write_bytes(content)
@@ -83,22 +87,13 @@ def test_bad_files_are_named(device, path, content, error, words):
         tp.load(path, device)
 
 
-@pytest.mark.parametrize(
-    "content,error,words",
-    [
-        (b"", ValueError, "cut short"),
-        (b"1,2,3\n4,5,6\n", ValueError, "not a .npy"),
-        (b"PK\x03\x04 and so on", ValueError, "npz"),
-        (GOOD[:-1], ValueError, "needs 48 bytes"),
-        (GOOD[:6] + b"\x09" + GOOD[7:], ValueError, "version 9"),
-        (GOOD.replace(b"shape", b"shope"), ValueError, "damaged"),
-        (HUGE, ValueError, "too big"),
-        (saved(np.ones(2, np.clongdouble)), TypeError, "complex"),
-        (saved(np.array(["a"])), TypeError, "text"),
-        (saved(np.array([None])), TypeError, "objects"),
-        (saved(np.zeros(1, "i4,f4")), TypeError, "structured"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
+@bad_files(
+    (b"PK\x03\x04 and so on", ValueError, "npz"),
+    (HUGE, ValueError, "too big"),
+    (saved(np.ones(2, np.clongdouble)), TypeError, "complex"),
+    (saved(np.array(["a"])), TypeError, "text"),
+    (saved(np.array([None])), TypeError, "objects"),
+    (saved(np.zeros(1, "i4,f4")), TypeError, "structured"),
 )
 def test_the_c_library_names_what_it_refuses(path, content, error, words):
     path.write_bytes(content)
