@@ -201,8 +201,12 @@ TP_API tp_array *tp_get(tp_array *x, int count, const tp_key *keys);
 // x[keys] = value. Where a position is repeated, the last value stays. A failure changes nothing.
 TP_API tp_status tp_set(tp_array *x, int count, const tp_key *keys, tp_array *value);
 // x[keys] += value, and the like, once for each time that a position occurs. A GPU needs atomics on
-// x's type.
+// x's type. Only a sum takes complex numbers.
 TP_API tp_status tp_add_at(tp_array *x, int count, const tp_key *keys, tp_array *value);
+TP_API tp_status tp_multiply_at(tp_array *x, int count, const tp_key *keys, tp_array *value);
+TP_API tp_status tp_bitwise_and_at(tp_array *x, int count, const tp_key *keys, tp_array *value);
+TP_API tp_status tp_bitwise_or_at(tp_array *x, int count, const tp_key *keys, tp_array *value);
+TP_API tp_status tp_bitwise_xor_at(tp_array *x, int count, const tp_key *keys, tp_array *value);
 TP_API tp_status tp_maximum_at(tp_array *x, int count, const tp_key *keys, tp_array *value);
 TP_API tp_status tp_minimum_at(tp_array *x, int count, const tp_key *keys, tp_array *value);
 

@@ -29,6 +29,9 @@ TP_BEGIN_C
     X(float_power) X(fmax) X(fmin) X(fmod) X(gcd) X(heaviside) X(lcm) X(ldexp) X(logaddexp2)
 // clang-format on
 
+// With the bytes of each number in reverse, or of each part of a complex one.
+TP_API tp_array *tp_byteswap(tp_array *x);
+
 #define TP_DECLARE(name) TP_API tp_array *tp_##name(tp_array *x);
 TP_UNARY_FUNCTIONS(TP_DECLARE)
 TP_COMPOUND_UNARY_FUNCTIONS(TP_DECLARE)
@@ -75,10 +78,11 @@ typedef struct tp_reduce_options {
 // row-major order. They, max and min treat NaN as the extreme value. If `skip_nan` or `where`
 // leaves nothing to search, that is an error, and the call waits for the device to find out. If
 // `where` leaves nothing, max gives the type's least value, and min its greatest.
+// reduce_and, reduce_or and reduce_xor combine the bits of integers or bool.
 // clang-format off
 #define TP_REDUCTIONS(X)                                                                          \
     X(sum) X(prod) X(mean) X(var) X(std) X(median) X(max) X(min) X(argmax) X(argmin) X(any)       \
-    X(all) X(count_nonzero)
+    X(all) X(count_nonzero) X(reduce_and) X(reduce_or) X(reduce_xor)
 // clang-format on
 
 #define TP_DECLARE(name) TP_API tp_array *tp_##name(tp_array *x, const tp_reduce_options *options);

@@ -1,5 +1,5 @@
 // The functions of array.h, compute.h, linalg.h and fft.h, a row each.
-#include "fuse/evaluate.h"
+#include "ops/ops.h"
 #include "rows.h"
 
 #define REDUCED_AXES .axes = a.at[1].axes, .count = a.at[1].count, .keepdims = LONG(2)
@@ -64,6 +64,7 @@
     ROW(where, CHOSEN, "ooo", X(0), X(1), X(2))                                                    \
     ROW(clip, MAPPED, "aoo", X(0), X(1), X(2))                                                     \
     ROW(conj, MAPPED, "a", X(0))                                                                   \
+    ROW(byteswap, ARRAY, "a", X(0))                                                                \
     ROW(isclose, MAPPED, "ooddp", X(0), X(1), REAL(2), REAL(3), LONG(4))                           \
     ROW(nan_to_num, MAPPED, "addd", X(0), REAL(1), REAL(2), REAL(3))                               \
     ROW(quantile, VALUE, REDUCING "y", X(0), (int)(a.at[7].bytes.len / 8), BYTES(7), REDUCE_OPTIONS) \
@@ -217,6 +218,22 @@ static PyObject *call_laid_out_as(UNUSED PyObject *self, PyObject *const *args, 
     return laid_out_as(Py_NewRef(args[0]), 1, args + 1);
 }
 
+// The last argument is 0 for sums, 1 for maxima and 2 for minima.
+METHOD(of_runs) {
+    tp_array *rows, *starts, *result;
+    int which;
+    if (!PyArg_ParseTuple(args, "O&O&i", to_array, &rows, to_array, &starts, &which)) return NULL;
+    WITHOUT_GIL(result = reduce_runs(rows, starts, (scattering)(ADD_ALL + which)));
+    return wrap_array(result);
+}
+
+// Whether `grad` or `vmap` follows an array.
+METHOD(is_followed) {
+    tp_array *x;
+    if (!PyArg_ParseTuple(args, "O&", to_array, &x)) return NULL;
+    return PyBool_FromLong(is_taped(x));
+}
+
 // Whether tp_add_at and its kin take this array.
 METHOD(updates_in_place) {
     tp_array *x;
@@ -238,6 +255,7 @@ METHOD(set_small_work_apart) {
     FAST(name, apply_##name, METH_KEYWORDS,                                     \
          #name "(" operands ", /, out=None, *, where=True, dtype=None)\n--\n\n" \
                "NumPy's function of this name, for each element.")
+#define UPDATE(name) ENTRY(name),
 #define UNARY(name) ELEMENTWISE(name, "x")
 #define BINARY(name) ELEMENTWISE(name, "x1, x2")
 
@@ -246,8 +264,8 @@ PyMethodDef array_functions[] = {
     TP_UNARY_FUNCTIONS(UNARY) TP_BINARY_FUNCTIONS(BINARY) TP_REDUCTIONS(PLAIN) FUNCTIONS(LISTED)
     FAST(eval, eval, 0, "eval(*arrays)\n--\n\nStarts the work that gives these arrays their values.")
     TP_COMPOUND_UNARY_FUNCTIONS(PLAIN) TP_COMPOUND_BINARY_FUNCTIONS(PLAIN) PLAIN(laid_out_as)
-    ENTRY(rebind), ENTRY(maximum_at), ENTRY(minimum_at), ENTRY(updates_in_place),
-    ENTRY(unique), ENTRY(view_bytes), ENTRY(owned), ENTRY(add_at),
+    UPDATES(UPDATE) ENTRY(rebind), ENTRY(updates_in_place), ENTRY(of_runs), ENTRY(is_followed),
+    ENTRY(unique), ENTRY(view_bytes), ENTRY(owned),
     {"item", item, METH_O, NULL}, ENTRY(set_array_classes), ENTRY(set_small_work_apart),
     {NULL, NULL, 0, NULL}};
 // clang-format on

@@ -154,9 +154,13 @@ extern struct helpers {
 tp_array *value_from(PyObject *object, PyObject *self);
 PyObject *get_item(PyObject *self, PyObject *key);
 int set_item(PyObject *self, PyObject *key, PyObject *value);
-PyObject *add_at(PyObject *self, PyObject *args);
-PyObject *maximum_at(PyObject *self, PyObject *args);
-PyObject *minimum_at(PyObject *self, PyObject *args);
+// clang-format off
+#define UPDATES(X)                                                                                 \
+    X(add_at) X(multiply_at) X(maximum_at) X(minimum_at) X(bitwise_and_at) X(bitwise_or_at)        \
+    X(bitwise_xor_at)
+// clang-format on
+#define DECLARE_UPDATE(name) PyObject *name(PyObject *self, PyObject *args);
+UPDATES(DECLARE_UPDATE)
 
 PyObject *item(PyObject *self, PyObject *object);
 PyObject *stop_gradient(PyObject *self, PyObject *object);

@@ -148,6 +148,4 @@ int set_item(PyObject *self, PyObject *key, PyObject *value) {
             return NULL;                                        \
         Py_RETURN_NONE;                                         \
     }
-DEFINE_UPDATE(add_at)
-DEFINE_UPDATE(maximum_at)
-DEFINE_UPDATE(minimum_at)
+UPDATES(DEFINE_UPDATE)

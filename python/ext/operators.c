@@ -45,6 +45,14 @@ static bool is_repetition(PyObject *count, PyObject *sequence) {
     return (PyList_Check(sequence) || PyTuple_Check(sequence)) && is_scalar(count);
 }
 
+// NumPy's `matrix` has had its turn, and takes only NumPy's arrays.
+static PyObject *multiply_on_host(PyObject *theirs, PyObject *ours) {
+    PyObject *copy = PyObject_CallMethod(ours, "__array__", NULL);
+    PyObject *result = copy ? PyNumber_Multiply(theirs, copy) : NULL;
+    Py_XDECREF(copy);
+    return result;
+}
+
 // A scalar cannot change, so `+=` gives its name a new value.
 static PyObject *operate(function fn, binary_function *function, PyObject *a, PyObject *b,
                          bool in_place) {
@@ -66,8 +74,11 @@ static PyObject *operate(function fn, binary_function *function, PyObject *a, Py
     tp_release(x);
     tp_release(y);
     // What no device can hold gets its own turn.
-    if (!y && !in_place && PyErr_Occurred() && PyErr_ExceptionMatches(helpers.host_only))
+    if (!y && !in_place && PyErr_Occurred() && PyErr_ExceptionMatches(helpers.host_only)) {
         PyErr_Clear();
+        if (function == tp_multiply && !is_array(a) && PyObject_HasAttrString(a, "__array__"))
+            return multiply_on_host(a, b);
+    }
     if (!y) return PyErr_Occurred() ? NULL : Py_NewRef(Py_NotImplemented);
     if (in_place) return status ? raise_error() : Py_NewRef(a);
     if (function == tp_matmul) return wrap_value(result, NULL);

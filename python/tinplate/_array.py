@@ -16,7 +16,6 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import (
     _adapter,
-    _bits,
     _convert,
     _core,
     _creation,
@@ -320,7 +319,7 @@ class Array(_core.ArrayBase):
 
     def byteswap(self, inplace: bool = False) -> Array:
         """With each number's bytes in reverse."""
-        return delivered(_bits.swapped_bytes(self), self if inplace else None)
+        return delivered(_core.byteswap(self), self if inplace else None)
 
     def __bytes__(self) -> bytes:
         return self.tobytes()

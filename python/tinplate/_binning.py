@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from . import _core
 from ._arguments import ArrayLike, is_array
 from ._convert import asarray, beside, held_as, to_numpy, together, value_for
+from ._quantiles import quantile
 from ._searching import searchsorted
 
 if TYPE_CHECKING:
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 __all__ = [
     "bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd",
 ]  # fmt: skip
+
+# The rules for a bin's width that the device applies, and the fewest values for which that pays.
+_RULES = ("auto", "fd", "rice", "scott", "sqrt", "sturges")
+_MANY = 1 << 16
 
 
 def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Array:
@@ -43,14 +48,48 @@ def digitize(x: ArrayLike, bins: ArrayLike, /, right: bool = False) -> Array:
     return edges.size - searchsorted(edges[::-1], x, side)
 
 
+def _extremes(x: Array) -> NDArray[Any]:
+    return to_numpy(_core.stack([x.min(), x.max()], 0) if x.size else x)
+
+
+def _width_by(rule: str, x: Array, span: Any) -> Any:
+    if rule == "auto":
+        least = _width_by("sqrt", x, span) / 2
+        return min(max(_width_by("fd", x, span), least), _width_by("sturges", x, span))
+    if rule == "fd":
+        lower, upper = to_numpy(quantile(x, [0.25, 0.75]))
+        return 2 * (upper - lower) * x.size ** (-1 / 3)
+    if rule == "scott":
+        return (24 * math.pi**0.5 / x.size) ** (1 / 3) * to_numpy(x.std())[()]
+    if rule == "rice":
+        return span / (2 * x.size ** (1 / 3))
+    return span / (np.sqrt(x.size) if rule == "sqrt" else np.log2(x.size) + 1)
+
+
+def _edges_by(rule: str, x: Array, ends: tuple[float, float] | None) -> NDArray[Any]:
+    extremes = _extremes(x)
+    np.histogram_bin_edges(extremes, 1, ends)  # which refuses a bad range
+    if ends is not None:
+        x = x[(x >= ends[0]) & (x <= ends[1])]
+        extremes = _extremes(x)
+    count, is_whole = 1, x.dtype.kind in "iu"
+    if x.size:
+        least, most = extremes.tolist() if is_whole else extremes
+        if width := _width_by(rule, x, most - least):
+            reach = most - least if ends is None else np.subtract(ends[1], ends[0])
+            count = math.ceil(reach / (max(width, 1) if is_whole else width))
+    return np.histogram_bin_edges(extremes, count, ends)
+
+
 def _edges(x: Array, bins: Any, ends: tuple[float, float] | None) -> NDArray[Any]:
-    """NumPy places them. It is given only x's extremes, unless a rule needs all of it."""
+    """NumPy places them. It is given only x's extremes, unless it is to apply a rule."""
     if isinstance(bins, str):
+        if bins in _RULES and x.size >= _MANY and x.dtype.kind in "iuf" and x.dtype != np.float16:
+            return _edges_by(bins, x, ends)
         return np.histogram_bin_edges(to_numpy(x), bins, ends)
     bins = to_numpy(bins) if is_array(bins) else bins
-    needs_extremes = ends is None and not np.ndim(bins) and x.size
-    extremes = to_numpy(_core.stack([x.min(), x.max()], 0) if needs_extremes else x[:0])
-    return np.histogram_bin_edges(extremes, bins, ends)
+    needs_extremes = ends is None and not np.ndim(bins)
+    return np.histogram_bin_edges(_extremes(x if needs_extremes else x[:0]), bins, ends)
 
 
 def _as_held(edges: NDArray[Any], x: Array) -> NDArray[Any]:
@@ -153,8 +192,7 @@ def histogramdd(
 
 
 def _edges_of_axis(x: Array, bins: Any, ends: Any) -> NDArray[Any]:
-    needs_extremes = ends is None and not np.ndim(bins) and x.size
-    extremes = to_numpy(_core.stack([x.min(), x.max()], 0) if needs_extremes else x[:0])
+    extremes = _extremes(x if ends is None and not np.ndim(bins) else x[:0])
     edges: NDArray[Any] = np.histogramdd(extremes[:, None], [np.asarray(bins)], [ends])[1][0]
     return edges
 

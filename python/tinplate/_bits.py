@@ -10,6 +10,7 @@ from . import _core
 from ._arguments import ArrayLike, check_choice
 from ._convert import beside
 from ._creation import zeros, zeros_like
+from ._layout import moved_back
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -26,11 +27,6 @@ def _last(x: Array, axis: int | None) -> Array:
     return x.reshape(-1) if axis is None or not x.ndim else _core.moveaxis(x, (axis,), (-1,))
 
 
-def _back(lines: Array, axis: int | None) -> Array:
-    moved = lines if axis is None else _core.moveaxis(lines, (-1,), (axis,))
-    return _core.owned(_core.ascontiguousarray(moved))
-
-
 def packbits(x: ArrayLike, /, axis: int | None = None, bitorder: str = "big") -> Array:
     """Whether each integer is not zero, as bits along an axis. Zeros fill the last byte."""
     x = beside(x)
@@ -43,9 +39,8 @@ def packbits(x: ArrayLike, /, axis: int | None = None, bitorder: str = "big") ->
         lines = _core.concat([lines, zeros((*others, -count % 8), bool, device=x.device)], -1)
     words = lines.astype(np.uint8, order="C").view(np.uint64)
     # The product adds each byte's bit into the top byte, at its place.
-    return _back(
-        (words * _PLACES["little" if bitorder == "big" else "big"] >> 56).astype(np.uint8), axis
-    )
+    packed = words * _PLACES["little" if bitorder == "big" else "big"] >> 56
+    return moved_back(packed.astype(np.uint8), -1, axis or 0)
 
 
 def unpackbits(
@@ -64,14 +59,4 @@ def unpackbits(
         raise ValueError(f"a count of {count} takes more than all {8 * size} bits")
     if count is not None and count > 8 * size:
         bits = _core.concat([bits, zeros_like(x, shape=(*others, count - 8 * size))], -1)
-    return _back(bits[..., :count], axis)
-
-
-def swapped_bytes(x: Array) -> Array:
-    """With each number's bytes in reverse."""
-    size = x.real.itemsize
-    words = _core.ascontiguousarray(x.reshape(-1)).view(f"u{size}")
-    swapped = words << 8 * (size - 1)
-    for i in range(1, size):
-        swapped = swapped | (words >> 8 * i & 255) << 8 * (size - 1 - i)
-    return _core.owned(swapped.view(x.dtype).reshape(x.shape))
+    return moved_back(bits[..., :count], -1, axis or 0)

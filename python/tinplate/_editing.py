@@ -29,6 +29,7 @@ from ._creation import arange, empty, ones, zeros_like
 from ._dtypes import HostOnly
 from ._indices import positions_in
 from ._joining import tile
+from ._layout import moved_back
 from ._searching import flatnonzero, take, take_along_axis
 from ._types import result_type
 from ._views import broadcast_arrays
@@ -40,6 +41,8 @@ __all__ = [
     "choose", "delete", "extract", "flatiter", "insert", "piecewise", "place", "put", "putmask",
     "resize", "trim_zeros",
 ]  # fmt: skip
+
+_LONG_PIECE = 1 << 14  # elements, which a CPU copies by a call of their own, not through indices
 
 
 def _lines(x: ArrayLike, axis: int | None) -> tuple[Array, int]:
@@ -99,12 +102,19 @@ def insert(x: ArrayLike, obj: Any, values: ArrayLike, /, axis: int | None = None
     if ((at < -size) | (at > size)).any():
         raise IndexError(f"an index is out of bounds for an axis of size {size}")
     at = _core.where(at < 0, at + size, at)
+    if there.backend == "cpu" and len(at) * _LONG_PIECE < lines.size:
+        new, done = _core.broadcast_to(new, (len(at), *lines.shape[1:])), 0
+        parts: list[Array] = []
+        for place, number in sorted((place, i) for i, place in enumerate(at.tolist())):
+            parts += lines[done:place], new[number : number + 1]
+            done = place
+        return _joined([*parts, lines[done:]], axis)
     at[at.argsort()] += arange(len(at), device=there)
     result = empty((size + len(at), *lines.shape[1:]), lines.dtype, device=there)
     is_old = ones(len(result), bool, device=there)
     is_old[at] = False
     result[at], result[is_old] = new, lines
-    return _core.owned(_core.ascontiguousarray(_core.moveaxis(result, (0,), (axis,))))
+    return moved_back(result, 0, axis)
 
 
 def resize(x: ArrayLike, new_shape: Shape, /) -> Array:

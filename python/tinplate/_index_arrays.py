@@ -121,9 +121,12 @@ def vander(x: ArrayLike, /, N: int | None = None, increasing: bool = False) -> A
         raise ValueError(f"vander takes a vector, not the shape {x.shape}")
     count = len(x) if N is None else N
     powers = ones((len(x), count), held_as(result_type(x, np.int64), x.device), device=x.device)
-    if count > 1:
-        factors = _core.broadcast_to(x[:, None], (len(x), count - 1))
-        (powers if increasing else powers[:, ::-1])[:, 1:] = factors.cumprod(1, powers.dtype)
+    columns = arange(count, dtype=np.int32, device=x.device)
+    exponents = columns if increasing else count - 1 - columns
+    factor = x[:, None].astype(powers.dtype)
+    for bit in range(int(max(count - 1, 0)).bit_length()):  # by repeated squaring, in one kernel
+        chosen = _core.where(exponents & 1 << bit, factor, 1)
+        powers, factor = powers * chosen if bit else chosen, factor * factor
     return powers
 
 

@@ -48,3 +48,8 @@ def modelled_on(model: Array, result: Array, order: str | None) -> Array:
     if order in ("K", "k"):
         return _core.laid_out_as(result, model) if model.ndim == result.ndim else result
     return laid_out(result, by_columns(order, model))
+
+
+def moved_back(x: Array, source: int, axis: int) -> Array:
+    """A result that was worked out along another axis, as a row-major array of its own."""
+    return _core.owned(_core.ascontiguousarray(_core.moveaxis(x, (source,), (axis,))))

@@ -56,13 +56,13 @@ def _widths(pad_width: Any, rank: int) -> list[list[int]]:
 # ---- The border before the first axis, for each mode that computes one ----
 
 
-def _statistic(mode: str, lines: Array, width: int, length: int | None) -> Array:
+def _statistic(mode: str, lines: Array, length: int | None, side: int) -> Array:
     if length is not None and length < 0:
         raise ValueError("stat_length must not be negative")
-    value = _STATISTICS[mode](lines[:length], 0, keepdims=True)
-    return _core.broadcast_to(
-        _core.round(value) if lines.dtype.kind in "iu" else value, (width, *lines.shape[1:])
-    )
+    length = len(lines) if length is None else min(length, len(lines))
+    near = lines[len(lines) - length :] if side else lines[:length]
+    value = _STATISTICS[mode](near, 0, keepdims=True)
+    return _core.round(value) if lines.dtype.kind in "iu" else value
 
 
 def _ramp(lines: Array, width: int, end: Any) -> Array:
@@ -87,13 +87,15 @@ def _with_borders(x: Array, widths: list[list[int]], mode: str, option: Any) -> 
         lines = x.swapaxes(0, axis)
         if not len(lines) and before + after:
             raise ValueError("pad: only a constant can extend an empty axis")
-        parts = [lines]
+        parts, value = [lines], None
         for side, width in ((0, before), (1, after)):
             if not width:
                 continue
             own, setting = lines[::-1] if side else lines, settings[axis][side]
             if mode in _STATISTICS:
-                border = _statistic(mode, own, width, setting)
+                if value is None or settings[axis] != [None, None]:
+                    value = _statistic(mode, lines, setting, side)
+                border = _core.broadcast_to(value, (width, *lines.shape[1:]))
             elif mode == "linear_ramp":
                 border = _ramp(own, width, setting or 0)
             else:

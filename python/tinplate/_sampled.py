@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _core, _special, _ufuncs, linalg
+from . import _core, _ufuncs, linalg
 from ._arguments import (
     ArrayLike,
     Axes,
@@ -170,7 +170,13 @@ hanning, hamming, blackman, bartlett = (
 
 def kaiser(M: int, beta: float, *, device: DeviceLike = None) -> Array:
     """The Kaiser window of M points."""
-    off_centre = 1 - bartlett(M, device=device)
-    heights = beta * _ufuncs.sqrt(1 - off_centre**2)
-    result: Array = _special.i0(heights) / float(np.i0(beta))
-    return result
+    # The series of i0(beta sqrt(t)), in t. Its terms come in eights, so that few kernels serve.
+    terms, growth = [1.0], float(beta) * float(beta) / 4
+    while len(terms) % 8 or terms[-1] > 1e-17 * sum(terms):
+        terms.append(terms[-1] * (growth / len(terms) ** 2))
+    ramp, total = bartlett(M, device=device), sum(terms)
+    t = ramp * (2 - ramp)
+    result = t * (terms.pop() / total)
+    for term in terms[:0:-1]:
+        result = (result + term / total) * t
+    return result + 1 / total

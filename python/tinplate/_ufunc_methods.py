@@ -30,6 +30,7 @@ from ._arguments import (
 from ._convert import beside, held_as, together, value_for
 from ._creation import arange, empty, full
 from ._indices import positions_in
+from ._layout import moved_back
 from ._searching import add_at, argsort, searchsorted
 from ._types import result_type
 from ._ufunc_type import Ufunc
@@ -43,11 +44,16 @@ _REDUCTIONS: dict[str, Callable[..., Array]] = {
     "logical_and": _reductions.all, "logical_or": _reductions.any,
 }  # fmt: skip
 _SCANS = {"add": _reductions.cumsum, "multiply": _reductions.cumprod}
-_UPDATES = {"add": add_at, "maximum": _core.maximum_at, "minimum": _core.minimum_at}
+_BITWISE = {
+    "bitwise_and": _core.reduce_and, "bitwise_or": _core.reduce_or, "bitwise_xor": _core.reduce_xor,
+}  # fmt: skip
+_UPDATES = {"add": add_at} | {
+    name: getattr(_core, f"{name}_at") for name in ("multiply", "maximum", "minimum", *_BITWISE)
+}
+_OF_RUNS = ("add", "maximum", "minimum")
 _MOST_FILL = 8  # how many times its elements `reduceat` may read, to spare writes through indices
 _IN_ANY_ORDER = {
-    *_REDUCTIONS, "bitwise_and", "bitwise_or", "bitwise_xor", "gcd", "hypot", "lcm", "logaddexp",
-    "logaddexp2", "logical_xor",
+    *_REDUCTIONS, *_BITWISE, "gcd", "hypot", "lcm", "logaddexp", "logaddexp2", "logical_xor",
 }  # fmt: skip
 
 
@@ -106,6 +112,12 @@ def reduce(
     if len(axes) > 1 and f.__name__ not in _IN_ANY_ORDER:
         raise ValueError(f"{f!r} depends on the order of its operands, so it takes one axis")
     x, kept = _as_combined(f, x, dtype), [n for i, n in enumerate(x.shape) if i not in axes]
+    combine_bits = _BITWISE.get(f.__name__.replace("logical", "bitwise"))
+    if combine_bits:
+        result = combine_bits(*_reductions.reduce_options(x, tuple(axes), keepdims, where))
+        if has_initial and initial is not None:
+            result = f(result, value_for(initial, x).astype(x.dtype))
+        return delivered(result, out, casting="unsafe")
     if not has_initial:
         initial = None if f.identity is None else np.asarray(f.identity).astype(x.dtype)
     if where is not True:
@@ -146,11 +158,6 @@ def _one_axis(x: Array, axis: Any) -> int:
     return axis_from_zero(axes[0], x.ndim)
 
 
-def _moved_back(rows: Array, axis: int, out: Array | None) -> Array:
-    result = _core.owned(_core.ascontiguousarray(rows.swapaxes(0, axis)))
-    return delivered(result, out, casting="unsafe")
-
-
 def accumulate(
     f: Ufunc,
     array: ArrayLike,
@@ -162,7 +169,8 @@ def accumulate(
     axis = _one_axis(x, axis)
     if f.__name__ in _SCANS:
         return _SCANS[f.__name__](x, axis, dtype, out)
-    return _moved_back(_running(f, _as_combined(f, x, dtype).swapaxes(0, axis)), axis, out)
+    rows = _running(f, _core.moveaxis(_as_combined(f, x, dtype), (axis,), (0,)))
+    return delivered(moved_back(rows, 0, axis), out, casting="unsafe")
 
 
 def _as_rectangle(f: Ufunc, rows: Array, starts: Array, others: Array, longest: int) -> Array:
@@ -173,6 +181,37 @@ def _as_rectangle(f: Ufunc, rows: Array, starts: Array, others: Array, longest: 
         is_own = (steps <= others[:, None])[(..., *[None] * (rows.ndim - 1))]
         runs = _core.where(is_own, runs, np.asarray(f.identity).astype(rows.dtype))
     return reduce(f, runs, 1, rows.dtype)
+
+
+def _is_followed(*operands: object) -> bool:
+    """By a transform, which then needs operations that have derivatives."""
+    return any(is_array(x) and _core.is_followed(x) for x in operands)
+
+
+def _suits_kernel(f: Ufunc, rows: Array, longest: int) -> bool:
+    """A CPU walks each run in memory, if none is so long that its sum would lose accuracy."""
+    is_plain = rows.dtype.kind in "iuf" and rows.itemsize >= 4
+    is_walked = rows.device.backend == "cpu" and rows.strides[0] == rows.itemsize
+    return f.__name__ in _OF_RUNS and is_plain and is_walked and longest < 1 << 13 < rows.size
+
+
+def _reduce_runs(f: Ufunc, rows: Array, starts: Array) -> Array:
+    if not len(starts):
+        return rows[starts]
+    ends = _core.concat([starts[1:], full(1, len(rows), device=rows.device)], 0)
+    others = _ufuncs.maximum(ends - starts - 1, 0)  # after the first of each run
+    longest = int(others.max())
+    if _suits_kernel(f, rows, longest) and not _is_followed(rows, starts):
+        lines = _core.moveaxis(rows, (0,), (-1,))
+        found = _core.of_runs(lines.reshape(-1, len(rows)), starts, _OF_RUNS.index(f.__name__))
+        return _core.moveaxis(found.reshape(*lines.shape[:-1], len(starts)), (-1,), (0,))
+    is_reduction = f.__name__ in _REDUCTIONS or f.__name__ in _BITWISE
+    if is_reduction and longest * len(starts) <= _MOST_FILL * len(rows):
+        return _as_rectangle(f, rows, starts, others, longest)
+    result, runs = rows[starts], arange(len(starts), device=rows.device).repeat(others)
+    shifts = starts + 1 - (others.cumsum() - others)
+    at(f, result, runs, rows[arange(len(runs), device=rows.device) + shifts[runs]])
+    return result
 
 
 def reduceat(
@@ -190,19 +229,8 @@ def reduceat(
         raise ValueError(f"reduceat takes a vector of indices, not the shape {starts.shape}")
     if ((starts < 0) | (starts >= x.shape[axis])).any():
         raise IndexError(f"an index is out of bounds for an axis of size {x.shape[axis]}")
-    rows = _as_combined(f, x, dtype).swapaxes(0, axis)
-    result = rows[starts]
-    if not len(starts):
-        return _moved_back(result, axis, out)
-    ends = _core.concat([starts[1:], full(1, len(rows), device=x.device)], 0)
-    others = _ufuncs.maximum(ends - starts - 1, 0)  # after the first of each run
-    longest = int(others.max())
-    if f.__name__ in _REDUCTIONS and longest * len(starts) <= _MOST_FILL * len(rows):
-        return _moved_back(_as_rectangle(f, rows, starts, others, longest), axis, out)
-    runs = arange(len(starts), device=x.device).repeat(others)
-    shifts = starts + 1 - (others.cumsum() - others)
-    at(f, result, runs, rows[arange(len(runs), device=x.device) + shifts[runs]])
-    return _moved_back(result, axis, out)
+    rows = _core.moveaxis(_as_combined(f, x, dtype), (axis,), (0,))
+    return delivered(moved_back(_reduce_runs(f, rows, starts), 0, axis), out, casting="unsafe")
 
 
 # ---- In place ----
@@ -248,15 +276,22 @@ def at(f: Ufunc, x: Array, indices: Any, /, *values: ArrayLike) -> None:
         value = beside(values[0], x)
         wide = value if kind_of(value.dtype) in "fc" else value.astype(x.dtype)
         f, name, values = _ufuncs.add, "add", (-wide,)  # type: ignore[assignment]
-    drops_fractions = kind_of(x.dtype) in "biu" and any(
-        kind_of(v.dtype if is_array(v) else np.asarray(v).dtype) in "fc" for v in values
-    )
-    is_wider = name != "add" and result_type(x, *(beside(v, x) for v in values)) != x.dtype
-    is_plain = not (drops_fractions or (is_wider and x.dtype.kind in "biu"))
-    if name in _UPDATES and is_plain and _has_atomics(x, name):
+    has_kernel = name in _UPDATES and not (name == "multiply" and _is_followed(x, *values))
+    if has_kernel and _may_cast_first(name, x, values[0]) and _has_atomics(x, name):
         _UPDATES[name](x, indices, values[0])
     else:
         _update_by_sorting(f, x, indices, values)
+
+
+def _may_cast_first(name: str, x: Array, value: ArrayLike) -> bool:
+    """Whether the values can take x's type before they meet it, as integers that wrap can."""
+    if kind_of(x.dtype) in "fc":
+        return True
+    own = value.dtype if is_array(value) else np.asarray(value).dtype
+    if kind_of(own) in "fc":
+        return False
+    wraps = name == "add" or (x.dtype != bool and name not in ("maximum", "minimum"))
+    return wraps or result_type(x, beside(value, x)) == x.dtype
 
 
 def _has_atomics(x: Array, name: str) -> bool:

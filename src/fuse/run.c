@@ -78,11 +78,15 @@ static tp_status run_whole(fuser *f, storage *node) {
                        buffer ? launch_plan(f, &s, (extras){.doubts = &node->doubts}) : failure());
 }
 
-// Parts that are pending may share work, which only one kernel can do once.
+// Parts that are pending may share work, which only one kernel can do once. Those of short rows
+// share lines of memory, which on a GPU each part's kernel would write again.
+enum { SHORT_WINDOW = 4 };
 static bool suits_parts(const storage *node) {
     if (node->kind != NODE_WINDOW ||
         node_size(node) < (is_cpu(node->device) ? LARGE_CPU_WINDOW : LARGE_GPU_WINDOW))
         return false;
+    int64_t row = product(node->rank - node->axis, node->shape + node->axis);
+    if (!is_cpu(node->device) && row <= SHORT_WINDOW) return false;
     int pending = 0;
     for (const operand *o = node->operands; o < node->operands + node->count; o++)
         pending += !o->storage->buffer && !kind_of_node(o->storage)->is_free;

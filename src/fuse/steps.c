@@ -32,18 +32,27 @@ void add_libraries(text *out, const step *steps, int count) {
 }
 
 const char *reduction_name(function fn) {
-    if (fn == FN_add || fn == FN_multiply) return fn == FN_add ? "sum" : "prod";
-    return fn == FN_maximum ? "max" : "min";
+    switch (fn) {
+    case FN_add: return "sum";
+    case FN_multiply: return "prod";
+    case FN_bitwise_and: return "reduce_and";
+    case FN_bitwise_or: return "reduce_or";
+    case FN_bitwise_xor: return "reduce_xor";
+    case FN_maximum: return "max";
+    default: return "min";
+    }
 }
 
 const char *identity_of(arena *a, const step *steps, const step *reduction) {
     tp_dtype dtype = steps[reduction->args[0]].dtype;
-    bool lowest = reduction->fn == FN_maximum;
-    if (dtype == TP_BOOL) return lowest ? "false" : "true";
-    const char *value = lowest ? "-inf" : "inf";
-    if (reduction->fn == FN_add) value = "0";
-    if (reduction->fn == FN_multiply) value = "1";
-    return format(a, "%s(%s)", tp_dtype_name(dtype), value);
+    const char *type = tp_dtype_name(dtype);
+    switch (reduction->fn) {
+    case FN_multiply: return format(a, "%s(1)", type);
+    case FN_bitwise_and: return format(a, "bitwise_invert(%s(0))", type);
+    case FN_maximum: return dtype == TP_BOOL ? "false" : format(a, "%s(-inf)", type);
+    case FN_minimum: return dtype == TP_BOOL ? "true" : format(a, "%s(inf)", type);
+    default: return format(a, "%s(0)", type);
+    }
 }
 
 static const char *name_of_step(arena *a, const step *s) {

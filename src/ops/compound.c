@@ -50,15 +50,13 @@ static tp_array *widened(tp_array *x) { return x ? as_dtype(x, dtype_wide(dtype_
 
 // ---- Floats ----
 
-// Two of Newton's steps from a rough root give the exact root of a cube.
+// One of Newton's steps from a rough root gives the exact root of a cube.
 static tp_array *of_cbrt(tp_array *x) {
     tp_array *given = as_float("cbrt", x), *size = tp_abs(widened(given)),
              *third = tp_float(1. / 3);
     tp_array *root = tp_exp(tp_multiply(tp_log(size), third));
-    for (int i = 0; i < 2; i++) {
-        tp_array *excess = tp_subtract(root, tp_divide(size, tp_square(root)));
-        root = tp_subtract(root, tp_multiply(excess, third));
-    }
+    tp_array *excess = tp_subtract(root, tp_divide(size, tp_square(root)));
+    root = tp_subtract(root, tp_multiply(excess, third));
     root = tp_copysign(as_dtype(root, tp_array_dtype(given)), given);
     return tp_where(tp_isfinite(root), root, given);
 }
@@ -190,11 +188,30 @@ static tp_array *of_bitwise_count(tp_array *x) {
     return as_dtype(tp_bitwise_right_shift(sums, tp_int(count_bits(all) - 8)), TP_U8);
 }
 
+// Neighbouring fields change places, and double in width until they are the halves of a number.
+static tp_array *of_byteswap(tp_array *x) {
+    if (!x) return NULL;
+    if (is_differentiated(x)) return FAIL_NULL(TP_ERROR_TYPE, "byteswap has no derivative");
+    if (x->paired) return as_complex(of_byteswap(as_reals(x)));
+    static const tp_dtype words[] = {[2] = TP_U16, [4] = TP_U32, [8] = TP_U64};
+    int bytes = dtype_bytes(dtype_of(x));
+    if (bytes == 1) return tp_copy(x);
+    uint64_t all = UINT64_MAX >> (64 - 8 * bytes);
+    tp_array *word = with_bits_as(x, words[bytes]);
+    for (int width = 8; width < 64 && width < 8 * bytes; width *= 2) {
+        tp_array *lower = tp_uint(all / (((uint64_t)1 << width) + 1));
+        word = tp_bitwise_or(tp_bitwise_left_shift(tp_bitwise_and(word, lower), tp_int(width)),
+                             tp_bitwise_and(tp_bitwise_right_shift(word, tp_int(width)), lower));
+    }
+    return with_bits_as(word, dtype_of(x));
+}
+
 static tp_array *or_failure(tp_array *x) { return x ? x : failure_null(); }
 
 #define DEFINE(name) \
     tp_array *tp_##name(tp_array *x) { RETURN_SCOPED(or_failure(of_##name(x))); }
 TP_COMPOUND_UNARY_FUNCTIONS(DEFINE)
+DEFINE(byteswap)
 #undef DEFINE
 
 #define DEFINE(name) \

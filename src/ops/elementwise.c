@@ -75,8 +75,8 @@ static tp_array *integer_reciprocal(tp_array *x) {
 // Each of two bytes fits an f16, though their common type may not.
 tp_dtype float_for(tp_dtype common, const tp_array *x, const tp_array *y) {
     if (is_float(common)) return common;
-    bool are_bytes = dtype_bytes(dtype_of(x)) == 1 && dtype_bytes(dtype_of(y)) == 1;
-    return are_bytes ? TP_F16 : promote(common, TP_F16);
+    if (x->weak || y->weak) return promote(common, TP_F16);
+    return promote(promote(dtype_of(x), TP_F16), promote(dtype_of(y), TP_F16));
 }
 
 tp_array *apply(function fn, tp_array *x, tp_array *y) {

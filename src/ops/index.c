@@ -245,7 +245,8 @@ static tp_status update_at(const char *name, scattering how,
                            const tp_key *keys, tp_array *value) {
     if (!x || !value) return failure();
     TRY(check_writable(x));
-    if ((is_inexact(dtype_of(value)) && !is_inexact(dtype_of(x))) || (x->paired && how != ADD_ALL))
+    bool takes_x = x->paired ? how == ADD_ALL : how < AND_ALL || !is_float(dtype_of(x));
+    if (!takes_x || (is_inexact(dtype_of(value)) && !is_inexact(dtype_of(x))))
         return FAIL(TP_ERROR_TYPE, "%s: values of type %s cannot update an array of %s in place",
                     name, tp_dtype_name(dtype_of(value)), tp_dtype_name(dtype_of(x)));
     selection s;
@@ -262,6 +263,10 @@ static tp_status update_at(const char *name, scattering how,
 DEFINE_UPDATE(add, ADD_ALL)
 DEFINE_UPDATE(maximum, KEEP_GREATEST)
 DEFINE_UPDATE(minimum, KEEP_LEAST)
+DEFINE_UPDATE(multiply, MULTIPLY_ALL)
+DEFINE_UPDATE(bitwise_and, AND_ALL)
+DEFINE_UPDATE(bitwise_or, OR_ALL)
+DEFINE_UPDATE(bitwise_xor, XOR_ALL)
 
 // ---- Along one axis ----
 

@@ -183,7 +183,7 @@ tp_array *values_of(tp_array *keys, tp_dtype dtype, bool descending);
 // A partition about more ranks than this is a sort.
 enum { MOST_RANKS = 5 };
 
-// ---- index.c, scatter.c, search.c, bincount.c ----
+// ---- index.c, scatter.c, runs.c, search.c, bincount.c ----
 
 // As tp_take_along_axis, for i64 positions that are known to be within the axis.
 tp_array *take_within(tp_array *x, tp_array *positions, int axis);
@@ -205,13 +205,27 @@ static inline tp_array *strided(tp_array *positions, int64_t stride) {
 tp_status shape_of_picks(int count, const pick *picks, tp_array *common);
 // Writes to what some picks select. `rest` is a view without the axes that they pick from, and
 // their common shape goes before its axis `place`.
-typedef enum scattering { SET_DISTINCT, SET_LAST, ADD_ALL, KEEP_GREATEST, KEEP_LEAST } scattering;
+typedef enum scattering {
+    SET_DISTINCT,
+    SET_LAST,
+    ADD_ALL,
+    KEEP_GREATEST,
+    KEEP_LEAST,
+    MULTIPLY_ALL,
+    AND_ALL,
+    OR_ALL,
+    XOR_ALL
+} scattering;
 tp_status scatter(const tp_array *rest, int place, int count, const pick *picks, tp_array *value,
                   scattering how);
 
 // The same, by a rule, for reals. `target` has the picks' axes, with the stride 0.
 tp_status scatter_by_rule(const tp_array *target, tp_array *offsets, tp_array *values,
                           scattering how);
+
+// A new reference to the sum, maximum or minimum of each run of a matrix's rows, from one of the
+// i64 `starts` up to the next.
+tp_array *reduce_runs(tp_array *rows, tp_array *starts, scattering how);
 
 // The type for positions among so many elements, and one past them.
 static inline tp_dtype index_dtype(int64_t size) { return size < INT32_MAX ? TP_I32 : TP_I64; }

@@ -176,6 +176,33 @@ tp_array *tp_count_nonzero(tp_array *x, const tp_reduce_options *options) {
     RETURN_SCOPED(total("count_nonzero", FN_add, TP_I64, as_dtype(x, TP_BOOL), options));
 }
 
+// ---- Bits ----
+
+static tp_array *combine_bits(const char *name, function fn, tp_array *x,
+                              const tp_reduce_options *options) {
+    reducing r;
+    if (start_reducing(&r, name, x, options)) return NULL;
+    tp_dtype dtype = r.options.dtype ? r.options.dtype : dtype_of(x);
+    if (is_inexact(dtype))
+        return FAIL_NULL(TP_ERROR_TYPE, "%s does not take %s", name, tp_dtype_name(dtype));
+    tp_array *identity =
+        constant_array(device_of(x), dtype, 0, NULL,
+                       cast_bits(dtype, TP_I64, fn == FN_bitwise_and ? UINT64_MAX : 0));
+    x = counted_or(&r, as_dtype(x, dtype), identity);
+    tp_array *result = record(&r, (reduction){NODE_REDUCE, fn, dtype, dtype}, x);
+    return finish_reducing(&r, r.length ? result : tp_bitwise_or(result, identity));
+}
+
+tp_array *tp_reduce_and(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(combine_bits("reduce_and", FN_bitwise_and, x, options));
+}
+tp_array *tp_reduce_or(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(combine_bits("reduce_or", FN_bitwise_or, x, options));
+}
+tp_array *tp_reduce_xor(tp_array *x, const tp_reduce_options *options) {
+    RETURN_SCOPED(combine_bits("reduce_xor", FN_bitwise_xor, x, options));
+}
+
 // ---- Extremes ----
 
 // The value that loses to every other.
@@ -210,21 +237,32 @@ static tp_array *search_under_mask(const reducing *r, function fn) {
     return record(r, (reduction){NODE_ARG_REDUCE, FN_maximum, TP_BOOL, TP_I64}, wins);
 }
 
-// Complex numbers go by their real parts first. The first with a NaN in either part wins.
-static tp_array *complex_extreme(const reducing *r, node_kind kind, function fn) {
-    tp_array *x = r->x, *wins = r->counted ? r->counted : tp_bool(true);
-    tp_dtype real = real_of_dtype(dtype_of(x));
-    if (kind == NODE_ARG_REDUCE && r->counted && check_some_number(r)) return NULL;
+// Integers that are greatest at the complex numbers that win. Two f32 fit one key, in one pass.
+static tp_array *ranks_by_keys(const reducing *r, function fn) {
+    tp_array *high = as_dtype(keys_of(tp_real(r->x), fn == FN_minimum, true), TP_U64);
+    tp_array *low = as_dtype(keys_of(tp_imag(r->x), fn == FN_minimum, true), TP_U64);
+    return tp_bitwise_or(tp_bitwise_left_shift(high, tp_int(32)), low);
+}
+
+static tp_array *ranks_by_passes(const reducing *r, function fn) {
+    tp_array *wins = r->counted ? r->counted : tp_bool(true);
     for (int i = 0; i < 2; i++) {
-        tp_array *part = i ? tp_imag(x) : tp_real(x);
+        tp_array *part = i ? tp_imag(r->x) : tp_real(r->x);
         if (!part) return NULL;
         tp_array *rivals = tp_where(wins, part, loser(fn, part));
-        tp_array *best = record(r, (reduction){NODE_REDUCE, fn, real, real}, rivals);
+        tp_array *best = record(r, (reduction){NODE_REDUCE, fn, TP_F64, TP_F64}, rivals);
         wins = tp_logical_and(wins, tp_equal(part, with_kept_axes(r, best)));
     }
-    tp_array *rank =
-        tp_where(counted_or(r, tp_isnan(x), tp_bool(false)), tp_int(2), as_dtype(wins, TP_U8));
-    tp_array *at = record(r, (reduction){NODE_ARG_REDUCE, FN_maximum, TP_U8, TP_I64}, rank);
+    return as_dtype(wins, TP_U64);
+}
+
+// Complex numbers go by their real parts first. The first with a NaN in either part wins.
+static tp_array *complex_extreme(const reducing *r, node_kind kind, function fn) {
+    tp_array *x = r->x;
+    if (kind == NODE_ARG_REDUCE && r->counted && check_some_number(r)) return NULL;
+    tp_array *ranks = dtype_of(x) == TP_C64 ? ranks_by_keys(r, fn) : ranks_by_passes(r, fn);
+    ranks = counted_or(r, tp_where(tp_isnan(x), tp_uint(UINT64_MAX), ranks), tp_int(0));
+    tp_array *at = record(r, (reduction){NODE_ARG_REDUCE, FN_maximum, TP_U64, TP_I64}, ranks);
     if (kind == NODE_ARG_REDUCE) return at;
     tp_array *none = tp_float(r->options.skip_nan ? NAN : fn == FN_minimum ? INFINITY : -INFINITY);
     tp_array *rows = reduced_last(r, counted_or(r, x, none));

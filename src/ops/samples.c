@@ -84,6 +84,11 @@ tp_array *tp_gradient(tp_array *f, tp_array *spacing, int axis, int edge_order) 
     RETURN_SCOPED(gradient(f, spacing, axis, edge_order));
 }
 
+// As in NumPy, bools are one apart if they differ, and the sum of two is their `or`.
+static tp_array *widths_of(tp_array *x) {
+    return x && dtype_of(x) == TP_BOOL ? tp_diff(x, -1, 1) : steps_of(x, 1);
+}
+
 static tp_array *trapezoid(tp_array *y, tp_array *x, tp_array *step, int axis) {
     if (!y || check_given(x) || normalise_axis("trapezoid", &axis, y->rank)) return failure_null();
     tp_array *given = x ? x : step;
@@ -91,13 +96,14 @@ static tp_array *trapezoid(tp_array *y, tp_array *x, tp_array *step, int axis) {
     tp_dtype dtype = common_dtype(3, (tp_array *[]){y, given, tp_float(1)});
     dtype = default_on(device_of(y), dtype);
     int place = axis - y->rank;
-    if (x && x->rank > 1) step = move_axis(steps_of(move_axis(x, place, -1), 1), -1, place);
-    if (x && x->rank <= 1) step = steps_of(x, 1);
+    if (x && x->rank > 1) step = move_axis(widths_of(move_axis(x, place, -1)), -1, place);
+    if (x && x->rank <= 1) step = widths_of(x);
     for (int later = axis + 1; x && x->rank == 1 && later < y->rank; later++)
         step = tp_expand_dims(step, -1);
     // Narrow integers are added exactly, which f32 may not do.
     bool is_narrow = is_integer(dtype_of(y)) && dtype_bytes(dtype_of(y)) < 8;
-    tp_array *lines = move_axis(as_dtype(y, is_narrow ? TP_I64 : dtype), axis, -1);
+    if (dtype_of(y) != TP_BOOL) y = as_dtype(y, is_narrow ? TP_I64 : dtype);
+    tp_array *lines = move_axis(y, axis, -1);
     tp_array *heights = as_dtype(tp_add(without_first(lines, 1), without_last(lines, 1)), dtype);
     tp_array *areas = tp_divide(tp_multiply(move_axis(heights, -1, axis), step), tp_int(2));
     return as_dtype(tp_sum(areas, TP_AXIS(place)), dtype);

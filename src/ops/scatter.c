@@ -12,6 +12,8 @@
 
 enum { TILE_BITS = 10, LONG_ROW_BITS = 7 };
 enum { CPU_RUN = 1 << 12, CPU_OWNERS = 64, CPU_SHORT_ROW = 8, CPU_LONG_ROW = 128 };
+// Updates of more elements than the caches hold fetch them this many slots ahead.
+enum { CPU_CACHED = 1 << 18, CPU_AHEAD = 48 };
 // Last positions are noted for every slot, unless the slots are more than both of these allow.
 enum { SLOTS_PER_POSITION = 16, FEW_SLOTS = 1 << 20 };
 
@@ -100,9 +102,11 @@ static tp_status write_in_turn(const writing *w) {
     } else if (w->how == SET_DISTINCT) {
         run = CPU_RUN;
     }
+    bool misses = combining(w) && w->table->shape[1] * inner > CPU_CACHED && count >= CPU_RUN;
     return LAUNCH(scatter_in_turn, NULL, TENSOR(w->slots), TENSOR(w->values), NAMED(run, run),
                   NAMED(owners, owners), tp_arg_array("y", w->table), NAMED(HOW, combining(w)),
-                  NAMED(C, count >= CPU_RUN && owners == 1 ? CPU_RUN : 1), NAMED(BI, tile));
+                  NAMED(C, count >= CPU_RUN && owners == 1 ? CPU_RUN : 1), NAMED(BI, tile),
+                  NAMED(AHEAD, misses ? CPU_AHEAD : 0));
 }
 
 // The launch would run the readers too, but by then they could not be interrupted.

@@ -136,6 +136,11 @@ static value check_elementwise(checker *c, const expr *call, const builtin *self
 
 // ---- Reductions and products ----
 
+static void check_combinable(checker *c, const expr *call, const builtin *self, int v) {
+    if (is_bitwise(self->fn) && is_float(type_of(c, v)))
+        REJECT(c, call->at, "`%s` does not take %s", self->name, tp_dtype_name(type_of(c, v)));
+}
+
 static value check_reduction(checker *c, const expr *call, const builtin *self) {
     ir_kernel *k = c->ir;
     int v = argument(c, call, 0), axis = -1;
@@ -150,6 +155,7 @@ static value check_reduction(checker *c, const expr *call, const builtin *self) 
         else
             REJECT(c, option->at, "`%s` has no option `%s`", self->name, option->keyword);
     }
+    check_combinable(c, call, self, v);
     if (self->fn == FN_add || self->fn == FN_multiply) v = ir_cast(k, dtype_wide(type_of(c, v)), v);
     if (scans && axis < 0) v = ir_reshape(k, v, (ir_shape){1, {(uint8_t)shape_bits(shape)}});
     if (scans) return ir_value(ir_scan(k, self->fn, v, axis), call->at);
@@ -265,11 +271,23 @@ static value check_store(checker *c, const expr *call, const builtin *self) {
         if (dtype_bytes(a.instr.dtype) < 4)
             REJECT(c, call->at, "atomics take types of 32 or 64 bits, not %s",
                    tp_dtype_name(a.instr.dtype));
+        check_combinable(c, call, self, v);
         spans_to_positions(c, &a);
         a.instr.fn = self->fn;
         a.instr.shape = broadcast_shapes(c, call->at, a.instr.shape, shape_of(c, v));
     }
     a.args[0] = fit_shape(c, v, a.instr.shape, call->args[1]->at);
+    finish_access(c, &a);
+    return (value){.kind = VALUE_NONE};
+}
+
+// It is an atomic that leaves each element as it was.
+static value check_prefetch(checker *c, const expr *call, const builtin *self) {
+    access a;
+    check_subscripts(c, call->args[0], IR_ATOMIC, &a);
+    spans_to_positions(c, &a);
+    a.instr.fn = self->fn;
+    a.args[0] = fit_shape(c, ir_const(c->ir, a.instr.dtype, 0), a.instr.shape, call->at);
     finish_access(c, &a);
     return (value){.kind = VALUE_NONE};
 }
@@ -293,6 +311,9 @@ static const builtin builtins[] = {
     {"prod", check_reduction, "tile, axis=..., keepdims=...", 1, 1, FN_multiply},
     {"max", check_reduction, "tile, axis=..., keepdims=...", 1, 1, FN_maximum},
     {"min", check_reduction, "tile, axis=..., keepdims=...", 1, 1, FN_minimum},
+    {"reduce_and", check_reduction, "tile, axis=..., keepdims=...", 1, 1, FN_bitwise_and},
+    {"reduce_or", check_reduction, "tile, axis=..., keepdims=...", 1, 1, FN_bitwise_or},
+    {"reduce_xor", check_reduction, "tile, axis=..., keepdims=...", 1, 1, FN_bitwise_xor},
     {"argmax", check_reduction, "tile, axis=..., keepdims=...", 1, 1, FN_maximum},
     {"argmin", check_reduction, "tile, axis=..., keepdims=...", 1, 1, FN_minimum},
     {"cumsum", check_reduction, "tile, axis=...", 1, 1, FN_add},
@@ -300,7 +321,12 @@ static const builtin builtins[] = {
     {"dot", check_plain_dot, "a, b", 2, 2, 0},
     {"load", check_load, "x[...], fill", 1, 2, 0},
     {"store", check_store, "x[...], value", 2, 2, 0},
+    {"prefetch", check_prefetch, "x[...]", 1, 1, FN_positive},
     {"atomic_add", check_store, "x[...], value", 2, 2, FN_add},
+    {"atomic_mul", check_store, "x[...], value", 2, 2, FN_multiply},
+    {"atomic_and", check_store, "x[...], value", 2, 2, FN_bitwise_and},
+    {"atomic_or", check_store, "x[...], value", 2, 2, FN_bitwise_or},
+    {"atomic_xor", check_store, "x[...], value", 2, 2, FN_bitwise_xor},
     {"atomic_min", check_store, "x[...], value", 2, 2, FN_minimum},
     {"atomic_max", check_store, "x[...], value", 2, 2, FN_maximum},
 };

@@ -126,6 +126,7 @@ static void run_dot(const machine *m, const ir_instr *in, void *out) {
 }
 
 static void run_atomic(const ir_instr *in, void *target, u64 value) {
+    if (ir_is_prefetch(in)) return;
     elementwise_loop *combine = loop_for(in->fn, in->dtype);
     u64 next = 0;
 #define UPDATE(T) \

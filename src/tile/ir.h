@@ -134,6 +134,10 @@ const char *shape_name(arena *a, ir_shape s);
 
 static inline bool ir_is_elementwise(ir_op op) { return op >= IR_MAP && op <= IR_SELECT; }
 static inline bool ir_is_view(ir_op op) { return op >= IR_BROADCAST && op <= IR_TRANSPOSE; }
+// Only the CPU emitter does anything for one.
+static inline bool ir_is_prefetch(const ir_instr *in) {
+    return in->op == IR_ATOMIC && in->fn == FN_positive;
+}
 static inline bool ir_is_access(ir_op op) { return op >= IR_LOAD && op <= IR_ATOMIC; }
 static inline bool ir_is_loop(ir_op op) { return op == IR_FOR || op == IR_LOOP; }
 static inline bool ir_has_result(ir_op op) { return op <= IR_LOAD || op == IR_GET || op == IR_FOR; }

@@ -11,7 +11,8 @@ from support import example, f32, softmax
 
 ATOMICS = """kernel k<T>(x: T[n], inout y: T[3]) grid(n) {
     let v = load(x[program_id(0)]);
-    atomic_add(y[0], v); atomic_min(y[1], v); atomic_max(y[2], v); }"""
+    atomic_add(y[0], v); atomic_min(y[1], v); atomic_max(y[2], v); atomic_mul(y[0], v);
+    if T != f32 && T != f64 { atomic_and(y[0], v); atomic_or(y[1], v); atomic_xor(y[2], v); } }"""
 UFUNCS = [
     (getattr(tp, name), ufunc.nin)
     for name, ufunc in vars(np).items()

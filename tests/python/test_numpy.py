@@ -148,7 +148,7 @@ def test_a_mask_is_never_dropped(action):
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_a_matrix_is_not_taken_for_an_array(put):
     x, matrix = put([[1, 2], [3, 4]]), np.matrix([[1, 2], [3, 4]])
-    assert (x * matrix).tolist() == [[7, 10], [15, 22]]
+    assert (x * matrix).tolist() == (matrix * x).tolist() == [[7, 10], [15, 22]]
     assert tp.asarray(matrix, device=x.device).tolist() == x.tolist()
 
 

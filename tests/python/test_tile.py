@@ -260,12 +260,19 @@ def test_gathers_and_scatters(put, rng, copies):
     assert_same(y[-1], np.r_[np.zeros((2, 16), f32), picked[:0:-1]])
 
 
+def test_bits_of_floats_are_not_combined():
+    for line in ("atomic_or(y[0], 1);", "store(y[0], reduce_xor(load(y[0 +: 4])));"):
+        kernel = tp.kernel(f"kernel k(inout y: f32[4]) grid(1) {{ {line} }}")
+        with pytest.raises(tp.CompileError, match="does not take f"):
+            kernel(tp.zeros(4, f32, device="cpu"))
+
+
 @pytest.mark.parametrize("dtype", [i32, u32, i64, f32, f64])
 def test_atomics(device, put, rng, copies, dtype):
     kernel = tp.kernel("""kernel k<T>(x: T[n, 8], inout y: T[3, 8], inout total: T[]) grid(n) {
         let v = load(x[program_id(0), 0 +: 8]);
         atomic_add(y[0, 0 +: 8], v); atomic_min(y[1, arange(8)], v); atomic_max(y[2, 0 +: 8], v);
-        atomic_add(total[], v); atomic_add(total[], 1);
+        prefetch(y[program_id(0), 0 +: 8]); atomic_add(total[], v); atomic_add(total[], 1);
     }""")
     x, y, total = sample(rng, (copies, 8), dtype), put(np.full((3, 8), 2), dtype), put(0, dtype)
     if x.itemsize == 8 and not limits(device).wide_atomics:

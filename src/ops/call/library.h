@@ -9,6 +9,7 @@
 #define LIBRARY_KERNELS(X)                                                                         \
     X(matmul, matmul) X(scan, scan)                                                                \
     X(scatter, scatter) X(scatter, note_last) X(scatter, scatter_in_turn)                          \
+    X(scatter, reduce_runs)                                                                        \
     X(search, search) X(search, is_among) X(search, find_bins) X(search, interpolate)              \
     X(compress, compress_in_turn) X(compress, count_true) X(compress, compress)                    \
     X(moments, run_moments)                                                                        \

@@ -237,7 +237,9 @@ static void emit_gather_or_scatter(emitter *e, int v) {
         return;
     }
     const char *action = STR(e, "%s = %s", place, operands[0]);
-    if (in->op == IR_ATOMIC && in->fn == FN_add && is_integer(in->dtype))
+    if (ir_is_prefetch(in))
+        action = STR(e, "__builtin_prefetch(&%s, 1)", place);
+    else if (in->op == IR_ATOMIC && in->fn == FN_add && is_integer(in->dtype))
         action = STR(e, "__atomic_fetch_add(&%s, %s, __ATOMIC_RELAXED)", place, operands[0]);
     else if (in->op == IR_ATOMIC)
         action = STR(e, "ATOMIC_UPDATE(%s, &%s, %s(old, %s))", type, place,

@@ -257,7 +257,8 @@ static void check_types(const ir_kernel *k, const tile_target *target) {
     for (const ir_instr *in = k->code; in < k->code + k->count; in++) {
         if (in->dtype == TP_F64 && !target->has_f64)
             set_error(TP_ERROR_TYPE, "this device has no f64; use f32, or run on the CPU");
-        else if (in->op == IR_ATOMIC && dtype_bytes(in->dtype) == 8 && !target->wide_atomics)
+        else if (in->op == IR_ATOMIC && !ir_is_prefetch(in) && dtype_bytes(in->dtype) == 8 &&
+                 !target->wide_atomics)
             set_error(TP_ERROR_TYPE, "this device has no atomics on %s; use i32, u32 or f32",
                       tp_dtype_name(in->dtype));
         else

@@ -175,7 +175,7 @@ static void emit_element(const access *a, const char *inside, const char *place)
         OUT(g, "%s = %s ? %s : %s;", register_of(g, a->v, a->at, "r"), inside, place, first);
     else if (a->in->op == IR_STORE)
         OUT(g, "if (%s%s) %s = %s;", a->owner, inside, place, first);
-    else
+    else if (!ir_is_prefetch(a->in))
         OUT(g, "if (%s%s) atomic_%s_%s(&%s, %s);", a->owner, inside, functions[a->in->fn].name,
             a->type, place, first);
 }

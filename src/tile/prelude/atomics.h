@@ -15,10 +15,23 @@
 
 #define DEFINE_SWAPPED_ADD(T, BITS) DEFINE_SWAPPED(add, T, BITS, 0, old + x)
 
+// Integers are multiplied as unsigned ones, which wrap.
+#define DEFINE_SWAPPED_PRODUCT(T, BITS, AS) \
+    DEFINE_SWAPPED(multiply, T, BITS, 0, (T)((AS)old * (AS)x))
+
+#define DEFINE_SWAPPED_BITWISE(T, BITS)             \
+    DEFINE_SWAPPED(bitwise_and, T, BITS, 0, old &x) \
+    DEFINE_SWAPPED(bitwise_or, T, BITS, 0, old | x) \
+    DEFINE_SWAPPED(bitwise_xor, T, BITS, 0, old ^ x)
+
 // NaN beats every number.
 #define DEFINE_SWAPPED_EXTREMES(T, BITS)                        \
     DEFINE_SWAPPED(minimum, T, BITS, old != old || old <= x, x) \
     DEFINE_SWAPPED(maximum, T, BITS, old != old || old >= x, x)
+
+#define DEFINE_SWAPPED_FLOATS(T, BITS) \
+    DEFINE_SWAPPED_PRODUCT(T, BITS, T) \
+    DEFINE_SWAPPED_EXTREMES(T, BITS)
 
 #define DEFINE_INTEGER_BITS(T, BITS)                 \
     INLINE BITS to_bits_##T(T x) { return (BITS)x; } \

@@ -33,6 +33,11 @@ DEFINE_BIT_CASTS(f64, u64)
 DEFINE_PICK(f32, u32)
 DEFINE_PICK(f64, u64)
 
+// A CPU has no vector division of integers, but f64 gives the same for those of up to 32 bits.
+#define DIVIDES_ITSELF(b) (BITS > 32 || __builtin_constant_p(b))
+#define DIV(a, b) (DIVIDES_ITSELF(b) ? (T)((a) / (b)) : (T)((f64)(a) / (f64)(b)))
+#define REM(a, b) (DIVIDES_ITSELF(b) ? (T)((a) % (b)) : (T)((U)(a) - (U)DIV(a, b) * (U)(b)))
+
 // Replaces *place with `expression` of its `old` value, in one step as other threads see it.
 #define ATOMIC_UPDATE(T, place, expression)                                                       \
     do {                                                                                          \

@@ -77,14 +77,21 @@ INLINE i64 opaque(i64 x) {
 #define PEEK(BITS, place) (*(volatile BITS *)(place))
 #define SWAP_IF(BITS, place, expected, wanted) atomicCAS((BITS *)(place), expected, wanted)
 
-#define DEFINE_NATIVE_ATOMICS(T, ADD_AS)                                                 \
-    INLINE void atomic_add_##T(T *place, T x) { atomicAdd((ADD_AS *)place, (ADD_AS)x); } \
-    INLINE void atomic_minimum_##T(T *place, T x) { atomicMin(place, x); }               \
-    INLINE void atomic_maximum_##T(T *place, T x) { atomicMax(place, x); }
-DEFINE_NATIVE_ATOMICS(i32, i32)
-DEFINE_NATIVE_ATOMICS(u32, u32)
-DEFINE_NATIVE_ATOMICS(i64, u64)
-DEFINE_NATIVE_ATOMICS(u64, u64)
+#define DEFINE_NATIVE_ATOMIC(name, T, AS, own) \
+    INLINE void atomic_##name##_##T(T *place, T x) { own((AS *)place, (AS)x); }
+#define DEFINE_INTEGER_ATOMICS(T, BITS)                   \
+    DEFINE_INTEGER_BITS(T, BITS)                          \
+    DEFINE_SWAPPED_PRODUCT(T, BITS, BITS)                 \
+    DEFINE_NATIVE_ATOMIC(add, T, BITS, atomicAdd)         \
+    DEFINE_NATIVE_ATOMIC(minimum, T, T, atomicMin)        \
+    DEFINE_NATIVE_ATOMIC(maximum, T, T, atomicMax)        \
+    DEFINE_NATIVE_ATOMIC(bitwise_and, T, BITS, atomicAnd) \
+    DEFINE_NATIVE_ATOMIC(bitwise_or, T, BITS, atomicOr)   \
+    DEFINE_NATIVE_ATOMIC(bitwise_xor, T, BITS, atomicXor)
+DEFINE_INTEGER_ATOMICS(i32, u32)
+DEFINE_INTEGER_ATOMICS(u32, u32)
+DEFINE_INTEGER_ATOMICS(i64, u64)
+DEFINE_INTEGER_ATOMICS(u64, u64)
 
 // The card's own addition of f32 takes subnormals for zeros. Only a tiny term can tell.
 DEFINE_SWAPPED(add_tiny, f32, u32, to_bits_f32(old + x) == expected, old + x)
@@ -99,5 +106,5 @@ INLINE void atomic_add_f64(f64 *place, f64 x) { atomicAdd(place, x); }
 #else
 DEFINE_SWAPPED_ADD(f64, u64)
 #endif
-DEFINE_SWAPPED_EXTREMES(f32, u32)
-DEFINE_SWAPPED_EXTREMES(f64, u64)
+DEFINE_SWAPPED_FLOATS(f32, u32)
+DEFINE_SWAPPED_FLOATS(f64, u64)

@@ -24,19 +24,6 @@ INLINE f32 float_ceil(f32 x) { return float_copysign(floor(-x), x); }
 INLINE f32 float_trunc(f32 x) { return float_copysign(floor(float_fabs(x)), x); }
 INLINE f32 float_rint(f32 x) { return float_copysign(round(x), x); }
 
-// The floats in order, as integers.
-INLINE i32 rank_of(f32 x) {
-    i32 size = to_bits_f32(x) & 0x7fffffff;
-    return has_sign(x) ? -size : size;
-}
-
-INLINE f32 float_nextafter(f32 x, f32 to) {
-    if (x != x || to != to) return UNDEFINED;
-    if (rank_of(x) == rank_of(to)) return to;
-    if (rank_of(x) == 0) return float_copysign(from_bits_f32(1), to);
-    return from_bits_f32(to_bits_f32(x) + ((rank_of(x) < rank_of(to)) == has_sign(x) ? -1 : 1));
-}
-
 // x = significand * 2^(exponent - 150).
 INLINE i32 exponent_of(f32 x) { return to_bits_f32(x) >> 23 & 255; }
 INLINE u64 significand_of(f32 x) { return (to_bits_f32(x) & 0x7fffff) | 0x800000; }

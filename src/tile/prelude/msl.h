@@ -54,15 +54,20 @@ INLINE u32 swap_if(device metal::atomic<u32> *place, u32 expected, u32 wanted) {
     return seen;
 }
 
-#define DEFINE_NATIVE_ATOMIC(name, T, own)                                  \
-    INLINE void atomic_##name##_##T(device T *place, T x) {                 \
-        metal::atomic_fetch_##own##_explicit(ATOMIC(T, place), x, RELAXED); \
+#define DEFINE_NATIVE_ATOMIC(name, T, own)                  \
+    INLINE void atomic_##name##_##T(device T *place, T x) { \
+        metal::own(ATOMIC(T, place), x, RELAXED);           \
     }
-#define DEFINE_NATIVE_ATOMICS(T)          \
-    DEFINE_NATIVE_ATOMIC(add, T, add)     \
-    DEFINE_NATIVE_ATOMIC(minimum, T, min) \
-    DEFINE_NATIVE_ATOMIC(maximum, T, max)
-DEFINE_NATIVE_ATOMICS(i32)
-DEFINE_NATIVE_ATOMICS(u32)
+#define DEFINE_INTEGER_ATOMICS(T)                                   \
+    DEFINE_INTEGER_BITS(T, u32)                                     \
+    DEFINE_SWAPPED_PRODUCT(T, u32, u32)                             \
+    DEFINE_NATIVE_ATOMIC(add, T, atomic_fetch_add_explicit)         \
+    DEFINE_NATIVE_ATOMIC(minimum, T, atomic_fetch_min_explicit)     \
+    DEFINE_NATIVE_ATOMIC(maximum, T, atomic_fetch_max_explicit)     \
+    DEFINE_NATIVE_ATOMIC(bitwise_and, T, atomic_fetch_and_explicit) \
+    DEFINE_NATIVE_ATOMIC(bitwise_or, T, atomic_fetch_or_explicit)   \
+    DEFINE_NATIVE_ATOMIC(bitwise_xor, T, atomic_fetch_xor_explicit)
+DEFINE_INTEGER_ATOMICS(i32)
+DEFINE_INTEGER_ATOMICS(u32)
 DEFINE_SWAPPED_ADD(f32, u32)
-DEFINE_SWAPPED_EXTREMES(f32, u32)
+DEFINE_SWAPPED_FLOATS(f32, u32)

@@ -36,25 +36,34 @@ typedef uint4 __attribute__((may_alias)) words_of_16;
 #define SWAP_IF_u32 atomic_cmpxchg
 #define SWAP_IF_u64 atom_cmpxchg
 
-#define DEFINE_NATIVE_ATOMICS(T)                                                   \
-    INLINE void atomic_add_##T(GLOBAL T *place, T x) { atomic_add(place, x); }     \
-    INLINE void atomic_minimum_##T(GLOBAL T *place, T x) { atomic_min(place, x); } \
-    INLINE void atomic_maximum_##T(GLOBAL T *place, T x) { atomic_max(place, x); }
-DEFINE_NATIVE_ATOMICS(i32)
-DEFINE_NATIVE_ATOMICS(u32)
+#define DEFINE_NATIVE_ATOMIC(name, T, own) \
+    INLINE void atomic_##name##_##T(GLOBAL T *place, T x) { own(place, x); }
+#define DEFINE_INTEGER_ATOMICS(T)                    \
+    DEFINE_INTEGER_BITS(T, u32)                      \
+    DEFINE_SWAPPED_PRODUCT(T, u32, u32)              \
+    DEFINE_NATIVE_ATOMIC(add, T, atomic_add)         \
+    DEFINE_NATIVE_ATOMIC(minimum, T, atomic_min)     \
+    DEFINE_NATIVE_ATOMIC(maximum, T, atomic_max)     \
+    DEFINE_NATIVE_ATOMIC(bitwise_and, T, atomic_and) \
+    DEFINE_NATIVE_ATOMIC(bitwise_or, T, atomic_or)   \
+    DEFINE_NATIVE_ATOMIC(bitwise_xor, T, atomic_xor)
+DEFINE_INTEGER_ATOMICS(i32)
+DEFINE_INTEGER_ATOMICS(u32)
 DEFINE_SWAPPED_ADD(f32, u32)
-DEFINE_SWAPPED_EXTREMES(f32, u32)
+DEFINE_SWAPPED_FLOATS(f32, u32)
 
 #ifdef cl_khr_int64_base_atomics
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
-#define DEFINE_WIDE_ATOMICS(T)                                               \
-    DEFINE_INTEGER_BITS(T, u64)                                              \
-    INLINE void atomic_add_##T(GLOBAL T *place, T x) { atom_add(place, x); } \
+#define DEFINE_WIDE_ATOMICS(T)             \
+    DEFINE_INTEGER_BITS(T, u64)            \
+    DEFINE_NATIVE_ATOMIC(add, T, atom_add) \
+    DEFINE_SWAPPED_PRODUCT(T, u64, u64)    \
+    DEFINE_SWAPPED_BITWISE(T, u64)         \
     DEFINE_SWAPPED_EXTREMES(T, u64)
 DEFINE_WIDE_ATOMICS(i64)
 DEFINE_WIDE_ATOMICS(u64)
 #ifdef HAS_F64
 DEFINE_SWAPPED_ADD(f64, u64)
-DEFINE_SWAPPED_EXTREMES(f64, u64)
+DEFINE_SWAPPED_FLOATS(f64, u64)
 #endif
 #endif

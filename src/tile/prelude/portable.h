@@ -3,6 +3,11 @@
 
 #define NEG(x) ((x) < 1 && (x) != 0)
 
+#ifndef DIV
+#define DIV(a, b) ((a) / (b))
+#define REM(a, b) ((a) % (b))
+#endif
+
 INLINE u64 wrapping_power(u64 base, u64 exponent) {
     u64 result = 1;
     for (; exponent; exponent >>= 1, base *= base)
@@ -44,6 +49,18 @@ INLINE f32 two_to_the_f32(f32 x) { return exponential_f32(x * 0.6931471805599453
     INLINE b8 is_infinite_##T(T x) { return (BITS)(to_bits_##T(x) << 1) == INFINITE; } \
     INLINE b8 is_finite_##T(T x) { return (BITS)(to_bits_##T(x) << 1) < INFINITE; }
 DEFINE_CLASSES(f32, u32, 0xff000000u)
+
+// nextafter. It goes by bits, since a device may take subnormals for zeros.
+#define DEFINE_NEIGHBOUR(T, BITS, SIGN)                                                       \
+    INLINE T neighbour_##T(T x, T to) {                                                       \
+        BITS from = to_bits_##T(x), goal = to_bits_##T(to);                                   \
+        BITS size = from & ~SIGN, reach = goal & ~SIGN;                                       \
+        BITS next = PICK(BITS, (size > reach) | ((from ^ goal) >= SIGN), from - 1, from + 1); \
+        next = PICK(BITS, size == 0, (goal & SIGN) | 1, next);                                \
+        next = PICK(BITS, (from == goal) | ((size | reach) == 0) | (to != to), goal, next);   \
+        return pick_##T(x != x, x, from_bits_##T(next));                                      \
+    }
+DEFINE_NEIGHBOUR(f32, u32, 0x80000000u)
 
 // Python's % and //. The quotient starts from an exact remainder, so it is off by rounding alone.
 #define DEFINE_DIVISION(T, F)                                               \
@@ -99,5 +116,6 @@ INLINE f32 round_f64_to_odd(f64 x) {
 INLINE f64 two_to_the_f64(f64 x) { return exponential_f64(x * 0.6931471805599453); }
 DEFINE_EXTREMES(f64)
 DEFINE_CLASSES(f64, u64, 0xffe0000000000000ul)
+DEFINE_NEIGHBOUR(f64, u64, 0x8000000000000000ul)
 DEFINE_DIVISION(f64, LIBM_f64)
 #endif

@@ -34,8 +34,10 @@ u32 atomic_swap(u32 *place, u32 expected, u32 wanted);
 #define DEFINE_INTEGER_ATOMICS(T)                                       \
     DEFINE_INTEGER_BITS(T, u32)                                         \
     INLINE void atomic_add_##T(T *place, T x) { atomic_sum(place, x); } \
+    DEFINE_SWAPPED_PRODUCT(T, u32, u32)                                 \
+    DEFINE_SWAPPED_BITWISE(T, u32)                                      \
     DEFINE_SWAPPED_EXTREMES(T, u32)
 DEFINE_INTEGER_ATOMICS(i32)
 DEFINE_INTEGER_ATOMICS(u32)
 DEFINE_SWAPPED_ADD(f32, u32)
-DEFINE_SWAPPED_EXTREMES(f32, u32)
+DEFINE_SWAPPED_FLOATS(f32, u32)
