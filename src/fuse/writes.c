@@ -139,8 +139,11 @@ static tp_status replace_buffer(const tp_array *to, const tp_array *from) {
 
 // ---- Writes ----
 
+// A gradient's tape saves many values that come from the same elements. One copy serves them all.
 static tp_status make_way(writing *w) {
-    bool copies = has_reader_over(w, 2 * cost_of_storing(w->target));
+    size_t cost = cost_of_storing(w->target);
+    bool copies = has_reader_over(w, is_differentiated(w->to) ? cost / 4 : 2 * cost);
+    if (copies) w->value_reads = false;
     return copies ? copy_for_readers(w->target) : run_harmed(w);
 }
 

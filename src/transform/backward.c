@@ -50,8 +50,23 @@ static bool saves(const action *a, uint32_t followed, bool is_output, int index)
 
 // ---- Nodes ----
 
+// Whether a window's two parts are the end and the start of one view.
+static bool is_roll(const tape_entry *e) {
+    const taped_view *end = &e->inputs[0], *start = &e->inputs[1];
+    int axis = e->action.axis;
+    return e->action.input_count == 2 && end->value == start->value &&
+           end->offset == start->offset + start->shape[axis] * start->strides[axis] &&
+           !memcmp(end->strides, start->strides, sizeof *end->strides * (size_t)end->rank);
+}
+
 static tp_status through_window(walk *w, const tape_entry *e, tp_array *g) {
     int axis = e->action.axis;
+    if (is_roll(e)) {
+        int64_t shape[TP_MAX_RANK];
+        taped_view whole = e->inputs[1];
+        whole.shape = memcpy(shape, e->outputs->shape, sizeof *shape * (size_t)whole.rank);
+        return add_to(w, &whole, tp_roll(g, -e->inputs->shape[axis], axis));
+    }
     int64_t start = 0;
     for (const taped_view *v = e->inputs; v < e->outputs; start += v++->shape[axis])
         TRY(add_to(w, v, tp_slice(g, axis, start, start + v->shape[axis], 1)));

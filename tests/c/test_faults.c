@@ -177,6 +177,23 @@ static tp_array *solving(tp_device *device, tp_array *x) {
                : tp_multiply(tp_solve(half, table(x)), tp_max(s, NULL));
 }
 
+static tp_status sum_of_squares(UNUSED void *context, tp_array *const *x, tp_array **y) {
+    tp_array *own = tp_roll(*x, 1, 0), *first = tp_slice(own, 0, 0, 1, 1);
+    tp_array *rest = tp_slice(own, 0, 1, INT64_MAX, 1);
+    TRY(tp_update(first, tp_multiply, first));
+    *y = tp_add(tp_select(first, 0, 0), tp_matmul(rest, rest));
+    return TP_OK;
+}
+
+static tp_status slopes(UNUSED void *context, tp_array *const *x, tp_array **y) {
+    return tp_value_and_grad(&(tp_function){sum_of_squares, NULL, 1, 1}, x, NULL, y);
+}
+
+static tp_array *gradients(UNUSED tp_device *device, tp_array *x) {
+    tp_array *rows = table(x), *result;
+    return tp_vmap(&(tp_function){slopes, NULL, 1, 1}, &rows, &result) ? NULL : result;
+}
+
 static tp_array *transforms(UNUSED tp_device *device, tp_array *x) {
     return tp_round(tp_irfft(tp_rfft(table(x), NULL), NULL));
 }
@@ -281,6 +298,7 @@ static int leave(void **state) {
     X(products, SUM, NATIVE)                                    \
     X(transforms, SUM, NATIVE)                                  \
     X(replays, SUM + 3 * (30 + N), NATIVE)                      \
+    X(gradients, 2 * SUM, is_on(*state, "cpu"))                 \
     X(solving, SUM, NATIVE &&has_lapack())
 
 static bool has_lapack(void) {
