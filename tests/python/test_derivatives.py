@@ -159,6 +159,7 @@ def dtype(device):
     return f64 if limits(device).f64 else f32
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("row", ROWS + LOOPING_ROWS)
 def test_derivatives_match_finite_differences(row, put, rng, dtype):
     host, direction = rng.uniform(0.5, 1.5, (2, 2, 4, 4)).astype(f32).astype(f64)
@@ -178,6 +179,7 @@ def test_derivatives_match_finite_differences(row, put, rng, dtype):
     check(curvature, differences(tp.grad(loss), host, direction), dtype)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("row", ROWS + LOOPING_ROWS)
 def test_batches_match_a_loop(row, put, rng, dtype):
     batch, calls = put(rng.uniform(0.5, 1.5, (3, 2, 4, 4)), dtype), []
@@ -192,3 +194,11 @@ def test_batches_match_a_loop(row, put, rng, dtype):
     gradients = np.stack([tp.grad(loss)(xy) for xy in batch])
     check(tp.vmap(tp.grad(loss))(batch), gradients, dtype)
     check(tp.grad(lambda b: tp.vmap(loss)(b).sum())(batch), gradients, dtype)
+
+
+@pytest.mark.parametrize("row", ROWS[::10])
+def test_a_batch_of_gradients_is_the_cpus(row, put, rng):
+    """It compiles few enough kernels for the drivers that imitate a GPU."""
+    host, f = rng.uniform(0.5, 1.5, (2, 2, 4, 4)).astype(f32), program(row)
+    slopes = tp.vmap(tp.grad(lambda xy: f(xy).sum()))
+    check(slopes(put(host)), tp.to_numpy(slopes(tp.asarray(host, f64, device="cpu"))), f32)
