@@ -67,12 +67,16 @@ static bool find_large_box(const tp_array *place, const tape_value *value, box *
     return true;
 }
 
-// An array that has the box's elements, with zeros round them, in the value's shape.
-static tp_array *padded(tp_array *x, const box *b, const tape_value *value) {
+// An array that has the box's elements, with zeros round them.
+static tp_array *padded(tp_array *x, const box *b) {
     x = tp_reshape(x, b->rank, b->sizes);
-    if (x && x->size < value->size)
-        x = tp_pad(x, b->before, b->after, TP_PAD_CONSTANT, tp_bool(false));
-    return tp_reshape(x, value->rank, value->shape);
+    if (!x || has_shape(x, b->rank, b->whole)) return x;
+    return tp_pad(x, b->before, b->after, TP_PAD_CONSTANT, tp_bool(false));
+}
+
+static tp_array *shaped_like(tp_array *x, const tp_array *model) {
+    if (!x || !model) return NULL;
+    return has_shape(x, model->rank, model->shape) ? x : tp_reshape(x, model->rank, model->shape);
 }
 
 static tp_status set_sum(cotangent *c, tp_array *sum, bool is_own) {
@@ -83,9 +87,10 @@ static tp_status set_sum(cotangent *c, tp_array *sum, bool is_own) {
     return TP_OK;
 }
 
+// The term has the value's elements in any shape. It is added in that one, in which it can fuse.
 static tp_status add_whole(cotangent *c, const tape_value *value, tp_array *term) {
     term = as_dtype(term, value->dtype);
-    return set_sum(c, c->sum ? tp_add(c->sum, term) : term, false);
+    return set_sum(c, c->sum ? tp_add(shaped_like(c->sum, term), term) : term, false);
 }
 
 static tp_status make_own(cotangent *c, const tape_value *value) {
@@ -107,7 +112,8 @@ static tp_array *without_repeats(tp_array *place, tp_array *g) {
     int64_t shape[TP_MAX_RANK];
     memcpy(shape, g->shape, sizeof *shape * (size_t)rank);
     broadcast_shapes_into(&rank, shape, place->rank, place->shape);
-    if (product(rank, shape) != g->size || rank != g->rank) g = tp_broadcast_to(g, rank, shape);
+    if (product(rank, shape) != g->size) g = tp_broadcast_to(g, rank, shape);
+    while (g && g->rank < rank) g = tp_expand_dims(g, 0);
     for (int axis = 0, own = place->rank - rank; axis < rank; axis++, own++) {
         if (own >= 0 && !place->strides[own]) place->shape[own] = 1;
         if (shape[axis] != 1 && (own < 0 || place->shape[own] == 1)) axes[count++] = axis;
@@ -129,7 +135,7 @@ tp_status add_cotangent(cotangent *c, const tape_value *value, const taped_view 
     put_in_order(&place, &term);
     g = as_dtype(finish_view(&term), value->dtype);
     box b;
-    if (find_large_box(&place, value, &b)) return add_whole(c, value, padded(g, &b, value));
+    if (find_large_box(&place, value, &b)) return add_whole(c, value, padded(g, &b));
     if (may_repeat_elements(&place)) {
         tp_array *offsets =
             affine_array(value->device, place.rank, place.shape, place.strides, place.offset);
@@ -167,15 +173,16 @@ static tp_array *take_box(cotangent *c, const tape_value *value, const box *b, t
         c->sum = NULL;
         return part;
     }
-    tp_array *inside = padded(tp_ones(value->device, TP_BOOL, b->rank, b->sizes), b, value);
-    return set_sum(c, tp_where(inside, tp_int(0), c->sum), false) ? NULL : part;
+    tp_array *inside = padded(tp_ones(value->device, TP_BOOL, b->rank, b->sizes), b);
+    return set_sum(c, tp_where(inside, tp_int(0), shaped_like(c->sum, inside)), false) ? NULL
+                                                                                       : part;
 }
 
 tp_array *take_cotangent(cotangent *c, const tape_value *value, const taped_view *v) {
     if (is_all_of(v, value)) {
-        tp_array *all = c->sum;
+        tp_array *all = scope_adopt(c->sum);
         *c = (cotangent){0};
-        return scope_adopt(all);
+        return !all || has_shape(all, v->rank, v->shape) ? all : tp_reshape(all, v->rank, v->shape);
     }
     tp_array place, ordered, unused;
     place_of_view(&place, v);

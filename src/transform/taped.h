@@ -39,7 +39,7 @@ tp_status pull_back_elementwise(const tape_entry *e, int operand, tp_array *g, t
 // ---- cotangents.c: one sum for each value of a tape ----
 
 typedef struct cotangent {
-    tp_array *sum; // in the value's shape and type, or NULL for zero. It is a reference of its own
+    tp_array *sum; // a reference to the value's elements in any shape, or NULL for zero
     bool is_own;   // nothing else views it, and it is row-major, so it can be added to in place
 } cotangent;
 

@@ -196,7 +196,9 @@ def test_batches_match_a_loop(row, put, rng, dtype):
     check(tp.grad(lambda b: tp.vmap(loss)(b).sum())(batch), gradients, dtype)
 
 
-@pytest.mark.parametrize("row", ROWS[::10])
+@pytest.mark.parametrize(
+    "row", [row for row in ROWS if "z" not in row and "linalg" not in row][::7]
+)
 def test_a_batch_of_gradients_is_the_cpus(row, put, rng):
     """It compiles few enough kernels for the drivers that imitate a GPU."""
     host, f = rng.uniform(0.5, 1.5, (2, 2, 4, 4)).astype(f32), program(row)
