@@ -39,6 +39,14 @@ def test_patterns_draws_what_numpy_computes(build, device, tmp_path):
         assert np.abs(np.asarray(picture) + 0.5 - np.minimum(640 * catalyst, 255)).max() < 0.51
 
 
+def test_the_wave_is_fitted(tmp_path):
+    words = sys.executable, ROOT / "examples" / "fit_wave.py", tmp_path / "fit.png"
+    speed, damping = re.findall(r"([\d.]+) \(", output(*words))
+    assert (float(speed), float(damping)) == pytest.approx((0.5, 0.2), abs=0.01)
+    with Image.open(tmp_path / "fit.png") as picture:
+        picture.verify()
+
+
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
 

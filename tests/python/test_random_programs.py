@@ -1,5 +1,8 @@
 """Random programs of views, writes, loops and scalars give NumPy's results, however they fuse."""
 
+from contextlib import suppress
+from functools import partial
+
 import numpy as np
 import pytest
 import tinplate as tp
@@ -276,3 +279,73 @@ def test_random_loops_under_jit(put, seed):
         for got, want in zip(jitted(tp, *arrays) + arrays, expected, strict=True):
             assert_same(got, want, note=text)
     assert jitted.replays == 2, jitted.explain()
+
+
+def random_function(rng, hosts):
+    """Steps that suit these matrices, as a function from them to one number for each array."""
+    steps, trial = [], [host.copy() for host in hosts]
+    while len(steps) < 10:
+        step = random_step(rng, trial)
+        with suppress(TypeError, IndexError):  # bits and indices, where the matrices are floats
+            step(np, [x.copy() for x in trial])
+            steps.append(step)
+            if (result := step(np, trial)) is not None:
+                trial.append(result)
+
+    def function(xp, arrays):
+        arrays = [x.copy() for x in arrays]
+        for step in steps:
+            if (result := step(xp, arrays)) is not None:
+                arrays.append(result)
+        return xp.stack([(x[::2] * x[:1]).sum() + x.sum() for x in arrays])
+
+    return function
+
+
+SEEDS = range(16)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_programs_under_vmap(put, seed, either_way):
+    rng = np.random.default_rng(seed)
+    hosts = [rng.integers(-9, 10, (3, *rng.integers(4, 9, 2)), i64) for _ in range(2)]
+    function = random_function(rng, [host[0] for host in hosts])
+    want = np.stack([function(np, example) for example in zip(*hosts, strict=True)])
+    assert_same(tp.vmap(partial(function, tp))([put(host) for host in hosts]), want)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_programs_under_grad(put, seed, either_way):
+    rng = np.random.default_rng(seed)
+    hosts = [rng.uniform(-1, 1, rng.integers(4, 9, 2)) for _ in range(2)]
+    along = [rng.normal(size=host.shape) for host in hosts]
+    function = random_function(rng, hosts)
+    ends = [
+        function(np, [x + s * v for x, v in zip(hosts, along, strict=True)]) for s in (1e-7, -1e-7)
+    ]
+    weights = 1 / (1 + abs(ends[0]))
+    slopes = tp.grad(lambda xs: function(tp, xs) @ put(weights))([put(host) for host in hosts])
+    terms = np.concatenate(
+        [(tp.to_numpy(g) * v).ravel() for g, v in zip(slopes, along, strict=True)]
+    )
+    room = (1e-5 if slopes[0].dtype == np.float64 else 1e-3) * abs(terms).sum()
+    assert terms.sum() == pytest.approx((ends[0] - ends[1]) @ weights / 2e-7, abs=room)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("seed", SEEDS[:8])
+def test_random_programs_under_all_three(put, seed):
+    rng = np.random.default_rng(seed)
+    shapes = [(2, *rng.integers(4, 9, 2)) for _ in range(2)]
+    function = random_function(rng, [rng.uniform(-1, 1, shape[1:]) for shape in shapes])
+    slopes = tp.grad(lambda xs: function(tp, xs).sum())
+    together = tp.jit(tp.vmap(slopes))
+    for _ in range(3):
+        batches = [put(rng.uniform(-1, 1, shape)) for shape in shapes]
+        each = [slopes([x[i] for x in batches]) for i in range(2)]
+        for got, want in zip(
+            together(batches), map(np.stack, zip(*each, strict=True)), strict=True
+        ):
+            assert_same(got, np.asarray(want), 1e-3, 1e-4 * float(abs(want).max()))
