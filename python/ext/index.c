@@ -1,11 +1,13 @@
 // x[key], for reading and writing.
 #include "ext.h"
+#include "fuse/tape.h"
 
 // Each key but an ellipsis takes an axis or adds one.
 enum { MOST_KEYS = 2 * TP_MAX_RANK + 1 };
 
 typedef struct keys {
     int count;
+    bool may_view; // the access may give a view, as a write or an element does not
     tp_key at[MOST_KEYS];
 } keys;
 
@@ -13,9 +15,17 @@ static void release_keys(keys *k) {
     while (k->count) tp_release(k->at[--k->count].array);
 }
 
-// An integer scalar indexes as its number does, so it is read to the host.
-static bool is_integer_scalar(PyObject *object) {
-    return is_integer(dtype_in(object)) && is_scalar(object);
+// An integer scalar indexes as its number does, so it is read to the host. That would make `vmap`
+// loop, and `jit` run its function, so for them it stays an array unless a view depends on it.
+static bool is_read_as_number(PyObject *object, bool may_view) {
+    if (!is_integer(dtype_in(object)) || !is_scalar(object)) return false;
+    term t;
+    if (may_view || !term_in(object, &t) || !t.array) return true;
+    return !is_taped(t.array) && !is_recording_on(t.device);
+}
+
+static bool takes_one_position(PyObject *object) {
+    return (PyLong_Check(object) && !PyBool_Check(object)) || is_integer(dtype_in(object));
 }
 
 // The package turns anything else into one of these.
@@ -24,14 +34,15 @@ static bool is_plain_key(PyObject *object) {
            PyLong_Check(object) || is_array(object);
 }
 
-static bool read_key(PyObject *x, PyObject *object, tp_key *key) {
+static bool read_key(PyObject *x, PyObject *object, bool may_view, tp_key *key) {
     if (object == Py_None || object == Py_Ellipsis) {
         *key = object == Py_None ? (tp_key)TP_NEW_AXIS : (tp_key)TP_ELLIPSIS;
     } else if (PySlice_Check(object)) {
         Py_ssize_t start, stop, step;
         if (PySlice_Unpack(object, &start, &stop, &step)) return false;
         *key = (tp_key)TP_RANGE(start, stop, step);
-    } else if ((PyLong_Check(object) && !PyBool_Check(object)) || is_integer_scalar(object)) {
+    } else if ((PyLong_Check(object) && !PyBool_Check(object)) ||
+               is_read_as_number(object, may_view)) {
         *key = (tp_key)TP_AT(PyNumber_AsSsize_t(object, PyExc_IndexError));
     } else {
         *key = (tp_key)TP_BY(operand_from(object, x));
@@ -50,9 +61,13 @@ static bool read_keys(PyObject *x, PyObject *object, keys *k) {
         return read;
     }
     if (count > MOST_KEYS) PyErr_Format(PyExc_IndexError, "too many indices: %zd", count);
-    for (k->count = 0; k->count < count && count <= MOST_KEYS; k->count++)
-        if (!read_key(x, many ? PyTuple_GetItem(object, k->count) : object, &k->at[k->count]))
-            break;
+    bool is_element = k->may_view && count == rank_in(x);
+    for (Py_ssize_t i = 0; is_element && i < count; i++)
+        is_element = takes_one_position(many ? PyTuple_GetItem(object, i) : object);
+    for (k->count = 0; k->count < count && count <= MOST_KEYS; k->count++) {
+        PyObject *item = many ? PyTuple_GetItem(object, k->count) : object;
+        if (!read_key(x, item, k->may_view && !is_element, &k->at[k->count])) break;
+    }
     if (k->count == count) return true;
     release_keys(k);
     return false;
@@ -93,6 +108,7 @@ PyObject *get_item(PyObject *self, PyObject *key) {
     term element;
     if (get_quickly(self, key, &element)) return wrap_term(&element);
     keys k;
+    k.may_view = true;
     if (!read_keys(self, key, &k)) return NULL;
     bool has_ellipsis = false;
     for (int i = 0; i < k.count; i++) has_ellipsis |= k.at[i].kind == TP_KEY_ELLIPSIS;
@@ -118,6 +134,7 @@ tp_array *value_from(PyObject *object, PyObject *self) {
 static bool write_items(tp_status (*write)(tp_array *, int, const tp_key *, tp_array *),
                         PyObject *self, PyObject *key, PyObject *object) {
     keys k;
+    k.may_view = false;
     tp_array *x, *value = to_array(self, &x) ? value_from(object, self) : NULL;
     tp_status status = TP_OK;
     if (value && read_keys(self, key, &k))
