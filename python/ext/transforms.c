@@ -14,7 +14,10 @@ static bool read_list(array_list *a, PyObject *list, int extra) {
     if (count > INT_MAX / 8) PyErr_SetString(PyExc_ValueError, "there are too many arrays");
     if (PyErr_Occurred()) return false;
     a->count = (int)count;
-    if (!(a->at = new_handles(a->count + (extra < 0 ? a->count : extra)))) return raise_error();
+    if (!(a->at = new_handles(a->count + (extra < 0 ? a->count : extra)))) {
+        raise_error();
+        return false;
+    }
     a->room = a->at + count;
     for (int i = 0; i < a->count; i++) {
         PyObject *item = PyList_GetItem(list, i);

@@ -30,9 +30,9 @@ typedef struct function_info {
 
 extern const function_info functions[FUNCTION_COUNT];
 
-// FUNCTION_COUNT if there is none.
 static inline bool is_bitwise(function f) { return f >= FN_bitwise_and && f <= FN_bitwise_xor; }
 
+// FUNCTION_COUNT if there is none.
 function function_named(const char *name);
 
 static inline bool function_takes(function f, tp_dtype t) {

@@ -75,9 +75,9 @@ static tp_array *batched_gather(const replay *r, const tape_entry *e) {
 }
 
 // The node itself needs its operands to lie in pairs, as saved ones do not.
-static tp_array *product_of_pairs(tp_array *const *x) {
+static tp_array *product_of_pairs(tp_device *device, tp_array *const *x) {
     tp_array *first = tp_multiply(x[0], x[1]), *second = tp_multiply(x[2], x[3]);
-    tp_array *is_imaginary = positions_along(device_of(*x), 1, 0, 2, 0);
+    tp_array *is_imaginary = positions_along(device, 1, 0, 2, 0);
     return tp_add(first, tp_where(is_imaginary, second, tp_negative(second)));
 }
 
@@ -106,7 +106,7 @@ static tp_array *batched_node(const replay *r, const tape_entry *e) {
         if (!node.operands[i]) return NULL;
     }
     if (a->node == NODE_WINDOW) return tp_concat(node.count, node.operands, a->axis + 1);
-    if (a->node == NODE_PAIR_PRODUCT) return product_of_pairs(node.operands);
+    if (a->node == NODE_PAIR_PRODUCT) return product_of_pairs(domain->device, node.operands);
     return record_node(domain->device, &node);
 }
 
