@@ -1,5 +1,6 @@
 // The steps of grad, vmap and custom_vjp, between which the package calls the user's function.
 #include "ext.h"
+#include "transform/jit/recording.h"
 #include "transform/taped.h"
 
 // The arrays of a list, which keeps them alive, and after them room for some results.
@@ -74,7 +75,7 @@ static PyObject *open_custom(UNUSED PyObject *self, PyObject *list) {
 METHOD(abandon) {
     tape *t;
     if (!PyArg_ParseTuple(args, "O&", to_tape, &t)) return NULL;
-    stop_tape(t);
+    WITHOUT_GIL(abandon_tape(t));
     Py_RETURN_NONE;
 }
 
@@ -114,29 +115,23 @@ METHOD(walk_tape) {
 // Gives the results, and whether they have only the first example so far.
 METHOD(close_batch) {
     tape *t;
-    PyObject *inputs, *outputs, *results = NULL;
-    array_list in = {0}, out = {0};
+    PyObject *outputs, *results = NULL;
+    array_list a = {0};
     bool needs_loop = false;
-    if (PyArg_ParseTuple(args, "O&OO", to_tape, &t, &inputs, &outputs) &&
-        read_list(&in, inputs, 0) && read_list(&out, outputs, -1)) {
+    if (PyArg_ParseTuple(args, "O&O", to_tape, &t, &outputs) && read_list(&a, outputs, -1)) {
         tp_status status;
         tp_scope scope = tp_scope_open();
-        WITHOUT_GIL(status = finish_batch(t, in.at, out.count, out.at, out.room, &needs_loop));
-        results = list_from_scope(scope, !status, out.count, out.room);
+        WITHOUT_GIL(status = finish_batch(t, a.count, a.at, a.room, &needs_loop));
+        results = list_from_scope(scope, !status, a.count, a.room);
     }
-    free(in.at);
-    free(out.at);
+    free(a.at);
     return results ? Py_BuildValue("NN", results, PyBool_FromLong(needs_loop)) : NULL;
 }
 
-METHOD(set_example) {
-    tp_array *all, *x;
-    long long at;
-    if (!PyArg_ParseTuple(args, "O&LO&", to_array, &all, &at, to_array, &x)) return NULL;
-    tp_status status;
-    tp_scope scope = tp_scope_open();
-    KEEPING_GIL_IF_QUICK(status = store_example(all, at, x));
-    return none_or_error(scope_finish(scope, status));
+// It is 0 for an array that has never been written to.
+static PyObject *version_of(UNUSED PyObject *self, PyObject *object) {
+    tp_array *x;
+    return to_array(object, &x) ? PyLong_FromUnsignedLongLong(x->storage->version) : NULL;
 }
 
 // ---- custom_vjp ----
@@ -217,7 +212,7 @@ METHOD(is_on_tape) {
 }
 
 static PyObject *in_transform(UNUSED PyObject *self, UNUSED PyObject *args) {
-    return PyBool_FromLong(is_within_transform());
+    return PyBool_FromLong(is_nested_call());
 }
 
 #define OF_ONE(name) \
@@ -226,5 +221,5 @@ static PyObject *in_transform(UNUSED PyObject *self, UNUSED PyObject *args) {
 PyMethodDef transform_functions[] = {
     OF_ONE(open_gradient), OF_ONE(open_batch),   OF_ONE(open_custom),   OF_ONE(stop_gradient),
     OF_ONE(has_gradient),  ENTRY(abandon),       ENTRY(close_gradient), ENTRY(walk_tape),
-    ENTRY(close_batch),    ENTRY(set_example),   ENTRY(close_custom),   ENTRY(in_transform),
+    ENTRY(close_batch),    OF_ONE(version_of),   ENTRY(close_custom),   ENTRY(in_transform),
     ENTRY(is_on_tape),     {NULL, NULL, 0, NULL}};

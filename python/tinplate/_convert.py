@@ -95,7 +95,9 @@ def array(
 def _uploaded(obj: object, code: int, device: DeviceLike) -> Array:
     check_unmasked(obj)
     dtype = _dtypes.from_code(code) if code else None
-    first = first_item(obj)
+    # Transforms cannot follow an array through the host, so for them the whole list is searched.
+    found = _first_array(obj) if _core.in_transform() else None
+    first: object = first_item(obj) if found is None else found
     if is_array(first) and isinstance(obj, list | tuple):
         place = device or first.device
         return _core.stack([asarray(item, dtype, device=place) for item in obj], 0)
@@ -165,6 +167,12 @@ def first_item(obj: object) -> object:
     while isinstance(obj, list | tuple):
         obj = obj[0] if obj else 0.0
     return obj
+
+
+def _first_array(obj: object) -> Array | None:
+    if isinstance(obj, list | tuple):
+        return next((x for x in map(_first_array, obj) if x is not None), None)
+    return obj if is_array(obj) else None
 
 
 def beside(obj: object, partner: object = None) -> Array:

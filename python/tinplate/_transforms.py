@@ -27,8 +27,12 @@ Function = Callable[..., Any]
 _PULL_AGAIN, _PULL, _PUSH = 0, -1, 1
 
 
-def _is_numeric(leaf: object) -> bool:
-    return isinstance(leaf, Array | np.ndarray | np.generic | Number)
+def _check_numeric(leaves: list[Any], what: str) -> None:
+    for leaf in leaves:
+        if not isinstance(leaf, Array | np.ndarray | np.generic | Number):
+            raise TypeError(
+                f"{what} must be arrays or numbers, in lists, tuples and dicts, not {type(leaf)}"
+            )
 
 
 def _as_arrays(leaves: list[Any], what: str, beside: Sequence[Any] = ()) -> list[Array]:
@@ -36,11 +40,7 @@ def _as_arrays(leaves: list[Any], what: str, beside: Sequence[Any] = ()) -> list
     if all(isinstance(leaf, Array) for leaf in leaves):
         return leaves
     device = next((x.device for x in (*leaves, *beside) if isinstance(x, Array)), None)
-    for leaf in leaves:
-        if not _is_numeric(leaf):
-            raise TypeError(
-                f"{what} must be arrays or numbers, in lists, tuples and dicts, not {type(leaf)}"
-            )
+    _check_numeric(leaves, what)
     arrays = [x if isinstance(x, Array) else asarray(x, device=device) for x in leaves]
     pairs = zip(arrays, leaves, strict=True)
     return [x if isinstance(leaf, Array | np.ndarray) else x[()] for x, leaf in pairs]
@@ -90,6 +90,21 @@ def _closing(tape: object) -> Iterator[None]:
         _core.abandon(tape)
 
 
+@contextmanager
+def _writing_back(leaves: list[Any], arrays: list[Array]) -> Iterator[None]:
+    """Repeats, on those of the leaves that are NumPy's, any writes to the arrays made of them."""
+    pairs = [(h, x) for h, x in zip(leaves, arrays, strict=True) if isinstance(h, np.ndarray)]
+    try:
+        yield
+    finally:
+        for host, x in pairs:
+            if not _core.version_of(x):
+                continue
+            if any(own is not x and np.shares_memory(host, other) for other, own in pairs):
+                raise ValueError("the function writes to memory that two arguments share")
+            host[...] = x
+
+
 # Derivatives
 
 
@@ -102,7 +117,7 @@ class _Taped:
         leaves, self.input_structure = flatten(primals)
         self.inputs = _as_arrays(leaves, f"what {name} differentiates")
         self.tape, copies = _core.open_gradient(self.inputs)
-        with _closing(self.tape):
+        with _writing_back(leaves, self.inputs), _closing(self.tape):
             self.value = f(*unflatten(self.input_structure, _like(copies, self.inputs)))
             del copies
             if has_aux:
@@ -115,6 +130,7 @@ class _Taped:
                     f"{name} needs a function that gives one real number, but it gave "
                     f"{type(self.value)}; pass has_aux=True to get more from it"
                 )
+            leaves = [float(x) if is_scalar and type(x) is int else x for x in leaves]
             self.outputs = _as_arrays(leaves, "the function's results", self.inputs)
             _core.close_gradient(self.tape, self.outputs, is_scalar)
         self.value = unflatten(self.output_structure, self.outputs)
@@ -205,6 +221,7 @@ def jvp(
 def stop_gradient(x: Any) -> Any:
     """A copy of an array, or of a tree of them, that counts as a constant."""
     leaves, structure = flatten(x)
+    _check_numeric(leaves, "what stop_gradient takes")
     stopped = [_core.stop_gradient(leaf) if isinstance(leaf, Array) else leaf for leaf in leaves]
     return unflatten(structure, stopped)
 
@@ -238,6 +255,8 @@ class custom_vjp:
             args, options = bound.args, bound.kwargs
         moving = tuple(x for i, x in enumerate(args) if i not in self._fixed)
         leaves, structure = flatten(moving)
+        if _core.in_transform():
+            _check_numeric(leaves, "custom_vjp's arguments, but for nondiff_argnums,")
         if not any(map(_core.has_gradient, leaves)):
             return self._fun(*args, **options)
         if self._rules is None:
@@ -293,6 +312,19 @@ def _with_batch_at(x: Array, axis: int | None, is_batched: bool) -> Array:
     return _core.moveaxis(x, (0,), (axis,)) if axis else x
 
 
+def _by_loop(
+    call: Function, inputs: list[Array], first: list[Array], structure: Structure
+) -> list[Array]:
+    """The stacked results, from those of the first example and a call for each of the others."""
+    each = [first]
+    for at in range(1, len(inputs[0])):
+        outputs, own_structure = call([x[at] for x in inputs])
+        if own_structure != structure:
+            raise ValueError("vmap needs results of one structure from all of the examples")
+        each.append([_core.copy(x) for x in outputs])
+    return [_core.stack(column, 0) for column in zip(*each, strict=True)]
+
+
 def vmap(fun: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
     """A function that applies `fun` to each example along an axis, and stacks the results.
 
@@ -306,7 +338,8 @@ def vmap(fun: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
         leaves, structure = flatten((args, options))
         axes = list(_matched((in_axes, 0), (args, options), "in_axes", prefix=True))
         places = [i for i, axis in enumerate(axes) if axis is not None]
-        arrays = _as_arrays([leaves[i] for i in places], "what vmap maps over", leaves)
+        given = [leaves[i] for i in places]
+        arrays = _as_arrays(given, "what vmap maps over", leaves)
         inputs = [_with_batch_first(x, axes[i]) for x, i in zip(arrays, places, strict=True)]
 
         def call(examples: list[Array]) -> tuple[list[Array], Structure]:
@@ -318,17 +351,14 @@ def vmap(fun: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
             return _as_arrays(results, "the function's results", inputs), output_structure
 
         tape, firsts = _core.open_batch(inputs)
-        with _closing(tape):
-            outputs, output_structure = call(firsts)
-            are_batched = [_core.is_on_tape(tape, x) for x in outputs]
-            results, needs_loop = _core.close_batch(tape, inputs, outputs)
-        del tape, firsts, outputs
-        for at in range(1, len(inputs[0]) if needs_loop else 0):
-            outputs, own_structure = call([x[at] for x in inputs])
-            if own_structure != output_structure:
-                raise ValueError("vmap needs results of one structure from all of the examples")
-            for result, x in zip(results, outputs, strict=True):
-                _core.set_example(result, at, x)
+        with _writing_back(given, arrays):
+            with _closing(tape):
+                outputs, output_structure = call(firsts)
+                are_batched = [_core.is_on_tape(tape, x) for x in outputs]
+                results, needs_loop = _core.close_batch(tape, outputs)
+            del tape, firsts, outputs
+            if needs_loop and len(inputs[0]):
+                results = _by_loop(call, inputs, [x[0] for x in results], output_structure)
         axes = list(_matched(out_axes, unflatten(output_structure, results), "out_axes", True))
         if needs_loop:
             pairs = zip(results, axes, strict=True)

@@ -269,6 +269,7 @@ void stop_tape(tape *t) {
         while (*link != t) link = &(*link)->outer;
         *link = t->outer;
         t->is_open = false;
+        for (int i = 0; i < t->argument_count; i++) t->arguments[i].given->storage->lendings--;
         open_tape_count--;
     }
     leave_lock();
@@ -280,30 +281,34 @@ static void destroy_tape(void *handle) {
     while (t->last) drop_last_entry(t);
     for (int i = 0; i < t->argument_count; i++) {
         tp_release(t->arguments[i].given);
+        tp_release(t->arguments[i].source);
         tp_release(t->arguments[i].copy);
     }
     free(t->values);
     free(t);
 }
 
-tape *open_tape(tape_kind kind, saving_policy *saves, int count, tp_array *const *arrays,
-                tp_array **copies) {
+tape *open_tape(tape_kind kind, saving_policy *saves, int count, tp_array *const *given,
+                tp_array *const *sources, tp_array **copies) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
     for (int i = 0; i < count; i++) {
-        if (!(copies[i] = copy_of(arrays[i]))) return NULL;
-        copies[i]->read_only = arrays[i]->read_only;
+        if (!(copies[i] = copy_of(sources[i]))) return NULL;
+        copies[i]->read_only = given[i]->read_only;
     }
     tape *t = object_new(sizeof *t + sizeof *t->arguments * (size_t)count, destroy_tape);
     if (!t) return NULL;
     for (int i = 0; i < count; i++)
-        t->arguments[i] = (struct tape_argument){retain(arrays[i]), retain(copies[i]),
-                                                 copies[i]->storage->version};
+        t->arguments[i] = (struct tape_argument){.given = retain(given[i]),
+                                                 .source = retain(sources[i]),
+                                                 .copy = retain(copies[i]),
+                                                 .version = copies[i]->storage->version};
     t->argument_count = count;
     t->kind = kind;
     t->saves = saves;
     t->thread = pthread_self();
     take_lock();
+    for (int i = 0; i < count; i++) given[i]->storage->lendings++;
     t->serial = ++tapes_opened;
     t->outer = innermost;
     t->is_open = true;
@@ -315,10 +320,44 @@ tape *open_tape(tape_kind kind, saving_policy *saves, int count, tp_array *const
     return NULL;
 }
 
+// ---- Other names for an argument. The function's copy cannot stand for it if either changes. ----
+
+static void note_access(const tp_array *x, bool writes) {
+    take_lock();
+    for (tape *t = x && x->storage->lendings ? innermost : NULL; t; t = t->outer) {
+        if (!sees(t) || !pthread_equal(t->thread, pthread_self())) continue;
+        for (struct tape_argument *a = t->arguments; a < t->arguments + t->argument_count; a++) {
+            if (a->given->storage != x->storage || (a->is_read && !writes)) continue;
+            tp_array seen;
+            copy_view(&seen, x);
+            seen.size = product(x->rank, x->shape);
+            if (!arrays_overlap(&seen, a->given)) continue;
+            a->is_read = true;
+            a->is_changed |= writes;
+        }
+    }
+    leave_lock();
+}
+
+static bool has_parted(const tape *t, const struct tape_argument *a) {
+    if (a->is_changed) return true;
+    if (!was_written(a)) return false;
+    for (const struct tape_argument *b = t->arguments; b < t->arguments + t->argument_count; b++)
+        if (b != a && arrays_overlap(a->given, b->given)) return true;
+    return a->is_read;
+}
+
 tp_status close_tape(tape *t, int count, tp_array *const *results) {
+    for (int i = 0; i < count; i++) note_access(results[i], false);
     tp_status status =
         note_on(t, &(action){.kind = ENTRY_END, .input_count = count}, results, NULL);
     stop_tape(t);
+    for (const struct tape_argument *a = t->arguments; a < t->arguments + t->argument_count; a++)
+        if (has_parted(t, a))
+            return FAIL(TP_ERROR_VALUE,
+                        "the function writes to the memory of an argument of shape %s, and also "
+                        "uses it by another name; a transform needs one of the two to be a copy",
+                        shape_text_of(a->given).chars);
     return status;
 }
 
@@ -349,6 +388,7 @@ static tp_status finished_with(tape *t, tp_status status) {
 }
 
 tp_status note_action(const action *a, tp_array *const *inputs, tp_array *const *outputs) {
+    for (int i = 0; i < a->input_count; i++) note_access(inputs[i], false);
     for (tape *t = NULL; (t = next_tape(t, a->input_count, inputs));) {
         tp_status status = concerns(t, a, outputs) ? note_on(t, a, inputs, outputs) : TP_OK;
         if (status) return finished_with(t, status);
@@ -409,6 +449,8 @@ static tp_status note_change(tape *t, const action *a, tp_array *const *inputs, 
 
 tp_status note_write(tp_array *to, tp_array *from) {
     action a = {.kind = ENTRY_WRITE, .input_count = 1, .output_count = 1};
+    note_access(from, false);
+    note_access(to, true);
     note_effect_on(to->storage);
     for (tape *t = NULL; (t = next_tape(t, 2, (tp_array *[]){to, from}));) {
         tp_status status = note_change(t, &a, &from, to);
@@ -421,6 +463,7 @@ tp_status note_opaque(const char *name, int count, tp_array *const *arrays, tp_a
     if (!open_tape_count || !written) return TP_OK;
     action a = {
         .kind = ENTRY_OPAQUE, .options = name, .options_size = strlen(name) + 1, .output_count = 1};
+    for (int i = 0; i < count; i++) note_access(arrays[i], arrays[i] == written);
     note_effect_on(written->storage);
     for (tape *t = NULL; (t = next_tape(t, count, arrays));) {
         tp_status status = note_change(t, &a, NULL, written);
@@ -437,6 +480,7 @@ tp_status note_escape(const tp_array *x) {
                     "as float(), item(), NumPy's own functions and views of its bytes would make "
                     "it; use tinplate's functions, or pass it through stop_gradient first",
                     shape_text_of(x).chars);
+    note_access(x, false);
     loop_in_batches_within(NULL, 1, (tp_array *const *)&x);
     return TP_OK;
 }

@@ -91,17 +91,20 @@ typedef struct tp_tape {
     int value_count, value_room;
     int argument_count;
     struct tape_argument {
-        tp_array *given, *copy; // the caller's, and the function's
-        uint64_t version;       // of the copy, before the function could write to it
+        tp_array *given;          // the caller's
+        tp_array *source, *copy;  // that, or a batch's first example; and the function's
+        uint64_t version;         // of the copy, before the function could write to it
+        bool is_read, is_changed; // `given` is, by another name than the copy's
     } arguments[];
 } tape;
 
 // ---- For transforms ----
 
-// Opens a tape that follows a new copy of each array. Those go to the caller's scope.
-tape *open_tape(tape_kind kind, saving_policy *saves, int count, tp_array *const *arrays,
-                tp_array **copies);
-// Notes the function's results, and closes it. Releasing a tape closes it too.
+// Opens a tape that follows a new copy of each source. Those go to the caller's scope.
+tape *open_tape(tape_kind kind, saving_policy *saves, int count, tp_array *const *given,
+                tp_array *const *sources, tp_array **copies);
+// Notes the function's results, and closes it. Releasing a tape closes it too. It fails if the
+// function has used an argument's memory by two names, which a write has parted.
 tp_status close_tape(tape *t, int count, tp_array *const *results);
 static inline bool was_written(const struct tape_argument *a) {
     return a->copy->storage->version != a->version;

@@ -83,6 +83,7 @@ struct storage {
     tally *tally;     // or NULL
     mark *marks;      // which the tapes' lock guards
     uint64_t era;     // how many tapes had been opened when it was made
+    int lendings;     // the arguments of open tapes that are copied from it, under the same lock
     struct {
         char *bytes;     // of a GPU's buffer, or NULL
         uint64_t writes; // to the buffer that the copy has not followed

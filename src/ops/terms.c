@@ -109,7 +109,7 @@ bool get_element(tp_array *x, const int64_t *index, term *result) {
     if (!view_element(x, index, &view)) return false;
     *result = (term){.device = device_of(x), .dtype = dtype_of(x)};
     bool is_known = false;
-    if (!is_taped(x) && look_up_element(&view, &result->bits, &is_known))
+    if (!open_tape_count && look_up_element(&view, &result->bits, &is_known))
         result->dtype = TP_NO_DTYPE;
     if (is_known || !result->dtype) return true;
     node_recipe copy = {.kind = NODE_MAP,
@@ -118,7 +118,8 @@ bool get_element(tp_array *x, const int64_t *index, term *result) {
                         .dtype = result->dtype,
                         .count = 1,
                         .operands = {&view}};
-    *result = term_of(made_read_only(record_node(result->device, &copy)));
+    tp_array *element = record_node(result->device, &copy);
+    *result = open_tape_count ? scalar_of(element) : term_of(made_read_only(element));
     return true;
 }
 

@@ -233,7 +233,7 @@ tape *start_gradient(int count, tp_array *const *inputs, tp_array **copies) {
                              "array of %s and shape %s",
                              tp_dtype_name(dtype_of(inputs[i])), shape_text_of(inputs[i]).chars);
     }
-    return open_tape(TAPE_GRADIENT, saves, count, inputs, copies);
+    return open_tape(TAPE_GRADIENT, saves, count, inputs, inputs, copies);
 }
 
 tp_status finish_gradient(tape *t, int count, tp_array *const *outputs) {

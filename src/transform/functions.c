@@ -70,6 +70,7 @@ static gift of_outputs(const call *c, tp_array **from, tp_array **to) {
 static tape *run_on_tape(call *c, tp_array *const *inputs, int count) {
     tape *t = start_gradient(c->f->input_count, inputs, c->inputs);
     if (t && !run(c->f, c->inputs, c->outputs) && !finish_gradient(t, count, c->outputs)) return t;
+    abandon_tape(t);
     tp_release(t);
     return NULL;
 }
@@ -210,8 +211,8 @@ static tp_status map(call *c, tp_array *const *inputs) {
     bool needs_loop = false;
     tp_status status = t ? run(c->f, c->inputs, c->outputs) : failure();
     if (!status)
-        status =
-            finish_batch(t, inputs, c->f->output_count, c->outputs, c->for_outputs, &needs_loop);
+        status = finish_batch(t, c->f->output_count, c->outputs, c->for_outputs, &needs_loop);
+    abandon_tape(t);
     tp_release(t);
     for (int64_t at = 1; !status && needs_loop && at < inputs[0]->shape[0]; at++) {
         tp_scope scope = tp_scope_open();

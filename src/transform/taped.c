@@ -32,12 +32,22 @@ bool is_all_of(const taped_view *v, const tape_value *value) {
 
 tp_status write_arguments_back(tape *t) {
     for (struct tape_argument *a = t->arguments; a < t->arguments + t->argument_count; a++) {
-        if (was_written(a)) TRY(tp_assign(a->given, a->copy));
+        if (a->copy && was_written(a)) TRY(tp_assign(a->source, a->copy));
         tp_release(a->given);
+        tp_release(a->source);
         tp_release(a->copy);
-        a->given = a->copy = NULL;
+        a->given = a->source = a->copy = NULL;
     }
     return TP_OK;
+}
+
+void abandon_tape(tape *t) {
+    if (!t || !t->is_open) return;
+    saved_error cause;
+    error_save(&cause);
+    stop_tape(t);
+    write_arguments_back(t);
+    error_restore(&cause);
 }
 
 tp_array *unshared(tp_array *x) {

@@ -25,6 +25,8 @@ tp_array *zeros_for(const taped_view *v);
 bool is_all_of(const taped_view *v, const tape_value *value);
 // Repeats a function's writes to its copies on the caller's arrays, and lets go of both.
 tp_status write_arguments_back(tape *t);
+// For a function that has failed, whose writes still stand. The tape may be closed, or NULL.
+void abandon_tape(tape *t);
 // x, or a copy if anything else can reach its elements or it cannot be written to.
 tp_array *unshared(tp_array *x);
 
@@ -69,8 +71,8 @@ tp_status check_scalar_output(const tp_array *x);
 tape *start_batch(int count, tp_array *const *inputs, tp_array **examples);
 // Gives the results of the whole batch. Or if it sets `needs_loop`, the function has done the first
 // example alone, and the caller must call it on each of the others.
-tp_status finish_batch(tape *t, tp_array *const *inputs, int count, tp_array *const *outputs,
-                       tp_array **results, bool *needs_loop);
+tp_status finish_batch(tape *t, int count, tp_array *const *outputs, tp_array **results,
+                       bool *needs_loop);
 // Writes one example's output to its place in a result.
 tp_status store_example(tp_array *all, int64_t at, tp_array *x);
 

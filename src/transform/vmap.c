@@ -210,12 +210,13 @@ static void release_spent_twins(replay *r, const tape_entry *e) {
     }
 }
 
-static tp_status play_all(replay *r, tp_array *const *inputs) {
+static tp_status play_all(replay *r) {
     const tape *t = r->tape;
     find_last_users(r);
     for (int i = 0; i < t->argument_count; i++) {
         tp_scope scope = tp_scope_open();
-        TRY(scope_finish(scope, set_twin(r, &t->first->outputs[i], tp_copy(inputs[i]))));
+        TRY(scope_finish(scope,
+                         set_twin(r, &t->first->outputs[i], tp_copy(t->arguments[i].given))));
     }
     for (const tape_entry *e = t->first->later; e != t->last; e = e->later) {
         if (!is_needed(r, e)) continue;
@@ -225,16 +226,17 @@ static tp_status play_all(replay *r, tp_array *const *inputs) {
     }
     for (int i = 0; i < t->argument_count; i++) {
         const taped_view *v = &t->first->outputs[i];
-        if (was_written(&t->arguments[i])) TRY(tp_assign(inputs[i], as_viewed(v, batched(r, v))));
+        if (was_written(&t->arguments[i]))
+            TRY(tp_assign(t->arguments[i].given, as_viewed(v, batched(r, v))));
     }
     return TP_OK;
 }
 
-static tp_status replay_tape(const tape *t, tp_array *const *inputs, tp_array **results) {
-    replay r = {t, inputs[0]->shape[0],
+static tp_status replay_tape(const tape *t, tp_array **results) {
+    replay r = {t, t->arguments->given->shape[0],
                 allocate_zeroed(sizeof(struct twin) * (size_t)t->value_count)};
     if (!r.twins) return failure();
-    tp_status status = play_all(&r, inputs);
+    tp_status status = play_all(&r);
     int count = t->last->action.input_count;
     for (int i = 0; i < count && !status; i++) {
         const taped_view *v = &t->last->inputs[i];
@@ -273,17 +275,17 @@ tape *start_batch(int count, tp_array *const *inputs, tp_array **examples) {
                                 : tp_zeros(device_of(x), dtype_of(x), x->rank - 1, x->shape + 1);
         status = made(firsts[i]);
     }
-    tape *t = status ? NULL : open_tape(TAPE_BATCH, NULL, count, firsts, examples);
+    tape *t = status ? NULL : open_tape(TAPE_BATCH, NULL, count, inputs, firsts, examples);
     free(firsts);
     return t;
 }
 
-tp_status finish_batch(tape *t, tp_array *const *inputs, int count, tp_array *const *outputs,
-                       tp_array **results, bool *needs_loop) {
+tp_status finish_batch(tape *t, int count, tp_array *const *outputs, tp_array **results,
+                       bool *needs_loop) {
     TRY(close_tape(t, count, outputs));
-    int64_t batch = inputs[0]->shape[0];
+    int64_t batch = t->arguments->given->shape[0];
     *needs_loop = t->needs_loop;
-    if (batch && !*needs_loop) return replay_tape(t, inputs, results);
+    if (batch && !*needs_loop) return replay_tape(t, results);
     for (int i = 0; i < count; i++) {
         TRY(made(results[i] = room_for(batch, &t->last->inputs[i])));
         if (batch) TRY(store_example(results[i], 0, outputs[i]));
