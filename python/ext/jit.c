@@ -74,6 +74,7 @@ typedef struct session {
 
 static void destroy_session(void *handle) {
     session *s = handle;
+    if (s->is_open) abandon_recording(s->recording, &s->call);
     for (int i = 0; i < s->call.count; i++) tp_release(s->room[i]);
     tp_release(s->recording);
     free(s);

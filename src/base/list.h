@@ -13,7 +13,7 @@
 // Adds so many zeroed items, and gives the first. If memory runs out it gives NULL, and records no
 // error.
 #define LIST_ADD(list, more) \
-    ((__typeof__((list)->at))list_add((void *)(list), sizeof *(list)->at, (more)))
+    ((__typeof__((list)->at))list_add((void *)(list), sizeof(__typeof__(*(list)->at)[1]), (more)))
 
 void *list_add(void *list, size_t item_size, size_t more);
 

@@ -209,7 +209,7 @@ static void check_indices(const run *r, const step *s, int64_t count, int64_t *p
 
 static values apply(const run *r, int v) {
     const step *s = &r->c->steps[v];
-    const void *operands[MAX_OPERANDS] = {NULL};
+    const void *operands[MAX_OPERANDS] = {rooms, rooms, rooms, rooms};
     int64_t count = 1;
     for (int i = 0; i < s->count; i++) count = max64(count, r->steps[s->args[i]].count);
     for (int i = 0; i < s->count; i++) operands[i] = spread(r, s->args[i], count, i);

@@ -53,16 +53,23 @@ static tp_status add(doubts *d, doubt *one) {
     return TP_OK;
 }
 
-tp_buffer *doubts_open(doubts *d, tp_device *device, int checks, const int64_t *sizes) {
+tp_status doubts_adopt(doubts *d, tp_buffer *words, const int64_t *sizes) {
     doubt *one = object_new(sizeof *one, destroy);
-    if (!one) return NULL;
-    size_t bytes = sizeof *sizes * (size_t)checks;
-    memcpy(one->sizes, sizes, bytes);
-    tp_buffer *words = one->words = tp_buffer_new(device, bytes, TP_MEMORY_DEVICE);
-    work zero = {{.kind = COMMAND_FILL, .size = bytes}, &(use){words, 0, true}, .use_count = 1};
-    if (words && (submit_work(device->queue, &zero) || add(d, one))) words = NULL;
+    if (!one) return failure();
+    memcpy(one->sizes, sizes, words->size);
+    one->words = retain(words);
+    tp_status status = add(d, one);
     tp_release(one);
-    return words;
+    return status;
+}
+
+tp_buffer *doubts_open(doubts *d, tp_device *device, int checks, const int64_t *sizes) {
+    size_t bytes = sizeof *sizes * (size_t)checks;
+    tp_buffer *words = tp_buffer_new(device, bytes, TP_MEMORY_DEVICE);
+    work zero = {{.kind = COMMAND_FILL, .size = bytes}, &(use){words, 0, true}, .use_count = 1};
+    bool is_open = words && !submit_work(device->queue, &zero) && !doubts_adopt(d, words, sizes);
+    tp_release(words);
+    return is_open ? words : NULL;
 }
 
 tp_status doubts_inherit(doubts *d, const doubts *from) {

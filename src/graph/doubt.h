@@ -23,6 +23,8 @@ typedef struct doubts {
 
 // Adds a new doubt, and gives its buffer.
 tp_buffer *doubts_open(doubts *d, tp_device *device, int checks, const int64_t *sizes);
+// Adds one for words that other work fills. It takes a reference to them.
+tp_status doubts_adopt(doubts *d, tp_buffer *words, const int64_t *sizes);
 tp_status doubts_inherit(doubts *d, const doubts *from);
 // Waits for the checks, and drops the doubts, or fails with the bad index.
 tp_status doubts_settle(doubts *d);

@@ -240,7 +240,8 @@ tp_array *compress(tp_array *mask, tp_array *vector);
 // ---- values.c ----
 
 // As tp_item_bool, for a flag that is nearly always the same, such as one of failure. A recorded
-// call that reads one can still be replayed.
+// call that reads one can still be replayed, so the work that follows must be safe with either
+// value.
 tp_status read_flag(tp_array *x, bool *value);
 
 #endif

@@ -276,7 +276,7 @@ static void build_kernel(arena *a, void *context) {
     tp_native_kernel *k = b->kernel;
     check_name(a, m, k->name);
     k->name = format(a, "%s", k->name);
-    k->label = (work_label){k->name, .source = m->source.text};
+    k->label = (work_label){.name = k->name, .source = m->source.text};
     if (m->is_translated) {
         if (run_briefly(translate_kernel, b)) arena_escape(a);
     } else if (m->native) {

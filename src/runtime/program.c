@@ -134,7 +134,7 @@ static void specialise(arena *a, void *context) {
     const ir_kernel *k = p->ir = tile_specialise(a, r->binding, r->traits, r->extent_bits);
     p->has_loops = has_loops(k);
     const routine *parsed = p->kernel->routine;
-    p->label = (work_label){parsed->name, parsed->file->source.text, k};
+    p->label = (work_label){parsed->name, parsed->file->source.text, k, true};
     for (int i = 0; i < k->tensor_count; i++)
         p->parameters[i] =
             (parameter){.kind = k->tensors[i].written ? WRITTEN_POINTER : READ_POINTER, .size = 8};

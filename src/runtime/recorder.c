@@ -160,6 +160,10 @@ void note_work(const tp_queue *queue, const work *w) {
         give_up_recording("uses a queue of its own");
         return;
     }
+    // A replay goes on until its verdict is read, whatever the values are.
+    if (w->command.kind == COMMAND_LAUNCH && !w->label->is_safe && r->verdict != NO_SLOT)
+        give_up_recording("launches a native kernel after a check of its values");
+    if (r->problem) return;
     const task *a = add_command(&r->script, w);
     if (refer_to(r, a, w->uses)) note_reaches(&r->script, a, w);
 }

@@ -186,6 +186,7 @@ typedef struct work_label {
     const char *name;
     const char *source;  // or NULL
     const ir_kernel *ir; // of a tile kernel, from which its bytes are counted
+    bool is_safe;        // with any values in its buffers, as all but users' native kernels are
 } work_label;
 
 // A command, with its bindings as buffers.

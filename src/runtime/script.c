@@ -1,5 +1,6 @@
 #include "runtime/script.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 int add_slot(script *s, slot new_slot) {
@@ -29,7 +30,7 @@ task *add_command(script *s, const work *w) {
     c->command = w->command;
     c->command.scalars = NULL;
     c->label = w->owner ? w->label : NULL;
-    c->name = w->label ? w->label->name : NULL;
+    if (w->label && !w->owner) snprintf(c->name, sizeof c->name, "%s", w->label->name);
     c->takes_offsets = c->label && c->label->ir && dialect && dialect->takes_offsets;
     task *a = add_task(s, w->owner, w->command.scalars, w->command.scalar_size, w->use_count);
     if (a) a->command = (int)s->commands.count - 1;

@@ -44,7 +44,7 @@ typedef struct reference {
 typedef struct script_command {
     command command; // without its scalars
     const work_label *label;
-    const char *name;   // of a library's call, whose label does not last
+    char name[32];      // of a library's call, whose label does not last
     bool takes_offsets; // as its last words, in elements
 } script_command;
 

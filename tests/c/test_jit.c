@@ -39,7 +39,7 @@ static void replays_writes_and_results(void **state) {
     double sum;
     OK(tp_jit_call(jit, (tp_array *[]){x, two_of(*state, 77)}, outputs[0]));
     FAILS(tp_item_float(outputs[0][0], &sum), TP_ERROR_INDEX, "77");
-    assert_true(calls == 2 && number(tp_select(x, 0, -1)) == 40);
+    assert_true(calls == 1 && number(tp_select(x, 0, -1)) == 40);
     tp_release(jit);
 }
 

@@ -96,13 +96,12 @@ PROGRAMS = {
     "nothing": lambda x, y: (x[:0] + 1, tp.zeros(3, f32, device=x.device)),
 }
 
+COSTLY = "kernels", "spectrum", "gather"
+
 
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=[pytest.mark.heavy] * (name in ("kernels", "spectrum", "gather")))
-        for name in PROGRAMS
-    ],
+    [pytest.param(name, marks=[pytest.mark.heavy] * (name in COSTLY)) for name in PROGRAMS],
 )
 def test_a_replay_gives_and_writes_what_the_function_would(put, name, either_way):
     check(PROGRAMS[name], lambda rng: (put(rng.random((9, 9)), f32), put(rng.random(9), f32)))
@@ -242,13 +241,15 @@ def test_a_result_from_a_bad_index_raises_when_it_is_read(put):
                 jitted(x, put(picks)).tolist()
         else:
             assert jitted(x, put(picks)).tolist() == [2 * picks[0] + 2]
+    assert jitted.replays == 4
 
 
 @pytest.mark.heavy
-def test_a_singular_matrix_still_raises(put):
+def test_a_singular_matrix_still_raises(put, device):
     jitted = tp.jit(tp.linalg.inv)
     for scale in (1, 2, 4):
         assert_same(jitted(put(np.eye(2) * scale, f32)), np.eye(2, dtype=f32) / scale)
+    assert jitted.replays == 2 or device != "cpu"  # a GPU leaves one small matrix to the host
     with pytest.raises(np.linalg.LinAlgError):
         jitted(put(np.ones((2, 2)), f32))
 
@@ -606,3 +607,60 @@ def test_with_gradients_and_batches(put):
         inner(*args)
         assert_alike(tp.grad(inner)(*args), tp.grad(loss)(*args))
     assert inner.replays == 2
+
+
+def test_code_that_is_reached_with_no_name():
+    class Table(collections.UserDict):
+        pass
+
+    class Total:
+        def sum(self, **_):
+            return next(numbers)
+
+    @tp.jit
+    def counted(x):
+        counted.calls += 1
+        return x * counted.calls
+
+    table, total, numbers, x = Table(a=0), Total(), itertools.count(), on_cpu([1])
+    counted.calls, advance = -1, itertools.count().__next__
+    stepped = np.vectorize(lambda _: table["a"])
+    functions = [
+        lambda x: x * table["a"],
+        lambda x: x * np.sum(total),
+        lambda x: x * advance(),
+        lambda x: x * int(stepped(0)),
+    ]
+    for jitted in (counted, *map(tp.jit, functions)):
+        for table["a"] in range(4):
+            assert jitted(x).item() == table["a"], jitted.explain()
+
+
+def test_a_warning_is_given_each_time():
+    jitted = tp.jit(lambda z: z.astype(f32))
+    for _ in range(3):
+        with pytest.warns(np.exceptions.ComplexWarning):
+            jitted(on_cpu([1j], np.complex64))
+
+
+@pytest.mark.heavy
+def test_libraries_and_larger_statements(put):
+    """On a real GPU these are a library's calls, a graph with staged inputs, and wide tables."""
+
+    def step(a, image, picks, *parameters):
+        product = a @ a.T + 96 * tp.eye(96, dtype=f32, device=a.device)
+        out = tp.empty((30, 64), f32, device=a.device)
+        for i in range(30):
+            out[i] = (image[:, i : i + 70] * a[i, :70]).sum(1)
+        for p in parameters:
+            p -= 0.1 * p * p
+        order = tp.sort(tp.tile(a[picks].reshape(-1), 1500))
+        if a.device.backend in ("cpu", "cuda"):
+            product = tp.linalg.cholesky(product)
+        return product, tp.fft.rfft(a), out, order[::999]
+
+    def make(rng):
+        arrays = [put(rng.random(shape), f32) for shape in ((96, 96), (64, 100), 5, 7, (3, 3), 900)]
+        return *arrays[:2], put(rng.integers(0, 96, 9)), *arrays[2:]
+
+    check(step, make, calls=5)

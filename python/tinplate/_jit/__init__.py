@@ -6,24 +6,17 @@ is the same in every other way (`guards`), and to put the results together again
 
 from __future__ import annotations
 
-import gc
-import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import update_wrapper
-from types import CodeType, FrameType, MethodType
+from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from .. import _core
 from .._array import Array
-from .._device import handle_of
-from .._scalar import Scalar
-from .check import Check, Unguardable
-from .guards import Guards
+from .check import Unguardable
 from .names import Place
-from .results import Results
+from .recording import Attempt, Habit, Recording
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -38,57 +31,12 @@ _LONGEST_WAIT = 1024
 _FREE_ARGUMENTS = 16
 # What `jit_replay` gives if the recording is this call's, but is not replayed.
 _CANNOT_REPLAY, _OTHER_VERDICT = -2, -3
-_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
-
-
-@dataclass(slots=True)
-class _Habit:
-    """How recordings have paid, for calls whose arguments look alike."""
-
-    wasted: int = 0
-    wait: int = 0
-
-
-@dataclass(slots=True)
-class _Recording:
-    check: Check
-    handle: object
-    generators: int
-    are_scalars: bytes
-    build: Callable[[list[Any], list[Any]], Any]
-    reasons: list[tuple[str, Place]]  # for each guard that can fail
-    inputs: list[tuple[str, Place]]
-    habit: _Habit
-    credit: int = 2  # for checks that fail
 
 
 def _look_of(value: Any) -> Any:
     if isinstance(value, Array):
         return value.shape, value._code
     return value if type(value) in (int, float, bool, str) else type(value)
-
-
-@contextmanager
-def _watching(
-    hazards: dict[CodeType, dict[int, str]], notice: Callable[[str, Place], None]
-) -> Iterator[None]:
-    """Gives notice before any of some lines runs."""
-    earlier = sys.gettrace()
-
-    def on_line(frame: FrameType, event: str, _: Any) -> Any:
-        if event == "line" and (reason := hazards[frame.f_code].get(frame.f_lineno)):
-            sys.settrace(earlier)
-            notice(reason, (frame.f_code.co_filename, frame.f_lineno))
-            return None
-        return frame.f_trace
-
-    if hazards:
-        sys.settrace(lambda frame, *_: on_line if frame.f_code in hazards else None)
-    try:
-        yield
-    finally:
-        if hazards:
-            sys.settrace(earlier)
 
 
 class Jitted(Generic[P, R]):
@@ -99,8 +47,8 @@ class Jitted(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         update_wrapper(self, function, updated=())
         self.replays = 0
-        self._recordings: tuple[_Recording, ...] = ()  # the latest to be used is first
-        self._habits: dict[Any, _Habit] = {}
+        self._recordings: tuple[Recording, ...] = ()  # the latest to be used is first
+        self._habits: dict[Any, Habit] = {}
         self._wasted = self._recorded = 0
         self._notes: dict[tuple[str, Place], None] = {}
 
@@ -155,23 +103,23 @@ class Jitted(Generic[P, R]):
         others = [other for other in list(self._notes) if other != (note, place)]
         self._notes = dict.fromkeys([*others[1 - _KEPT_NOTES :], (note, place)])
 
-    def _put_first(self, own: _Recording) -> None:
+    def _put_first(self, own: Recording) -> None:
         others = (other for other in self._recordings if other is not own)
         self._recordings = (own, *others)[:_KEPT_RECORDINGS]
 
-    def _lose_faith(self, own: _Recording) -> None:
+    def _lose_faith(self, own: Recording) -> None:
         self._note("ran the function, since a check of its values has failed", None)
         own.credit -= 2
         if own.credit < 0:
             self._recordings = tuple(other for other in self._recordings if other is not own)
 
-    def _habit_if_due(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Habit | None:
+    def _habit_if_due(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Habit | None:
         look = *map(_look_of, args), *map(_look_of, kwargs.values())
         habit = self._habits.get(look)
         if habit is None:
             if len(self._habits) >= _KEPT_HABITS:
                 self._habits = {}
-            habit = self._habits[look] = _Habit(wait=int(self._wasted >= _FREE_ARGUMENTS))
+            habit = self._habits[look] = Habit(wait=int(self._wasted >= _FREE_ARGUMENTS))
         if habit.wait:
             habit.wait -= 1
             return None
@@ -183,63 +131,21 @@ class Jitted(Generic[P, R]):
 
     # ---- Recording ----
 
-    def _record(self, args: Any, kwargs: Any, habit: _Habit) -> R:
+    def _record(self, args: Any, kwargs: Any, habit: Habit) -> R:
         try:
-            guards = Guards(self.__wrapped__, args, kwargs)
+            attempt = Attempt(self.__wrapped__, args, kwargs)
         except Unguardable as problem:
             self._note(f"ran the function, since it {problem}", problem.place)
-            guards = None
-        session = guards and _core.jit_start(
-            guards.found,
-            len(guards.arrays),
-            len(guards.generators),
-            handle_of(guards.device),
-            guards.has_host_arrays,
-            _FOLDER,
-        )
-        if not guards or not session:
+            attempt = None
+        if not attempt:
             return self.__wrapped__(*args, **kwargs)
-        problems: list[tuple[str, Place]] = []
-
-        def notice(problem: str, place: Place) -> None:
-            problems.append((problem, place))
-            _core.jit_abandon(session)
-
-        try:
-            with _watching(guards.hazards, notice):
-                result = self.__wrapped__(*args, **kwargs)
-            self._recorded += 1
-            check = guards.compile()
-            if change := guards.find_change(check(args, kwargs)):
-                notice(*change)
-            try:
-                results = Results(None if problems else result, guards.found)
-            except Unguardable as problem:
-                notice(str(problem), guards.place)
-                results = Results(None, [])
-            if _core.jit_keeps_arrays(session, results.arrays):
-                gc.collect()
-            handle, own, may_pass, place = _core.jit_finish(session, guards.found, results.arrays)
-        finally:
-            _core.jit_abandon(session)
-        if problems or own:
-            why, place = problems[0] if problems else (own, place or guards.place)
-            self._note(f"ran the function, since it {why}", place)
-        if not change and (problems or not may_pass):
-            are_scalars = bytes(isinstance(x, Scalar) for x in results.arrays)
-            generators, inputs = len(guards.generators), guards.describe_inputs()
-            self._put_first(
-                _Recording(
-                    check,
-                    handle,
-                    generators,
-                    are_scalars,
-                    results.build,
-                    guards.reasons,
-                    inputs,
-                    habit,
-                )
-            )
+        result: R = attempt.run()
+        self._recorded += attempt.is_made
+        if attempt.problem:
+            self._note(f"ran the function, since it {attempt.problem}", attempt.place)
+        if attempt.recording:
+            attempt.recording.habit = habit
+            self._put_first(attempt.recording)
         return result
 
 

@@ -2,9 +2,8 @@
 
 A walk starts from the function and its arguments, and goes to all that the code could reach: the
 globals and closure variables that it names, the members of containers, and on every object, each
-attribute that any of the code names.
-Values are tested, and other objects only by their types and what is in them. The arrays that are
-found are the call's inputs.
+attribute that any of the code names. Values are tested, and other objects only by their types and
+what is in them. The arrays that are found are the call's inputs.
 
 What cannot be tested, such as `print`, a file or an iterator, is a *hazard*. The code can get at
 one only on a line that has its name, so the call can still be replayed if no such line has run.
@@ -23,6 +22,7 @@ from types import (
     FunctionType,
     MemberDescriptorType,
     MethodType,
+    MethodWrapperType,
     ModuleType,
 )
 from typing import Any
@@ -33,7 +33,7 @@ from .._array import Array
 from .._device import DeviceLike, device
 from . import purity
 from .check import MISSING, CheckWriter, Path, Unguardable, cell_contents
-from .names import Site, Sites, names_in
+from .names import Place, Site, Sites, names_in
 from .purity import is_impure, is_standard, is_trusted, is_value, package_of
 
 _LARGEST_HOST_ARRAY = 1 << 20
@@ -44,6 +44,7 @@ _CONSTRUCTORS = "__init__", "__new__", "__post_init__"
 _PARTS: dict[type, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
     partial: ("func", "args", "keywords"),
+    MethodWrapperType: ("__name__", "__self__"),
     property: ("fget", "fset", "fdel"),
     cached_property: ("func", "attrname"),
     staticmethod: ("__func__",),
@@ -67,25 +68,25 @@ class Guards(CheckWriter):
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         super().__init__()
         self.hazards: dict[CodeType, dict[int, str]] = defaultdict(dict)
+        self.codes: set[CodeType] = set()  # all that has been looked into
         self.has_host_arrays = False
         self.device: DeviceLike = None
         self._seen: dict[int, tuple[Any, Path, str | None]] = {}
         self._holders: list[_Holder] = []
         self._instances: dict[type, list[str]] = defaultdict(list)
         self._attributes: Sites = defaultdict(list)
-        self._codes: set[int] = set()
+        self._functions: set[tuple[int, int]] = set()  # by their code and their globals
         self._risky: dict[str, tuple[str, bool]] = {}  # attributes, and whether each is a module
 
-        code = _code_of(function)
-        self._start = [Site(code, code.co_firstlineno, False, False)] if code else []
-        self.place = self._start[0].place if code else None
+        self._start: list[Site] = []
+        self.place: Place = None
         try:
-            self._walk(function, code, args, kwargs)
-        except RecursionError:
-            raise Unguardable("reaches objects that are nested too deeply") from None
+            self._walk(function, _code_of(function), args, kwargs)
         except Unguardable as problem:
             problem.place = self.place
             raise
+        except Exception as error:  # which the function itself need not meet
+            raise Unguardable(f"reaches an object that cannot be looked into: {error!r}") from None
 
     def _mark(self, sites: Iterable[Site], reason: str) -> None:
         for site in sites:
@@ -94,11 +95,13 @@ class Guards(CheckWriter):
     # ---- The walk ----
 
     def _walk(self, function: Any, code: CodeType | None, args: Any, kwargs: Any) -> None:
+        if code:
+            self._start = [Site(code, code.co_firstlineno, False, False)]
+            self.place = self._start[0].place
         whole = Path("args", "the arguments", self._start)
         self._fail_if(f"len(args) != {len(args)}", whole)
-        self._fail_if(
-            f"tuple(kwargs) != {self._constant(tuple(kwargs))}" if kwargs else "kwargs", whole
-        )
+        keywords = self._constant(tuple(kwargs))
+        self._fail_if(f"tuple(kwargs) != {keywords}" if kwargs else "kwargs", whole)
         names = code.co_varnames[: code.co_argcount] if code else ()
         names = names[isinstance(function, MethodType) :]
         hazards = []
@@ -143,11 +146,8 @@ class Guards(CheckWriter):
             return hazard
         else:
             is_container = isinstance(value, list | tuple | dict | set | deque)
-            self._seen[id(value)] = (
-                value,
-                path,
-                f"uses `{path.name}`, which holds itself" if is_container else None,
-            )
+            meanwhile = f"uses `{path.name}`, which holds itself" if is_container else None
+            self._seen[id(value)] = value, path, meanwhile
             hazard = self._visit_new(value, path)
             self._seen[id(value)] = value, path, hazard
             return hazard
@@ -202,13 +202,13 @@ class Guards(CheckWriter):
         """One of this package's objects, whose code is trusted."""
         self._same_type(value, path)
         own = getattr(value, "__dict__", {})
-        if "_words" in own:
+        if "_words" in own:  # a bit generator
+            words = self._step(f"{path.variable}._words", path.name, path.sites)
+            self.generators.append((own["_words"], words))
             self._instances[type(value)].append(path.variable)
-            self.generators.append(
-                (own["_words"], self._step(f"{path.variable}._words", path.name, path.sites))
-            )
             return None
-        if "_recordings" in own:
+        self._holders.append(_Holder(value, path))
+        if "_recordings" in own:  # another jitted function
             return self._visit_parts(value, path, ["__wrapped__"])
         if "_bit_generator" in own:
             self.device = self.device or own["_device"]
@@ -220,7 +220,8 @@ class Guards(CheckWriter):
 
     def _visit_compiled(self, value: Any, path: Path) -> str | None:
         owner = getattr(value, "__objclass__", value)
-        module, name = getattr(owner, "__module__", None), getattr(value, "__name__", None)
+        module = getattr(owner, "__module__", None)
+        name = getattr(value, "__name__", type(value).__name__)
         is_known = is_trusted(module) and not is_impure(module, name)
         if not is_known or getattr(value, "cache_info", None):
             return f"uses `{path.name}`, whose effects cannot be replayed"
@@ -229,7 +230,7 @@ class Guards(CheckWriter):
 
     def _visit_function(self, function: FunctionType, path: Path) -> str | None:
         module, code = function.__globals__.get("__name__"), function.__code__
-        is_looked_into = not (is_trusted(module) or is_standard(module))
+        is_looked_into = purity.is_looked_into(module)
         if not is_looked_into and (not is_trusted(module) or purity.is_public(function)):
             return self._visit_compiled(function, path)
         v = path.variable
@@ -241,13 +242,9 @@ class Guards(CheckWriter):
         if is_looked_into and (hazard := hazards.pop()):
             self._mark((Site(code, n, False, False) for *_, n in code.co_lines() if n), hazard)
         names = names_in(code) if is_looked_into else None
-        for i, (name, cell) in enumerate(
-            zip(code.co_freevars, function.__closure__ or (), strict=True)
-        ):
-            contents, sites = (
-                cell_contents(cell),
-                names.cells.get(name, []) if names else path.sites,
-            )
+        for i, cell in enumerate(function.__closure__ or ()):
+            name, contents = code.co_freevars[i], cell_contents(cell)
+            sites = names.cells.get(name, []) if names else path.sites
             step = f"{v}.__closure__[{i}]"
             step = f"contents({step})" if contents is MISSING else f"{step}.cell_contents"
             hazard = self._visit(contents, self._step(step, name, sites))
@@ -261,33 +258,30 @@ class Guards(CheckWriter):
         return next(filter(None, hazards), None)
 
     def _visit_code(self, function: FunctionType, path: Path) -> None:
-        key = hash((id(function.__code__), id(function.__globals__)))
-        if key in self._codes:
+        key = id(function.__code__), id(function.__globals__)
+        if key in self._functions:
             return
-        self._codes.add(key)
+        self._functions.add(key)
         names, own = names_in(function.__code__), function.__globals__
+        self.codes.update(names.codes)
         for reason, sites in names.statements.items():
             self._mark(sites, reason)
         for name, sites in names.attributes.items():
             self._attributes[name] += sites
-        is_generated = function.__code__.co_filename == "<string>" and function.__name__.startswith(
-            "__"
-        )
-        if (
-            "__class__" in names.attributes and not is_generated
-        ):  # by dataclasses, which only compare it
+        # The methods that dataclasses write only compare it.
+        is_written = function.__code__.co_filename == "<string>" and "__" in function.__name__
+        if "__class__" in names.attributes and not is_written:
             self._name_constructors()
-        table, builtins = self._constant(own), self._constant(function.__builtins__)
+        defaults = function.__builtins__  # type: ignore[attr-defined]
+        table, builtins = self._constant(own), self._constant(defaults)
         for name, sites in names.globals.items():
             k = self._constant(name)
             step = f"{table}.get({k}, missing)"
             value = own.get(name, MISSING)
             if value is MISSING:
                 self._fail_if(f"{k} in {table}", Path("", name, sites))
-                step, value = (
-                    f"{builtins}.get({k}, missing)",
-                    function.__builtins__.get(name, MISSING),
-                )
+                step = f"{builtins}.get({k}, missing)"
+                value = defaults.get(name, MISSING)
             if hazard := self._visit(value, self._step(step, name, sites)):
                 self._mark(sites, hazard)
 
@@ -339,18 +333,18 @@ class Guards(CheckWriter):
         special = [n for n, member in vars(cls).items() if n.startswith("__") and callable(member)]
         special = [name for name in special if name not in _CONSTRUCTORS]
         hazards = [self._visit_attribute(holder, name, path.sites) for name in special]
-        for other in (*cls.__bases__, type(cls)):
-            if other not in (object, type):
-                hazards.append(
-                    self._visit_any(other, Path(self._constant(other), path.name, path.sites))
-                )
+        others = [other for other in (*cls.__bases__, type(cls)) if other not in (object, type)]
+        hazards += [self._visit_known_class(other, path) for other in others]
         return next(filter(None, hazards), None)
+
+    def _visit_known_class(self, cls: type, path: Path) -> str | None:
+        """One that follows from what has been tested, and that the code has no name for."""
+        return self._visit_any(cls, Path(self._constant(cls), cls.__name__, path.sites))
 
     def _visit_instance(self, value: Any, path: Path) -> str | None:
         kind = type(value)
-        if purity.hides_state(kind) or (
-            is_standard(kind.__module__) and not is_trusted(kind.__module__)
-        ):
+        is_foreign = is_standard(kind.__module__) and not is_trusted(kind.__module__)
+        if is_foreign or purity.hides_state(kind):
             return f"uses `{path.name}`, a {kind.__name__} whose state cannot be tested"
         self._same_type(value, path)
         self._others.append((value, path))
@@ -360,11 +354,11 @@ class Guards(CheckWriter):
             return hazard
         self._holders.append(_Holder(value, path))
         self._instances[kind].append(path.variable)
-        if is_trusted(kind.__module__):
-            return self._visit_parts(value, path, purity.state_of(value)) or hazard
-        return (
-            self._visit_any(kind, Path(self._constant(kind), kind.__name__, path.sites)) or hazard
-        )
+        if purity.inherits_state(kind):
+            hazard = self._visit_parts(value, path, purity.state_of(value)) or hazard
+        if not is_trusted(kind.__module__):
+            hazard = self._visit_known_class(kind, path) or hazard
+        return hazard
 
     def _visit_attribute(self, holder: _Holder, name: str, sites: list[Site]) -> str | None:
         holder.done.add(name)
@@ -406,10 +400,8 @@ class Guards(CheckWriter):
                 absent.append(name)
         if isinstance(value, ModuleType) and "__getattr__" in own:
             for name in absent:
-                self._risky[name] = (
-                    f"uses `{holder.path.name}.{name}`, which is made on request",
-                    False,
-                )
+                reason = f"uses `{holder.path.name}.{name}`, which is made on request"
+                self._risky[name] = reason, False
         if absent and hasattr(value, "__dict__"):
             v, k = holder.path.variable, self._constant(frozenset(absent))
             self._fail_if(f"not {v}.__dict__.keys().isdisjoint({k})", holder.path)

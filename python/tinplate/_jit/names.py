@@ -37,6 +37,7 @@ class Names:
     globals: Sites = field(default_factory=lambda: defaultdict(list))
     cells: Sites = field(default_factory=lambda: defaultdict(list))
     attributes: Sites = field(default_factory=lambda: defaultdict(list))
+    codes: list[CodeType] = field(default_factory=list)
     # Statements that reach what they do not name, by what they do.
     statements: Sites = field(default_factory=lambda: defaultdict(list))
 
@@ -51,6 +52,7 @@ def _is_method_call(instruction: dis.Instruction) -> bool:
 
 
 def _add_names(code: CodeType, names: Names) -> None:
+    names.codes.append(code)
     line = code.co_firstlineno
     for instruction in dis.get_instructions(code):
         line = (instruction.positions and instruction.positions.lineno) or line

@@ -78,6 +78,11 @@ def is_standard(module: Any) -> bool:
     return package in sys.stdlib_module_names or package == "numpy"
 
 
+def is_looked_into(module: Any) -> bool:
+    """Whether a module's Python code is the user's, or is treated as theirs."""
+    return not (is_trusted(module) or is_standard(module))
+
+
 def is_value(value: Any) -> bool:
     """Whether it cannot change, and holds nothing that can."""
     if type(value) in _NUMBERS or isinstance(value, _UNCHANGING):
@@ -115,6 +120,12 @@ def hides_state(cls: type) -> bool:
         and is_compiled(base)
         for base in cls.__mro__
     )
+
+
+def inherits_state(cls: type) -> bool:
+    """Whether a trusted base's code may use attributes of its instances, as `UserDict`'s does."""
+    bases = (base for base in cls.__mro__ if is_trusted(base.__module__))
+    return any(package_of(base.__module__) not in ("abc", "builtins", "typing") for base in bases)
 
 
 def state_of(value: Any) -> list[str]:

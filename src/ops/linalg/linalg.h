@@ -32,7 +32,7 @@ typedef struct problem {
     int rank;                // of the batch
     int64_t shape[TP_MAX_RANK + 1];
     int m, n;
-    bool imprecise;         // see solver_notes
+    bool imprecise;         // see library_answer
     const int64_t *numbers; // of the matrices in the user's batch, if these are a selection
 } problem;
 

@@ -73,6 +73,8 @@ tp_array *working_copy(const problem *p, tp_array *x) {
 static tp_status call_solver(const solver *s, const solver_job *job, tp_array *const *bound) {
     static const char *const steps[STEP_COUNT] = {
         "cholesky", "lu", "lu_solve", "qr", "form_q", "svd", "polar_svd", "eigh", "eig"};
+    // Given nonsense, which a replay may do until it has been checked, these may never end.
+    if (job->step >= STEP_SVD) give_up_recording("calls a solver that iterates");
     char name[32];
     snprintf(name, sizeof name, "%s_%s", s->name, steps[job->step]);
     return call_on_new_arrays(name, s->run, job, sizeof *job, SOLVER_BINDINGS, bound);
@@ -84,8 +86,7 @@ tp_array *run_step(problem *p, solver_job job, tp_array *const *arrays, int used
         if (used >> i & 1 && !(bound[i] = arrays[i])) return NULL;
     if (!bound[AT_MATRIX]->size) return tp_zeros(p->place, TP_I32, p->rank, p->shape);
     if (!(bound[AT_OUTCOME] = new_members(p, TP_I32, 0, 0, 0))) return NULL;
-    struct solver_notes notes = {0};
-    job.notes = &notes;
+    library_answer = (struct library_answer){0};
     job.dtype = p->dtype;
     job.device = p->place->index;
     job.batch = bound[AT_OUTCOME]->size;
@@ -94,16 +95,20 @@ tp_array *run_step(problem *p, solver_job job, tp_array *const *arrays, int used
     for (int i = 0; i < AT_ROOM; i++)
         if (bound[i]) job.strides[i] = bound[i]->size / job.batch * dtype_bytes(dtype_of(bound[i]));
     if (call_solver(p->solver, &job, bound)) return NULL;
-    if (!notes.room) return bound[AT_OUTCOME];
+    if (!library_answer.room) return bound[AT_OUTCOME];
 
     tp_scope scope = tp_scope_open();
-    bound[AT_ROOM] = tp_empty(p->place, TP_U8, 1, (int64_t[]){(int64_t)notes.room});
+    bound[AT_ROOM] = tp_empty(p->place, TP_U8, 1, (int64_t[]){(int64_t)library_answer.room});
     tp_status status = bound[AT_ROOM] ? call_solver(p->solver, &job, bound) : failure();
-    p->imprecise = notes.imprecise;
+    p->imprecise = library_answer.imprecise;
     return scope_finish(scope, status) ? NULL : bound[AT_OUTCOME];
 }
 
 tp_status check_outcomes(const problem *p, tp_array *outcomes, const char *complaint) {
+    bool any = true;
+    if (active_recorder()) TRY(read_flag(tp_any(outcomes, NULL), &any));
+    if (!any) return TP_OK;
+    give_up_for_now("meets a matrix that does not suit");
     tp_array *host =
         outcomes && !is_cpu(p->place) ? tp_to_device(outcomes, tp_device_open("cpu")) : outcomes;
     if (!host || tp_eval(host)) return failure();

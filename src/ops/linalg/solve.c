@@ -21,7 +21,7 @@ static tp_status check_range_of(const problem *p, tp_array *factors, tp_array *s
         tp_logical_and(tp_greater(sizes, tp_float(0x1p-60)), tp_less(sizes, tp_float(0x1p60)));
     tp_array *sound = tp_all(usual, NULL);
     if (solution) sound = tp_logical_and(sound, tp_all(tp_isfinite(as_reals(solution)), NULL));
-    return tp_item_bool(tp_logical_not(sound), suspect);
+    return read_flag(tp_logical_not(sound), suspect);
 }
 
 static tp_array *solve_posed(problem *p, tp_array *a, tp_array *b) {

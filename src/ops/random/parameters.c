@@ -29,7 +29,7 @@ static const domain_info domains[] = {
 bool ever(sampler *s, tp_array *condition) {
     bool found = false;
     if (condition && condition->rank) condition = tp_any(condition, NULL);
-    s->failed = s->failed || read_flag(condition, &found);
+    s->failed = s->failed || tp_item_bool(condition, &found);
     return found;
 }
 

@@ -114,7 +114,7 @@ static int run_one(const struct context *c, const solver_job *job, void *const *
             return MEASURE(cusolverDnXgesvdp, mode, job->k == n, m, n, MATRIX, RESULTS(real));
         status = c->api->cusolverDnXgesvdp(HANDLES, mode, job->k == n, m, n, MATRIX, RESULTS(real),
                                            ROOM, &disturbance);
-        job->notes->imprecise |= disturbance != 0;
+        library_answer.imprecise |= disturbance != 0;
         return status;
     case STEP_EIGH:
         return CALL(cusolverDnXsyevd, mode, CUBLAS_FILL_MODE_LOWER, n, MATRIX, real, at[AT_VALUES]);
@@ -153,7 +153,7 @@ static tp_status run(void *queue, void *const *first, const void *scalars) {
         return FAIL(TP_ERROR_LINALG, "a matrix of %d by %d is too large for cuSOLVER", job->m,
                     job->n);
     TRY(checked(status));
-    job->notes->room = bytes[0] + 1;
+    library_answer.room = bytes[0] + 1;
     if (!first[AT_ROOM]) return TP_OK;
     TRY(make_host_room(c, bytes[1]));
     for (int64_t i = 0; i < job->batch; i++) {

@@ -23,6 +23,7 @@ static tp_native_kernel *kernel_for(const tp_array *keys, stage which) {
                      *made = tp_module_kernel(
                          module, which == COUNTING ? "count_digits" : "deal_digits", NULL, 0);
     tp_release(module);
+    if (made) made->label.is_safe = true;
     if (!atomic_compare_exchange_strong(kept, &none, made)) tp_release(made);
     return *kept;
 }

@@ -30,10 +30,6 @@ typedef struct solver_job {
     int device; // its index
     int64_t batch;
     int64_t strides[SOLVER_BINDINGS]; // bytes from one member of the batch to the next
-    struct solver_notes {
-        size_t room;    // set, in place of any work, by a call that needs room and has none
-        bool imprecise; // the polar method had to disturb a matrix
-    } * notes;
 } solver_job;
 
 static inline void find_member(const solver_job *job, void *const *first, int64_t i, void **at) {

@@ -86,9 +86,9 @@ static tp_status start_detached(UNUSED void *queue, void *const *addresses, cons
 
 tp_status call_on_new_arrays(const char *name, library_call *call, const void *scalars, size_t size,
                              int count, tp_array *const *arrays) {
-    give_up_recording("calls a solver, whose outcome the host has to read");
     bool is_long = is_cpu(device_of(arrays[0])) && arrays[0]->size >= 1 << 18;
     if (!is_long) return call_on_arrays(name, call, scalars, size, count, arrays, ~0u);
+    give_up_recording("calls a solver on a large matrix");
     detached_call *d = object_new(sizeof *d + size, free_detached);
     if (!d) return failure();
     d->call = call;

@@ -54,8 +54,9 @@ tp_array *cufft_transform(tp_array *x, int count, const int *axes, const int64_t
 
 // A script keeps a call's scalars, so a library that has something to say leaves it here.
 extern _Thread_local struct library_answer {
-    bool refused; // it has done nothing, and will not do this work
-    size_t room;  // it has done nothing, and needs this many bytes to work in
+    bool refused;   // it has done nothing, and will not do this work
+    size_t room;    // it has done nothing, and needs this many bytes to work in
+    bool imprecise; // the polar method had to disturb a matrix
 } library_answer;
 
 // Queues a library's call, with a binding for each array, whose address is NULL if the array is.

@@ -41,8 +41,8 @@ tp_jit *tp_jit_new(const tp_function *f, const tp_jit_options *options) {
     if (!jit) return NULL;
     jit->f = *f;
     jit->device = options ? options->device : NULL;
-    for (; jit->generator_count < count; jit->generator_count++)
-        jit->generators[jit->generator_count] = options->generators[jit->generator_count];
+    jit->generator_count = count;
+    for (int i = 0; i < count; i++) jit->generators[i] = options->generators[i];
     pthread_mutex_init(&jit->lock, NULL);
     snprintf(jit->explanation, sizeof jit->explanation, "it has not been called");
     return jit;

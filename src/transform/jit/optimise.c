@@ -130,6 +130,10 @@ static void drop_needless_slots(recording *r, int *numbers) {
         r->results.at[i].slot = numbers[r->results.at[i].slot];
     for (size_t i = 0; i < r->storages.count; i++)
         r->storages.at[i].replacement = renumbered(numbers, r->storages.at[i].replacement);
+    for (result_doubt *d = r->doubts.at; d < r->doubts.at + r->doubts.count; d++) {
+        d->result = numbers[d->result];
+        d->words = numbers[d->words];
+    }
     r->generator_slot = renumbered(numbers, r->generator_slot);
     r->recorder.verdict = renumbered(numbers, r->recorder.verdict);
 }
@@ -150,6 +154,9 @@ static void find_backups(recording *r) {
     for (size_t i = 0; r->recorder.verdict != NO_SLOT && i < s->tasks.count; i++)
         FOR_REFERENCES(to, s, &s->tasks.at[i])
     if (to->slot == r->recorder.verdict) r->checked = i + 1;
+    for (const task *a = s->tasks.at + r->checked; a < s->tasks.at + s->tasks.count; a++)
+        FOR_REFERENCES(to, s, a)
+    r->writes_late |= to->writes && s->slots.at[to->slot].role == SLOT_INPUT;
     size_t bytes = 0;
     for (const task *a = s->tasks.at; a < s->tasks.at + r->checked; a++) {
         FOR_REFERENCES(to, s, a) {

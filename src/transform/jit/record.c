@@ -14,6 +14,7 @@ static void destroy(void *handle) {
     free(r->inputs.at);
     free(r->results.at);
     free(r->storages.at);
+    free(r->doubts.at);
     free(r->recorder.generators);
     free(r->places);
     free(r);
@@ -174,13 +175,18 @@ static int slot_of_result(recording *r, const jit_call *call, const tp_array *x)
     return NO_SLOT;
 }
 
-// A result that is in doubt is checked, since a replay makes no doubts. If it is bad, it stays so.
-static void check_doubts(storage *s) {
-    saved_error users;
-    error_save(&users);
-    if (s->doubts.count && doubts_settle(&s->doubts))
-        give_up_for_now("meets an index that is out of bounds");
-    error_restore(&users);
+static tp_status describe_doubts(recording *r, const storage *s, int number) {
+    for (size_t i = 0; i < r->doubts.count; i++)
+        if (r->doubts.at[i].result == number) return TP_OK;
+    for (int i = 0; i < s->doubts.count && !r->recorder.problem; i++) {
+        const doubt *own = s->doubts.at[i];
+        if (!own->words) continue; // which are in the verdict
+        result_doubt *added = LIST_ADD(&r->doubts, 1);
+        if (!added) return lack_of_memory();
+        *added = (result_doubt){number, slot_of_new_buffer(r, own->words), {0}};
+        memcpy(added->sizes, own->sizes, sizeof own->sizes);
+    }
+    return TP_OK;
 }
 
 static void find_replacements(recording *r, const jit_call *call) {
@@ -205,8 +211,8 @@ static tp_status describe_end(recording *r, const jit_call *call, int count,
     }
     if (!LIST_ADD(&r->results, (size_t)count)) return lack_of_memory();
     for (int i = 0; i < count && !r->recorder.problem; i++) {
-        check_doubts(results[i]->storage);
         r->results.at[i] = pattern_of(results[i], slot_of_result(r, call, results[i]));
+        TRY(describe_doubts(r, results[i]->storage, r->results.at[i].slot));
     }
     find_replacements(r, call);
     return TP_OK;

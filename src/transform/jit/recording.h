@@ -42,6 +42,12 @@ typedef struct input_storage {
     bool needs_backup; // it is written before the verdict is known
 } input_storage;
 
+// The words in which a result's checks leave any bad index are a result too.
+typedef struct result_doubt {
+    int result, words; // their slots
+    int64_t sizes[MAX_CHECKS];
+} result_doubt;
+
 // Where a slot is during a replay.
 typedef struct slot_place {
     tp_buffer *buffer;
@@ -56,9 +62,11 @@ typedef struct recording {
     recorder recorder;
     LIST_OF(pattern) inputs, results;
     LIST_OF(input_storage) storages;
+    LIST_OF(result_doubt) doubts;
     bool has_exposed_input;
     LIST_OF(body *) bodies; // references to those that the CPU's commands interpret
     size_t checked;         // the tasks that come before the verdict is read
+    bool writes_late;       // some input, after those
     int generator_slot;
     slot_place *places;
     struct graph_set *graphs;

@@ -20,6 +20,8 @@ typedef struct replaying {
     slot_place *places;
     tp_generator *generators; // as they were; or NULL
     tp_buffer **backups;      // for each input's storage; or NULL
+    tp_buffer *verdict;       // the host's copy; or NULL
+    tp_event *verdict_comes;
     bool has_other_verdict;
 } replaying;
 
@@ -52,7 +54,7 @@ void bind_task(script *s, const task *a, const slot_place *places, bound_task *b
     bound->label = (work_label){.name = c->name};
     bound->work = (work){c->command, bound->uses, a->reference_count, a->owner,
                          c->label ? c->label : &bound->label};
-    if (!c->name) bound->work.label = NULL;
+    if (!c->label && !c->name[0]) bound->work.label = NULL;
     bound->work.command.scalars = words;
     for (int i = 0; i < a->reference_count; i++) {
         const reference *to = references_of(s, a) + i;
@@ -61,7 +63,7 @@ void bind_task(script *s, const task *a, const slot_place *places, bound_task *b
         if (to->slot == NO_SLOT) continue;
         u->buffer = places[to->slot].buffer;
         u->offset = places[to->slot].start + to->offset;
-        if (!c->takes_offsets) continue;
+        if (!c->takes_offsets || !c->label) continue;
         size_t word = c->command.scalar_size / sizeof *words - (size_t)(a->reference_count - i);
         words[word] = (int64_t)u->offset / dtype_bytes(c->label->ir->tensors[i].dtype);
         u->offset = 0;
@@ -137,14 +139,21 @@ static tp_status copy_backups(replaying *p, bool back) {
     return TP_OK;
 }
 
-static tp_status read_verdict(replaying *p) {
+static tp_status ask_for_verdict(replaying *p) {
+    tp_queue *queue = p->script->device->queue;
     size_t size = p->script->verdict.count;
-    char *found = allocate(size);
-    tp_buffer *verdict = p->places[p->recording->recorder.verdict].buffer;
-    tp_status status = found ? download(verdict, 0, found, size) : failure();
-    p->has_other_verdict = !status && memcmp(found, p->script->verdict.at, size) != 0;
-    free(found);
-    if (!p->has_other_verdict) return status;
+    use found = {.buffer = p->places[p->recording->recorder.verdict].buffer};
+    p->verdict = staging_new(queue->device, size);
+    TRY(p->verdict ? submit_copy(queue, (use){.buffer = p->verdict}, found, size) : failure());
+    p->verdict_comes = mark_queue(queue, false);
+    return p->verdict_comes ? TP_OK : failure();
+}
+
+static tp_status await_verdict(replaying *p) {
+    const script *s = p->script;
+    TRY(tp_event_wait(p->verdict_comes));
+    p->has_other_verdict = memcmp(p->verdict->memory.host, s->verdict.at, s->verdict.count) != 0;
+    if (!p->has_other_verdict) return TP_OK;
     return_blocks(p);
     return copy_backups(p, true);
 }
@@ -196,10 +205,14 @@ static tp_status submit_all(replaying *p) {
     if (r->checked) {
         TRY(copy_backups(p, false));
         TRY(graph ? submit_graph(r, graph, 0) : submit_tasks(p, 0, r->checked));
-        TRY(read_verdict(p));
-        if (p->has_other_verdict) return TP_OK;
+        TRY(ask_for_verdict(p));
     }
+    // A GPU goes on while the host waits, if none of what follows would have to be undone.
+    bool waits_first = r->writes_late || is_cpu(p->script->device);
+    if (r->checked && waits_first) TRY(await_verdict(p));
+    if (p->has_other_verdict) return TP_OK;
     TRY(graph ? submit_graph(r, graph, 1) : submit_tasks(p, r->checked, p->script->tasks.count));
+    if (r->checked && !waits_first) TRY(await_verdict(p));
     return place_results(p);
 }
 
@@ -230,7 +243,14 @@ static tp_status find_result_storage(const replaying *p, storage **found) {
         while (i) release_locked(found[--i]);
         return failure();
     }
-    return TP_OK;
+    tp_status status = TP_OK;
+    for (size_t i = 0; i < r->doubts.count && !status; i++) {
+        const result_doubt *d = &r->doubts.at[i];
+        status = doubts_adopt(&p->places[d->result].storage->doubts, p->places[d->words].buffer,
+                              d->sizes);
+    }
+    for (size_t i = 0; status && i < r->results.count; i++) release_locked(found[i]);
+    return status;
 }
 
 static replay_outcome replay_locked(replaying *p, storage **found, int *other) {
@@ -249,6 +269,8 @@ static replay_outcome replay_locked(replaying *p, storage **found, int *other) {
     for (size_t i = 0; p->backups && i < r->storages.count; i++) tp_release(p->backups[i]);
     free(p->backups);
     free(p->generators);
+    tp_release(p->verdict);
+    tp_release(p->verdict_comes);
     if (status) return REPLAY_FAILED;
     return p->has_other_verdict ? OTHER_VERDICT : REPLAYED;
 }
@@ -285,7 +307,7 @@ replay_outcome replay(recording *r, const jit_call *call, tp_array **results, in
     }
     guard g;
     graph_enter(&g, device, 0, NULL);
-    replaying p = {r, script_of(r), call, r->places, NULL, NULL, false};
+    replaying p = {.recording = r, .script = script_of(r), .call = call, .places = r->places};
     replay_outcome outcome = replay_locked(&p, (storage **)results, other);
     graph_leave(&g, outcome == REPLAY_FAILED ? failure() : TP_OK);
     if (count) give_up_buffers(device, claimed, count);

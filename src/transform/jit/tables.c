@@ -7,7 +7,9 @@
 
 #include <stdlib.h>
 
-// A table's kernel takes longer to compile than its bodies alone, so its cases have to recur.
+// A table's kernel takes longer to compile than its bodies alone, so its cases have to recur; or
+// else on a real GPU it has to spare most launches, as it does for the updates of many parameters.
+enum { FEWEST_SIDE_BY_SIDE = 4 };
 enum { FEWEST_IN_TABLE = 24, ENTRIES_FOR_EACH_CASE = 3, MOST_IN_TABLE = 1 << 17 };
 // A program does so many tiles of a wave sooner than another launch would start.
 enum { MOST_SERIAL_TILES = 2, MOST_SERIAL_ENTRIES = 1024 };
@@ -205,11 +207,19 @@ static tp_status add_waves(rewriting *w, wave_table *t) {
             TRY(add_in_order(w, t, serial, a));
             serial = is_wide ? next : a;
         }
-        int64_t width = next - a, spread = min64(most, ceil_div64(2 * tiles, width));
+        int64_t width = next - a, spread = min64(most, ceil_div64(2 * tiles, max64(width, 1)));
         if (is_wide)
             TRY(add_launch(w, t, a, (wave_shape){.depth = 1, .width = width, .spread = spread}));
     }
     return add_in_order(w, t, serial, t->end);
+}
+
+static bool is_worth_a_kernel(const wave_table *t, const tp_device *device) {
+    int64_t count = t->end - t->first;
+    if (count >= FEWEST_IN_TABLE && count >= (int64_t)ENTRIES_FOR_EACH_CASE * t->key.case_count)
+        return true;
+    return !device->facts.is_software && count >= FEWEST_SIDE_BY_SIDE &&
+           count >= (int64_t)2 * (t->end[-1].wave - t->first->wave + 1);
 }
 
 // It moves `next` past the statements that it takes.
@@ -217,7 +227,7 @@ static tp_status add_table(rewriting *w, const task **next, const task *end) {
     wave_table t = {.first = *next, .end = *next};
     while (t.end < end && t.end - t.first < MOST_IN_TABLE && find_case(w, &t, t.end) >= 0) t.end++;
     int64_t count = t.end - t.first;
-    if (count < FEWEST_IN_TABLE || count < (int64_t)ENTRIES_FOR_EACH_CASE * t.key.case_count) {
+    if (!is_worth_a_kernel(&t, w->script->device)) {
         // The later ones may be the start of a loop.
         for (int64_t alone = t.end == end ? count : count / 2 + 1; alone; alone--)
             TRY(add_alone(w, (*next)++));

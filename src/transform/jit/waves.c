@@ -3,7 +3,8 @@
 // has links.
 //
 // Each element of a slot has two *marks*: the latest waves to write it and to read it. A statement
-// goes in the wave after all the marks that it conflicts with. No statement passes a command.
+// goes in the wave after all the marks that it conflicts with. Commands part the script into runs
+// that are sorted apart, so each first goes ahead of the statements that it has no need of.
 #include "transform/jit/recording.h"
 
 #include <stdlib.h>
@@ -119,6 +120,54 @@ static void open_ledgers(const script *s, ledger *ledgers) {
     }
 }
 
+// ---- Longer runs ----
+
+static bool must_follow(const script *s, const task *a, const wave_mark *marks, int run) {
+    FOR_REFERENCES(to, s, a)
+    if (marks[to->slot].written == run || (to->writes && marks[to->slot].read == run)) return true;
+    return false;
+}
+
+// It returns the bytes of the temporaries that the run now keeps alive too.
+static size_t hold_back(const script *s, const task *a, wave_mark *marks, int run) {
+    size_t bytes = 0;
+    FOR_REFERENCES(to, s, a) {
+        wave_mark *own = &marks[to->slot];
+        if (s->slots.at[to->slot].role == SLOT_TEMPORARY && own->read != run)
+            bytes += s->slots.at[to->slot].size;
+        own->read = run;
+        if (to->writes) own->written = run;
+    }
+    return bytes;
+}
+
+// Statements are held back until a command needs one. Here a slot's marks are numbers of runs.
+static tp_status gather_statements(script *s) {
+    wave_mark *marks = allocate_zeroed(sizeof *marks * (s->slots.count + 1));
+    task *held = marks ? allocate(sizeof *held * s->tasks.count) : NULL, *next = s->tasks.at;
+    size_t count = 0, bytes = 0;
+    int run = 1;
+    for (size_t i = 0; held && i < s->tasks.count; i++) {
+        task a = s->tasks.at[i];
+        if (a.command == IS_STATEMENT) {
+            bytes += hold_back(s, &a, marks, run);
+            held[count++] = a;
+            continue;
+        }
+        if (bytes > MOST_HOISTED_BYTES || must_follow(s, &a, marks, run)) {
+            next = (task *)memcpy(next, held, sizeof *held * count) + count;
+            count = bytes = 0;
+            run++;
+        }
+        *next++ = a;
+    }
+    if (held) memcpy(next, held, sizeof *held * count);
+    tp_status status = held ? TP_OK : failure();
+    free(marks);
+    free(held);
+    return status;
+}
+
 // ---- Sorting ----
 
 static size_t count_new_bytes(const script *s, const task *a, ledger *ledgers) {
@@ -159,6 +208,7 @@ static int compare_tasks(const void *first, const void *second) {
 tp_status sort_into_waves(script *s) {
     for (size_t i = 0; i < s->tasks.count; i++) s->tasks.at[i].wave = (int)i;
     if (is_cpu(s->device) || !s->tasks.count) return TP_OK;
+    TRY(gather_statements(s));
     ledger *ledgers = allocate_zeroed(sizeof *ledgers * (s->slots.count + 1));
     if (!ledgers) return failure();
     open_ledgers(s, ledgers);

@@ -1,0 +1,62 @@
+"""Watches the Python code that a call runs while it is recorded.
+
+The guards have been written from the code's text. They hold only if no line that names a hazard
+runs, and no function runs that they know nothing of, as one that NumPy calls back may.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+from .guards import Guards
+from .names import Place
+from .purity import is_looked_into
+
+# What the function does, where, and whether it may not do so in the next call.
+Notice = Callable[[str, Place, bool], None]
+
+
+@contextmanager
+def watching(guards: Guards, notice: Notice) -> Iterator[None]:
+    """Gives notice before the first such thing runs."""
+    earlier, harmless = sys.gettrace(), {}
+
+    def stop(problem: str, frame: FrameType, may_pass: bool) -> None:
+        sys.settrace(earlier)
+        notice(problem, (frame.f_code.co_filename, frame.f_lineno), may_pass)
+
+    def on_line(frame: FrameType, event: str, _: Any) -> Any:
+        if event == "line" and (problem := guards.hazards[frame.f_code].get(frame.f_lineno)):
+            return stop(problem, frame, False)
+        return frame.f_trace
+
+    def on_call(frame: FrameType, *_: Any) -> Any:
+        code = frame.f_code
+        if id(code) in harmless:
+            return None
+        if code in guards.hazards:
+            return on_line
+        module = frame.f_globals.get("__name__")
+        if module == "warnings" and code.co_name == "_showwarnmsg":
+            return stop("gives a warning", frame, True)
+        if code not in guards.codes and is_looked_into(module) and not _is_importing(frame):
+            return stop(f"calls `{code.co_qualname}`, which it does not name", frame, True)
+        harmless[id(code)] = code
+        return None
+
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(earlier)
+
+
+def _is_importing(frame: FrameType | None) -> bool:
+    """A package that loads a part of itself runs any hooks that others have installed."""
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = None if frame.f_globals.get("__name__") == __package__ else frame.f_back
+    return frame is not None
