@@ -34,6 +34,15 @@ tp_status graph_leave(guard *g, tp_status status) {
 
 // ---- Recording ----
 
+// While a call is recorded, the CPU does no work eagerly. Tiny work is then kept to statements that
+// it can interpret, since a long kernel takes seconds to compile and would save little.
+static bool is_long_for_tiny_work(const storage *node) {
+    enum { TINY_ELEMENTS = 64, MOST_TINY_WEIGHT = 24 };
+    return node->weight > MOST_TINY_WEIGHT && !is_costly(node) && is_cpu(node->device) &&
+           is_recording_on(node->device) && product(node->rank, node->shape) <= TINY_ELEMENTS &&
+           node->largest_input <= LEAST_ORPHAN;
+}
+
 static tp_status run_if_due(storage *node) {
     if (node->kind == NODE_CHECK && !is_cpu(node->device)) drop_needless_check(node);
     TRY(compute_eagerly(node));
@@ -41,6 +50,7 @@ static tp_status run_if_due(storage *node) {
     for (const operand *o = node->operands; o < node->operands + node->count; o++)
         if (o->storage && o->storage->exposed && !is_recording_on(node->device))
             return evaluate(node);
+    if (is_long_for_tiny_work(node)) return evaluate(node);
     return node->depth > MAX_DEPTH ? cut_behind(node, 0) : TP_OK;
 }
 

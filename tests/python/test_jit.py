@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 import tinplate as tp
 from numpy.testing import assert_allclose
-from support import assert_same, f32, i32
+from support import Counting, assert_same, f32, i32
 from tinplate._trees import flatten
 
 Pair = collections.namedtuple("Pair", "first second")
@@ -634,6 +634,45 @@ def test_code_that_is_reached_with_no_name():
     for jitted in (counted, *map(tp.jit, functions)):
         for table["a"] in range(4):
             assert jitted(x).item() == table["a"], jitted.explain()
+
+
+def test_state_within_numpys_and_pythons_own_objects():
+    line, queue, x = np.poly1d([1.0, 0]), collections.deque([0], 1), on_cpu([1])
+
+    def through_both(a, b):
+        a += 1
+        seen = x * b[0]
+        a -= 1
+        return seen
+
+    def listed_twice(x):
+        both = [x * 2]
+        return both, both
+
+    scaled, bounded = tp.jit(lambda: x * line(1.0)), tp.jit(lambda q: x * q.maxlen)
+    shared, twice, host = tp.jit(through_both), tp.jit(listed_twice), np.zeros(1)
+    for _ in range(3):
+        assert (scaled()[0], bounded(queue)[0], shared(host, np.zeros(1))[0]) == (1, 1, 0)
+        first, second = twice(x)
+        assert first is second
+    line[1] = 2
+    assert (scaled()[0], bounded(collections.deque([0], 5))[0], shared(host, host[:])[0]) == (
+        2,
+        5,
+        1,
+    )
+
+
+def test_a_long_series_of_tiny_work_needs_no_compiler():
+    def orbit(y):
+        for _ in range(60):
+            y = y + 0.01 * tp.stack([y[1] - y[0], y[0] * (2 - y[2]), y[0] * y[1] - y[2]])
+        return y
+
+    jitted, start = tp.jit(orbit), on_cpu([1, 2, 3])
+    with Counting() as counted:
+        results = [jitted(start).tolist() for _ in range(2)]
+    assert results == [orbit(start).tolist()] * 2 and jitted.replays and not counted.compiles
 
 
 def test_a_warning_is_given_each_time():

@@ -73,6 +73,7 @@ class Guards(CheckWriter):
         self.device: DeviceLike = None
         self._seen: dict[int, tuple[Any, Path, str | None]] = {}
         self._holders: list[_Holder] = []
+        self._host_owners: list[tuple[Any, str]] = []  # of NumPy's arrays, and the text of each id
         self._instances: dict[type, list[str]] = defaultdict(list)
         self._attributes: Sites = defaultdict(list)
         self._functions: set[tuple[int, int]] = set()  # by their code and their globals
@@ -120,6 +121,9 @@ class Guards(CheckWriter):
             if len(variables) > 1:
                 ids = ", ".join(f"id({variable})" for variable in variables)
                 self._fail_if(f"len({{{ids}}}) != {len(variables)}", whole)
+        if len(self._host_owners) > 1:
+            owners, ids = zip(*self._host_owners, strict=True)
+            self._fail_if(f"len({{{', '.join(ids)}}}) != {len(set(map(id, owners)))}", whole)
         default = self._step(f"{self._constant(device)}()", "the default device", self._start)
         self._same_object(device(), default)
 
@@ -175,7 +179,7 @@ class Guards(CheckWriter):
             return self._visit_parts(value, path, ("__name__", "__self__"))
         if package_of(kind.__module__) == "tinplate":
             return self._visit_ours(value, path)
-        if is_standard(kind.__module__) and callable(value):
+        if is_standard(kind.__module__) and callable(value) and purity.hides_state(kind):
             return self._visit_compiled(value, path)
         return self._visit_instance(value, path)
 
@@ -191,6 +195,8 @@ class Guards(CheckWriter):
         if value.dtype.hasobject or value.nbytes > _LARGEST_HOST_ARRAY:
             return f"uses `{path.name}`, a NumPy array that is too large to compare in each call"
         self.has_host_arrays = True
+        owner = f"{path.variable} if {path.variable}.base is None else {path.variable}.base"
+        self._host_owners.append((value if value.base is None else value.base, f"id({owner})"))
         self._same_type(value, path)
         v, facts = path.variable, (value.dtype, value.shape, value.strides, value.tobytes())
         test = f"({v}.dtype, {v}.shape, {v}.strides, {v}.tobytes()) != {self._constant(facts)}"
@@ -350,6 +356,8 @@ class Guards(CheckWriter):
         self._others.append((value, path))
         is_container = isinstance(value, list | tuple | dict | set | frozenset | deque)
         hazard = self._visit_members(value, path) if is_container else None
+        if isinstance(value, deque):
+            self._visit_parts(value, path, ["maxlen"])
         if kind in (list, tuple, dict):
             return hazard
         self._holders.append(_Holder(value, path))

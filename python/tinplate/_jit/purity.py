@@ -24,8 +24,9 @@ from .._kernel import Kernel
 from .._native import Local, Module, NativeKernel
 from .._ufunc_type import Ufunc
 
-_OF_NUMPY = """ctypeslib datetime64 fromfile fromregex genfromtxt load loadtxt memmap random save
-savetxt savez savez_compressed set_printoptions setbufsize seterr seterrcall test testing"""
+_OF_NUMPY = """array2string array_repr array_str ctypeslib datetime64 fromfile fromregex genfromtxt
+get_printoptions geterr load loadtxt memmap random save savetxt savez savez_compressed
+set_printoptions setbufsize seterr seterrcall test testing"""
 _EXCEPTIONS = {
     "builtins": """__import__ breakpoint compile delattr dir eval exec getattr globals hasattr hash
         id input locals open print setattr vars""",

@@ -16,6 +16,7 @@ class Results:
     def __init__(self, result: Any, found: list[Any]) -> None:
         self.arrays: list[Array] = []
         self._constants: list[Any] = []
+        self._containers: set[int] = set()
         self._known = {id(member): f"found[{i}]" for i, member in enumerate(found)}
         text = f"lambda made, found: {self._text_of(result)}"
         self.build = eval(text, {"k": self._constants})
@@ -34,6 +35,10 @@ class Results:
             return self._known[id(value)]
         if is_value(value):
             return self._constant(value)
+        if isinstance(value, dict | list):
+            if id(value) in self._containers:
+                raise Unguardable(f"returns one {kind.__name__} twice")
+            self._containers.add(id(value))
         if kind is dict or kind is OrderedDict:
             pairs = "".join(f"{self._text_of(k)}: {self._text_of(v)}," for k, v in value.items())
             return f"{{{pairs}}}" if kind is dict else f"{self._constant(kind)}({{{pairs}}})"
