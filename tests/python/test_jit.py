@@ -16,12 +16,14 @@ import weakref
 import numpy as np
 import pytest
 import tinplate as tp
+from limits import limits
 from numpy.testing import assert_allclose
 from support import Counting, assert_same, f32, i32
 from tinplate._trees import flatten
 
 Pair = collections.namedtuple("Pair", "first second")
 GAIN = 2.0
+HEAVY = pytest.mark.heavy
 
 
 def on_cpu(data, dtype=f32):
@@ -101,7 +103,7 @@ COSTLY = "kernels", "spectrum", "gather"
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[pytest.mark.heavy] * (name in COSTLY)) for name in PROGRAMS],
+    [pytest.param(name, marks=[HEAVY] * (name in COSTLY)) for name in PROGRAMS],
 )
 def test_a_replay_gives_and_writes_what_the_function_would(put, name, either_way):
     check(PROGRAMS[name], lambda rng: (put(rng.random((9, 9)), f32), put(rng.random(9), f32)))
@@ -257,10 +259,10 @@ def test_a_singular_matrix_still_raises(put, device):
 @pytest.mark.parametrize(
     "draw",
     [
-        lambda g: g.random(5, f32) + g.standard_normal(5, f32),
+        pytest.param(lambda g: g.random(5, f32) + g.standard_normal(5, f32), marks=HEAVY),
         lambda g: g.random((70, 70), f32) * 2,
-        lambda g: g.permutation(9) + g.integers(0, 5),
-        pytest.param(lambda g: g.poisson(3.0, 4), marks=pytest.mark.heavy),
+        pytest.param(lambda g: g.permutation(9) + g.integers(0, 5), marks=HEAVY),
+        pytest.param(lambda g: g.poisson(3.0, 4), marks=HEAVY),
     ],
 )
 def test_generators_advance(device, draw):
@@ -683,8 +685,10 @@ def test_a_warning_is_given_each_time():
 
 
 @pytest.mark.heavy
-def test_libraries_and_larger_statements(put):
+def test_libraries_and_larger_statements(put, device):
     """On a real GPU these are a library's calls, a graph with staged inputs, and wide tables."""
+    if limits(device).slow:
+        pytest.skip("a driver that imitates a GPU has none of these")
 
     def step(a, image, picks, *parameters):
         product = a @ a.T + 96 * tp.eye(96, dtype=f32, device=a.device)
@@ -703,3 +707,7 @@ def test_libraries_and_larger_statements(put):
         return *arrays[:2], put(rng.integers(0, 96, 9)), *arrays[2:]
 
     check(step, make, calls=5)
+
+
+def test_a_result_that_is_one_of_the_packages_named_tuples():
+    check(tp.linalg.qr, lambda rng: (on_cpu(rng.random((3, 3))),))

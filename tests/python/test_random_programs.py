@@ -222,12 +222,8 @@ def reads_or_seeds(step):
     return bool(names & {"look", "draw", "move_elements"})
 
 
-@pytest.mark.parametrize(
-    "side,seed",
-    [(9, seed) for seed in range(12)]
-    + [pytest.param(9, seed, marks=pytest.mark.heavy) for seed in range(12, 40)]
-    + [pytest.param(150, 150, marks=pytest.mark.heavy)],
-)
+@pytest.mark.heavy
+@pytest.mark.parametrize("side,seed", [*((9, seed) for seed in range(40)), (150, 150)])
 def test_random_programs_under_jit(put, side, seed):
     rng = np.random.default_rng(seed)
     shapes = [rng.integers(side // 2, side, 2) for _ in range(2)]
@@ -257,7 +253,7 @@ def test_random_programs_under_jit(put, side, seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(6, 40))]
+    "seed", [pytest.param(seed, marks=[pytest.mark.heavy] * (seed != 5)) for seed in range(40)]
 )
 def test_random_loops_under_jit(put, seed):
     rng = np.random.default_rng(seed)

@@ -43,7 +43,8 @@ def watching(guards: Guards, notice: Notice) -> Iterator[None]:
         module = frame.f_globals.get("__name__")
         if module == "warnings" and code.co_name == "_showwarnmsg":
             return stop("gives a warning", frame, True)
-        if code not in guards.codes and is_looked_into(module) and not _is_importing(frame):
+        is_known = code in guards.codes or str(module).startswith("namedtuple_")
+        if not is_known and is_looked_into(module) and not _is_importing(frame):
             return stop(f"calls `{code.co_qualname}`, which it does not name", frame, True)
         harmless[id(code)] = code
         return None

@@ -1,61 +1,13 @@
-// Replays a script as a graph, which the device starts with one call.
-//
-// A graph has its addresses baked in. So each temporary has a *home*, which it shares with others
-// whose lives it misses. Inputs and results are *external*, and have other addresses in each call.
-// A small one that moves is *staged*: the graph works on a copy at its home, and starts and ends
-// with a kernel that makes all such copies, from a list of *spans* that is uploaded for each call.
-// The addresses of the others are a graph's key, and a few graphs are kept.
+// Bakes a script's graphs, keeps them, and chooses one for each call.
+#include "transform/jit/graphs.h"
+
 #include "base/hash.h"
-#include "ops/call/library.h"
 #include "runtime/profile/profile.h"
-#include "transform/jit/recording.h"
 
 #include <stdlib.h>
 
 // Fewer commands are as soon launched one by one.
-enum { FEWEST_BAKED = 4, KEPT_GRAPHS = 4, KEPT_MISSES = 8 };
-// Homes are never given back, and work that needs more is not bound by its launches.
-enum { MOST_HOME_BYTES = 256 << 20, HOME_SHARE = 32 };
-// To stage these bytes takes about a tenth of the time that a graph saves.
-enum { STAGED_FOR_EACH_COMMAND = 128 << 10, MOST_STAGED = 32 << 20 };
-// A staged copy keeps the alignment that it had. A program copies a piece of a span at a time.
-enum { STAGED_ALIGNMENT = 32, PIECE_BYTES = 4096, MOST_PIECES = 128 };
-
-typedef struct external {
-    int slot;
-    uint64_t address; // when it was recorded
-    bool moves;
-    tp_buffer *home; // if it is staged
-} external;
-
-// In words of 8 bytes.
-typedef struct span {
-    int64_t to, from, size;
-} span;
-
-struct baked_script {
-    void *parts[2];
-    int launches[2];
-    uint64_t *key; // a word for each external; or NULL if there is no graph
-};
-
-typedef struct graph_set {
-    bool is_unsuited, has_failed;
-    tp_commands *staging; // which keeps the launches that copy spans
-    LIST_OF(tp_buffer *) homes;
-    int *home_numbers; // by slot, or NO_SLOT
-    LIST_OF(external) externals;
-    size_t staged_bytes;
-    LIST_OF(span) spans; // those that come in, then those that go out
-    size_t incoming;
-    tp_buffer *spans_on_device;
-    LIST_OF(use) uses; // the externals' are first
-    uint64_t *key;
-    baked_script graphs[KEPT_GRAPHS];
-    uint64_t misses[KEPT_MISSES]; // hashes of keys that had no graph
-    unsigned graph_count, miss_count;
-} graph_set;
-
+enum { FEWEST_BAKED = 4 };
 static void drop_graph(tp_device *device, baked_script *g) {
     for (int part = 0; part < COUNT(g->parts); part++) {
         if (!g->parts[part] || device->inherited || device_lock(device)) continue;
@@ -91,67 +43,7 @@ void free_graphs(recording *r) {
     free(r->graphs);
 }
 
-// ---- Homes ----
-
-typedef struct planned_home {
-    size_t size;
-    bool is_free;
-} planned_home;
-
-typedef LIST_OF(planned_home) home_plan;
-
-// The smallest that is free and large enough, unless half of it would be wasted.
-static int take_home(home_plan *plan, size_t size) {
-    int best = NO_SLOT;
-    for (size_t i = 0; i < plan->count; i++) {
-        const planned_home *h = &plan->at[i];
-        if (!h->is_free || h->size < size || h->size > 2 * size + PIECE_BYTES) continue;
-        if (best == NO_SLOT || h->size < plan->at[best].size) best = (int)i;
-    }
-    if (best == NO_SLOT) {
-        if (!LIST_ADD(plan, 1)) return NO_SLOT;
-        best = (int)plan->count - 1;
-        plan->at[best].size = round_up(size + 1, PIECE_BYTES / 8);
-    }
-    plan->at[best].is_free = false;
-    return best;
-}
-
-static bool plan_homes(const script *s, int *numbers, home_plan *plan) {
-    for (size_t i = 0; i < s->slots.count; i++) {
-        slot_role role = s->slots.at[i].role;
-        bool lasts = role == SLOT_GENERATOR || role == SLOT_VERDICT;
-        numbers[i] = lasts ? take_home(plan, s->slots.at[i].size) : NO_SLOT;
-        if (lasts && numbers[i] == NO_SLOT) return false;
-    }
-    for (const task *a = s->tasks.at; a < s->tasks.at + s->tasks.count; a++) {
-        FOR_REFERENCES(to, s, a) {
-            const slot *own = &s->slots.at[to->slot];
-            if (own->role != SLOT_TEMPORARY || numbers[to->slot] != NO_SLOT) continue;
-            numbers[to->slot] = take_home(plan, own->size);
-            if (numbers[to->slot] == NO_SLOT) return false;
-        }
-        FOR_REFERENCES(to, s, a)
-        if (to->is_last) plan->at[numbers[to->slot]].is_free = true;
-    }
-    return true;
-}
-
-static bool make_homes(const script *s, graph_set *set) {
-    home_plan plan = {0};
-    set->home_numbers = allocate(sizeof(int) * s->slots.count);
-    bool fits = set->home_numbers && plan_homes(s, set->home_numbers, &plan);
-    size_t bytes = 0;
-    for (size_t i = 0; i < plan.count; i++) bytes += plan.at[i].size;
-    fits = fits && bytes <= MOST_HOME_BYTES && bytes <= memory_limit_of(s->device) / HOME_SHARE &&
-           LIST_ADD(&set->homes, plan.count);
-    for (size_t i = 0; fits && i < plan.count; i++) {
-        set->homes.at[i] = tp_buffer_new(s->device, plan.at[i].size, TP_MEMORY_DEVICE);
-        fits = set->homes.at[i];
-    }
-    free(plan.at);
-    return fits;
-}
+// ---- Opening ----
 
 static bool list_externals(const recording *r, graph_set *set) {
     const script *s = &r->recorder.script;
@@ -193,91 +85,6 @@ bool bind_for_graphs(recording *r) {
         if (set->home_numbers[i] != NO_SLOT)
             r->places[i].buffer = set->homes.at[set->home_numbers[i]];
     return true;
-}
-
-// ---- Staging ----
-
-static uint64_t address_of(const tp_buffer *buffer, size_t start) {
-    return (uintptr_t)buffer->memory.handle + start;
-}
-
-// It returns whether any external is staged that was not. Others may be using borrowed memory.
-static bool stage_more(recording *r, graph_set *set) {
-    const script *s = script_of(r);
-    size_t budget = (size_t)min64((int64_t)s->tasks.count * STAGED_FOR_EACH_COMMAND, MOST_STAGED);
-    bool has_grown = false;
-    for (external *e = set->externals.at; e < set->externals.at + set->externals.count; e++) {
-        const slot *own = &s->slots.at[e->slot];
-        uint64_t address = address_of(r->places[e->slot].buffer, r->places[e->slot].start);
-        e->moves |= address != e->address;
-        if (e->home || !e->moves || set->staged_bytes + own->size > budget) continue;
-        if (own->role == SLOT_INPUT && r->storages.at[e->slot].is_exposed) continue;
-        size_t size = own->size + (size_t)2 * STAGED_ALIGNMENT;
-        e->home = tp_buffer_new(s->device, size, TP_MEMORY_DEVICE);
-        if (e->home) set->staged_bytes += own->size;
-        has_grown |= e->home != NULL;
-    }
-    return has_grown;
-}
-
-static span span_of(const recording *r, const external *e, bool comes_in) {
-    const slot_place *place = &r->places[e->slot];
-    size_t lead = place->start % STAGED_ALIGNMENT, size = r->recorder.script.slots.at[e->slot].size;
-    int64_t outside = (int64_t)(address_of(place->buffer, place->start - lead) / 8);
-    int64_t inside = (int64_t)(address_of(e->home, 0) / 8);
-    int64_t words = ceil_div64((int64_t)(lead + size), 8);
-    return comes_in ? (span){inside, outside, words} : (span){outside, inside, words};
-}
-
-// It says whether any span differs from the last call's.
-static tp_status list_spans(const recording *r, graph_set *set, bool *have_changed) {
-    size_t count = 0;
-    for (int comes_in = 1; comes_in >= 0; comes_in--) {
-        set->incoming = count;
-        for (const external *e = set->externals.at; e < set->externals.at + set->externals.count;
-             e++) {
-            const slot *own = &r->recorder.script.slots.at[e->slot];
-            if (!e->home || !(comes_in ? own->role == SLOT_INPUT : own->is_written)) continue;
-            if (count == set->spans.count && !LIST_ADD(&set->spans, 1)) return lack_of_memory();
-            span made = span_of(r, e, comes_in);
-            *have_changed |= memcmp(&made, &set->spans.at[count], sizeof made) != 0;
-            set->spans.at[count++] = made;
-        }
-    }
-    return TP_OK;
-}
-
-static tp_status upload_spans(const recording *r, graph_set *set) {
-    bool have_changed = false;
-    TRY(list_spans(r, set, &have_changed));
-    if (!have_changed) return TP_OK;
-    if (!set->spans_on_device)
-        set->spans_on_device = tp_buffer_new(
-            r->recorder.script.device, 2 * sizeof(span) * set->externals.count, TP_MEMORY_DEVICE);
-    size_t size = sizeof(span) * set->spans.count;
-    tp_status status =
-        set->spans_on_device ? upload(set->spans_on_device, 0, set->spans.at, size) : failure();
-    if (status) set->spans.count = 0;
-    return status;
-}
-
-// The kernel takes all of memory as one tensor.
-static tp_status record_staging(const graph_set *set, tp_commands *list, size_t first, size_t end) {
-    static const int64_t stride = 1, size = (int64_t)1 << 60;
-    tp_kernel *kernel = KERNEL(copy_spans);
-    if (!kernel) return failure();
-    int64_t longest = 1;
-    for (size_t i = first; i < end; i++) longest = max64(longest, set->spans.at[i].size);
-    binding b;
-    bind_start(&b, kernel->routine);
-    TRY(bind_tensor(&b, 0, TP_I64, 1, &size));
-    TRY(bind_tensor(&b, 1, TP_U64, 1, &size));
-    bind_bits(&b, 2, first);
-    bind_bits(&b, 3, end - first);
-    bind_bits(&b, 4, (uint64_t)min64(ceil_div64(8 * longest, PIECE_BYTES), MOST_PIECES));
-    TRY(bind_rest(&b));
-    const placement places[] = {{set->spans_on_device, 0, &stride}, {NULL, 0, &stride}};
-    return launch_tile(commands_device(list), list, kernel, &b, places);
 }
 
 // ---- Baking ----

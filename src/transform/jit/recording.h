@@ -8,7 +8,7 @@
 //     packing.c    puts their temporaries together
 //     tables.c     turns those statements into a few commands
 //     replay.c     gives the slots buffers, and submits the commands
-//     graphs.c     or submits them as one, where the back end can bake them
+//     graphs.h     or submits them as one, where the back end can bake them
 //
 // The fronts keep recordings and choose among them: jit.c for C, and Python its own.
 #ifndef TP_TRANSFORM_JIT_RECORDING_H

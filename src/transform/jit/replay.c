@@ -117,7 +117,7 @@ static tp_status take_blocks(replaying *p) {
 // If another thread has drawn meanwhile, the blocks are only skipped.
 static void return_blocks(const replaying *p) {
     const recorder *own = &p->recording->recorder;
-    for (int i = 0; i < own->generator_count; i++) {
+    for (int i = 0; p->generators && i < own->generator_count; i++) {
         uint64_t before = p->generators[i].position, after = before + own->generators[i].blocks;
         __atomic_compare_exchange_n(&p->call->generators[i]->position, &after, before, false,
                                     __ATOMIC_RELAXED, __ATOMIC_RELAXED);
@@ -151,6 +151,7 @@ static tp_status ask_for_verdict(replaying *p) {
 
 static tp_status await_verdict(replaying *p) {
     const script *s = p->script;
+    if (!p->verdict) return TP_OK;
     TRY(tp_event_wait(p->verdict_comes));
     p->has_other_verdict = memcmp(p->verdict->memory.host, s->verdict.at, s->verdict.count) != 0;
     if (!p->has_other_verdict) return TP_OK;
@@ -209,10 +210,10 @@ static tp_status submit_all(replaying *p) {
     }
     // A GPU goes on while the host waits, if none of what follows would have to be undone.
     bool waits_first = r->writes_late || is_cpu(p->script->device);
-    if (r->checked && waits_first) TRY(await_verdict(p));
+    if (waits_first) TRY(await_verdict(p));
     if (p->has_other_verdict) return TP_OK;
     TRY(graph ? submit_graph(r, graph, 1) : submit_tasks(p, r->checked, p->script->tasks.count));
-    if (r->checked && !waits_first) TRY(await_verdict(p));
+    if (!waits_first) TRY(await_verdict(p));
     return place_results(p);
 }
 

@@ -1,0 +1,69 @@
+// Replays a script as a graph, which the device starts with one call.
+//
+// A graph has its addresses baked in. So each temporary has a *home*, which it shares with others
+// whose lives it misses. Inputs and results are *external*, and have other addresses in each call.
+// A small one that moves is *staged*: the graph works on a copy at its home, and starts and ends
+// with a kernel that makes all such copies, from a list of *spans* that is uploaded for each call.
+// The addresses of the others are a graph's key, and a few graphs are kept.
+#ifndef TP_TRANSFORM_JIT_GRAPHS_H
+#define TP_TRANSFORM_JIT_GRAPHS_H
+
+#include "transform/jit/recording.h"
+
+enum { KEPT_GRAPHS = 4, KEPT_MISSES = 8 };
+// A staged copy keeps the alignment that it had.
+enum { STAGED_ALIGNMENT = 32 };
+
+typedef struct external {
+    int slot;
+    uint64_t address; // when it was recorded
+    bool moves;
+    tp_buffer *home; // if it is staged
+} external;
+
+// In words of 8 bytes.
+typedef struct span {
+    int64_t to, from, size;
+} span;
+
+struct baked_script {
+    void *parts[2];
+    int launches[2];
+    uint64_t *key; // a word for each external; or NULL if there is no graph
+};
+
+typedef struct graph_set {
+    bool is_unsuited, has_failed;
+    tp_commands *staging; // which keeps the launches that copy spans
+    LIST_OF(tp_buffer *) homes;
+    int *home_numbers; // by slot, or NO_SLOT
+    LIST_OF(external) externals;
+    size_t staged_bytes;
+    LIST_OF(span) spans; // those that come in, then those that go out
+    size_t incoming;
+    tp_buffer *spans_on_device;
+    LIST_OF(use) uses; // the externals' are first
+    uint64_t *key;
+    baked_script graphs[KEPT_GRAPHS];
+    uint64_t misses[KEPT_MISSES]; // hashes of keys that had no graph
+    unsigned graph_count, miss_count;
+} graph_set;
+
+static inline uint64_t address_of(const tp_buffer *buffer, size_t start) {
+    return (uintptr_t)buffer->memory.handle + start;
+}
+
+// ---- homes.c ----
+
+// It returns false if they would take too much memory.
+bool make_homes(const script *s, graph_set *set);
+
+// ---- staging.c. The externals have their places for this call. ----
+
+// It returns whether any external is staged that was not.
+bool stage_more(recording *r, graph_set *set);
+tp_status upload_spans(const recording *r, graph_set *set);
+// Adds to a list the launch that copies some of the spans.
+tp_status record_staging(const graph_set *set, tp_commands *list, size_t first, size_t end);
+
+#endif
