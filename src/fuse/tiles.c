@@ -27,6 +27,7 @@ typedef struct machine {
     double lone_row; // for each point, if a reduction has one row's loads in flight
     double halo;     // for each point, if a stencil's tile has one row, and so shares no loads
     double edge;     // for each point of a tile that meets an edge on the inner axis, in bytes too
+    double cached;   // the most points for which edges count, or 0. Beyond, long rows matter more
     double padded;   // for each point of a strip of columns that overhangs the matrix
     double row_result, column_result; // to finish and store one result of a reduction
 } machine;
@@ -39,7 +40,8 @@ static const machine gpu = {
 static const machine cpu = {
     .map = 11, .long_map = 9, .very_long_map = 9, .transpose = 15, .rows = 8, .columns = 10,
     .resident = 15, .held = 8, .strip = 5, .trip = 32, .run = 16, .row = 1.5, .turn = 1.5,
-    .lone_row = 2.5, .padded = 3, .row_result = 48, .column_result = 2};
+    .lone_row = 2.5, .edge = 1, .cached = 1 << 21, .padded = 3, .row_result = 48,
+    .column_result = 2};
 // clang-format on
 
 enum { LIGHT_WORK = 12, LONG_WORK = 160, VERY_LONG_WORK = 512 };
@@ -213,7 +215,8 @@ static double slowness(const survey *s, const tiling *t) {
     }
     if (!p->reduced) {
         if (s->reads_neighbours) time += m->halo / height;
-        if (s->has_edge) time += m->edge / s->widest * width / (double)p->extents[t->inner];
+        if (s->has_edge && (!m->cached || s->points <= m->cached))
+            time += m->edge / s->widest * width / (double)p->extents[t->inner];
         return time;
     }
     double results = (double)product(s->kept, p->extents) * (double)t->splits / s->points;
