@@ -16,6 +16,17 @@ static bool is_far_larger_than_inputs(const storage *node) {
     return node_bytes(node) / MANY_REPEATS > node->largest_input;
 }
 
+// A stored array's cast to a wider type is quicker to compute again than to load.
+static bool only_widens(const storage *node) {
+    const storage *source = node->operands[0].storage;
+    return node->kind == NODE_MAP && node->fn == FN_positive && source && source->buffer &&
+           dtype_bytes(source->dtype) < dtype_bytes(node->dtype);
+}
+
+static bool is_cheaper_unstored(const storage *node) {
+    return is_far_larger_than_inputs(node) || only_widens(node);
+}
+
 // As a sum is.
 static bool is_far_smaller_than_inputs(const storage *node) {
     return node_bytes(node) < node->largest_input / MANY_REPEATS;
@@ -40,7 +51,7 @@ static bool is_result(const plan *p, const storage *node) {
 // Of earlier work that no array views, only what new work reads is stored. The rest fuses into it.
 bool must_be_stored(const plan *p, const storage *node) {
     if (!node->fused || node->fused == p->evaluation || is_result(p, node)) return false;
-    return node->holders || (has_new_reader(node) && !is_far_larger_than_inputs(node));
+    return node->holders || (has_new_reader(node) && !is_cheaper_unstored(node));
 }
 
 bool can_store_in_passing(const plan *p, const storage *node, const affine *at) {
@@ -87,7 +98,7 @@ static bool is_worth_storing(const plan *p, const visit *v) {
     bool loads_much =
         v->full_loads >= LOADS_WORTH_STORING || (p->reduced && is_far_smaller_than_inputs(node));
     if (!node->fused && !loads_much) return false;
-    return has_reader_outside(p, node) && !is_far_larger_than_inputs(node);
+    return has_reader_outside(p, node) && !is_cheaper_unstored(node);
 }
 
 static bool is_stored_already(const plan *p, const storage *node) {

@@ -119,7 +119,8 @@ static tp_array *without_repeats(tp_array *place, tp_array *g) {
         if (shape[axis] != 1 && (own < 0 || place->shape[own] == 1)) axes[count++] = axis;
     }
     place->size = product(place->rank, place->shape);
-    if (count) g = tp_sum(g, &(tp_reduce_options){.axes = axes, .count = count});
+    if (g && count)
+        g = tp_sum(g, &(tp_reduce_options){axes, count, .dtype = dtype_wide(dtype_of(g))});
     if (g && g->rank == place->rank && !count) return g;
     return tp_reshape(g, place->rank, place->shape);
 }

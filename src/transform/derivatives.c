@@ -191,6 +191,8 @@ static tp_status chain(tp_array *g, tp_array *slope, tp_array **result) {
 static tp_status through_function(const tape_entry *e, int operand, tp_array *g,
                                   tp_array **result) {
     const action *a = &e->action;
+    // Where this is the same array as it came, its readers can share one kernel's result.
+    if (a->node == NODE_MAP && (a->fn == FN_add || a->fn == FN_positive)) return made(*result = g);
     g = as_dtype(g, dtype_wide(a->work));
     bool scales = a->node == NODE_MAP && (a->fn == FN_multiply || (a->fn == FN_divide && !operand));
     if (scales && !e->inputs[!operand].device && isnormal(number_in(e, !operand)))
