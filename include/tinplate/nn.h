@@ -87,6 +87,7 @@ typedef enum tp_loss_reduction {
 
 // -log(softmax(logits)) at each row's label, as at least f32. Labels are integers, of which a
 // negative one leaves its row out; or they are each class's chance, in the shape of the logits.
+// It waits for the device, to check integer labels.
 TP_API tp_array *tp_cross_entropy(tp_array *logits, tp_array *labels, tp_loss_reduction reduction);
 
 // ---- Activations ----

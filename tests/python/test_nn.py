@@ -1,4 +1,6 @@
-"""tinplate.nn against plain NumPy in float64."""
+"""tinplate.nn and its derivatives, against plain NumPy in float64 and its finite differences."""
+
+from functools import partial
 
 import numpy as np
 import plain_networks as plain
@@ -27,6 +29,7 @@ CONVOLUTIONS = [
     case("conv", (1, 5, 9, 8, 6), (2, 3, 2, 3, 4), stride=(1, 2, 4), dilation=(2, 2, 3), groups=2),
     case("conv", (2, 9, 8, 12), (3, 2, 1, 12), stride=(2, 1), padding=(1, 0), groups=12),
     case("conv", (2, 6, 3), (2, 1, 6), stride=9, groups=3, dtype=f64),
+    case("conv", (2, 11, 14, 3), (5, 4, 3, 16), stride=(2, 3), dtype=f16),
     case("conv", (5, 12, 10, 72), (3, 3, 72, 136), padding=1, dtype=bfloat16),
     case("conv", (3, 9, 8, 32), (3, 3, 16, 48), stride=2, padding=1, groups=2, dtype=f16),
 ]
@@ -35,7 +38,7 @@ ATTENTIONS = [
     case("attention", (150, 6), (140, 6), (140, 3), causal=True, scale=-0.7, dtype=f64),
     case("attention", (2, 2, 70, 8), (2, 90, 8), (1, 2, 90, 5), mask=SEEN),
     case("attention", (3, 2, 20, 8), *[(3, 1, 75, 8)] * 2, causal=True, length=np.r_[70, 9, 99]),
-    case("attention", (2, 3, 200, 64), *[(2, 3, 200, 64)] * 2, causal=True, dtype=bfloat16),
+    case("attention", (2, 3, 200, 128), *[(2, 3, 200, 128)] * 2, causal=True, dtype=bfloat16),
     case("attention", (4, 70, 24), *[(2, 90, 24)] * 2, mask=SEEN[0] * f32(2), dtype=f16),
     case("attention", (2, 4, 1, 16), *[(2, 2, 1100, 16)] * 2, length=np.r_[1050, 0], dtype=f16),
 ]
@@ -89,19 +92,97 @@ def check_values(put, rng, name, shapes, dtype, options):
     assert_allclose(on_host(got), want, rtol=0, atol=tolerance(dtype) * abs(want).max())
 
 
+def slope_along(f, values, directions, step=1e-5):
+    ahead, behind = (
+        [x + h * d for x, d in zip(values, directions, strict=True)] for h in (step, -step)
+    )
+    return (f(*ahead) - f(*behind)) / (2 * step)
+
+
+def check_gradients(put, rng, name, shapes, dtype, options):
+    """Each gradient must give the finite difference along itself, and along random directions."""
+    values = draw(rng, shapes, dtype)
+    ours, theirs = partial(getattr(nn, name), **options), partial(getattr(plain, name), **options)
+    y, pull_back = tp.vjp(ours, *(put(x, dtype) for x in values))
+    (cotangent,) = draw(rng, [y.shape], dtype)
+    for i, got in enumerate(pull_back(put(cotangent, dtype))):
+        assert (got.dtype, got.shape) == (dtype, shapes[i])
+        got = on_host(got)
+        size = np.linalg.norm(got)
+        for direction in (*rng.normal(size=(2, *got.shape)), got / size):
+            directions = [direction if j == i else 0 for j in range(len(values))]
+            want = np.vdot(slope_along(theirs, values, directions), cotangent)
+            assert abs(np.vdot(got, direction) - want) <= max(2 * tolerance(dtype), 1e-7) * size
+
+
 @each(CONVOLUTIONS)
 def test_conv(put, rng, name, shapes, dtype, options):
     check_values(put, rng, name, shapes, dtype, options)
+    check_gradients(put, rng, name, shapes, dtype, options)
 
 
 @each(ATTENTIONS)
 def test_attention(put, rng, name, shapes, dtype, options):
     check_values(put, rng, name, shapes, dtype, options)
+    check_gradients(put, rng, name, shapes, dtype, options)
 
 
+@pytest.mark.heavy
 @each(OTHERS)
 def test_other_functions(put, rng, name, shapes, dtype, options):
     check_values(put, rng, name, shapes, dtype, options)
+    check_gradients(put, rng, name, shapes, dtype, options)
+
+
+RULES = {
+    "conv": (lambda m, x, taps: m.conv(x, taps, 2, 1), [(2, 5, 2), (3, 2, 2)]),
+    "attention": (
+        lambda m, q, k, v, mask: m.attention(q, k, v, True, mask, length=np.r_[4, 5]),
+        [(2, 4, 3, 4), (2, 2, 5, 4), (2, 2, 5, 4), (3, 5)],
+    ),
+    "layer_norm": (lambda m, *arrays: m.layer_norm(*arrays), [(3, 6), (6,), (6,)]),
+    "rms_norm": (lambda m, *arrays: m.rms_norm(*arrays), [(3, 6), (6,)]),
+    "cross_entropy": (lambda m, x: m.cross_entropy(x, LABELS), [(2, 3, 7)]),
+    "activations": (lambda m, x: m.gelu(x) * m.gelu(x, True) + m.silu(x) * m.relu(x), [(9,)]),
+}
+
+
+@pytest.mark.parametrize("function,shapes", RULES.values(), ids=RULES)
+def test_rules_under_jvp_vmap_and_a_second_grad(rng, function, shapes):
+    values, directions = draw(rng, shapes, f64), draw(rng, shapes, f64)
+    arrays, tangents = (
+        tuple(tp.asarray(x, device="cpu") for x in xs) for xs in (values, directions)
+    )
+
+    def ours(*arrays):
+        return (function(nn, *arrays) ** 2).sum()
+
+    def gradient(*arrays):
+        slopes = tp.grad(ours, range(len(arrays)))(*(tp.asarray(x, device="cpu") for x in arrays))
+        return tp.concat([slope.ravel() for slope in slopes])
+
+    want = slope_along(lambda *xs: (function(plain, *xs) ** 2).sum(), values, directions)
+    assert_allclose(float(tp.jvp(ours, arrays, tangents)[1]), want, 1e-6)
+    want = on_host(slope_along(gradient, values, directions))
+    assert_allclose(on_host(tp.jvp(gradient, arrays, tangents)[1]), want, 1e-5, 1e-6)
+    got = tp.vmap(gradient)(*map(tp.stack, zip(arrays, tangents, strict=True)))
+    assert_allclose(
+        on_host(got), [on_host(gradient(*xs)) for xs in (arrays, tangents)], 1e-9, 1e-12
+    )
+
+
+@pytest.mark.parametrize(
+    "function,shapes,unfolded",
+    [
+        (nn.attention, [(2048, 8)] * 3, 2048 * 2048),
+        (nn.conv, [(4, 2048, 8), (65, 8, 8)], 4 * 2048 * 8 * 65),
+    ],
+)
+def test_no_kernel_touches_the_scores_or_an_unfolded_image(function, shapes, unfolded):
+    with tp.profile() as p:
+        y, pull_back = tp.vjp(function, *(tp.ones(shape, f32, device="cpu") for shape in shapes))
+        tp.eval(*pull_back(y))
+    assert 0 < sum(launch.bytes for launch in p.launches) < 4 * unfolded / 3
 
 
 def test_views_integers_and_empty_arrays():
@@ -122,14 +203,20 @@ def test_groups_do_not_mix(put):
     assert (got[..., :2] == 6).all() and np.isnan(got[..., 2:]).all()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("queries", [1, 20])
 def test_keys_past_the_length_may_hold_anything(put, rng, queries):
     q, k, v = draw(rng, [(2, queries, 8), (2, 75, 8), (2, 75, 8)], f32)
     k[:, 30:], v[:, 30:] = np.inf, np.nan
-    got = nn.attention(put(q, f32), put(k, f32), put(v, f32), causal=True, length=put(30))
+    attend = partial(nn.attention, causal=True, length=put(30))
+    got, pull_back = tp.vjp(attend, put(q, f32), put(k, f32), put(v, f32))
     assert_allclose(on_host(got), plain.attention(q, k[:, :30], v[:, :30], True), atol=1e-5)
+    dq, dk, dv = map(on_host, pull_back(got))
+    assert all(np.isfinite(slope).all() for slope in (dq, dk, dv))
+    assert dk[:, 29].any() and not dk[:, 30:].any() and not dv[:, 30:].any()
 
 
+@pytest.mark.heavy
 def test_extreme_values(put):
     x = put([-1e4, -100, 0, 100, 1e4], f32)
     for name in ("relu", "silu", "gelu"):
@@ -139,6 +226,7 @@ def test_extreme_values(put):
     assert (loss.dtype, float(loss)) == (f32, 6e4)
 
 
+@pytest.mark.heavy
 def test_top_k(put):
     x = np.array([[1, 9, 4, 9, 0], [7, 2, 8, -3, 8]], f32)
     for k, axis in [(3, -1), (1, 1), (2, 0), (0, 1)]:
@@ -177,7 +265,7 @@ MISTAKES = [
     (lambda: nn.rms_norm(TOKENS, eps=-1), "epsilon"),
     (lambda: nn.cross_entropy(TOKENS, ones(4, dtype=int)), r"shape \(4, 3\), not \(4,\)"),
     (lambda: nn.cross_entropy(TOKENS, ones(4, 3)), r"float labels of shape \(4, 3, 8\)"),
-    (lambda: float(nn.cross_entropy(ones(2, 3), [1, 3])), "index 3"),
+    (lambda: nn.cross_entropy(ones(2, 3), [1, 3]), "index 3"),
     (lambda: nn.rope(ones(4, 3)), r"even d.* \(4, 3\)"),
     (lambda: nn.top_k(TOKENS, 9), r"cannot take 9 .* \(4, 3, 8\)"),
     (lambda: nn.gelu(TOKENS, "fast"), "approximate must be"),

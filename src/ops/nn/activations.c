@@ -46,7 +46,7 @@ typedef struct gated {
 static tp_status run_gated(const operation *op) {
     tp_array *x = widened(op->inputs[0]), *gate = ((const gated *)op->rule)->gate(x);
     op->outputs[0] = as_dtype(tp_multiply(x, gate), dtype_of(op->inputs[0]));
-    return op->outputs[0] ? TP_OK : failure();
+    return made(op->outputs[0]);
 }
 
 static tp_status pull_back_gated(const operation *op, tp_array *const *cotangents,
@@ -54,25 +54,25 @@ static tp_status pull_back_gated(const operation *op, tp_array *const *cotangent
     if (!cotangents[0]) return TP_OK;
     tp_array *slope = ((const gated *)op->rule)->slope(widened(op->inputs[0]));
     results[0] = as_dtype(tp_multiply(cotangents[0], slope), dtype_of(op->inputs[0]));
-    return results[0] ? TP_OK : failure();
+    return made(results[0]);
 }
 
 // ---- ReLU. Its gradient keeps the output, as the next layer's does. ----
 
 static tp_status run_relu(const operation *op) {
     op->outputs[0] = tp_maximum(op->inputs[0], tp_int(0));
-    return op->outputs[0] ? TP_OK : failure();
+    return made(op->outputs[0]);
 }
 
 static tp_status pull_back_relu(const operation *op, tp_array *const *cotangents,
                                 UNUSED uint32_t wanted, tp_array **results) {
     if (!cotangents[0]) return TP_OK;
     results[0] = tp_where(tp_less_equal(op->outputs[0], tp_int(0)), tp_int(0), cotangents[0]);
-    return results[0] ? TP_OK : failure();
+    return made(results[0]);
 }
 
 static tp_array *activate(const rule *how, tp_array *x) {
-    return cast_to_floats(how->name, 1, &x) ? NULL : apply_rule(how, NULL, 0, 1, &x);
+    return cast_to_floats(how->name, 1, &x) ? NULL : result_of_rule(how, NULL, 0, 1, &x);
 }
 
 tp_array *tp_relu(tp_array *x) {

@@ -63,7 +63,7 @@ static tp_status admit_mask(tp_array **mask, const tp_array *q, const scores *s)
     TRY(check_broadcast("attention", "mask", *mask, s->rank, s->shape));
     dtype = default_on(device_of(q), dtype);
     *mask = tp_broadcast_to(as_dtype_on(device_of(q), *mask, dtype), s->rank, s->shape);
-    return *mask ? TP_OK : failure();
+    return made(*mask);
 }
 
 static tp_status admit_length(tp_array **length, const tp_array *q, const scores *s) {
@@ -80,7 +80,7 @@ static tp_status admit_length(tp_array **length, const tp_array *q, const scores
     if (!*length) return failure();
     TRY(check_broadcast("attention", "length", *length, s->rank - 3, s->shape));
     *length = tp_broadcast_to(as_dtype_on(device_of(q), *length, dtype), s->rank - 3, s->shape);
-    return *length ? TP_OK : failure();
+    return made(*length);
 }
 
 static tp_array *attention(tp_array *q, tp_array *k, tp_array *v, tp_attention_options options) {

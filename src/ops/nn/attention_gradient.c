@@ -144,5 +144,5 @@ tp_status pull_back_attention(const operation *op, tp_array *const *cotangents, 
     whole w;
     compute_whole(&w, inputs, op->options);
     results[MASK] = as_dtype(w.by_score, dtype_of(inputs[MASK]));
-    return results[MASK] ? TP_OK : failure();
+    return made(results[MASK]);
 }

@@ -60,13 +60,22 @@ static bool takes_tensor_cores(const problem *p) {
     return suits_tensor_cores(p->at[QUERIES]) && max64(p->key_side, p->value_side) <= WIDEST;
 }
 
+// These were the fastest of those timed on an H200. Heads of 128 take so much shared memory that
+// one program must fill a multiprocessor.
+static tiles tiles_for_tensor_cores(const problem *p) {
+    bool is_hopper = device_of(p->at[QUERIES])->facts.target.cores == CORES_FOR_TEAMS;
+    if (is_hopper && max64(p->key_side, p->value_side) == 128 && p->queries > 64)
+        return (tiles){128, 64};
+    return (tiles){64, fitting_rows(p, 64, 1 << 13)};
+}
+
 static tiles choose_tiles(const problem *p) {
     const tp_array *q = p->at[QUERIES];
     if (device_of(q)->facts.is_software) return (tiles){8, 8};
     if (is_cpu(device_of(q)))
         return (tiles){fitting_rows(p, side_for(p->queries, 16, 128), 1 << 15),
                        fitting_rows(p, 64, 1 << 15)};
-    if (takes_tensor_cores(p)) return (tiles){64, fitting_rows(p, 64, 1 << 13)};
+    if (takes_tensor_cores(p)) return tiles_for_tensor_cores(p);
     int64_t elements = dtype_of(q) == TP_F64 ? 1 << 11 : 1 << 12;
     return (tiles){fitting_rows(p, 64, elements), fitting_rows(p, 32, elements / 2)};
 }

@@ -10,15 +10,21 @@ enum { LOSSES, LOG_TOTALS, OUTPUTS };
 
 static tp_array *is_counted(tp_array *labels) { return tp_greater_equal(labels, tp_int(0)); }
 
+// It leaves no large pending array with a holder, since a kernel would then store that.
+static tp_array *log_sum_exp(tp_array *logits, tp_array *top) {
+    RETURN_SCOPED(tp_log(tp_sum(tp_exp(tp_subtract(logits, top)), TP_KEEP_AXIS(-1))));
+}
+
 static tp_status run_cross_entropy(const operation *op) {
     tp_array *logits = op->inputs[LOGITS], *labels = op->inputs[LABELS];
-    tp_array *top = tp_max(widened(logits), TP_KEEP_AXIS(-1));
-    tp_array *rest = tp_log(tp_sum(tp_exp(tp_subtract(widened(logits), top)), TP_KEEP_AXIS(-1)));
+    tp_array *top = widened(tp_max(logits, TP_KEEP_AXIS(-1))), *rest = log_sum_exp(logits, top);
     tp_array *picked = tp_take_along_axis(logits, tp_maximum(labels, tp_int(0)), -1);
     op->outputs[LOG_TOTALS] = tp_add(top, rest);
     op->outputs[LOSSES] =
         tp_where(is_counted(labels), tp_add(tp_subtract(top, picked), rest), tp_int(0));
-    return op->outputs[LOSSES] && op->outputs[LOG_TOTALS] ? TP_OK : failure();
+    if (!op->outputs[LOSSES] || !op->outputs[LOG_TOTALS]) return failure();
+    // The kernel that checks the labels would store nothing in passing.
+    return tp_eval(op->outputs[LOG_TOTALS]);
 }
 
 static tp_status pull_back_cross_entropy(const operation *op, tp_array *const *cotangents,
@@ -35,7 +41,7 @@ static tp_status pull_back_cross_entropy(const operation *op, tp_array *const *c
     if (cotangents[LOG_TOTALS]) sum = tp_add(sum, tp_multiply(chances, cotangents[LOG_TOTALS]));
     if (sum && sum->weak) return TP_OK;
     results[LOGITS] = as_dtype(sum, dtype_of(logits));
-    return results[LOGITS] ? TP_OK : failure();
+    return made(results[LOGITS]);
 }
 
 static tp_array *at_labels(tp_array *logits, tp_array *labels) {
@@ -84,13 +90,20 @@ static tp_array *cross_entropy(tp_array *logits, tp_array *labels, tp_loss_reduc
     bool are_chances = is_float(dtype_of(labels));
     labels = as_dtype_on(device_of(logits), labels, are_chances ? dtype : dtype_of(labels));
     tp_array *losses = are_chances ? by_chances(logits, labels) : at_labels(logits, labels);
-    if (reduction == TP_LOSS_EACH) return losses;
-    if (reduction == TP_LOSS_SUM) return tp_sum(losses, NULL);
-    if (are_chances) return tp_mean(losses, NULL);
-    tp_array *count = tp_maximum(tp_count_nonzero(is_counted(labels), NULL), tp_int(1));
-    return tp_divide(tp_sum(losses, NULL), as_dtype(count, dtype));
+    if (are_chances && reduction == TP_LOSS_MEAN) return tp_mean(losses, NULL);
+    if (reduction != TP_LOSS_EACH) losses = tp_sum(losses, NULL);
+    if (reduction == TP_LOSS_MEAN) {
+        tp_array *count = tp_maximum(tp_count_nonzero(is_counted(labels), NULL), tp_int(1));
+        losses = tp_divide(losses, as_dtype(count, dtype));
+    }
+    return losses;
 }
 
+// The labels are checked now, before a step moves any weight, so a replay has nothing to undo.
 tp_array *tp_cross_entropy(tp_array *logits, tp_array *labels, tp_loss_reduction reduction) {
-    RETURN_SCOPED(cross_entropy(logits, labels, reduction));
+    tp_scope scope = tp_scope_open();
+    tp_array *losses = scope_return(scope, cross_entropy(logits, labels, reduction));
+    if (!losses || is_float(dtype_of(labels)) || !make_sure(losses)) return losses;
+    tp_release(losses);
+    return NULL;
 }

@@ -3,17 +3,12 @@
 #define TP_OPS_NN_NN_H
 
 #include "ops/ops.h"
-#include "ops/rule.h"
 
 #include <tinplate/nn.h>
 
 // Casts some operands, which must be on one device, to the float that they promote to. Numbers
 // become arrays.
 tp_status cast_to_floats(const char *name, int count, tp_array **operands);
-
-// Runs a rule that has one output, and returns that.
-tp_array *apply_rule(const rule *how, const void *options, size_t options_size, int count,
-                     tp_array *const *inputs);
 
 // Fails, naming the operation and the operand, unless x broadcasts to a shape.
 tp_status check_broadcast(const char *name, const char *what, const tp_array *x, int rank,

@@ -11,6 +11,7 @@
 enum { INPUT, WEIGHT, BIAS, INPUTS };
 // The last is only a layer norm's.
 enum { RESULT, FACTOR, CENTRE, OUTPUTS };
+enum { WORTH_STORING = 1 << 20 };
 
 static tp_array *row_mean(tp_array *x) { return tp_mean(x, TP_KEEP_AXIS(-1)); }
 
@@ -30,7 +31,7 @@ static tp_status run_norm(const operation *op) {
     if (weight) y = tp_multiply(y, weight);
     if (bias) y = tp_add(y, bias);
     op->outputs[RESULT] = as_dtype(y, dtype_of(op->inputs[INPUT]));
-    return op->outputs[RESULT] ? TP_OK : failure();
+    return made(op->outputs[RESULT]);
 }
 
 // Each gradient makes its own, since kernels that shared one would store it.
@@ -60,8 +61,11 @@ static tp_status pull_back_norm(const operation *op, tp_array *const *cotangents
                                 tp_array **results) {
     tp_array *dy = cotangents[RESULT];
     if (is_wanted(wanted, INPUT)) {
-        results[INPUT] = input_gradient(op, cotangents);
-        if (!results[INPUT]) return failure();
+        tp_scope scope = tp_scope_open();
+        TRY(made(results[INPUT] = scope_return(scope, input_gradient(op, cotangents))));
+        // A residual stream's cotangent is a running sum of these. If they were left pending, each
+        // kernel that reads the sum would compute the latest few again.
+        if (results[INPUT]->size >= WORTH_STORING) TRY(tp_eval(results[INPUT]));
     }
     for (int i = WEIGHT; dy && i <= BIAS; i++) {
         if (!is_wanted(wanted, i)) continue;
@@ -81,7 +85,7 @@ static tp_status admit(const char *name, const char *what, const tp_array *x, tp
     if ((*given)->paired) return FAIL(TP_ERROR_TYPE, "%s does not take complex numbers", name);
     *given = as_dtype_on(device_of(x), *given, dtype_wide(dtype_of(x)));
     while (*given && (*given)->rank < x->rank) *given = tp_expand_dims(*given, 0);
-    return *given ? TP_OK : failure();
+    return made(*given);
 }
 
 static tp_array *normalise(const rule *how, int output_count, tp_array *x, double epsilon,

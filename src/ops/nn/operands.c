@@ -1,4 +1,4 @@
-// Checking operands, and the small steps that every rule takes.
+// Checking operands, and summing their gradients.
 #include "ops/nn/nn.h"
 
 tp_status cast_to_floats(const char *name, int count, tp_array **operands) {
@@ -17,19 +17,6 @@ tp_status cast_to_floats(const char *name, int count, tp_array **operands) {
         if (!operands[i]) return failure();
     }
     return TP_OK;
-}
-
-tp_array *apply_rule(const rule *how, const void *options, size_t options_size, int count,
-                     tp_array *const *inputs) {
-    tp_array *output = NULL;
-    operation op = {.rule = how,
-                    .options = options,
-                    .options_size = options_size,
-                    .input_count = count,
-                    .output_count = 1,
-                    .inputs = inputs,
-                    .outputs = &output};
-    return run_rule(&op) ? NULL : output;
 }
 
 tp_status check_broadcast(const char *name, const char *what, const tp_array *x, int rank,
