@@ -1,25 +1,30 @@
-// Trains a network with one hidden layer to read handwritten digits, in plain array expressions.
+// Trains a convolutional network to read handwritten digits.
 //
 //     python examples/save_digits.py data && digits data
 //
-// The folder holds train_images.npy and test_images.npy, with a row of pixels for each image, and
-// train_labels.npy and test_labels.npy, with digits from 0 to 9.
+// The folder holds train_images.npy and test_images.npy, with a row of 8 x 8 pixels for each image,
+// and train_labels.npy and test_labels.npy, with digits from 0 to 9. After each epoch the program
+// saves checkpoint.safetensors there, and it goes on from that file if it finds one.
 #include <tinplate/tinplate.h>
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-enum { HIDDEN = 128, CLASSES = 10, BATCH = 64, EPOCHS = 40 };
-static const double RATE = 0.3;
+enum { BATCH = 32, EPOCHS = 20, BAR = 30, PATH = 4096 };
+static const double RATE = 0.1;
+
+// The network's arrays: each layer's weights, and then its bias. A checkpoint has one more.
+enum { LAYERS = 3, LAST = 2 * (LAYERS - 1), WEIGHTS = 2 * LAYERS, DONE = WEIGHTS };
+static const char *const NAMES[] = {"first", "first.bias", "second", "second.bias",
+                                    "last",  "last.bias",  "epochs"};
+static const int RANKS[LAYERS] = {4, 4, 2};
+static const int64_t SHAPES[LAYERS][4] = {{3, 3, 1, 16}, {3, 3, 16, 32}, {512, 10}};
 
 typedef struct examples {
     tp_array *images, *labels;
 } examples;
-
-typedef struct layer {
-    tp_array *weights, *biases;
-} layer;
 
 static void require(bool worked) {
     if (worked) return;
@@ -34,61 +39,76 @@ static double number(tp_array *x) {
 }
 
 static examples load(tp_device *device, const char *folder, const char *part) {
-    char path[4096];
+    char path[PATH];
     snprintf(path, sizeof path, "%s/%s_images.npy", folder, part);
-    tp_array *images = tp_astype(tp_load(device, path), TP_F32);
+    tp_array *pixels = tp_divide(tp_astype(tp_load(device, path), TP_F32), tp_int(16));
+    tp_array *images = tp_reshape(pixels, 4, (int64_t[]){-1, 8, 8, 1});
+    require(images);
     snprintf(path, sizeof path, "%s/%s_labels.npy", folder, part);
-    examples loaded = {images, images ? tp_load(device, path) : NULL};
-    require(loaded.labels);
-    if (tp_array_rank(images) != 2 || tp_array_rank(loaded.labels) != 1 ||
-        tp_array_shape(images)[0] != tp_array_size(loaded.labels)) {
-        fprintf(stderr, "digits: the %s images must be a matrix, with a label for each row\n",
-                part);
-        exit(1);
+    tp_array *labels = tp_reshape(tp_load(device, path), 1, tp_array_shape(images));
+    require(labels);
+    return (examples){images, labels};
+}
+
+// The weights are scaled so that a layer keeps the size of its input.
+static void start_at_random(tp_device *device, tp_array **state) {
+    tp_generator generator = {.seed = 1};
+    for (size_t i = 0; i < LAYERS; i++) {
+        tp_array *drawn = tp_random_normal(&generator, device, TP_F32, RANKS[i], SHAPES[i]);
+        const int64_t *outputs = &SHAPES[i][RANKS[i] - 1];
+        double inputs = (double)tp_array_size(drawn) / (double)*outputs;
+        state[2 * i] = tp_divide(drawn, tp_float(sqrt(inputs)));
+        state[2 * i + 1] = tp_zeros(device, TP_F32, 1, outputs);
     }
-    return loaded;
+    state[DONE] = tp_zeros(device, TP_I64, 0, NULL);
 }
 
-// The weights start at random, scaled so that a layer keeps the size of its input.
-static layer new_layer(tp_device *device, int64_t inputs, int64_t outputs) {
-    static tp_generator generator = {.seed = 1};
-    tp_array *drawn = tp_random_normal(&generator, device, TP_F32, 2, (int64_t[]){inputs, outputs});
-    return (layer){tp_multiply(drawn, tp_float(sqrt(1 / (double)inputs))),
-                   tp_zeros(device, TP_F32, 1, &outputs)};
+static void start_from(tp_device *device, const char *checkpoint, tp_array **state) {
+    tp_safetensors *file = tp_safetensors_open(checkpoint);
+    for (int i = 0; i <= DONE; i++) {
+        state[i] = tp_safetensors_load(file, device, NAMES[i]);
+        require(state[i]);
+    }
+    tp_release(file);
 }
 
-static tp_array *apply(layer l, tp_array *x) { return tp_add(tp_matmul(x, l.weights), l.biases); }
-
-static tp_array *softmax(tp_array *x) {
-    tp_array *e = tp_exp(tp_subtract(x, tp_max(x, TP_KEEP_AXIS(1))));
-    return tp_divide(e, tp_sum(e, TP_KEEP_AXIS(1)));
+static tp_array *scores(tp_array *const *weights, tp_array *x) {
+    const tp_conv_options same_size = {.padding = {1, 1}};
+    for (int i = 0; i < LAST; i += 2)
+        x = tp_relu(tp_add(tp_conv(x, weights[i], &same_size), weights[i + 1]));
+    x = tp_max_pool(x, (int64_t[]){2, 2}, NULL);
+    x = tp_reshape(x, 2, (int64_t[]){-1, SHAPES[LAYERS - 1][0]});
+    return tp_add(tp_matmul(x, weights[LAST]), weights[LAST + 1]);
 }
 
-// Moves a layer down its slope, given its input and the loss's gradient at its output.
-static void descend(layer l, tp_array *input, tp_array *gradient) {
-    tp_array *step = tp_multiply(gradient, tp_float(RATE / (double)tp_array_shape(input)[0]));
-    require(tp_update(l.weights, tp_subtract, tp_matmul(tp_matrix_transpose(input), step)) ==
-                TP_OK &&
-            tp_update(l.biases, tp_subtract, tp_sum(step, TP_AXIS(0))) == TP_OK);
+static tp_status loss(void *context, tp_array *const *weights, tp_array **outputs) {
+    const examples *batch = context;
+    outputs[0] = tp_cross_entropy(scores(weights, batch->images), batch->labels, TP_LOSS_MEAN);
+    return TP_OK;
 }
 
-// One step on a batch. Its cross-entropy is added to `loss`.
-static void learn(const layer network[2], tp_array *images, tp_array *wanted, tp_array *loss) {
-    tp_array *hidden = tp_tanh(apply(network[0], images));
-    tp_array *chances = softmax(apply(network[1], hidden));
-    tp_array *surprise = tp_sum(tp_where(wanted, tp_log(chances), tp_float(0)), NULL);
-    require(tp_update(loss, tp_subtract, surprise) == TP_OK);
-    tp_array *error = tp_subtract(chances, wanted);
-    tp_array *slope = tp_subtract(tp_float(1), tp_square(hidden));
-    tp_array *hidden_error =
-        tp_multiply(tp_matmul(error, tp_matrix_transpose(network[1].weights)), slope);
-    descend(network[1], hidden, error);
-    descend(network[0], images, hidden_error);
-}
-
-static double accuracy(const layer network[2], examples e) {
-    tp_array *scores = apply(network[1], tp_tanh(apply(network[0], e.images)));
-    return number(tp_mean(tp_equal(tp_argmax(scores, TP_AXIS(1)), e.labels), NULL));
+// One pass over the examples, in an order of its own. It returns their mean loss.
+static double learn(tp_array *const *weights, examples all, int epoch) {
+    tp_device *device = tp_array_device(all.images);
+    tp_generator generator = {.seed = (uint64_t)epoch};
+    int64_t count = tp_array_size(all.labels), steps = 0;
+    tp_array *order = tp_random_permutation(&generator, device, count);
+    tp_array *images = tp_take(all.images, order, 0), *labels = tp_take(all.labels, order, 0);
+    tp_array *total = tp_zeros(device, TP_F32, 0, NULL);
+    for (int64_t first = 0; first + BATCH <= count; first += BATCH, steps++) {
+        tp_scope step = tp_scope_open();
+        examples batch = {tp_slice(images, 0, first, first + BATCH, 1),
+                          tp_slice(labels, 0, first, first + BATCH, 1)};
+        tp_function f = {loss, &batch, .input_count = WEIGHTS, .output_count = 1};
+        tp_array *value, *slopes[WEIGHTS];
+        require(tp_value_and_grad(&f, weights, &value, slopes) == TP_OK);
+        require(tp_update(total, tp_add, value) == TP_OK);
+        for (int i = 0; i < WEIGHTS; i++)
+            require(tp_update(weights[i], tp_add, tp_multiply(slopes[i], tp_float(-RATE))) ==
+                    TP_OK);
+        tp_scope_close(step);
+    }
+    return number(total) / (double)steps;
 }
 
 int main(int count, char **words) {
@@ -99,33 +119,26 @@ int main(int count, char **words) {
     tp_device *device = tp_device_open(NULL);
     tp_scope everything = tp_scope_open();
     examples train = load(device, words[1], "train"), test = load(device, words[1], "test");
-    tp_array *brightest = tp_max(train.images, NULL);
-    require(tp_update(test.images, tp_divide, brightest) == TP_OK &&
-            tp_update(train.images, tp_divide, brightest) == TP_OK);
-    int64_t rows = tp_array_shape(train.images)[0], pixels = tp_array_shape(train.images)[1];
-    tp_array *wanted =
-        tp_equal(tp_expand_dims(train.labels, 1), tp_arange(device, TP_I64, CLASSES));
-    const layer network[2] = {new_layer(device, pixels, HIDDEN),
-                              new_layer(device, HIDDEN, CLASSES)};
-    printf("Training on %s with %lld images\n", tp_device_get_info(device)->name, (long long)rows);
+    char checkpoint[PATH];
+    snprintf(checkpoint, sizeof checkpoint, "%s/checkpoint.safetensors", words[1]);
+    tp_array *state[DONE + 1];
+    if (access(checkpoint, F_OK) == 0)
+        start_from(device, checkpoint, state);
+    else
+        start_at_random(device, state);
 
-    for (int epoch = 1; epoch <= EPOCHS; epoch++) {
+    for (int epoch = (int)number(state[DONE]) + 1; epoch <= EPOCHS; epoch++) {
         tp_scope pass = tp_scope_open();
-        tp_array *loss = tp_zeros(device, TP_F32, 0, NULL);
-        for (int64_t first = 0; first < rows; first += BATCH) {
-            tp_scope batch = tp_scope_open();
-            learn(network, tp_slice(train.images, 0, first, first + BATCH, 1),
-                  tp_slice(wanted, 0, first, first + BATCH, 1), loss);
-            tp_scope_close(batch);
-        }
-        if (epoch == 1 || epoch % 5 == 0) {
-            printf("epoch %2d of %d: loss %.4f, %.1f%% of the training images right\n", epoch,
-                   EPOCHS, number(loss) / (double)rows, 100 * accuracy(network, train));
-            fflush(stdout);
-        }
+        double mean_loss = learn(state, train, epoch);
+        require(tp_assign(state[DONE], tp_int(epoch)) == TP_OK &&
+                tp_safetensors_save(checkpoint, DONE + 1, NAMES, state, NULL) == TP_OK);
+        printf("\r[%-*.*s] epoch %d, loss %.4f", BAR, BAR * epoch / EPOCHS,
+               "##############################", epoch, mean_loss);
+        fflush(stdout);
         tp_scope_close(pass);
     }
-    printf("Held-out accuracy: %.1f%%\n", 100 * accuracy(network, test));
+    tp_array *right = tp_equal(tp_argmax(scores(state, test.images), TP_AXIS(1)), test.labels);
+    printf("\nHeld-out accuracy: %.1f%%\n", 100 * number(tp_mean(right, NULL)));
     tp_scope_close(everything);
     return 0;
 }

@@ -12,14 +12,16 @@ import tinplate as tp
 from tinplate import nn
 
 
-def transform(config, weights, x, caches=None):
-    """From embedded tokens, [..., n, width], to their features.
+def transform(config, weights, x, caches=None, dtype=tp.float32):
+    """From embedded tokens, [..., n, width], to their features. Products are computed in `dtype`.
 
     A layer's cache holds the keys and the values of the text so far, and ends in room for these.
     """
 
     def linear(x, name):
-        return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
+        weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
+        x, weight, bias = (a.astype(dtype, copy=False) for a in (x, weight, bias))
+        return x @ weight + bias
 
     def norm(x, name):
         weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]

@@ -1,4 +1,4 @@
-"""examples/gpt2.py, against a plain NumPy model, and against transformers on the real weights."""
+"""GPT-2's examples, against a plain NumPy model, and against transformers on the real weights."""
 
 import dataclasses
 import functools
@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tinplate as tp
 from numpy.testing import assert_allclose
+from plain_networks import cross_entropy
 from support import ROOT, Counting, f32, f64, softmax
 
 gpt2 = types.SimpleNamespace(**runpy.run_path(ROOT / "examples" / "gpt2.py"))
@@ -79,6 +80,29 @@ def test_decoding_is_greedy_and_takes_eight_launches_a_layer(device, weights):
     assert tokens[3:] == plain_logits(weights, tokens[:-1])[2:].argmax(1).tolist()
     assert used.compiles == 0
     assert used.launches <= 8 * (8 * LAYERS + 5)
+
+
+@pytest.mark.heavy
+def test_fine_tuning_takes_adamws_steps_down_the_plain_models_loss(
+    device, weights, rng, monkeypatch
+):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    finetune = types.SimpleNamespace(**runpy.run_path(ROOT / "examples" / "finetune.py"))
+    tokens = rng.integers(VOCABULARY, size=(2, 13))
+
+    def plain_loss(weights):
+        logits = np.stack([plain_logits(weights, row[:-1]) for row in tokens])
+        return cross_entropy(logits, tokens[:, 1:])
+
+    ours = {name: tp.array(w, device=device) for name, w in weights.items()}
+    state, rows, losses = finetune.new_state(ours), tp.asarray(tokens, device=device), []
+    for _ in range(4):
+        before = {name: tp.to_numpy(w).copy() for name, w in ours.items()}
+        losses.append(float(finetune.step(ours, state, CONFIG, rows, f32)))
+        assert_allclose(losses[-1], plain_loss(before), 1e-5)
+    assert losses == sorted(set(losses), reverse=True) and finetune.step.replays >= 2
+    moved = tp.to_numpy(ours["ln_f.bias"]) - weights["ln_f.bias"]
+    assert np.median(abs(moved)) == pytest.approx(4 * finetune.RATE, rel=0.1)
 
 
 @functools.cache

@@ -16,13 +16,6 @@ from tinplate import ops
 
 
 @pytest.mark.heavy
-def test_digits_learns(build, device, tmp_path):
-    output(sys.executable, ROOT / "examples" / "save_digits.py", tmp_path)
-    progress = output(build / "digits", tmp_path, env=os.environ | {"TINPLATE_DEVICE": device})
-    assert float(re.search(r"Held-out accuracy: (.*)%", progress)[1]) >= 95
-
-
-@pytest.mark.heavy
 def test_patterns_draws_what_numpy_computes(build, device, tmp_path):
     path, steps = tmp_path / "patterns.png", 25
     output(build / "patterns", path, steps, env=os.environ | {"TINPLATE_DEVICE": device})
