@@ -40,8 +40,8 @@ static tp_array *trigamma(tp_array *x) {
     enum { STEPS = 10 };
     tp_array *is_left = tp_less(x, N(0.5)), *z = tp_where(is_left, SUB(N(1), x), x), *sum = N(0);
     for (int i = 0; i < STEPS; i++) sum = ADD(sum, one_over(tp_square(ADD(z, N(i)))));
-    tp_array *w = one_over(ADD(z, N(STEPS))), *w2 = tp_square(w), *series = N(0);
-    for (int i = 0; i < COUNT(bernoulli); i++) series = MUL(ADD(series, N(bernoulli[i])), w2);
+    tp_array *w = one_over(ADD(z, N(STEPS))), *w2 = tp_square(w), *series = MUL(w2, N(*bernoulli));
+    for (int i = 1; i < COUNT(bernoulli); i++) series = MUL(ADD(series, N(bernoulli[i])), w2);
     sum = ADD(sum, MUL(ADD(ADD(series, N(1)), MUL(w, N(0.5))), w));
     tp_array *wave = DIV(N(M_PI), tp_sin(MUL(SUB(x, tp_round(x)), N(M_PI))));
     return tp_where(is_left, SUB(tp_square(wave), sum), sum);

@@ -204,3 +204,11 @@ def test_a_batch_of_gradients_is_the_cpus(row, put, rng):
     host, f = rng.uniform(0.5, 1.5, (2, 2, 4, 4)).astype(f32), program(row)
     slopes = tp.vmap(tp.grad(lambda xy: f(xy).sum()))
     check(slopes(put(host)), tp.to_numpy(slopes(tp.asarray(host, f64, device="cpu"))), f32)
+
+
+def test_elementwise_derivatives_stay_on_their_device(put):
+    """Nothing is computed, so every device can try them all."""
+    x = put(np.full(5000, 0.5), f32)
+    functions = [getattr(tp, name) for name in f"{SMOOTH} {BOUNDED} {REAL}".split()]
+    for f in functions + [getattr(tp.special, name) for name in SPECIAL.split()]:
+        assert tp.vjp(f, x)[1](f(x))[0].device == x.device
