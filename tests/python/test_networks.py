@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import tinplate as tp
+from limits import limits
 from numpy.testing import assert_allclose
 from PIL import Image
 from sklearn.datasets import load_sample_image
@@ -16,11 +17,17 @@ from support import ROOT, output
 EXAMPLES = ROOT / "examples"
 
 
+@pytest.fixture
+def real_device(device):
+    if limits(device).slow:
+        pytest.skip("a driver that imitates a GPU takes minutes to train")
+
+
 def accuracy(progress):
     return float(re.search(r"Held-out accuracy: (.*)%", progress)[1])
 
 
-@pytest.mark.heavy
+@pytest.mark.usefixtures("real_device")
 def test_digits_in_c_learns_and_keeps_a_checkpoint(build, device, tmp_path):
     output(sys.executable, EXAMPLES / "save_digits.py", tmp_path)
     environment = os.environ | {"TINPLATE_DEVICE": device}
@@ -29,7 +36,7 @@ def test_digits_in_c_learns_and_keeps_a_checkpoint(build, device, tmp_path):
     assert accuracy(first) == accuracy(again) >= 97
 
 
-@pytest.mark.heavy
+@pytest.mark.usefixtures("real_device")
 def test_digits_in_python_learns_and_goes_on_from_a_checkpoint(
     device, tmp_path, monkeypatch, capsys
 ):
