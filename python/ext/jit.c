@@ -64,24 +64,24 @@ void give_recorder_line(void) {
 
 // ---- Recording ----
 
-typedef struct session {
+typedef struct attempt {
     object object;
     recording *recording;
     bool is_open;
     jit_call call;
     void *room[]; // with a reference to each array
-} session;
+} attempt;
 
-static void destroy_session(void *handle) {
-    session *s = handle;
+static void destroy_attempt(void *handle) {
+    attempt *s = handle;
     if (s->is_open) abandon_recording(s->recording, &s->call);
     for (int i = 0; i < s->call.count; i++) tp_release(s->room[i]);
     tp_release(s->recording);
     free(s);
 }
 
-static int to_session(PyObject *object, void *result) {
-    return to_handle(object, "session", result);
+static int to_attempt(PyObject *object, void *result) {
+    return to_handle(object, "attempt", result);
 }
 
 // (call, arrays, generators, device, has_host_arrays, the package's folder)
@@ -94,7 +94,7 @@ METHOD(jit_start) {
         return NULL;
     note_package_folder(folder);
     size_t count = (size_t)call.count + (size_t)call.generator_count;
-    session *s = object_new(sizeof *s + sizeof(void *) * count, destroy_session);
+    attempt *s = object_new(sizeof *s + sizeof(void *) * count, destroy_attempt);
     if (!s) return raise_error();
     if (!read_call(list, &call, s->room)) {
         tp_release(s);
@@ -102,7 +102,7 @@ METHOD(jit_start) {
     }
     s->call = call;
     for (int i = 0; i < call.count; i++) retain(s->room[i]);
-    PyObject *capsule = wrap_handle(s, "session");
+    PyObject *capsule = wrap_handle(s, "attempt");
     if (!capsule) return NULL;
     WITHOUT_GIL(s->recording = start_recording(&s->call, ask_for_line));
     s->is_open = s->recording;
@@ -118,20 +118,20 @@ METHOD(jit_start) {
 }
 
 METHOD(jit_abandon) {
-    session *s;
-    if (!PyArg_ParseTuple(args, "O&", to_session, &s)) return NULL;
+    attempt *s;
+    if (!PyArg_ParseTuple(args, "O&", to_attempt, &s)) return NULL;
     bool was_open = s->is_open;
     s->is_open = false;
     if (was_open) WITHOUT_GIL(abandon_recording(s->recording, &s->call));
     Py_RETURN_NONE;
 }
 
-// (session, results)
+// (attempt, results)
 METHOD(jit_keeps_arrays) {
-    session *s;
+    attempt *s;
     PyObject *list;
     handles h;
-    if (!PyArg_ParseTuple(args, "O&O!", to_session, &s, &PyList_Type, &list) ||
+    if (!PyArg_ParseTuple(args, "O&O!", to_attempt, &s, &PyList_Type, &list) ||
         !open_handles(&h, PyList_Size(list)))
         return NULL;
     int count = (int)PyList_Size(list);
@@ -142,12 +142,12 @@ METHOD(jit_keeps_arrays) {
     return PyErr_Occurred() ? NULL : PyBool_FromLong(keeps);
 }
 
-// (session, call, results): the recording, its problem, whether that may pass, and its place.
+// (attempt, call, results): the recording, its problem, whether that may pass, and its place.
 METHOD(jit_finish) {
-    session *s;
+    attempt *s;
     PyObject *call, *list;
     handles h;
-    if (!PyArg_ParseTuple(args, "O&O!O!", to_session, &s, &PyList_Type, &call, &PyList_Type,
+    if (!PyArg_ParseTuple(args, "O&O!O!", to_attempt, &s, &PyList_Type, &call, &PyList_Type,
                           &list) ||
         !open_handles(&h, PyList_Size(list)))
         return NULL;

@@ -46,9 +46,10 @@ add_test(NAME vecadd_metal COMMAND vecadd_metal)
 add_test(NAME demo COMMAND demo)
 add_test(NAME stream COMMAND stream)
 
-# CUDA's driver needs the addresses that AddressSanitizer would otherwise guard.
+# CUDA's driver needs the addresses that AddressSanitizer would otherwise guard. Up to GCC 13 its
+# leak check may crash on a loaded library's thread-local memory, whose header it misreads.
 set(environment ${metal}
-    ASAN_OPTIONS=protect_shadow_gap=0
+    ASAN_OPTIONS=protect_shadow_gap=0:intercept_tls_get_addr=0
     LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/driver_leaks.txt)
 get_property(all DIRECTORY PROPERTY TESTS)
 set_tests_properties(${all} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")

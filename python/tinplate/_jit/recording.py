@@ -49,7 +49,7 @@ class Attempt:
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._function, self._args, self._kwargs = function, args, kwargs
         self._guards = Guards(function, args, kwargs)
-        self._session: object = None
+        self._handle: object = None
         self._may_pass = self.is_made = False
         self.recording: Recording | None = None
         self.problem: str | None = None
@@ -60,10 +60,10 @@ class Attempt:
         guards = self._guards
         counts = len(guards.arrays), len(guards.generators)
         device, has_host_arrays = handle_of(guards.device), guards.has_host_arrays
-        self._session = _core.jit_start(
+        self._handle = _core.jit_start(
             guards.found, *counts, device, has_host_arrays, _PACKAGE_FOLDER
         )
-        if not self._session:
+        if not self._handle:
             return self._function(*self._args, **self._kwargs)
         try:
             with watching(guards, self._give_up):
@@ -71,14 +71,14 @@ class Attempt:
             self.is_made = True
             self._finish(result)
         finally:
-            _core.jit_abandon(self._session)
+            _core.jit_abandon(self._handle)
         return result
 
     def _give_up(self, problem: str, place: Place, may_pass: bool) -> None:
         if not self.problem:
             self.problem, self.place = problem, place or self._guards.place
         self._may_pass |= may_pass
-        _core.jit_abandon(self._session)
+        _core.jit_abandon(self._handle)
 
     def _finish(self, result: Any) -> None:
         guards, check = self._guards, self._guards.compile()
@@ -89,9 +89,9 @@ class Attempt:
         except Unguardable as problem:
             self._give_up(str(problem), None, False)
             results = Results(None, [])
-        if _core.jit_keeps_arrays(self._session, results.arrays):
+        if _core.jit_keeps_arrays(self._handle, results.arrays):
             gc.collect()  # since a cycle may be all that keeps them
-        handle, own, may_pass, place = _core.jit_finish(self._session, guards.found, results.arrays)
+        handle, own, may_pass, place = _core.jit_finish(self._handle, guards.found, results.arrays)
         if own and not self.problem:
             self._give_up(own, place, bool(may_pass))
         if not self._may_pass:

@@ -9,10 +9,10 @@ typedef struct cublas_api {
 
 static cublas_api apis[CUDA_RELEASES];
 // Each is under its device's lock.
-static struct session {
+static struct context {
     cublasHandle_t handle;
     void *queue;
-} sessions[MAX_DEVICES];
+} contexts[MAX_DEVICES];
 
 static bool bind_cublas(void *library, cuda_release release) {
     const char *missing = NULL;
@@ -29,7 +29,7 @@ static bool load(const tp_device *device) {
 }
 
 // Arrays use one queue of each device, so the stream changes only for a graph's capture.
-static cublasStatus_t open_session(const cublas_api *api, struct session *s, void *queue) {
+static cublasStatus_t open_context(const cublas_api *api, struct context *s, void *queue) {
     cublasStatus_t status = 0;
     if (!s->handle) {
         status = api->cublasCreate_v2(&s->handle);
@@ -57,10 +57,10 @@ static tp_status multiply(void *queue, void *const *at, const void *scalars) {
                *zero = wide ? (const void *)(doubles + 1) : singles + 1;
     cudaDataType type = types[g->dtype];
     const cublas_api *api = &apis[release_of_card(g->device)];
-    cublasStatus_t status = open_session(api, &sessions[g->device], queue);
+    cublasStatus_t status = open_context(api, &contexts[g->device], queue);
     if (!status)
         status = api->cublasGemmStridedBatchedEx(
-            sessions[g->device].handle, g->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
+            contexts[g->device].handle, g->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
             g->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, g->n, g->m, g->k, one, at[1], type,
             g->b.row_step, g->b.batch_step, at[0], type, g->a.row_step, g->a.batch_step, zero,
             at[2], type, g->n, (long long)g->m * g->n, g->batch,
