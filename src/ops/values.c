@@ -65,15 +65,17 @@ static tp_status read_integer(tp_array *x, tp_dtype wanted, void *value) {
 tp_status tp_item_int(tp_array *x, int64_t *value) { return read_integer(x, TP_I64, value); }
 tp_status tp_item_uint(tp_array *x, uint64_t *value) { return read_integer(x, TP_U64, value); }
 
-tp_status tp_item_bool(tp_array *x, bool *value) {
-    if (is_differentiated(x)) {
-        tp_scope scope = tp_scope_open();
-        return scope_finish(scope, tp_item_bool(copy_without_gradient(x), value));
-    }
+static tp_status read_truth(tp_array *x, bool *value) {
     element e;
     TRY(read_item(x, TP_BOOL, value, &e));
     *value = as_double(e.dtype, e.real) != 0 || as_double(e.dtype, e.imaginary) != 0;
     return TP_OK;
+}
+
+tp_status tp_item_bool(tp_array *x, bool *value) {
+    if (!is_differentiated(x)) return read_truth(x, value);
+    tp_scope scope = tp_scope_open();
+    return scope_finish(scope, read_truth(copy_without_gradient(x), value));
 }
 
 tp_status read_flag(tp_array *x, bool *value) {
