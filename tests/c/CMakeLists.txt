@@ -50,6 +50,7 @@ add_test(NAME stream COMMAND stream)
 # leak check may crash on a loaded library's thread-local memory, whose header it misreads.
 set(environment ${metal}
     ASAN_OPTIONS=protect_shadow_gap=0:intercept_tls_get_addr=0
+    TSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/driver_races.txt
     LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/driver_leaks.txt)
 get_property(all DIRECTORY PROPERTY TESTS)
 set_tests_properties(${all} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
