@@ -677,6 +677,19 @@ def test_a_long_series_of_tiny_work_needs_no_compiler():
     assert results == [orbit(start).tolist()] * 2 and jitted.replays and not counted.compiles
 
 
+def test_what_the_collector_calls_does_not_end_a_recording():
+    def litter(x):
+        return x * len([[i] for i in range(5000)])
+
+    phases, jitted = [], tp.jit(litter)
+    gc.callbacks.append(note := lambda phase, _: phases.append(phase))
+    try:
+        assert [jitted(on_cpu([1])).item() for _ in range(3)] == [5000] * 3
+    finally:
+        gc.callbacks.remove(note)
+    assert phases and jitted.replays == 2, jitted.explain()
+
+
 def test_a_warning_is_given_each_time():
     jitted = tp.jit(lambda z: z.astype(f32))
     for _ in range(3):

@@ -6,7 +6,9 @@ runs, and no function runs that they know nothing of, as one that NumPy calls ba
 
 from __future__ import annotations
 
+import gc
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -24,6 +26,15 @@ Notice = Callable[[str, Place, bool], None]
 def watching(guards: Guards, notice: Notice) -> Iterator[None]:
     """Gives notice before the first such thing runs."""
     earlier, harmless = sys.gettrace(), {}
+    collecting: set[int] = set()  # threads. What the collector calls is no part of the function
+
+    def before_collection(phase: str, _: Any) -> None:
+        if phase == "start":
+            collecting.add(threading.get_ident())
+
+    def after_collection(phase: str, _: Any) -> None:
+        if phase == "stop":
+            collecting.discard(threading.get_ident())
 
     def stop(problem: str, frame: FrameType, may_pass: bool) -> None:
         sys.settrace(earlier)
@@ -36,7 +47,7 @@ def watching(guards: Guards, notice: Notice) -> Iterator[None]:
 
     def on_call(frame: FrameType, *_: Any) -> Any:
         code = frame.f_code
-        if id(code) in harmless:
+        if id(code) in harmless or (collecting and threading.get_ident() in collecting):
             return None
         if code in guards.hazards:
             return on_line
@@ -49,11 +60,14 @@ def watching(guards: Guards, notice: Notice) -> Iterator[None]:
         harmless[id(code)] = code
         return None
 
+    gc.callbacks[:] = before_collection, *gc.callbacks, after_collection
     sys.settrace(on_call)
     try:
         yield
     finally:
         sys.settrace(earlier)
+        gc.callbacks.remove(before_collection)
+        gc.callbacks.remove(after_collection)
 
 
 def _is_importing(frame: FrameType | None) -> bool:
