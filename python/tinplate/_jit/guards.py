@@ -25,7 +25,7 @@ from types import (
     MethodWrapperType,
     ModuleType,
 )
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -278,7 +278,7 @@ class Guards(CheckWriter):
         is_written = function.__code__.co_filename == "<string>" and "__" in function.__name__
         if "__class__" in names.attributes and not is_written:
             self._name_constructors()
-        defaults = function.__builtins__  # type: ignore[attr-defined]
+        defaults = cast(Any, function).__builtins__
         table, builtins = self._constant(own), self._constant(defaults)
         for name, sites in names.globals.items():
             k = self._constant(name)
