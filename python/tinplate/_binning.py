@@ -41,10 +41,14 @@ def digitize(x: ArrayLike, bins: ArrayLike, /, right: bool = False) -> Array:
     if "c" in (x.dtype.kind, edges.dtype.kind):
         raise TypeError("digitize takes no complex numbers")
     side = "left" if right else "right"
-    if edges.ndim != 1 or not (edges[1:] < edges[:-1]).any():
+    if edges.ndim != 1 or not (changes := edges[1:] != edges[:-1]).any():
         return searchsorted(edges, x, side)
-    if (edges[1:] > edges[:-1]).any():
+    rises, falls = edges[1:] > edges[:-1], edges[1:] < edges[:-1]
+    is_rising = bool(rises[changes.argmax()])  # as in NumPy, a first change to or from NaN falls
+    if (falls if is_rising else rises).any():
         raise ValueError("digitize needs edges that only rise or only fall")
+    if is_rising:
+        return searchsorted(edges, x, side)
     return edges.size - searchsorted(edges[::-1], x, side)
 
 

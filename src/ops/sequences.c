@@ -45,8 +45,11 @@ static tp_array *spaced(tp_device *device, double start, double stop, int64_t co
     double steps = (double)max64(count - endpoint, 1), step = (stop - start) / steps;
     if (isinf(step)) step = stop / steps - start / steps;
     tp_array *at = counting(device, TP_I64, count);
-    tp_array *values = tp_add(tp_multiply(at, tp_float(step)), tp_float(start));
-    values = tp_where(at, values, tp_float(start));
+    bool underflows = step == 0 && stop != start;
+    tp_array *past = underflows
+                         ? tp_multiply(tp_divide(at, tp_float(steps)), tp_float(stop - start))
+                         : tp_multiply(at, tp_float(step));
+    tp_array *values = tp_where(at, tp_add(past, tp_float(start)), tp_float(start));
     if (!endpoint || count < 2) return values;
     return tp_where(tp_equal(at, tp_int(count - 1)), tp_float(stop), values);
 }

@@ -290,3 +290,19 @@ def test_the_stub_lists_every_elementwise_function():
 def test_mistakes(words, action):
     with pytest.raises(ValueError, match=words):
         action(tp.ones((2, 3), int, device="cpu"))
+
+
+@pytest.mark.parametrize("right", [False, True])
+@pytest.mark.parametrize("edges", [[np.nan] * 4, [np.nan, 2, 1], [1, 2, np.nan], [2, 2, 1], [2, 2]])
+def test_digitize_finds_the_direction_of_its_edges(device, edges, right):
+    x, edges = f32([-1, 1, 2, 5, np.nan]), f32(edges)
+    bins = tp.digitize(tp.asarray(x, device=device), tp.asarray(edges, device=device), right)
+    assert bins.tolist() == np.digitize(x, edges, right).tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.float64])
+@pytest.mark.parametrize("endpoint", [False, True])
+def test_linspace_with_a_step_that_underflows(device, dtype, endpoint):
+    ends = 0, 4 * float(np.finfo(dtype).smallest_subnormal)
+    values = tp.linspace(*ends, 10, endpoint, dtype=dtype, device=device)
+    assert values.tolist() == np.linspace(*ends, 10, endpoint).tolist()
