@@ -1,6 +1,7 @@
 // Counting values by their bins, and summing weights by them.
 #include "ops/call/library.h"
 #include "ops/ops.h"
+#include "ops/tuned/cuda_kernels.h"
 
 // The copies of the bins stay in a GPU's cache, and cost little beside reading x.
 enum { MOST_SUMS = 1 << 20, ELEMENTS_PER_SUM = 16, CPU_COPIES = 16, CPU_RUN = 1 << 15 };
@@ -40,6 +41,7 @@ static bool only_counts(const tp_array *weights) { return weights->weak && weigh
 
 // Every device has atomics of 32 bits.
 tp_array *count_by_bin(tp_array *x, int64_t bins) {
+    if (is_integer(dtype_of(x)) && cuda_counting_pays(x, bins)) return cuda_count_by_bin(x, bins);
     return sum_by_bin(x, tp_int(1), index_dtype(x->size), bins);
 }
 
@@ -97,9 +99,12 @@ static tp_array *histogram(tp_array *x, tp_array *edges, tp_array *weights) {
                          shape_text_of(edges).chars);
     tp_device *device = device_of(x);
     tp_dtype common = default_on(device, promote(dtype_of(x), dtype_of(edges)));
-    tp_array *bins = RESULT_OF(find_bins, TENSOR(as_dtype(edges, common)), TENSOR(flattened(x)),
-                               tp_arg_dtype("I", index_dtype(edges->size)),
-                               NAMED(B, looping_tile(device_of(x), x->size)));
+    tp_dtype index = index_dtype(edges->size);
+    bool is_narrow = cuda_counting_pays(x, edges->size - 1); // which then stays in the cache
+    tp_array *bins =
+        RESULT_OF(find_bins, TENSOR(as_dtype(edges, common)), TENSOR(flattened(x)),
+                  tp_arg_dtype("I", index), tp_arg_dtype("R", is_narrow ? TP_I16 : index),
+                  NAMED(B, looping_tile(device_of(x), x->size)));
     if (!bins) return NULL;
     if (only_counts(weights)) return as_dtype(count_by_bin(bins, edges->size - 1), TP_I64);
     tp_dtype own = default_on(device, dtype_of(weights));

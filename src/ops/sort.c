@@ -2,7 +2,7 @@
 // find an order, each key carries its position in its low bits, which also makes the sort stable.
 #include "ops/call/library.h"
 #include "ops/ops.h"
-#include "ops/tuned/radix_sort.h"
+#include "ops/tuned/cuda_kernels.h"
 
 // Keys that one tile sorts, as powers of two.
 enum { FEWEST_BITS = 3, CPU_BITS = 8, GPU_BITS = 12, MERGED_BITS = 11 };

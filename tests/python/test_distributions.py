@@ -99,6 +99,15 @@ def test_each_follows_its_law(device, name):
 
 
 @pytest.mark.heavy
+@pytest.mark.parametrize("mean", [3, 400])
+def test_threads_that_take_several_elements_draw_the_same(device, put, mean):
+    count = 2**19 + 12345
+    alike = tp.random.default_rng(5, device=device).poisson(mean, count)
+    apart = tp.random.default_rng(5, device=device).poisson(put(np.full(count, mean)))
+    assert_same(alike, tp.to_numpy(apart))
+
+
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", ["binomial", "gamma", "hypergeometric", "poisson"])
 def test_each_element_has_parameters_of_its_own(device, put, name):
     law, cases = CASES[name]

@@ -107,6 +107,15 @@ def test_bincount(put, rng, dtype, n, bins):
     assert_same(got, np.bincount(host[::-1], weights, minlength=7).astype(f64))
 
 
+@pytest.mark.parametrize("dtype,bins", [(u8, 256), (i32, 1), (i64, 1000), (u64, 8192), (i32, 8193)])
+def test_values_enough_for_cuda_to_count_in_shared_memory(cuda, rng, dtype, bins):
+    host = rng.integers(0, bins, 2**22 + 77).astype(dtype)
+    x = tp.asarray(host, device=cuda)
+    assert_same(tp.bincount(x[::-1]), np.bincount(host.astype(i64)))
+    edges = np.linspace(0.25 * bins, 0.75 * bins, bins + 1)
+    assert_same(tp.histogram(x, edges)[0], np.histogram(host, edges)[0])
+
+
 @pytest.mark.parametrize("dtype,wrong", [(i8, -1), (i64, -(2**63)), (u64, 2**63), (i64, 2**63 - 1)])
 def test_bincount_refuses_what_is_no_bin(put, dtype, wrong):
     with pytest.raises(ValueError, match="out of range"):

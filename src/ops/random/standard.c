@@ -8,6 +8,13 @@ typedef enum rejection { GAMMA, VONMISES, ZIPF, POISSON, BINOMIAL, HYPERGEOMETRI
 // A tile tries again until its last element succeeds, so it is the shortest that is vectorised. On
 // a GPU each thread goes its own way.
 enum { CPU_TILE = 64 };
+// A GPU's thread takes several elements in turn, once there are threads enough to fill the device.
+enum { MANY_THREADS = 1 << 18, MOST_IN_TURN = 16 };
+
+static int64_t programs_for(const tp_device *device, int64_t tiles, bool alike) {
+    if (!alike || is_cpu(device)) return tiles;
+    return min64(tiles, max64(MANY_THREADS, ceil_div64(tiles, MOST_IN_TURN)));
+}
 
 static tp_array *by_rejection(const sampler *s, rejection kind, tp_dtype dtype, tp_array *first,
                               tp_array *second, tp_array *third) {
@@ -29,11 +36,12 @@ static tp_array *by_rejection(const sampler *s, rejection kind, tp_dtype dtype, 
     stream from;
     if (take_stream(s->generator, s->device, size, &from)) return NULL;
     tp_array *words = from.arrays[0] ? tp_stack(2, from.arrays, 0) : p[0];
+    int64_t tile = is_cpu(s->device) && size > 1 ? CPU_TILE : 1;
     tp_array *y = RESULT_OF(by_rejection, TENSOR(p[0]), TENSOR(p[1]), TENSOR(p[2]), TENSOR(words),
+                            NAMED(programs, programs_for(s->device, ceil_div64(size, tile), alike)),
                             tp_arg_uint("seed", from.seed), tp_arg_uint("position", from.position),
                             NAMED(HAS_WORDS, from.arrays[0] != NULL), tp_arg_dtype("R", dtype),
-                            NAMED(KIND, kind), NAMED(ALIKE, alike),
-                            NAMED(B, is_cpu(s->device) && size > 1 ? CPU_TILE : 1), NAMED(n, size));
+                            NAMED(KIND, kind), NAMED(ALIKE, alike), NAMED(B, tile), NAMED(n, size));
     return tp_reshape(y, s->rank, s->shape);
 }
 
