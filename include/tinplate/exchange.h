@@ -68,6 +68,11 @@ TP_API struct DLManagedTensorVersioned *tp_to_dlpack(tp_array *x, void *consumer
 // owns the tensor. It takes tinplate's own from any device, and others' from the CPU and CUDA.
 TP_API tp_array *tp_from_dlpack(struct DLManagedTensorVersioned *tensor);
 
+// The same, for another library's tensor that it uses on a CUDA stream, which must outlast the
+// array; NULL is the default one. Each use of the array is in order with that stream, and a kernel
+// whose arrays are all such runs on it. Nothing makes the host wait, not even the array's release.
+TP_API tp_array *tp_from_dlpack_on_stream(struct DLManagedTensorVersioned *tensor, void *stream);
+
 // A device as DLPack names it: a DLDeviceType, and a number among that type.
 TP_API tp_status tp_dlpack_device(const tp_device *device, int *type, int *number);
 

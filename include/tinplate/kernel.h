@@ -107,6 +107,41 @@ TP_API tp_text *tp_kernel_emit(tp_kernel *kernel, const char *target, const tp_a
 TP_API tp_status tp_kernel_check(tp_kernel *kernel, const char *backend, const tp_arg *args,
                                  int count);
 
+// ---- Tuning ----
+// The first call for a class of sizes and strides times the values that the consts may take, and
+// later calls use the fastest. A const that a call gives is not tuned.
+
+// Values for some consts, by name. The rest have their defaults or their candidates.
+typedef struct tp_configuration {
+    const tp_arg *consts;
+    int count;
+} tp_configuration;
+
+// These give a new kernel from the same source, which tunes in this way instead.
+TP_API tp_kernel *tp_kernel_with_configurations(tp_kernel *kernel,
+                                                const tp_configuration *configurations, int count);
+// It tries powers of two around the defaults of some consts, whose names end in NULL. With no list,
+// those are the ones that divide the grid or step a loop. It skips a trial that changes the
+// results.
+TP_API tp_kernel *tp_kernel_with_search(tp_kernel *kernel, const char *const *names);
+
+typedef struct tp_trial {
+    tp_configuration configuration; // the consts that were tuned
+    double seconds;                 // of its best run
+    const char *skipped;            // why it has no time, or NULL
+} tp_trial;
+
+typedef struct tp_tuning {
+    tp_device *device;
+    const tp_trial *trials; // the winner first, and those that were skipped last
+    int count;
+    bool was_cached;      // an earlier process timed them
+    bool is_inconclusive; // the results were all zeros or NaNs, so a search kept to the defaults
+} tp_tuning;
+
+// The tuning that the latest tuned call followed, or NULL. It lasts as long as the kernel.
+TP_API const tp_tuning *tp_kernel_tuning(const tp_kernel *kernel);
+
 // ---- Native kernels ----
 // These are not memory-safe: a stray access can spoil other arrays or lose the device.
 

@@ -75,15 +75,18 @@ static dl_managed *versioned_front(dl_unversioned *behind) {
     return front;
 }
 
+// With a stream, the array is in order with that.
 METHOD(from_dlpack) {
     PyObject *capsule;
-    if (!PyArg_ParseTuple(args, "O", &capsule)) return NULL;
+    void *stream = NULL;
+    if (!PyArg_ParseTuple(args, "O|O&", &capsule, to_address, &stream)) return NULL;
+    bool is_lent = PyTuple_Size(args) > 1;
     bool versioned = PyCapsule_IsValid(capsule, VERSIONED);
     void *tensor = versioned ? PyCapsule_GetPointer(capsule, VERSIONED)
                              : versioned_front(PyCapsule_GetPointer(capsule, UNVERSIONED));
     tp_array *x;
     if (!tensor) return NULL;
-    WITHOUT_GIL(x = tp_from_dlpack(tensor));
+    WITHOUT_GIL(x = is_lent ? tp_from_dlpack_on_stream(tensor, stream) : tp_from_dlpack(tensor));
     if (x)
         PyCapsule_SetName(capsule, versioned ? "used_dltensor_versioned" : "used_dltensor");
     else if (!versioned)

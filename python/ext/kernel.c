@@ -1,5 +1,6 @@
 // The functions of kernel.h.
 #include "ext.h"
+#include "foreign.h"
 
 #include <stdlib.h>
 
@@ -53,6 +54,16 @@ static bool read_arguments(PyObject *values, PyObject *names, arguments *a) {
     return !PyErr_Occurred();
 }
 
+// The strings in a list of bytes, ending in NULL, for the caller to free.
+static const char **strings_of(PyObject *list) {
+    Py_ssize_t count = PyList_Size(list);
+    const char **strings = count < 0 ? NULL : calloc((size_t)count + 1, sizeof *strings);
+    if (!strings && count >= 0) PyErr_NoMemory();
+    for (Py_ssize_t i = 0; strings && i < count && !PyErr_Occurred(); i++)
+        PyArg_Parse(PyList_GetItem(list, i), "y", &strings[i]);
+    return strings;
+}
+
 // ---- Tile kernels ----
 
 METHOD(kernel_new) {
@@ -69,22 +80,72 @@ METHOD(kernel_name) {
                : NULL;
 }
 
-// Returns a tuple of the outputs.
-METHOD(kernel_call) {
-    tp_kernel *kernel;
-    PyObject *values, *names;
-    tp_call_options options = {0};
-    arguments a;
-    if (!PyArg_ParseTuple(args, "O&OOO&O&", to_kernel, &kernel, &values, &names, to_device,
-                          &options.device, to_commands, &options.commands) ||
-        !read_arguments(values, names, &a))
-        return NULL;
-    tp_array *outputs[MAX_OUTPUTS + 1] = {NULL};
-    tp_status status;
-    WITHOUT_GIL(status = tp_call(kernel, a.at, a.count, outputs, &options));
-    if (status) return raise_error();
+// From the package: one gives what read_argument takes, and the other the device of a `with` block.
+static PyObject *convert_argument, *entered_device;
+
+METHOD(set_kernel_helpers) {
+    if (!PyArg_ParseTuple(args, "OO", &convert_argument, &entered_device)) return NULL;
+    Py_INCREF(args); // which keeps them both
+    Py_RETURN_NONE;
+}
+
+static bool is_plain(PyObject *object) {
+    return object == Py_None || is_array(object) || PyLong_Check(object) || PyFloat_Check(object);
+}
+
+// A call's arguments, with the objects that have been made for them.
+typedef struct call_arguments {
+    arguments args;
+    PyObject *made[MAX_ARGS];
+    int made_count;
+    bool has_array;
+} call_arguments;
+
+static bool read_call_argument(PyObject *object, call_arguments *c) {
+    tp_arg *arg = &c->args.at[c->args.count++];
+    if (!is_plain(object)) {
+        PyObject *made = lent_array(object);
+        if (!made && !PyErr_Occurred())
+            made = PyObject_CallFunctionObjArgs(convert_argument, object, NULL);
+        if (!made) return false;
+        object = c->made[c->made_count++] = made;
+    }
+    if (!read_argument(object, arg)) return false;
+    c->has_array |= arg->kind == TP_ARG_ARRAY;
+    return true;
+}
+
+static bool read_call(PyObject *const *values, Py_ssize_t unnamed, PyObject *names,
+                      call_arguments *c) {
+    Py_ssize_t count = unnamed + (names ? PyTuple_Size(names) : 0);
+    c->args.count = c->made_count = 0;
+    c->has_array = false;
+    if (count > MAX_ARGS)
+        return PyErr_Format(PyExc_TypeError, "a kernel cannot take %zd arguments", count);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!read_call_argument(values[i], c)) return false;
+        if (i < unnamed) continue;
+        c->args.at[i].name = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(names, i - unnamed), NULL);
+        if (!c->args.at[i].name) return false;
+    }
+    return true;
+}
+
+static bool read_place(PyObject *place, bool has_array, tp_call_options *options) {
+    if (place != Py_None && PyCapsule_IsValid(place, "commands"))
+        return to_commands(place, &options->commands);
+    if (place != Py_None || has_array) return to_device(place, &options->device);
+    PyObject *entered = PyObject_CallNoArgs(entered_device);
+    bool is_read = entered && to_device(entered, &options->device);
+    Py_XDECREF(entered);
+    return is_read;
+}
+
+// Takes over the outputs, which end in NULL.
+static PyObject *wrap_outputs(tp_array **outputs) {
     int count = 0;
     while (outputs[count]) count++;
+    if (count < 2) return count ? wrap_array(outputs[0]) : Py_NewRef(Py_None);
     PyObject *results = PyTuple_New(count);
     for (int i = 0; i < count; i++) {
         PyObject *item = wrap_array(outputs[i]);
@@ -96,6 +157,149 @@ METHOD(kernel_call) {
     }
     return results;
 }
+
+static PyObject *call_with(tp_kernel *kernel, PyObject *place, const call_arguments *c) {
+    tp_call_options options = {0};
+    if (!read_place(place, c->has_array, &options)) return NULL;
+    tp_array *outputs[MAX_OUTPUTS + 1] = {NULL};
+    tp_status status;
+    WITHOUT_GIL(status = tp_call(kernel, c->args.at, c->args.count, outputs, &options));
+    return status ? raise_error() : wrap_outputs(outputs);
+}
+
+// (kernel, place, *args, **named), where the place is a device, a command list or None.
+static PyObject *kernel_call(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t count,
+                             PyObject *names) {
+    tp_kernel *kernel;
+    if (count < 2) return PyErr_Format(PyExc_TypeError, "a call needs a kernel and a place");
+    if (!to_kernel(args[0], &kernel)) return NULL;
+    call_arguments c;
+    bool is_read = read_call(args + 2, count - 2, names, &c);
+    PyObject *result = is_read ? call_with(kernel, args[1], &c) : NULL;
+    while (c.made_count) Py_DECREF(c.made[--c.made_count]);
+    return result;
+}
+
+// ---- Classes of arguments, for a front that has a kernel for each ----
+
+typedef struct argument_class {
+    char kind, dtype, rank, device;
+} argument_class;
+
+static argument_class class_of(PyObject *object) {
+    term t;
+    if (term_in(object, &t))
+        return (argument_class){is_scalar(object) ? 's' : 'a', (char)t.dtype, (char)rank_in(object),
+                                (char)t.device->index};
+    if (PyLong_CheckExact(object)) return (argument_class){.kind = 'i'};
+    if (PyFloat_CheckExact(object)) return (argument_class){.kind = 'f'};
+    if (PyBool_Check(object)) return (argument_class){.kind = 'b'};
+    return (argument_class){.kind = object == Py_None ? 'n' : 0};
+}
+
+// A new reference to the object, or to an array of ours over the memory of another library's.
+static PyObject *as_ours(PyObject *object) {
+    if (is_plain(object)) return Py_NewRef(object);
+    PyObject *array = lent_array(object);
+    if (array || PyErr_Occurred()) return array;
+    return PyObject_CallFunctionObjArgs(convert_argument, object, Py_True, NULL);
+}
+
+static PyObject *kernel_arguments(UNUSED PyObject *self, PyObject *given) {
+    Py_ssize_t count = PyTuple_Size(given);
+    if (count < 0) return NULL;
+    argument_class classes[MAX_ARGS];
+    bool has_key = count <= MAX_ARGS;
+    PyObject *ours = PyTuple_New(count);
+    for (Py_ssize_t i = 0; ours && i < count; i++) {
+        PyObject *item = as_ours(PyTuple_GetItem(given, i));
+        if (!item || PyTuple_SetItem(ours, i, item)) {
+            Py_CLEAR(ours);
+        } else if (has_key) {
+            classes[i] = class_of(item);
+            has_key = classes[i].kind;
+        }
+    }
+    if (!ours) return NULL;
+    PyObject *key = has_key ? PyBytes_FromStringAndSize((const char *)classes,
+                                                        count * (Py_ssize_t)sizeof *classes)
+                            : Py_NewRef(Py_None);
+    PyObject *both = key ? PyTuple_Pack(2, key, ours) : NULL;
+    Py_XDECREF(key);
+    Py_DECREF(ours);
+    return both;
+}
+
+// ---- Tuning ----
+
+// Each configuration is a list of values and a list of their names.
+METHOD(kernel_with_configurations) {
+    tp_kernel *kernel;
+    PyObject *list;
+    if (!PyArg_ParseTuple(args, "O&O!", to_kernel, &kernel, &PyList_Type, &list)) return NULL;
+    int count = (int)min64(PyList_Size(list), INT32_MAX);
+    tp_configuration *all = calloc((size_t)count + 1, sizeof *all);
+    if (!all) return PyErr_NoMemory();
+    for (int i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyObject *values, *names;
+        arguments a;
+        if (!PyArg_Parse(PyList_GetItem(list, i), "(OO)", &values, &names) ||
+            !read_arguments(values, names, &a))
+            break;
+        size_t size = sizeof(tp_arg) * (size_t)a.count;
+        tp_arg *consts = malloc(size + 1);
+        if (consts)
+            all[i] = (tp_configuration){memcpy(consts, a.at, size), a.count};
+        else
+            PyErr_NoMemory();
+    }
+    PyObject *result =
+        PyErr_Occurred() ? NULL
+                         : wrap_handle(tp_kernel_with_configurations(kernel, all, count), "kernel");
+    for (int i = 0; i < count; i++) free((void *)all[i].consts);
+    free(all);
+    return result;
+}
+
+METHOD(kernel_with_search) {
+    tp_kernel *kernel;
+    PyObject *list;
+    if (!PyArg_ParseTuple(args, "O&O", to_kernel, &kernel, &list)) return NULL;
+    const char **names = list == Py_None ? NULL : strings_of(list);
+    PyObject *result =
+        PyErr_Occurred() ? NULL : wrap_handle(tp_kernel_with_search(kernel, names), "kernel");
+    free((void *)names);
+    return result;
+}
+
+static PyObject *wrap_consts(tp_configuration c) {
+    PyObject *consts = PyDict_New();
+    for (const tp_arg *arg = c.consts; consts && arg < c.consts + c.count; arg++) {
+        PyObject *value = arg->kind == TP_ARG_FLOAT ? PyFloat_FromDouble(arg->as.real)
+                                                    : PyLong_FromLongLong(arg->as.integer);
+        if (!value || PyDict_SetItemString(consts, arg->name, value)) Py_CLEAR(consts);
+        Py_XDECREF(value);
+    }
+    return consts;
+}
+
+METHOD(kernel_tuning) {
+    tp_kernel *kernel;
+    if (!PyArg_ParseTuple(args, "O&", to_kernel, &kernel)) return NULL;
+    const tp_tuning *t = tp_kernel_tuning(kernel);
+    if (!t) Py_RETURN_NONE;
+    PyObject *trials = PyList_New(t->count);
+    for (int i = 0; trials && i < t->count; i++) {
+        const tp_trial *trial = &t->trials[i];
+        PyObject *item =
+            Py_BuildValue("Ndz", wrap_consts(trial->configuration), trial->seconds, trial->skipped);
+        if (!item || PyList_SetItem(trials, i, item)) Py_CLEAR(trials);
+    }
+    return Py_BuildValue("sNii", tp_device_get_info(t->device)->id, trials, t->was_cached,
+                         t->is_inconclusive);
+}
+
+// ---- Code ----
 
 METHOD(kernel_emit) {
     tp_kernel *kernel;
@@ -111,16 +315,6 @@ METHOD(kernel_emit) {
 }
 
 // ---- Native kernels ----
-
-// The strings in a list of bytes, ending in NULL, for the caller to free.
-static const char **strings_of(PyObject *list) {
-    Py_ssize_t count = PyList_Size(list);
-    const char **strings = count < 0 ? NULL : calloc((size_t)count + 1, sizeof *strings);
-    if (!strings && count >= 0) PyErr_NoMemory();
-    for (Py_ssize_t i = 0; strings && i < count && !PyErr_Occurred(); i++)
-        PyArg_Parse(PyList_GetItem(list, i), "y", &strings[i]);
-    return strings;
-}
 
 METHOD(module_new) {
     tp_device *device;
@@ -193,6 +387,19 @@ METHOD(commands_update) {
 }
 
 PyMethodDef kernel_functions[] = {
-    ENTRY(kernel_new), ENTRY(kernel_name),     ENTRY(kernel_call),        ENTRY(kernel_emit),
-    ENTRY(module_new), ENTRY(module_load),     ENTRY(module_kernel_name), ENTRY(module_kernel),
-    ENTRY(launch),     ENTRY(commands_update), {NULL, NULL, 0, NULL}};
+    {"kernel_call", (PyCFunction)(void (*)(void))kernel_call, METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"kernel_arguments", kernel_arguments, METH_O, NULL},
+    ENTRY(kernel_with_configurations),
+    ENTRY(kernel_with_search),
+    ENTRY(kernel_tuning),
+    ENTRY(kernel_new),
+    ENTRY(kernel_name),
+    ENTRY(set_kernel_helpers),
+    ENTRY(kernel_emit),
+    ENTRY(module_new),
+    ENTRY(module_load),
+    ENTRY(module_kernel_name),
+    ENTRY(module_kernel),
+    ENTRY(launch),
+    ENTRY(commands_update),
+    {NULL, NULL, 0, NULL}};

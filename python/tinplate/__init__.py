@@ -43,6 +43,7 @@ from ._searching import *
 from ._sets import *
 from ._stream import Sink, Stream, Turn
 from ._transforms import custom_vjp, grad, jvp, stop_gradient, value_and_grad, vjp, vmap
+from ._tuning import Trial, Tuning
 from ._types import *
 from ._ufunc_type import Ufunc as ufunc
 from ._ufuncs import *

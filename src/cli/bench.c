@@ -80,7 +80,8 @@ static double bytes_moved(const job *j) {
     return bytes;
 }
 
-static void report(const options *o, const tp_device_info *device, const trial *trials, int count) {
+static void report(const options *o, const tp_device_info *device, const trial *trials, int count,
+                   const tp_tuning *tuning) {
     double bandwidth = trials[0].bytes / trials[0].seconds,
            rate = trials[1].flops / trials[1].seconds;
     if (o->json) {
@@ -109,7 +110,9 @@ static void report(const options *o, const tp_device_info *device, const trial *
         if (o->compare && !(t->before > 0)) printf("  not in the saved run");
         putchar('\n');
     }
-    if (o->json) puts("]}");
+    if (o->json) putchar(']');
+    if (tuning) print_tuning(tuning, o->json);
+    if (o->json) puts("}");
 }
 
 void run_benchmarks(const options *o) {
@@ -118,6 +121,7 @@ void run_benchmarks(const options *o) {
     int count = 2;
     static char *saved;
     if (o->compare) saved = read_report(o->compare);
+    if (!o->file) steer_tuning(NULL, o);
     if (o->file) {
         open_job(&j, o, true);
         j.varied = true;
@@ -160,7 +164,7 @@ void run_benchmarks(const options *o) {
     for (int i = 2; saved && i < count; i++)
         trials[i].before = saved_seconds(saved, trials[i].name);
     free(saved);
-    report(o, info, trials, count);
+    report(o, info, trials, count, j.kernel ? tp_kernel_tuning(j.kernel) : NULL);
     tp_release(trials[2].commands);
     close_job(&j);
 }

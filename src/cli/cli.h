@@ -21,6 +21,7 @@ typedef struct options {
     assignment values[MAX_WORDS], outputs[MAX_WORDS];
     int value_count, output_count;
     const char *defines[MAX_WORDS + 1], *include_dirs[MAX_WORDS + 1];
+    char *configurations[MAX_WORDS + 1], *search;
 } options;
 
 // ---- main.c ----
@@ -35,6 +36,8 @@ void print_json_string(const char *string);
 
 // ---- options.c ----
 
+// Parts NAME=VALUE in place.
+assignment split_assignment(char *word);
 // `allowed` lists the command's options, each between spaces.
 void parse_options(options *o, int count, char **words, const char *allowed);
 
@@ -60,7 +63,7 @@ typedef struct job {
 
 void open_job(job *j, const options *o, bool launches);
 void close_job(job *j);
-tp_arg function_constant(assignment a);
+tp_arg named_number(assignment a);
 void parse_kernel(job *j, const char *name);
 const tp_param_info *find_parameter(const tp_kernel *kernel, const char *name);
 // The arguments that need no device. Those that the kernel lacks are errors unless `lenient`.
@@ -70,6 +73,13 @@ void prepare_job(job *j);
 // Launches or records it. Outputs that it allocates join the arguments.
 void launch_job(job *j, tp_commands *commands);
 tp_array *varied_array(tp_device *device, tp_dtype dtype, int rank, const int64_t *shape);
+
+// ---- tuning.c ----
+
+// Takes over a kernel, and gives one that tunes as the options say.
+tp_kernel *steer_tuning(tp_kernel *kernel, const options *o);
+// As a table, or as one more member of a JSON object.
+void print_tuning(const tp_tuning *tuning, bool as_json);
 
 // ---- saved.c ----
 

@@ -105,7 +105,7 @@ void emit_kernel(const options *o) {
         if (strcmp(j.native.language, "msl") != 0)
             wrong_usage("emit takes a tile kernel or MSL, and %s is neither", o->file);
         for (; j.count < o->value_count; j.count++)
-            j.args[j.count] = function_constant(o->values[j.count]);
+            j.args[j.count] = named_number(o->values[j.count]);
         code = tp_translate(o->target, j.source, o->kernel, j.args, j.count, &j.native);
     } else {
         parse_kernel(&j, o->kernel);

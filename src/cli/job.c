@@ -187,7 +187,7 @@ static tp_arg native_argument(const job *j, assignment a) {
     return tp_arg_scalar(NULL, dtype, &bytes);
 }
 
-tp_arg function_constant(assignment a) {
+tp_arg named_number(assignment a) {
     tp_arg number = read_number(a.name, a.value);
     if (!number.kind) wrong_usage("`%s` must be a number, not `%s`", a.name, a.value);
     return number;
@@ -216,6 +216,7 @@ void prepare_job(job *j) {
         wrong_usage(
             "a tile kernel has its own grid, so it takes no --threads, --groups or --group");
     if (!language) parse_kernel(j, o->kernel);
+    j->kernel = steer_tuning(j->kernel, o);
     j->device = checked(tp_device_open(o->device ? o->device : device_for(language)));
     if (!language) {
         bind_constants(j, false);
@@ -228,7 +229,7 @@ void prepare_job(job *j) {
     int constants = 0;
     for (int i = 0; i < o->value_count; i++)
         if (is_constant(module, o->values[i].name))
-            j->args[constants++] = function_constant(o->values[i]);
+            j->args[constants++] = named_number(o->values[i]);
     j->native_kernel = checked(tp_module_kernel(
         module, o->kernel ? o->kernel : tp_module_kernel_name(module, 0), j->args, constants));
     for (int i = 0; i < o->value_count; i++) {

@@ -11,7 +11,7 @@ static const char usage[] =
     "       tinplate emit FILE --target ir|c|cuda|opencl|msl|wgsl [--kernel K] [NAME=VALUE...]\n"
     "       tinplate check FILE [--backend B] [--kernel K] [-I DIR] [-D X=Y] [NAME=VALUE]\n"
     "       tinplate bench [FILE [--kernel K] [--flops N] NAME=VALUE...] [--device D] [--json]\n"
-    "                      [--compare SAVED.json]\n"
+    "                      [--compare SAVED.json] [--config A=1,B=2... | --search A,B|auto]\n"
     "\n"
     "A VALUE is a number, a type such as f32, a .npy file, or a new array such as f32[64,64].\n"
     "FILE is a tile kernel; or MSL (.metal, .metallib), OpenCL C (.cl) or CUDA C (.cu). Those "
@@ -29,7 +29,7 @@ static const struct {
     {"run", LAUNCH_OPTIONS "--out ", run_kernel},
     {"emit", " --kernel --target -I -D ", emit_kernel},
     {"check", " --kernel --backend -I -D ", check_kernels},
-    {"bench", LAUNCH_OPTIONS "--flops --json --compare ", run_benchmarks},
+    {"bench", LAUNCH_OPTIONS "--flops --json --compare --config --search ", run_benchmarks},
 };
 
 #define COMPLAIN(format)                  \

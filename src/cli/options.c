@@ -9,7 +9,7 @@ static bool is_assignment(const char *word) {
     return length && word[length] == '=';
 }
 
-static assignment split(char *word) {
+assignment split_assignment(char *word) {
     if (!is_assignment(word)) wrong_usage("expected NAME=VALUE, not `%s`", word);
     char *sign = strchr(word, '=');
     *sign = 0;
@@ -39,7 +39,9 @@ static void set_option(options *o, const char *flag, char *value) {
     if (IS("--target")) o->target = value;
     if (IS("--backend")) o->backend = value;
     if (IS("--compare")) o->compare = value;
-    if (IS("--out")) o->outputs[o->output_count++] = split(value);
+    if (IS("--out")) o->outputs[o->output_count++] = split_assignment(value);
+    if (IS("--search")) o->search = value;
+    if (IS("--config")) append((const char **)o->configurations, value);
     if (IS("-D")) append(o->defines, value);
     if (IS("-I")) append(o->include_dirs, value);
     if (IS("--threads")) parse_counts(flag, value, o->grid.threads);
@@ -84,6 +86,6 @@ void parse_options(options *o, int count, char **words, const char *allowed) {
         else if (!o->file)
             o->file = words[i++];
         else
-            o->values[o->value_count++] = split(words[i++]);
+            o->values[o->value_count++] = split_assignment(words[i++]);
     }
 }

@@ -72,8 +72,20 @@ struct DLManagedTensorVersioned *tp_to_dlpack(tp_array *x, void *consumer) {
 
 // ---- In ----
 
-static tp_device *device_for(const dl_tensor *t) {
+// A kernel's arguments come this way at each launch, and a device stays open.
+static tp_device *cuda_device(int number) {
+    static _Atomic(tp_device *) opened[MAX_DEVICES_EACH];
+    bool has_place = number >= 0 && number < MAX_DEVICES_EACH;
+    tp_device *device = has_place ? opened[number] : NULL;
+    if (device) return check_usable(device) ? NULL : device;
     char id[32];
+    snprintf(id, sizeof id, "cuda:%d", number);
+    device = tp_device_open(id);
+    if (has_place) opened[number] = device;
+    return device;
+}
+
+static tp_device *device_for(const dl_tensor *t) {
     int type = t->device.device_type;
     if (type == kDLCPU || type == kDLCUDAHost) return tp_device_open("cpu");
     if (type != kDLCUDA && type != kDLCUDAManaged)
@@ -81,8 +93,7 @@ static tp_device *device_for(const dl_tensor *t) {
                          "DLPack: another library's tensor must be on the CPU or CUDA, not on a "
                          "device of type %d",
                          type);
-    snprintf(id, sizeof id, "cuda:%d", t->device.device_id);
-    return tp_device_open(id);
+    return cuda_device(t->device.device_id);
 }
 
 static tp_dtype dtype_for(const dl_tensor *t) {
@@ -117,7 +128,7 @@ static void delete_import(void *context) {
     free(context);
 }
 
-static tp_array *borrow(dl_managed *managed) {
+static tp_array *borrow(dl_managed *managed, bool is_lent, void *stream) {
     const dl_tensor *t = &managed->dl_tensor;
     tp_dtype dtype = dtype_for(t);
     tp_device *device = dtype ? device_for(t) : NULL;
@@ -146,6 +157,8 @@ static tp_array *borrow(dl_managed *managed) {
         free(owed);
         return NULL;
     }
+    if (is_lent && !is_cpu(device))
+        buffer->lender = stream ? stream : device->backend->default_queue;
     view.storage = storage_over(buffer, real_of_dtype(dtype));
     if (!view.storage) return NULL;
     view.storage->exposed++;
@@ -155,14 +168,21 @@ static tp_array *borrow(dl_managed *managed) {
     return x;
 }
 
-tp_array *tp_from_dlpack(struct DLManagedTensorVersioned *tensor) {
-    dl_managed *managed = (void *)tensor;
+static tp_array *import(dl_managed *managed, bool is_lent, void *stream) {
     if (!managed) return failure_null();
     if (managed->version.major != DLPACK_MAJOR_VERSION)
         return FAIL_NULL(TP_ERROR_VALUE, "DLPack: the tensor has version %u, but 1 is known",
                          managed->version.major);
-    if (managed->deleter != delete_export) return borrow(managed);
+    if (managed->deleter != delete_export) return borrow(managed, is_lent, stream);
     tp_array *x = itself(managed->manager_ctx);
     if (x) delete_export(managed);
     return x;
+}
+
+tp_array *tp_from_dlpack(struct DLManagedTensorVersioned *tensor) {
+    return import((void *)tensor, false, NULL);
+}
+
+tp_array *tp_from_dlpack_on_stream(struct DLManagedTensorVersioned *tensor, void *stream) {
+    return import((void *)tensor, true, stream);
 }

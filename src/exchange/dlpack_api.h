@@ -52,4 +52,20 @@ typedef struct dl_unversioned {
     void (*deleter)(struct dl_unversioned *self);
 } dl_unversioned;
 
+// DLPackExchangeAPI, which a type of Python's may offer. Its functions give 0 for success.
+typedef struct dl_exchange {
+    struct {
+        struct {
+            uint32_t major, minor;
+        } version;
+        void *prev_api;
+    } header;
+    int (*managed_tensor_allocator)(dl_tensor *prototype, dl_managed **made, void *context,
+                                    void (*fail)(void *context, const char *kind, const char *why));
+    int (*managed_tensor_from_py_object_no_sync)(void *object, dl_managed **tensor);
+    int (*managed_tensor_to_py_object_no_sync)(dl_managed *tensor, void **object);
+    int (*dltensor_from_py_object_no_sync)(void *object, dl_tensor *tensor);
+    int (*current_work_stream)(int32_t device_type, int32_t device_id, void **stream);
+} dl_exchange;
+
 #endif

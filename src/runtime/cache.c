@@ -27,7 +27,7 @@ typedef struct header {
 
 typedef struct entry {
     const tp_device *device;
-    const kernel_source *source; // or else the bytes that stand for a number
+    const kernel_source *source; // or else the bytes that stand for a measurement
     const void *bytes;
     size_t size;
     text key;
@@ -247,24 +247,22 @@ tp_status compile_cached(tp_device *device, const kernel_source *source, compile
     return status;
 }
 
-int64_t recall_number(const tp_device *device, const void *key, size_t size) {
+void *recall_measurement(const tp_device *device, const void *key, size_t key_size, size_t *size) {
     arena a = {0};
-    entry e = {.device = device, .bytes = key, .size = size};
-    compiled digits = {0};
-    bool found = settings()->cache_dir && !arena_run(&a, make_key, &e) && fetch(&e, &digits);
-    int64_t number = found ? strtoll(digits.bytes, NULL, 10) : -1;
-    free(digits.bytes);
+    entry e = {.device = device, .bytes = key, .size = key_size};
+    compiled found = {0};
+    if (settings()->cache_dir && !arena_run(&a, make_key, &e)) fetch(&e, &found);
     arena_free(&a);
-    return number;
+    *size = found.size;
+    return found.bytes;
 }
 
-void remember_number(const tp_device *device, const void *key, size_t size, int64_t number) {
+void remember_measurement(const tp_device *device, const void *key, size_t key_size, void *bytes,
+                          size_t size) {
     arena a = {0};
-    entry e = {.device = device, .bytes = key, .size = size};
-    char digits[24];
-    int length = snprintf(digits, sizeof digits, "%lld", (long long)number);
+    entry e = {.device = device, .bytes = key, .size = key_size};
     if (settings()->cache_dir && !arena_run(&a, make_key, &e))
-        store(&a, &e, (compiled){digits, (size_t)length + 1});
+        store(&a, &e, (compiled){bytes, size});
     arena_free(&a);
 }
 

@@ -94,8 +94,19 @@ static const routine *choose(const parsing *p) {
 }
 
 static void destroy(void *handle) {
-    arena_free(&((tp_kernel *)handle)->arena);
-    free(handle);
+    tp_kernel *kernel = handle;
+    release_tunings(kernel);
+    tp_release(kernel->original);
+    arena_free(&kernel->arena);
+    free(kernel);
+}
+
+tp_kernel *kernel_sharing(tp_kernel *kernel) {
+    tp_kernel *other = object_new(sizeof *other, destroy);
+    if (!other) return NULL;
+    other->original = retain(kernel->original ? kernel->original : kernel);
+    memcpy(other->id, kernel->id, sizeof other->id);
+    return other;
 }
 
 tp_kernel *tp_kernel_new(const char *source, const tp_kernel_options *options) {
@@ -155,6 +166,10 @@ tp_status bind_values(binding *b, const tp_arg *const *by_symbol) {
             !(by_symbol[i]->kind == TP_ARG_ARRAY && is_tensor(&b->kernel->symbols[i])))
             TRY(bind_value(b, i, by_symbol[i]));
     return TP_OK;
+}
+
+tp_arg const_argument(const binding *b, int symbol) {
+    return tp_arg_int(NULL, b->statics[b->kernel->symbols[symbol].slot]);
 }
 
 // ---- Code ----

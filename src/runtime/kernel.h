@@ -12,7 +12,20 @@ struct tp_kernel {
     const routine *routine;
     uint64_t id[2]; // a hash of its source, so that equal kernels share their programs
     _Atomic(const tp_device *) last_built_for; // so that a profile can say why it is built again
+    tp_kernel *original;                       // whose syntax tree it shares, or NULL
+
+    // How its tuning is steered, and how that has come out. tune/tune.h explains.
+    uint32_t configured, searched; // a bit for each const
+    const tp_arg *configurations;  // each has one for every type and const, or one of no kind
+    int configuration_count;
+    uint64_t steering_id; // a hash of those
+    _Atomic(struct kept_tuning *) tunings;
+    _Atomic(const tp_tuning *) latest_tuning;
 };
+
+// A new kernel with the same source, whose routine is still to be set.
+tp_kernel *kernel_sharing(tp_kernel *kernel);
+void release_tunings(tp_kernel *kernel);
 
 // A text handle with a copy of these characters.
 tp_text *text_handle(const char *chars, size_t length);
@@ -22,6 +35,8 @@ tp_status match_arguments(const tp_kernel *kernel, const tp_arg *args, int count
                           const tp_arg **by_symbol);
 // Binds the matched arguments that are not arrays.
 tp_status bind_values(binding *b, const tp_arg *const *by_symbol);
+// A const that has been bound, as an argument with no name.
+tp_arg const_argument(const binding *b, int symbol);
 
 // Where a tensor's elements are. The offset and the strides count elements.
 typedef struct placement {

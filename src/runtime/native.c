@@ -57,7 +57,7 @@ static void give_back(void *handle) {
     if (l->buffer.device->inherited) return;
     note_slow_work();
     tp_release(l->buffer.map.staging);
-    if (!is_cpu(l->buffer.device)) wait_for_buffer(&l->buffer, true);
+    if (!is_cpu(l->buffer.device) && !l->buffer.lender) wait_for_buffer(&l->buffer, true);
     if (l->finished) l->finished(l->context);
     free(l);
 }

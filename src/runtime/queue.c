@@ -137,17 +137,21 @@ tp_status tp_queue_wait(tp_queue *queue) {
 
 // ---- Submitting ----
 
+tp_status order_queues(const tp_device *device, void *first, void *then) {
+    command wait = {.kind = COMMAND_WAIT};
+    TRY(device->backend->mark(device->native, first, false, &wait.fence));
+    tp_status status = device->backend->submit(device->native, then, &wait);
+    device->backend->free_fence(device->native, wait.fence);
+    return status;
+}
+
 static tp_status follow(tp_queue *queue, point p) {
     if (p.queue == queue || is_done(p)) return TP_OK;
     point *known = &queue->follows[p.queue->number % REMEMBERED_QUEUES];
     if (known->queue == p.queue && known->serial >= p.serial) return TP_OK;
-    const tp_device *device = queue->device;
-    command wait = {.kind = COMMAND_WAIT};
-    TRY(device->backend->mark(device->native, p.queue->native, false, &wait.fence));
-    tp_status status = device->backend->submit(device->native, queue->native, &wait);
-    device->backend->free_fence(device->native, wait.fence);
-    if (!status) *known = (point){p.queue, p.queue->submitted};
-    return status;
+    TRY(order_queues(queue->device, p.queue->native, queue->native));
+    *known = (point){p.queue, p.queue->submitted};
+    return TP_OK;
 }
 
 static point *reader_slot(tp_buffer *b, const tp_queue *queue) {
@@ -163,9 +167,11 @@ static tp_status order(tp_queue *queue, const use *u) {
 }
 
 tp_status hand_over(tp_buffer *buffer, void *native_queue) {
-    tp_queue other = {.device = buffer->device, .native = native_queue};
+    tp_queue other = {.device = buffer->device, .native = native_queue, .borrowed = true};
+    const use written = {buffer, 0, true};
     TRY(flush_and_lock(buffer->device));
-    return unlocking(buffer->device, order(&other, &(use){buffer, 0, true}));
+    tp_status status = follow_lenders(&other, &written, 1);
+    return unlocking(buffer->device, status ? status : order(&other, &written));
 }
 
 command bound_command(const work *w, binding_place *bindings) {
@@ -182,7 +188,7 @@ command bound_command(const work *w, binding_place *bindings) {
 static tp_status order_all_locked(tp_queue *queue, const use *uses, int count) {
     for (const use *u = uses; u < uses + count; u++)
         if (u->buffer) TRY(order(queue, u));
-    return TP_OK;
+    return follow_lenders(queue, uses, count);
 }
 
 static void note_uses_locked(tp_queue *queue, const use *uses, int count) {
@@ -204,6 +210,7 @@ tp_status order_after_uses(tp_queue *queue, const use *uses, int count) {
 void note_uses(tp_queue *queue, const use *uses, int count) {
     pthread_mutex_lock(&queue->device->lock);
     note_uses_locked(queue, uses, count);
+    lead_lenders(queue, uses, count); // which fails only if the device is lost, as will all else
     device_unlock(queue->device);
 }
 
@@ -223,12 +230,14 @@ tp_status submit_locked(tp_queue *queue, const work *w) {
     if (!device->backend->wait) note_completed_locked(now);
     note_uses_locked(queue, w->uses, w->use_count);
     if (c.kind == COMMAND_LAUNCH || c.kind == COMMAND_CALL) counters.launches++;
-    return TP_OK;
+    return lead_lenders(queue, w->uses, w->use_count);
 }
 
 tp_status submit_work(tp_queue *queue, const work *w) {
+    void *lender = is_profiling() ? NULL : sole_lender(w);
     TRY(flush_and_lock(queue->device));
-    TRY(unlocking(queue->device, submit_locked(queue, w)));
+    TRY(unlocking(queue->device,
+                  lender ? submit_to_lender(queue->device, lender, w) : submit_locked(queue, w)));
     if (recorder_is_open) note_work(queue, w);
     return TP_OK;
 }

@@ -29,6 +29,7 @@ struct tp_buffer {
     tp_memory kind;
     size_t size, capacity; // the capacity is 0 if the memory is borrowed
     point written, read[TRACKED_READERS];
+    void *lender; // another library's native queue, with which each use is in order; or NULL
 
     struct {
         bool open;
@@ -78,6 +79,8 @@ struct tp_device {
     tp_queue *queue, *queues;
     pool pools[2]; // of device memory, and of the host's
     lru programs, winners;
+    void **lent_programs; // which have gone to a lender's queue
+    int lent_program_count;
     struct {
         pthread_mutex_t lock;                    // which comes before the device's own
         tp_status (*_Atomic flush)(tp_device *); // NULL if nothing waits
@@ -218,6 +221,18 @@ void note_completed_locked(point p);
 tp_queue *queue_borrow(tp_device *device, void *native);
 // Makes a native queue wait for the work that conflicts with its writing of a buffer.
 tp_status hand_over(tp_buffer *buffer, void *native_queue);
+
+// Makes one native queue wait for all that another has been given.
+tp_status order_queues(const tp_device *device, void *first, void *then);
+
+// ---- lenders.c ----
+
+// The queue of the one lender of all of a launch's buffers, or NULL.
+void *sole_lender(const work *w);
+tp_status submit_to_lender(tp_device *device, void *lender, const work *w);
+// For before and after any other command that uses lent memory.
+tp_status follow_lenders(const tp_queue *queue, const use *uses, int count);
+tp_status lead_lenders(const tp_queue *queue, const use *uses, int count);
 
 // ---- event.c ----
 

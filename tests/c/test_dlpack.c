@@ -16,6 +16,7 @@
 #define MANAGED(member) SAME_MEMBER(dl_managed, DLManagedTensorVersioned, member)
 #define UNVERSIONED(member) SAME_MEMBER(dl_unversioned, DLManagedTensor, member)
 #define TENSOR(member) SAME_MEMBER(dl_tensor, DLTensor, member)
+#define EXCHANGE(member) SAME_MEMBER(dl_exchange, DLPackExchangeAPI, member)
 #define CONSTANT(name, value) assert_int_equal(name, value);
 
 static void the_declarations_match(void **state) {
@@ -26,6 +27,10 @@ static void the_declarations_match(void **state) {
     UNVERSIONED(manager_ctx) UNVERSIONED(deleter)
     TENSOR(device.device_type) TENSOR(device.device_id) TENSOR(ndim) TENSOR(dtype.code)
     TENSOR(dtype.bits) TENSOR(dtype.lanes) TENSOR(shape) TENSOR(strides) TENSOR(byte_offset)
+#if DLPACK_MINOR_VERSION >= 3
+    EXCHANGE(header.prev_api) EXCHANGE(managed_tensor_allocator) EXCHANGE(current_work_stream)
+    EXCHANGE(managed_tensor_from_py_object_no_sync) EXCHANGE(managed_tensor_to_py_object_no_sync)
+#endif
     // clang-format on
 }
 

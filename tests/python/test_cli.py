@@ -186,6 +186,7 @@ def test_a_kernel_that_starts_early_has_no_restrict(
 
 def test_bench(cli, tmp_path):
     words = [KERNELS / "matmul.tile", "a=f32[128,64]", "b=f32[64,128]", "--flops", 2**21]
+    words += ["--config", "BM=24", "--config", "BM=16,BN=16", "--config", "BM=32,BN=16"]
     saved = [{"seconds": 7, "name": "mat"}, {"seconds": 3, "name": "matmul"}]
     (tmp_path / "saved.json").write_text(json.dumps({"results": saved}, indent=2))
     report = json.loads(cli("bench", *words, "--json", "--compare", tmp_path / "saved.json"))
@@ -193,6 +194,10 @@ def test_bench(cli, tmp_path):
     assert result["flops_per_second"] * result["seconds"] == pytest.approx(2**21, rel=1e-4)
     assert result["speedup"] * result["seconds"] == pytest.approx(3, rel=1e-4)
     assert report["ceilings"]["bytes_per_second"] > 0
+    *timed, skipped = report["tuning"]["trials"]
+    assert sorted(trial["consts"]["BM"] for trial in timed) == [16, 32]
+    assert 0 < timed[0]["seconds"] <= timed[1]["seconds"]
+    assert skipped["consts"] == {"BM": 24, "BN": 64} and "power of two" in skipped["skipped"]
 
 
 def test_failures_exit_with_1_and_wrong_usage_with_2(cli, tmp_path):
@@ -207,6 +212,9 @@ def test_failures_exit_with_1_and_wrong_usage_with_2(cli, tmp_path):
         (1, ["run", axpy, "x=f32[2]", "y=f32[2]"], "`alpha` is missing"),
         (1, ["run", axpy, "--device", "cuda:99"], "cuda:99"),
         (1, ["bench", "--compare", "bad.tile"], "bad.tile is not what"),
+        (1, ["bench", axpy, "--search", "B,C"], "no const called `C`"),
+        (2, ["bench", axpy, "--config", "B=large"], "number"),
+        (2, ["bench", "--search", "auto"], "tile kernel"),
         (2, [], "give a command"),
         (2, ["fly"], "fly"),
         (2, ["run"], "kernel file"),

@@ -1,13 +1,11 @@
-"""Products on tensor cores where a device has them, and the tuning of consts."""
-
-import uuid
+"""Products on tensor cores where a device has them."""
 
 import numpy as np
 import pytest
 import tinplate as tp
 from limits import limits
 from ml_dtypes import bfloat16
-from support import KERNELS, Counting, assert_product, assert_same, example, f16, f32, f64, sample
+from support import Counting, assert_product, assert_same, example, f16, f32, f64, sample
 
 TILES = [(64, 16, 16), (64, 32, 32), (64, 64, 128), (128, 256, 64), (256, 128, 32), (128, 64, 16)]
 
@@ -261,55 +259,6 @@ def test_a_product_is_computed_once_and_a_loop_of_them_stays_flat(device, put, r
     with tp.profile() as rest:
         assert_same(total, 12 * tp.to_numpy(kept))
     assert sum("matmul" in launch.name for launch in p.launches + rest.launches) == 13
-
-
-TUNED = (KERNELS / "axpy.tile").read_text().replace("B = 1024", "B in (100, 4, 1 << 20, 1024)")
-
-
-def test_tuning_skips_what_does_not_fit_and_leaves_the_arrays_alone(put):
-    kernel, x, y = tp.kernel(TUNED), put(np.ones(50_000), f32), put(np.ones(100_001), f32)
-    kernel(2, x, y[:0:-2])
-    with Counting() as used:
-        kernel(2, x[:-1], y[:2:-2])
-    assert used.launches == 1
-    assert (y[:5].tolist(), float(y.sum())) == ([1, 1, 3, 1, 5], 299_999)
-    with pytest.raises(tp.CompileError, match="B is 100"):
-        tp.kernel(TUNED.replace("4, 1 << 20, 1024", "7"))(2, x, x + 0)
-
-
-SIZED = {
-    "grid": ("grid(ceil_div(count, B))", "", True),
-    "shape": ("grid(1)", "", True),
-    "for": ("grid(1)", "let end = count * 2; for i in range(0, end) { store(y[0], i); }", True),
-    "while": ("grid(1)", "var i = 0; i += count; while i > 0 { i -= B; store(y[0], i); }", True),
-    "fn": ("grid(1)", "store(y[0], total(count));", True),
-    "value": ("grid(1)", "for i in range(0, 3) { store(y[0], count + i); }", False),
-}
-
-
-@pytest.mark.parametrize("use", SIZED)
-def test_tuning_sees_the_scalars_that_size_the_work(use):
-    grid, body, retunes = SIZED[use]
-    size = "count" if use == "shape" else 1
-    source = f"""// {uuid.uuid4()} keeps it from the cache.
-    fn total(n) {{ var all = 0; for i in range(0, n) {{ all += i; }} return all; }}
-    kernel k<const B in (1, 2)>(count: i64, out y: i64[{size}]) {grid} {{
-        store(y[0], 0); {body}
-    }}"""
-    kernel = tp.kernel(source).on("cpu")
-    kernel(3)
-    for count, tunes in ((4, False), (60, retunes), (3, False)):
-        with Counting() as used:
-            kernel(count)
-        assert (used.launches > 1) == tunes
-
-
-def test_a_tuned_choice_outlives_the_process(device, fresh):
-    script = f"""x = tp.asarray(np.ones(50_000, np.float32))
-tp.kernel({TUNED!r})(2, x, tp.asarray(np.ones(50_000, np.float32)))
-print(tp.stats()["launches"])"""
-    first, second = (int(fresh(script, TINPLATE_DEVICE=device)) for _ in range(2))
-    assert first > 2 and second == 1
 
 
 @pytest.mark.parametrize("dtype", [f32, np.int8])

@@ -1,6 +1,5 @@
 """Mistakes in tile kernels and in their arguments."""
 
-import numpy as np
 import pytest
 import tinplate as tp
 from support import example, f32, i32
@@ -124,7 +123,7 @@ def test_mistakes_in_a_call(put):
         (TypeError, "`y` is missing", (1, x), {}),
         (TypeError, "`alpha` must be a number", (x, x, x), {}),
         (TypeError, "`x` must be a tinplate array", (1, 2, x), {}),
-        (TypeError, "asarray", (1, np.ones(2, f32), x), {}),
+        (TypeError, "arrays, numbers and types", (1, [1, 2], x), {}),
         (TypeError, "3 arguments by position", (1, x, x, 4), {}),
         (TypeError, "given twice", (1, x, x), {"x": x}),
         (TypeError, "no parameter called `C`", (1, x, x), {"C": 4}),

@@ -256,6 +256,7 @@ const backend cuda_backend = {
     .translates_msl = true,
     .shares_memory = true,
     .handles_are_addresses = true,
+    .default_queue = (void *)1, // NOLINT(performance-no-int-to-ptr): CU_STREAM_LEGACY
     .enumerate = cuda_enumerate,
     .example = cuda_example,
     .open = cuda_open,
