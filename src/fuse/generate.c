@@ -11,6 +11,7 @@ typedef struct writer {
     const step *steps;
     const char *tile; // the sizes of a whole tile, each after a comma
     uint64_t settled; // the axes on which the tile is known to be in the interior
+    int pass;         // the phase whose trip is being written
     // For each step:
     uint64_t *axes;      // along which it varies
     bool *zero_outside;  // the reduced axes, so that a sum needs no mask
@@ -311,33 +312,52 @@ static void narrow_positions(const writer *w) {
 }
 
 // Most tiles of a stencil over windows meet no edge. They have a path with no choices.
-static void write_with_interior(const writer *w) {
+static void write_with_interior(const writer *w, void (*write_tile)(const writer *)) {
+    if (!w->c->interior) {
+        write_tile(w);
+        return;
+    }
     writer inside = *w;
     inside.settled = w->c->interior;
     narrow_positions(w);
     LINE(w, "if %s {", is_in_interior(&inside));
-    write_resident(&inside);
+    write_tile(&inside);
     LINE(w, "} else {");
-    write_resident(w);
+    write_tile(w);
     LINE(w, "}");
 }
 
-// Opens a pass along the reduced axes, with every step that it could need. The rest are dead code.
-static void open_pass(const writer *w, int phase) {
+static bool ends_phase(const writer *w, int v, int phase) {
+    return is_reduction(&w->steps[v]) && w->phase[v] == phase + 1;
+}
+
+// It has every step that the pass could need. The rest are dead code.
+static void write_trip(const writer *w) {
+    for (int v = 0; v < w->c->step_count; v++) {
+        bool is_due = is_store(&w->steps[v]) ? w->phase[v] == w->pass : w->phase[v] <= w->pass;
+        if (varies(w, v) && is_due) write_step(w, v);
+    }
+    bool accumulates = false;
+    for (int v = 0; v < w->c->step_count; v++) {
+        if (!ends_phase(w, v, w->pass)) continue;
+        accumulate(w, v);
+        accumulates = true;
+    }
+    if (!accumulates) write_store(w);
+}
+
+// A pass along the reduced axes.
+static void write_pass(const writer *w, int phase) {
     const char *all = tile_count(w, w->c->kept, w->c->rank);
     if (w->c->splits)
         LINE(w, "for trip in range(minimum(trips, %s - split * trips)) {", all);
     else
         LINE(w, "for trip in range(%s) {", all);
     write_reduced_positions(w, w->c->splits ? "split * trips + trip" : "trip");
-    for (int v = 0; v < w->c->step_count; v++) {
-        bool is_due = is_store(&w->steps[v]) ? w->phase[v] == phase : w->phase[v] <= phase;
-        if (varies(w, v) && is_due) write_step(w, v);
-    }
-}
-
-static bool ends_phase(const writer *w, int v, int phase) {
-    return is_reduction(&w->steps[v]) && w->phase[v] == phase + 1;
+    writer own = *w;
+    own.pass = phase;
+    write_with_interior(&own, write_trip);
+    LINE(w, "}");
 }
 
 static void write_reductions(const writer *w, int phase) {
@@ -348,10 +368,7 @@ static void write_reductions(const writer *w, int phase) {
         if (s->kind == NODE_ARG_REDUCE)
             LINE(w, "var at%d = zeros(%s%s);", v, counts_trips(w, s) ? "i32" : "i64", w->tile);
     }
-    open_pass(w, phase);
-    for (int v = 0; v < w->c->step_count; v++)
-        if (ends_phase(w, v, phase)) accumulate(w, v);
-    LINE(w, "}");
+    write_pass(w, phase);
     for (int v = 0, axis = w->c->kept; v < w->c->step_count; v++) {
         if (!ends_phase(w, v, phase)) continue;
         if (counts_trips(w, &w->steps[v]))
@@ -374,9 +391,10 @@ static void write_looped(const writer *w) {
         if (phase < last) write_reductions(w, phase);
     }
     bool spans_reduced = c->leaves[0].axes >> c->kept;
-    if (spans_reduced) open_pass(w, last);
-    write_store(w);
-    if (spans_reduced) LINE(w, "}");
+    if (spans_reduced)
+        write_pass(w, last);
+    else
+        write_store(w);
 }
 
 // ---- The signature ----
@@ -469,10 +487,8 @@ static void write_kernel(const writer *w, const char *name) {
              tile_size(c, c->inner));
     if (c->loops)
         write_looped(w);
-    else if (c->interior)
-        write_with_interior(w);
     else
-        write_resident(w);
+        write_with_interior(w, write_resident);
     LINE(w, "}");
 }
 

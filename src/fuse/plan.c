@@ -11,8 +11,6 @@
 // Beside its leaves, a kernel may have a second output, a tensor that only gives sizes, and the
 // words of its checks.
 enum { OTHER_TENSORS = 3, MOST_TENSORS = 44 };
-// Work is counted in additions.
-enum { LOAD_WORK = 2, FLOAT_FUNCTION_WORK = 8, DRAW_WORK = 64, SPECIAL_WORK = 128 };
 // A reduction, or a part of a complex function, takes far longer to compile than other steps.
 enum { MOST_BULKY = 16 };
 // A plan that is full with fewer steps than this has too many leaves, which unrolling multiplies.
@@ -40,7 +38,8 @@ static int work_of(step s) {
     if (s.kind == NODE_STORED || s.kind == NODE_GATHER) return LOAD_WORK;
     if (is_complex_part(&s)) return 4 * FLOAT_FUNCTION_WORK;
     if (s.kind == NODE_MAP && s.fn == FN_pow) return 2 * FLOAT_FUNCTION_WORK;
-    return s.kind == NODE_MAP && functions[s.fn].takes == FLOATS ? FLOAT_FUNCTION_WORK : 1;
+    if (s.kind != NODE_MAP || s.fn == FN_multiply_no_nan || s.fn == FN_copysign) return 1;
+    return functions[s.fn].takes == FLOATS ? FLOAT_FUNCTION_WORK : 1;
 }
 
 int add_step(plan *p, step s) {

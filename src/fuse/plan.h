@@ -127,6 +127,8 @@ void set_output(plan *p, tp_buffer *buffer);
 enum { BLOCKED = -1 };
 // Work that is done this many times over is much repeated.
 enum { MANY_REPEATS = 16 };
+// Work is counted in additions.
+enum { LOAD_WORK = 2, FLOAT_FUNCTION_WORK = 8, DRAW_WORK = 64, SPECIAL_WORK = 128 };
 
 // These return the new one's number, or BLOCKED if the plan is full. A table has no map.
 int add_step(plan *p, step s);

@@ -109,7 +109,7 @@ static bool has_interior(const plan *p, const shape_class *c, int axis) {
 }
 
 static void find_interior(const plan *p, shape_class *c) {
-    if (p->reduced || product(p->rank, p->extents) < LEAST_WITH_INTERIOR) return;
+    if ((p->reduced && !c->loops) || product(p->rank, p->extents) < LEAST_WITH_INTERIOR) return;
     uint64_t axes = 0;
     for (int axis = 0; axis < p->rank; axis++)
         if (p->extents[axis] <= LONGEST_WITH_INTERIOR && has_interior(p, c, axis))

@@ -213,12 +213,9 @@ static double slowness(const survey *s, const tiling *t) {
         if (axis == t->inner) continue;
         time += m->turn * s->bytes[axis] + 2 * m->run * s->runs[axis] / (1 << bits_on(t, axis));
     }
-    if (!p->reduced) {
-        if (s->reads_neighbours) time += m->halo / height;
-        if (s->has_edge && (!m->cached || s->points <= m->cached))
-            time += m->edge / s->widest * width / (double)p->extents[t->inner];
-        return time;
-    }
+    if (s->has_edge && (!m->cached || s->points <= m->cached))
+        time += m->edge / s->widest * width / (double)p->extents[t->inner];
+    if (!p->reduced) return s->reads_neighbours ? time + m->halo / height : time;
     double results = (double)product(s->kept, p->extents) * (double)t->splits / s->points;
     if (t->inner < s->kept) {
         int64_t extent = p->extents[t->inner];
@@ -256,6 +253,7 @@ static int whole_bits(const survey *s, int inner) {
     if (s->is_light && inner == s->fast && loops) return m->held - for_doubles;
     if (p->reduced) {
         int bits = (inner < s->kept ? m->columns : m->rows) - for_registers;
+        if (s->has_edge && !s->has_phases) bits = (int)min64(bits, m->map);
         return p->work >= LONG_WORK ? (int)min64(bits, m->long_map) : bits;
     }
     if (s->crossed >= 0) return m->transpose - for_doubles;

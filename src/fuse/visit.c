@@ -372,6 +372,21 @@ static bool stands_in(const plan *p, const storage *node, const affine *at) {
     return !kind_of_node(blocker)->reduces || needs_no_split(p, blocker, node_size(blocker));
 }
 
+// Whether a node is only a scalar times an array that is needed anyway. A stencil then computes it
+// as soon as it would load it. The derivative of each step of a simulation has such a node.
+static bool only_scales(const storage *node) {
+    if (node->kind != NODE_MAP || (node->fn != FN_multiply && node->fn != FN_multiply_no_nan))
+        return false;
+    for (int i = 0; i < 2; i++) {
+        const storage *array = node->operands[i].storage, *factor = node->operands[!i].storage;
+        bool is_scalar = !factor || (factor->buffer ? factor->buffer->size <= sizeof(double)
+                                                    : node_size(factor) == 1);
+        if (array && is_scalar && (array->buffer || array->holders || array->readers->next))
+            return true;
+    }
+    return false;
+}
+
 // A stencil of pending work computes each element again for each neighbour. That is allowed until
 // it costs more than storing the node would. The last node before the stencil is the one to store.
 static int compute_once_more(plan *p, visit *v) {
@@ -379,7 +394,7 @@ static int compute_once_more(plan *p, visit *v) {
     int work_before = p->work;
     int result = visit_node(p, node, v->at);
     bool repeats = v->earlier >= 0 && !kind_of_node(node)->is_free &&
-                   v->reach - node_size(node) > node_size(node) / 2;
+                   v->reach - node_size(node) > node_size(node) / 2 && !only_scales(node);
     if (repeats) v->repeated += p->work - work_before;
     if (result != BLOCKED && v->repeated > MOST_REPEATED_WORK) p->blocked = REPEATS_WORK;
     // So it does if the node's own loads, taken again, leave the plan no room for more.

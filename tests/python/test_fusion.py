@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tinplate as tp
+from numpy.testing import assert_allclose
 from support import Counting, assert_same, example, f32, f64, i32, i64, softmax, u8
 
 pytestmark = pytest.mark.usefixtures("fused")
@@ -324,6 +325,26 @@ def test_the_interior_of_a_stencil_has_a_path_of_its_own(put, rng, shape, dtype)
     with tp.profile() as p:
         assert_same(neighbours(tp, x), neighbours(np, host))
     assert "} else {" in p.launches[-1].source
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("axis", [None, 0])
+def test_a_reduced_stencil_has_an_interior_too(put, rng, axis):
+    host = rng.integers(0, 99, (1101, 4100), i32)
+    x = put(host)
+    with tp.profile() as p:
+        assert_same(neighbours(tp, x).max(axis), neighbours(np, host).max(axis))
+        assert_same((neighbours(tp, x) * x).sum(axis), (neighbours(np, host) * host).sum(axis))
+    assert "} else {" in p.launches[0].source
+
+
+def test_a_stencil_computes_a_scaled_array_again(put, rng):
+    host = rng.random((300, 400), f32)
+    x, rate = put(host), put(0.5, f32)
+    with tp.profile() as p:
+        got = tp.to_numpy(neighbours(tp, rate * x))
+    assert len(p.launches) == 1
+    assert_allclose(got, neighbours(np, 0.5 * host), atol=1e-5)
 
 
 def turned(xp, v):
