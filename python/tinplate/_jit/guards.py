@@ -12,8 +12,9 @@ one only on a line that has its name, so the call can still be replayed if no su
 from __future__ import annotations
 
 import marshal
+import warnings
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from types import (
@@ -40,6 +41,13 @@ _LARGEST_HOST_ARRAY = 1 << 20
 _LONG_LIST = 16
 # These set many attributes, so they are looked into only if the code may get hold of a class.
 _CONSTRUCTORS = "__init__", "__new__", "__post_init__"
+# What any code may depend on without naming it. Each function gives a value that is its own.
+_SETTINGS: dict[str, Callable[[], Any]] = {
+    "the default device": device,
+    "NumPy's errstate": np.geterr,
+    "NumPy's print options": np.get_printoptions,
+    "warnings.filters": lambda: list(warnings.filters),
+}
 # Objects that only stand for some others.
 _PARTS: dict[type, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
@@ -124,8 +132,9 @@ class Guards(CheckWriter):
         if len(self._host_owners) > 1:
             owners, ids = zip(*self._host_owners, strict=True)
             self._fail_if(f"len({{{', '.join(ids)}}}) != {len(set(map(id, owners)))}", whole)
-        default = self._step(f"{self._constant(device)}()", "the default device", self._start)
-        self._same_object(device(), default)
+        for name, read in _SETTINGS.items():
+            test = f"{self._constant(read)}() != {self._constant(read())}"
+            self._fail_if(test, Path("", name, self._start))
 
     def _visit(self, value: Any, path: Path) -> str | None:
         is_users_class = isinstance(value, type) and not is_trusted(value.__module__)
@@ -272,8 +281,10 @@ class Guards(CheckWriter):
         self.codes.update(names.codes)
         for reason, sites in names.statements.items():
             self._mark(sites, reason)
+        # A frozen dataclass sets its own fields through `object.__setattr__`.
+        is_frozen = "__dataclass_builtins_object__" in function.__code__.co_freevars
         for name, sites in names.attributes.items():
-            self._attributes[name] += sites
+            self._attributes[name] += [] if is_frozen and name == "__setattr__" else sites
         # The methods that dataclasses write only compare it.
         is_written = function.__code__.co_filename == "<string>" and "__" in function.__name__
         if "__class__" in names.attributes and not is_written:
@@ -349,8 +360,8 @@ class Guards(CheckWriter):
 
     def _visit_instance(self, value: Any, path: Path) -> str | None:
         kind = type(value)
-        is_foreign = is_standard(kind.__module__) and not is_trusted(kind.__module__)
-        if is_foreign or purity.hides_state(kind):
+        is_users = not is_trusted(kind.__module__) and not purity.is_namespace(kind)
+        if (is_users and is_standard(kind.__module__)) or purity.hides_state(kind):
             return f"uses `{path.name}`, a {kind.__name__} whose state cannot be tested"
         self._same_type(value, path)
         self._others.append((value, path))
@@ -362,9 +373,9 @@ class Guards(CheckWriter):
             return hazard
         self._holders.append(_Holder(value, path))
         self._instances[kind].append(path.variable)
-        if purity.inherits_state(kind):
+        if purity.inherits_state(kind) or purity.is_namespace(kind):
             hazard = self._visit_parts(value, path, purity.state_of(value)) or hazard
-        if not is_trusted(kind.__module__):
+        if is_users:
             hazard = self._visit_known_class(kind, path) or hazard
         return hazard
 

@@ -123,6 +123,11 @@ def hides_state(cls: type) -> bool:
     )
 
 
+def is_namespace(cls: type) -> bool:
+    """Whether it is one of the standard library's classes that only hold attributes."""
+    return cls is SimpleNamespace or (cls.__module__, cls.__name__) == ("argparse", "Namespace")
+
+
 def inherits_state(cls: type) -> bool:
     """Whether a trusted base's code may use attributes of its instances, as `UserDict`'s does."""
     bases = (base for base in cls.__mro__ if is_trusted(base.__module__))
