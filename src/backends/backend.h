@@ -104,13 +104,24 @@ typedef enum command_kind {
     COMMAND_REPLAY, // of what `bake` gave, in `function`
 } command_kind;
 
+enum { MOST_BRANCHES = 8 };
+
+// Where a baked command goes. It follows the earlier ones of its own branch, and those in `after`.
+typedef struct branching {
+    int branch;
+    int after_count, after[MOST_BRANCHES - 1];
+    bool is_awaited; // by a command of another branch
+} branching;
+
 typedef struct command {
     command_kind kind;
     const binding_place *bindings;
     int binding_count;
     const void *scalars; // each value starts at a multiple of 8 bytes; read before `submit` returns
     size_t scalar_size;
-    void *function, *fence;
+    void *function;
+    void *fence;            // to wait for; or if it is baked, one to set again each time it ends
+    const branching *place; // if it is baked; NULL for the first branch
     library_call *call;
     bool bakes; // the call can be baked, and holds on to nothing that may be freed
     uint64_t groups[3];
@@ -165,6 +176,7 @@ typedef struct backend {
 
     // Optional: turns launches, copies and fills into one thing that is cheaper to submit. What is
     // baked may be freed while it runs. The commands' scalars outlast it, but not their bindings.
+    // They have places and fences only where handles are addresses.
     tp_status (*bake)(void *device, const command *commands, int count, void **baked);
     void (*free_baked)(void *device, void *baked);
 

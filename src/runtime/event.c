@@ -51,6 +51,8 @@ tp_event *mark_queue(tp_queue *queue, bool timed) {
 
 tp_event *tp_queue_mark(tp_queue *queue) { return mark_queue(queue, true); }
 
+void *event_fence(const tp_event *event) { return event->end; }
+
 static tp_status note_completed(const tp_event *event) {
     TRY(device_lock(device_of_event(event)));
     note_completed_locked(event->point);

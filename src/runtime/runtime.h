@@ -241,6 +241,8 @@ tp_event *event_new(tp_queue *queue);
 tp_status event_mark_locked(tp_event *event, bool end, bool timed);
 // As tp_queue_mark, for an event that may be only for waiting.
 tp_event *mark_queue(tp_queue *queue, bool timed);
+// The back end's fence at its end, which a baked command may set again.
+void *event_fence(const tp_event *event);
 tp_status check_time_limit(double seconds);
 // The caller holds no lock.
 tp_status await_fence(const tp_device *device, void *fence, double seconds);

@@ -1,5 +1,6 @@
 """`jit` replays what it can show to be the same call, and otherwise runs the function."""
 
+import argparse
 import collections
 import dataclasses
 import functools
@@ -538,9 +539,9 @@ def test_errors_and_results_that_cannot_be_made_again():
     for _ in range(3):
         with pytest.raises(KeyError, match="mine"):
             failing(x)
-    jitted = tp.jit(lambda x: types.SimpleNamespace(value=x + 1))
-    assert [jitted(x).value.item() for _ in range(3)] == [4] * 3
-    assert "returns a SimpleNamespace" in jitted.explain()
+    jitted = tp.jit(lambda x: collections.deque([x + 1]))
+    assert [jitted(x)[0].item() for _ in range(3)] == [4] * 3
+    assert "returns a deque" in jitted.explain()
     with pytest.raises(TypeError, match="takes a function"):
         tp.jit(3)
 
@@ -722,5 +723,68 @@ def test_libraries_and_larger_statements(put, device):
     check(step, make, calls=5)
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("seed", range(4))
+def test_independent_work_keeps_the_order_of_what_it_shares(put, device, seed):
+    """On CUDA these run on a graph's branches, and their sizes differ so that some overtake."""
+    if limits(device).slow:
+        pytest.skip("a driver that imitates a GPU runs its commands in order")
+    moves = np.random.default_rng(seed).integers(0, 12, (60, 3)).tolist()
+
+    def step(picks, *fields):
+        total = fields[0][picks].sum()
+        for number, (to, source, shift) in enumerate(moves):
+            size = 3000 << (shift if number % 2 else 0) // 2
+            fields[to][:size] = fields[source][-size:] * 3 + 1
+            if number == 10 * seed:
+                fields[to][:1] = total
+        return [field[::1000].sum() for field in fields]
+
+    def make(rng):
+        return put(rng.integers(0, 99, 5)), *(
+            put(rng.integers(0, 9, 200_000), i32) for _ in range(12)
+        )
+
+    check(step, make, calls=6)
+
+
 def test_a_result_that_is_one_of_the_packages_named_tuples():
     check(tp.linalg.qr, lambda rng: (on_cpu(rng.random((3, 3))),))
+
+
+def test_settings_that_the_code_does_not_name_are_guarded():
+    third, large, x = np.float32([1 / 3]), np.float32(1e30), tp.ones(3)
+    described = tp.jit(lambda x: (x + 1, f"{third}"))
+    assert [described(x)[1] for _ in range(3)] == ["[0.33333334]"] * 3
+    with np.printoptions(precision=2):
+        assert described(x)[1] == "[0.33]"
+
+    scaled = tp.jit(lambda x: x * min(large * large, 2))
+    with np.errstate(over="ignore"):
+        assert [scaled(x)[0] for _ in range(3)] == [2] * 3
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        scaled(x)
+    assert (described.replays, scaled.replays) == (2, 2)
+
+
+@pytest.mark.parametrize("options", [{}, {"frozen": True}, {"slots": True}])
+def test_records_as_arguments_and_results(options):
+    @dataclasses.dataclass(**options)
+    class State:
+        position: tp.Array
+        notes: object
+
+    @tp.jit
+    def step(state, settings):
+        return State(
+            state.position * settings.gain + 1, types.SimpleNamespace(old=state.position.sum())
+        )
+
+    settings, states = argparse.Namespace(gain=2), [State(tp.ones(2), None)]
+    for _ in range(6):
+        states.append(step(states[-1], settings))
+    assert [state.position[0] for state in states] == [1, 3, 7, 15, 31, 63, 127]
+    assert [state.notes.old for state in states[1:]] == [2, 6, 14, 30, 62, 126]
+    assert step.replays >= 4, step.explain()
+    settings.gain = 0
+    assert step(states[-1], settings).position[0] == 1

@@ -33,7 +33,7 @@
     X(CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                              \
     X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                               \
     X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                             \
-    X(CU_MEMHOSTALLOC_PORTABLE, 1)                                        \
+    X(CU_MEMHOSTALLOC_PORTABLE, 1) X(CU_EVENT_RECORD_EXTERNAL, 1)         \
     X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                                       \
     X(CU_STREAM_NON_BLOCKING, 1) X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                          \
     X(NVRTC_ERROR_OUT_OF_MEMORY, 1) X(NVRTC_ERROR_COMPILATION, 6)         \
@@ -114,6 +114,7 @@ typedef struct launch_config {
     X(cuGraphExecDestroy, (CUgraphExec))                                                     \
     X(cuEventCreate, (CUevent *, unsigned))                                                  \
     X(cuEventRecord, (CUevent, CUstream))                                                    \
+    X(cuEventRecordWithFlags, (CUevent, CUstream, unsigned))                                 \
     X(cuEventQuery, (CUevent))                                                               \
     X(cuEventSynchronize, (CUevent))                                                         \
     X(cuEventElapsedTime, (float *, CUevent, CUevent))                                       \

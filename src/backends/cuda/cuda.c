@@ -88,14 +88,12 @@ static tp_status load(void *device, const loadable *kernel, void **function) {
 
 // ---- Queues ----
 
-static tp_status open_stream(gpu *g, unsigned flags, CUstream *stream) {
-    CUcontext before = enter(g);
-    return leave(g, before, cu.cuStreamCreate(stream, flags), "make a stream");
-}
-
 // A queue keeps in order with the default stream, on which other libraries use memory that they
 // share with us, and free it, without a word.
-static tp_status open_queue(void *device, void **queue) { return open_stream(device, 0, queue); }
+static tp_status open_queue(void *device, void **queue) {
+    CUcontext before = enter(device);
+    return leave(device, before, cu.cuStreamCreate(queue, 0), "make a stream");
+}
 
 static CUresult map_tensor(const tile_box *box, void *address, const int64_t *words,
                            CUtensorMap *map) {
@@ -141,7 +139,7 @@ static CUresult launch(const gpu *g, CUstream stream, const command *c, void **a
         .shared_bytes = c->local_bytes,
         .stream = stream,
         .attributes = &early,
-        .attribute_count = f->waits_itself && (stream != g->recorder || cuda_driver_major() >= 13)};
+        .attribute_count = f->waits_itself && (!g->is_capturing || cuda_driver_major() >= 13)};
     return cu.cuLaunchKernelEx(&config, f->function, values, NULL);
 }
 
@@ -158,7 +156,7 @@ static tp_status explain_refusal(const gpu *g, const command *c) {
     return failure();
 }
 
-static tp_status submit(void *device, void *queue, const command *c) {
+tp_status cuda_submit(void *device, void *queue, const command *c) {
     void *addresses[MAX_BINDINGS];
     addresses[0] = addresses[1] = NULL;
     for (int i = 0; i < c->binding_count; i++)
@@ -186,29 +184,6 @@ static tp_status submit(void *device, void *queue, const command *c) {
                                                                 : TP_OK;
     TRY(leave(device, before, result, "queue a command"));
     return status;
-}
-
-static tp_status bake(void *device, const command *commands, int count, void **baked) {
-    gpu *g = device;
-    if (!g->recorder) TRY(open_stream(g, CU_STREAM_NON_BLOCKING, &g->recorder));
-    CUcontext before = enter(g);
-    CUgraph graph = NULL;
-    tp_status status = TP_OK;
-    CUresult result = cu.cuStreamBeginCapture_v2(g->recorder, CU_STREAM_CAPTURE_MODE_RELAXED);
-    for (int i = 0; i < count && !result && !status; i++)
-        status = submit(g, g->recorder, &commands[i]);
-    if (!result) result = cu.cuStreamEndCapture(g->recorder, &graph);
-    if (!result && !status) result = cu.cuGraphInstantiateWithFlags(baked, graph, 0);
-    if (graph) cu.cuGraphDestroy(graph);
-    // A command that fails also spoils the capture, whose own error would hide the cause.
-    TRY(leave(g, before, status ? 0 : result, "make a graph"));
-    return status;
-}
-
-static void free_baked(void *device, void *baked) {
-    CUcontext before = enter(device);
-    cu.cuGraphExecDestroy(baked);
-    leave(device, before, 0, NULL);
 }
 
 static tp_status mark(void *device, void *queue, bool timed, void **fence) {
@@ -268,9 +243,9 @@ const backend cuda_backend = {
     .load = load,
     .unload = unload,
     .open_queue = open_queue,
-    .submit = submit,
-    .bake = bake,
-    .free_baked = free_baked,
+    .submit = cuda_submit,
+    .bake = cuda_bake,
+    .free_baked = cuda_free_baked,
     .mark = mark,
     .wait = wait_for,
     .poll = poll_fence,

@@ -1,5 +1,5 @@
 // The CUDA back end's parts. devices.c finds and opens devices, libraries.c loads NVIDIA's
-// libraries, nvrtc.c compiles, and cuda.c has memory, kernels and queues.
+// libraries, nvrtc.c compiles, cuda.c has memory, kernels and queues, and graph.c bakes commands.
 #ifndef TP_BACKENDS_CUDA_DEVICE_H
 #define TP_BACKENDS_CUDA_DEVICE_H
 
@@ -18,7 +18,8 @@ extern cuda_api cu;
 
 typedef struct gpu {
     CUcontext context;
-    CUstream recorder; // for capturing graphs
+    CUstream branches[MOST_BRANCHES]; // for capturing graphs
+    bool is_capturing;
     int shared_bytes;
     atomic_int fault; // what lost the context; the driver's later errors say less
 } gpu;
@@ -26,6 +27,9 @@ typedef struct gpu {
 int cuda_enumerate(device_facts *facts, bool *has_hardware);
 void cuda_example(device_facts *facts);
 tp_status cuda_open(int ordinal, void **device);
+tp_status cuda_submit(void *device, void *queue, const command *c);
+tp_status cuda_bake(void *device, const command *commands, int count, void **baked);
+void cuda_free_baked(void *device, void *baked);
 
 // Records a failure of the driver's. The device may be NULL.
 tp_status cuda_report(gpu *g, CUresult result, const char *action);

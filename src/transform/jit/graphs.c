@@ -1,4 +1,4 @@
-// Bakes a script's graphs, keeps them, and chooses one for each call.
+// Keeps a script's graphs, and chooses one for each call.
 #include "transform/jit/graphs.h"
 
 #include "base/hash.h"
@@ -8,6 +8,7 @@
 
 // Fewer commands are as soon launched one by one.
 enum { FEWEST_BAKED = 4 };
+
 static void drop_graph(tp_device *device, baked_script *g) {
     for (int part = 0; part < COUNT(g->parts); part++) {
         if (!g->parts[part] || device->inherited || device_lock(device)) continue;
@@ -28,6 +29,8 @@ static void clear_set(tp_device *device, graph_set *set) {
     for (size_t i = 0; i < set->homes.count; i++) tp_release(set->homes.at[i]);
     for (size_t i = 0; i < set->externals.count; i++) tp_release(set->externals.at[i].home);
     tp_release(set->spans_on_device);
+    tp_release(set->verdict);
+    tp_release(set->verdict_comes);
     tp_release(set->staging);
     free(set->homes.at);
     free(set->home_numbers);
@@ -67,12 +70,20 @@ static bool can_bake(const script *s) {
     return true;
 }
 
+static bool make_way_for_verdict(const script *s, graph_set *set) {
+    if (!s->verdict.count) return true;
+    set->verdict = staging_new(s->device, s->verdict.count);
+    set->verdict_comes = mark_queue(s->device->queue, false);
+    return set->verdict && set->verdict_comes;
+}
+
 static void open_set(recording *r) {
     saved_error users;
     error_save(&users);
     const script *s = script_of(r);
     graph_set *set = r->graphs = allocate_zeroed(sizeof *set);
-    if (set && !(can_bake(s) && make_homes(s, set) && list_externals(r, set)))
+    if (set && !(can_bake(s) && make_homes(s, set) && list_externals(r, set) &&
+                 make_way_for_verdict(s, set)))
         clear_set(s->device, set);
     error_restore(&users);
 }
@@ -87,86 +98,12 @@ bool bind_for_graphs(recording *r) {
     return true;
 }
 
-// ---- Baking ----
-
-typedef struct baking {
-    LIST_OF(command) commands;
-    binding_place *bindings, *next;
-    slot_place *places;
-} baking;
-
-static tp_status add_baked(baking *b, const work *w) {
-    command *c = LIST_ADD(&b->commands, 1);
-    if (!c) return lack_of_memory();
-    *c = bound_command(w, b->next);
-    b->next += w->use_count;
-    return TP_OK;
-}
-
-static tp_status add_staging(baking *b, const graph_set *set, size_t first, size_t end) {
-    if (first == end) return TP_OK;
-    TRY(record_staging(set, set->staging, first, end));
-    return add_baked(b, commands_last(set->staging));
-}
-
-static tp_status bake_part(recording *r, baking *b, baked_script *g, int part) {
-    script *s = script_of(r);
-    const graph_set *set = r->graphs;
-    size_t first = part ? r->checked : 0, end = part ? s->tasks.count : r->checked;
-    b->commands.count = 0;
-    if (part == !r->checked) TRY(add_staging(b, set, 0, set->incoming));
-    for (size_t i = first; i < end; i++) {
-        bound_task bound;
-        bind_task(s, &s->tasks.at[i], b->places, &bound);
-        TRY(add_baked(b, &bound.work));
-        command_kind kind = bound.work.command.kind;
-        g->launches[part] += kind == COMMAND_LAUNCH || kind == COMMAND_CALL;
-    }
-    if (part) TRY(add_staging(b, set, set->incoming, set->spans.count));
-    if (!b->commands.count) return TP_OK;
-    tp_device *device = s->device;
-    note_slow_work();
-    TRY(device_lock(device));
-    tp_status status = device->backend->bake(device->native, b->commands.at, (int)b->commands.count,
-                                             &g->parts[part]);
-    device_unlock(device);
-    return status;
-}
-
-static tp_status bake_script(recording *r, baked_script *g) {
-    const script *s = script_of(r);
-    graph_set *set = r->graphs;
-    size_t key_size = sizeof *g->key * (set->externals.count + 1);
-    baking b = {.bindings = allocate(sizeof *b.bindings * (s->references.count + 4)),
-                .places = allocate(sizeof *b.places * s->slots.count)};
-    if (!set->staging) set->staging = tp_commands_new(s->device);
-    b.next = b.bindings;
-    g->key = allocate(key_size);
-    tp_status status = b.bindings && b.places && set->staging && g->key ? TP_OK : failure();
-    if (!status) {
-        memcpy(g->key, set->key, key_size);
-        memcpy(b.places, r->places, sizeof *b.places * s->slots.count);
-    }
-    for (size_t i = 0; i < set->externals.count && !status; i++) {
-        const external *e = &set->externals.at[i];
-        if (!e->home) continue;
-        b.places[e->slot].buffer = e->home;
-        b.places[e->slot].start %= STAGED_ALIGNMENT;
-    }
-    for (int part = 0; part < COUNT(g->parts) && !status; part++)
-        status = bake_part(r, &b, g, part);
-    free(b.commands.at);
-    free(b.bindings);
-    free(b.places);
-    return status;
-}
-
 // ---- Choosing ----
 
 static tp_status list_uses(const recording *r, graph_set *set) {
     const script *s = &r->recorder.script;
     set->uses.count = 0;
-    use *u = LIST_ADD(&set->uses, 2 * set->externals.count + set->homes.count + s->slots.count + 1);
+    use *u = LIST_ADD(&set->uses, 2 * set->externals.count + set->homes.count + s->slots.count + 2);
     if (!u) return lack_of_memory();
     for (size_t i = 0; i < set->externals.count; i++)
         u++->writes = s->slots.at[set->externals.at[i].slot].is_written;
@@ -176,6 +113,7 @@ static tp_status list_uses(const recording *r, graph_set *set) {
     for (size_t i = 0; i < s->slots.count; i++)
         if (s->slots.at[i].buffer) *u++ = (use){s->slots.at[i].buffer, 0, false};
     *u++ = (use){set->spans_on_device, 0, false};
+    *u++ = (use){set->verdict, 0, true};
     set->uses.count = (size_t)(u - set->uses.at);
     return TP_OK;
 }
@@ -209,7 +147,10 @@ static const baked_script *add_graph(recording *r, graph_set *set) {
     error_save(&users);
     baked_script *g = &set->graphs[set->graph_count++ % KEPT_GRAPHS];
     drop_graph(script_of(r)->device, g);
-    set->has_failed = bake_script(r, g) || list_uses(r, set);
+    size_t key_size = sizeof *g->key * (set->externals.count + 1);
+    g->key = allocate(key_size);
+    if (g->key) memcpy(g->key, set->key, key_size);
+    set->has_failed = !g->key || bake_script(r, g) || list_uses(r, set);
     if (set->has_failed) drop_graphs(script_of(r)->device, set);
     error_restore(&users);
     return set->has_failed ? NULL : g;
@@ -227,6 +168,11 @@ tp_status choose_graph(recording *r, const baked_script **graph) {
     for (size_t i = 0; *graph && i < set->externals.count; i++)
         set->uses.at[i].buffer = r->places[set->externals.at[i].slot].buffer;
     return TP_OK;
+}
+
+void find_graphs_verdict(const recording *r, tp_buffer **verdict, tp_event **comes) {
+    *verdict = retain(r->graphs->verdict);
+    *comes = retain(r->graphs->verdict_comes);
 }
 
 tp_status submit_graph(recording *r, const baked_script *graph, int part) {

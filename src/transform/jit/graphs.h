@@ -5,6 +5,9 @@
 // A small one that moves is *staged*: the graph works on a copy at its home, and starts and ends
 // with a kernel that makes all such copies, from a list of *spans* that is uploaded for each call.
 // The addresses of the others are a graph's key, and a few graphs are kept.
+//
+// Commands that share no memory go on different branches of the graph. A graph that has a verdict
+// sets an event when that reaches the host, and goes on meanwhile.
 #ifndef TP_TRANSFORM_JIT_GRAPHS_H
 #define TP_TRANSFORM_JIT_GRAPHS_H
 
@@ -42,6 +45,8 @@ typedef struct graph_set {
     LIST_OF(span) spans; // those that come in, then those that go out
     size_t incoming;
     tp_buffer *spans_on_device;
+    tp_buffer *verdict; // which the host can read
+    tp_event *verdict_comes;
     LIST_OF(use) uses; // the externals' are first
     uint64_t *key;
     baked_script graphs[KEPT_GRAPHS];
@@ -53,6 +58,26 @@ static inline uint64_t address_of(const tp_buffer *buffer, size_t start) {
     return (uintptr_t)buffer->memory.handle + start;
 }
 
+// ---- baking.c. All slots have their places for this call. ----
+
+tp_status bake_script(recording *r, baked_script *g);
+
+// ---- branches.c ----
+
+typedef struct touch {
+    int memory; // a number. No two memories overlap
+    bool writes;
+} touch;
+
+typedef struct command_reach {
+    const touch *touches;
+    int count;
+    bool is_barrier; // it may touch anything
+} command_reach;
+
+// A place for each command, in one allocation; or NULL if they are better left in a line.
+branching *find_branches(const command_reach *reaches, int count, size_t memory_count);
+
 // ---- homes.c ----
 
 // It returns false if they would take too much memory.
@@ -62,6 +87,8 @@ bool make_homes(const script *s, graph_set *set);
 
 // It returns whether any external is staged that was not.
 bool stage_more(recording *r, graph_set *set);
+// Whether it is copied on its way into a graph, or else on its way out.
+bool is_staged(const script *s, const external *e, bool comes_in);
 tp_status upload_spans(const recording *r, graph_set *set);
 // Adds to a list the launch that copies some of the spans.
 tp_status record_staging(const graph_set *set, tp_commands *list, size_t first, size_t end);

@@ -7,6 +7,8 @@
 enum { MOST_HOME_BYTES = 256 << 20, HOME_SHARE = 32 };
 // Sizes are rounded up to a unit, and a small home may be larger than it need be by some slack.
 enum { UNIT = 512, SLACK = 4096 };
+// To share a home makes one command wait for another, so the first ones are not shared.
+enum { UNSHARED_BYTES = 16 << 20, UNSHARED_HOMES = 128 };
 
 typedef struct planned_home {
     size_t size;
@@ -17,8 +19,11 @@ typedef LIST_OF(planned_home) home_plan;
 
 // The smallest that is free and large enough, unless half of it would be wasted.
 static int take_home(home_plan *plan, size_t size) {
+    size_t bytes = size;
+    for (size_t i = 0; i < plan->count; i++) bytes += plan->at[i].size;
+    bool shares = bytes > UNSHARED_BYTES || plan->count >= UNSHARED_HOMES;
     int best = NO_SLOT;
-    for (size_t i = 0; i < plan->count; i++) {
+    for (size_t i = 0; shares && i < plan->count; i++) {
         const planned_home *h = &plan->at[i];
         if (!h->is_free || h->size < size || h->size > 2 * size + SLACK) continue;
         if (best == NO_SLOT || h->size < plan->at[best].size) best = (int)i;

@@ -149,14 +149,22 @@ static void mark_last_uses(script *s, int *is_seen) {
     }
 }
 
+static bool writes_input(const script *s, const task *a) {
+    FOR_REFERENCES(to, s, a)
+    if (to->writes && s->slots.at[to->slot].role == SLOT_INPUT) return true;
+    return false;
+}
+
 static void find_backups(recording *r) {
     script *s = script_of(r);
     for (size_t i = 0; r->recorder.verdict != NO_SLOT && i < s->tasks.count; i++)
         FOR_REFERENCES(to, s, &s->tasks.at[i])
     if (to->slot == r->recorder.verdict) r->checked = i + 1;
-    for (const task *a = s->tasks.at + r->checked; a < s->tasks.at + s->tasks.count; a++)
-        FOR_REFERENCES(to, s, a)
-    r->writes_late |= to->writes && s->slots.at[to->slot].role == SLOT_INPUT;
+    // A GPU goes on while the host waits, as long as none of that would have to be undone.
+    r->unsure = r->checked;
+    while (r->checked && !is_cpu(s->device) && r->unsure < s->tasks.count &&
+           !writes_input(s, &s->tasks.at[r->unsure]))
+        r->unsure++;
     size_t bytes = 0;
     for (const task *a = s->tasks.at; a < s->tasks.at + r->checked; a++) {
         FOR_REFERENCES(to, s, a) {

@@ -65,8 +65,8 @@ typedef struct recording {
     LIST_OF(result_doubt) doubts;
     bool has_exposed_input;
     LIST_OF(body *) bodies; // references to those that the CPU's commands interpret
-    size_t checked;         // the tasks that come before the verdict is read
-    bool writes_late;       // some input, after those
+    size_t checked;         // the tasks that lead up to the verdict
+    size_t unsure;          // those, and any more before the next that writes an input
     int generator_slot;
     slot_place *places;
     struct graph_set *graphs;
@@ -148,8 +148,10 @@ typedef struct baked_script baked_script;
 bool bind_for_graphs(recording *r);
 // With all slots bound, finds or bakes a graph, and makes it ready to run. It may give none.
 tp_status choose_graph(recording *r, const baked_script **graph);
-// Its first part ends with the verdict.
+// Its first part is the tasks that are unsure, and it has the verdict brought to the host.
 tp_status submit_graph(recording *r, const baked_script *graph, int part);
+// These are new references.
+void find_graphs_verdict(const recording *r, tp_buffer **verdict, tp_event **comes);
 void free_graphs(recording *r);
 
 #endif

@@ -151,7 +151,6 @@ static tp_status ask_for_verdict(replaying *p) {
 
 static tp_status await_verdict(replaying *p) {
     const script *s = p->script;
-    if (!p->verdict) return TP_OK;
     TRY(tp_event_wait(p->verdict_comes));
     p->has_other_verdict = memcmp(p->verdict->memory.host, s->verdict.at, s->verdict.count) != 0;
     if (!p->has_other_verdict) return TP_OK;
@@ -194,6 +193,17 @@ static tp_status place_results(const replaying *p) {
     return TP_OK;
 }
 
+static tp_status submit_unsure_tasks(replaying *p, const baked_script *graph) {
+    recording *r = p->recording;
+    if (graph) {
+        find_graphs_verdict(r, &p->verdict, &p->verdict_comes);
+        return submit_graph(r, graph, 0);
+    }
+    TRY(submit_tasks(p, 0, r->checked));
+    TRY(ask_for_verdict(p));
+    return submit_tasks(p, r->checked, r->unsure);
+}
+
 static tp_status submit_all(replaying *p) {
     recording *r = p->recording;
     const baked_script *graph = NULL;
@@ -205,15 +215,11 @@ static tp_status submit_all(replaying *p) {
     TRY(take_blocks(p));
     if (r->checked) {
         TRY(copy_backups(p, false));
-        TRY(graph ? submit_graph(r, graph, 0) : submit_tasks(p, 0, r->checked));
-        TRY(ask_for_verdict(p));
+        TRY(submit_unsure_tasks(p, graph));
+        TRY(await_verdict(p));
     }
-    // A GPU goes on while the host waits, if none of what follows would have to be undone.
-    bool waits_first = r->writes_late || is_cpu(p->script->device);
-    if (waits_first) TRY(await_verdict(p));
     if (p->has_other_verdict) return TP_OK;
-    TRY(graph ? submit_graph(r, graph, 1) : submit_tasks(p, r->checked, p->script->tasks.count));
-    if (!waits_first) TRY(await_verdict(p));
+    TRY(graph ? submit_graph(r, graph, 1) : submit_tasks(p, r->unsure, p->script->tasks.count));
     return place_results(p);
 }
 

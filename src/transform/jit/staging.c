@@ -26,6 +26,11 @@ bool stage_more(recording *r, graph_set *set) {
     return has_grown;
 }
 
+bool is_staged(const script *s, const external *e, bool comes_in) {
+    const slot *own = &s->slots.at[e->slot];
+    return e->home && (comes_in ? own->role == SLOT_INPUT : own->is_written);
+}
+
 static span span_of(const recording *r, const external *e, bool comes_in) {
     const slot_place *place = &r->places[e->slot];
     size_t lead = place->start % STAGED_ALIGNMENT, size = r->recorder.script.slots.at[e->slot].size;
@@ -42,8 +47,7 @@ static tp_status list_spans(const recording *r, graph_set *set, bool *have_chang
         set->incoming = count;
         for (const external *e = set->externals.at; e < set->externals.at + set->externals.count;
              e++) {
-            const slot *own = &r->recorder.script.slots.at[e->slot];
-            if (!e->home || !(comes_in ? own->role == SLOT_INPUT : own->is_written)) continue;
+            if (!is_staged(&r->recorder.script, e, comes_in)) continue;
             if (count == set->spans.count && !LIST_ADD(&set->spans, 1)) return lack_of_memory();
             span made = span_of(r, e, comes_in);
             *have_changed |= memcmp(&made, &set->spans.at[count], sizeof made) != 0;
