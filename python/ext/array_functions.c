@@ -227,6 +227,13 @@ METHOD(of_runs) {
     return wrap_array(result);
 }
 
+METHOD(as_bits) {
+    tp_array *truths;
+    int highest_first;
+    if (!PyArg_ParseTuple(args, "O&p", to_array, &truths, &highest_first)) return NULL;
+    RETURN_ARRAY(pack_truths(truths, highest_first));
+}
+
 // Whether `grad` or `vmap` follows an array.
 METHOD(is_followed) {
     tp_array *x;
@@ -265,7 +272,7 @@ PyMethodDef array_functions[] = {
     FAST(eval, eval, 0, "eval(*arrays)\n--\n\nStarts the work that gives these arrays their values.")
     TP_COMPOUND_UNARY_FUNCTIONS(PLAIN) TP_COMPOUND_BINARY_FUNCTIONS(PLAIN) PLAIN(laid_out_as)
     UPDATES(UPDATE) ENTRY(rebind), ENTRY(updates_in_place), ENTRY(of_runs), ENTRY(is_followed),
-    ENTRY(unique), ENTRY(view_bytes), ENTRY(owned),
+    ENTRY(unique), ENTRY(view_bytes), ENTRY(owned), ENTRY(as_bits),
     {"item", item, METH_O, NULL}, ENTRY(set_array_classes), ENTRY(set_small_work_apart),
     {NULL, NULL, 0, NULL}};
 // clang-format on

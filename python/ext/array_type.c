@@ -40,7 +40,8 @@ typedef struct spares {
 } spares;
 
 static spares *spares_of(const PyTypeObject *type) {
-    static spares arrays, integers, reals;
+    static spares arrays, truths, integers, reals;
+    if (type == bool_class) return &truths;
     if (type == array_class) return &arrays;
     if (type == integer_class) return &integers;
     return type == real_class ? &reals : NULL;
@@ -127,7 +128,7 @@ PyObject *wrap_value(tp_array *x, PyObject *source) {
 bool is_array(PyObject *object) {
     PyTypeObject *type = Py_TYPE(object);
     return type == array_class || type == real_class || type == integer_class ||
-           PyType_IsSubtype(type, base_type);
+           type == bool_class || PyType_IsSubtype(type, base_type);
 }
 
 bool is_scalar(PyObject *object) { return is_array(object) && ((array_object *)object)->is_scalar; }
@@ -215,8 +216,9 @@ static int set_shape(PyObject *self, PyObject *shape, UNUSED void *closure) {
     PyObject *view = shape ? PyObject_CallMethod(self, "reshape", "(O)", shape) : NULL;
     bool may_set = view && !is_scalar(self) && tp_same_storage(array_in(self), array_in(view));
     if (view && !may_set)
-        PyErr_SetString(PyExc_AttributeError,
-                        "this shape cannot be set in place; use reshape, which may copy");
+        PyErr_SetString(
+            PyExc_AttributeError,
+            "an incompatible shape cannot be set in place; use reshape, which may copy");
     bool is_set = may_set && become_view(self, array_in(view));
     Py_XDECREF(view);
     return is_set ? 0 : -1;

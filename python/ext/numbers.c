@@ -48,6 +48,8 @@ static PyObject *converted(PyObject *number, PyObject *(*convert)(PyObject *)) {
 }
 
 static int nb_bool(PyObject *self) {
+    term known;
+    if (term_in(self, &known) && !known.array && known.dtype == TP_BOOL) return known.bits != 0;
     PyObject *number = item_without_gradient(self);
     int truth = number ? PyObject_IsTrue(number) : -1;
     Py_XDECREF(number);

@@ -209,8 +209,10 @@ class Array(_core.ArrayBase):
 
     conjugate = conj
 
-    def view(self, dtype: DTypeLike | None = None) -> Array:
+    def view(self, dtype: DTypeLike | None = None, type: type | None = None) -> Array:
         """The same bytes, as another type. If that is NumPy's to hold, it is a read-only copy."""
+        if type not in (None, Array):
+            return cast("Array", _adapter.call_numpy(lambda x: x.view(type=type), self.view(dtype)))
         try:
             code = 0 if dtype is Array else _dtypes.to_code(dtype)
         except _dtypes.HostOnly:

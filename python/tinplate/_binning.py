@@ -29,7 +29,9 @@ _MANY = 1 << 16
 
 def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Array:
     """How often each integer from 0 occurs, or the sum of its weights."""
-    return _core.bincount(x, 1 if weights is None else beside(weights, x), minlength)
+    x = asarray(x, int) if isinstance(x, list | tuple) and not x else beside(x, weights)
+    sums = _core.bincount(x, 1 if weights is None else beside(weights, x), minlength)
+    return sums if x.size else sums.astype(np.int64, copy=False)  # as in NumPy, even with weights
 
 
 def digitize(x: ArrayLike, bins: ArrayLike, /, right: bool = False) -> Array:

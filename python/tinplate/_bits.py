@@ -37,10 +37,8 @@ def packbits(x: ArrayLike, /, axis: int | None = None, bitorder: str = "big") ->
     *others, count = lines.shape
     if count % 8:
         lines = _core.concat([lines, zeros((*others, -count % 8), bool, device=x.device)], -1)
-    words = lines.astype(np.uint8, order="C").view(np.uint64)
-    # The product adds each byte's bit into the top byte, at its place.
-    packed = words * _PLACES["little" if bitorder == "big" else "big"] >> 56
-    return moved_back(packed.astype(np.uint8), -1, axis or 0)
+    packed = _core.as_bits(lines, bitorder == "big").reshape(*others, lines.shape[-1] // 8)
+    return moved_back(packed, -1, axis or 0)
 
 
 def unpackbits(

@@ -14,7 +14,7 @@ from . import _core, _cuda_interface, _device, _dtypes, _host
 from ._arguments import Casting, check_cast, check_unmasked, is_array
 from ._device import DeviceLike
 from ._dtypes import HostOnly
-from ._layout import in_order, modelled_on
+from ._layout import in_order, modelled_on, new_in_order
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -54,7 +54,8 @@ def asarray(
             return asarray(_cuda_interface.imported(obj), dtype, order, device=device, copy=copy)
         if copy is False:
             raise ValueError("host data must be copied to a device")
-        return in_order(_uploaded(obj, code, device), order)
+        x = _uploaded(obj, code, device)
+        return new_in_order(x, columns=True) if order == "F" else in_order(x, order)
     x = in_order(_converted(obj, code, _device.device(device or obj.device)), order)
     if x is obj and isinstance(obj, Number):  # a scalar, which cannot be written to
         x = _core.copy(obj)

@@ -17,7 +17,7 @@ from ._convert import asarray, beside, held_as, without_imaginary
 from ._device import Device, DeviceLike, handle_of
 from ._device import device as device_named
 from ._dtypes import HostOnly, from_code, to_code
-from ._layout import by_columns, laid_out, modelled_on
+from ._layout import by_columns, modelled_on, new_in_order
 from ._types import result_type
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def full(
     if is_array(fill_value):
         fill_value = without_imaginary(fill_value, to_code(dtype))
     result = _core.full(handle_of(device), to_code(dtype), as_tuple(shape), fill_value)
-    return laid_out(result, columns=True) if by_columns(order) else result
+    return new_in_order(result, by_columns(order))
 
 
 def _filled(
@@ -166,7 +166,7 @@ def eye(
     """A matrix with ones on diagonal k, which is above the main one if k is positive."""
     n_cols = n_rows if n_cols is None else n_cols
     result = _core.eye(handle_of(device), to_code(dtype), n_rows, n_cols, k)
-    return laid_out(result, by_columns(order))
+    return new_in_order(result, by_columns(order))
 
 
 def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:

@@ -68,7 +68,8 @@ def delete(x: ArrayLike, obj: Any, /, axis: int | None = None) -> Array:
     """Without the positions of an axis that an index, a slice, a list or a mask picks."""
     lines, axis = _lines(x, axis)
     if not isinstance(obj, slice):
-        obj = positions_in(obj, lines, None) if np.ndim(obj) else operator.index(obj)
+        is_one = not np.ndim(obj) and np.result_type(getattr(obj, "dtype", obj)).kind != "b"
+        obj = operator.index(obj) if is_one else positions_in(obj, lines, None)
     if isinstance(obj, int):
         at = _position(obj, len(lines))
         return _joined([lines[:at], lines[at + 1 :]], axis)

@@ -112,13 +112,13 @@ def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Array:
     x = beside(x)
     if axis is None:
         return roll(x.reshape(-1), shift, 0).reshape(x.shape)
-    shifts, axes = as_tuple(shift), as_tuple(axis)
+    shifts, axes = tuple(shift) if np.iterable(shift) else (shift,), as_tuple(axis)
     pairs = (
         zip(shifts, axes, strict=True) if len(shifts) == len(axes) else np.broadcast(shifts, axes)
     )
     result = x
     for by, along in pairs:
-        result = _core.roll(result, by, along)
+        result = _core.roll(result, int(by), along)
     return _core.copy(x) if result is x else result
 
 

@@ -38,6 +38,13 @@ def laid_out(x: Array, columns: bool) -> Array:
     return _core.owned(_core.copy(x.T).T) if columns else _core.copy(x)
 
 
+def new_in_order(x: Array, columns: bool) -> Array:
+    """As `laid_out`, for a new array. Axes of size 1 get NumPy's strides too."""
+    if columns and x.ndim > 1 and x._is_row_major and x._is_column_major:
+        return _core.owned(_core.reshape(x, x.shape[::-1]).T)
+    return laid_out(x, columns)
+
+
 def in_order(x: Array, order: str | None) -> Array:
     """x itself, unless it lacks a layout that `order` names."""
     return x if order in (None, "A", "K") else laid_out(x, by_columns(order, x))
@@ -47,7 +54,7 @@ def modelled_on(model: Array, result: Array, order: str | None) -> Array:
     """A new row-major result, in some order. With "K" its axes lie as those of the model do."""
     if order in ("K", "k"):
         return _core.laid_out_as(result, model) if model.ndim == result.ndim else result
-    return laid_out(result, by_columns(order, model))
+    return new_in_order(result, by_columns(order, model))
 
 
 def moved_back(x: Array, source: int, axis: int) -> Array:

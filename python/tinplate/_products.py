@@ -134,6 +134,8 @@ def _variables(m: ArrayLike, y: ArrayLike | None, rowvar: bool) -> Array:
     if any(x.ndim > 2 for x in parts):
         raise ValueError(f"cov takes vectors and matrices, not {[x.shape for x in parts]}")
     rows = [x.reshape(1, -1) if x.ndim < 2 else x if rowvar else x.T for x in parts]
+    if y is not None and parts[1].shape[:1] == (1,):  # a lone row of y is always one variable
+        rows[1] = parts[1].reshape(1, -1)
     return rows[0] if y is None else _core.concat(rows, 0)
 
 
@@ -151,6 +153,9 @@ def _weights_for(rows: Array, weights: ArrayLike | None, are_counts: bool) -> Ar
 
 
 def _squeezed(matrix: Array) -> Array:
+    """With no variables, NumPy's result has its default type."""
+    if not matrix.size:
+        return matrix.real.astype(matrix.device._default_float)
     return _core.owned(matrix.squeeze())
 
 
@@ -198,7 +203,8 @@ def einsum(
 ) -> Array:
     """Sums of products, as in "bij,bjk->bik"; or each operand followed by a list of numbers.
 
-    It always chooses which product comes first, whatever `optimize` is.
+    It always chooses which product comes first, whatever `optimize` is. As in NumPy, one operand
+    with nothing to sum gives a view, whatever `dtype` and `order` are.
     """
     if not isinstance(subscripts, str):
         items = (subscripts, *operands)
@@ -208,6 +214,11 @@ def einsum(
     if not operands:
         raise ValueError("einsum needs an operand")
     arrays = together(operands)
+    if len(arrays) == 1 and out is None and (dtype is not None or order != "K"):
+        plain = _core.einsum(arrays[0], subscripts, arrays)
+        owner = arrays[0] if arrays[0].base is None else arrays[0].base
+        if not arrays[0].ndim or plain is arrays[0] or plain.base is owner:
+            return plain
     if dtype is None and is_array(out):  # whose type NumPy computes in, if that is wider
         dtype = result_type(out, *arrays)
     arrays = cast_all(arrays, dtype, casting)

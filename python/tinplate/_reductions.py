@@ -65,6 +65,11 @@ def _work_type(x: ArrayLike, dtype: DTypeLike | None, out: Array | None) -> DTyp
     return out.dtype if can_cast(beside(x, out), out) else None
 
 
+def _cast_into(result: Array, out: Array | None) -> Array:
+    """NumPy casts a reduction to its `out`, whatever the type of that."""
+    return result if out is None else delivered(result, out, casting="unsafe")
+
+
 def _with_initial(combine: Callable[..., Array], result: Array, initial: Number | None) -> Array:
     if initial is None:
         return result
@@ -87,7 +92,7 @@ def sum(
     result = _core.sum(
         *reduce_options(x, axis, keepdims, where, skip_nan, _work_type(x, dtype, out))
     )
-    return delivered(_with_initial(_ufuncs.add, result, initial), out)
+    return _cast_into(_with_initial(_ufuncs.add, result, initial), out)
 
 
 def prod(
@@ -106,7 +111,7 @@ def prod(
     result = _core.prod(
         *reduce_options(x, axis, keepdims, where, skip_nan, _work_type(x, dtype, out))
     )
-    return delivered(_with_initial(_ufuncs.multiply, result, initial), out)
+    return _cast_into(_with_initial(_ufuncs.multiply, result, initial), out)
 
 
 def mean(
@@ -122,7 +127,7 @@ def mean(
 ) -> Array:
     """The mean."""
     options = reduce_options(x, axis, keepdims, where, skip_nan, _work_type(x, dtype, out))
-    return delivered(_core.mean(*options), out)
+    return _cast_into(_core.mean(*options), out)
 
 
 def _about_mean(
@@ -168,7 +173,7 @@ def var(
         result = _core.var(*reduce_options(x, axis, keepdims, where, skip_nan, work, lost))
     else:
         result = _about_mean(x, mean, axis, keepdims, where, skip_nan, lost)
-    return delivered(result if dtype is None else result.astype(dtype, copy=False), out)
+    return _cast_into(result if dtype is None else result.astype(dtype, copy=False), out)
 
 
 def std(
@@ -256,7 +261,7 @@ def max(
     """The largest element; NaN if there is one."""
     options = reduce_options(x, axis, keepdims, where, skip_nan)
     choose = _ufuncs.fmax if skip_nan else _ufuncs.maximum
-    return delivered(_extreme(_core.max, choose, options, initial), out)
+    return _cast_into(_extreme(_core.max, choose, options, initial), out)
 
 
 def min(
@@ -273,7 +278,7 @@ def min(
     """The smallest element; NaN if there is one."""
     options = reduce_options(x, axis, keepdims, where, skip_nan)
     choose = _ufuncs.fmin if skip_nan else _ufuncs.minimum
-    return delivered(_extreme(_core.min, choose, options, initial), out)
+    return _cast_into(_extreme(_core.min, choose, options, initial), out)
 
 
 def argmax(
@@ -381,7 +386,7 @@ def cumulative_sum(
 ) -> Array:
     """The running sums along an axis, which only a vector may leave out."""
     code = to_code(_work_type(x, dtype, out))
-    return delivered(_core.cumulative_sum(*_only_axis(x, axis), code, include_initial), out)
+    return _cast_into(_core.cumulative_sum(*_only_axis(x, axis), code, include_initial), out)
 
 
 def cumsum(
@@ -410,7 +415,7 @@ def cumulative_prod(
 ) -> Array:
     """The running products along an axis, which only a vector may leave out."""
     code = to_code(_work_type(x, dtype, out))
-    return delivered(_core.cumulative_prod(*_only_axis(x, axis), code, include_initial), out)
+    return _cast_into(_core.cumulative_prod(*_only_axis(x, axis), code, include_initial), out)
 
 
 def cumprod(

@@ -175,7 +175,9 @@ def expand_dims(x: ArrayLike, /, axis: Shape = 0) -> Array:
 
 def squeeze(x: ArrayLike, /, axis: Axes = None) -> Array:
     """A view without some axes of size 1, or without any."""
-    return _core.squeeze(x, as_axes(axis))
+    x = beside(x)
+    is_lone = not x.ndim and isinstance(axis, int) and axis in (0, -1)  # which NumPy lets by
+    return _core.squeeze(x, None if is_lone else as_axes(axis))
 
 
 def _at_least(arrays: tuple[ArrayLike, ...], rank: int) -> Array | tuple[Array, ...]:
@@ -282,15 +284,25 @@ def split(x: ArrayLike, /, indices_or_sections: int | Sequence[int], axis: int =
     return parts
 
 
-def sliding_window_view(x: ArrayLike, window_shape: Shape, axis: Axes = None) -> Array:
-    """A read-only view of each window, along new last axes."""
+def sliding_window_view(
+    x: ArrayLike,
+    window_shape: Shape,
+    axis: Axes = None,
+    *,
+    subok: bool = False,
+    writeable: bool = False,
+) -> Array:
+    """A view of each window, along new last axes. It can be `writeable` if none overlap."""
     x, sizes = beside(x), as_tuple(window_shape)
     axes = range(x.ndim) if axis is None else [axis_from_zero(i, x.ndim) for i in as_tuple(axis)]
     if len(axes) != len(sizes):
         raise ValueError(f"a window of shape {sizes} does not fit {len(axes)} axes")
+    windows = x
     for one, length in zip(axes, sizes, strict=True):
-        x = _core.sliding_window(x, one, length)
-    return x
+        windows = _core.sliding_window(windows, one, length)
+    if writeable and windows.size > x.size:
+        raise ValueError("windows that overlap cannot be `writeable`; write to slices of the array")
+    return as_strided(x, windows.shape, windows.strides) if writeable else windows
 
 
 def _split_along(x: ArrayLike, parts: int | Sequence[int], axis: int, rank: int) -> list[Array]:
@@ -354,7 +366,7 @@ def view_as(x: Array, dtype: np.dtype[Any]) -> Array:
         if x.size and shape[-1] > 1 and strides[-1] != x.itemsize:
             raise ValueError("to change the size of the elements, the last axis must have no gaps")
         shape, strides = (*shape[:-1], shape[-1] * x.itemsize // size), (*strides[:-1], size)
-    if x._is_row_major:
+    if x._is_row_major and (size != x.itemsize or 1 not in shape or not x.size):
         return _core.view_bytes(x, to_code(dtype), shape)
     # All the bytes from the lowest element to the highest are seen as the new type first.
     travels = [step * (n - 1) for step, n in zip(x.strides, x.shape, strict=True)]

@@ -42,7 +42,11 @@ def _over(
     if s is not None:  # -1 is the input's length, even where the default is not
         pairs = zip(lengths, axes, strict=True)
         lengths = tuple(x.shape[axis_from_zero(at, x.ndim)] if n == -1 else n for n, at in pairs)
+    if not axes and transform in (_core.fft, _core.ifft):
+        return x
     result = transform(x, axes, lengths, _NORMS.index(norm or "backward"))
+    if x.dtype == np.float16 and result.dtype.kind == "f" and len(axes) == 1 and out is None:
+        return result.astype(np.float16)  # no step has made it complex
     if out is not None and np.shape(out) != result.shape:
         raise ValueError(f"`out` must have the shape {result.shape}, not {np.shape(out)}")
     return delivered(result, out)

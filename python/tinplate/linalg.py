@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core, _views
-from ._adapter import adapt
-from ._arguments import ArrayLike, Axes, as_axes, as_result, as_tuple, delivered
+from ._adapter import adapt, call_numpy
+from ._arguments import ArrayLike, Axes, as_axes, as_result, as_tuple, check_choice, delivered
 from ._convert import beside, together
 from ._core import LinAlgError
 from ._products import dot, matmul, tensordot, vecdot
@@ -68,10 +68,17 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
 def qr(x: ArrayLike, /, mode: Literal["reduced", "complete"] = ...) -> QRResult: ...
 @overload
 def qr(x: ArrayLike, /, mode: Literal["r"]) -> Array: ...
-def qr(x: ArrayLike, /, mode: str = "reduced") -> QRResult | Array:
-    """Q with orthonormal columns and upper triangular R, whose product is x; or R alone."""
-    if mode not in ("reduced", "complete", "r"):
-        raise ValueError(f"qr: the mode must be 'reduced', 'complete' or 'r', not {mode!r}")
+@overload
+def qr(x: ArrayLike, /, mode: Literal["raw"]) -> tuple[Array, Array]: ...
+def qr(x: ArrayLike, /, mode: str = "reduced") -> tuple[Array, Array] | Array:
+    """Q with orthonormal columns and upper triangular R, whose product is x; or R alone.
+
+    The mode "raw" gives LAPACK's reflectors and their factors, which NumPy finds on the host.
+    """
+    check_choice("the mode", mode, ("reduced", "complete", "r", "raw"))
+    if mode == "raw":
+        reflectors, scales = call_numpy(np.linalg.qr, beside(x), mode)
+        return reflectors, scales
     factors = _core.qr(x, mode == "complete", mode != "r")
     return factors[0] if mode == "r" else QRResult(*factors)
 
@@ -208,7 +215,9 @@ def pinv(
         rtol = 1e-15 if rcond is None else rcond
     elif rcond is not None:
         raise ValueError("pinv takes `rcond` or `rtol`, not both")
-    return _core.pinv(_mirrored(x) if hermitian else x, _limit(rtol))
+    x = beside(x)
+    result = _core.pinv(_mirrored(x) if hermitian else x, _limit(rtol))
+    return result if x.size else result.astype(x.dtype)  # NumPy keeps the type of an empty matrix
 
 
 def lstsq(

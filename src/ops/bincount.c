@@ -47,10 +47,10 @@ tp_array *count_by_bin(tp_array *x, int64_t bins) {
 
 static tp_array *bincount(tp_array *x, tp_array *weights, int64_t length) {
     if (!x || !weights) return failure_null();
-    if (is_inexact(dtype_of(x)) || weights->paired)
-        return FAIL_NULL(TP_ERROR_TYPE, "bincount takes integers, and real weights");
     if (x->rank != 1 || (!weights->weak && (weights->rank != 1 || weights->size != x->size)))
         return FAIL_NULL(TP_ERROR_VALUE, "bincount takes a vector, and a weight for each element");
+    if (is_inexact(dtype_of(x)) || weights->paired)
+        return FAIL_NULL(TP_ERROR_TYPE, "bincount takes integers, and real weights");
     if (check_on("bincount", device_of(x), weights)) return NULL;
     // Seen as unsigned, a negative element is the greatest, so one pass finds both.
     int64_t most = -1;

@@ -168,6 +168,40 @@ tp_status shape_of_picks(int count, const pick *picks, tp_array *common) {
     return TP_OK;
 }
 
+// ---- Empty results. No kernel would check the indices that they come from, so that is done now.
+// ----
+
+enum { MOST_SEARCHED = 1 << 10 };
+
+// It needs the lock. After so many nodes it gives up, and says yes.
+static bool may_have_bad_index(const storage *s, int *nodes_left) {
+    if (s->buffer) return s->doubts.count;
+    if (s->kind == NODE_CHECK || --*nodes_left < 0) return true;
+    for (const operand *o = s->operands; o < s->operands + s->count; o++)
+        if (o->storage && may_have_bad_index(o->storage, nodes_left)) return true;
+    return false;
+}
+
+static tp_status check_before_dropping(tp_array *x) {
+    if (!x->size) return TP_OK;
+    guard g;
+    TRY(graph_enter(&g, device_of(x), 0, NULL));
+    bool may_fail = may_have_bad_index(x->storage, &(int){MOST_SEARCHED});
+    TRY(graph_leave(&g, TP_OK));
+    return may_fail ? make_sure(x) : TP_OK;
+}
+
+static tp_status check_if_empty(tp_array *x, const selection *s) {
+    bool picks_any = true;
+    for (int i = 0; i < s->pick_count; i++) picks_any &= s->picks[i].positions->size > 0;
+    if (picks_any && product(s->view.rank, s->view.shape)) return TP_OK;
+    for (int i = 0; picks_any && i < s->pick_count; i++)
+        TRY(check_before_dropping(s->picks[i].positions));
+    return check_before_dropping(x);
+}
+
+// ---- Getting and setting ----
+
 static tp_array *offsets_of(selection *s) {
     tp_device *device = device_of(&s->view);
     tp_array *sum = NULL, common;
@@ -184,8 +218,6 @@ static tp_array *offsets_of(selection *s) {
         affine_array(device, s->view.rank, s->view.shape, s->view.strides, s->view.offset), sum);
 }
 
-// ---- Getting and setting ----
-
 static bool is_lone_mask(const tp_array *x, int count, const tp_key *key) {
     return count == 1 && key && key->kind == TP_KEY_ARRAY && key->array && is_mask(key) &&
            key->array->rank && key->array->rank <= x->rank && device_of(key->array) == device_of(x);
@@ -198,7 +230,7 @@ static tp_array *get(tp_array *x, int count, const tp_key *keys) {
         return all ? compress(flattened(keys->array), all) : NULL;
     }
     selection s;
-    if (select_keys(&s, x, count, keys)) return NULL;
+    if (select_keys(&s, x, count, keys) || check_if_empty(x, &s)) return NULL;
     if (s.pick_count) return gather(x, offsets_of(&s));
     return s.is_element ? tp_copy(settle_view(&s.view)) : finish_view(&s.view);
 }

@@ -237,6 +237,12 @@ tp_array *count_by_bin(tp_array *x, int64_t bins);
 // The elements of a real vector where a mask is true, or if it is NULL, their positions.
 tp_array *compress(tp_array *mask, tp_array *vector);
 
+// ---- bits.c ----
+
+// A new reference to a vector of bytes, each from eight elements of an array of bool. Their number
+// must be a multiple of eight.
+tp_array *pack_truths(tp_array *truths, bool highest_first);
+
 // ---- values.c ----
 
 // As tp_item_bool, for a flag that is nearly always the same, such as one of failure. A recorded

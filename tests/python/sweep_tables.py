@@ -257,7 +257,9 @@ OPTIONS = by_name({
         "'averaged_inverted_cdf'", "'closest_observation'", "'interpolated_inverted_cdf'",
         "'median_unbiased', axis=0", "'normal_unbiased'", "'inverted_cdf', weights=k + 1", "'bad'",
     ],
-    "mode": ["'clip'", "'wrap'", "'same'", "'full'", "'reflect'", "'complete'", "'r'", "'bad'"],
+    "mode": [
+        "'clip'", "'wrap'", "'same'", "'full'", "'reflect'", "'complete'", "'r'", "'raw'", "'bad'",
+    ],
     "norm": ["'ortho'", "'forward'", "'bad'"],
     "optimize": ["True"],
     "ord": ["0", "1", "-1", "3", "np.inf", "'nuc'"],
@@ -363,6 +365,12 @@ xp.unique(k, True, True, True, 0); xp.intersect1d(v[:3], w[1:], return_indices=T
 xp.cov(s, fweights=[1, 2, 3], aweights=[0.5, 1, 2]); xp.interp([-1, 7.5], [3, 1, 2], w[:3], period=4); xp.pad(x, {1: (2, 0)})
 xp.nanquantile(np.where(k, 1.0, np.nan) * xp.cumsum(k, 0), [0, 0.3, 1], 0, method='hazen'); xp.fill_diagonal(x, 1, wrap=True)
 xp.bincount(k[:, 0], minlength=-1); xp.bincount(k[:0, 0]); xp.bincount(x[-1:, 0] % 2); xp.histogram(x, 2, (1, 1))
+xp.bincount(k[:0, 0], v[:0].real, 2); xp.bincount([]); xp.bincount(x); xp.cov(x[:0], dtype='c8'); xp.corrcoef(x[:0]); xp.linalg.pinv(x[:0])
+xp.einsum('ii->i', s, dtype='c16'); xp.einsum('ij->ji', x[1:], order='C'); xp.einsum('ij->ji', x[:0], dtype='?'); xp.einsum('->', 2, dtype=x.dtype)
+xp.fft.irfftn(s, axes=[1]); xp.fft.irfft2(s); xp.fft.fftn(s, axes=()); xp.cov(s[:, :1], s[:1], False); x[0, 0, ...].squeeze(-1); xp.roll(v, 2.0)
+xp.array(x[None, :, :1], order='F').strides; xp.array(np.ones((1, 3, 1)), order='F').strides; xp.ones((1, 3), 'i2', 'F').strides; xp.delete(v, xp.array(True))
+xp.moveaxis(k[None], 0, 2).view('u8').strides; x.view(type=xp.ndarray); xp.lib.stride_tricks.sliding_window_view(x, (1, 2), writeable=True)
+xp.sum(k, 0, out=k[0].astype('u1')); xp.cumsum(k > 0, 0, out=k > 0); xp.mean(k * 7, 1, out=k[:, 0] * 0); xp.max(k * 2.5, 0, out=k[0] * 0)
 """.strip().splitlines()  # noqa: E501
 
 # For integers near 2**30. A device with no f64 must not round these, or overflow, on the way.
@@ -405,6 +413,7 @@ DIFFERENCES = [
     r"uint64: .*bitwise_or\.at\(.*, 2\) does not raise",
     r"ndarray\.(std|var)\(x, correction=1\) does not raise",
     r"nanmean\(x, dtype=.* does not raise",
+    r"nan(mean|var)\(x, out=o.astype\(bool\)\) does not raise",
     r"bool: .*(quantile|percentile)\(.* does not raise",
     r"empty .*(quantile|percentile)\(.* does not raise",
     r"float16: .*(linalg\.|polyfit).* does not raise",
@@ -414,9 +423,8 @@ DIFFERENCES = [
     r"tensorsolve\(.*axes=\(0, 0\).* is repeated",
     # The matrix is singular, so its least singular value is rounding error.
     r"bool: .*cond\(s\) gives \[",
-    # The types are those of the Array API standard, and halves are transformed as float32.
+    # The types are those of the Array API standard.
     r"linalg\.eig(vals)?\(.* gives complex",
-    r"float16: .*fft\.(hfft|irfft)\(.* gives float32",
     r"fft\..*axes=\(0, 0\).* is repeated",
     # What NumPy does here is an accident.
     r"(rank 0|scalar) .*(argsort|tril|triu|nan_to_num|put_along_axis|add\.at)\(.* raises",

@@ -116,6 +116,18 @@ def test_a_bad_index_spoils_only_what_depends_on_it(put, tmp_path, n, bad):
     assert (x.tolist(), float(sound.sum()), float(kept.sum())) == (list(range(7)), 0, n)
 
 
+@pytest.mark.parametrize(
+    "use",
+    ["x[at][:0]", "(x[at] + 1)[:0, 1].sum()", "x[at, :0]", "tp.concat([x[at][5:5], x])"],
+)  # fmt: skip
+def test_a_bad_index_that_is_sliced_away_still_raises(put, either_way, use):
+    names = {"tp": tp, "x": put(np.ones((7, 2)), f32), "at": put([0, 1, 2, 9])}
+    with pytest.raises(IndexError, match="index 9"):
+        eval(use, names).tolist()
+    names["at"][-1] = 3
+    eval(use, names).tolist()
+
+
 def test_a_bad_index_outlasts_many_good_ones(put):
     x = put([1, 2, 3])
     with Counting() as used:

@@ -248,6 +248,28 @@ def test_pandas_does_not_take_an_array_for_one_number(put):
     assert pd.isna(gaps).tolist() == [False, True] and pd.isna(gaps[1])
 
 
+@pytest.mark.parametrize("start,step", [(0, 1), (8, 1), (3, 1), (0, 2)])
+def test_packbits_of_any_view_and_any_true_byte(put, rng, start, step):
+    host = rng.choice(u8([0, 0, 0, 1, 2, 128, 255]), 40_000)
+    x = put(host)
+    for truths in (x.view(bool), put(host) != 0):
+        part = np.s_[start : start + 16_000 : step]
+        assert_same(tp.packbits(truths[part]), np.packbits(host[part]))
+
+
+def test_packbits_follows_its_operand_through_transforms(put, rng):
+    pack, hosts = tp.jit(tp.packbits), rng.random((5, 64)) > 0.5
+    for host in hosts:
+        assert_same(pack(put(host)), np.packbits(host))
+    assert_same(tp.vmap(tp.packbits)(put(hosts)), np.packbits(hosts, 1))
+
+
+def test_a_complex_product_overflows_to_its_true_direction():
+    """NumPy's is NaN, since it goes on to subtract infinities."""
+    z = tp.full(20, 1e4 + 1e4j, tp.complex64, device="cpu")
+    assert tp.nanprod(z).item() == complex(-np.inf, 0)
+
+
 def test_a_huge_array_prints_its_edges():
     x = tp.broadcast_to(tp.arange(10, device="cpu"), (10**12, 10))
     assert str(x) == str(np.broadcast_to(np.arange(10), x.shape))
