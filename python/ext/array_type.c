@@ -40,8 +40,7 @@ typedef struct spares {
 } spares;
 
 static spares *spares_of(const PyTypeObject *type) {
-    static spares arrays, truths, integers, reals;
-    if (type == bool_class) return &truths;
+    static spares arrays, integers, reals;
     if (type == array_class) return &arrays;
     if (type == integer_class) return &integers;
     return type == real_class ? &reals : NULL;
@@ -75,7 +74,22 @@ static PyObject *wrap_as(PyTypeObject *type, const term *t, PyObject *base) {
     return (PyObject *)object;
 }
 
+// The outcome of a comparison is mostly dropped at once. The latest is kept alive, and serves again
+// if nothing else refers to it. It is let go if it gets an array, which must not outlive its use.
+static array_object *latest_truth;
+
+static PyObject *wrap_truth(const term *t) {
+    if (latest_truth && Py_REFCNT((PyObject *)latest_truth) == 1) {
+        latest_truth->value = *t;
+    } else {
+        Py_CLEAR(latest_truth);
+        latest_truth = (array_object *)wrap_as(bool_class, t, NULL);
+    }
+    return Py_XNewRef((PyObject *)latest_truth);
+}
+
 PyObject *wrap_term(const term *t) {
+    if (t->dtype == TP_BOOL && !t->array) return wrap_truth(t);
     bool has_axes = t->array && t->array->rank;
     return wrap_as(has_axes ? array_class : scalar_class_for(t->dtype), t, NULL);
 }
@@ -142,7 +156,9 @@ int rank_in(PyObject *object) { return tp_array_rank(((array_object *)object)->v
 tp_array *array_in(PyObject *object) {
     if (!is_array(object)) return NULL;
     term *value = &((array_object *)object)->value;
-    if (!value->array) value->array = array_of_term(value);
+    if (value->array) return value->array;
+    value->array = array_of_term(value);
+    if (object == (PyObject *)latest_truth) Py_CLEAR(latest_truth);
     return value->array;
 }
 

@@ -29,11 +29,11 @@ static bool compare_with_huge(function fn, PyObject *a, PyObject *b, PyObject **
 
 bool apply_quickly(function fn, PyObject *a, PyObject *b, PyObject **object) {
     term x, y, result;
-    bool is_done;
     if (fn == FUNCTION_COUNT) return false;
     if (!read_term(a, &x) || (b && !read_term(b, &y)))
         return b && is_comparison(fn) && compare_with_huge(fn, a, b, object);
-    KEEPING_GIL_IF_QUICK(is_done = apply_to_terms(fn, &x, b ? &y : NULL, &result));
+    bool is_done = b && apply_to_numbers(fn, &x, &y, &result);
+    if (!is_done) KEEPING_GIL_IF_QUICK(is_done = apply_to_terms(fn, &x, b ? &y : NULL, &result));
     if (!is_done) return false;
     *object = wrap_term(&result);
     if (result.array) *object = laid_out_as(*object, b ? 2 : 1, (PyObject *[]){a, b});

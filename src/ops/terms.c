@@ -57,6 +57,16 @@ static bool is_plain(function fn, const tp_device *device, tp_dtype work) {
            fn != FN_pow && fn != FN_positive;
 }
 
+bool apply_to_numbers(function fn, const term *x, const term *y, term *result) {
+    tp_device *device = x->device;
+    // A truth value may be any byte but 0, so it needs its cast.
+    if (x->array || y->array || x->dtype != y->dtype || x->dtype == TP_BOOL) return false;
+    if ((y->device && y->device != device) || !is_plain(fn, device, x->dtype)) return false;
+    *result = (term){.device = device, .dtype = functions[fn].gives_bool ? TP_BOOL : x->dtype};
+    uint64_t values[MAX_OPERANDS] = {x->bits, y->bits};
+    return fold_function(device, fn, x->dtype, values, &result->bits);
+}
+
 bool apply_to_terms(function fn, const term *x, const term *y, term *result) {
     const term *terms[] = {x, y ? y : x};
     tp_device *device = x->device ? x->device : terms[1]->device;

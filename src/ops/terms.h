@@ -23,6 +23,8 @@ tp_array *array_of_term(const term *t);
 // Takes over x, and gives a term that cannot change: a number if the host knows it.
 term scalar_of(tp_array *x);
 
+// A function of two numbers of one type, if that gives a number. It is never slow work.
+bool apply_to_numbers(function fn, const term *x, const term *y, term *result);
 // An elementwise function. `y` is NULL if it has one operand. The result owns any array.
 bool apply_to_terms(function fn, const term *x, const term *y, term *result);
 // The element at an index for each axis.

@@ -187,3 +187,10 @@ def test_a_new_array_has_nothing_of_a_dead_one(put):
     assert dead() is None and y.base is None and not weakref.getweakrefs(y)
     y.shape = (2, 3)
     assert_same(y, np.arange(1, 7, dtype=np.float32).reshape(2, 3))
+
+
+def test_the_outcome_of_a_comparison_keeps_its_value(put):
+    x = put([1.0, 2.0, 3.0])
+    kept = [x[i] > x[1] for i in range(3)] + [x[0] < x[1]]
+    assert not x[0] > x[1] and int((kept[-1] * x).sum()) == 6 and not x[2] < x[1]
+    assert [bool(truth) for truth in kept] == [False, False, True, True]
