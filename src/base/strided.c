@@ -13,8 +13,7 @@ enum { SHORT_ROW = 4 }; // which is sooner copied by columns
     }
 
 void fill_elements(void *to, int element, int64_t count, uint64_t bits) {
-#define FILL(T) \
-    for (int64_t i = 0; i < count; i++) ((T *)to)[i] = (T)bits
+#define FILL(T) _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++)((T *)to)[i] = (T)bits
     FOR_ELEMENT(element, FILL)
 }
 
@@ -45,7 +44,8 @@ static void copy_row(void *to, const void *from, int element, copy_axis row) {
 #define COPY_BY(T, to_step, from_step)      \
     for (int64_t i = 0; i < row.count; i++) \
     ((T *)to)[i * (to_step)] = ((const T *)from)[i * (from_step)]
-#define COPY(T) COPY_BY(T, row.to_step, row.from_step)
+#define COPY(T) _Pragma("GCC unroll 4") COPY_BY(T, row.to_step, row.from_step)
+#define COPY_IN(T) _Pragma("GCC unroll 4") COPY_BY(T, 1, row.from_step)
 #define COPY_HALF(T) COPY_BY(T, 1, 2)
 #define COPY_BACK(T) COPY_BY(T, 1, -1)
     if (row.to_step == 1 && row.from_step == 1)
@@ -56,6 +56,8 @@ static void copy_row(void *to, const void *from, int element, copy_axis row) {
         FOR_ELEMENT(element, COPY_BACK)
     else if (row.to_step == 1 && row.from_step == 2) // as for one part of complex numbers
         FOR_ELEMENT(element, COPY_HALF)
+    else if (row.to_step == 1)
+        FOR_ELEMENT(element, COPY_IN)
     else
         FOR_ELEMENT(element, COPY)
 }
