@@ -241,6 +241,9 @@ static bool is_slow_to_repeat(const plan *p, const storage *node, const affine *
 static bool can_join(plan *p, const storage *node, const affine *at) {
     const kind_info *kind = kind_of_node(node);
     if (at->ranged && !kind->takes_any_value) return false;
+    // Indices that a slice leaves out must be checked too.
+    if (node->kind == NODE_CHECK && node != p->root && reach_of(p->extents, at) < node_size(node))
+        return false;
     if (must_be_stored(p, node) && !can_store_in_passing(p, node, at)) return false;
     return !is_costly_to_repeat(p, node, at) && !is_slow_to_repeat(p, node, at);
 }

@@ -118,7 +118,8 @@ def test_a_bad_index_spoils_only_what_depends_on_it(put, tmp_path, n, bad):
 
 @pytest.mark.parametrize(
     "use",
-    ["x[at][:0]", "(x[at] + 1)[:0, 1].sum()", "x[at, :0]", "tp.concat([x[at][5:5], x])"],
+    ["x[at][:0]", "(x[at] + 1)[:0, 1].sum()", "x[at, :0]", "tp.concat([x[at][5:5], x])",
+     "x[at][0, 0]", "x[at][:2] + 1", "(2 * x[at])[::2].sum()"],
 )  # fmt: skip
 def test_a_bad_index_that_is_sliced_away_still_raises(put, either_way, use):
     names = {"tp": tp, "x": put(np.ones((7, 2)), f32), "at": put([0, 1, 2, 9])}
