@@ -366,7 +366,7 @@ def view_as(x: Array, dtype: np.dtype[Any]) -> Array:
         if x.size and shape[-1] > 1 and strides[-1] != x.itemsize:
             raise ValueError("to change the size of the elements, the last axis must have no gaps")
         shape, strides = (*shape[:-1], shape[-1] * x.itemsize // size), (*strides[:-1], size)
-    if x._is_row_major and (size != x.itemsize or 1 not in shape or not x.size):
+    if x._is_row_major:
         return _core.view_bytes(x, to_code(dtype), shape)
     # All the bytes from the lowest element to the highest are seen as the new type first.
     travels = [step * (n - 1) for step, n in zip(x.strides, x.shape, strict=True)]

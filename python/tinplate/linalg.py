@@ -217,7 +217,7 @@ def pinv(
         raise ValueError("pinv takes `rcond` or `rtol`, not both")
     x = beside(x)
     result = _core.pinv(_mirrored(x) if hermitian else x, _limit(rtol))
-    return result if x.size else result.astype(x.dtype)  # NumPy keeps the type of an empty matrix
+    return result.astype(x.dtype) if 0 in x.shape[-2:] else result  # whose type NumPy keeps
 
 
 def lstsq(

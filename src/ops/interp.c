@@ -67,9 +67,11 @@ static tp_array *interp(tp_array *x, tp_array *knots, tp_array *heights, tp_inte
     tp_device *device = device_of(knots);
     tp_array *ends[] = {o.left ? o.left : tp_int(0), o.right ? o.right : tp_int(0)};
     if (check_interp(device, x, knots, heights, ends)) return NULL;
+    tp_dtype result = default_on(device, heights->paired ? TP_C128 : TP_F64);
+    // The kernel would do that cast, but would be compiled for each pair of types.
+    if (!is_inexact(dtype_of(heights)) && !(heights = as_dtype(heights, result))) return NULL;
     if (!o.left) ends[0] = tp_select(heights, 0, 0);
     if (!o.right) ends[1] = tp_select(heights, 0, -1);
-    tp_dtype result = default_on(device, heights->paired ? TP_C128 : TP_F64);
     for (int i = 0; i < 2 && (o.left || o.right); i++)
         ends[i] = tp_reshape(as_dtype_on(device, ends[i], result), 0, NULL);
     tp_array *points = flattened(as_dtype_on(device, x, default_on(device, dtype_of(x))));

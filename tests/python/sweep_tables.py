@@ -369,7 +369,7 @@ xp.bincount(k[:0, 0], v[:0].real, 2); xp.bincount([]); xp.bincount(x); xp.cov(x[
 xp.einsum('ii->i', s, dtype='c16'); xp.einsum('ij->ji', x[1:], order='C'); xp.einsum('ij->ji', x[:0], dtype='?'); xp.einsum('->', 2, dtype=x.dtype)
 xp.fft.irfftn(s, axes=[1]); xp.fft.irfft2(s); xp.fft.fftn(s, axes=()); xp.cov(s[:, :1], s[:1], False); x[0, 0, ...].squeeze(-1); xp.roll(v, 2.0)
 xp.array(x[None, :, :1], order='F').strides; xp.array(np.ones((1, 3, 1)), order='F').strides; xp.ones((1, 3), 'i2', 'F').strides; xp.delete(v, xp.array(True))
-xp.moveaxis(k[None], 0, 2).view('u8').strides; x.view(type=xp.ndarray); xp.lib.stride_tricks.sliding_window_view(x, (1, 2), writeable=True)
+xp.linalg.pinv(s[None][:0]); x.view(type=xp.ndarray); xp.lib.stride_tricks.sliding_window_view(x, (1, 2), writeable=True)
 xp.sum(k, 0, out=k[0].astype('u1')); xp.cumsum(k > 0, 0, out=k > 0); xp.mean(k * 7, 1, out=k[:, 0] * 0); xp.max(k * 2.5, 0, out=k[0] * 0)
 """.strip().splitlines()  # noqa: E501
 
