@@ -45,6 +45,7 @@ typedef enum tp_status {
     TP_ERROR_TIMEOUT,     // a wait reached its time limit, and may be tried again
     TP_ERROR_LINALG,      // a matrix does not suit the operation, or the library for it is missing
     TP_ERROR_INTERRUPTED, // the call was given up, as tp_interrupt_when allows
+    TP_ERROR_ASSERT,      // an assert has failed, in a kernel that was launched earlier or now
 } tp_status;
 
 // The calling thread's latest failure. A success does not clear it. The text stays valid until

@@ -26,6 +26,7 @@
         PyThreadState *saved_ = PyEval_SaveThread();   \
         statement;                                     \
         PyEval_RestoreThread(saved_);                  \
+        if (threads_with_prints) show_prints();        \
         if (recorder_wants_line) give_recorder_line(); \
     } while (0)
 
@@ -46,6 +47,7 @@ void let_go_of_gil(slow_hook *keeper);
         statement;                                              \
         set_slow_hook(NULL);                                    \
         if (keeper_.saved) PyEval_RestoreThread(keeper_.saved); \
+        if (threads_with_prints) show_prints();                 \
         if (recorder_wants_line) give_recorder_line();          \
     } while (0)
 
@@ -70,6 +72,11 @@ PyObject *find_users_line(void);
 // After a call in which `jit` has given up recording, it is told which line that came from.
 extern atomic_bool recorder_wants_line;
 void give_recorder_line(void);
+
+// After a call that has read what kernels printed, that is written to sys.stdout.
+extern atomic_int threads_with_prints;
+void catch_prints(void);
+void show_prints(void);
 
 // These take over a new reference, which is NULL after a failure.
 PyObject *wrap_handle(void *handle, const char *kind);

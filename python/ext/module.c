@@ -19,7 +19,8 @@ PyObject *raise_error(void) {
                                [TP_ERROR_FILE] = PyExc_OSError,
                                [TP_ERROR_TIMEOUT] = PyExc_TimeoutError,
                                [TP_ERROR_LINALG] = linalg_error,
-                               [TP_ERROR_INTERRUPTED] = PyExc_KeyboardInterrupt};
+                               [TP_ERROR_INTERRUPTED] = PyExc_KeyboardInterrupt,
+                               [TP_ERROR_ASSERT] = PyExc_AssertionError};
     tp_status status = tp_last_status();
     if (status == TP_ERROR_INTERRUPTED && raise_interruption()) return NULL;
     PyObject *value =
@@ -144,5 +145,6 @@ PyMODINIT_FUNC PyInit__core(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && fill_module(module)) Py_CLEAR(module);
     if (module) watch_signals();
+    catch_prints();
     return module;
 }

@@ -18,12 +18,15 @@ const char *source_start(const source *s) {
     return s->text + (strncmp(s->text, "\xef\xbb\xbf", 3) ? 0 : 3);
 }
 
-void source_error(arena *a, const source *s, const char *at, const char *message) {
-    int line = 1, column = 1;
+const char *source_excerpt(arena *a, const source *s, const char *at, int *line, int *column) {
+    *line = *column = 1;
     const char *start = source_start(s);
     for (const char *c = start; c < at; c++) {
-        column += !continues_character(*c);
-        if (ends_line(c)) line++, column = 1, start = c + 1;
+        *column += !continues_character(*c);
+        if (!ends_line(c)) continue;
+        ++*line;
+        *column = 1;
+        start = c + 1;
     }
     const char *end = at + min64((int64_t)strcspn(at, "\r\n"), SHOWN_BYTES);
     if (at - start > SHOWN_BYTES) start = at - SHOWN_BYTES;
@@ -32,8 +35,13 @@ void source_error(arena *a, const source *s, const char *at, const char *message
     text caret = {.arena = a};
     for (const char *c = start; c < at; c++)
         if (!continues_character(*c)) text_append(&caret, *c == '\t' ? c : " ", 1);
-    set_error(TP_ERROR_COMPILE, "%s:%d:%d: %s\n%.*s\n%s^", s->file, line, column, message,
-              (int)(end - start), start, text_chars(&caret));
+    return format(a, "%.*s\n%s^", (int)(end - start), start, text_chars(&caret));
+}
+
+void source_error(arena *a, const source *s, const char *at, const char *message) {
+    int line, column;
+    const char *excerpt = source_excerpt(a, s, at, &line, &column);
+    set_error(TP_ERROR_COMPILE, "%s:%d:%d: %s\n%s", s->file, line, column, message, excerpt);
     arena_escape(a);
 }
 

@@ -17,6 +17,8 @@ tp_status check_source(const char *file, const char *text, size_t size);
 // Records a compile error with the file, line, column, the line itself and a caret under `at`,
 // and ends the arena's job.
 _Noreturn void source_error(arena *a, const source *s, const char *at, const char *message);
+// The line that holds `at`, with a caret under that; and the numbers of its line and column.
+const char *source_excerpt(arena *a, const source *s, const char *at, int *line, int *column);
 
 // Where tokens start: after any byte-order mark.
 const char *source_start(const source *s);

@@ -4,6 +4,7 @@
 #include "base/interrupt.h"
 #include "fuse/host.h"
 #include "fuse/tape.h"
+#include "runtime/reports.h"
 
 static atomic_bool small_work_is_apart = true;
 
@@ -143,5 +144,6 @@ tp_status tp_eval_pending(tp_device *device) {
 
 tp_status tp_synchronize(tp_device *device) {
     TRY(tp_eval_pending(device));
-    return wait_for_device(device);
+    TRY(wait_for_device(device));
+    return read_reports(device);
 }

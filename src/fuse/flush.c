@@ -27,7 +27,7 @@ static tp_kernel *new_kernel(generation g) {
     arena a = {0};
     tp_kernel *kernel = NULL;
     if (!arena_run(&a, generate_job, &g))
-        kernel = tp_kernel_new(g.source.chars, &(tp_kernel_options){.file = "<small>"});
+        kernel = own_kernel_new(g.source.chars, &(tp_kernel_options){.file = "<small>"});
     arena_free(&a);
     return kernel;
 }

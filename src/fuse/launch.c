@@ -29,7 +29,7 @@ static tp_kernel *find_kernel(fuser *f, const shape_class *c) {
     generation g = {.shape = c, .steps = f->plan.steps};
     if (!arena_run(&a, generate_job, &g))
         kernel =
-            tp_kernel_new(g.source.chars, &(tp_kernel_options){.name = g.name, .file = "<fused>"});
+            own_kernel_new(g.source.chars, &(tp_kernel_options){.name = g.name, .file = "<fused>"});
     arena_free(&a);
     if (kernel) tp_release(lru_insert(&f->kernels, f->key, head + tail, retain(kernel)));
     return kernel;

@@ -1,6 +1,7 @@
 // The host's access to buffers: read, write, map and unmap.
 #include "base/interrupt.h"
 #include "runtime/recorder.h"
+#include "runtime/reports.h"
 
 size_t tp_buffer_size(const tp_buffer *buffer) { return buffer ? buffer->size : 0; }
 
@@ -54,7 +55,8 @@ tp_status tp_buffer_write(tp_buffer *buffer, size_t offset, const void *data, si
 }
 
 tp_status tp_buffer_read(tp_buffer *buffer, size_t offset, void *data, size_t size) {
-    return transfer(buffer, offset, data, size, false);
+    TRY(transfer(buffer, offset, data, size, false));
+    return is_cpu(buffer->device) ? TP_OK : read_reports(buffer->device);
 }
 
 tp_status reserve_buffer(tp_buffer *b) {
@@ -105,6 +107,7 @@ void *tp_buffer_map(tp_buffer *buffer, size_t offset, size_t size, tp_access acc
     buffer->map.offset = offset;
     buffer->map.size = size;
     void *bytes = reach(buffer);
+    if (bytes && access & TP_READ && read_reports(buffer->device)) bytes = NULL;
     if (!bytes) unreserve_buffer(buffer);
     return bytes;
 }

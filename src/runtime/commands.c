@@ -1,6 +1,7 @@
 // Command lists: work that is recorded once, and submitted any number of times.
 #include "runtime/profile/profile.h"
 #include "runtime/recorder.h"
+#include "runtime/reports.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -252,6 +253,7 @@ tp_event *tp_submit(tp_queue *queue, tp_commands *commands) {
         status = replay_locked(queue, commands, event);
         device_unlock(queue->device);
     }
+    if (!status && is_cpu(queue->device)) status = read_reports(queue->device);
     if (status) tp_release(event);
     return status ? NULL : event;
 }

@@ -2,6 +2,7 @@
 #include "runtime/kernel.h"
 
 #include "base/hash.h"
+#include "base/settings.h"
 #include "tile/check.h"
 
 #include <stdlib.h>
@@ -51,7 +52,7 @@ tp_arg tp_arg_scalar(const char *name, tp_dtype dtype, const void *value) {
 typedef struct parsing {
     const char *source;
     tp_kernel_options options;
-    const tile_file *file;
+    tile_file *file;
     const char *names;
 } parsing;
 
@@ -109,7 +110,8 @@ tp_kernel *kernel_sharing(tp_kernel *kernel) {
     return other;
 }
 
-tp_kernel *tp_kernel_new(const char *source, const tp_kernel_options *options) {
+static tp_kernel *new_kernel(const char *source, const tp_kernel_options *options,
+                             bounds_checks bounds) {
     tp_kernel *kernel = object_new(sizeof *kernel, destroy);
     parsing p;
     if (!kernel) return NULL;
@@ -118,10 +120,24 @@ tp_kernel *tp_kernel_new(const char *source, const tp_kernel_options *options) {
         tp_release(kernel);
         return NULL;
     }
-    uint64_t seed = (uint64_t)(kernel->routine - p.file->routines);
+    p.file->bounds = bounds;
+    // Reports name the file.
+    const char *file = p.file->source.file;
+    uint64_t seed = (uint64_t)(kernel->routine - p.file->routines) << 2 | bounds;
+    if (bounds || strstr(source, "assert")) seed = hash_bytes(file, strlen(file), seed);
     for (int i = 0; i < COUNT(kernel->id); i++)
         seed = kernel->id[i] = hash_bytes(source, strlen(source), seed);
     return kernel;
+}
+
+tp_kernel *own_kernel_new(const char *source, const tp_kernel_options *options) {
+    return new_kernel(source, options, BOUNDS_UNCHECKED);
+}
+
+tp_kernel *tp_kernel_new(const char *source, const tp_kernel_options *options) {
+    const char *setting = environment("TINPLATE_CHECK_BOUNDS");
+    if (!setting || !strcmp(setting, "0")) return new_kernel(source, options, BOUNDS_UNCHECKED);
+    return new_kernel(source, options, strcmp(setting, "all") ? BOUNDS_BUT_EDGES : BOUNDS_ALL);
 }
 
 const char *tp_kernel_name(const tp_kernel *kernel) {

@@ -27,6 +27,9 @@ struct tp_kernel {
 tp_kernel *kernel_sharing(tp_kernel *kernel);
 void release_tunings(tp_kernel *kernel);
 
+// As tp_kernel_new, for the library's own kernels, whose accesses are never checked.
+tp_kernel *own_kernel_new(const char *source, const tp_kernel_options *options);
+
 // A text handle with a copy of these characters.
 tp_text *text_handle(const char *chars, size_t length);
 

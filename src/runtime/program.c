@@ -4,8 +4,10 @@
 #include "runtime/cache.h"
 #include "runtime/kernel.h"
 #include "runtime/recorder.h"
+#include "runtime/reports.h"
 #include "tile/check.h"
 #include "tile/interpret.h"
+#include "tile/report.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +34,7 @@ typedef struct program {
     work_label label;
     arena arena;
     const ir_kernel *ir;
+    uint32_t first_site; // if it reports
     bool has_loops;
     const interpreter *interpreter; // on the CPU
     bool may_switch;                // from that to compiled code, which has the same bits
@@ -66,6 +69,7 @@ static int axis_with_stride(int rank, const int64_t *shape, int64_t stride) {
 ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset,
                       const tile_target *target) {
     const int64_t *shape = &b->words[tensor->slot], *strides = shape + tensor->rank;
+    if (is_absent(b, tensor)) return (ir_traits){.unit_axis = -1, .pair_axis = -1, .absent = true};
     int unit = axis_with_stride(tensor->rank, shape, 1);
     if (unit < 0 && tensor->rank && shape[tensor->rank - 1] <= 1) unit = tensor->rank - 1;
     if (!target->dialect) {
@@ -124,7 +128,7 @@ static bool has_loops(const ir_kernel *k) {
 // A compiled product has fused multiply-adds, and compiled atomics come in another order.
 static bool compiles_to_same_bits(const ir_kernel *k) {
     for (const ir_instr *in = k->code; in < k->code + k->count; in++)
-        if (in->op == IR_DOT || in->op == IR_ATOMIC) return false;
+        if (in->op == IR_DOT || (in->op == IR_ATOMIC && !ir_is_log(k, in->imm))) return false;
     return true;
 }
 
@@ -134,7 +138,13 @@ static void specialise(arena *a, void *context) {
     const ir_kernel *k = p->ir = tile_specialise(a, r->binding, r->traits, r->extent_bits);
     p->has_loops = has_loops(k);
     const routine *parsed = p->kernel->routine;
-    p->label = (work_label){parsed->name, parsed->file->source.text, k, true};
+    p->label = (work_label){parsed->name, parsed->file->source.text, k, !k->sites};
+    if (k->sites && k->tensor_count > p->device->facts.max_tensors) {
+        set_error(TP_ERROR_VALUE, "%s has %d tensors, but one that reports may have %d on %s",
+                  parsed->name, parsed->tensor_count, k->tensor_count - 2, p->device->id);
+        arena_escape(a);
+    }
+    if (k->sites && open_reports(p->device, k->sites, &p->first_site)) arena_escape(a);
     for (int i = 0; i < k->tensor_count; i++)
         p->parameters[i] =
             (parameter){.kind = k->tensors[i].written ? WRITTEN_POINTER : READ_POINTER, .size = 8};
@@ -278,6 +288,17 @@ static tp_status fold_grid(const tp_device *device, int64_t programs, tile_code 
                 device->id);
 }
 
+// The log's words come after the others, and before the offsets.
+static use bind_log(const program *p, binding *b) {
+    int64_t *words = &b->words[b->kernel->word_count];
+    memmove(words + LOG_LAUNCH_WORDS, words, sizeof *words * (size_t)b->kernel->tensor_count);
+    words[0] = b->is_silent ? 0 : LOG_WORDS;
+    words[1] = 1;
+    words[2] = p->first_site;
+    words[LOG_LAUNCH_WORDS + b->kernel->tensor_count] = 0;
+    return (use){.buffer = p->device->reports.log};
+}
+
 tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel *kernel, binding *b,
                       const placement *tensors) {
     const routine *r = kernel->routine;
@@ -306,16 +327,17 @@ tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel 
     program *p = find_program(device, kernel, (recipe){NULL, b, traits, find_extent_bits(b)});
     if (!p) return failure();
     tp_status status = TP_OK;
+    if (p->ir->sites) uses[r->tensor_count] = bind_log(p, b);
     if (programs) {
         const executable *e =
             should_interpret(p, programs, most_elements) ? &p->interpreted : built(p);
         work w = {{.kind = COMMAND_LAUNCH,
                    .scalars = b->words,
-                   .scalar_size = p->parameters[r->tensor_count].size,
+                   .scalar_size = p->parameters[p->ir->tensor_count].size,
                    .function = e ? e->function : NULL,
                    .cost = p->interpreter ? p->interpreter->cost : 1},
                   uses,
-                  r->tensor_count,
+                  p->ir->tensor_count,
                   p,
                   &p->label};
         status = e ? fold_grid(device, programs, e->code, &w.command) : failure();

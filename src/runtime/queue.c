@@ -5,6 +5,7 @@
 #include "base/interrupt.h"
 #include "runtime/profile/profile.h"
 #include "runtime/recorder.h"
+#include "runtime/reports.h"
 
 #include <stdlib.h>
 
@@ -132,7 +133,8 @@ tp_queue *tp_device_queue(tp_device *device) { return device ? device->queue : f
 tp_status tp_queue_wait(tp_queue *queue) {
     if (!queue) return failure();
     TRY(flush_and_lock(queue->device));
-    return unlocking(queue->device, wait_locked((point){queue, queue->submitted}, &FOR_QUEUE));
+    TRY(unlocking(queue->device, wait_locked((point){queue, queue->submitted}, &FOR_QUEUE)));
+    return read_reports(queue->device);
 }
 
 // ---- Submitting ----
@@ -239,7 +241,9 @@ tp_status submit_work(tp_queue *queue, const work *w) {
     TRY(unlocking(queue->device,
                   lender ? submit_to_lender(queue->device, lender, w) : submit_locked(queue, w)));
     if (recorder_is_open) note_work(queue, w);
-    return TP_OK;
+    // The host uses the CPU's memory unseen, and its work is over already.
+    return is_cpu(queue->device) && uses_log(queue->device, w) ? read_reports(queue->device)
+                                                               : TP_OK;
 }
 
 tp_status submit_copy(tp_queue *queue, use to, use from, size_t size) {

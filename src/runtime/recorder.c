@@ -1,5 +1,7 @@
 #include "runtime/recorder.h"
 
+#include "runtime/reports.h"
+
 // A script is kept on the host, and its constants on the device.
 enum { MOST_TASKS = 1 << 21, MOST_WORDS = 1 << 25, MOST_CONSTANT_BYTES = 256 << 20 };
 
@@ -68,6 +70,11 @@ int64_t count_live_storage(void) { return (uint32_t)census; }
 // ---- Slots ----
 
 int slot_of(recorder *r, tp_buffer *buffer) {
+    if (buffer == buffer->device->reports.log && buffer->recorder != r->number) {
+        buffer->recorder = r->number;
+        buffer->slot = add_slot(
+            &r->script, (slot){.role = SLOT_CONSTANT, .size = buffer->size, .buffer = buffer});
+    }
     if (buffer->recorder != r->number) {
         give_up_on_stranger();
         return NO_SLOT;
@@ -162,7 +169,10 @@ void note_work(const tp_queue *queue, const work *w) {
     }
     // A replay goes on until its verdict is read, whatever the values are.
     if (w->command.kind == COMMAND_LAUNCH && !w->label->is_safe && r->verdict != NO_SLOT)
-        give_up_recording("launches a native kernel after a check of its values");
+        give_up_recording(
+            uses_log(queue->device, w)
+                ? "launches a kernel that prints or asserts after a check of its values"
+                : "launches a native kernel after a check of its values");
     if (r->problem) return;
     const task *a = add_command(&r->script, w);
     if (refer_to(r, a, w->uses)) note_reaches(&r->script, a, w);

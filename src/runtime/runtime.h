@@ -8,6 +8,7 @@
 #include "backends/backend.h"
 #include "base/lru.h"
 #include "base/object.h"
+#include "base/table.h"
 
 #include <pthread.h>
 
@@ -88,6 +89,14 @@ struct tp_device {
         struct batch *batch;
     } deferred;
     void (*_Atomic forget)(tp_device *); // drops the arrays that are kept for reuse, before a trim
+    struct reports {
+        tp_buffer *_Atomic log; // NULL until a kernel reports
+        _Atomic uint64_t seen;  // stands for the launches whose reports have been read
+        arena arena;
+        const char **sites; // by number, from 1
+        int site_count;
+        table numbers; // of the first of each kernel's sites
+    } reports;
 };
 
 extern struct counters { atomic_ullong compiles, launches, bytes_live, bytes_cached; } counters;

@@ -19,12 +19,16 @@ typedef enum expr_kind {
     EXPR_CALL,     // base(args)
     EXPR_INDEX,    // base[args]
     EXPR_SPAN,     // args[0] +: args[1]
+    EXPR_WHOLE,    // the subscript `:`
+    EXPR_STRING,
+    EXPR_LIST, // a, b, ...
 } expr_kind;
 
 typedef struct expr {
     expr_kind kind;
     const char *at;
-    const char *name;    // a name, or an operator as it was written
+    const origin *from;  // of a call
+    const char *name;    // a name, an operator as it was written, or what a string stands for
     const char *keyword; // of an argument written as keyword=value
     uint64_t integer;
     double real;
@@ -44,21 +48,24 @@ typedef enum stmt_kind {
     STMT_IF,
     STMT_BLOCK,
     STMT_RETURN,
+    STMT_BREAK,
+    STMT_CONTINUE,
 } stmt_kind;
 
 typedef struct stmt {
     stmt_kind kind;
-    const char *at, *name;
+    const char *at;
+    expr **targets; // the names that it gives values to
+    int target_count;
     expr *type, *value;
     struct stmt *body, *otherwise, *next;
-    bool returns; // it is a return, or holds one
 } stmt;
 
 // A name that a signature declares.
 typedef struct symbol {
     tp_param_info info;
     const char *at;
-    expr *type;        // of a scalar or of a tensor's elements; optional in a fn
+    expr *type;        // of a scalar or of a tensor's elements; optional in a fn, and for a const
     expr *value;       // the default of a type or a const
     expr **candidates; // of a const, in place of a default
     int candidate_count;
@@ -66,7 +73,9 @@ typedef struct symbol {
     int rank;
     int slot;   // its place in a launch: among the statics for types and consts, or else the words
     int tensor; // its place among the tensors
-    bool sizes_work; // of a scalar, in a kernel with candidates
+    bool sizes_work;  // of a scalar, in a kernel with candidates
+    bool is_optional; // of a tensor
+    tp_dtype holds;   // of a const: TP_I64, TP_BOOL, or TP_F64, whose bits the static then has
 } symbol;
 
 // A kernel, or a fn.
@@ -80,10 +89,17 @@ typedef struct routine {
     stmt *body;
     const struct tile_file *file;
     int static_count, word_count, tensor_count;
+    int batch_axes; // under vmap, its tensors' first axes, from which its grid's last ones select
 } routine;
+
+// Which accesses outside a tensor are reported: none; all but spans that only run past the end;
+// all.
+typedef enum bounds_checks { BOUNDS_UNCHECKED, BOUNDS_BUT_EDGES, BOUNDS_ALL } bounds_checks;
 
 typedef struct tile_file {
     source source;
+    size_t length;
+    bounds_checks bounds;
     routine *routines;
     int count;
     table by_name;
@@ -95,7 +111,7 @@ static inline bool is_static(const symbol *s) {
 }
 
 // Parses a copy of the text, and resolves the kernels' signatures.
-const tile_file *tile_parse(arena *a, const char *text, const char *file);
+tile_file *tile_parse(arena *a, const char *text, const char *file);
 void resolve_signature(arena *a, routine *kernel);
 void find_sizing_scalars(arena *a, routine *kernel);
 

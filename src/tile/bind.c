@@ -21,6 +21,7 @@ static void give(binding *b, int i, int64_t value) {
 
 void bind_start(binding *b, const routine *kernel) {
     b->kernel = kernel;
+    b->is_silent = false;
     memset(b->given, 0, (size_t)kernel->symbol_count);
     memset(b->choices, 0, sizeof b->choices);
 }
@@ -97,6 +98,14 @@ tp_status bind_value(binding *b, int index, const tp_arg *value) {
         if (!whole && value->kind != TP_ARG_FLOAT)
             return MISMATCH(b, TP_ERROR_TYPE, "`%s` must be a number", name);
         return bind_scalar(b, index, value, integer);
+    } else if (s->holds == TP_F64) {
+        if (!whole && value->kind != TP_ARG_FLOAT)
+            return MISMATCH(b, TP_ERROR_TYPE, "`%s` must be a number", name);
+        give(b, index, (int64_t)bits_of_double(TP_F64, whole ? (double)integer : value->as.real));
+    } else if (s->holds == TP_BOOL) {
+        if (!whole || integer < 0 || integer > 1)
+            return MISMATCH(b, TP_ERROR_TYPE, "`%s` must be true or false", name);
+        give(b, index, (int64_t)integer);
     } else {
         if (is_tensor(s) || !whole)
             return MISMATCH(b, TP_ERROR_TYPE, "`%s` must be %s", name,
@@ -110,6 +119,7 @@ tp_status bind_value(binding *b, int index, const tp_arg *value) {
 
 static tp_status evaluate(binding *b, const expr *e, int64_t *result) {
     int128 value = e->integer;
+    if (e->kind == EXPR_FLOAT) value = (int64_t)bits_of_double(TP_F64, e->real);
     if (e->kind == EXPR_NAME) {
         const symbol *s = symbol_at(b, e->symbol);
         if (!b->given[e->symbol]) return missing(b, s);
@@ -117,7 +127,7 @@ static tp_status evaluate(binding *b, const expr *e, int64_t *result) {
             return MISMATCH(b, TP_ERROR_TYPE, "`%s` is a float, so it cannot give a size",
                             s->info.name);
         value = *value_of(b, s);
-    } else if (e->kind != EXPR_INT) {
+    } else if (e->count) {
         int64_t args[3] = {0};
         for (int i = 0; i < e->count; i++) TRY(evaluate(b, e->args[i], &args[i]));
         if (e->kind == EXPR_CALL)
@@ -133,11 +143,16 @@ static tp_status evaluate(binding *b, const expr *e, int64_t *result) {
 
 static tp_status settle_tensor(binding *b, const symbol *s, bool given) {
     tp_dtype dtype = bound_type(b, s->type);
+    given = given && b->dtypes[s->tensor]; // an example has no array
     if (given && dtype != b->dtypes[s->tensor])
         return MISMATCH(b, TP_ERROR_TYPE, "`%s` must hold %s, but holds %s", s->info.name,
                         tp_dtype_name(dtype), tp_dtype_name(b->dtypes[s->tensor]));
     b->dtypes[s->tensor] = dtype;
     int64_t *shape = &b->words[s->slot];
+    if (is_absent(b, s)) {
+        memset(shape, 0, sizeof *shape * (size_t)s->rank);
+        return TP_OK;
+    }
     for (int axis = 0; axis < s->rank; axis++) {
         int64_t size;
         const expr *dim = s->dims[axis];
@@ -185,12 +200,23 @@ static tp_status settle(binding *b) {
     return settle_grid(b);
 }
 
+// A dimension that only an absent tensor would have fixed is 0.
+static void bind_absent(binding *b, const symbol *tensor) {
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        int named = tensor->dims[axis]->symbol;
+        if (named >= 0 && !b->given[named] && symbol_at(b, named)->info.kind == TP_PARAM_DIMENSION)
+            give(b, named, 0);
+    }
+}
+
 tp_status bind_rest(binding *b) {
     const routine *k = b->kernel;
-    for (int i = 0; i < k->symbol_count; i++)
-        if (!b->given[i] && k->symbols[i].info.kind <= TP_PARAM_SCALAR &&
-            k->symbols[i].info.kind != TP_PARAM_OUT)
-            return missing(b, &k->symbols[i]);
+    for (int i = 0; i < k->symbol_count; i++) {
+        const symbol *s = &k->symbols[i];
+        if (b->given[i] || s->info.kind > TP_PARAM_SCALAR || s->info.kind == TP_PARAM_OUT) continue;
+        if (!s->is_optional) return missing(b, s);
+        bind_absent(b, s);
+    }
     return settle(b);
 }
 
@@ -198,6 +224,8 @@ tp_status bind_examples(binding *b) {
     const routine *k = b->kernel;
     for (int i = 0; i < k->symbol_count; i++) {
         const symbol *s = &k->symbols[i];
+        b->given[i] |= s->is_optional;
+        if (s->is_optional) b->dtypes[s->tensor] = TP_NO_DTYPE;
         if (b->given[i] || is_tensor(s) || is_static(s)) continue;
         give(b, i, s->info.kind == TP_PARAM_DIMENSION ? EXAMPLE_SIZE : 1);
     }

@@ -17,6 +17,7 @@ typedef struct binding {
     uint16_t choices[MAX_STATICS];          // which candidate a const takes, if it is not given
     int64_t words[MAX_WORDS + MAX_TENSORS]; // as ir_kernel lays them out, then any offsets
     tp_dtype dtypes[MAX_TENSORS];
+    bool is_silent; // the launch is only a trial, so it neither prints nor asserts
 } binding;
 
 void bind_start(binding *b, const routine *kernel);
@@ -30,6 +31,11 @@ void bind_bits(binding *b, int symbol, uint64_t bits);
 tp_status bind_rest(binding *b);
 // The same, for looking at code with no arrays at hand: dimensions and scalars may be left out.
 tp_status bind_examples(binding *b);
+
+// Whether a tensor is optional, and has been left out. It then has no elements.
+static inline bool is_absent(const binding *b, const symbol *tensor) {
+    return tensor->is_optional && !b->given[tensor - b->kernel->symbols];
+}
 
 // The type that an expression in the signature names; TP_NO_DTYPE if it is not bound yet.
 tp_dtype bound_type(const binding *b, const expr *type);

@@ -15,15 +15,48 @@ static void require_number(checker *c, value v) {
     if (v.kind == VALUE_TENSOR) REJECT(c, v.at, "this is a tensor; read it with load(x[...])");
     if (v.kind == VALUE_TYPE) REJECT(c, v.at, "expected a value, but this is a type");
     if (v.kind == VALUE_NONE) REJECT(c, v.at, "this gives no value");
+    if (v.kind == VALUE_LIST)
+        REJECT(c, v.at, "this gives %d values; name them, as in `let a, b = ...`", v.id);
 }
+
+value list_value(value *items, int count, const char *at) {
+    return count == 1 ? *items : (value){.kind = VALUE_LIST, .id = count, .at = at, .items = items};
+}
+
+// ---- Hints, which never advise a conversion that truncates ----
+
+static bool truncates(tp_dtype to, tp_dtype from) {
+    if (is_float(to)) return false;
+    return is_float(from) || dtype_min(from) < dtype_min(to) || dtype_max(from) > dtype_max(to);
+}
+
+// A type that holds the values of both, as far as any does.
+static tp_dtype roomier(tp_dtype a, tp_dtype b) {
+    if (is_half(a) && is_half(b)) return TP_F32;
+    if (is_float(a) != is_float(b)) return is_float(a) ? dtype_wide(a) : dtype_wide(b);
+    if (is_float(a)) return a > b ? a : b;
+    if (!truncates(a, b)) return a;
+    if (!truncates(b, a)) return b;
+    return a == TP_U64 || b == TP_U64 ? TP_F64 : TP_I64;
+}
+
+static const char *advice_for(checker *c, tp_dtype to, tp_dtype from) {
+    if (!truncates(to, from)) return format(c->arena, "convert it with %s(...)", tp_dtype_name(to));
+    if (to == TP_BOOL) return "compare it with something";
+    return format(c->arena, "a conversion %s, so perhaps what takes it should be %s",
+                  is_float(from) ? "would drop its fraction" : "is right only if it fits",
+                  tp_dtype_name(from));
+}
+
+// ---- Types and shapes ----
 
 int as_type(checker *c, value v, tp_dtype dtype) {
     require_number(c, v);
     const char *wanted = tp_dtype_name(dtype);
     if (v.kind == VALUE_IR) {
         if (type_of(c, v.id) == dtype) return v.id;
-        REJECT(c, v.at, "expected %s, but this is %s; convert it with %s(...)", wanted,
-               tp_dtype_name(type_of(c, v.id)), wanted);
+        REJECT(c, v.at, "expected %s, but this is %s; %s", wanted, tp_dtype_name(type_of(c, v.id)),
+               advice_for(c, dtype, type_of(c, v.id)));
     }
     if (is_float(dtype)) {
         uint64_t bits = bits_of_double(dtype, real_of(v));
@@ -46,7 +79,7 @@ void check_tile_size(const checker *c, const char *at, int bits) {
     text consts = {.arena = c->arena};
     const routine *kernel = c->binding->kernel;
     for (const symbol *s = kernel->symbols; s < kernel->symbols + kernel->symbol_count; s++)
-        if (s->info.kind == TP_PARAM_CONST)
+        if (s->holds == TP_I64)
             text_add(&consts, "%s %s = %" PRId64, consts.length ? "," : ", with", s->info.name,
                      c->binding->statics[s->slot]);
     REJECT(c, at, "a tile may have %d elements, but this has 2^%d%s; loop over smaller tiles",
@@ -79,8 +112,9 @@ void unify(checker *c, const char *what, const char *at, int count, const value 
         if (v->kind == VALUE_FLOAT) literal = TP_F32;
         if (v->kind != VALUE_IR) continue;
         if (dtype && dtype != type_of(c, v->id))
-            REJECT(c, at, "`%s` has %s and %s; convert one, as in %s(...)", what,
-                   tp_dtype_name(dtype), tp_dtype_name(type_of(c, v->id)), tp_dtype_name(dtype));
+            REJECT(c, at, "`%s` has %s and %s; give them one type, as with %s(...)", what,
+                   tp_dtype_name(dtype), tp_dtype_name(type_of(c, v->id)),
+                   tp_dtype_name(roomier(dtype, type_of(c, v->id))));
         dtype = type_of(c, v->id);
         shape = broadcast_shapes(c, at, shape, shape_of(c, v->id));
     }
@@ -181,11 +215,6 @@ static bool names_function(const checker *c, const expr *callee) {
     return found ? found->kind != VALUE_TYPE : !dtype_named(callee->name);
 }
 
-static const routine *find_fn(const checker *c, const char *chars) {
-    const routine *r = table_get(&c->binding->kernel->file->by_name, chars);
-    return r && !r->is_kernel ? r : NULL;
-}
-
 bool is_builtin_call(const checker *c, const expr *e, const char *builtin) {
     return e->kind == EXPR_CALL && names_function(c, e->base) && !strcmp(e->base->name, builtin) &&
            !find_fn(c, builtin);
@@ -201,6 +230,21 @@ static value check_call(checker *c, const expr *e) {
     return result;
 }
 
+static value check_index(checker *c, const expr *e) {
+    value base = check_expr(c, e->base);
+    if (base.kind == VALUE_TENSOR) REJECT(c, e->at, "read a tensor with load(x[...])");
+    return check_tile_subscripts(c, e, as_typed(c, base));
+}
+
+static value check_list(checker *c, const expr *e) {
+    value *items = ARENA_NEW(c->arena, value, e->count);
+    for (int i = 0; i < e->count; i++) {
+        items[i] = check_expr(c, e->args[i]);
+        if (items[i].kind == VALUE_NONE || items[i].kind == VALUE_LIST) require_number(c, items[i]);
+    }
+    return list_value(items, e->count, e->at);
+}
+
 value check_expr(checker *c, const expr *e) {
     descend(c, e->at);
     value v;
@@ -210,11 +254,9 @@ value check_expr(checker *c, const expr *e) {
     case EXPR_NAME: v = check_name(c, e); break;
     case EXPR_OPERATOR: v = check_operator(c, e); break;
     case EXPR_CALL: v = check_call(c, e); break;
-    default:
-        if (e->base && check_expr(c, e->base).kind == VALUE_TENSOR)
-            REJECT(c, e->at, "read a tensor with load(x[...])");
-        REJECT(c, e->at,
-               "only a tensor takes subscripts; pick from a tile with `where` and a reduction");
+    case EXPR_INDEX: v = check_index(c, e); break;
+    case EXPR_LIST: v = check_list(c, e); break;
+    default: REJECT(c, e->at, "only `print` and `assert` take strings");
     }
     v.at = e->at;
     c->depth--;
@@ -225,6 +267,19 @@ tp_dtype check_type(checker *c, const expr *e) {
     value v = check_expr(c, e);
     if (v.kind != VALUE_TYPE) REJECT(c, e->at, "expected a type, such as f32, T or wide(T)");
     return (tp_dtype)v.id;
+}
+
+value check_annotated(checker *c, const expr *e, const expr *type) {
+    value v = check_expr(c, e);
+    if (v.kind == VALUE_NONE) REJECT(c, e->at, "this gives no value");
+    if (!type) return v;
+    if (type->kind != EXPR_LIST) return ir_value(as_type(c, v, check_type(c, type)), v.at);
+    if (count_of(v) != type->count)
+        REJECT(c, e->at, "expected %d values, but this gives %d", type->count, count_of(v));
+    value *items = ARENA_NEW(c->arena, value, type->count);
+    for (int i = 0; i < type->count; i++)
+        items[i] = ir_value(as_type(c, v.items[i], check_type(c, type->args[i])), v.at);
+    return list_value(items, type->count, v.at);
 }
 
 int64_t check_constant(checker *c, const expr *e, const char *what) {

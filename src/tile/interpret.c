@@ -1,6 +1,7 @@
 #include "tile/interpret.h"
 
 #include "base/strided.h"
+#include "tile/report.h"
 
 #include <string.h>
 
@@ -83,7 +84,16 @@ static void run_view(const machine *m, int v, void *out) {
         sizes[rank] = 1 << in->shape.bits[axis];
         steps[rank++] = axes[axis] < 0 ? 0 : 1 << shape_low(m->code[in->args[0]].shape, axes[axis]);
     }
-    m->call->gather(out, place(m, in->args[0]), dtype_bytes(in->dtype), rank, sizes, steps);
+    const char *from = place(m, in->args[0]);
+    if (in->op == IR_HALF) from += (in->imm << in->low) * (size_t)dtype_bytes(in->dtype);
+    m->call->gather(out, from, dtype_bytes(in->dtype), rank, sizes, steps);
+}
+
+static void run_take(const machine *m, const ir_instr *in, char *out) {
+    size_t bytes = (size_t)dtype_bytes(in->dtype);
+    const char *from = place(m, in->args[0]);
+    for (int64_t i = 0; i < size_of(in); i++, out += bytes)
+        memcpy(out, from + element(m, in->args[1], i) * bytes, bytes);
 }
 
 // Each step folds the upper half of the axis onto the lower. The room is as large as the operand,
@@ -125,16 +135,37 @@ static void run_dot(const machine *m, const ir_instr *in, void *out) {
     MULTIPLY(f32, true) MULTIPLY(f64, true) MULTIPLY(u32, false) MULTIPLY(u64, false)
 }
 
-static void run_atomic(const ir_instr *in, void *target, u64 value) {
-    if (ir_is_prefetch(in)) return;
-    elementwise_loop *combine = loop_for(in->fn, in->dtype);
+static u64 updated(const ir_instr *in, u64 old, u64 value, u64 expected) {
+    if (in->atomic == ATOMIC_EXCHANGE) return value;
+    if (in->atomic == ATOMIC_COMPARE_EXCHANGE) return old == expected ? value : old;
+    tp_dtype work = dtype_wide(in->dtype);
     u64 next = 0;
-#define UPDATE(T) \
-    ATOMIC_UPDATE(T, target, (combine(1, &next, (const void *[]){&old, &value}), (T)next))
-    if (dtype_bytes(in->dtype) == 4)
-        UPDATE(u32);
-    else
-        UPDATE(u64);
+    if (is_half(in->dtype)) {
+        old = cast_bits(work, in->dtype, old);
+        value = cast_bits(work, in->dtype, value);
+    }
+    loop_for(in->fn, work)(1, &next, (const void *[]){&old, &value});
+    return is_half(in->dtype) ? cast_bits(in->dtype, work, next) : next;
+}
+
+// It returns the old value.
+static u64 run_atomic(const ir_instr *in, void *target, u64 value, u64 expected) {
+#define UPDATE(T) ATOMIC_UPDATE(T, target, (T)updated(in, old, value, expected))
+    if (dtype_bytes(in->dtype) == 2) return UPDATE(u16);
+    if (dtype_bytes(in->dtype) == 4) return UPDATE(u32);
+    return UPDATE(u64);
+}
+
+static void run_assert(const machine *m, const ir_instr *in) {
+    u32 *failure = (u32 *)m->call->tensors[in->imm] + LOG_FAILURE;
+    if (!m->call->words[m->self->kernel->tensors[in->imm].slot]) return;
+    for (int64_t i = 0; i < size_of(in); i++) {
+        if (element(m, in->args[0], i)) continue;
+        if (CLAIM(failure, (u32)element(m, in->args[1], i)))
+            for (int word = 1; word + 1 < in->count; word++)
+                failure[word] = (u32)element(m, in->args[word + 1], i);
+        return;
+    }
 }
 
 static void run_gather_or_scatter(const machine *m, const ir_instr *in, char *out) {
@@ -143,7 +174,7 @@ static void run_gather_or_scatter(const machine *m, const ir_instr *in, char *ou
     int64_t bytes = dtype_bytes(in->dtype), count = size_of(in);
     for (int64_t i = 0; i < count; i++) {
         int64_t offset = 0;
-        bool inside = true;
+        bool inside = !in->is_masked || element(m, in->args[in->count - 1], i);
         for (int axis = 0; axis < tensor->rank && inside; axis++) {
             u64 at = element(m, in->args[axis + 1], i);
             inside = at < (u64)extents[axis];
@@ -151,12 +182,16 @@ static void run_gather_or_scatter(const machine *m, const ir_instr *in, char *ou
         }
         u64 value = element(m, in->args[0], i);
         char *target = inside ? m->call->tensors[in->imm] + offset * bytes : (char *)&value;
-        if (in->op == IR_LOAD)
+        if (in->op == IR_LOAD) {
             memcpy(out + i * bytes, target, (size_t)bytes);
-        else if (in->op == IR_ATOMIC)
-            run_atomic(in, target, value);
-        else if (inside)
+        } else if (in->op == IR_STORE) {
             memcpy(target, &value, (size_t)bytes);
+        } else if (!ir_is_prefetch(in)) {
+            bool compares = in->atomic == ATOMIC_COMPARE_EXCHANGE;
+            u64 expected = compares ? element(m, in->args[tensor->rank + 1], i) : 0;
+            u64 old = inside ? run_atomic(in, target, value, expected) : 0;
+            if (in->is_used) memcpy(out + i * bytes, &old, (size_t)bytes);
+        }
     }
 }
 
@@ -198,7 +233,10 @@ static int step(const machine *m, int v) {
     case IR_RESHAPE:
     case IR_GET: spread(m, out, in->args[0], size_of(in)); break;
     case IR_BROADCAST:
+    case IR_HALF:
     case IR_TRANSPOSE: run_view(m, v, out); break;
+    case IR_TAKE: run_take(m, in, out); break;
+    case IR_ASSERT: run_assert(m, in); break;
     case IR_REDUCE: run_reduce(m, in, out); break;
     case IR_SCAN: run_scan(m, in, out); break;
     case IR_DOT: run_dot(m, in, out); break;
@@ -248,7 +286,7 @@ void interpret(const interpreter *self, const cpu_call *call, i64 first, i64 las
 
 static size_t room_for(const ir_kernel *k, const ir_instr *in) {
     bool repeats_scalar = in->op == IR_STORE && in->spans && !ir_bits(k, in->args[0]);
-    if (!ir_has_result(in->op) && in->op != IR_VAR && !repeats_scalar) return 0;
+    if (!ir_has_result(in) && in->op != IR_VAR && !repeats_scalar) return 0;
     int bits = shape_bits(in->shape) + (in->op == IR_REDUCE ? in->width : 0);
     return (size_t)dtype_bytes(in->dtype) << bits;
 }
@@ -265,7 +303,8 @@ static int64_t cost_of(const ir_kernel *k, const ir_instr *in, int within) {
     int64_t cost = size_of(in);
     if (in->op == IR_DOT) cost <<= k->code[in->args[0]].shape.bits[1];
     if (in->op == IR_REDUCE) cost = (cost << in->width) + cost * in->width * INSTRUCTION_COST / 4;
-    if (in->op == IR_SCAN || (ir_is_access(in->op) && !in->spans)) cost *= INSTRUCTION_COST;
+    if (in->op == IR_SCAN || in->op == IR_TAKE || (ir_is_access(in->op) && !in->spans))
+        cost *= INSTRUCTION_COST;
     cost += INSTRUCTION_COST;
     for (int block = in->block; block > within; block = k->code[block].block)
         if (ir_is_loop(k->code[block].op)) cost = min64(cost * trips_of(k, block), INT32_MAX);

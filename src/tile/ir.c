@@ -54,6 +54,13 @@ int ir_span_size(const ir_instr *access, int axis) {
     return 1 << access->shape.bits[count_bits(access->spans & ((1u << axis) - 1))];
 }
 
+const char *ir_atomic_name(const ir_instr *in) {
+    static const char *const names[] = {[ATOMIC_EXCHANGE] = "exchange",
+                                        [ATOMIC_COMPARE_EXCHANGE] = "compare_exchange",
+                                        [ATOMIC_PREFETCH] = "prefetch"};
+    return in->atomic == ATOMIC_COMBINE ? functions[in->fn].name : names[in->atomic];
+}
+
 // A variable that nothing reads is dead, with all that only feeds it.
 static bool *find_live(const ir_kernel *k) {
     bool *live = ARENA_NEW(k->arena, bool, k->count);
@@ -65,7 +72,7 @@ static bool *find_live(const ir_kernel *k) {
             next_set[i] = next_set[in->args[0]];
             next_set[in->args[0]] = i;
         }
-        live[i] = in->op == IR_STORE || in->op == IR_ATOMIC || in->op >= IR_FOR;
+        live[i] = ir_is_write(in->op) || in->op >= IR_FOR;
         if (live[i]) stack[height++] = i;
     }
     while (height) {
@@ -85,7 +92,10 @@ static void remove_dead_code(ir_kernel *k) {
         if (!live[i]) continue;
         ir_instr *in = &k->code[moved[i] = count++];
         *in = k->code[i];
-        for (int a = 0; a < in->count; a++) in->args[a] = moved[in->args[a]];
+        for (int a = 0; a < in->count; a++) {
+            in->args[a] = moved[in->args[a]];
+            k->code[in->args[a]].is_used = true;
+        }
     }
     k->count = count;
 }
@@ -99,6 +109,7 @@ static void link_blocks(ir_kernel *k) {
             open = k->code[open].block;
         }
         in->block = open;
+        if (in->op == IR_WHILE && open >= 0) k->code[open].ends_early = true;
         if (ir_is_loop(in->op) || in->op == IR_IF || in->op == IR_ELSE) open = i;
         k->max_bits = (int)max64(k->max_bits, shape_bits(in->shape));
     }

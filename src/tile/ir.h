@@ -25,33 +25,37 @@ typedef struct ir_shape {
     uint8_t bits[IR_MAX_RANK]; // log2 of each size
 } ir_shape;
 
-// An elementwise operand is a scalar or has the result's shape.
-#define IR_OPS(X)                                                                   \
-    X(CONST)      /* imm: its bits */                                               \
-    X(PARAM)      /* imm: a word of the launch */                                   \
-    X(PROGRAM_ID) /* imm: the axis */                                               \
-    X(IOTA)       /* 0, 1, 2... */                                                  \
-    X(MAP)        /* elementwise: fn(args) */                                       \
-    X(CAST)       /* elementwise */                                                 \
-    X(BITCAST)    /* elementwise, between types of one size */                      \
-    X(SELECT)     /* elementwise: condition, if true, if false */                   \
-    X(BROADCAST)  /* from a scalar, or from the same rank */                        \
-    X(RESHAPE)                                                                      \
-    X(TRANSPOSE) /* imm: the source's axis for each axis, four bits each */         \
-    X(REDUCE)    /* by fn, as a tree, over index bits [low, low + width) */         \
-    X(SCAN)      /* running sums or products, by fn, over those bits */             \
-    X(DOT)       /* a[M, K], b[K, N], and the elementwise addend */                 \
-    X(LOAD)      /* imm: the tensor. The fill, then a subscript for each axis */    \
-    X(STORE)     /* likewise, with the value first. Its shape is the subscripts' */ \
-    X(ATOMIC)    /* like STORE, combining by fn; it has no spans */                 \
-    X(VAR)       /* visible everywhere */                                           \
-    X(GET)       /* variable */                                                     \
-    X(SET)       /* variable, elementwise value */                                  \
-    X(FOR)       /* count; its value runs from 0 */                                 \
-    X(LOOP)      /* repeats until a WHILE fails */                                  \
-    X(WHILE)     /* condition; directly inside its LOOP */                          \
-    X(IF)        /* condition */                                                    \
-    X(ELSE)                                                                         \
+// An elementwise operand is a scalar or has the result's shape. An access with no spans may have
+// two more after its subscripts: the value that an atomic expects, and then a mask.
+#define IR_OPS(X)                                                                    \
+    X(CONST)      /* imm: its bits */                                                \
+    X(PARAM)      /* imm: a word of the launch */                                    \
+    X(PROGRAM_ID) /* imm: the axis */                                                \
+    X(IOTA)       /* 0, 1, 2... */                                                   \
+    X(MAP)        /* elementwise: fn(args) */                                        \
+    X(CAST)       /* elementwise */                                                  \
+    X(BITCAST)    /* elementwise, between types of one size */                       \
+    X(SELECT)     /* elementwise: condition, if true, if false */                    \
+    X(BROADCAST)  /* from a scalar, or from the same rank */                         \
+    X(RESHAPE)                                                                       \
+    X(HALF)      /* the elements whose index bit `low`, a whole axis, is imm */      \
+    X(TRANSPOSE) /* imm: the source's axis for each axis, four bits each */          \
+    X(REDUCE)    /* by fn, as a tree, over index bits [low, low + width) */          \
+    X(SCAN)      /* running sums or products, by fn, over those bits */              \
+    X(TAKE)      /* a tile, and elementwise, a row-major index that is within it */  \
+    X(DOT)       /* a[M, K], b[K, N], and the elementwise addend */                  \
+    X(LOAD)      /* imm: the tensor. The fill, then a subscript for each axis */     \
+    X(STORE)     /* likewise, with the value first. Its shape is the subscripts' */  \
+    X(ATOMIC)    /* like STORE, with no spans. It gives the old value, or else 0 */  \
+    X(ASSERT)    /* elementwise: a condition, and the words of report.h's failure */ \
+    X(VAR)       /* visible everywhere */                                            \
+    X(GET)       /* variable */                                                      \
+    X(SET)       /* variable, elementwise value */                                   \
+    X(FOR)       /* count; its value runs from 0 */                                  \
+    X(LOOP)      /* repeats until a WHILE fails */                                   \
+    X(WHILE)     /* condition; directly inside the loop that it may end */           \
+    X(IF)        /* condition */                                                     \
+    X(ELSE)                                                                          \
     X(END)
 
 typedef enum ir_op {
@@ -60,12 +64,21 @@ typedef enum ir_op {
 #undef X
 } ir_op;
 
+typedef enum ir_atomic {
+    ATOMIC_COMBINE, // by fn
+    ATOMIC_EXCHANGE,
+    ATOMIC_COMPARE_EXCHANGE, // if the bits are those that it expects
+    ATOMIC_PREFETCH,         // changes nothing; only the CPU emitter does anything for one
+} ir_atomic;
+
 typedef struct ir_instr {
     ir_op op;
     tp_dtype dtype;
     function fn;
     ir_shape shape;
     uint8_t low, width;
+    uint8_t atomic; // an ir_atomic
+    bool is_masked;
     uint32_t spans; // a bit for each axis whose subscript is the start of a span, in tile order
     int count, *args;
     uint64_t imm;
@@ -73,6 +86,8 @@ typedef struct ir_instr {
     // Filled in by ir_finish.
     int block;        // the marker that opens the enclosing block, or -1
     int partner;      // FOR, LOOP, IF, ELSE: the marker that closes it. END, WHILE: the opener
+    bool is_used;     // as an operand
+    bool ends_early;  // a loop that has a WHILE
     bool narrow;      // an i64 that fits an i32
     bool nonnegative; // an integer that is never negative
     uint8_t zeros;    // an integer's low bits that are always 0
@@ -86,6 +101,7 @@ typedef struct ir_traits {
     bool boxable;     // and Hopper's copy engine can read it at full speed
     bool huge;        // on the CPU: it is written, and is larger than the caches
     int8_t pair_axis; // on the CPU: an axis whose stride is 2, as across complex numbers; or -1
+    bool absent;      // it is optional, and the call has left it out
 } ir_traits;
 
 typedef struct ir_tensor {
@@ -109,6 +125,8 @@ typedef struct ir_kernel {
     bool is_alone;   // its grid is always one program
     int extent_bits; // no dimension or grid axis exceeds 2^extent_bits
     int max_bits;    // of its largest tile; set by ir_finish
+    // Describes its prints and asserts, or is NULL. If it has any, its last tensor is the log.
+    const char *sites;
 } ir_kernel;
 
 #define EACH_ARG(arg, instr)        \
@@ -134,13 +152,22 @@ const char *shape_name(arena *a, ir_shape s);
 
 static inline bool ir_is_elementwise(ir_op op) { return op >= IR_MAP && op <= IR_SELECT; }
 static inline bool ir_is_view(ir_op op) { return op >= IR_BROADCAST && op <= IR_TRANSPOSE; }
-// Only the CPU emitter does anything for one.
-static inline bool ir_is_prefetch(const ir_instr *in) {
-    return in->op == IR_ATOMIC && in->fn == FN_positive;
-}
+static inline bool ir_is_prefetch(const ir_instr *in) { return in->atomic == ATOMIC_PREFETCH; }
 static inline bool ir_is_access(ir_op op) { return op >= IR_LOAD && op <= IR_ATOMIC; }
 static inline bool ir_is_loop(ir_op op) { return op == IR_FOR || op == IR_LOOP; }
-static inline bool ir_has_result(ir_op op) { return op <= IR_LOAD || op == IR_GET || op == IR_FOR; }
+static inline bool ir_is_write(ir_op op) { return op >= IR_STORE && op <= IR_ASSERT; }
+static inline bool ir_has_result(const ir_instr *in) {
+    if (in->op == IR_ATOMIC) return in->is_used;
+    return in->op <= IR_LOAD || in->op == IR_GET || in->op == IR_FOR;
+}
+// It reads a tile, even if its result is a scalar.
+static inline bool ir_may_give_one(ir_op op) {
+    return op == IR_HALF || op == IR_REDUCE || op == IR_TAKE;
+}
+static inline bool ir_is_log(const ir_kernel *k, uint64_t tensor) {
+    return k->sites && (int)tensor == k->tensor_count - 1;
+}
+const char *ir_atomic_name(const ir_instr *in);
 
 // For a view: which of the source's axes, or index bits, each of the result's is; or -1.
 void ir_view_axes(const ir_kernel *k, int view, int axes[IR_MAX_RANK]);
@@ -172,6 +199,21 @@ int ir_reduce(ir_kernel *k, function fn, int v, int axis);
 int ir_arg_reduce(ir_kernel *k, function fn, int v, int axis);
 int ir_scan(ir_kernel *k, function fn, int v, int axis);
 int ir_dot(ir_kernel *k, int a, int b, int addend);
+
+// ---- Parts of tiles (parts.c). What is cut out of an axis leaves it in place, but shorter. ----
+
+// The first or the second half of an axis.
+int ir_half(ir_kernel *k, int v, int axis, int which);
+// Part number `which` of an axis, where each part has 2^bits elements.
+int ir_part(ir_kernel *k, int v, int axis, int bits, int64_t which);
+// Joins two tiles of one shape along an axis.
+int ir_join(ir_kernel *k, int first, int second, int axis);
+// The elements at some row-major indices, which wrap.
+int ir_take(ir_kernel *k, int v, int indices);
+// Sorts the first of some tiles of one shape, and moves the others' elements along with its own.
+void ir_sort(ir_kernel *k, int *tiles, int count, int axis, bool descending);
+// The products of [..., M, K] and [..., K, N], whose leading axes are the same.
+int ir_batched_dot(ir_kernel *k, int a, int b);
 
 int ir_variable(ir_kernel *k, tp_dtype dtype, ir_shape shape);
 int ir_get(ir_kernel *k, int variable);

@@ -10,6 +10,7 @@ typedef struct parser {
     const source *source;
     token token;
     const char *previous_end;
+    origin origin; // of the latest call
     int depth;
 } parser;
 
@@ -49,11 +50,12 @@ static const notation unary_operators[] = {{"!", NOT, FN_logical_not},
                                            {"+", SIGN, FN_positive},
                                            {"~", SIGN, FN_bitwise_invert}};
 
-static const char *const reserved[] = {"kernel", "fn", "const", "let",    "var",  "for",  "in",
-                                       "while",  "if", "else",  "return", "true", "false"};
+static const char *const reserved[] = {"kernel", "fn",   "const", "let",   "var",
+                                       "for",    "in",   "while", "if",    "else",
+                                       "return", "true", "false", "break", "continue"};
 
 static _Noreturn void fail_at(parser *p, const char *at, const char *message) {
-    source_error(p->arena, p->source, at, message);
+    tile_error(p->arena, p->source, at, message, "");
 }
 
 static _Noreturn void expected(parser *p, const char *what) {
@@ -149,16 +151,38 @@ static expr *new_operation(parser *p, const notation *op, const char *at, expr *
 static expr *parse_above(parser *p, int precedence);
 static expr *parse_expr(parser *p) { return parse_above(p, OR); }
 
+// One item, or a list of several with commas between them.
+static expr *parse_list(parser *p, expr *(*parse_item)(parser *)) {
+    expr *first = parse_item(p);
+    if (!spells(p->token, ",")) return first;
+    expr *list = new_expr(p, EXPR_LIST, first->at);
+    add_arg(p, list, first);
+    while (accept(p, ",")) add_arg(p, list, parse_item(p));
+    return list;
+}
+
+static expr *parse_target(parser *p) {
+    expr *e = new_expr(p, EXPR_NAME, p->token.at);
+    e->name = parse_name(p);
+    return e;
+}
+
 static expr *parse_primary(parser *p) {
     token t = p->token;
     if (accept(p, "(")) {
-        expr *inner = parse_expr(p);
+        expr *inner = parse_list(p, parse_expr);
         expect(p, ")");
         return inner;
     }
     if (at_name(p) || spells(t, "true") || spells(t, "false")) {
         expr *e = new_expr(p, EXPR_NAME, t.at);
         e->name = take_word(p);
+        return e;
+    }
+    if (t.kind == TOKEN_STRING) {
+        expr *e = new_expr(p, EXPR_STRING, t.at);
+        e->name = string_value(p->arena, t);
+        advance(p);
         return e;
     }
     if (t.kind != TOKEN_INT && t.kind != TOKEN_FLOAT) expected(p, "a value");
@@ -181,6 +205,11 @@ static expr *parse_argument(parser *p) {
 }
 
 static expr *parse_subscript(parser *p) {
+    if (spells(p->token, ":") && (spells(peek(p), ",") || spells(peek(p), "]"))) {
+        expr *whole = new_expr(p, EXPR_WHOLE, p->token.at);
+        advance(p);
+        return whole;
+    }
     expr *start = spells(p->token, ":") ? NULL : parse_expr(p);
     if (!start || spells(p->token, ":")) fail_at(p, p->token.at, "write a span as `start +: SIZE`");
     if (!accept(p, "+:")) return start;
@@ -195,6 +224,12 @@ static expr *parse_postfix(parser *p) {
     for (bool call; (call = accept(p, "(")) || accept(p, "[");) {
         expr *outer = new_expr(p, call ? EXPR_CALL : EXPR_INDEX, e->at);
         outer->base = adopt(p, outer, e);
+        if (call) {
+            advance_origin(&p->origin, p->previous_end);
+            origin *from = ARENA_NEW(p->arena, origin, 1);
+            *from = p->origin;
+            outer->from = from;
+        }
         while (more_items(p, outer->count, call ? ")" : "]"))
             add_arg(p, outer, call ? parse_argument(p) : parse_subscript(p));
         e = outer;
@@ -234,11 +269,6 @@ static expr *parse_above(parser *p, int precedence) {
 
 static stmt *parse_statement(parser *p);
 
-static bool any_returns(const stmt *s) {
-    while (s && !s->returns) s = s->next;
-    return s != NULL;
-}
-
 static stmt *parse_block(parser *p) {
     expect(p, "{");
     stmt *first = NULL;
@@ -249,33 +279,48 @@ static stmt *parse_block(parser *p) {
     return first;
 }
 
+static void set_targets(parser *p, stmt *s, expr *names) {
+    if (names->kind == EXPR_LIST) {
+        s->targets = names->args;
+        s->target_count = names->count;
+    } else {
+        *ARENA_PUSH(p->arena, expr *, s->targets, s->target_count) = names;
+    }
+}
+
 static void parse_assignment_or_call(parser *p, stmt *s) {
     s->kind = STMT_EXPR;
-    s->value = parse_expr(p);
+    s->value = parse_list(p, parse_expr);
     token t = p->token;
     if (t.kind != TOKEN_MARK || t.at[t.length - 1] != '=') return;
     expr *target = s->value;
-    if (target->kind != EXPR_NAME)
-        fail_at(p, s->at, "only a `var` can be assigned; write a tensor with store(x[...], value)");
+    set_targets(p, s, target);
+    for (int i = 0; i < s->target_count; i++)
+        if (s->targets[i]->kind != EXPR_NAME)
+            fail_at(p, s->at,
+                    "only a `var` can be assigned; write a tensor with store(x[...], value)");
     advance(p);
     t.length--;
     const notation *op = find_operator(t, binary_operators, COUNT(binary_operators));
     s->kind = STMT_ASSIGN;
-    s->name = target->name;
-    s->value = op ? new_operation(p, op, t.at, target, parse_expr(p)) : parse_expr(p);
+    s->value = op ? new_operation(p, op, t.at, target, parse_expr(p)) : parse_list(p, parse_expr);
 }
 
 static void parse_simple_statement(parser *p, stmt *s) {
     bool constant = accept(p, "let");
     if (constant || accept(p, "var")) {
         s->kind = constant ? STMT_LET : STMT_VAR;
-        s->name = parse_name(p);
-        if (accept(p, ":")) s->type = parse_postfix(p);
+        set_targets(p, s, parse_list(p, parse_target));
+        if (accept(p, ":")) s->type = parse_list(p, parse_postfix);
         expect(p, "=");
-        s->value = parse_expr(p);
+        s->value = parse_list(p, parse_expr);
     } else if (accept(p, "return")) {
         s->kind = STMT_RETURN;
-        if (!spells(p->token, ";")) s->value = parse_expr(p);
+        if (!spells(p->token, ";")) s->value = parse_list(p, parse_expr);
+    } else if (accept(p, "break")) {
+        s->kind = STMT_BREAK;
+    } else if (accept(p, "continue")) {
+        s->kind = STMT_CONTINUE;
     } else {
         parse_assignment_or_call(p, s);
     }
@@ -291,7 +336,7 @@ static stmt *parse_statement(parser *p) {
               : accept(p, "if")    ? STMT_IF
                                    : STMT_BLOCK;
     if (s->kind == STMT_FOR) {
-        s->name = parse_name(p);
+        set_targets(p, s, parse_target(p));
         expect(p, "in");
     }
     if (s->kind != STMT_BLOCK) s->value = parse_expr(p);
@@ -301,7 +346,6 @@ static stmt *parse_statement(parser *p) {
         parse_simple_statement(p, s);
     if (s->kind == STMT_IF && accept(p, "else"))
         s->otherwise = spells(p->token, "if") ? parse_statement(p) : parse_block(p);
-    s->returns = s->kind == STMT_RETURN || any_returns(s->body) || any_returns(s->otherwise);
     p->depth--;
     return s;
 }
@@ -322,6 +366,7 @@ static symbol *declare(parser *p, routine *r, tp_param_kind kind) {
 static void parse_generic(parser *p, routine *r) {
     bool constant = r->is_kernel && accept(p, "const");
     symbol *s = declare(p, r, constant ? TP_PARAM_CONST : TP_PARAM_TYPE);
+    if (constant && accept(p, ":")) s->type = parse_postfix(p);
     if (r->is_kernel && accept(p, "=")) {
         s->value = parse_above(p, BIT_OR);
     } else if (constant && accept(p, "in")) {
@@ -354,6 +399,10 @@ static void parse_parameter(parser *p, routine *r) {
     } else {
         fail_at(p, s->at, "only a tensor can be written; for one value, give it no axes: f32[]");
     }
+    if (!r->is_kernel || !accept(p, "=")) return;
+    if (!is_tensor(s) || kind == TP_PARAM_OUT || !accept(p, "none"))
+        fail_at(p, s->at, "only an input or an `inout` tensor can have a default, which is `none`");
+    s->is_optional = true;
 }
 
 static void parse_routine(parser *p, routine *r) {
@@ -369,19 +418,27 @@ static void parse_routine(parser *p, routine *r) {
         if (!spells(p->token, "grid") || !spells(peek(p), "(")) expected(p, "`grid(...)`");
         r->grid = parse_postfix(p);
     } else if (accept(p, "->")) {
-        r->result = parse_postfix(p);
+        r->result = parse_list(p, parse_postfix);
     }
     r->body = parse_block(p);
     if (r->is_kernel) resolve_signature(p->arena, r);
 }
 
-const tile_file *tile_parse(arena *a, const char *text, const char *name) {
+static bool has_candidates(const routine *r) {
+    for (int i = 0; i < r->symbol_count; i++)
+        if (r->symbols[i].candidate_count) return true;
+    return false;
+}
+
+tile_file *tile_parse(arena *a, const char *text, const char *name) {
     size_t length = strlen(text);
     if (check_source(name, text, length)) arena_escape(a);
     tile_file *file = ARENA_NEW(a, tile_file, 1);
     file->source = (source){format(a, "%s", name), arena_string(a, text, length)};
+    file->length = length;
     file->routines = ARENA_NEW(a, routine, 0);
     parser p = {.arena = a, .source = &file->source, .token.at = source_start(&file->source)};
+    p.origin = first_origin(p.source);
     for (advance(&p); p.token.kind != TOKEN_END;) {
         routine *r = ARENA_PUSH(a, routine, file->routines, file->count);
         r->file = file;
@@ -394,6 +451,6 @@ const tile_file *tile_parse(arena *a, const char *text, const char *name) {
         table_set(a, &file->by_name, r->name, r);
     }
     for (routine *r = file->routines; r < file->routines + file->count; r++)
-        if (r->is_kernel) find_sizing_scalars(a, r);
+        if (has_candidates(r)) find_sizing_scalars(a, r);
     return file;
 }

@@ -1,6 +1,7 @@
 // Gives meaning to the names in a kernel's signature, and lays out its launch.
 #include "tile/bind.h"
 
+#include <math.h>
 #include <string.h>
 
 typedef struct resolver {
@@ -16,7 +17,7 @@ int find_symbol(const routine *r, const char *name) {
 }
 
 static _Noreturn void fail_at(const resolver *r, const char *at, const char *message) {
-    source_error(r->arena, &r->kernel->file->source, at, message);
+    tile_error(r->arena, &r->kernel->file->source, at, message, "");
 }
 
 static const symbol *resolve_name(const resolver *r, expr *e) {
@@ -43,13 +44,23 @@ static void resolve_type(const resolver *r, expr *e) {
         fail_at(r, e->at, "expected a type, such as f32, T or wide(T)");
 }
 
+static bool is_named(const expr *e, const char *name) {
+    return e->kind == EXPR_NAME && !strcmp(e->name, name);
+}
+
+static bool is_truth(const expr *e) { return is_named(e, "true") || is_named(e, "false"); }
+
 // A call becomes an operator. `where` is the only one with three operands.
 static void resolve_integer(const resolver *r, expr *e) {
     int128 unused;
+    if (is_truth(e)) {
+        e->kind = EXPR_INT;
+        e->integer = is_named(e, "true");
+    }
     if (e->kind == EXPR_INT) return;
     if (e->kind == EXPR_NAME) {
         const symbol *s = resolve_name(r, e);
-        if (!is_tensor(s) && s->info.kind != TP_PARAM_TYPE) return;
+        if (!is_tensor(s) && s->info.kind != TP_PARAM_TYPE && s->holds != TP_F64) return;
         fail_at(r, e->at, format(r->arena, "`%s` is not an integer", e->name));
     }
     if (e->kind == EXPR_CALL && e->base->kind == EXPR_NAME) {
@@ -64,6 +75,42 @@ static void resolve_integer(const resolver *r, expr *e) {
         fail_at(r, e->at,
                 "a signature can hold only integer arithmetic on dimensions, consts and scalars");
     for (int i = 0; i < e->count; i++) resolve_integer(r, e->args[i]);
+}
+
+static const expr *without_sign(const expr *e) {
+    return e->kind == EXPR_OPERATOR && e->fn == FN_negative ? e->args[0] : e;
+}
+
+static bool is_real(const expr *e) {
+    e = without_sign(e);
+    return e->kind == EXPR_FLOAT || is_named(e, "inf") || is_named(e, "nan");
+}
+
+// It becomes a literal.
+static void resolve_real(const resolver *r, expr *e) {
+    const expr *size = without_sign(e);
+    if (!is_real(e) && size->kind != EXPR_INT)
+        fail_at(r, e->at, "the value of a float const must be a plain number");
+    double real = size->kind == EXPR_INT ? (double)size->integer : size->real;
+    if (size->kind == EXPR_NAME) real = is_named(size, "inf") ? INFINITY : NAN;
+    *e = (expr){.kind = EXPR_FLOAT, .at = e->at, .real = size == e ? real : -real, .symbol = -1};
+}
+
+// A const is a float or a bool if its type says so, or else if any value that it is given does.
+static void resolve_const(const resolver *r, symbol *s) {
+    expr **values = s->value ? &s->value : s->candidates;
+    int count = s->value ? 1 : s->candidate_count;
+    tp_dtype dtype = TP_I64;
+    for (int i = 0; i < count; i++) {
+        if (is_truth(values[i])) dtype = TP_BOOL;
+        if (is_real(values[i])) dtype = TP_F64;
+    }
+    if (s->type) dtype = s->type->kind == EXPR_NAME ? dtype_named(s->type->name) : TP_NO_DTYPE;
+    if (!dtype) fail_at(r, s->at, "the type of a const must be a fixed one, such as f32 or bool");
+    s->holds = is_float(dtype) ? TP_F64 : dtype;
+    if (is_integer(dtype)) s->holds = TP_I64;
+    for (int i = 0; i < count; i++)
+        (is_float(dtype) ? resolve_real : resolve_integer)(r, values[i]);
 }
 
 // A name in a tensor's size that means nothing else is a dimension.
@@ -103,13 +150,12 @@ void resolve_signature(arena *a, routine *kernel) {
     }
     lay_out(&r);
     for (; r.before < kernel->symbol_count; r.before++) {
-        const symbol *s = &kernel->symbols[r.before];
+        symbol *s = &kernel->symbols[r.before];
         if (dtype_named(s->info.name))
             fail_at(&r, s->at, format(a, "`%s` is the name of a type", s->info.name));
         if (s->type) resolve_type(&r, s->type);
-        if (s->value)
-            (s->info.kind == TP_PARAM_TYPE ? resolve_type : resolve_integer)(&r, s->value);
-        for (int i = 0; i < s->candidate_count; i++) resolve_integer(&r, s->candidates[i]);
+        if (s->info.kind == TP_PARAM_TYPE && s->value) resolve_type(&r, s->value);
+        if (s->info.kind == TP_PARAM_CONST) resolve_const(&r, s);
         for (int axis = 0; axis < s->rank; axis++) resolve_integer(&r, s->dims[axis]);
     }
     const expr *grid = kernel->grid;

@@ -41,7 +41,9 @@ static void mark_calls(search *s, const expr *e) {
 static void mark_block(search *s, const stmt *first, bool fns_loop) {
     for (const stmt *t = first; t; t = t->next) {
         bool steers = t->kind == STMT_FOR || t->kind == STMT_WHILE || t->kind == STMT_IF;
-        if (steers || (t->name && table_get(&s->names, t->name))) mark(s, t->value);
+        for (int i = 0; i < t->target_count; i++)
+            if (table_get(&s->names, t->targets[i]->name)) steers = true;
+        if (steers) mark(s, t->value);
         if (fns_loop) mark_calls(s, t->value);
         mark_block(s, t->body, fns_loop);
         mark_block(s, t->otherwise, fns_loop);
@@ -49,9 +51,6 @@ static void mark_block(search *s, const stmt *first, bool fns_loop) {
 }
 
 void find_sizing_scalars(arena *a, routine *kernel) {
-    bool is_tuned = false;
-    for (int i = 0; i < kernel->symbol_count; i++) is_tuned |= kernel->symbols[i].candidate_count;
-    if (!is_tuned) return;
     search s = {.arena = a, .file = kernel->file};
     mark(&s, kernel->grid);
     for (const symbol *p = kernel->symbols; p < kernel->symbols + kernel->symbol_count; p++) {

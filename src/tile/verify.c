@@ -14,25 +14,33 @@ static bool is_visible(const ir_kernel *k, int v, int user) {
     const ir_instr *in = &k->code[v];
     if (in->op == IR_VAR) return k->code[user].op == IR_GET || k->code[user].op == IR_SET;
     int block = in->op == IR_FOR ? v : in->block;
-    return ir_has_result(in->op) && (block < 0 || user < k->code[block].partner);
+    return ir_has_result(in) && (block < 0 || user < k->code[block].partner);
+}
+
+static bool operand_agrees(const ir_kernel *k, const ir_instr *in, int i, tp_dtype dtype) {
+    return is_operand(k, in->args[i], in) && k->code[in->args[i]].dtype == dtype;
 }
 
 static bool operands_agree(const ir_kernel *k, const ir_instr *in, int first, tp_dtype dtype) {
     for (int i = first; i < in->count; i++)
-        if (!is_operand(k, in->args[i], in) || k->code[in->args[i]].dtype != dtype) return false;
+        if (!operand_agrees(k, in, i, dtype)) return false;
     return true;
 }
 
 static bool access_is_valid(const ir_kernel *k, const ir_instr *in) {
     if (in->imm >= (uint64_t)k->tensor_count) return false;
     const ir_tensor *tensor = &k->tensors[in->imm];
-    if (in->count != tensor->rank + 1 || in->dtype != tensor->dtype) return false;
+    bool compares = in->atomic == ATOMIC_COMPARE_EXCHANGE;
+    if (in->count != tensor->rank + 1 + compares + in->is_masked) return false;
     if (in->op == IR_LOAD ? !is_scalar(k, in->args[0], in->dtype) : !tensor->written) return false;
-    if (in->spans && (in->op == IR_ATOMIC || count_bits(in->spans) != in->shape.rank)) return false;
-    for (int i = 1; in->spans && i < in->count; i++)
-        if (ir_bits(k, in->args[i])) return false;
-    return is_operand(k, in->args[0], in) && k->code[in->args[0]].dtype == in->dtype &&
-           operands_agree(k, in, 1, TP_I64);
+    if (in->spans && (in->op == IR_ATOMIC || in->is_masked)) return false;
+    if (in->spans && count_bits(in->spans) != in->shape.rank) return false;
+    for (int i = 1; i <= tensor->rank; i++)
+        if (!operand_agrees(k, in, i, TP_I64) || (in->spans && ir_bits(k, in->args[i])))
+            return false;
+    if (compares && !operand_agrees(k, in, tensor->rank + 1, in->dtype)) return false;
+    if (in->is_masked && !operand_agrees(k, in, in->count - 1, TP_BOOL)) return false;
+    return in->dtype == tensor->dtype && operand_agrees(k, in, 0, in->dtype);
 }
 
 static bool dot_is_valid(const ir_kernel *k, const ir_instr *in) {
@@ -71,12 +79,16 @@ static bool is_valid(const ir_kernel *k, int i) {
                (!first_bits || first->shape.rank == in->shape.rank);
     case IR_RESHAPE:
     case IR_TRANSPOSE: return same_type && first_bits == bits;
+    case IR_HALF:
     case IR_REDUCE: return same_type && in->width && first_bits == bits + in->width;
+    case IR_TAKE: return same_type && first_bits && operands_agree(k, in, 1, TP_I32);
     case IR_SCAN: return same_type && in->width && first_bits == bits;
     case IR_DOT: return dot_is_valid(k, in);
     case IR_LOAD:
     case IR_STORE:
     case IR_ATOMIC: return access_is_valid(k, in);
+    case IR_ASSERT:
+        return k->sites && operand_agrees(k, in, 0, TP_BOOL) && operands_agree(k, in, 1, TP_U32);
     case IR_VAR: return is_dtype(in->dtype);
     case IR_GET:
     case IR_SET:
@@ -87,7 +99,7 @@ static bool is_valid(const ir_kernel *k, int i) {
     case IR_LOOP:
     case IR_ELSE: return in->partner > i;
     case IR_WHILE:
-        return in->block >= 0 && k->code[in->block].op == IR_LOOP &&
+        return in->block >= 0 && ir_is_loop(k->code[in->block].op) &&
                is_scalar(k, in->args[0], TP_BOOL);
     case IR_END: return in->partner >= 0;
     }

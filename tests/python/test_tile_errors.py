@@ -39,7 +39,30 @@ def test_an_error_shows_the_place():
         ("let a = arange(n);", "constant integer"),
         ("let a = zeros(f32, B, 16384);", "with B = 8"),
         ("let a = arange(4) + arange(8);", r"\[4\] and \[8\] do not broadcast"),
-        ("let a = load(m[arange(4), 0 +: 4]);", "do not mix"),
+        ("let a = load(m[arange(4) +: 4, 0]);", "start at a scalar"),
+        ("let a = load(m[:, 0]);", r"start \+: SIZE"),
+        ("let a = load(x[0 +: 4], mask=arange(8) > 1);", "does not fit a place"),
+        ("let a = load(x[0], 1, fill=2);", "given twice"),
+        ("store(y[0], 1, musk=true);", "no option `musk`"),
+        ("let a = arange(4)[4];", "outside the tile's axis"),
+        ("let a = arange(4)[0, 0];", "1 axes, but 2"),
+        ("let a = concat(arange(4), arange(2));", "power of two"),
+        ("let a = concat(zeros(f32, 2, 4), zeros(f32, 2, 2));", "cannot be joined"),
+        ("let a = scan(maximum, arange(4));", "name of a fn"),
+        ("let a = popcount(1.5);", "takes integers"),
+        ("let a = exp2(n);", "takes floats"),
+        ("let a = random_bits(-1, n);", "does not fit in u64"),
+        ("let a = random_normal(1, n, f16);", "f32 or f64"),
+        ("break;", "not in a loop"),
+        ("while true { continue; }", "never ends"),
+        ("let a, b = 1;", "expected 2 values"),
+        ("let a = (1, 2) + 1;", "gives 2 values"),
+        ('let a = "text";', "take strings"),
+        ('print("open);', "not closed"),
+        ('print("\\q");', "escapes"),
+        ("assert(n);", "expected bool"),
+        ("assert(n > 0" + ", n" * 17 + ");", "16 values"),
+        ("let a = 1; #line 3", "a line of its own"),
         ("let a = load(m[0]);", "2 axes"),
         ("let a = load(x[0:4]);", r"start \+: SIZE"),
         ("let a = x[0];", "load"),
@@ -68,12 +91,40 @@ def test_mistakes_in_a_body(body, words):
         compile_body(body)
 
 
+def test_an_error_in_a_fn_names_each_call_where_it_came_from():
+    fns = 'fn inner(a) { return exp(a); }\n#line 40 "model.py"\nfn outer(a) {\nreturn inner(a); }\n'
+    with pytest.raises(tp.CompileError) as caught:
+        compile_body("#line 7\nlet a = outer(n);", fns)
+    first, _, _, *notes = str(caught.value).splitlines()
+    assert first == "k.tile:1:22: `exp` takes floats, not i64"
+    assert notes == ["model.py:41: in this call of `inner`", "model.py:7: in this call of `outer`"]
+
+
+@pytest.mark.parametrize(
+    "body,hint",
+    [
+        ("var total = 0; total += load(x[0]);", "f32(...)"),
+        ("let a = load(m[0, 0]) + n;", "i64(...)"),
+        ("let a = u32(1) + i32(1);", "i64(...)"),
+        ("var total = 0; total = load(x[0]);", "should be f32"),
+        ("let a: i32 = n;", "should be i64"),
+    ],
+)
+def test_no_hint_advises_a_conversion_that_truncates(body, hint):
+    with pytest.raises(tp.CompileError) as caught:
+        compile_body(body)
+    assert str(caught.value).splitlines()[0].endswith(hint)
+
+
 @pytest.mark.parametrize(
     "fns,words",
     [
         ("fn f(a) { return f(a); }", "cannot call itself"),
         ("fn f(a) { if a > 0 { return 1; } }", "without returning"),
         ("fn f(a, b) { return a; }", "takes 2 arguments"),
+        ("fn f(a) { if a > 0 { return 1, 2; } return 3; }", "an earlier return has 2"),
+        ("fn g(a, b) { return a, b; } fn f(a) { return scan(g, arange(4)); }", "each of the 1"),
+        ("fn g() { break; } fn f(a) { for i in range(a) { g(); } return a; }", "not in a loop"),
         ("fn f(a) { return a; } fn f(a) { return a; }", "defined twice"),
         (
             "fn g0(a) { return a * a; }"
@@ -100,6 +151,9 @@ def test_mistakes_in_fns(fns, words):
         ("kernel k(out x: f32) grid(1) {}", "only a tensor"),
         ("kernel k(x: f32[n]) grid(1, 1, 1, 1) {}", "three axes"),
         ("kernel k<const A = B, const B = 1>() grid(1) {}", "declared before"),
+        ("kernel k<const A = 0.5>() grid(A) {}", "not an integer"),
+        ("kernel k<T, const A: T>() grid(1) {}", "a fixed one"),
+        ("kernel k(out x: f32[n] = none) grid(1) {}", "only an input"),
     ],
 )
 def test_mistakes_in_a_signature(text, words):

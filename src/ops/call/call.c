@@ -81,7 +81,7 @@ static tp_status allocate_outputs(const binding *b, touched *t, bool returned) {
     const routine *r = b->kernel;
     for (const symbol *s = r->symbols; s < r->symbols + r->symbol_count; s++) {
         if (!is_tensor(s) || t->arrays[s->tensor]) continue;
-        if (!returned)
+        if (!returned && !s->is_optional)
             return FAIL(TP_ERROR_VALUE, "%s: pass `%s`, or a place for the outputs", r->name,
                         s->info.name);
         t->arrays[s->tensor] =

@@ -15,8 +15,8 @@ tp_kernel *kernel_of_library(library_kernel which) {
     struct entry *e = &entries[which];
     if (!e->kernel) {
         tp_kernel *none = NULL,
-                  *made = tp_kernel_new(e->source,
-                                        &(tp_kernel_options){.name = e->name, .file = "<library>"});
+                  *made = own_kernel_new(
+                      e->source, &(tp_kernel_options){.name = e->name, .file = "<library>"});
         if (!atomic_compare_exchange_strong(&e->kernel, &none, made)) tp_release(made);
     }
     return e->kernel;

@@ -67,7 +67,7 @@ tp_status keep_call(tp_commands *list, int index, tp_commands *single, tp_kernel
     r->kernel = retain(kernel);
     for (int i = 0; i < r->count; i++) {
         const symbol *s = &kernel->routine->symbols[i];
-        if (is_tensor(s) && !by_symbol[i])
+        if (is_tensor(s) && !by_symbol[i] && !s->is_optional)
             r->args[i] = tp_arg_array(NULL, keep_handle(tensors[s->tensor]));
     }
     tp_status status = adopt(list, index, single, r);

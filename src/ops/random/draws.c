@@ -1,4 +1,5 @@
-// Uniform and normal values, integers and permutations. fuse/random.tile defines the stream.
+// Uniform and normal values, integers and permutations. tile/prelude/random.tile defines the
+// stream.
 #include "ops/call/library.h"
 #include "ops/random/sampler.h"
 

@@ -68,7 +68,7 @@ static tp_status record_launch(const tp_kernel *kernel, tp_commands *list, tp_bu
 }
 
 static tp_status record_kernel(tp_commands *list, tp_buffer *to, tp_buffer *from) {
-    tp_kernel *kernel = tp_kernel_new(embedded_ceiling_tile, NULL);
+    tp_kernel *kernel = own_kernel_new(embedded_ceiling_tile, NULL);
     tp_status status = kernel ? record_launch(kernel, list, to, from) : failure();
     tp_release(kernel);
     return status;

@@ -24,7 +24,8 @@ typedef struct emitter {
 #define OUT(e, ...) LINE(&(e)->printer, __VA_ARGS__)
 #define STR(e, ...) TEXT(&(e)->printer, __VA_ARGS__)
 
-// For each axis of a squeezed shape, the number of the loop variable that indexes it.
+// For each axis of a squeezed shape, the number of the loop variable that indexes it; or for a
+// fixed index i, ~i.
 typedef struct position {
     int loops[IR_MAX_RANK];
 } position;
@@ -45,10 +46,16 @@ static const char *step_of(emitter *e, int v, int axis) {
     return STR(e, "%d", step_in_room(e, v, axis));
 }
 
+static const char *index_on(emitter *e, position at, int axis) {
+    int loop = at.loops[axis];
+    return loop < 0 ? STR(e, "%d", ~loop) : STR(e, "i%d", loop);
+}
+
 static const char *in_memory(emitter *e, int v, position at) {
     text index = {.arena = e->k->arena};
     for (int axis = 0; axis < shape_of(e, v).rank; axis++)
-        text_add(&index, "%si%d * %s", axis ? " + " : "", at.loops[axis], step_of(e, v, axis));
+        text_add(&index, "%s%s * %s", axis ? " + " : "", index_on(e, at, axis),
+                 step_of(e, v, axis));
     return STR(e, "v%d[%s]", v, text_chars(&index));
 }
 
@@ -56,12 +63,15 @@ static const char *element(emitter *e, int v, position at);
 
 static const char *pattern_element(emitter *e, int v, position at) {
     const ir_instr *in = &e->k->code[v];
-    if (in->op == IR_IOTA) return STR(e, "i%d", at.loops[0]);
+    if (in->op == IR_IOTA) return index_on(e, at, 0);
     int axes[IR_MAX_RANK];
     position source = {{0}};
     ir_view_axes(e->k, v, axes);
-    for (int axis = 0, from = 0, to = 0; axis<in->shape.rank; from += in->shape.bits[axis++]> 0)
-        if (axes[axis] >= 0) source.loops[to++] = at.loops[from];
+    for (int axis = 0, from = 0, to = 0; axis < in->shape.rank; axis++) {
+        bool is_long = in->shape.bits[axis];
+        if (axes[axis] >= 0) source.loops[to++] = is_long ? at.loops[from] : ~(int)in->imm;
+        from += is_long;
+    }
     return element(e, in->args[0], source);
 }
 
@@ -222,6 +232,25 @@ static void copy_into(emitter *e, int v, int source) {
 
 // ---- Memory ----
 
+// An expression that does an atomic, and gives the old value.
+static const char *atomic_on(emitter *e, int v, const char *place, const char *const *operands) {
+    const ir_instr *in = &e->k->code[v];
+    if (ir_is_prefetch(in)) return STR(e, "__builtin_prefetch(&%s, 1)", place);
+    if (in->atomic == ATOMIC_COMBINE && in->fn == FN_add && is_integer(in->dtype))
+        return STR(e, "__atomic_fetch_add(&%s, %s, __ATOMIC_RELAXED)", place, operands[0]);
+    const char *expected = operands[e->k->tensors[in->imm].rank + 1];
+    return STR(e, "ATOMIC_UPDATE(%s, &%s, %s)", type_of(e, v), place,
+               print_update(&e->printer, in, operands[0], expected));
+}
+
+// Defines a scalar or a tile from an expression for its element.
+static void define(emitter *e, int v, const char *expression) {
+    if (ir_bits(e->k, v))
+        fill(e, v, expression);
+    else
+        OUT(e, "const %s v%d = %s;", type_of(e, v), v, expression);
+}
+
 static void emit_gather_or_scatter(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
     const char *const *operands = operands_of(e, v);
@@ -236,15 +265,12 @@ static void emit_gather_or_scatter(emitter *e, int v) {
             OUT(e, "const %s v%d = %s ? %s : %s;", type, v, inside, place, operands[0]);
         return;
     }
-    const char *action = STR(e, "%s = %s", place, operands[0]);
-    if (ir_is_prefetch(in))
-        action = STR(e, "__builtin_prefetch(&%s, 1)", place);
-    else if (in->op == IR_ATOMIC && in->fn == FN_add && is_integer(in->dtype))
-        action = STR(e, "__atomic_fetch_add(&%s, %s, __ATOMIC_RELAXED)", place, operands[0]);
-    else if (in->op == IR_ATOMIC)
-        action = STR(e, "ATOMIC_UPDATE(%s, &%s, %s(old, %s))", type, place,
-                     function_name(&e->printer, in->fn, in->dtype), operands[0]);
-    loop_over(e, v, shape_of(e, v), STR(e, "if (%s) %s;", inside, action));
+    const char *action = in->op == IR_ATOMIC ? atomic_on(e, v, place, operands)
+                                             : STR(e, "%s = %s", place, operands[0]);
+    if (in->is_used)
+        define(e, v, STR(e, "%s ? %s : 0", inside, action));
+    else
+        loop_over(e, v, shape_of(e, v), STR(e, "if (%s) %s;", inside, action));
 }
 
 // Points v at the tensor, if the part of the span that its loop covers is inside.
@@ -423,7 +449,12 @@ static void emit_tile(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
     switch (in->op) {
     case IR_IOTA:
-    case IR_BROADCAST: fill(e, v, pattern_element(e, v, in_order)); break;
+    case IR_HALF:
+    case IR_BROADCAST: define(e, v, pattern_element(e, v, in_order)); break;
+    case IR_TAKE:
+        define(e, v,
+               STR(e, "v%d[%s]", underlying(e->k, in->args[0]), element(e, in->args[1], in_order)));
+        break;
     case IR_RESHAPE: {
         ir_shape shape = shape_of(e, in->args[0]);
         text index = {.arena = e->k->arena};
@@ -519,8 +550,18 @@ static bool emit_control(emitter *e, int v) {
             emit_quick_trips(e, v, counts ? STR(e, "v%d_end", v) : STR(e, "v%d", in->args[0]));
         return true;
     }
-    if (in->op == IR_END && e->k->code[in->partner].op == IR_FOR && counts_work(e->k, in->partner))
+    bool in_stretches = (in->op == IR_END || in->op == IR_WHILE) &&
+                        e->k->code[in->partner].op == IR_FOR && counts_work(e->k, in->partner);
+    if (in_stretches && in->op == IR_WHILE) {
+        OUT(e, "if (!v%d) goto after%d;", in->args[0], in->partner);
+        return true;
+    }
+    if (in_stretches) {
         OUT(e, "}");
+        OUT(e, "}");
+        if (e->k->code[in->partner].ends_early) OUT(e, "after%d:;", in->partner);
+        return true;
+    }
     return print_control(&e->printer, v);
 }
 
@@ -531,11 +572,13 @@ static void emit_instruction(emitter *e, int v) {
         (in->spans ? emit_span : emit_gather_or_scatter)(e, v);
     else if (in->op == IR_REDUCE)
         emit_reduce(e, v);
+    else if (in->op == IR_ASSERT)
+        loop_over(e, v, shape_of(e, v), print_assert(&e->printer, in, operands_of(e, v)));
     else if (in->op == IR_SET && ir_bits(e->k, v))
         copy_into(e, v, in->args[1]);
     else if (in->op == IR_SET)
         OUT(e, "v%d = v%d;", in->args[0], in->args[1]);
-    else if (!ir_bits(e->k, v))
+    else if (!ir_bits(e->k, v) && !ir_may_give_one(in->op))
         define_element(e, v);
     else if (e->plan.values[v].loop == v)
         emit_tile(e, v);

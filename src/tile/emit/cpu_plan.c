@@ -125,7 +125,7 @@ static void plan_dot(planner *p, int v) {
 // An operand that is read more than once is kept in memory, unless it is only a way to index.
 static need need_to_reread(const ir_kernel *k, int v) {
     ir_op op = k->code[underlying(k, v)].op;
-    return op == IR_IOTA || op == IR_BROADCAST ? ELEMENTS : MEMORY;
+    return op == IR_IOTA || op == IR_BROADCAST || op == IR_HALF ? ELEMENTS : MEMORY;
 }
 
 static void plan_elementwise(planner *p, int v) {
@@ -148,12 +148,16 @@ static void plan_elementwise(planner *p, int v) {
     EACH_ARG (arg, in) use(p, arg, loop, ELEMENTS);
 }
 
-// An iota or a broadcast is only a way to index, unless something needs it in memory.
+// An iota, a broadcast or a half is only a way to index, unless something needs it in memory.
 static void plan_pattern(planner *p, int v) {
     const ir_instr *in = &p->k->code[v];
-    bool stored = p->needs[v] != ELEMENTS;
+    bool stored = p->needs[v] != ELEMENTS || !ir_bits(p->k, v);
     if (stored) give_room(p, v, shape_bits(in->shape));
     EACH_ARG (arg, in) use(p, arg, stored ? v : p->plan.rooms[v].until, need_to_reread(p->k, arg));
+    if (in->op != IR_HALF) return;
+    // The last loop to read a half reads it out of step, so may not write over its source.
+    ir_room *source = &p->plan.rooms[underlying(p->k, in->args[0])];
+    source->until = (int)max64(source->until, min64(p->plan.rooms[v].until + 1, p->k->count - 1));
 }
 
 static void plan_value(planner *p, int v) {
@@ -164,7 +168,13 @@ static void plan_value(planner *p, int v) {
     need how = ELEMENTS;
     switch (in->op) {
     case IR_IOTA:
+    case IR_HALF:
     case IR_BROADCAST: plan_pattern(p, v); return;
+    case IR_TAKE:
+        give_room(p, v, bits);
+        use(p, in->args[0], v, DENSE_MEMORY);
+        use(p, in->args[1], v, ELEMENTS);
+        return;
     case IR_DOT: plan_dot(p, v); return;
     case IR_GET:
         value->loop = v;
@@ -191,7 +201,7 @@ static void plan_value(planner *p, int v) {
         plan_elementwise(p, v);
         return;
     }
-    bool scatters = in->op == IR_ATOMIC || (in->op == IR_STORE && !in->spans);
+    bool scatters = ir_is_write(in->op) && !in->spans && !in->is_used;
     if (value->memory == v && !scatters) give_room(p, v, bits);
     EACH_ARG (arg, in) use(p, arg, v, how);
 }
@@ -360,7 +370,7 @@ cpu_plan plan_cpu(const ir_kernel *k) {
     }
     find_called(&p);
     for (int v = k->count - 1; v >= 0; v--)
-        if ((ir_bits(k, v) || k->code[v].op == IR_REDUCE) && underlying(k, v) == v)
+        if ((ir_bits(k, v) || ir_may_give_one(k->code[v].op)) && underlying(k, v) == v)
             plan_value(&p, v);
     for (int v = 0; v < k->count; v++)
         p.plan.values[v].holds_variables = k->code[v].op == IR_FOR && can_hold_variables(&p, v);

@@ -119,7 +119,10 @@ static const char *view_source(gpu *g, int v, layout at) {
     for (int bit = 0, r = 0; bit < ir_bits(g->k, v); bit++)
         if (register_mask(at, bit))
             map.masks[r++] = bits[bit] < 0 ? 0 : register_mask(source, bits[bit]);
-    return operand_of(g, v, at, 0, apply_bits(g, "r", map));
+    const ir_instr *in = &g->k->code[v];
+    const char *r = apply_bits(g, "r", map);
+    if (in->op == IR_HALF && in->imm) r = STR(g, "%s + %u", r, register_mask(source, in->low));
+    return operand_of(g, v, at, 0, r);
 }
 
 static const char *local_expression(gpu *g, int v, layout at) {
@@ -148,24 +151,34 @@ static void emit_local(gpu *g, int v, layout at) {
     OUT(g, "}");
 }
 
+static void emit_assert(gpu *g, int v, layout at) {
+    const ir_instr *in = &g->k->code[v];
+    const char **operands = ARENA_NEW(g->k->arena, const char *, in->count);
+    for (int i = 0; i < in->count; i++) operands[i] = operand_of(g, v, at, i, "r");
+    open_registers(g, register_count(g, v, at), 0);
+    OUT(g, "%s", print_assert(&g->printer, in, operands));
+    OUT(g, "}");
+}
+
 void emit_instances(gpu *g, int v) {
-    ir_op op = g->k->code[v].op;
+    static void (*const emitters[IR_END + 1])(gpu *, int, layout) = {
+        [IR_REDUCE] = emit_reduce, [IR_SCAN] = emit_scan,    [IR_TAKE] = emit_take,
+        [IR_DOT] = emit_dot,       [IR_LOAD] = emit_access,  [IR_STORE] = emit_access,
+        [IR_ATOMIC] = emit_access, [IR_ASSERT] = emit_assert};
+    const ir_instr *in = &g->k->code[v];
     EACH_INSTANCE (i, &g->plan, v) {
         if (!i->converted && g->plan.matrices.facts[v].on_cores) continue;
         g->repeats = !is_in_loop(g->k, v);
-        if (!i->converted && !ir_is_access(op) && (op < IR_REDUCE || op > IR_DOT)) {
+        if (!i->converted && !emitters[in->op]) {
             emit_local(g, v, i->layout);
             continue;
         }
-        if (ir_has_result(op)) declare_registers(g, v, i->layout);
+        if (ir_has_result(in)) declare_registers(g, v, i->layout);
         OUT(g, "{");
         if (i->converted)
             emit_conversion(g, v, g->plan.instances[v]->layout, i->layout);
         else
-            (op == IR_REDUCE ? emit_reduce
-             : op == IR_SCAN ? emit_scan
-             : op == IR_DOT  ? emit_dot
-                             : emit_access)(g, v, i->layout);
+            emitters[in->op](g, v, i->layout);
         OUT(g, "}");
     }
 }
@@ -198,11 +211,11 @@ static bool reads_input_after_writing(const ir_kernel *k) {
         }
         if (in->op == IR_END && k->code[in->partner].op == IR_ELSE)
             first_write = (int)min64(first_write, written_before[v]);
-        if (in->op == IR_STORE || in->op == IR_ATOMIC) first_write = (int)min64(first_write, v);
+        if (ir_is_write(in->op)) first_write = (int)min64(first_write, v);
         if (in->op != IR_LOAD || k->tensors[in->imm].written) continue;
         if (first_write < v) return true;
         for (int later = ir_needed_until(k, -1, v); later > v; later--)
-            if (k->code[later].op == IR_STORE || k->code[later].op == IR_ATOMIC) return true;
+            if (ir_is_write(k->code[later].op)) return true;
     }
     return false;
 }

@@ -1,12 +1,13 @@
 // The GPU lowering's parts. gpu.c has the kernel and the work within a thread, gpu_memory.c the
-// loads and stores, gpu_group.c the work that passes between threads, gpu_rejoin.c control flow
-// for drivers on a CPU, and matrix.c the tensor cores.
+// loads and stores, gpu_atomics.c the atomics, gpu_group.c the work that passes between threads,
+// gpu_rejoin.c control flow for drivers on a CPU, and matrix.c the tensor cores.
 //
 // A tile is an array of registers, which loops index with `r`, and the compiler unrolls. A thread's
 // number in its group is `tid`.
 #ifndef TP_TILE_EMIT_GPU_H
 #define TP_TILE_EMIT_GPU_H
 
+#include "base/table.h"
 #include "tile/emit/layout.h"
 #include "tile/emit/printer.h"
 
@@ -26,6 +27,7 @@ typedef struct gpu {
     int barriers, *barriers_before; // printed so far, and before each marker
     int fenced;                     // the latest access to follow a barrier for tensors, or 0
     tile_box *boxes;
+    table atomics; // the names of those that have been defined
 } gpu;
 
 #define OUT(g, ...) LINE(&(g)->printer, __VA_ARGS__)
@@ -72,7 +74,13 @@ void prepare_boxes(gpu *g); // at the kernel's start
 void emit_copy(gpu *g, int v, layout at, const char *target);
 void find_order_facts(gpu *g); // before any access
 void emit_access(gpu *g, int v, layout at);
+// A call that does an atomic on the element at `offset`, given an expression for each operand.
+const char *call_atomic(gpu *g, const ir_instr *in, const char *offset,
+                        const char *const *operands);
 void emit_conversion(gpu *g, int v, layout from, layout to);
+// Gives every copy of a value what the first has.
+void emit_sharing(gpu *g, int v, layout at);
+void emit_take(gpu *g, int v, layout at);
 void emit_reduce(gpu *g, int v, layout at);
 void emit_scan(gpu *g, int v, layout at);
 void emit_dot(gpu *g, int v, layout at);

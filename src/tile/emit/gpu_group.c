@@ -91,29 +91,91 @@ static void trade(gpu *g, int v, layout from, layout to) {
     OUT(g, "}");
 }
 
-void emit_conversion(gpu *g, int v, layout from, layout to) {
-    if (can_trade(g, v, from, to)) {
-        trade(g, v, from, to);
-        return;
-    }
-    int bits = ir_bits(g->k, v),
-        fit = (int)min64(bits, floor_log2(g->shared_limit / bytes_of(g, v)));
-    bit_map order = conflict_free(from, to, bits);
+// A tile on its way through shared memory, to the registers of itself or of another value.
+typedef struct passage {
+    int source, target;
+    layout from, to;
+    bit_map order;     // of the source's elements in memory
+    const char *place; // the one that register r of the target takes
+} passage;
+
+static void pass_through_shared(gpu *g, passage p) {
+    int bits = ir_bits(g->k, p.source), bytes = bytes_of(g, p.source);
+    int fit = (int)min64(bits, floor_log2(g->shared_limit / bytes));
     const char *place = fit < bits ? STR(g, "room[at & %d]", (1 << fit) - 1) : "room[at]";
     const char *now = fit < bits ? STR(g, "at >> %d == round", fit) : "1";
-    claim_shared(g, v, held_type(&g->printer, v), bytes_of(g, v) << fit);
+    claim_shared(g, p.target, held_type(&g->printer, p.source), bytes << fit);
     open_rounds(g, 1 << (bits - fit));
-    open_registers(g, register_count(g, v, from), 0);
-    OUT(g, "const int at = %s;", index_through(g, from, bits, order, "^"));
-    OUT(g, "if (%s && %s) %s = %s;", only_one_copy(g, copy_bits(&g->plan, from)), now, place,
-        register_of(g, v, from, "r"));
+    open_registers(g, register_count(g, p.source, p.from), 0);
+    OUT(g, "const int at = %s;", index_through(g, p.from, bits, p.order, "^"));
+    OUT(g, "if (%s && %s) %s = %s;", only_one_copy(g, copy_bits(&g->plan, p.from)), now, place,
+        register_of(g, p.source, p.from, "r"));
     OUT(g, "}");
     barrier(g);
-    open_registers(g, register_count(g, v, to), 0);
-    OUT(g, "const int at = %s;", index_through(g, to, bits, order, "^"));
-    OUT(g, "if (%s) %s = %s;", now, register_of(g, v, to, "r"), place);
+    open_registers(g, register_count(g, p.target, p.to), 0);
+    OUT(g, "const int at = %s;", p.place);
+    OUT(g, "if (%s) %s = %s;", now, register_of(g, p.target, p.to, "r"), place);
     OUT(g, "}");
     OUT(g, "}");
+}
+
+static void convert_through_shared(gpu *g, int v, layout from, layout to) {
+    int bits = ir_bits(g->k, v);
+    bit_map order = conflict_free(from, to, bits);
+    const char *place = index_through(g, to, bits, order, "^");
+    pass_through_shared(g, (passage){v, v, from, to, order, place});
+}
+
+// The lane bit whose index bit becomes a register's, if nothing else changes; or -1.
+static int find_gathered_lane(const gpu *g, layout from, layout to) {
+    int lane = -1;
+    for (int i = 0; i < MAX_THREAD_BITS; i++) {
+        if (from.thread[i] == to.thread[i]) continue;
+        if (lane >= 0 || i >= g->target->lane_bits || to.thread[i] != NO_BIT) return -1;
+        lane = i;
+    }
+    return lane;
+}
+
+// Each lane takes its neighbour's elements, and keeps its own.
+static void gather_from_lane(gpu *g, int v, layout from, layout to, int lane) {
+    int count = register_count(g, v, from);
+    uint32_t upper = register_mask(to, from.thread[lane]);
+    const char *own = register_of(g, v, from, "r");
+    const char *lower = apply_bits(g, "r", spread_bits((uint32_t)(2 * count - 1) & ~upper));
+    open_registers(g, count, 0);
+    OUT(g, "const %s got = SHUFFLE(%s, %d);", held_type(&g->printer, v), own, 1 << lane);
+    OUT(g, "%s = tid & %d ? got : %s;", register_of(g, v, to, lower), 1 << lane, own);
+    OUT(g, "%s = tid & %d ? %s : got;", register_of(g, v, to, STR(g, "%s + %u", lower, upper)),
+        1 << lane, own);
+    OUT(g, "}");
+}
+
+void emit_conversion(gpu *g, int v, layout from, layout to) {
+    int lane = find_gathered_lane(g, from, to);
+    if (can_trade(g, v, from, to))
+        trade(g, v, from, to);
+    else if (lane >= 0)
+        gather_from_lane(g, v, from, to, lane);
+    else
+        convert_through_shared(g, v, from, to);
+}
+
+void emit_sharing(gpu *g, int v, layout at) {
+    if (!copy_bits(&g->plan, at)) return;
+    if (ir_bits(g->k, v)) {
+        convert_through_shared(g, v, at, at);
+        return;
+    }
+    claim_shared(g, v, held_type(&g->printer, v), 8);
+    OUT(g, "if (tid == 0) *room = v%d;", v);
+    barrier(g);
+    OUT(g, "v%d = *room;", v);
+}
+
+void emit_take(gpu *g, int v, layout at) {
+    pass_through_shared(g, (passage){g->k->code[v].args[0], v, operand_layout(&g->plan, v, at, 0),
+                                     at, pack_bits(UINT32_MAX), operand_of(g, v, at, 1, "r")});
 }
 
 // ---- Reductions and scans ----

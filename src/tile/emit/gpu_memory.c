@@ -91,10 +91,18 @@ static bool follows_barrier(const gpu *g, int v) {
     return g->fenced;
 }
 
+static bool commute(const ir_instr *a, const ir_instr *b) {
+    if (a->op != b->op || a->op == IR_STORE) return false;
+    if (a->op == IR_LOAD) return true;
+    if (a->atomic != b->atomic || a->fn != b->fn || a->is_used || b->is_used) return false;
+    return a->atomic == ATOMIC_COMBINE || ir_is_prefetch(a);
+}
+
 // A program sees its own accesses in order, whichever of its threads makes them.
 static bool needs_barrier(const gpu *g, int v) {
     const ir_instr *in = &g->k->code[v];
     if (!g->plan.thread_bits || !g->k->tensors[in->imm].written) return false;
+    if (ir_is_log(g->k, in->imm)) return false;
     if (g->order[v].number > MOST_COMPARED) return true;
     // What an earlier trip of a loop did is behind such a barrier too.
     int first = follows_barrier(g, v) ? g->fenced : 0;
@@ -103,8 +111,7 @@ static bool needs_barrier(const gpu *g, int v) {
          other = g->order[other].next) {
         if (other < first) continue;
         const ir_instr *earlier = &g->k->code[other];
-        bool commutes = earlier->op == in->op && in->op != IR_STORE && earlier->fn == in->fn;
-        if (!commutes &&
+        if (!commute(earlier, in) &&
             !(last == v && (touches_same_elements(g, v, other) || are_apart(g, earlier, in))))
             return true;
     }
@@ -173,36 +180,40 @@ static void emit_element(const access *a, const char *inside, const char *place)
     const char *first = operand_of(g, a->v, a->at, 0, "r");
     if (a->in->op == IR_LOAD)
         OUT(g, "%s = %s ? %s : %s;", register_of(g, a->v, a->at, "r"), inside, place, first);
-    else if (a->in->op == IR_STORE)
+    else
         OUT(g, "if (%s%s) %s = %s;", a->owner, inside, place, first);
-    else if (!ir_is_prefetch(a->in))
-        OUT(g, "if (%s%s) atomic_%s_%s(&%s, %s);", a->owner, inside, functions[a->in->fn].name,
-            a->type, place, first);
 }
 
-static const char *const *subscripts_of(const access *a) {
-    const char **subscripts = ARENA_NEW(a->g->k->arena, const char *, a->in->count);
-    for (int i = 1; i < a->in->count; i++)
-        subscripts[i - 1] = operand_of(a->g, a->v, a->at, i, "r");
-    return subscripts;
+static const char *const *operands_of(const access *a) {
+    const char **operands = ARENA_NEW(a->g->k->arena, const char *, a->in->count);
+    for (int i = 0; i < a->in->count; i++) operands[i] = operand_of(a->g, a->v, a->at, i, "r");
+    return operands;
+}
+
+static void emit_atomic(const access *a, const char *inside, const char *call) {
+    if (a->in->is_used) {
+        const char *old = register_of(a->g, a->v, a->at, "r");
+        OUT(a->g, "%s = 0;", old);
+        call = STR(a->g, "%s = %s", old, call);
+    }
+    OUT(a->g, "if (%s%s) %s;", a->owner, inside, call);
 }
 
 static void emit_gather_or_scatter(const access *a) {
     gpu *g = a->g;
-    const char *const *subscripts = subscripts_of(a);
+    const char *const *operands = operands_of(a);
+    const char *inside = print_inside(&g->printer, a->in, operands + 1);
+    const char *offset = print_offset(&g->printer, a->in, operands + 1);
     open_registers(g, register_count(g, a->v, a->at), 0);
-    emit_element(a, print_inside(&g->printer, a->in, subscripts),
-                 STR(g, "t%d[%s]", (int)a->in->imm, print_offset(&g->printer, a->in, subscripts)));
+    if (a->in->op != IR_ATOMIC)
+        emit_element(a, inside, STR(g, "t%d[%s]", (int)a->in->imm, offset));
+    else if (!ir_is_prefetch(a->in))
+        emit_atomic(a, inside, call_atomic(g, a->in, offset, operands));
     OUT(g, "}");
     // Another program may be writing here, and all threads must agree on a scalar: it can steer
     // them to a barrier.
-    if (a->in->op == IR_LOAD && !ir_bits(g->k, a->v) && g->plan.thread_bits &&
-        g->k->tensors[a->in->imm].written) {
-        claim_shared(g, a->v, a->type, 8);
-        OUT(g, "if (tid == 0) *room = v%d;", a->v);
-        barrier(g);
-        OUT(g, "v%d = *room;", a->v);
-    }
+    bool may_differ = a->in->op == IR_LOAD ? !ir_bits(g->k, a->v) : a->in->is_used;
+    if (may_differ && g->k->tensors[a->in->imm].written) emit_sharing(g, a->v, a->at);
 }
 
 // Moves 2^bits elements at once, from index bit `low` up, as one integer.
@@ -274,7 +285,7 @@ static void emit_span_loop(const access *a, int low, int bits) {
 static void emit_span(const access *a) {
     gpu *g = a->g;
     const ir_tensor *tensor = &g->k->tensors[a->in->imm];
-    const char *const *starts = subscripts_of(a);
+    const char *const *starts = operands_of(a) + 1;
     const char *offset = print_offset(&g->printer, a->in, starts);
     // Where it shares a part of this with the first branch, NVIDIA's compiler works the rest out
     // again under each element's mask.

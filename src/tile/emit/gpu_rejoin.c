@@ -50,7 +50,10 @@ bool emit_rejoining_control(gpu *g, int v) {
                    STR(g, "v%d < v%d", v, in->args[0]));
         break;
     case IR_LOOP: open_block(g, v, ";;", NULL); break;
-    case IR_WHILE: OUT(g, "if (v%d == ZERO%d) break;", in->args[0], in->partner); break;
+    case IR_WHILE:
+        if (g->barriers > g->barriers_before[in->partner]) barrier(g);
+        OUT(g, "if (v%d == ZERO%d) break;", in->args[0], in->partner);
+        break;
     case IR_IF: open_arm(g, v, STR(g, "v%d", in->args[0])); break;
     case IR_ELSE: {
         int first = if_before(g->k, v);

@@ -184,6 +184,18 @@ static void prefer_broadcast(planner *p, int v) {
         prefer(p, v, seen_through(p->plan.k, v, at), BY_HOLDER);
 }
 
+// Both halves are read where the whole is held, so that it is computed once.
+static void prefer_half(planner *p, int v) {
+    const ir_instr *code = p->plan.k->code;
+    int whole = code[v].args[0];
+    layout at = p->plan.preferred[whole];
+    for (int same = whole;; same = code[same].args[0]) {
+        prefer(p, same, at, BY_HOLDER);
+        if (code[same].op != IR_RESHAPE) break;
+    }
+    prefer(p, v, after_reduction(&code[v], at), p->claims[whole]);
+}
+
 static void find_preference(planner *p, int v) {
     const ir_kernel *k = p->plan.k;
     const ir_instr *in = &k->code[v];
@@ -201,6 +213,8 @@ static void find_preference(planner *p, int v) {
             prefer(p, v, for_product(p, in->shape), BY_PRODUCT);
         break;
     case IR_BROADCAST: prefer_broadcast(p, v); break;
+    case IR_HALF: prefer_half(p, v); break;
+    case IR_TAKE: prefer(p, v, p->plan.preferred[v], BY_MEMORY); break;
     case IR_REDUCE: prefer(p, v, after_reduction(in, first), at_least_held(strength)); break;
     case IR_SCAN: prefer(p, v, first, at_least_held(strength)); break;
     case IR_GET: prefer(p, v, first, strength ? at_least_held(strength) : NO_CLAIM); break;
@@ -258,6 +272,7 @@ layout operand_layout(const gpu_plan *plan, int v, layout at, int i) {
     if (plan->matrices.facts[v].on_cores && i == 0)
         return for_cores(plan, plan->k->code[operand].shape);
     if (in->op == IR_REDUCE || (in->op == IR_DOT && i < 2)) return plan->preferred[operand];
+    if (in->op == IR_TAKE && i == 0) return plan->preferred[operand];
     if (!ir_is_view(in->op)) return at;
     ir_view_bits(plan->k, v, bits);
     for (int t = 0; t < MAX_THREAD_BITS; t++)
@@ -292,7 +307,8 @@ static void settle(planner *p, int v) {
     gpu_plan *plan = &p->plan;
     const ir_instr *in = &plan->k->code[v];
     const instance *asked = plan->instances[v];
-    if (!asked && ir_bits(plan->k, v) && ir_has_result(in->op)) return; // only the cores read it
+    bool only_cores_read = !asked && ir_bits(plan->k, v) && ir_has_result(in);
+    if (only_cores_read && in->op != IR_ATOMIC) return;
     bool anywhere = ir_is_view(in->op) || (!p->claims[v] && in->op <= IR_SELECT);
     if (in->op == IR_SET)
         ask(plan, v, plan->preferred[in->args[0]], true);

@@ -242,7 +242,7 @@ bool emit_for_matrices(gpu *g, int v) {
         if (used) emit_product(g, v);
         return false;
     }
-    if (in->op >= IR_FOR || (used && (ir_bits(g->k, v) || in->op == IR_REDUCE)))
+    if (in->op >= IR_FOR || (used && (ir_bits(g->k, v) || ir_may_give_one(in->op))))
         finish_products(g, v);
     if (in->op >= IR_FOR) refill(g, g->unfilled - 1);
     if (in->op == IR_LOAD && fact->staging.bytes && fact->loop < 0) {

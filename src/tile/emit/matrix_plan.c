@@ -87,7 +87,7 @@ static void stage_load(planner *p, int v) {
     vector_bits(p->k, &cuda_dialect, in, &low);
     fact->staging = (staging){.bytes = slot_bytes(p->k, v), .fast_axis = !low};
     p->staged += fact->staging.bytes;
-    if (loop >= 0 && p->k->code[loop].op == IR_FOR &&
+    if (loop >= 0 && p->k->code[loop].op == IR_FOR && !p->k->code[loop].ends_early &&
         mark_subscripts(p->k, v, loop, ARENA_NEW(p->k->arena, bool, v)))
         fact->loop = loop;
 }

@@ -1,6 +1,7 @@
 #include "tile/emit/printer.h"
 
 #include "embedded.h"
+#include "tile/report.h"
 
 #include <inttypes.h>
 
@@ -141,7 +142,7 @@ const char *print_stride(printer *p, const ir_instr *access, int axis) {
 // The sum is unsigned, so that subscripts far outside the tensor wrap harmlessly.
 const char *print_offset(printer *p, const ir_instr *access, const char *const *subscripts) {
     text sum = {.arena = p->arena};
-    for (int axis = 0; axis + 1 < access->count; axis++)
+    for (int axis = 0; axis < p->k->tensors[access->imm].rank; axis++)
         text_add(&sum, "%s(u64)%s * %s", axis ? " + " : "", subscripts[axis],
                  print_stride(p, access, axis));
     return sum.length ? TEXT(p, "(i64)(%s)", sum.chars) : "0";
@@ -149,9 +150,33 @@ const char *print_offset(printer *p, const ir_instr *access, const char *const *
 
 const char *print_inside(printer *p, const ir_instr *access, const char *const *subscripts) {
     text all = {.arena = p->arena};
-    for (int axis = 0; axis + 1 < access->count; axis++)
+    if (access->is_masked) text_add(&all, "%s", subscripts[access->count - 2]);
+    for (int axis = 0; axis < p->k->tensors[access->imm].rank; axis++)
         if (!(access->spans >> axis & 1))
             text_add(&all, "%s(u64)%s < (u64)w%d", all.length ? " && " : "", subscripts[axis],
                      p->k->tensors[access->imm].extents[axis]);
     return all.length ? all.chars : "1";
+}
+
+const char *print_update(printer *p, const ir_instr *atomic, const char *x, const char *expected) {
+    tp_dtype dtype = atomic->dtype;
+    const char *type = c_type(dtype);
+    if (atomic->atomic == ATOMIC_EXCHANGE) return x;
+    if (atomic->atomic == ATOMIC_COMPARE_EXCHANGE) {
+        const char *bits = is_float(dtype) && !is_half(dtype) ? TEXT(p, "to_bits_%s", type) : "";
+        return TEXT(p, "(%s(old) == %s(%s) ? %s : old)", bits, bits, expected, x);
+    }
+    const char *fn = function_name(p, atomic->fn, dtype_wide(dtype));
+    if (!is_half(dtype)) return TEXT(p, "%s(old, %s)", fn, x);
+    return TEXT(p, "round_%s(%s(widen_%s(old), widen_%s(%s)))", type, fn, type, type, x);
+}
+
+// The tests are nested, since WGSL is given both sides of an `&&`.
+const char *print_assert(printer *p, const ir_instr *in, const char *const *operands) {
+    int log = (int)in->imm;
+    text words = {.arena = p->arena};
+    for (int i = 2; i < in->count; i++)
+        text_add(&words, " t%d[%d] = %s;", log, LOG_FAILURE + i - 1, operands[i]);
+    return TEXT(p, "if (UNLIKELY(!%s)) if (w%d) if (CLAIM(&t%d[%d], %s)) {%s }", operands[0],
+                p->k->tensors[log].slot, log, LOG_FAILURE, operands[1], text_chars(&words));
 }

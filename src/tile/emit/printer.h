@@ -34,9 +34,14 @@ bool print_control(printer *p, int v);
 void print_words(printer *p, const char *array);
 
 // For an access whose subscripts are these expressions: the offset of that element, and the
-// condition that it is inside the tensor on the axes that are not spans.
+// condition that it is inside the tensor on the axes that are not spans, and is not masked off.
 const char *print_offset(printer *p, const ir_instr *access, const char *const *subscripts);
 const char *print_inside(printer *p, const ir_instr *access, const char *const *subscripts);
 const char *print_stride(printer *p, const ir_instr *access, int axis);
+
+// What an atomic leaves in place of the value `old`.
+const char *print_update(printer *p, const ir_instr *atomic, const char *x, const char *expected);
+// The statement for one element of an assert.
+const char *print_assert(printer *p, const ir_instr *in, const char *const *operands);
 
 #endif

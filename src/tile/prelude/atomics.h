@@ -1,17 +1,22 @@
 // Atomics for what a GPU can only compare and swap. Its prelude gives GLOBAL, PEEK and SWAP_IF.
 
-// Replaces the value `old` at a place with `wanted`, in one step, unless it is to be `kept`.
+// Replaces the value `old` at a place with `wanted`, in one step, unless it is to be `kept`. Like
+// every atomic, it gives the old value.
 #define DEFINE_SWAPPED(name, T, BITS, kept, wanted)                     \
-    INLINE void atomic_##name##_##T(GLOBAL T *place, T x) {             \
+    INLINE T atomic_##name##_##T(GLOBAL T *place, T x) {                \
         BITS seen = PEEK(BITS, place);                                  \
         for (;;) {                                                      \
             const BITS expected = seen;                                 \
             const T old = from_bits_##T(expected);                      \
-            if (kept) return;                                           \
+            if (kept) break;                                            \
             seen = SWAP_IF(BITS, place, expected, to_bits_##T(wanted)); \
-            if (seen == expected) return;                               \
+            if (seen == expected) break;                                \
         }                                                               \
+        return from_bits_##T(seen);                                     \
     }
+
+// Whether this is the thread that changes a word from 0 to x.
+#define CLAIM(place, x) (SWAP_IF(u32, place, 0u, x) == 0u)
 
 #define DEFINE_SWAPPED_ADD(T, BITS) DEFINE_SWAPPED(add, T, BITS, 0, old + x)
 

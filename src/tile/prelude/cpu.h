@@ -38,12 +38,18 @@ DEFINE_PICK(f64, u64)
 #define DIV(a, b) (DIVIDES_ITSELF(b) ? (T)((a) / (b)) : (T)((f64)(a) / (f64)(b)))
 #define REM(a, b) (DIVIDES_ITSELF(b) ? (T)((a) % (b)) : (T)((U)(a) - (U)DIV(a, b) * (U)(b)))
 
-// Replaces *place with `expression` of its `old` value, in one step as other threads see it.
+// Replaces *place with `expression` of its `old` value, in one step as other threads see it, and
+// gives that value.
 #define ATOMIC_UPDATE(T, place, expression)                                                       \
-    do {                                                                                          \
+    ({                                                                                            \
         T *at_ = (place), old, new_;                                                              \
         __atomic_load(at_, &old, __ATOMIC_RELAXED);                                               \
         do new_ = (expression);                                                                   \
         while (                                                                                   \
             !__atomic_compare_exchange(at_, &old, &new_, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED)); \
-    } while (0)
+        old;                                                                                      \
+    })
+
+// Whether this is the thread that changes a word from 0 to x.
+#define CLAIM(place, x) __sync_bool_compare_and_swap(place, 0, x)
+#define UNLIKELY(x) __builtin_expect(x, 0)

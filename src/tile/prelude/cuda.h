@@ -78,7 +78,7 @@ INLINE i64 opaque(i64 x) {
 #define SWAP_IF(BITS, place, expected, wanted) atomicCAS((BITS *)(place), expected, wanted)
 
 #define DEFINE_NATIVE_ATOMIC(name, T, AS, own) \
-    INLINE void atomic_##name##_##T(T *place, T x) { own((AS *)place, (AS)x); }
+    INLINE T atomic_##name##_##T(T *place, T x) { return (T)own((AS *)place, (AS)x); }
 #define DEFINE_INTEGER_ATOMICS(T, BITS)                   \
     DEFINE_INTEGER_BITS(T, BITS)                          \
     DEFINE_SWAPPED_PRODUCT(T, BITS, BITS)                 \
@@ -95,16 +95,36 @@ DEFINE_INTEGER_ATOMICS(u64, u64)
 
 // The card's own addition of f32 takes subnormals for zeros. Only a tiny term can tell.
 DEFINE_SWAPPED(add_tiny, f32, u32, to_bits_f32(old + x) == expected, old + x)
-INLINE void atomic_add_f32(f32 *place, f32 x) {
-    if (fabsf(x) < 0x1p-100f)
-        atomic_add_tiny_f32(place, x);
-    else
-        atomicAdd(place, x);
+INLINE f32 atomic_add_f32(f32 *place, f32 x) {
+    return fabsf(x) < 0x1p-100f ? atomic_add_tiny_f32(place, x) : atomicAdd(place, x);
 }
 #if __CUDA_ARCH__ >= 600
-INLINE void atomic_add_f64(f64 *place, f64 x) { atomicAdd(place, x); }
+INLINE f64 atomic_add_f64(f64 *place, f64 x) { return atomicAdd(place, x); }
 #else
 DEFINE_SWAPPED_ADD(f64, u64)
 #endif
 DEFINE_SWAPPED_FLOATS(f32, u32)
 DEFINE_SWAPPED_FLOATS(f64, u64)
+
+#define DEFINE_EXCHANGE(T, BITS)                                         \
+    INLINE T atomic_exchange_##T(T *place, T x) {                        \
+        return from_bits_##T(atomicExch((BITS *)place, to_bits_##T(x))); \
+    }
+
+#define IS_ODD(array) ((int)((u64)(array) >> 1) & 1)
+#define DEFINE_NATIVE_HALF(name, T, wanted)                         \
+    INLINE T atomic_add_##T(T *array, i64 index, T x, T expected) { \
+        asm volatile("atom.add.noftz." #T " %0, [%1], %0;"          \
+                     : "+h"(x)                                      \
+                     : "l"(array + index)                           \
+                     : "memory");                                   \
+        return x;                                                   \
+    }
+#if __CUDA_ARCH__ >= 700
+#define DEFINE_ADD_f16 DEFINE_NATIVE_HALF
+#endif
+#if __CUDA_ARCH__ >= 900
+#define DEFINE_ADD_bf16 DEFINE_NATIVE_HALF
+#endif
+
+#define UNLIKELY(x) __builtin_expect(x, 0)

@@ -54,9 +54,9 @@ INLINE u32 swap_if(device metal::atomic<u32> *place, u32 expected, u32 wanted) {
     return seen;
 }
 
-#define DEFINE_NATIVE_ATOMIC(name, T, own)                  \
-    INLINE void atomic_##name##_##T(device T *place, T x) { \
-        metal::own(ATOMIC(T, place), x, RELAXED);           \
+#define DEFINE_NATIVE_ATOMIC(name, T, own)               \
+    INLINE T atomic_##name##_##T(device T *place, T x) { \
+        return metal::own(ATOMIC(T, place), x, RELAXED); \
     }
 #define DEFINE_INTEGER_ATOMICS(T)                                   \
     DEFINE_INTEGER_BITS(T, u32)                                     \

@@ -37,7 +37,7 @@ typedef uint4 __attribute__((may_alias)) words_of_16;
 #define SWAP_IF_u64 atom_cmpxchg
 
 #define DEFINE_NATIVE_ATOMIC(name, T, own) \
-    INLINE void atomic_##name##_##T(GLOBAL T *place, T x) { own(place, x); }
+    INLINE T atomic_##name##_##T(GLOBAL T *place, T x) { return own(place, x); }
 #define DEFINE_INTEGER_ATOMICS(T)                    \
     DEFINE_INTEGER_BITS(T, u32)                      \
     DEFINE_SWAPPED_PRODUCT(T, u32, u32)              \

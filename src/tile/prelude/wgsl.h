@@ -31,11 +31,11 @@ u32 atomic_swap(u32 *place, u32 expected, u32 wanted);
 #define PEEK(BITS, place) atomic_read(place)
 #define SWAP_IF(BITS, place, expected, wanted) atomic_swap(place, expected, wanted)
 
-#define DEFINE_INTEGER_ATOMICS(T)                                       \
-    DEFINE_INTEGER_BITS(T, u32)                                         \
-    INLINE void atomic_add_##T(T *place, T x) { atomic_sum(place, x); } \
-    DEFINE_SWAPPED_PRODUCT(T, u32, u32)                                 \
-    DEFINE_SWAPPED_BITWISE(T, u32)                                      \
+#define DEFINE_INTEGER_ATOMICS(T)                                              \
+    DEFINE_INTEGER_BITS(T, u32)                                                \
+    INLINE T atomic_add_##T(T *place, T x) { return (T)atomic_sum(place, x); } \
+    DEFINE_SWAPPED_PRODUCT(T, u32, u32)                                        \
+    DEFINE_SWAPPED_BITWISE(T, u32)                                             \
     DEFINE_SWAPPED_EXTREMES(T, u32)
 DEFINE_INTEGER_ATOMICS(i32)
 DEFINE_INTEGER_ATOMICS(u32)

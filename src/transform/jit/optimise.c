@@ -78,12 +78,14 @@ static void share_constants(script *s, int *writers) {
     }
 }
 
-// A native kernel may print.
+// A native kernel may print, and so may a tile kernel that has sites.
 static bool is_needed(const script *s, const task *a, const int *is_read) {
     FOR_REFERENCES(to, s, a)
     if (to->writes && (is_read[to->slot] || s->slots.at[to->slot].role != SLOT_TEMPORARY))
         return true;
-    return is_command(s, a, COMMAND_LAUNCH) && !s->commands.at[a->command].label->ir;
+    if (!is_command(s, a, COMMAND_LAUNCH)) return false;
+    const ir_kernel *ir = s->commands.at[a->command].label->ir;
+    return !ir || ir->sites;
 }
 
 static void drop_needless_tasks(script *s, int *is_read) {
