@@ -29,7 +29,9 @@ from ._grids import *
 from ._host_work import *
 from ._index_arrays import *
 from ._joining import *
-from ._kernel import Kernel, kernel
+from ._kernel import Kernel
+from ._kernels import kernel
+from ._kernels.plain import *
 from ._native import Local, Module, NativeKernel, compile, load_module
 from ._padding import *
 from ._products import *

@@ -1,0 +1,35 @@
+"""Cross-entropy and its gradient in one kernel, for rows of any length.
+
+The first pass keeps a running maximum, and rescales its sum whenever that rises.
+"""
+
+import tinplate as tp
+
+
+@tp.kernel(tune={"width": (1024, 2048, 4096, 8192)})
+def cross_entropy(logits, labels, losses, gradient, *, width=1024):
+    for row in tp.grid(len(logits)):
+        top, total, label = -tp.inf, 0.0, labels[row]
+        for part in tp.tiles(logits.shape[1], width):
+            x = logits[row, part].astype(tp.float32)
+            top, before = tp.maximum(top, x.max()), top
+            total = total * tp.exp(before - top) + tp.exp(x - top).sum()
+        losses[row] = top + tp.log(total) - logits[row, label]
+        for part in tp.tiles(logits.shape[1], width):
+            chances = tp.exp(logits[row, part].astype(tp.float32) - top) * (1 / total)
+            gradient[row, part] = chances - (tp.arange(part.start, part.stop) == label)
+
+
+def main() -> None:
+    rng = tp.random.default_rng(0)
+    logits, labels = 4 * rng.standard_normal((16, 5000), tp.float32), rng.integers(0, 5000, 16)
+    losses, gradient = tp.empty(16, tp.float32), tp.empty_like(logits)
+    cross_entropy(logits, labels, losses, gradient)
+
+    loss, expected = tp.value_and_grad(tp.nn.cross_entropy)(logits, labels, "sum")
+    assert tp.allclose(losses.sum(), loss) and tp.allclose(gradient, expected, atol=1e-6)
+    print(f"The mean loss is {losses.mean():.4f}, and the gradient agrees with tinplate.grad")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,205 @@
+"""Tile text under construction: a tree of lines and blocks.
+
+The translator names every intermediate value, and leaves empty blocks to be filled in later. Once
+it is done, what nothing needs is dropped, and a value that is used once moves to where it is used.
+"""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from .values import Tensor
+
+Place = tuple[str, int]  # a Python file and line
+
+_WORD = re.compile(r'"(?:[^"\\]|\\.)*"|[A-Za-z_]\w*')
+_LONGEST_INLINED = 100
+
+
+class Role(enum.Enum):
+    VALUE = enum.auto()  # needed only if the name that it sets is
+    JUMP = enum.auto()
+    CHECK = enum.auto()
+    EFFECT = enum.auto()
+
+
+@dataclass(eq=False)
+class Line:
+    text: str
+    place: Place
+    role: Role
+    sets: str = ""  # its names, with spaces between
+    reads: Tensor | None = None
+    writes: Tensor | None = None
+    can_move: bool = False  # it is a `let` whose value may stand in for its name
+
+
+@dataclass(eq=False)
+class Block:
+    """With no header it adds no braces, and only keeps a place for lines."""
+
+    header: str
+    place: Place
+    items: list[Item] = field(default_factory=list)
+    otherwise: list[Item] = field(default_factory=list)
+    grid: list[str] | None = None  # the counts of programs, if this is a grid's body
+
+
+Item = Line | Block
+
+
+def quoted(text: str) -> str:
+    """A string of the tile language."""
+    for plain, escaped in (("\\", "\\\\"), ('"', '\\"'), ("\n", "\\n"), ("\t", "\\t")):
+        text = text.replace(plain, escaped)
+    return '"' + re.sub("[\x00-\x1f\x7f\ud800-\udfff]", "?", text) + '"'
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def renamed(text: str, names: dict[str, str]) -> str:
+    return _WORD.sub(lambda match: names.get(match[0], match[0]), text)
+
+
+def flattened(items: Iterable[Item]) -> list[Item]:
+    result: list[Item] = []
+    for item in items:
+        if isinstance(item, Line):
+            result.append(item)
+        elif item.header or item.grid:
+            inner = flattened(item.items), flattened(item.otherwise)
+            result.append(replace(item, items=inner[0], otherwise=inner[1]))
+        else:
+            result += flattened(item.items)
+    return result
+
+
+def lines_in(items: Iterable[Item]) -> Iterator[Line]:
+    for item in items:
+        if isinstance(item, Line):
+            yield item
+        else:
+            yield from lines_in(item.items + item.otherwise)
+
+
+def written(items: Iterable[Item]) -> set[Tensor]:
+    return {line.writes for line in lines_in(items) if line.writes}
+
+
+def words_in(items: Iterable[Item]) -> Iterator[str]:
+    for item in items:
+        if isinstance(item, Line):
+            yield from words(item.text)
+        else:
+            yield from words(item.header)
+            yield from words_in(item.items + item.otherwise)
+
+
+def pruned(items: list[Item], wanted: Iterable[str] = ()) -> list[Item]:
+    """Without the values that no effect, check or jump needs, and the blocks that this empties."""
+    setters: dict[str, list[Item]] = defaultdict(list)
+    parents: dict[Item, Block | None] = {}
+
+    def note(inner: list[Item], parent: Block | None) -> None:
+        for item in inner:
+            parents[item] = parent
+            if isinstance(item, Block):
+                note(item.items + item.otherwise, item)
+            else:
+                for name in item.sets.split():
+                    setters[name].append(item)
+
+    def kept(inner: list[Item]) -> list[Item]:
+        result = [item for item in inner if item in needed]
+        for at, item in enumerate(result):
+            if isinstance(item, Block):
+                result[at] = replace(item, items=kept(item.items), otherwise=kept(item.otherwise))
+        return result
+
+    note(items, None)
+    needed: set[Item] = set()
+    waiting: list[Item] = [line for line in lines_in(items) if line.role is not Role.VALUE]
+    waiting += [line for name in wanted for line in setters.pop(name, ())]
+    while waiting:
+        item = waiting.pop()
+        if item in needed:
+            continue
+        needed.add(item)
+        for word in words(item.text if isinstance(item, Line) else item.header):
+            waiting += setters.pop(word, ())
+        if parent := parents[item]:
+            waiting.append(parent)
+    return kept(items)
+
+
+def _is_call(text: str) -> bool:
+    """Whether text is a name or one call, and so needs no brackets."""
+    while "(" in text and (inner := re.sub(r"\([^()]*\)", "", text)) != text:
+        text = inner
+    return text.isidentifier()
+
+
+def _substituted(text: str, name: str, value: str) -> str:
+    stands_alone = re.search(rf"(?:[(\[,=] ?|^if ){name}(?:[,;)\]]|$)", text)
+    follows_operator = re.search(rf"[<>=!]= {name}\b", text)
+    is_bare = _is_call(value) or (stands_alone and not follows_operator)
+    return renamed(text, {name: value if is_bare else f"({value})"})
+
+
+def _inlined(items: list[Item], uses: Counter[str], named: dict[str, str]) -> list[Item]:
+    """Moves values into the next statement of the same Python line, past other values only."""
+    result: list[Item] = []
+    movable: dict[str, Line] = {}
+    for item in items:
+        text = item.text if isinstance(item, Line) else item.header
+        for word in words(text):
+            line = movable.pop(word, None)
+            if line and line.place == item.place and len(text + line.text) < _LONGEST_INLINED:
+                text = _substituted(text, word, line.text[len(f"let {word} = ") : -1])
+                result.remove(line)
+        if isinstance(item, Block):
+            inner = [_inlined(part, uses, named) for part in (item.items, item.otherwise)]
+            result.append(replace(item, header=text, items=inner[0], otherwise=inner[1]))
+            movable.clear()
+            continue
+        line = replace(item, text=text)
+        result.append(line)
+        if not (line.role is Role.VALUE and text.startswith("let ")):
+            movable.clear()
+        elif line.can_move and uses[line.sets] == 2 and line.sets not in named:
+            movable[line.sets] = line
+    return result
+
+
+def rendered(items: list[Item], names: dict[str, str], depth: int = 1) -> Iterator[str]:
+    """The lines of a kernel's body. `names` has better names for some values."""
+    expected: Place | None = None
+
+    def placed(text: str, depth: int, place: Place | None) -> Iterator[str]:
+        nonlocal expected
+        if place and place != expected:
+            is_same_file = expected and expected[0] == place[0]
+            yield f"#line {place[1]}" + ("" if is_same_file else f" {quoted(place[0])}")
+            expected = place
+        yield "    " * depth + renamed(text, names)
+        expected = expected and (expected[0], expected[1] + 1)
+
+    def spelled(inner: list[Item], depth: int) -> Iterator[str]:
+        for item in inner:
+            if isinstance(item, Line):
+                yield from placed(item.text, depth, item.place)
+                continue
+            yield from placed(item.header + " {", depth, item.place)
+            yield from spelled(item.items, depth + 1)
+            if item.otherwise:
+                yield from placed("} else {", depth, None)
+                yield from spelled(item.otherwise, depth + 1)
+            yield from placed("}", depth, None)
+
+    return spelled(_inlined(items, Counter(words_in(items)), names), depth)

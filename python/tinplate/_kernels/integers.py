@@ -1,0 +1,173 @@
+"""Python's integers inside a kernel, held as polynomials.
+
+An *atom* is an integer that is not looked into: a dimension, an argument, a loop's counter, a
+loaded value, or a minimum or quotient of others. Sums and products of atoms are kept in one normal
+form, so `(i + 1) - i` is 1, and two lengths that were worked out in different ways compare equal.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+# Orders atoms and tiles by age, which tells whether one was made before a branch or a loop.
+tick = itertools.count(1).__next__
+
+
+@dataclass(eq=False)
+class Atom:
+    """`text` is its tile text, which needs no brackets."""
+
+    text: str
+    host: str | None = None  # its Python text, if the launcher can work it out
+    example: int = 0  # its value in the call that is being translated, if the signature has it
+    in_signature: bool = False  # it may size a grid or a tile
+    born: int = field(default_factory=tick)  # of the newest name in its text
+    cases: tuple[Integer, ...] = ()  # it is the least of these,
+    is_greatest: bool = False  # or else the greatest
+    serial: int = field(default_factory=tick)
+
+    @property
+    def order(self) -> tuple[bool, bool, int]:
+        """An atom comes after those that it is made from or bounded by."""
+        return self.host is None, not self.in_signature, self.serial
+
+
+Term = tuple[Atom, ...]
+
+
+class Integer:
+    """A sum of products of atoms, each with a whole factor. It does not change."""
+
+    __slots__ = ("atoms", "terms")
+
+    def __init__(self, terms: dict[Term, int]) -> None:
+        self.terms = {term: factor for term, factor in terms.items() if factor}
+        self.atoms = {atom for term in self.terms for atom in term}
+
+    @staticmethod
+    def of(value: Integer | Atom | int) -> Integer:
+        if isinstance(value, Integer):
+            return value
+        return Integer({(value,): 1} if isinstance(value, Atom) else {(): int(value)})
+
+    @staticmethod
+    def product(factors: Iterable[Integer]) -> Integer:
+        return math.prod(factors, start=Integer.of(1))
+
+    def __add__(self, other: Integer | int) -> Integer:
+        terms = dict(self.terms)
+        for term, factor in Integer.of(other).terms.items():
+            terms[term] = terms.get(term, 0) + factor
+        return Integer(terms)
+
+    def __neg__(self) -> Integer:
+        return Integer({term: -factor for term, factor in self.terms.items()})
+
+    def __sub__(self, other: Integer | int) -> Integer:
+        return self + -other
+
+    def __mul__(self, other: Integer | int) -> Integer:
+        terms: dict[Term, int] = {}
+        pairs = itertools.product(self.terms.items(), Integer.of(other).terms.items())
+        for (left, a), (right, b) in pairs:
+            term = tuple(sorted(left + right, key=lambda atom: atom.serial))
+            terms[term] = terms.get(term, 0) + a * b
+        return Integer(terms)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Integer | int) and self.terms == Integer.of(other).terms
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.terms.items()))
+
+    @property
+    def constant(self) -> int | None:
+        """Its value, if it has no atoms."""
+        return None if self.atoms else self.terms.get((), 0)
+
+    @property
+    def plain(self) -> Integer | int:
+        """An `int` if it is a constant, which is how the translator holds those."""
+        return self if self.atoms else self.terms.get((), 0)
+
+    @property
+    def latest(self) -> Atom:
+        return max(self.atoms, key=lambda atom: atom.order)
+
+    @property
+    def born(self) -> int:
+        return max((atom.born for atom in self.atoms), default=0)
+
+    @property
+    def on_host(self) -> bool:
+        return all(atom.host for atom in self.atoms)
+
+    @property
+    def in_signature(self) -> bool:
+        return all(atom.in_signature for atom in self.atoms)
+
+    @property
+    def example(self) -> int:
+        terms = self.terms.items()
+        return sum(factor * math.prod(atom.example for atom in term) for term, factor in terms)
+
+    @property
+    def reduced(self) -> Integer:
+        """The simplest polynomial that is negative exactly where this one is."""
+        common = math.gcd(*(factor for term, factor in self.terms.items() if term))
+        if common < 2:
+            return self
+        return Integer({term: factor // common for term, factor in self.terms.items()})
+
+    def split(self, atom: Atom) -> tuple[Integer, Integer] | None:
+        """The p and q of `p * atom + q`, unless it has a higher power of the atom."""
+        slope, rest = {}, {}
+        for term, factor in self.terms.items():
+            others = tuple(other for other in term if other is not atom)
+            if len(others) == len(term):
+                rest[term] = factor
+            elif len(others) == len(term) - 1:
+                slope[others] = factor
+            else:
+                return None
+        return Integer(slope), Integer(rest)
+
+    def _spelled(self, name: Callable[[Atom], str]) -> str:
+        def rank(term: Term) -> tuple[bool, bool, list[int]]:
+            return self.terms[term] < 0, not term, [atom.serial for atom in term]
+
+        words = []
+        for term in sorted(self.terms, key=rank):
+            factor, parts = self.terms[term], [name(atom) for atom in term]
+            if abs(factor) != 1 or not term:
+                parts.append(str(abs(factor)))
+            words += ["-" if factor < 0 else "+", " * ".join(parts)]
+        if not words:
+            return "0"
+        return words[0].strip("+") + " ".join(words[1:])
+
+    @property
+    def text(self) -> str:
+        return self._spelled(lambda atom: atom.text)
+
+    @property
+    def operand(self) -> str:
+        """Its text, in brackets if an operator beside it would need them."""
+        is_bare = all(len(term) + (factor != 1) <= 1 for term, factor in self.terms.items())
+        is_bare &= len(self.terms) <= 1 and not self.text.startswith("-")
+        return self.text if is_bare else f"({self.text})"
+
+    def compared(self, mark: str, on_host: bool = False) -> str:
+        """The text of its comparison with 0, with the negative terms moved across."""
+        left = Integer({term: factor for term, factor in self.terms.items() if factor > 0})
+        return f" {mark} ".join(side.host if on_host else side.text for side in (left, left - self))
+
+    @property
+    def host(self) -> str:
+        return self._spelled(lambda atom: str(atom.host))
+
+
+ZERO, ONE = Integer.of(0), Integer.of(1)

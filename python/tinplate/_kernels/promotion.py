@@ -1,0 +1,147 @@
+"""NumPy's rules for types, on the tile language's names for them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .. import _dtypes
+from .integers import Integer
+from .values import Number, Refusal, Value, View, describe
+
+# In the order of the library's codes, from 1.
+NAMES = ("bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64")
+BOOL, WHOLE, REAL = range(3)
+
+
+def named(dtype: Value) -> str:
+    """The name of anything that NumPy takes for a type."""
+    try:
+        code = _dtypes.to_code(dtype)
+    except (TypeError, ValueError):
+        code = 0
+    if not 1 <= code <= len(NAMES):
+        shown = dtype if isinstance(dtype, np.dtype) else describe(dtype)
+        raise Refusal(f"a kernel's types are bool, integers and floats, not {shown}", TypeError)
+    return NAMES[code - 1]
+
+
+def numpy_type(name: str) -> np.dtype[Any]:
+    return _dtypes.from_code(NAMES.index(name) + 1)
+
+
+def kind(name: str) -> int:
+    if name == "bool":
+        return BOOL
+    return REAL if "f" in name else WHOLE
+
+
+def bits(name: str) -> int:
+    return 8 if name == "bool" else int(name.lstrip("iubf"))
+
+
+def limits(name: str) -> tuple[int, int]:
+    """The least and the greatest of an integer type."""
+    if name.startswith("u"):
+        return 0, 2 ** bits(name) - 1
+    return -(2 ** (bits(name) - 1)), 2 ** (bits(name) - 1) - 1
+
+
+def wide(name: str) -> str:
+    """What the tile language's sums and products give."""
+    if bits(name) >= 32:
+        return name
+    return "f32" if kind(name) == REAL else "i32"
+
+
+def is_number(value: Value) -> bool:
+    if isinstance(value, np.generic):
+        return _dtypes.is_ours(value.dtype) and value.dtype.kind != "c"
+    return isinstance(value, int | float | Integer | Number | View)
+
+
+def is_weak(value: Value) -> bool:
+    """Whether it is one of Python's own numbers."""
+    if isinstance(value, Number):
+        return value.is_weak
+    return isinstance(value, int | float | Integer) and not isinstance(value, np.generic)
+
+
+def literal(value: Any, name: str) -> str:
+    """The text of a constant, converted as an assignment to an array would convert it."""
+    if name == "bool":
+        return "true" if value else "false"
+    try:
+        if kind(name) == WHOLE:
+            low, high = limits(name)
+            if isinstance(value, np.generic):
+                value = value.astype(numpy_type(name))
+            if not low <= int(value) <= high:
+                raise OverflowError
+            return f"{name}({int(value)})"
+        with np.errstate(over="ignore"):
+            rounded = float(numpy_type(name).type(float(value)))
+    except (OverflowError, ValueError) as error:
+        raise Refusal(f"{value} is out of bounds for {numpy_type(name)}", type(error)) from None
+    is_plain = math.isfinite(rounded) and name == "f32"
+    return f"{name}({value if is_plain and type(value) is float else rounded!r})"
+
+
+class Types:
+    """The rules on one device. `real` is its default float, which stands in for a missing f64."""
+
+    def __init__(self, real: str) -> None:
+        self.real = real
+
+    def available(self, name: str) -> str:
+        return self.real if name == "f64" else name
+
+    def of(self, value: Value) -> str:
+        if not is_number(value):
+            raise Refusal(f"expected a number or an array, but this is {describe(value)}")
+        if isinstance(value, Number | View):
+            return value.dtype
+        if isinstance(value, np.generic):
+            return self.available(named(value.dtype))
+        if isinstance(value, bool):
+            return "bool"
+        return self.real if isinstance(value, float) else "i64"
+
+    def promote(self, a: str, b: str) -> str:
+        if a == b:
+            return a
+        if "bf16" in (a, b):
+            other = b if a == "bf16" else a
+            return "bf16" if bits(other) == 8 else self.promote("f32", other)
+        return self.available(named(np.promote_types(numpy_type(a), numpy_type(b))))
+
+    def common(self, values: Iterable[Value]) -> str:
+        """A weak operand counts only if it is of a higher kind than all the others."""
+        result = "bool"
+        for value in sorted(values, key=is_weak):
+            own = self.of(value)
+            if not is_weak(value):
+                result = self.promote(result, own)
+            elif kind(own) > kind(result):
+                result = own
+        return result
+
+    def floating(self, name: str) -> str:
+        """The type in which a function such as `exp` works."""
+        return name if kind(name) == REAL else self.promote(name, "f16")
+
+    def summed(self, name: str) -> str:
+        if kind(name) == REAL:
+            return name
+        return "u64" if name.startswith("u") else "i64"
+
+
+def check_same_kind(source: str, target: str) -> None:
+    """NumPy's rule for an operation in place."""
+    loses_sign = source.startswith("i") and target.startswith("u")
+    if kind(source) > kind(target) or loses_sign:
+        names = f"{numpy_type(source)} in an array of {numpy_type(target)}"
+        raise Refusal(f"an operation in place cannot put {names}", TypeError)

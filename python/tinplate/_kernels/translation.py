@@ -1,0 +1,242 @@
+"""Translating one call of a function: its tile text, and the Python that guards and launches it."""
+
+from __future__ import annotations
+
+import linecache
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from inspect import Parameter
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from .. import _core, _kernel
+from .._array import Array
+from .._creation import empty, full
+from .._device import Device
+from .._device import device as default_device
+from . import code, indexing, layout, promotion, stages
+from .access import read
+from .calls import Calls, signature_in
+from .code import Place
+from .context import Frame
+from .function import MISS
+from .integers import Integer
+from .source import Source, source_of
+from .tuned import Tuned
+from .values import Outside, Refusal, Tensor, Value, View, describe, is_known, lengths_of
+
+
+@dataclass(eq=False)
+class Variant:
+    """`launch` takes a call's arguments, its named ones, and a device's or a list's handle."""
+
+    launch: Callable[[tuple[Any, ...], dict[str, Any], object], Any]
+    source: str
+    kernels: list[_kernel.Kernel]
+    is_one_launch: bool
+
+
+@dataclass
+class Call:
+    function: FunctionType
+    text: str  # of its file
+    args: tuple[Any, ...]
+    named: dict[str, Any]
+    is_classified: bool  # the cache's key has the class, type, rank and device of each of `args`
+    tune: Any
+    device: Device | None
+
+
+@cache
+def _error_class(kind: Any) -> type[Exception]:
+    """A CompileError that is also what the function would raise with no decorator."""
+    if kind is None:
+        return _core.CompileError
+    return type(
+        "CompileError",
+        (_core.CompileError, kind),
+        {"__module__": "tinplate", "__str__": Exception.__str__},
+    )
+
+
+def _error(refusal: Refusal, place: Place, frame: Frame | None) -> Exception:
+    lines = [f"{place[0]}:{place[1]}: {refusal}"]
+    lines += [f"    {text}" for text in [linecache.getline(*place).strip()[:200]] if text]
+    callers = {place: None}
+    while frame and frame.called_at:
+        callers[frame.called_at] = None
+        frame = frame.caller
+    lines += [f"called from {file}:{line}" for file, line in list(callers)[1:]]
+    return _error_class(refusal.kind)("\n".join(lines))
+
+
+def _arrays_in(values: Any) -> Iterator[Array]:
+    for value in values:
+        if isinstance(value, Array):
+            yield value
+        elif isinstance(value, tuple | list):
+            yield from (member for member in value if isinstance(member, Array))
+
+
+def _real_on(device: Device) -> str:
+    return "f64" if np.float64 in device.dtypes else "f32"
+
+
+def translate(call: Call, kernel_for: Callable[..., _kernel.Kernel]) -> Variant:
+    first = next(_arrays_in([*call.args, *call.named.values()]), None)
+    device = first.device if first is not None else call.device or default_device()
+    start = call.function.__code__.co_filename, call.function.__code__.co_firstlineno
+    while True:
+        ctx = Calls(promotion.Types(_real_on(device)), start)
+        try:
+            translation = Translation(ctx, call)
+            if _real_on(device := translation.device) == ctx.types.real:
+                return translation.finish(kernel_for)
+        except Refusal as refusal:
+            raise _error(refusal, ctx.place, getattr(ctx, "frame", None)) from None
+        except RecursionError:
+            too_deep = Refusal("with its calls inlined, this kernel nests too deeply")
+            raise _error(too_deep, ctx.place, None) from None
+
+
+class Translation:
+    def __init__(self, ctx: Calls, call: Call) -> None:
+        self.ctx, self.call, inputs = ctx, call, ctx.inputs
+        source = source_of(call.function, call.text)
+        self.start = ctx.place = source.file, source.node.lineno
+        self.name = inputs.unique(source.name)
+        function = Outside(call.function, inputs.constant(call.function), True)
+        inputs.guard(f"{function.host}.__code__ is {inputs.constant(call.function.__code__)}")
+        ctx.frame = Frame(source, function, None, None, None, source.locals)
+        self.tuned = Tuned(call.tune, call.function, source, set(call.named))
+        result = ctx.run_frame(ctx.frame, self._parameters(source, function))
+        self.result = self._returned(result) if ctx.is_reachable else "None"
+        examples = (tensor.example for tensor in inputs.tensors if not tensor.maker)
+        self.first = next(examples, None)
+        self.device = call.device or default_device() if self.first is None else self.first.device
+
+    def _parameters(self, source: Source, function: Outside) -> dict[str, Value]:
+        call, inputs = self.call, self.ctx.inputs
+        given = {f"args[{at}]": value for at, value in enumerate(call.args)}
+        if call.is_classified:
+            inputs.classified.update(given)
+        else:
+            inputs.guard(f"len(args) == {len(given)}")
+        inputs.guard(f"len(named) == {len(call.named)}" if call.named else "not named")
+        hosts = {name: f"named[{name!r}]" for name in call.named}
+        signature = signature_in(source.node.args)
+        signature = signature.replace(parameters=self.tuned.with_defaults(signature))
+        try:
+            bound = signature.bind(*given, **hosts).arguments
+        except TypeError as error:
+            raise TypeError(f"{source.name}: {error}") from None
+        given |= {hosts[name]: value for name, value in call.named.items()}
+        values: dict[str, Value] = {}
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is Parameter.VAR_POSITIONAL:
+                members = enumerate(bound.get(name, ()))
+                values[name] = tuple(
+                    inputs.admit(given[h], h, f"{name}{i}", False) for i, h in members
+                )
+            elif name in bound:
+                is_constant = parameter.kind is Parameter.KEYWORD_ONLY
+                values[name] = inputs.admit(given[bound[name]], bound[name], name, is_constant)
+            elif name in self.tuned.firsts:
+                values[name] = self.tuned.admit(inputs, name)
+            else:
+                values[name] = self.ctx.default_of(function, name)
+        return values
+
+    def _returned(self, value: Value) -> str:
+        """The launcher's text for the function's result."""
+        ctx = self.ctx
+        if is_known(value):
+            return ctx.inputs.constant(value)
+        if isinstance(value, tuple):
+            return "(" + "".join(f"{self._returned(member)}, " for member in value) + ")"
+        if isinstance(value, Outside) or (isinstance(value, Integer) and value.on_host):
+            return value.host
+        if isinstance(value, View) and value == View.of(value.tensor):
+            return value.tensor.host
+        lengths = lengths_of(value)
+        if isinstance(value, View) or not all(length.on_host for length in lengths):
+            raise Refusal("a kernel can return only whole arrays, whose shapes the launch knows")
+        if not promotion.is_number(value):
+            raise Refusal(f"a kernel cannot return {describe(value)}")
+        result = layout.new_tensor(ctx, ctx.types.of(value), lengths, None)
+        indexing.set_item(ctx, result, ..., read(ctx, value))
+        return result.tensor.host + ("" if lengths else "[()]")
+
+    def _settle_doubts(self, changed: set[Tensor]) -> None:
+        for doubt in self.ctx.doubts:
+            if doubt.tensor is None or doubt.tensor in changed:
+                self.ctx.place = doubt.place
+                raise doubt.refusal
+
+    def _keep_apart(self, changed: set[Tensor]) -> None:
+        """A launch would copy an input that overlaps what it writes, and so not see the writes."""
+        used = changed | {line.reads for line in code.lines_in(self.ctx.top)}
+        given = [t for t in self.ctx.inputs.tensors if t in used and not t.maker]
+        for at, a in enumerate(given):
+            for b in given[:at]:
+                if a not in changed and b not in changed:
+                    continue
+                if _core.shares_memory(a.example, b.example):
+                    self.ctx.place = self.start
+                    raise Refusal(
+                        f"`{b.name}` and `{a.name}` overlap in part, and the kernel writes to one; "
+                        "pass the array that holds both, and slice it in the kernel",
+                        ValueError,
+                    )
+                self.ctx.inputs.guard(f"not overlap({a.host}, {b.host})")
+
+    def finish(self, kernel_for: Callable[..., _kernel.Kernel]) -> Variant:
+        ctx = self.ctx
+        changed = code.written(ctx.top)
+        self._settle_doubts(changed)
+        self._keep_apart(changed)
+        parts = stages.split(ctx)
+        names = [self.name, *(ctx.inputs.unique(self.name) for _ in parts[1:])]
+        text = stages.source(ctx, parts, names, self.tuned.consts)
+        kernels = [kernel_for(text, name, self.tuned.steering) for name in names]
+        is_one_launch = len(parts) == 1 and all(t.is_empty for t in ctx.inputs.tensors if t.maker)
+        return Variant(self._launcher(parts, kernels), text, kernels, is_one_launch)
+
+    def _launcher(self, parts: list[stages.Stage], kernels: list[_kernel.Kernel]) -> Any:
+        inputs, lines = self.ctx.inputs, []
+        passed, allocated = stages.launched(self.ctx, parts), stages.allocated(self.ctx, parts)
+        if self.first is None:
+            if not self.call.device:
+                inputs.guard(f"default_device() == {inputs.constant(self.device)}")
+            lines.append(f"place = place or {inputs.constant(self.device._handle)}")
+        for fact, mark in self.ctx.prover.conditions.items():
+            inputs.guard(fact.compared(mark, on_host=True))
+        made = [p for p in passed if isinstance(p, Tensor) and p.maker]
+        lines += [f"{tensor.host} = {tensor.maker}" for tensor in made]
+        hosts = [p.host if isinstance(p, Tensor) else p[2] for p in passed]
+        results = ", ".join(tensor.host for tensor in allocated) + " = " * bool(allocated)
+        for kernel in kernels:
+            handle = inputs.constant(kernel._handle)
+            lines.append(f"{results}call({', '.join([handle, 'place', *hosts])})")
+        lines.append(f"return {self.result}")
+
+        guards = _without_unused(list(inputs.guards), lines)
+        body = ["try:", *(f"    {line}" for line in guards), "except Exception:", "    return MISS"]
+        text = "def launch(args, named, place):\n" + "".join(
+            f"    {line}\n" for line in body + lines
+        )
+        names = {"call": _core.kernel_call, "overlap": _core.shares_memory, "MISS": MISS}
+        names |= {"default_device": default_device, "empty": empty, "full": full}
+        names |= {"device": self.device} | inputs.constants
+        exec(compile(text, f"<launcher of {self.name}>", "exec"), names)
+        return names["launch"]
+
+
+def _without_unused(guards: list[str], later: list[str]) -> list[str]:
+    """Drops the lines that fetch a shape which nothing tests."""
+    used = set(re.findall(r"\w+", " ".join(g for g in guards + later if ", = " not in g)))
+    return [g for g in guards if ", = " not in g or used & set(g.split(", = ")[0].split(", "))]

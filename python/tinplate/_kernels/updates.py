@@ -1,0 +1,86 @@
+"""Changes in place: `x[i] += v`, `tile *= v`, and the atomics."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from . import arithmetic, indexing, promotion, races, shapes
+from .access import Access, Selection, read
+from .context import Context
+from .scalars import text_as
+from .values import Number, Refusal, Value, View, describe, is_array
+
+ATOMICS = tuple(f"atomic_{name}" for name in "add mul min max and or xor exchange".split())  # noqa: SIM905
+_AS_ATOMICS = {
+    "add": "atomic_add", "subtract": "atomic_add", "multiply": "atomic_mul",
+    "bitwise_and": "atomic_and", "bitwise_or": "atomic_or", "bitwise_xor": "atomic_xor",
+}  # fmt: skip
+
+Operation = Callable[[Value, Value], Value]
+
+
+def _atomically(ctx: Context, name: str, array: Value, index: Value, *given: Value) -> Number:
+    if not isinstance(array, View):
+        raise Refusal(f"an atomic works on an array in memory, not on {describe(array)} made here")
+    values = [read(ctx, value) for value in given]
+    for value in values:
+        if promotion.kind(ctx.types.of(value)) > promotion.kind(array.dtype):
+            promotion.check_same_kind(ctx.types.of(value), array.dtype)
+    return Access(ctx, indexing.select_in_memory(ctx, array, index)).atomic(name, *values)
+
+
+def atomic(name: str, ctx: Context, array: Value, index: Value, value: Value) -> Number:
+    return _atomically(ctx, name, array, index, value)
+
+
+def compare_exchange(
+    ctx: Context, array: Value, index: Value, expected: Value, value: Value
+) -> Number:
+    return _atomically(ctx, "atomic_compare_exchange", array, index, expected, value)
+
+
+def _update_shared(ctx: Context, name: str, selection: Selection, value: Value) -> None:
+    dtype, tensor = selection.view.dtype, selection.view.tensor.name
+    is_exact = promotion.kind(ctx.types.common([selection.view, value])) == promotion.kind(dtype)
+    has_atomics = promotion.bits(dtype) >= 32 or promotion.kind(dtype) == promotion.REAL
+    if name not in _AS_ATOMICS or selection.picks or not (is_exact and has_atomics):
+        raise Refusal(
+            f"other programs of the grid may update this part of `{tensor}` too, and this update "
+            "cannot be made atomic; use tinplate.atomic_add or its kin, "
+            f"or if they never do, write `{tensor}[i] = {tensor}[i] + ...`"
+        )
+    if name == "subtract":
+        value = arithmetic.elementwise(ctx, "negative", arithmetic.cast(ctx, value, dtype))
+    Access(ctx, selection).atomic(_AS_ATOMICS[name], value)
+
+
+def update_selection(
+    ctx: Context, name: str, selection: Selection, operand: Callable[[], Value], apply: Operation
+) -> None:
+    """`operand` evaluates the right side, which in Python comes after an element is read."""
+    is_shared = races.is_shared(ctx, selection)
+    access = Access(ctx, selection)
+    old = access.load() if selection.is_element or selection.picks else selection.view
+    value = read(ctx, operand())
+    result = apply(old, value)
+    if not selection.is_element:
+        promotion.check_same_kind(ctx.types.of(result), selection.view.dtype)
+    if is_shared:
+        _update_shared(ctx, name, selection, value)
+    else:
+        races.note_write(ctx, selection, result)
+        access.store(result)
+
+
+def update_array(ctx: Context, name: str, array: Value, value: Value, apply: Operation) -> None:
+    if isinstance(array, View):
+        update_selection(ctx, name, Selection(array), lambda: value, apply)
+        return
+    assert is_array(array)
+    old, result = ctx.contents(array), apply(array, value)
+    promotion.check_same_kind(result.dtype, old.dtype)
+    text = shapes.fitted(ctx, text_as(ctx, result, old.dtype), result.axes, old.axes)
+    ctx.change(
+        array,
+        Number(text, old.dtype, shapes.plain_axes(old.axes), is_stretched=result.is_stretched),
+    )

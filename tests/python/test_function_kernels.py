@@ -1,0 +1,525 @@
+"""Kernels that are Python functions: control flow, grids, globals and errors."""
+
+import dataclasses
+import functools
+import math
+import re
+
+import numpy as np
+import pytest
+import tinplate as tp
+from undecorated import assert_means_the_same, in_a_cell
+
+f32 = np.float32
+rng = np.random.default_rng(21)
+CASES = {}
+
+
+def reals(*shape):
+    return rng.random(shape, f32)
+
+
+def zeros(*shape):
+    return np.zeros(shape, f32)
+
+
+def case(*arguments):
+    def note(function):
+        CASES[function] = arguments
+        return function
+
+    return note
+
+
+# ---- Tiles ----
+
+
+@case(reals(37, 21), reals(21, 19), zeros(37, 19))
+def matmul(a, b, out, *, side=16):
+    for rows, cols in tp.grid(out.shape, tile=(side, side)):
+        total = np.zeros_like(out[rows, cols], tp.float32)
+        for inner in tp.tiles(a.shape[1], 8):
+            total += a[rows, inner] @ b[inner, cols]
+        out[rows, cols] = total
+
+
+@case(reals(3, 50) - 9, zeros(3))
+def running_log_sum(x, out):
+    for row in tp.grid(len(x)):
+        top, total = -math.inf, 0
+        for part in tp.tiles(x.shape[1], 12):
+            higher = np.maximum(top, x[row, part].max())
+            total = total * np.exp(top - higher) + np.exp(x[row, part] - higher).sum()
+            top = higher
+        out[row] = top + np.log(total)
+
+
+@case(np.r_[reals(9), np.nan, reals(4)].astype(f32), np.int32([0, 3, 3, 9]), zeros(20))
+def segments(x, starts, out):
+    for at in tp.grid(len(starts) - 1):
+        own = slice(starts[at], starts[at + 1])
+        for part in tp.tiles(len(x[own]), 4):
+            out[own][part] = x[own][part] - x[own].sum()
+
+
+@case(reals(21), reals(3), zeros(30))
+def windows(x, taps, out):
+    for i in tp.grid(len(x) - 2):
+        out[i] = x[i : i + 3] @ taps + x[max(i - 2, 0) : i + 1].mean()
+
+
+@case(reals(10, 7), zeros(12, 9))
+def part_of_a_larger_array(x, out):
+    for rows, cols in tp.grid(x.shape, tile=4):
+        out[rows, cols] = x[rows, cols] + np.arange(cols.start, cols.stop)
+
+
+@case(reals(2, 3, 2, 3, 2), zeros(2, 3, 2, 3, 2))
+def five_axes(x, out):
+    for place in tp.grid(x.shape):
+        out[place] = x[place] + place[0] - place[3]
+
+
+def add_into(total, rows):
+    for row in rows:
+        total += row
+
+
+@case(reals(2, 5, 3), zeros(2, 3))
+def names_share_a_tile(x, out):
+    for i in tp.grid(len(x)):
+        total = alias = x[i, 0] * 0
+        add_into(total, x[i])
+        if x[i, 0, 0] > 0.5:
+            alias *= 2
+        out[i] = total + alias
+
+
+@case(reals(4, 6), zeros(4, 6))
+def a_view_sees_later_stores(x, out):
+    for i in tp.grid(len(x)):
+        row = out[i]
+        before = row.copy()
+        out[i] = x[i]
+        row += row - before
+
+
+@case(rng.integers(0, 5, (3, 20)), np.zeros((3, 5), np.int32))
+def scratch_tile(x, out):
+    for i in tp.grid(len(x)):
+        counts = np.zeros(5, np.int32)
+        for value in x[i]:
+            counts[value] += 1
+        out[i] = counts
+
+
+@case(reals(4, 3), zeros(4, 3))
+def rows_that_depend_on_a_branch(x, out):
+    for i in tp.grid(len(x)):
+        best, source = x[0], x[i] if i % 2 else x[-1]
+        for j in range(i):
+            best = np.maximum(best, x[j])
+        out[i] = best + source
+
+
+# ---- Scalars and control flow ----
+
+
+@case(np.uint8([200, 100, 7]), reals(3), zeros(4))
+def types_widen(small, x, out):
+    wrapped, mean, count = 0, 0, 0
+    for i in range(len(x)):
+        wrapped += small[i]
+        mean += x[i] / len(x)
+        count += x[i] > 0.5
+    out[0], out[1], out[2], out[3] = wrapped, mean, count, i
+
+
+@case(np.int32([1, 6, 27, 7]), np.zeros(4, np.int32))
+def collatz(starts, out):
+    for i in tp.grid(len(starts)):
+        value, steps = starts[i], 0
+        while value != 1:
+            value = value // 2 if value % 2 == 0 else 3 * value + 1
+            steps += 1
+            if steps == 20:
+                break
+        else:
+            steps = -steps
+        out[i] = steps
+
+
+def find(rows, wanted):
+    for i, row in enumerate(rows):
+        for j in reversed(range(len(row))):
+            if row[j] == wanted:
+                return i, j
+            if row[j] < 0:
+                continue
+    return -1, -1
+
+
+@case(np.arange(12).reshape(3, 4) % 7, np.zeros((9, 2), np.int64))
+def returns_from_loops(x, out):
+    for wanted in tp.grid(len(out)):
+        out[wanted, 0], out[wanted, 1] = find(x, wanted)
+
+
+@case(reals(4, 5), zeros(4, 5))
+def neighbours(x, out):
+    height, width = x.shape
+    for i, j in tp.grid(height, width):
+        if (i, j) == (1, 1):
+            continue
+        for down, right in ((0, 1), (1, 0), (0, -1), (-1, 0)):
+            if not (0 <= i + down < height and 0 <= j + right < width):
+                continue
+            if x[i + down, j + right] > 0.9:
+                break
+            out[i, j] += x[i + down, j + right]
+        else:
+            out[i, j] += 100
+
+
+@case(reals(6), zeros(6))
+def set_by_an_earlier_trip(x, out):
+    for i, value in enumerate(x):
+        if i > 0:
+            out[i] = value - previous  # noqa: F821
+        previous = value  # noqa: F841
+
+
+@case(np.int32([5, 2, 8, 1, 9, 3]))
+def insertion_sort(a):
+    for i in range(1, len(a)):
+        while i > 0 and a[i - 1] > a[i]:
+            a[i - 1], a[i] = a[i], a[i - 1]
+            i -= 1
+
+
+@case(np.int64([0]), 12)
+def swaps(out, count):
+    a, b = 0, 1
+    for _ in range(count):
+        a, b = b, a + b
+    out[0] = a
+
+
+@case(reals(9), reals(7), zeros(9), 2, True)
+def inner_functions(x, y, out, step, doubles):
+    def scaled(value, by=2):
+        return value * by if doubles else value
+
+    for i, (a, b) in enumerate(zip(x[::step], y, strict=False), 1):
+        out[i] = scaled(a) + (lambda t: t * step)(b)
+
+
+# ---- Launches ----
+
+
+@case(reals(30), zeros(1), np.zeros(4, np.int32))
+def shared_updates_are_atomic(x, total, counts):
+    for i in tp.grid(len(x)):
+        total[0] -= x[i]
+        counts[int(x[i] * 4)] += 1
+
+
+@case(reals(5, 6))
+def makes_its_result(x):
+    out = np.empty((x.shape[1], len(x)), x.dtype)
+    for i in tp.grid(len(x)):
+        out[:, i] = x[i]
+    return out, len(x)
+
+
+@case(reals(10))
+def several_launches(x):
+    total, old = np.zeros(1, f32), x.copy()
+    for part in tp.grid(len(x), tile=4):
+        total[0] += x[part].sum()
+    mean = total[0] / len(x)
+    for i in tp.grid(len(x)):
+        x[i] = old[i - 1] - mean
+    x[0] = 5
+    return mean
+
+
+@case(reals(7), None, "double")
+def chooses_by_constants(x, bias, mode):
+    if len(x) == 0:
+        return
+    for i in tp.grid(len(x)):
+        x[i] = x[i] * (2 if mode == "double" else 1) + (0 if bias is None else bias[i])
+
+
+@case(*[reals(8)] * 2)
+def one_array_under_two_names(x, y):
+    for i in range(1, len(x)):
+        y[i] += x[i - 1]
+
+
+@case(reals(6), np.int32(4), f32(0.5), np.uint8(200))
+def numpy_scalars(x, count, scale, small):
+    for i in tp.grid(count):
+        x[i] = x[i] * scale + (small + small)
+
+
+@pytest.mark.parametrize("function", CASES)
+def test_the_decorator_changes_only_the_speed(device, function):
+    assert_means_the_same(device, function, *CASES[function])
+
+
+@pytest.mark.parametrize("function", [matmul, neighbours, windows, part_of_a_larger_array])
+def test_the_usual_kernel_has_no_checks(function):
+    assert "assert" not in tp.kernel(function).translate(*CASES[function])
+
+
+def test_a_product_is_of_plain_spans_and_its_text_is_a_kernel(put):
+    kernel, arrays = tp.kernel(matmul), [put(a) for a in CASES[matmul]]
+    with pytest.raises(AttributeError, match="until a call"):
+        _ = kernel.source
+    text = kernel.translate(*arrays)
+    assert text == kernel.source and not re.search("where|mask|arange", text)
+    tp.kernel(text)(*arrays)
+    assert np.allclose(tp.to_numpy(arrays[2]), CASES[matmul][0] @ CASES[matmul][1], rtol=1e-5)
+
+
+def test_other_sizes_and_numbers_need_no_translation():
+    @tp.kernel
+    def scale(x, by, out):
+        for part in tp.grid(len(x), tile=8):
+            out[part] = x[part] * by
+
+    for size in (20, 8, 1, 0, 300):
+        out = zeros(size)
+        scale(np.ones(size, f32), size / 2, out)
+        assert (out == size / 2).all()
+    assert sum(map(len, scale._variants.values())) == 1
+
+
+def test_what_was_assumed_of_one_call_is_tested_at_the_next(device):
+    def shifted(x, by, out):
+        for part in tp.grid(len(x), tile=4):
+            out[part] = x[part] + x[by]
+
+    kernel = tp.kernel(shifted)
+    for by, size in ((1, 6), (-2, 6), (1, 9), (-6, 6)):
+        assert_means_the_same(device, shifted, reals(6), by, zeros(size), kernel=kernel)
+
+
+@pytest.mark.parametrize(
+    "tune", [{"side": (8, 12)}, [{"side": 8}, {"side": 32}], "side", True], ids=str
+)
+def test_tuning(tune):
+    kernel = tp.kernel(tune=tune)(matmul)
+    assert_means_the_same("cpu", matmul, *CASES[matmul], kernel=kernel)
+    assert len(kernel.tuning.trials) > 1 and set(kernel.tuning.best) == {"side"}
+    assert_means_the_same("cpu", matmul, *CASES[matmul], kernel=kernel, side=5)
+    assert kernel.tuning is None
+
+
+def test_a_grid_within_a_loop_runs_in_order_and_says_so():
+    def steps(x, count):
+        for _ in range(count):
+            for i, j in tp.grid(x.shape):
+                x[i, j] = x[i, j] * 2 + j
+
+    with pytest.warns(RuntimeWarning, match="runs in order"):
+        assert_means_the_same("cpu", steps, reals(2, 3), 3)
+
+
+def test_a_call_can_be_recorded(put, device):
+    x, commands = put([1, 2], f32), tp.Commands(device)
+    commands.call(tp.kernel(chooses_by_constants), x, None, "double")
+    for _ in range(2):
+        tp.Queue(device).submit(commands).wait()
+    assert x.tolist() == [4, 8]
+    with pytest.raises(ValueError, match="more than one launch"):
+        commands.call(tp.kernel(several_launches), x)
+
+
+# ---- What a kernel reads from outside ----
+
+
+@dataclasses.dataclass
+class Settings:
+    offset: float
+    table: object
+
+    def look_up(self, i):
+        return self.table[i] + self.offset
+
+
+def test_a_change_outside_leaves_no_stale_kernel():
+    kernel = in_a_cell(
+        "def helper(x, by=1): return x * by\n"
+        "def kernel(out):\n"
+        "    out[0] = helper(SCALE) + WEIGHTS[1] + settings.look_up(0) + abs(-1) + OPTIONS['a']",
+        SCALE=2, WEIGHTS=[1, 2], settings=Settings(0.5, f32([3])), OPTIONS={"a": 0},
+    )  # fmt: skip
+    names, compiled = kernel.__globals__, tp.kernel(kernel)
+    for change in (
+        "pass", "SCALE = 2.5", "WEIGHTS[1] = 7", "settings.offset = 9", "settings.table[0] = 4",
+        "settings.table = np.float32([6, 1])", "helper.__defaults__ = (3,)", "OPTIONS['a'] = 1",
+        "helper = np.negative", "abs = np.sign",
+    ):  # fmt: skip
+        exec(change, names)
+        assert_means_the_same("cpu", kernel, zeros(1), kernel=compiled)
+
+
+def test_closures_and_functions_as_arguments():
+    @tp.kernel
+    def apply(function, arrays):
+        for x in arrays:
+            x[0] = function(x[0]) + extra
+
+    def power(x, exponent):
+        return x**exponent
+
+    arrays = [f32([1]), f32([2])]
+    for extra in (1, 2):
+        apply(lambda x: x * extra, arrays)  # noqa: B023
+    apply(functools.partial(power, exponent=2), arrays)
+    assert np.ravel(arrays).tolist() == [38, 66]
+
+
+def test_a_file_that_has_been_edited_is_not_trusted(tmp_path):
+    path, names = tmp_path / "edited.py", {}
+    path.write_text("def kernel(x):\n    x[0] = x[0] - 1\n")
+    exec(compile("def kernel(x):\n    x[0] = x[0] + 1\n", str(path), "exec"), names)
+    with pytest.raises(tp.CompileError, match=r"is not what .* now holds"):
+        tp.kernel(names["kernel"])(zeros(1))
+
+
+def test_a_script_on_the_command_line(fresh):
+    assert fresh("@tp.kernel\ndef f(x): return x.sum()\nprint(f(np.arange(4)))") == "6"
+
+
+# ---- Errors ----
+
+GRID = "for i in tp.grid(len(x)):\n  "
+REFUSED = {
+    "x[0] = open('numbers.txt')": "`open` has no tile form",
+    "x[:] = np.fft.fft(x)": "`fft` has no tile form",
+    "np.add(x, x, out=x)": "no tile form with these arguments",
+    "try: pass\n except: pass": "cannot use `try`",
+    "y = {}": "cannot use a dict",
+    "y = [1]; y.append(2)": "no attribute `append`",
+    "x[0] = 1j": "no complex numbers",
+    "x[0] = missing": "`missing` is not defined",
+    "x[0] = y; y = 1": "`y` has no value here",
+    "x[0, 0] = 1": "cannot take 2 indices",
+    "x[0.5] = 1": "must be an integer",
+    "x[0] = x[x > 0].sum()": "unknown number of elements",
+    "x[:2] = x": r"shape \(4\) does not fit shape \(2\)",
+    "x[0] = (x + x[1:]).sum()": r"\(4\) and \(3\) do not broadcast",
+    "if x > 0: pass": "truth value of an array",
+    "y = x.astype(np.int8) * 1; y += 0.5": "cannot put float",
+    "x[0] = x.astype(np.uint8)[0] + 300": "300 is out of bounds for uint8",
+    "y = x * 1; z = y[1:]; y += 1; x[1:] = z": "has changed in place",
+    "y = x * 1; z = y if x[0] else y * 2; z += 1": "may share its memory",
+    "y = x if x[0] else x * 2; x[0] = 1; x[1] = y[0]": "the kernel writes to that array",
+    "y = x * 1 if x[0] else 1.0; x[0] = np.sum(y)": "a number on some paths",
+    "x[0] = (None if x[0] else 1)": "differs from one path to another",
+    "x[0] = 10 ** 10 ** 10": "too large",
+    "x[0] = np.zeros(1 << 20).sum()": "a tile may have 65536",
+    "f = lambda n: f(n - 1) if n else 0; x[0] = f(x[0])": "recursion|nests too deeply",
+    "assert len(x) == 5, 'five, please'": "five, please",
+    "y = 0\n " + GRID + "y += x[i]": "from one program of the grid to another",
+    GRID + "break": "none can `break`",
+    GRID + "x[0] = max(x[0], x[i])": "every program of the grid writes",
+    GRID + "x[i // 2] /= 2": "cannot be made atomic",
+    "for i in tp.grid(len(x) - 1):\n  x[i] = x[i + 1]": "another program of the grid writes",
+}
+
+
+@pytest.mark.parametrize("body", REFUSED)
+def test_what_cannot_be_compiled_is_refused_at_its_line(body):
+    function = in_a_cell(f"def kernel(x):\n {body}")
+    with pytest.raises(tp.CompileError, match=REFUSED[body]) as caught:
+        tp.kernel(function)(zeros(4))
+    line = 2 if body.startswith("try") else 2 + body.count("\n")
+    assert f"{function.__code__.co_filename}:{line}:" in str(caught.value)
+
+
+def test_an_error_is_also_of_the_kind_that_python_would_raise_and_names_the_calls():
+    function = in_a_cell("def helper(x):\n return x @ x[1:]\ndef kernel(x):\n x[0] = helper(x)")
+    with pytest.raises(ValueError, match=r"(?s)>:2: a matrix product.*called from <cell \d+>:4"):
+        tp.kernel(function)(zeros(4))
+
+
+def test_a_value_from_before_the_grid_cannot_depend_on_what_the_grid_writes():
+    function = in_a_cell(f"def kernel(x):\n first = x[0]\n {GRID}x[i] /= first")
+    with pytest.raises(tp.CompileError, match=":2: a value from here"):
+        tp.kernel(function)(zeros(4))
+
+
+def test_arrays_that_overlap_in_part_are_refused_at_any_call():
+    kernel, x = tp.kernel(one_array_under_two_names), tp.ones(9, device="cpu")
+    kernel(x[:4], x[4:8])
+    with pytest.raises(tp.CompileError, match="overlap in part"):
+        kernel(x[:4], x[1:5])
+
+
+OUT_OF_RANGE = [
+    "x[k[0]] = 1", "x[-k[0] - 1] += 1", "x[k] = 1", "x[:2][k[1]] = 1", "x[1:3][k[1:]] = 1",
+    "tp.atomic_add(x, k[0], 1)", "x[4] = 1", "k[1] = (x * 2)[k[0]] + 2", "k[1] = (2, 2)[k[1]]",
+    "i = 0\n while x[i] == 0: i += 1",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("body", OUT_OF_RANGE)
+def test_an_index_out_of_range_touches_nothing_and_is_an_error(put, body):
+    function, whole = in_a_cell(f"def kernel(x, k):\n {body}"), put(zeros(12))
+    k = put([4, 2] if "x[k] " not in body else [4, -5], np.int32)
+    with pytest.raises(IndexError, match=r"<cell \d+>:[23]: index -?\d is out of bounds"):
+        tp.kernel(function)(whole[4:8], k)
+        whole.tolist()
+    assert not tp.to_numpy(whole).any()
+
+
+FAILING = {
+    "assert x[k[0]] < 0, f'{k[0]} is bad'": "2 is bad",
+    "x[0] = 1 // (int(k[0]) - 2)": "division by zero",
+    "x[0] = x[: k[0] - 2].max()": "empty array has no max",
+    "x[: k[0]] = x[1:]": "lengths 3 and 2 do not match",
+    "k[0] = int(k[0]) << 40": "out of bounds for int32",
+    "if k[0] > 5: y = 1\n x[0] = y": "`y` has no value here",
+}
+
+
+@pytest.mark.parametrize("body", FAILING)
+def test_what_python_would_raise_at_run_time_is_reported(put, body):
+    x = put(zeros(4))
+    with pytest.raises((AssertionError, ValueError), match=FAILING[body]):
+        tp.kernel(in_a_cell(f"def kernel(x, k):\n {body}"))(x, put([2], np.int32))
+        x.tolist()
+
+
+def test_print(put, device, capfd):
+    def show(x, n):
+        print("sizes", x.shape, n > 1, sep=": ", end="; ")
+        print(f"{x[0, 1]} at {n}", x[:, :3], 'a "word"')
+
+    x = np.arange(8, dtype=np.int32).reshape(2, 4)
+    show(x, 2)
+    expected = capfd.readouterr().out
+    tp.kernel(show)(put(x), 2)
+    tp.synchronize(device)
+    assert capfd.readouterr().out == expected
+
+
+TOO_MUCH = {
+    "long": "def kernel(x):\n" + " x[0] += 1\n" * 20_000,
+    "deep": "def kernel(x):\n x[0] = " + " + ".join(["x[1]"] * 400),
+    "doubling": "def f0(x): return x + 1\n"
+    + "".join(f"def f{n + 1}(x): return f{n}(f{n}(x))\n" for n in range(30))
+    + "def kernel(x): x[0] = f30(x[0])",
+    "unrolled": "def kernel(x):\n r = range(200)\n sum([1 for a in r for b in r for c in r])",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("shape", TOO_MUCH)
+def test_source_past_the_limits_is_refused(shape):
+    with pytest.raises(tp.CompileError, match=r"may have|nests|too long"):
+        tp.kernel(in_a_cell(TOO_MUCH[shape]))(zeros(2))
