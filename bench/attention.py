@@ -55,7 +55,7 @@ def main() -> None:
     )
     builtin = torch.nn.functional.scaled_dot_product_attention
     jobs = {
-        "tinplate": lambda: kernel(*arrays, SCALE),
+        "tinplate": lambda: tp.eval(kernel(*arrays, SCALE)),
         "Triton": lambda: attend[lambda c: (LENGTH // c["BQ"], HEADS)](
             *tensors, result, SCALE, LENGTH, DEPTH
         ),

@@ -1,6 +1,6 @@
 """A gated activation, silu(a) * b, as two kernels inside a PyTorch model that is trained.
 
-The kernels take PyTorch's tensors as they are, and run on its current stream.
+The kernels take PyTorch's tensors as they are, run on its current stream, and give tensors back.
 """
 
 import tinplate as tp
@@ -35,17 +35,12 @@ class Gate(torch.autograd.Function):
     @staticmethod
     def forward(context, a, b):
         context.save_for_backward(a, b)
-        y = torch.empty_like(a)
-        gate(a, b, y)
-        return y
+        return gate(a, b)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context, by_y):
-        a, b = context.saved_tensors
-        by_a, by_b = torch.empty_like(a), torch.empty_like(b)
-        gate_backward(a, b, by_y, by_a, by_b)
-        return by_a, by_b
+        return gate_backward(*context.saved_tensors, by_y)
 
 
 class Model(torch.nn.Module):

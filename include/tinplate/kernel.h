@@ -90,11 +90,16 @@ TP_API const char *tp_kernel_name(const tp_kernel *kernel);
 typedef struct tp_call_options {
     tp_device *device;     // needed only if no argument is an array; default: the best
     tp_commands *commands; // record the launch in this list, and do not start it
-    uint64_t reserved[6];
+    // Makes each output that is left out, as another library's array might be. It gives a new
+    // reference, or NULL to fail the call.
+    tp_array *(*allocate)(void *context, tp_dtype dtype, int rank, const int64_t *shape);
+    void *context;
+    uint64_t reserved[4];
 } tp_call_options;
 
 // Launches a tile kernel. `outputs` receives a new reference to the array of each `out`
-// parameter, in order, and may be NULL if you passed them all.
+// parameter, in order, and may be NULL if you passed them all. If the kernel only fills arrays that
+// the call allocates, those may stay pending, as any operation's result does.
 TP_API tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs,
                          const tp_call_options *options);
 

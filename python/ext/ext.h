@@ -181,7 +181,7 @@ int add_array_type(PyObject *module);
 PyObject *set_array_classes(PyObject *self, PyObject *args);
 // (x, other, is_writable, is_alone): x becomes a view of all of `other`.
 PyObject *rebind(PyObject *self, PyObject *args);
-extern PyMethodDef jit_functions[];
+extern PyMethodDef call_functions[], jit_functions[];
 extern PyMethodDef array_functions[], exchange_functions[], file_functions[], kernel_functions[],
     profile_functions[], random_functions[], runtime_functions[], special_functions[],
     stream_functions[];

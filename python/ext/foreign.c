@@ -1,5 +1,8 @@
-#include "foreign.h"
+// Other libraries' arrays as kernels' arguments, by the table of C functions that DLPack lets a
+// type offer. _foreign.py has the slower ways, for types with none.
+#include "kernel.h"
 
+// Python's header must come first.
 #include "exchange/dlpack_api.h"
 
 // What is known of the last few types. The GIL guards these, and each keeps its type alive.
@@ -34,7 +37,7 @@ static library library_of(PyObject *object) {
     return found;
 }
 
-// These take over the answer. An error counts as true.
+// It takes over the answer. An error counts as true.
 static bool is_true(PyObject *answer) {
     bool is_false = answer == Py_False;
     Py_XDECREF(answer);

@@ -1,23 +1,13 @@
-// The functions of kernel.h.
-#include "ext.h"
-#include "foreign.h"
+// The functions of tinplate/kernel.h, but for tp_call, which is in call.c.
+#include "kernel.h"
 
 #include <stdlib.h>
 
-enum { MAX_ARGS = 544, MAX_OUTPUTS = 64 };
-
-static int to_kernel(PyObject *object, void *result) { return to_handle(object, "kernel", result); }
+int to_kernel(PyObject *object, void *result) { return to_handle(object, "kernel", result); }
 static int to_module(PyObject *object, void *result) { return to_handle(object, "module", result); }
 static int to_native(PyObject *object, void *result) { return to_handle(object, "native", result); }
 
-typedef struct arguments {
-    int count;
-    tp_arg at[MAX_ARGS];
-} arguments;
-
-// The package passes a type or local memory as a pair: the tp_arg_kind, and a number. A native
-// kernel's scalar is its kind, its type and its bits.
-static bool read_argument(PyObject *object, tp_arg *arg) {
+bool read_argument(PyObject *object, tp_arg *arg) {
     *arg = tp_arg_array(NULL, array_in(object));
     if (arg->as.array) return true;
     if (PyLong_Check(object)) return read_integer(object, arg);
@@ -78,156 +68,6 @@ METHOD(kernel_name) {
     return PyArg_ParseTuple(args, "O&", to_kernel, &kernel)
                ? PyUnicode_FromString(tp_kernel_name(kernel))
                : NULL;
-}
-
-// From the package: one gives what read_argument takes, and the other the device of a `with` block.
-static PyObject *convert_argument, *entered_device;
-
-METHOD(set_kernel_helpers) {
-    if (!PyArg_ParseTuple(args, "OO", &convert_argument, &entered_device)) return NULL;
-    Py_INCREF(args); // which keeps them both
-    Py_RETURN_NONE;
-}
-
-static bool is_plain(PyObject *object) {
-    return object == Py_None || is_array(object) || PyLong_Check(object) || PyFloat_Check(object);
-}
-
-// A call's arguments, with the objects that have been made for them.
-typedef struct call_arguments {
-    arguments args;
-    PyObject *made[MAX_ARGS];
-    int made_count;
-    bool has_array;
-} call_arguments;
-
-static bool read_call_argument(PyObject *object, call_arguments *c) {
-    tp_arg *arg = &c->args.at[c->args.count++];
-    if (!is_plain(object)) {
-        PyObject *made = lent_array(object);
-        if (!made && !PyErr_Occurred())
-            made = PyObject_CallFunctionObjArgs(convert_argument, object, NULL);
-        if (!made) return false;
-        object = c->made[c->made_count++] = made;
-    }
-    if (!read_argument(object, arg)) return false;
-    c->has_array |= arg->kind == TP_ARG_ARRAY;
-    return true;
-}
-
-static bool read_call(PyObject *const *values, Py_ssize_t unnamed, PyObject *names,
-                      call_arguments *c) {
-    Py_ssize_t count = unnamed + (names ? PyTuple_Size(names) : 0);
-    c->args.count = c->made_count = 0;
-    c->has_array = false;
-    if (count > MAX_ARGS)
-        return PyErr_Format(PyExc_TypeError, "a kernel cannot take %zd arguments", count);
-    for (Py_ssize_t i = 0; i < count; i++) {
-        if (!read_call_argument(values[i], c)) return false;
-        if (i < unnamed) continue;
-        c->args.at[i].name = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(names, i - unnamed), NULL);
-        if (!c->args.at[i].name) return false;
-    }
-    return true;
-}
-
-static bool read_place(PyObject *place, bool has_array, tp_call_options *options) {
-    if (place != Py_None && PyCapsule_IsValid(place, "commands"))
-        return to_commands(place, &options->commands);
-    if (place != Py_None || has_array) return to_device(place, &options->device);
-    PyObject *entered = PyObject_CallNoArgs(entered_device);
-    bool is_read = entered && to_device(entered, &options->device);
-    Py_XDECREF(entered);
-    return is_read;
-}
-
-// Takes over the outputs, which end in NULL.
-static PyObject *wrap_outputs(tp_array **outputs) {
-    int count = 0;
-    while (outputs[count]) count++;
-    if (count < 2) return count ? wrap_array(outputs[0]) : Py_NewRef(Py_None);
-    PyObject *results = PyTuple_New(count);
-    for (int i = 0; i < count; i++) {
-        PyObject *item = wrap_array(outputs[i]);
-        if (!item) Py_CLEAR(results);
-        if (results)
-            PyTuple_SetItem(results, i, item);
-        else
-            Py_XDECREF(item);
-    }
-    return results;
-}
-
-static PyObject *call_with(tp_kernel *kernel, PyObject *place, const call_arguments *c) {
-    tp_call_options options = {0};
-    if (!read_place(place, c->has_array, &options)) return NULL;
-    tp_array *outputs[MAX_OUTPUTS + 1] = {NULL};
-    tp_status status;
-    WITHOUT_GIL(status = tp_call(kernel, c->args.at, c->args.count, outputs, &options));
-    return status ? raise_error() : wrap_outputs(outputs);
-}
-
-// (kernel, place, *args, **named), where the place is a device, a command list or None.
-static PyObject *kernel_call(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t count,
-                             PyObject *names) {
-    tp_kernel *kernel;
-    if (count < 2) return PyErr_Format(PyExc_TypeError, "a call needs a kernel and a place");
-    if (!to_kernel(args[0], &kernel)) return NULL;
-    call_arguments c;
-    bool is_read = read_call(args + 2, count - 2, names, &c);
-    PyObject *result = is_read ? call_with(kernel, args[1], &c) : NULL;
-    while (c.made_count) Py_DECREF(c.made[--c.made_count]);
-    return result;
-}
-
-// ---- Classes of arguments, for a front that has a kernel for each ----
-
-typedef struct argument_class {
-    char kind, dtype, rank, device;
-} argument_class;
-
-static argument_class class_of(PyObject *object) {
-    term t;
-    if (term_in(object, &t))
-        return (argument_class){is_scalar(object) ? 's' : 'a', (char)t.dtype, (char)rank_in(object),
-                                (char)t.device->index};
-    if (PyLong_CheckExact(object)) return (argument_class){.kind = 'i'};
-    if (PyFloat_CheckExact(object)) return (argument_class){.kind = 'f'};
-    if (PyBool_Check(object)) return (argument_class){.kind = 'b'};
-    return (argument_class){.kind = object == Py_None ? 'n' : 0};
-}
-
-// A new reference to the object, or to an array of ours over the memory of another library's.
-static PyObject *as_ours(PyObject *object) {
-    if (is_plain(object)) return Py_NewRef(object);
-    PyObject *array = lent_array(object);
-    if (array || PyErr_Occurred()) return array;
-    return PyObject_CallFunctionObjArgs(convert_argument, object, Py_True, NULL);
-}
-
-static PyObject *kernel_arguments(UNUSED PyObject *self, PyObject *given) {
-    Py_ssize_t count = PyTuple_Size(given);
-    if (count < 0) return NULL;
-    argument_class classes[MAX_ARGS];
-    bool has_key = count <= MAX_ARGS;
-    PyObject *ours = PyTuple_New(count);
-    for (Py_ssize_t i = 0; ours && i < count; i++) {
-        PyObject *item = as_ours(PyTuple_GetItem(given, i));
-        if (!item || PyTuple_SetItem(ours, i, item)) {
-            Py_CLEAR(ours);
-        } else if (has_key) {
-            classes[i] = class_of(item);
-            has_key = classes[i].kind;
-        }
-    }
-    if (!ours) return NULL;
-    PyObject *key = has_key ? PyBytes_FromStringAndSize((const char *)classes,
-                                                        count * (Py_ssize_t)sizeof *classes)
-                            : Py_NewRef(Py_None);
-    PyObject *both = key ? PyTuple_Pack(2, key, ours) : NULL;
-    Py_XDECREF(key);
-    Py_DECREF(ours);
-    return both;
 }
 
 // ---- Tuning ----
@@ -386,20 +226,17 @@ METHOD(commands_update) {
     RETURN_STATUS(tp_commands_update(commands, index, a.at, a.count));
 }
 
-PyMethodDef kernel_functions[] = {
-    {"kernel_call", (PyCFunction)(void (*)(void))kernel_call, METH_FASTCALL | METH_KEYWORDS, NULL},
-    {"kernel_arguments", kernel_arguments, METH_O, NULL},
-    ENTRY(kernel_with_configurations),
-    ENTRY(kernel_with_search),
-    ENTRY(kernel_tuning),
-    ENTRY(kernel_new),
-    ENTRY(kernel_name),
-    ENTRY(set_kernel_helpers),
-    ENTRY(kernel_emit),
-    ENTRY(module_new),
-    ENTRY(module_load),
-    ENTRY(module_kernel_name),
-    ENTRY(module_kernel),
-    ENTRY(launch),
-    ENTRY(commands_update),
-    {NULL, NULL, 0, NULL}};
+PyMethodDef kernel_functions[] = {ENTRY(kernel_with_configurations),
+                                  ENTRY(kernel_with_search),
+                                  ENTRY(kernel_tuning),
+                                  ENTRY(kernel_new),
+                                  ENTRY(kernel_name),
+
+                                  ENTRY(kernel_emit),
+                                  ENTRY(module_new),
+                                  ENTRY(module_load),
+                                  ENTRY(module_kernel_name),
+                                  ENTRY(module_kernel),
+                                  ENTRY(launch),
+                                  ENTRY(commands_update),
+                                  {NULL, NULL, 0, NULL}};

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _core
+from . import _core, _dtypes
+from ._creation import empty
 from ._cuda_interface import imported
 from ._exchange import from_dlpack
 
@@ -88,3 +89,23 @@ def _find_way(kind: type) -> Callable[[Any], Array] | None:
 
 # For a type of array, what gives one of ours over the same memory. For any other type, None.
 way_to_take: Callable[[type], Callable[[Any], Array] | None] = lru_cache(64)(_find_way)
+
+
+@lru_cache
+def _torch_dtype(code: int) -> object:
+    return getattr(sys.modules["torch"], _dtypes.from_code(code).name)
+
+
+def empty_beside(model: Any, code: int, shape: tuple[int, ...]) -> Any:
+    """A new array on the model's device, from its library if that is one that we know."""
+    take = way_to_take(type(model))
+    if take is _from_torch:
+        return model.new_empty(shape, dtype=_torch_dtype(code))
+    dtype = _dtypes.from_code(code)
+    if take is _from_numpy:
+        return np.empty(shape, dtype)
+    if take is _from_cupy:
+        with model.device:
+            return sys.modules["cupy"].empty(shape, dtype)
+    _, (ours,) = _core.kernel_arguments((model,))
+    return empty(shape, dtype, device=ours.device)

@@ -7,7 +7,7 @@ import numpy as np
 from . import _core, _dtypes
 from ._array import Array
 from ._device import DeviceLike, device, entered
-from ._foreign import way_to_take
+from ._foreign import empty_beside, way_to_take
 from ._tuning import Trial, Tune, Tuning, listed
 from ._tuning import tuned_names as tuned_names
 
@@ -41,7 +41,7 @@ def _entered_device() -> object:
     return device()._handle if entered.get() else None
 
 
-_core.set_kernel_helpers(_called_with, _entered_device)
+_core.set_kernel_helpers(_called_with, _entered_device, empty_beside)
 
 
 class Kernel:
@@ -49,7 +49,8 @@ class Kernel:
 
     Tensors and scalars go by position or by name; types, consts and dimensions go by name. The
     call returns the `out` tensors, allocating any that were left out: None, one, or a tuple.
-    PyTorch's, CuPy's and NumPy's arrays are used in place, in order with the current stream.
+    PyTorch's, CuPy's and NumPy's arrays are used in place, in order with the current stream. The
+    first array's library allocates the outputs.
     """
 
     __module__ = "tinplate"

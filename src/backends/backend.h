@@ -151,7 +151,10 @@ typedef struct backend {
     // driver's own too, unless `only_queue` gives the one that stands behind all of a device's.
     void *(*native_device)(void *device);
     void *(*only_queue)(void *device);
-    void *default_queue; // a native queue that the driver keeps in order with ours, or NULL
+    // Where other libraries can lend memory: a native queue that the driver keeps in order with
+    // ours, and a wait for all of the device's queues, theirs too.
+    void *default_queue;
+    tp_status (*finish_all)(void *device);
     // Optional: the ordinal of the device, this or another, on which an address was allocated.
     tp_status (*find_holder)(void *device, const void *address, int *ordinal);
 

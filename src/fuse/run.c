@@ -1,6 +1,7 @@
 // Evaluates a node by as many kernels as it takes. A plan that is blocked names what to store
 // first.
 #include "base/interrupt.h"
+#include "fuse/calls.h"
 #include "fuse/host.h"
 #include "fuse/plan.h"
 
@@ -127,6 +128,7 @@ static tp_status advance(fuser *f, storage *node, storage *const *companions, in
         tp_buffer *empty = tp_buffer_new(node->device, 0, TP_MEMORY_DEVICE);
         return finish_node(node, empty, empty ? TP_OK : failure());
     }
+    if (node->kind == NODE_CALL) return run_call(node);
     if (suits_parts(node)) return run_parts(f, node);
     tp_array from, to;
     view_whole(&from, node, node->kept, node->shape);

@@ -48,6 +48,7 @@ typedef enum entry_kind {
     ENTRY_RULE,   // an operation of ops/rule.h
     ENTRY_STOP,   // a copy that no gradient passes
     ENTRY_OPAQUE, // a kernel or a library has written to the outputs, in a way that has no rule
+    ENTRY_CALL,   // of a tile kernel, in a batch. Each tensor has a place as an input and an output
     ENTRY_END,    // the inputs are the function's results
 } entry_kind;
 
@@ -151,6 +152,9 @@ tp_status note_node(const node_recipe *recipe, tp_array *result);
 // Before a write; and before a kernel or a library runs on some arrays, for each that it writes.
 tp_status note_write(tp_array *to, tp_array *from);
 tp_status note_opaque(const char *name, int count, tp_array *const *arrays, tp_array *written);
+// Before a tile kernel runs, which is opaque only to gradients. An output that is no input is new.
+tp_status note_call(const char *name, const action *call, tp_array *const *inputs,
+                    tp_array *const *outputs);
 // Before x's elements go where no tape can follow. That is an error if they carry a gradient.
 tp_status note_escape(const tp_array *x);
 // This thread has done something that each example of a batch must do for itself.

@@ -70,12 +70,13 @@ tp_status note_node(const node_recipe *r, tp_array *result) {
     return note_action(&a, inputs, &result);
 }
 
-// A function that writes to what it did not make must run for each example of a batch.
+// A function that writes to what it did not make, and was not given, must run for each example of
+// a batch.
 static void note_effect_on(const storage *s) {
     lock_tapes();
     for (tape *t = innermost_open; t; t = t->outer)
         if (sees_this_thread(t) && pthread_equal(t->thread, pthread_self()) &&
-            (!s || s->era < t->serial))
+            (!s || (s->era < t->serial && value_on(t, s) == NOT_FOLLOWED)))
             t->needs_loop = true;
     unlock_tapes();
 }
@@ -123,6 +124,33 @@ tp_status note_opaque(const char *name, int count, tp_array *const *arrays, tp_a
     note_effect_on(written->storage);
     for (tape *t = NULL; (t = next_tape(t, count, arrays));) {
         tp_status status = note_change(t, &a, NULL, written);
+        if (status) return finished_with(t, status);
+    }
+    return TP_OK;
+}
+
+static tp_status note_call_on(tape *t, const char *name, const action *call,
+                              tp_array *const *inputs, tp_array *const *outputs) {
+    action opaque = {
+        .kind = ENTRY_OPAQUE, .options = name, .options_size = strlen(name) + 1, .output_count = 1};
+    for (int i = 0; i < call->output_count; i++) {
+        if (!outputs[i]) continue;
+        if (t->kind == TAPE_GRADIENT)
+            TRY(note_change(t, &opaque, NULL, outputs[i]));
+        else if (inputs[i])
+            TRY(start_following(t, outputs[i]));
+    }
+    return t->kind == TAPE_BATCH ? note_on(t, call, inputs, outputs) : TP_OK;
+}
+
+tp_status note_call(const char *name, const action *call, tp_array *const *inputs,
+                    tp_array *const *outputs) {
+    for (int i = 0; i < call->input_count; i++) {
+        note_access(inputs[i], outputs[i]);
+        if (outputs[i]) note_effect_on(outputs[i]->storage);
+    }
+    for (tape *t = NULL; (t = next_tape(t, call->input_count, inputs));) {
+        tp_status status = note_call_on(t, name, call, inputs, outputs);
         if (status) return finished_with(t, status);
     }
     return TP_OK;

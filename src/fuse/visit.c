@@ -347,7 +347,7 @@ static int visit_node(plan *p, storage *node, const affine *at) {
         step position = {.kind = NODE_INDEX, .dtype = TP_I64};
         return add_cast(p, add_index(p, node, at, position), node->dtype);
     }
-    if (!can_join(p, node, at)) return block_on(p, node);
+    if (node->kind == NODE_CALL || !can_join(p, node, at)) return block_on(p, node);
     if (node->kind == NODE_DRAW) return visit_draw(p, node, at);
     if (node->kind == NODE_PRODUCT) return visit_product(p, node, at);
     if (node->kind == NODE_PAIR_PRODUCT) return visit_pair_product(p, node, at);
@@ -366,7 +366,7 @@ static int visit_node(plan *p, storage *node, const affine *at) {
 static bool stands_in(const plan *p, const storage *node, const affine *at) {
     const storage *blocker = p->blocker;
     if (blocker == node || blocker == p->root || node == p->root) return false;
-    if (blocker->kind == NODE_PRODUCT) return false; // whose kernel may not go on
+    if (blocker->kind == NODE_PRODUCT || blocker->kind == NODE_CALL) return false; // it cannot
     bool is_only_reader =
         !blocker->holders && !blocker->readers->next && blocker->readers->reader == node;
     bool follows =

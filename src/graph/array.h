@@ -99,8 +99,9 @@ struct storage {
     int rank, kept; // a reduction's shape is its operand's, with the axes that it keeps first
     int64_t *shape;
     const struct product_method *method;
+    struct pending_call *call; // a handle
     draw_kind draw;
-    int axis;               // of a window
+    int axis;               // of a window; or which of a call's tensors it is
     int depth;              // at least the height of its longest chain of pending nodes
     int weight;             // its pending nodes and buffers, with shared ones counted each time
     size_t largest_input;   // the bytes of the largest of those buffers

@@ -159,6 +159,7 @@ static void free_storage(storage *first) {
         if (s->recorder) count_freed_storage(s->recorder);
         doubts_clear(&s->doubts);
         tp_release(s->buffer);
+        if (s->call) tp_release(s->call);
         if (s->tally) tp_release(s->tally->ends);
         free(s->tally);
         free(s->host_copy.bytes);
@@ -214,6 +215,8 @@ void mark_stored(storage *node, tp_buffer *buffer) {
     node->kind = NODE_STORED;
     for (int i = 0; i < node->count; i++) set_operand(node, i, NULL);
     node->count = 0;
+    if (node->call) tp_release(node->call);
+    node->call = NULL;
     node->buffer = buffer;
     node->weight = 1;
     node->depth = 0;
@@ -268,7 +271,7 @@ void become_constant(storage *node, uint64_t bits) {
 
 bool view_of_operand(const operand *o, tp_array *view) {
     const storage *node = o->reader;
-    if (node->kind == NODE_GATHER && o != node->operands) return false;
+    if (node->kind == NODE_CALL || (node->kind == NODE_GATHER && o != node->operands)) return false;
     view_whole(view, o->storage, node->rank, node->shape);
     view->offset = o->offset;
     for (int axis = 0; axis < node->rank; axis++) view->strides[axis] = o->strides[axis];
@@ -296,6 +299,7 @@ storage *new_node(tp_device *device, const node_recipe *r) {
                       .kept = r->kept,
                       .shape = (int64_t *)(node + 1),
                       .method = r->method,
+                      .call = r->call ? retain(r->call) : NULL,
                       .draw = r->draw,
                       .axis = r->axis,
                       .is_reusable = r->rank <= SPARE_RANK,

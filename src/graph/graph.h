@@ -46,6 +46,7 @@ typedef struct node_recipe {
     int rank, kept, axis;
     const int64_t *shape;
     const struct product_method *method;
+    struct pending_call *call;
     draw_kind draw;
 } node_recipe;
 
@@ -58,7 +59,8 @@ void measure_node(storage *node);
 // Makes a node a copy of a view that has its shape, apart from axes of size 1.
 void become_copy_of(storage *node, const tp_array *view);
 void become_constant(storage *node, uint64_t bits);
-// The elements that an operand reads. It returns false for a gather's table, which has no shape.
+// The elements that an operand reads. It returns false for a gather's table or a call's input,
+// which have no shape.
 bool view_of_operand(const operand *o, tp_array *view);
 // Points an operand at a view, or at nothing.
 void set_operand(storage *node, int i, const tp_array *view);

@@ -23,6 +23,7 @@ const kind_info node_kinds[NODE_KIND_COUNT] = {
     [NODE_ARG_REDUCE]   = {"search",  false, false,       false,     true,    8},
     [NODE_PRODUCT]      = {NULL,      false, false,       false,     false,   1},
     [NODE_DRAW]         = {"random",  false, false,       false,     false,   1},
+    [NODE_CALL]         = {NULL,      false, false,       false,     false,   1},
 };
 // clang-format on
 

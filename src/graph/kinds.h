@@ -26,6 +26,7 @@ typedef enum node_kind {
     NODE_ARG_REDUCE, // a second operand, if it has one, gives the positions
     NODE_PRODUCT,    // of two batches of matrices, by a method that fuse/products.h describes
     NODE_DRAW,       // random numbers. Its `bits` are a seed, a position, a least value and a count
+    NODE_CALL,       // an output of a user's kernel, which fuse/calls.h describes
     NODE_KIND_COUNT
 } node_kind;
 

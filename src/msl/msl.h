@@ -63,6 +63,7 @@ static inline size_t msl_block_size(const msl_slot *slots, int count) {
 // The entry takes a pointer for each slot, and then an msl_launch with room for inline bytes.
 typedef struct msl_code {
     const char *text, *symbol;
+    const char *sites; // of its asserts and messages, as tile/report.h has them; or NULL
     msl_slot *slots;
     int slot_count;
     size_t scratch;      // on the CPU, for each thread
@@ -82,6 +83,8 @@ const char *msl_translate_all(msl_unit *u, msl_target target);
 
 // Fills in what only the C++ compiler can know of the slots, from what it has made.
 void msl_read_signature(msl_unit *u, msl_code *code, const char *compiled, size_t size);
+// As describe_record, for a site of the kind SITE_MESSAGE.
+void msl_describe_message(text *out, const char *site, const uint32_t *record);
 // Shortens a compiler's log in place, to what explains its errors.
 void msl_shorten_log(char *log);
 // Replaces the compiler's latest error with one in terms of the user's own files.

@@ -1,6 +1,7 @@
 // Putting the C++ together. Files are numbered in it, so that no user's path is part of the code.
 #include "embedded.h"
 #include "msl/unit.h"
+#include "tile/report.h"
 
 const char *line_marker(msl_unit *u, int i) {
     const cpp_token *t = u->words[i].token;
@@ -25,11 +26,11 @@ static void print_declaration(msl_unit *u, const declaration *d, text *out) {
     }
 }
 
-static const char *const library[] = {embedded_metal_launch_h,     embedded_metal_traits_hpp,
-                                      embedded_metal_half_hpp,     embedded_metal_arithmetic_hpp,
-                                      embedded_metal_vectors_hpp,  embedded_metal_maths_hpp,
-                                      embedded_metal_matrices_hpp, embedded_metal_atomics_hpp,
-                                      embedded_metal_simd_hpp,     embedded_metal_entry_hpp};
+static const char *const library[] = {
+    embedded_metal_launch_h,       embedded_metal_traits_hpp,  embedded_metal_half_hpp,
+    embedded_metal_arithmetic_hpp, embedded_metal_vectors_hpp, embedded_metal_maths_hpp,
+    embedded_metal_matrices_hpp,   embedded_metal_atomics_hpp, embedded_metal_simd_hpp,
+    embedded_metal_entry_hpp,      embedded_metal_logging_hpp};
 
 static bool is_in_name(char c) { return is_letter(c) || is_digit(c) || c == '_'; }
 
@@ -54,6 +55,9 @@ static text print_reached(msl_unit *u, msl_target target) {
     // GCC copies the file's path into its assembly code, with no escapes.
     text_add(&out, "#line 1 \"metal_stdlib\"\n%s\n",
              target == MSL_FOR_CUDA ? embedded_metal_cuda_hpp : embedded_metal_cpu_hpp);
+    text_add(&out, "enum { TP_LOG_LENGTH = %d, TP_LOG_FAILURE = %d, TP_LOG_PRINTS = %d,",
+             LOG_LENGTH, LOG_FAILURE, LOG_PRINTS);
+    text_add(&out, " TP_LOG_WORDS = %d };\n", LOG_WORDS);
     for (int i = 0; i < COUNT(library); i++) text_add(&out, "%s\n", library[i]);
     rewrite(u);
     text_add(&out, "TP_BEGIN_SOURCE\n");
@@ -87,7 +91,8 @@ msl_code msl_translate(msl_unit *u, int kernel, const tp_arg *constants, int cou
     set_constants(u, constants, count);
     reach_from(u, &u->kernels[kernel], 1);
     text out = print_reached(u, target);
-    msl_code code = {.slots = ARENA_NEW(u->arena, msl_slot, 0), .waits = u->waits};
+    msl_code code = {
+        .sites = u->sites.chars, .slots = ARENA_NEW(u->arena, msl_slot, 0), .waits = u->waits};
     const char *call = print_call(u, kernel, &code), *scope = u->kernels[kernel].entry->scope;
     text_add(
         &out,

@@ -299,6 +299,7 @@ void rewrite(msl_unit *u) {
     give_values(u);
     survey_program(u);
     rewrite_declarations(u, u->declarations, false, &names);
+    number_sites(u);
     EACH_DECLARATION (d, u->declarations) {
         if (!d->is_reached || d->is_dropped) continue;
         rewrite_expressions(u, d, &names.fields);

@@ -1,8 +1,8 @@
 // The translator's parts, in the order that they run. read.c gives words, declarations.c groups
 // them, kernels.c finds the kernels and constants, and reach.c keeps what one needs. attributes.c
 // and overloads.c refuse what would be mistranslated, and shared.c and lanes.c find where lanes
-// meet. rewrite.c, expressions.c, statements.c, shuffles.c and arithmetic.c change the words,
-// entry.c calls the kernel, and print.c joins it all.
+// meet. rewrite.c, sites.c, expressions.c, statements.c, shuffles.c and arithmetic.c change the
+// words, entry.c calls the kernel, and print.c joins it all.
 #ifndef TP_MSL_UNIT_H
 #define TP_MSL_UNIT_H
 
@@ -88,7 +88,9 @@ struct msl_unit {
     int64_t *looks_left;                // at words, so that no source takes more than linear time
     bool waits;                         // threads wait for each other
     bool marks_everything;              // lanes may meet in any statement
-    bool has_globals;                   // there are built-in variables at program scope
+    bool has_globals;                   // functions may need their thread's place in the launch
+    text sites;                         // the descriptions of its asserts and messages
+    int site_count;
 };
 
 #define SPELL(u, ...) format((u)->arena, __VA_ARGS__)
@@ -183,6 +185,7 @@ void rewrite_choices(msl_unit *u, const declaration *d);
 // Gives structs whose fields are named like swizzles a way to answer for them, and notes the names.
 void adapt_fields(msl_unit *u, const declaration *d, table *fields);
 void rewrite_body(msl_unit *u, const declaration *function);
+void number_sites(msl_unit *u);
 void guard_arithmetic(msl_unit *u);
 void provide_globals(msl_unit *u);
 

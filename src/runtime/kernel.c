@@ -98,6 +98,7 @@ static void destroy(void *handle) {
     tp_kernel *kernel = handle;
     release_tunings(kernel);
     tp_release(kernel->original);
+    tp_release(kernel->batched);
     arena_free(&kernel->arena);
     free(kernel);
 }
@@ -185,7 +186,9 @@ tp_status bind_values(binding *b, const tp_arg *const *by_symbol) {
 }
 
 tp_arg const_argument(const binding *b, int symbol) {
-    return tp_arg_int(NULL, b->statics[b->kernel->symbols[symbol].slot]);
+    const struct symbol *s = &b->kernel->symbols[symbol];
+    return (tp_arg){.kind = s->holds == TP_F64 ? TP_ARG_FLOAT : TP_ARG_INT,
+                    .as.integer = b->statics[s->slot]};
 }
 
 // ---- Code ----

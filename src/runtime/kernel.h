@@ -13,6 +13,7 @@ struct tp_kernel {
     uint64_t id[2]; // a hash of its source, so that equal kernels share their programs
     _Atomic(const tp_device *) last_built_for; // so that a profile can say why it is built again
     tp_kernel *original;                       // whose syntax tree it shares, or NULL
+    _Atomic(tp_kernel *) batched;              // once that has been asked for
 
     // How its tuning is steered, and how that has come out. tune/tune.h explains.
     uint32_t configured, searched; // a bit for each const
@@ -26,6 +27,9 @@ struct tp_kernel {
 // A new kernel with the same source, whose routine is still to be set.
 tp_kernel *kernel_sharing(tp_kernel *kernel);
 void release_tunings(tp_kernel *kernel);
+// The same kernel with a first axis on each tensor, for a batch. It lasts as long as the kernel.
+bool can_be_batched(const tp_kernel *kernel);
+tp_kernel *batched_kernel(tp_kernel *kernel);
 
 // As tp_kernel_new, for the library's own kernels, whose accesses are never checked.
 tp_kernel *own_kernel_new(const char *source, const tp_kernel_options *options);
@@ -52,11 +56,12 @@ typedef struct placement {
 tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel *kernel, binding *b,
                       const placement *tensors);
 
-// Whether consts with candidates are still to be chosen. If so, before bind_rest, recall the choice
-// or else make it. Tuning writes to none of the tensors; one that was not given has no buffer.
-bool needs_tuning(const binding *b);
-bool recall_tuning(tp_device *device, const tp_kernel *kernel, binding *b);
-tp_status tune(tp_device *device, const tp_kernel *kernel, binding *b, const placement *tensors);
+// Whether consts are still to be chosen. If so, before bind_rest, recall the choice, which needs no
+// buffers, or else make it. Tuning writes to none of the tensors; one that was not given is zeros.
+bool needs_tuning(const tp_kernel *kernel, const binding *b);
+tp_status recall_tuning(tp_device *device, tp_kernel *kernel, binding *b, const placement *tensors,
+                        bool *is_known);
+tp_status tune(tp_device *device, tp_kernel *kernel, binding *b, const placement *tensors);
 
 // What the launch can prove, given the words of `b` and each tensor's offset in elements.
 ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset,
@@ -76,6 +81,7 @@ struct tp_native_kernel {
     uint32_t group[3]; // the size that its source requires, or zeros
     // If it is in MSL. Its parameters are then by buffer index, and may have gaps.
     const msl_code *msl;
+    uint32_t first_site; // if it has been translated, and reports
 };
 
 // What a message calls a parameter.

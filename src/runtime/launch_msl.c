@@ -28,7 +28,7 @@ void list_msl_buffers(arena *a, tp_native_kernel *k) {
 
 typedef struct packed {
     work work;
-    use uses[2 * MSL_MAX_BUFFERS];
+    use uses[2 * MSL_MAX_BUFFERS + 1];   // and then the log's
     tp_buffer *own[2 * MSL_MAX_BUFFERS]; // made for bytes that have no room
     size_t taken;                        // of the inline room, by earlier slots
     struct {
@@ -176,6 +176,13 @@ static tp_status place_grid(const tp_native_kernel *k, msl_launch *l, command *c
     return TP_OK;
 }
 
+// Any function may report, so the kernel finds the log by its address.
+static void pack_log(const tp_native_kernel *k, packed *p) {
+    tp_buffer *log = p->uses[p->work.use_count++].buffer = k->device->reports.log;
+    p->block.launch.log = (uintptr_t)log->memory.handle;
+    p->block.launch.first_site = k->first_site;
+}
+
 static tp_status pack_and_launch(tp_native_kernel *k, const tp_arg *args, int count,
                                  const tp_launch_options *options, packed *p) {
     for (int i = 0; i < k->msl->slot_count; i++) {
@@ -184,6 +191,7 @@ static tp_status pack_and_launch(tp_native_kernel *k, const tp_arg *args, int co
         p->taken += msl_room_of(s, p->taken);
     }
     TRY(pack_locals(k, args + k->parameter_count, count - k->parameter_count, p));
+    if (k->first_site) pack_log(k, p);
     TRY(shape_grid(k, options, &p->block.launch));
     p->block.launch.stack_bytes = (unsigned)stack_bytes(k->msl);
     TRY(place_grid(k, &p->block.launch, &p->work.command));

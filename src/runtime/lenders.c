@@ -4,13 +4,14 @@
 // and a graph that the lender is capturing takes it in. Any other command runs on a queue of ours,
 // which first waits for each lender's, and for which those then wait. No point is ever on a
 // lender's queue, since that may be destroyed at any time.
-#include "runtime/runtime.h"
+#include "runtime/reports.h"
 
 void *sole_lender(const work *w) {
     if (w->command.kind != COMMAND_LAUNCH || !w->use_count || !w->uses->buffer) return NULL;
     void *lender = w->uses->buffer->lender;
     for (const use *u = w->uses; lender && u < w->uses + w->use_count; u++)
-        if (u->buffer && u->buffer->lender != lender) return NULL;
+        if (u->buffer && u->buffer->lender != lender && u->buffer != u->buffer->device->reports.log)
+            return NULL;
     return lender;
 }
 
@@ -31,6 +32,7 @@ tp_status submit_to_lender(tp_device *device, void *lender, const work *w) {
     binding_place bindings[MAX_BINDINGS];
     command c = bound_command(w, bindings);
     TRY(device->backend->submit(device->native, lender, &c));
+    if (uses_log(device, w)) device->reports.lenders_may_report = true;
     counters.launches++;
     return TP_OK;
 }

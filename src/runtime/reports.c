@@ -1,6 +1,8 @@
 #include "runtime/reports.h"
 
 #include "base/interrupt.h"
+#include "base/slow.h"
+#include "msl/msl.h"
 #include "runtime/recorder.h"
 #include "tile/report.h"
 
@@ -28,6 +30,8 @@ static tp_status make_log(tp_device *device) {
         if (!device->reports.log && !status) device->reports.log = retain(log);
         device_unlock(device);
     }
+    // A lender's queue would not wait for the clearing.
+    if (!status && device->backend->finish_all) status = wait_for_buffer(log, false);
     tp_release(log);
     return status;
 }
@@ -83,7 +87,7 @@ static void describe_prints(const showing *s, text *out) {
     for (size_t at = LOG_PRINTS; at < end && at < LOG_WORDS;) {
         const char *site = site_numbered(s, s->words[at]);
         if (!site || record_length(site) > LOG_WORDS - at) break;
-        describe_record(out, site, s->words + at);
+        (*site == SITE_MESSAGE ? msl_describe_message : describe_record)(out, site, s->words + at);
         at += record_length(site);
     }
     if (end > LOG_WORDS)
@@ -167,7 +171,13 @@ tp_status read_reports(tp_device *device) {
     uint64_t launches = stamp_of_launches_locked(log);
     bool has_news = is_cpu(device) ? !is_empty(log->memory.host) : launches != device->reports.seen;
     device_unlock(device);
-    if (!has_news) return TP_OK;
+    if (device->reports.lenders_may_report) {
+        device->reports.lenders_may_report = false;
+        note_slow_work();
+        TRY(device->backend->finish_all(device->native));
+    } else if (!has_news) {
+        return TP_OK;
+    }
     pause_recorder(true);
     tp_status status = look_at_log(device);
     pause_recorder(false);

@@ -90,8 +90,9 @@ struct tp_device {
     } deferred;
     void (*_Atomic forget)(tp_device *); // drops the arrays that are kept for reuse, before a trim
     struct reports {
-        tp_buffer *_Atomic log; // NULL until a kernel reports
-        _Atomic uint64_t seen;  // stands for the launches whose reports have been read
+        tp_buffer *_Atomic log;         // NULL until a kernel reports
+        _Atomic uint64_t seen;          // stands for the launches whose reports have been read
+        atomic_bool lenders_may_report; // such a launch has gone to a lender's queue since then
         arena arena;
         const char **sites; // by number, from 1
         int site_count;

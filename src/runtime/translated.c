@@ -2,6 +2,7 @@
 #include "runtime/cache.h"
 #include "runtime/kernel.h"
 #include "runtime/profile/profile.h"
+#include "runtime/reports.h"
 
 #include <stdlib.h>
 
@@ -65,7 +66,8 @@ static void load(arena *a, void *context) {
     tp_native_kernel *k = from->kernel;
     msl_code *code = ARENA_NEW(a, msl_code, 1);
     *code = from->code;
-    code->text = code->symbol = NULL;
+    if (code->sites && open_reports(k->device, code->sites, &k->first_site)) arena_escape(a);
+    code->text = code->symbol = code->sites = NULL;
     code->slots = ARENA_NEW(a, msl_slot, code->slot_count);
     parameter *own = ARENA_NEW(a, parameter, code->slot_count + 1);
     for (int i = 0; i < code->slot_count; i++) {

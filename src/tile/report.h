@@ -25,6 +25,8 @@ enum { LOG_LAUNCH_WORDS = 3 };
 
 typedef enum site_kind { SITE_PRINT = 'p', SITE_ASSERT = 'a', SITE_INDEX = 'i' } site_kind;
 enum { SITE_VALUE = 1, SITE_END = 2, SITE_ZERO = 'A' };
+// A print of MSL's, whose text is a format. msl/sites.c describes those.
+enum { SITE_MESSAGE = 'm' };
 
 // The words of a site's record, with its number.
 size_t record_length(const char *site);

@@ -4,6 +4,7 @@
 //
 // The first run is a real one. So where the tape cannot stand for the other examples, as after a
 // branch on the data, it is simply the first trip of a loop.
+#include "ops/call/call.h"
 #include "transform/taped.h"
 
 #include <stdlib.h>
@@ -168,11 +169,31 @@ static tp_status play_rule(replay *r, const tape_entry *e) {
     return status;
 }
 
+// A kernel writes to its outputs' twins in place, and new outputs get theirs first.
+static tp_status play_call(replay *r, const tape_entry *e) {
+    tp_array *tensors[MAX_TENSORS] = {NULL};
+    for (int i = 0; i < e->action.input_count; i++) {
+        const taped_view *input = &e->inputs[i], *output = &e->outputs[i];
+        if (input->device) {
+            tp_array *x = batched(r, input);
+            TRY(made(tensors[i] = !x || output->device || is_taped(x) ? x : original_of(x)));
+        } else if (output->device) {
+            int64_t shape[TP_MAX_RANK + 1] = {r->batch};
+            memcpy(shape + 1, output->shape, sizeof *shape * (size_t)output->rank);
+            TRY(set_twin(r, output,
+                         tp_empty(output->device, output->dtype, output->rank + 1, shape)));
+            TRY(made(tensors[i] = batched(r, output)));
+        }
+    }
+    return call_on_batch(&e->action, r->batch, tensors);
+}
+
 static tp_status play(replay *r, const tape_entry *e) {
     const taped_view *from = e->inputs, *to = e->outputs;
     switch (e->action.kind) {
     case ENTRY_NODE: return set_twin(r, to, batched_node(r, e));
     case ENTRY_RULE: return play_rule(r, e);
+    case ENTRY_CALL: return play_call(r, e);
     case ENTRY_STOP: return set_twin(r, to, tp_stop_gradient(batched(r, from)));
     case ENTRY_WRITE:
         return store(batched(r, to),
@@ -183,7 +204,9 @@ static tp_status play(replay *r, const tape_entry *e) {
 
 // ---- The replay ----
 
+// A kernel's asserts count even if its outputs do not.
 static bool is_needed(const replay *r, const tape_entry *e) {
+    if (e->action.kind == ENTRY_CALL) return true;
     for (const taped_view *v = e->outputs; v < e->outputs + e->action.output_count; v++)
         if (is_followed(v) && r->twins[v->value].last_user) return true;
     return false;

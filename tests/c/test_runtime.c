@@ -168,8 +168,9 @@ static void an_endless_kernel_on_the_cpu_is_interrupted(void **state) {
         NULL);
     bool was_idle = false;
     tp_array *y;
+    OK(tp_call(kernel, NULL, 0, &y, &(tp_call_options){.device = *state}));
     tp_interrupt_when(always, &was_idle);
-    tp_status status = tp_call(kernel, NULL, 0, &y, &(tp_call_options){.device = *state});
+    tp_status status = tp_eval(y);
     tp_interrupt_when(NULL, NULL);
     FAILS(status, TP_ERROR_INTERRUPTED, "interrupted");
     assert_false(was_idle);

@@ -16,16 +16,17 @@ static void *initialise(SELF(void)) { return self; }
 
 typedef struct options {
     instance instance;
-    bool has_chosen;
+    bool has_chosen, logs;
     unsigned long language; // 0 for the default, which is that of a program linked long ago
 } options;
 
 static void set_fast_math(SELF(options), UNUSED bool on) { self->has_chosen = true; }
 static void set_language(SELF(options), unsigned long version) { self->language = version; }
+static void enable_logging(SELF(options), bool on) { self->logs = on; }
 
 KIND(options, "MTLCompileOptions", NULL, false, METHOD("+alloc", allocate_one),
      METHOD("init", initialise), METHOD("setFastMathEnabled:", set_fast_math),
-     METHOD("setLanguageVersion:", set_language));
+     METHOD("setLanguageVersion:", set_language), METHOD("setEnableLogging:", enable_logging));
 
 static const struct {
     const char *name;
@@ -151,6 +152,7 @@ void *library_from_source(SELF(device), void *text, void *settings, void **error
     const options *o = EXPECT(settings, options);
     REQUIRE(o->has_chosen, "fast-math has been left on");
     REQUIRE(o->language >= 3 << 16, "the language is too old");
+    REQUIRE(!o->logs || o->language >= (3 << 16 | 2), "logging needs MSL 3.2");
     last_language = o->language;
     return new_library(self, EXPECT(text, string)->chars, error);
 }

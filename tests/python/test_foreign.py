@@ -73,6 +73,21 @@ def test_the_hosts_arrays_are_used_in_place_and_let_go(theirs):
     assert [ref() for ref in kept] == [None, None]
 
 
+def test_outputs_are_of_the_first_arrays_library(theirs):
+    add, x, y = example("vector_add"), theirs(np.ones(3, f32)), theirs(np.zeros(3, f32))
+    assert add(x, x, y) is y
+    new = add(x, y)
+    assert new.tolist() == [3, 3, 3]
+    assert type(new) is (tp.Array if isinstance(x, Tabled | Packed) else type(x))
+    assert type(add(tp.ones(3, f32, device="cpu"), x)) is tp.Array
+
+
+def test_another_librarys_failure_to_allocate_is_raised():
+    kernel = tp.kernel("kernel k(x: f32[], n: i64, out y: u8[n]) grid(1) {}")
+    with pytest.raises(MemoryError, match="Unable to allocate"):
+        kernel(np.ones((), f32), 1 << 60)
+
+
 def test_an_input_that_overlaps_is_read_first(theirs):
     x = np.arange(5000, dtype=f32)
     AXPY(1, theirs(x[:-1]), theirs(x[1:]))
@@ -174,13 +189,25 @@ def test_a_launch_is_in_order_with_the_current_stream(cuda, name, is_default, be
             assert (y + 1).tolist() == [45 if beside == "overlap" else 24] * 64
 
 
+@pytest.mark.parametrize("is_default", [True, False])
+def test_reports_from_anothers_stream_are_waited_for(cuda, is_default, capfd):
+    peer = Peer("torch", is_default)
+    late = tp.kernel(LATE[:-1] % "" + 'if i == 3 { print("at", i, v == 1); } assert(v == 1); }')
+    with peer.current:
+        late(peer.ones(4), peer.ones(4))
+    with pytest.raises(AssertionError):
+        tp.synchronize(cuda)
+    assert capfd.readouterr().out == "at 3 False\n"
+
+
 def test_pytorch_captures_a_launch_in_its_graph(cuda):
     torch = pytest.importorskip("torch")
     x, y = torch.ones(100, device="cuda"), torch.zeros(100, device="cuda")
     AXPY(1, x, y)
+    assert example("vector_add")(x, y).is_cuda
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         AXPY(1, x, y)
-        y *= 2
+        y.copy_(example("vector_add")(y, y))
     graph.replay()
     graph.replay()
     assert y.tolist() == [10] * 100

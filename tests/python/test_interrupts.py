@@ -127,8 +127,8 @@ def test_ctrl_c_ends_a_kernel_on_the_cpu(fresh, interpret, threads):
     script = f"""{PRELUDE}
 for body in {ENDLESS!r}:
     kernel = tp.kernel("kernel k(n: i64, out y: i64[1]) " + body)
-    kernel(1)
-    interrupt(lambda: kernel(1 << 60))
+    tp.eval(kernel(1))
+    interrupt(lambda: tp.eval(kernel(1 << 60)))
 print(tp.arange(100_000).sum().item())"""
     own = {"TINPLATE_INTERPRET": interpret, "TINPLATE_THREADS": threads}
     printed = fresh(script, TINPLATE_DEVICE="cpu", **own).split()

@@ -152,7 +152,7 @@ kernel = tp.kernel("kernel k(n: i64, out y: i32[1]) grid(n) { store(y[0], 1); }"
 tp.device("metal")
 stand_in.stand_in_skip_kernels(True)
 for n in (2**32 - 1, 2**32, 2**34 + 1):
-    kernel(n)
+    tp.eval(kernel(n))
     print(n <= stand_in.stand_in_last_threads() < 1.01 * n)"""
     assert fresh(STEERED + script, **WARM).split() == ["True"] * 3
 

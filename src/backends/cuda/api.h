@@ -86,6 +86,7 @@ typedef struct launch_config {
     X(cuDevicePrimaryCtxRetain, (CUcontext *, CUdevice))                                     \
     X(cuCtxGetCurrent, (CUcontext *))                                                        \
     X(cuCtxSetCurrent, (CUcontext))                                                          \
+    X(cuCtxSynchronize, (void))                                                              \
     X(cuMemAlloc_v2, (CUdeviceptr *, size_t))                                                \
     X(cuMemFree_v2, (CUdeviceptr))                                                           \
     X(cuMemHostAlloc, (void **, size_t, unsigned))                                           \

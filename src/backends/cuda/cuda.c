@@ -202,6 +202,11 @@ static tp_status wait_for(void *device, void *fence) {
     return leave(device, before, cu.cuEventSynchronize(fence), "finish its work");
 }
 
+static tp_status finish_all(void *device) {
+    CUcontext before = enter(device);
+    return leave(device, before, cu.cuCtxSynchronize(), "finish its work");
+}
+
 static tp_status poll_fence(void *device, void *fence, bool *done) {
     CUcontext before = enter(device);
     CUresult result = cu.cuEventQuery(fence);
@@ -248,6 +253,7 @@ const backend cuda_backend = {
     .free_baked = cuda_free_baked,
     .mark = mark,
     .wait = wait_for,
+    .finish_all = finish_all,
     .poll = poll_fence,
     .elapsed = elapsed,
     .free_fence = free_fence,

@@ -80,6 +80,7 @@ typedef struct NSRange {
     X(length, MTLBuffer, "length", NSUInteger) \
     X(set_fast_math, MTLCompileOptions, "setFastMathEnabled:", void, BOOL) \
     X(set_language, MTLCompileOptions, "setLanguageVersion:", void, NSUInteger) \
+    X(enable_logging, MTLCompileOptions, "setEnableLogging:", void, BOOL) \
     X(function_names, MTLLibrary, "functionNames", id) \
     X(new_function, MTLLibrary, "newFunctionWithName:", id, id) \
     X(new_function_with, MTLLibrary, "newFunctionWithName:constantValues:error:", id, id, id, id *) \

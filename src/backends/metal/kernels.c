@@ -26,6 +26,8 @@ static tp_status build_text(const metal_device *d, const char *text, bool fast_m
     id options = new_object("MTLCompileOptions");
     SEND(options, set_fast_math, fast_math);
     SEND(options, set_language, d->language);
+    if (d->language >= MTLLanguageVersion3_2 && strstr(text, "os_log"))
+        SEND(options, enable_logging, true);
     *library = SEND(d->device, new_library, source, options, &error);
     SEND(options, release);
     return *library ? TP_OK : FAIL(TP_ERROR_COMPILE, "%s", to_chars(SEND(error, description)));

@@ -1,4 +1,4 @@
-// Atomics, barriers and the log.
+// Atomics and barriers.
 
 namespace metal {
 
@@ -30,17 +30,6 @@ TP_INLINE void simdgroup_barrier(mem_flags) { tp::wait_for_lanes(); }
 TP_INLINE void atomic_thread_fence(mem_flags, memory_order, thread_scope = thread_scope_device) {
     tp::fence();
 }
-
-// As on Metal with no log attached, messages go nowhere.
-struct os_log {
-    constexpr os_log(const char *, const char *) {}
-    template <class... Ts> TP_INLINE void log(const char *, Ts...) const {}
-    template <class... Ts> TP_INLINE void log_debug(const char *, Ts...) const {}
-    template <class... Ts> TP_INLINE void log_info(const char *, Ts...) const {}
-    template <class... Ts> TP_INLINE void log_error(const char *, Ts...) const {}
-    template <class... Ts> TP_INLINE void log_fault(const char *, Ts...) const {}
-};
-constexpr os_log os_log_default("", "");
 
 template <class T> struct atomic { T value; };
 template <class T> using _atomic = atomic<T>;

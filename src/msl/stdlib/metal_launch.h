@@ -8,6 +8,9 @@ typedef struct __attribute__((aligned(16))) msl_launch {
     unsigned is_unusual; // it is folded, or has partial groups
     // On the CPU, for each thread. With 0, no thread runs: the first buffer gets the frame's size.
     unsigned stack_bytes;
+    // If it has asserts or messages: the address of the device's log, and their first number there.
+    unsigned long long log;
+    unsigned first_site;
     // For each buffer or threadgroup parameter in turn: whether its bytes are inline, or where its
     // threadgroup memory starts, in units of 16 bytes.
     unsigned short places[64];

@@ -16,7 +16,16 @@
 #define __builtin_clz(x) metal::clz((uint)(x))
 #define __builtin_ctz(x) metal::ctz((uint)(x))
 #define __builtin_popcount(x) metal::popcount((uint)(x))
-#define assert(condition) ((void)0)
+
+// A source may define NDEBUG after this has been read, so each assert looks for itself.
+#define assert(...) tp_assert_for(NDEBUG, #__VA_ARGS__, __VA_ARGS__)
+#define tp_assert_for(setting, ...) tp_assert_with(setting, __VA_ARGS__)
+#define tp_assert_with(setting, ...) tp_assert_##setting(__VA_ARGS__)
+#define tp_assert_NDEBUG(text, ...) tp_require(text, bool(__VA_ARGS__))
+#define tp_assert_(...) ((void)0)
+#define tp_assert_0(...) ((void)0)
+#define tp_assert_1(...) ((void)0)
+#define tp_assert_true(...) ((void)0)
 
 #define CHAR_BIT 8
 #define SCHAR_MAX 127

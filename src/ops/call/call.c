@@ -1,15 +1,7 @@
 // Launching users' kernels on arrays. A launch is a write, so pending readers run before it.
 #include "ops/call/call.h"
 
-#include "ops/ops.h"
-
-// The arrays that one launch touches.
-typedef struct touched {
-    tp_device *device;
-    tp_array *arrays[MAX_BINDINGS];
-    bool written[MAX_BINDINGS];
-    int count;
-} touched;
+#include "fuse/calls.h"
 
 static tp_status admit(touched *t, const char *kernel, const tp_array *x, bool written) {
     if (t->device && t->device != device_of(x))
@@ -35,6 +27,13 @@ static tp_status prepare(const touched *t) {
 }
 
 // ---- Tile kernels ----
+
+typedef struct request {
+    tp_kernel *kernel;
+    const tp_arg *const *by_symbol;
+    tp_call_options options;
+    bool returns_outputs, may_defer;
+} request;
 
 static tp_status bind_all(binding *b, touched *t, const tp_arg *const *by_symbol) {
     const routine *r = b->kernel;
@@ -77,13 +76,32 @@ static tp_status separate(const routine *r, touched *t, bool recording) {
     return TP_OK;
 }
 
-static tp_status allocate_outputs(const binding *b, touched *t, bool returned) {
+static tp_status take_users_output(const request *q, const binding *b, touched *t,
+                                   const symbol *s) {
+    const int64_t *shape = &b->words[s->slot];
+    tp_dtype dtype = b->dtypes[s->tensor];
+    TRY(check_shape(dtype, s->rank, shape));
+    size_t depth = step_out_of_scopes();
+    tp_array *x = q->options.allocate(q->options.context, dtype, s->rank, shape);
+    step_back_into_scopes(depth);
+    TRY(made(t->arrays[s->tensor] = x ? scope_adopt(x) : NULL));
+    if (dtype_of(x) == dtype && has_shape(x, s->rank, shape))
+        return admit(t, b->kernel->name, x, true);
+    return FAIL(TP_ERROR_VALUE, "%s: the array that was made for `%s` has another type or shape",
+                b->kernel->name, s->info.name);
+}
+
+static tp_status allocate_outputs(const request *q, const binding *b, touched *t) {
     const routine *r = b->kernel;
     for (const symbol *s = r->symbols; s < r->symbols + r->symbol_count; s++) {
         if (!is_tensor(s) || t->arrays[s->tensor]) continue;
-        if (!returned && !s->is_optional)
+        if (!q->returns_outputs && !s->is_optional)
             return FAIL(TP_ERROR_VALUE, "%s: pass `%s`, or a place for the outputs", r->name,
                         s->info.name);
+        if (q->options.allocate && s->info.kind == TP_PARAM_OUT) {
+            TRY(take_users_output(q, b, t, s));
+            continue;
+        }
         t->arrays[s->tensor] =
             tp_empty(t->device, b->dtypes[s->tensor], s->rank, &b->words[s->slot]);
         if (!t->arrays[s->tensor]) return failure();
@@ -91,11 +109,18 @@ static tp_status allocate_outputs(const binding *b, touched *t, bool returned) {
     return TP_OK;
 }
 
-static tp_status choose_consts(const tp_kernel *kernel, binding *b, const touched *t) {
-    if (!needs_tuning(b) || recall_tuning(t->device, kernel, b)) return TP_OK;
+static tp_status choose_consts(tp_kernel *kernel, binding *b, const touched *t) {
+    if (!needs_tuning(kernel, b)) return TP_OK;
+    placement places[MAX_TENSORS];
+    for (int i = 0; i < t->count; i++) {
+        const tp_array *x = t->arrays[i];
+        places[i] = x ? (placement){NULL, x->offset, x->strides} : (placement){0};
+    }
+    bool is_known;
+    TRY(recall_tuning(t->device, kernel, b, places, &is_known));
+    if (is_known) return TP_OK;
     guard g;
     TRY(graph_enter(&g, t->device, t->count, t->arrays));
-    placement places[MAX_TENSORS] = {{0}};
     tp_status status = TP_OK;
     for (int i = 0; i < t->count && !status; i++) {
         if (!t->arrays[i]) continue;
@@ -105,57 +130,73 @@ static tp_status choose_consts(const tp_kernel *kernel, binding *b, const touche
     return graph_leave(&g, status ? status : tune(t->device, kernel, b, places));
 }
 
-static tp_status call(const tp_kernel *kernel, const tp_arg *const *by_symbol, touched *t,
-                      tp_commands *commands, bool returned) {
-    binding b;
-    bind_start(&b, kernel->routine);
-    TRY(bind_all(&b, t, by_symbol));
-    if (!t->device) t->device = commands ? commands_device(commands) : tp_device_open(NULL);
-    if (!t->device) return failure();
-    TRY(choose_consts(kernel, &b, t));
-    TRY(bind_rest(&b));
-    TRY(allocate_outputs(&b, t, returned));
-    TRY(separate(kernel->routine, t, commands));
-    TRY(note_launch(kernel->routine->name, t));
+static bool only_fills_new_arrays(const routine *r, const touched *t) {
+    bool has_output = false;
+    for (const symbol *s = r->symbols; s < r->symbols + r->symbol_count; s++) {
+        if (!is_tensor(s)) continue;
+        if (s->info.kind != (t->arrays[s->tensor] ? TP_PARAM_IN : TP_PARAM_OUT)) return false;
+        has_output |= s->info.kind == TP_PARAM_OUT;
+    }
+    return has_output;
+}
+
+static tp_status launch_now(const request *q, binding *b, touched *t) {
+    tp_commands *list = q->options.commands;
+    TRY(allocate_outputs(q, b, t));
+    TRY(separate(b->kernel, t, list));
+    if (open_tape_count)
+        TRY(list ? note_launch(b->kernel->name, t) : note_tile_call(q->kernel, b, q->by_symbol, t));
     guard g;
     TRY(graph_enter(&g, t->device, t->count, t->arrays));
     tp_status status = prepare(t);
     placement places[MAX_TENSORS];
     for (int i = 0; i < t->count; i++) places[i] = place_of(t->arrays[i]);
-    return graph_leave(&g, status ? status : launch_tile(t->device, commands, kernel, &b, places));
+    return graph_leave(&g, status ? status : launch_tile(t->device, list, q->kernel, b, places));
 }
 
-static tp_status call_and_record(tp_kernel *kernel, const tp_arg *const *by_symbol, touched *t,
-                                 tp_commands *list, int index, bool returned) {
-    tp_commands *single = tp_commands_new(commands_device(list));
-    tp_status status = single ? call(kernel, by_symbol, t, single, returned) : failure();
-    if (!status) status = keep_call(list, index, single, kernel, by_symbol, t->arrays);
+static tp_status call(const request *q, touched *t) {
+    tp_commands *list = q->options.commands;
+    binding b;
+    bind_start(&b, q->kernel->routine);
+    TRY(bind_all(&b, t, q->by_symbol));
+    if (!t->device) t->device = list ? commands_device(list) : tp_device_open(NULL);
+    if (!t->device) return failure();
+    TRY(choose_consts(q->kernel, &b, t));
+    TRY(bind_rest(&b));
+    bool is_deferred = false;
+    if (q->may_defer && only_fills_new_arrays(b.kernel, t))
+        TRY(defer_call(t->device, q->kernel, &b, t->arrays, &is_deferred));
+    return is_deferred ? TP_OK : launch_now(q, &b, t);
+}
+
+static tp_status call_or_record(request q, touched *t, int index) {
+    tp_commands *list = q.options.commands;
+    if (!list) return call(&q, t);
+    tp_commands *single = q.options.commands = tp_commands_new(commands_device(list));
+    tp_status status = single ? call(&q, t) : failure();
+    if (!status) status = keep_call(list, index, single, q.kernel, q.by_symbol, t->arrays);
     tp_release(single);
     return status;
 }
 
-tp_status record_call_again(tp_kernel *kernel, const tp_arg *const *by_symbol, tp_commands *list,
-                            int index) {
+tp_status call_again(tp_kernel *kernel, const tp_arg *const *by_symbol, tp_commands *list,
+                     int index) {
     touched t = {0};
     tp_scope scope = tp_scope_open();
-    tp_status status = call_and_record(kernel, by_symbol, &t, list, index, false);
-    tp_scope_close(scope);
-    return status;
+    request q = {.kernel = kernel, .by_symbol = by_symbol, .options.commands = list};
+    return scope_finish(scope, call_or_record(q, &t, index));
 }
 
-tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs,
-                  const tp_call_options *options) {
-    if (!kernel || (options && (check_given(options->device) || check_given(options->commands))))
-        return failure();
+static tp_status call_with(request q, const tp_arg *args, int count, tp_array **outputs) {
+    if (!q.kernel) return failure();
     const tp_arg *by_symbol[MAX_SYMBOLS];
-    tp_commands *list = options ? options->commands : NULL;
-    touched t = {.device = options ? options->device : NULL};
+    q.by_symbol = by_symbol;
+    q.returns_outputs = outputs;
+    touched t = {.device = q.options.device};
     tp_scope scope = tp_scope_open();
-    tp_status status = match_arguments(kernel, args, count, by_symbol);
-    if (!status)
-        status = list ? call_and_record(kernel, by_symbol, &t, list, -1, outputs)
-                      : call(kernel, by_symbol, &t, NULL, outputs);
-    const routine *r = kernel->routine;
+    tp_status status = match_arguments(q.kernel, args, count, by_symbol);
+    if (!status) status = call_or_record(q, &t, -1);
+    const routine *r = q.kernel->routine;
     int returned = 0;
     for (const symbol *s = r->symbols; outputs && s < r->symbols + r->symbol_count; s++)
         if (s->info.kind == TP_PARAM_OUT)
@@ -171,6 +212,19 @@ tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **o
         }
     }
     return status;
+}
+
+tp_status call_at_once(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs) {
+    return call_with((request){.kernel = kernel}, args, count, outputs);
+}
+
+tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs,
+                  const tp_call_options *options) {
+    request q = {.kernel = kernel, .options = options ? *options : (tp_call_options){0}};
+    TRY(check_given(q.options.device));
+    TRY(check_given(q.options.commands));
+    q.may_defer = outputs && !q.options.commands && !q.options.allocate;
+    return call_with(q, args, count, outputs);
 }
 
 // ---- Native kernels ----

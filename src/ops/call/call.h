@@ -1,4 +1,5 @@
-// Launching users' kernels (call.c), and keeping the arguments of recorded ones (recorded.c).
+// Launching users' kernels (call.c), doing so again for a batch (batch.c), and keeping the
+// arguments of recorded ones (recorded.c).
 // Arguments are in order: by symbol for a tile kernel, and by parameter for a native one. An index
 // is the command to replace, or -1 for a new one.
 #ifndef TP_OPS_CALL_CALL_H
@@ -6,10 +7,27 @@
 
 #include "ops/ops.h"
 
-tp_status record_call_again(tp_kernel *kernel, const tp_arg *const *by_symbol, tp_commands *list,
-                            int index);
+// The arrays that one launch touches.
+typedef struct touched {
+    tp_device *device;
+    tp_array *arrays[MAX_BINDINGS];
+    bool written[MAX_BINDINGS];
+    int count;
+} touched;
+
+// As tp_call, but it leaves nothing pending.
+tp_status call_at_once(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs);
+// Launches a call whose outputs are all given; or with a list, records it.
+tp_status call_again(tp_kernel *kernel, const tp_arg *const *by_symbol, tp_commands *list,
+                     int index);
 tp_status launch_ordered(tp_native_kernel *kernel, const tp_arg *const *args, int count,
                          const tp_launch_options *options);
+
+// Tells the open tapes of a call that is about to be launched.
+tp_status note_tile_call(tp_kernel *kernel, const binding *b, const tp_arg *const *by_symbol,
+                         const touched *t);
+// Makes a call that a tape has kept, on tensors that have a first axis for the batch, or are NULL.
+tp_status call_on_batch(const action *call, int64_t batch, tp_array *const *tensors);
 
 // Moves a call that has been recorded in `single` to the list. `tensors` includes its outputs.
 tp_status keep_call(tp_commands *list, int index, tp_commands *single, tp_kernel *kernel,

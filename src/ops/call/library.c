@@ -1,6 +1,7 @@
 #include "ops/call/library.h"
 
 #include "embedded.h"
+#include "ops/call/call.h"
 
 static struct entry {
     const char *source, *name;
@@ -23,7 +24,7 @@ tp_kernel *kernel_of_library(library_kernel which) {
 }
 
 tp_status call_library(library_kernel which, const tp_arg *args, int count, tp_array **outputs) {
-    return tp_call(kernel_of_library(which), args, count, outputs, NULL);
+    return call_at_once(kernel_of_library(which), args, count, outputs);
 }
 
 tp_array *result_of_library(library_kernel which, const tp_arg *args, int count) {

@@ -104,7 +104,7 @@ static tp_status update(const recipe *r, tp_commands *list, int index, const tp_
         if (i >= given || !ordered[i] || ordered[i]->kind == TP_ARG_NONE)
             ordered[i] = r->kernel && r->args[i].kind == TP_ARG_NONE ? NULL : &r->args[i];
     return r->kernel
-               ? record_call_again(r->kernel, ordered, list, index)
+               ? call_again(r->kernel, ordered, list, index)
                : record_launch(r->native, ordered, (int)max64(given, r->count), &r->grid, index);
 }
 

@@ -110,7 +110,7 @@ static void add_configurations(arena *a, void *context) {
 }
 
 static bool can_be_searched(const symbol *s) {
-    if (s->info.kind != TP_PARAM_CONST || !s->value || s->value->kind != EXPR_INT) return false;
+    if (s->holds != TP_I64 || !s->value || s->value->kind != EXPR_INT) return false;
     return count_bits(s->value->integer) == 1 && s->value->integer <= 1 << MOST_SEARCHED_BITS;
 }
 

@@ -78,7 +78,8 @@ static run *record(const contest *c, const trial *t, bool with_memory) {
     r->commands = tp_commands_new(c->device);
     tp_status status = r->commands ? bind_choice(c, &t->choice, &r->binding) : failure();
     for (const symbol *s = k->symbols; s < k->symbols + k->symbol_count && !status; s++)
-        if (is_tensor(s) && s->info.kind != TP_PARAM_IN) status = stand_in(c, r, s, with_memory);
+        if (is_tensor(s) && (s->info.kind != TP_PARAM_IN || !r->places[s->tensor].buffer))
+            status = stand_in(c, r, s, with_memory);
     r->binding.is_silent = true;
     if (!status) status = launch_tile(c->device, r->commands, c->kernel, &r->binding, r->places);
     if (status) free_run(r);

@@ -164,13 +164,6 @@ const tp_tuning *tp_kernel_tuning(const tp_kernel *kernel) {
 
 // ---- Finding one ----
 
-static tuning *find_tuning(tp_device *device, const key *k, size_t size) {
-    if (device_lock(device)) return NULL;
-    tuning *t = tp_retain(lru_find(&device->winners, k, size));
-    device_unlock(device);
-    return t;
-}
-
 // One with no winner is not kept, since what was wrong may pass. Nor, on disk, is one whose data
 // could not tell the trials apart.
 static tuning *make_tuning(contest *c, const key *k, size_t size) {
@@ -196,21 +189,25 @@ static tuning *make_tuning(contest *c, const key *k, size_t size) {
     return t;
 }
 
-bool needs_tuning(const binding *b) { return b->kernel->static_count; }
+bool needs_tuning(const tp_kernel *kernel, const binding *b) { return open_consts(kernel, b); }
 
-bool recall_tuning(UNUSED tp_device *device, const tp_kernel *kernel, binding *b) {
-    return !open_consts(kernel, b);
-}
-
-tp_status tune(tp_device *device, const tp_kernel *kernel, binding *b, const placement *tensors) {
+tp_status recall_tuning(tp_device *device, tp_kernel *kernel, binding *b, const placement *tensors,
+                        bool *is_known) {
     key k;
     size_t size = make_key(device, kernel, b, tensors, &k);
-    tuning *t = find_tuning(device, &k, size);
-    if (!t) {
-        contest c = {.device = device, .kernel = kernel, .given = b, .tensors = tensors};
-        c.open = open_consts(kernel, b);
-        t = make_tuning(&c, &k, size);
-        free(c.trials);
-    }
-    return t ? follow((tp_kernel *)kernel, b, t) : failure();
+    TRY(device_lock(device));
+    tuning *t = tp_retain(lru_find(&device->winners, &k, size));
+    device_unlock(device);
+    *is_known = t;
+    return t ? follow(kernel, b, t) : TP_OK;
+}
+
+tp_status tune(tp_device *device, tp_kernel *kernel, binding *b, const placement *tensors) {
+    key k;
+    size_t size = make_key(device, kernel, b, tensors, &k);
+    contest c = {.device = device, .kernel = kernel, .given = b, .tensors = tensors};
+    c.open = open_consts(kernel, b);
+    tuning *t = make_tuning(&c, &k, size);
+    free(c.trials);
+    return t ? follow(kernel, b, t) : failure();
 }

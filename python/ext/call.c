@@ -1,0 +1,207 @@
+// Calling a tile kernel, in as little time as can be. What is unusual goes to the package's
+// helpers.
+#include "kernel.h"
+
+enum { MAX_OUTPUTS = 64 };
+
+static struct {
+    PyObject *convert;        // (object, only_arrays=False): what read_argument takes
+    PyObject *entered_device; // (): the handle of a `with` block's device, or None
+    PyObject *allocate;       // (model, dtype, shape): an array of the model's library
+} package;
+
+METHOD(set_kernel_helpers) {
+    if (!PyArg_ParseTuple(args, "OOO", &package.convert, &package.entered_device,
+                          &package.allocate))
+        return NULL;
+    Py_INCREF(args); // which keeps them all
+    Py_RETURN_NONE;
+}
+
+static bool is_plain(PyObject *object) {
+    return object == Py_None || is_array(object) || PyLong_Check(object) || PyFloat_Check(object);
+}
+
+// A new reference to the object, or to an array of ours over the memory of another library's.
+static PyObject *as_ours(PyObject *object, bool only_arrays) {
+    if (is_plain(object)) return Py_NewRef(object);
+    PyObject *array = lent_array(object);
+    if (array || PyErr_Occurred()) return array;
+    return PyObject_CallFunctionObjArgs(package.convert, object, only_arrays ? Py_True : NULL,
+                                        NULL);
+}
+
+// ---- Arguments ----
+
+// Outputs that another library allocates follow the arguments.
+typedef struct call {
+    arguments args;
+    struct {
+        PyObject *given, *ours; // references
+    } objects[MAX_ARGS + MAX_OUTPUTS];
+    int object_count;
+    PyObject *first_array; // as it was given, or NULL
+} call;
+
+// Takes over the object. It gives the one that stands for it, which the call keeps.
+static PyObject *keep(call *c, PyObject *given) {
+    PyObject *ours = given ? as_ours(given, false) : NULL;
+    if (!ours) {
+        Py_XDECREF(given);
+        return NULL;
+    }
+    c->objects[c->object_count].given = given;
+    return c->objects[c->object_count++].ours = ours;
+}
+
+static bool read_call(PyObject *const *values, Py_ssize_t unnamed, PyObject *names, call *c) {
+    Py_ssize_t count = unnamed + (names ? PyTuple_Size(names) : 0);
+    c->args.count = c->object_count = 0;
+    c->first_array = NULL;
+    if (count > MAX_ARGS)
+        return PyErr_Format(PyExc_TypeError, "a kernel cannot take %zd arguments", count);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        tp_arg *arg = &c->args.at[c->args.count++];
+        PyObject *ours = keep(c, Py_NewRef(values[i]));
+        if (!ours || !read_argument(ours, arg)) return false;
+        if (!c->first_array && arg->kind == TP_ARG_ARRAY) c->first_array = values[i];
+        if (i < unnamed) continue;
+        arg->name = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(names, i - unnamed), NULL);
+        if (!arg->name) return false;
+    }
+    return true;
+}
+
+static bool read_place(PyObject *place, const call *c, tp_call_options *options) {
+    if (place != Py_None && PyCapsule_IsValid(place, "commands"))
+        return to_commands(place, &options->commands);
+    if (place != Py_None || c->first_array) return to_device(place, &options->device);
+    PyObject *entered = PyObject_CallNoArgs(package.entered_device);
+    bool is_read = entered && to_device(entered, &options->device);
+    Py_XDECREF(entered);
+    return is_read;
+}
+
+// ---- Outputs ----
+
+// An exception stays set until the call is over.
+static tp_array *allocate_beside_first(void *context, tp_dtype dtype, int rank,
+                                       const int64_t *shape) {
+    call *c = context;
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *sizes = PyTuple_New(rank);
+    for (int axis = 0; sizes && axis < rank; axis++) {
+        PyObject *size = PyLong_FromLongLong(shape[axis]);
+        if (!size || PyTuple_SetItem(sizes, axis, size)) Py_CLEAR(sizes);
+    }
+    PyObject *ours =
+        keep(c, PyObject_CallFunction(package.allocate, "OiN", c->first_array, dtype, sizes));
+    tp_array *x = ours ? tp_retain(array_in(ours)) : NULL;
+    PyGILState_Release(state);
+    return x;
+}
+
+// Takes over an output. If it stands for an object, that is what the caller gets.
+static PyObject *wrap_output(const call *c, tp_array *x) {
+    for (int i = 0; i < c->object_count; i++) {
+        term t;
+        if (!term_in(c->objects[i].ours, &t) || t.array != x) continue;
+        tp_release(x);
+        return Py_NewRef(c->objects[i].given);
+    }
+    return wrap_array(x);
+}
+
+// The outputs end in NULL.
+static PyObject *wrap_outputs(const call *c, tp_array **outputs) {
+    int count = 0;
+    while (outputs[count]) count++;
+    if (count < 2) return count ? wrap_output(c, outputs[0]) : Py_NewRef(Py_None);
+    PyObject *results = PyTuple_New(count);
+    for (int i = 0; i < count; i++) {
+        PyObject *item = wrap_output(c, outputs[i]);
+        if (!item) Py_CLEAR(results);
+        if (results)
+            PyTuple_SetItem(results, i, item);
+        else
+            Py_XDECREF(item);
+    }
+    return results;
+}
+
+// ---- Calling ----
+
+static PyObject *call_in(PyObject *place, tp_kernel *kernel, call *c) {
+    tp_call_options options = {.context = c};
+    if (!read_place(place, c, &options)) return NULL;
+    if (c->first_array && !is_array(c->first_array)) options.allocate = allocate_beside_first;
+    tp_array *outputs[MAX_OUTPUTS + 1] = {NULL};
+    tp_status status;
+    WITHOUT_GIL(status = tp_call(kernel, c->args.at, c->args.count, outputs, &options));
+    if (!status) return wrap_outputs(c, outputs);
+    return PyErr_Occurred() ? NULL : raise_error();
+}
+
+// (kernel, place, *args, **named), where the place is a device, a command list or None.
+static PyObject *kernel_call(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t count,
+                             PyObject *names) {
+    tp_kernel *kernel;
+    if (count < 2) return PyErr_Format(PyExc_TypeError, "a call needs a kernel and a place");
+    if (!to_kernel(args[0], &kernel)) return NULL;
+    call c;
+    bool is_read = read_call(args + 2, count - 2, names, &c);
+    PyObject *result = is_read ? call_in(args[1], kernel, &c) : NULL;
+    for (int i = 0; i < c.object_count; i++) {
+        Py_DECREF(c.objects[i].ours);
+        Py_DECREF(c.objects[i].given);
+    }
+    return result;
+}
+
+// ---- Classes of arguments, for a front that has a kernel for each ----
+
+typedef struct argument_class {
+    char kind, dtype, rank, device;
+} argument_class;
+
+static argument_class class_of(PyObject *object) {
+    term t;
+    if (term_in(object, &t))
+        return (argument_class){is_scalar(object) ? 's' : 'a', (char)t.dtype, (char)rank_in(object),
+                                (char)t.device->index};
+    if (PyLong_CheckExact(object)) return (argument_class){.kind = 'i'};
+    if (PyFloat_CheckExact(object)) return (argument_class){.kind = 'f'};
+    if (PyBool_Check(object)) return (argument_class){.kind = 'b'};
+    return (argument_class){.kind = object == Py_None ? 'n' : 0};
+}
+
+static PyObject *kernel_arguments(UNUSED PyObject *self, PyObject *given) {
+    Py_ssize_t count = PyTuple_Size(given);
+    if (count < 0) return NULL;
+    argument_class classes[MAX_ARGS];
+    bool has_key = count <= MAX_ARGS;
+    PyObject *ours = PyTuple_New(count);
+    for (Py_ssize_t i = 0; ours && i < count; i++) {
+        PyObject *item = as_ours(PyTuple_GetItem(given, i), true);
+        if (!item || PyTuple_SetItem(ours, i, item)) {
+            Py_CLEAR(ours);
+        } else if (has_key) {
+            classes[i] = class_of(item);
+            has_key = classes[i].kind;
+        }
+    }
+    if (!ours) return NULL;
+    PyObject *key = has_key ? PyBytes_FromStringAndSize((const char *)classes,
+                                                        count * (Py_ssize_t)sizeof *classes)
+                            : Py_NewRef(Py_None);
+    PyObject *both = key ? PyTuple_Pack(2, key, ours) : NULL;
+    Py_XDECREF(key);
+    Py_DECREF(ours);
+    return both;
+}
+
+PyMethodDef call_functions[] = {
+    {"kernel_call", (PyCFunction)(void (*)(void))kernel_call, METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"kernel_arguments", kernel_arguments, METH_O, NULL},
+    ENTRY(set_kernel_helpers),
+    {NULL, NULL, 0, NULL}};

@@ -1,0 +1,23 @@
+// What the files of kernels share.
+#ifndef TP_PYTHON_KERNEL_H
+#define TP_PYTHON_KERNEL_H
+
+#include "ext.h"
+
+enum { MAX_ARGS = 544 };
+
+typedef struct arguments {
+    int count;
+    tp_arg at[MAX_ARGS];
+} arguments;
+
+int to_kernel(PyObject *object, void *result);
+// The package passes a type or local memory as a pair: the tp_arg_kind, and a number. A native
+// kernel's scalar is its kind, its type and its bits.
+bool read_argument(PyObject *object, tp_arg *arg);
+
+// An array of ours over another library's, in order with that one's current stream. It is NULL,
+// with no exception, unless the object's type has DLPack's table of C functions.
+PyObject *lent_array(PyObject *object);
+
+#endif
