@@ -73,14 +73,14 @@ def attention(
     base, own = (start.to(tl.int64) * heads + head) * d + across, (places < length) & (across < d)
     queries = tl.load(q + base + places * heads * d, own, 0)
     top, total = tl.full((SIDE, 1), -float("inf"), tl.float32), tl.zeros((SIDE, 1), tl.float32)
-    mixed, scale = tl.zeros((SIDE, DEPTH), tl.float32), tl.rsqrt(d.to(tl.float32))
+    mixed, scale = tl.zeros((SIDE, DEPTH), tl.float32), 1.442695 * tl.rsqrt(d.to(tl.float32))
     for begin in range(0, tl.minimum(first + SIDE, length), STEP):
         part = begin + tl.arange(0, STEP)
         at, inside = base + part[:, None] * heads * d, (part[:, None] < length) & (across < d)
         scores = tl.dot(queries, tl.trans(tl.load(k + at, inside, 0))) * scale
         scores = tl.where(part[None, :] <= places, scores, -float("inf"))
         top, before = tl.maximum(top, tl.max(scores, 1, keep_dims=True)), top
-        weights, decay = tl.exp(scores - top), tl.exp(before - top)
+        weights, decay = tl.exp2(scores - top), tl.exp2(before - top)
         total = total * decay + tl.sum(weights, 1, keep_dims=True)
         mixed = tl.dot(weights.to(v.dtype.element_ty), tl.load(v + at, inside, 0), mixed * decay)
     tl.store(out + base + places * heads * d, mixed / total, own)

@@ -5,12 +5,14 @@ runs along the keys keeps the scores out of memory.
 """
 
 import itertools
+import math
 
 import tinplate as tp
 
 
 @tp.kernel(tune={"side": (64, 128), "step": (64, 128)})
 def attention(q, k, v, starts, longest, out, *, side=64, step=64):
+    scale = 1 / (math.log(2) * math.sqrt(q.shape[2]))
     for i, head, rows in tp.grid(len(starts) - 1, q.shape[1], longest, tile=(None, None, side)):
         own = slice(starts[i], starts[i + 1]), head
         queries, keys, values = q[own][rows].copy(), k[own], v[own]
@@ -20,10 +22,10 @@ def attention(q, k, v, starts, longest, out, *, side=64, step=64):
         top, total = tp.full_like(places, -tp.inf, tp.float32), tp.zeros_like(places, tp.float32)
         mixed = tp.zeros_like(queries, tp.float32)
         for part in tp.tiles(min(rows.stop, len(keys)), step):
-            scores = tp.matmul(queries, keys[part].T, dtype=tp.float32) * q.shape[2] ** -0.5
+            scores = tp.matmul(queries, keys[part].T, dtype=tp.float32) * scale
             scores = tp.where(tp.arange(part.start, part.stop) <= places, scores, -tp.inf)
             top, before = tp.maximum(top, scores.max(1, keepdims=True)), top
-            weights, decay = tp.exp(scores - top), tp.exp(before - top)
+            weights, decay = tp.fast_exp2(scores - top), tp.fast_exp2(before - top)
             total = total * decay + weights.sum(1, keepdims=True)
             mixed = mixed * decay + weights.astype(v.dtype) @ values[part]
         out[own][rows] = mixed / total

@@ -383,6 +383,37 @@ def test_closures_and_functions_as_arguments():
     assert np.ravel(arrays).tolist() == [38, 66]
 
 
+def test_jit_replays_a_kernel_until_one_of_its_globals_changes(put):
+    step = in_a_cell(
+        "@tp.kernel\n"
+        "def scale(x):\n"
+        "    for i in tp.grid(len(x)): x[i] = abs(x[i]) * SCALE\n"
+        "@tp.jit\n"
+        "def kernel(x): scale(x)",
+        SCALE=2,
+    )
+    x = put([1], f32)
+    for scale in (2, 2, 2, 2, 3):
+        step.__wrapped__.__globals__["SCALE"] = scale
+        step(x)
+    assert x.tolist() == [48] and step.replays > 0
+
+
+def test_vmap_and_a_derivative(put):
+    @tp.kernel
+    def cube(x):
+        out = tp.empty_like(x)
+        for part in tp.grid(len(x), tile=4):
+            out[part] = x[part] ** 3
+        return out
+
+    x = reals(2, 5)
+    assert np.allclose(tp.to_numpy(tp.vmap(cube)(put(x))), x**3)
+    smooth = tp.custom_vjp(cube)
+    smooth.defvjp(lambda x: (cube(x), x), lambda x, slope: (3 * x**2 * slope,))
+    assert np.allclose(tp.to_numpy(tp.grad(lambda x: smooth(x).sum())(put(x[0]))), 3 * x[0] ** 2)
+
+
 def test_a_file_that_has_been_edited_is_not_trusted(tmp_path):
     path, names = tmp_path / "edited.py", {}
     path.write_text("def kernel(x):\n    x[0] = x[0] - 1\n")

@@ -222,6 +222,9 @@ class Guards(CheckWriter):
             self.generators.append((own["_words"], words))
             self._instances[type(value)].append(path.variable)
             return None
+        if "_variants" in own:  # a kernel that is a Python function
+            self._same_object(value, path)
+            return self._visit_parts(value, path, ["__wrapped__"])
         self._holders.append(_Holder(value, path))
         if "_recordings" in own:  # another jitted function
             return self._visit_parts(value, path, ["__wrapped__"])

@@ -21,6 +21,7 @@ import numpy as np
 
 from .._device import Device
 from .._kernel import Kernel
+from .._kernels.function import FunctionKernel
 from .._native import Local, Module, NativeKernel
 from .._ufunc_type import Ufunc
 
@@ -87,7 +88,7 @@ def is_looked_into(module: Any) -> bool:
 def is_value(value: Any) -> bool:
     """Whether it cannot change, and holds nothing that can."""
     if type(value) in _NUMBERS or isinstance(value, _UNCHANGING):
-        return True
+        return not isinstance(value, FunctionKernel)  # which reads its function's globals
     return isinstance(value, np.generic) and not isinstance(value, np.void)
 
 

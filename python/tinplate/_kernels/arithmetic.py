@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -19,8 +19,8 @@ from .values import Axis, Number, Refusal, Value, describe, is_known
 
 # Each function's number of operands, by the way that it chooses its type.
 _FLOATING = dict.fromkeys(
-    """acos acosh asin asinh atan atanh cos cosh erf exp exp2 expm1 log log10 log1p log2 sin sinh
-    sqrt tan tanh""".split(),  # noqa: SIM905
+    """acos acosh asin asinh atan atanh cos cosh erf exp exp2 expm1 fast_exp2 log log10 log1p
+    log2 sin sinh sqrt tan tanh""".split(),  # noqa: SIM905
     1,
 ) | dict.fromkeys(("atan2", "copysign", "hypot", "logaddexp", "nextafter", "divide"), 2)
 _NUMERIC = {"square": 1, "floor_divide": 2, "remainder": 2, "pow": 2}  # bool counts as int8
@@ -44,7 +44,15 @@ _MARKS = COMPARISONS | {
     "bitwise_right_shift": ">>", "logical_and": "&&", "logical_or": "||",
 }  # fmt: skip
 _ON_BOOLS = {"add": "logical_or", "multiply": "logical_and"}
-_POWERS = {1: "{0}", 2: "{0} * {0}", 3: "{0} * {0} * {0}", 4: "square({0} * {0})", -1: "1 / {0}"}
+_POWERS = {
+    1: "{0}",
+    2: "{0} * {0}",
+    3: "{0} * {0} * {0}",
+    4: "square({0} * {0})",
+    -1: "1 / {0}",
+    0.5: "sqrt({0})",
+    -0.5: "1 / sqrt({0})",
+}
 _PYTHONS: dict[str, Callable[..., Value]] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
     "divide": operator.truediv, "floor_divide": operator.floordiv, "remainder": operator.mod,
@@ -113,7 +121,7 @@ def _with_product(
     """A sum with a matrix product, which the device can add straight into the other operand."""
     for at, value in enumerate(values):
         is_product = isinstance(value, Number) and value.product
-        if is_product and shapes.plain_axes(value.axes) == axes:
+        if is_product and not shapes.cuts_for(ctx, value.axes, axes):
             is_exact = value.dtype == dtype or kind(value.dtype) == REAL
             if is_exact and promotion.wide(value.dtype) == dtype:
                 return f"{texts[1 - at]} + {value.product}"
@@ -127,7 +135,7 @@ def _power(
     if is_known(exponent):
         if exponent < 0 and kind(dtype) == WHOLE:
             raise Refusal(message, ValueError)
-        form = "sqrt({0})" if exponent == 0.5 else _POWERS.get(exponent)
+        form = _POWERS.get(exponent)
         return form and form.format(texts[0])
     is_natural = isinstance(exponent, Integer) and ctx.prover.holds(exponent)
     if dtype.startswith("i") and not is_natural:
@@ -210,8 +218,18 @@ def operate(ctx: Context, name: str, *values: Value) -> Value:
         values = tuple(integer(ctx, value).plain for value in values)
         if name != "divide" and name not in COMPARISONS:
             return _on_integers(ctx, name, *map(Integer.of, values))
-    result = elementwise(ctx, name, *values)
-    return bool(result) if is_known(result) else replace(result, is_weak=True)
+    if name in COMPARISONS and REAL not in kinds:
+        result = elementwise(ctx, name, *values)
+        return bool(result) if is_known(result) else replace(result, is_weak=True)
+    return on_pythons_numbers(ctx, values, lambda: elementwise(ctx, name, *values))
+
+
+def on_pythons_numbers(ctx: Context, values: Sequence[Value], work: Callable[[], Number]) -> Number:
+    """Work on the arguments alone is done once, at the kernel's start. Python's floats are slow."""
+    if any(getattr(value, "born", 0) for value in values):
+        return replace(work(), is_weak=True)
+    with ctx.at_start():
+        return replace(work(), is_weak=True, born=0)
 
 
 def _fold(name: str, *values: Value) -> Value:

@@ -17,6 +17,7 @@ from .values import Tensor
 Place = tuple[str, int]  # a Python file and line
 
 _WORD = re.compile(r'"(?:[^"\\]|\\.)*"|[A-Za-z_]\w*')
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _LONGEST_INLINED = 100
 
 
@@ -56,7 +57,7 @@ def quoted(text: str) -> str:
     """A string of the tile language."""
     for plain, escaped in (("\\", "\\\\"), ('"', '\\"'), ("\n", "\\n"), ("\t", "\\t")):
         text = text.replace(plain, escaped)
-    return '"' + re.sub("[\x00-\x1f\x7f\ud800-\udfff]", "?", text) + '"'
+    return '"' + _UNPRINTABLE.sub("?", text) + '"'
 
 
 def words(text: str) -> list[str]:
@@ -146,10 +147,10 @@ def _is_call(text: str) -> bool:
 
 
 def _substituted(text: str, name: str, value: str) -> str:
-    stands_alone = re.search(rf"(?:[(\[,=] ?|^if ){name}(?:[,;)\]]|$)", text)
-    follows_operator = re.search(rf"[<>=!]= {name}\b", text)
-    is_bare = _is_call(value) or (stands_alone and not follows_operator)
-    return renamed(text, {name: value if is_bare else f"({value})"})
+    start, end = next(match for match in _WORD.finditer(text) if match[0] == name).span()
+    before, after = text[:start], text[end:]
+    stands_alone = before.endswith(("(", "[", ", ", " = ", "if ")) and after[:1] in ",;)]"
+    return before + (value if stands_alone or _is_call(value) else f"({value})") + after
 
 
 def _inlined(items: list[Item], uses: Counter[str], named: dict[str, str]) -> list[Item]:
@@ -185,7 +186,8 @@ def rendered(items: list[Item], names: dict[str, str], depth: int = 1) -> Iterat
         nonlocal expected
         if place and place != expected:
             is_same_file = expected and expected[0] == place[0]
-            yield f"#line {place[1]}" + ("" if is_same_file else f" {quoted(place[0])}")
+            file = _UNPRINTABLE.sub("?", place[0]).replace('"', "?")
+            yield f"#line {place[1]}" + ("" if is_same_file else f' "{file}"')
             expected = place
         yield "    " * depth + renamed(text, names)
         expected = expected and (expected[0], expected[1] + 1)

@@ -94,6 +94,7 @@ class Context(ABC):
         self.loops: tuple[int, ...] = ()  # the birth of each of the kernel's that is open
         self.whiles = 0  # how many of those could run for ever
         self.known: dict[object, str] = {}  # the names of the expressions in scope
+        self._start: tuple[list[Item], dict[object, str]] = self.block().items, {}
         self._stored: dict[Tensor, int] = {}  # when each was last written
         self._atoms: dict[str, Atom] = {}
         self._count = itertools.count(1)
@@ -182,6 +183,16 @@ class Context(ABC):
             yield
         finally:
             self.scope = outer
+
+    @contextmanager
+    def at_start(self) -> Iterator[None]:
+        """For values that need only the parameters, and may then be used anywhere."""
+        outer = self.items, self.known
+        self.items, self.known = self._start
+        try:
+            yield
+        finally:
+            self.items, self.known = outer
 
     def enter(self, items: list[Item], *facts: Integer) -> None:
         self.scope = items, dict(self.known), dict(self.prover.facts), self.branches

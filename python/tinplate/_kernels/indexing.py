@@ -55,7 +55,8 @@ def sliced(ctx: Context, key: slice, length: Integer) -> tuple[Integer, Integer,
         if prover.follows(asked):
             prover.learn(asked - distance)
     count = prover.steps(distance, step * sign)
-    prover.learn(count, distance - count)
+    if count != distance:
+        prover.learn(count, distance - count)
     return start, step, count
 
 
@@ -188,6 +189,7 @@ def get_item(ctx: Context, array: View | Number, key: Value) -> Value:
     is_all = set(access.subscripts) <= {":"}
     if not is_all:
         shapes.check_not_stretched(tile)
+        ctx.masked.update(*(start.atoms for start in selection.view.starts))  # a constant is faster
     text = access.outward(tile.text if is_all else ctx.let(access.text))
     if selection.picks or selection.is_element or not tile.axes:
         return Number(text, tile.dtype, shapes.plain_axes(access.axes))

@@ -44,8 +44,10 @@ class Integer:
     __slots__ = ("atoms", "terms")
 
     def __init__(self, terms: dict[Term, int]) -> None:
-        self.terms = {term: factor for term, factor in terms.items() if factor}
-        self.atoms = {atom for term in self.terms for atom in term}
+        if 0 in terms.values():
+            terms = {term: factor for term, factor in terms.items() if factor}
+        self.terms = terms
+        self.atoms: set[Atom] = set().union(*terms)
 
     @staticmethod
     def of(value: Integer | Atom | int) -> Integer:
@@ -57,21 +59,28 @@ class Integer:
     def product(factors: Iterable[Integer]) -> Integer:
         return math.prod(factors, start=Integer.of(1))
 
-    def __add__(self, other: Integer | int) -> Integer:
+    def _plus(self, other: Integer | int, times: int) -> Integer:
         terms = dict(self.terms)
-        for term, factor in Integer.of(other).terms.items():
-            terms[term] = terms.get(term, 0) + factor
+        for term, factor in other.terms.items() if isinstance(other, Integer) else [((), other)]:
+            terms[term] = terms.get(term, 0) + factor * times
         return Integer(terms)
+
+    def __add__(self, other: Integer | int) -> Integer:
+        return self._plus(other, 1)
 
     def __neg__(self) -> Integer:
         return Integer({term: -factor for term, factor in self.terms.items()})
 
     def __sub__(self, other: Integer | int) -> Integer:
-        return self + -other
+        return self._plus(other, -1)
 
     def __mul__(self, other: Integer | int) -> Integer:
+        if not isinstance(other, Integer):
+            return self if other == 1 else ZERO._plus(self, other)
+        if not self.atoms or not other.atoms:
+            return other * self.terms.get((), 0) if other.atoms else self * other.terms.get((), 0)
         terms: dict[Term, int] = {}
-        pairs = itertools.product(self.terms.items(), Integer.of(other).terms.items())
+        pairs = itertools.product(self.terms.items(), other.terms.items())
         for (left, a), (right, b) in pairs:
             term = tuple(sorted(left + right, key=lambda atom: atom.serial))
             terms[term] = terms.get(term, 0) + a * b
@@ -126,11 +135,11 @@ class Integer:
         """The p and q of `p * atom + q`, unless it has a higher power of the atom."""
         slope, rest = {}, {}
         for term, factor in self.terms.items():
-            others = tuple(other for other in term if other is not atom)
-            if len(others) == len(term):
+            if atom not in term:
                 rest[term] = factor
-            elif len(others) == len(term) - 1:
-                slope[others] = factor
+            elif term.count(atom) == 1:
+                at = term.index(atom)
+                slope[term[:at] + term[at + 1 :]] = factor
             else:
                 return None
         return Integer(slope), Integer(rest)

@@ -121,13 +121,17 @@ class Loops(Statements):
         else:
             raise Refusal("the types of this loop's values change from one trip to the next")
 
-        is_plain = not exits[0].sources and not exits[1].sources and len(self.taken) == taken
+        is_plain = not any(exit.sources for exit in (*exits, *self.taken[taken:]) if exit.is_open)
         has_masks = any(atom.born > junction.born and atom.cases for atom in self.masked)
         if is_plain and has_masks and splits == self.splits and (split := stretches(True)):
             undo()
-            self._pass(node, junction, templates, place, split, broke)
-            self.splits += 1
-            if not are_alike(templates, junction.templates(varying)):
+            try:
+                self._pass(node, junction, templates, place, split, broke)
+                self.splits += 1
+                is_split = are_alike(templates, junction.templates(varying))
+            except Refusal:  # such as shapes that would not match in a whole tile, if there is one
+                is_split = False
+            if not is_split:
                 undo()
                 self._pass(node, junction, templates, place, stretches(False), broke)
         junction.assign(templates, junction.arrivals[1:])
@@ -145,10 +149,11 @@ class Loops(Statements):
         lists += [self.functions, self.grid.accesses if self.grid else []]
         if isinstance(returns := self.frame.exits["return"], Exit):
             lists += [returns.junction.arrivals, returns.sources]
-        lengths, splits = [len(members) for members in lists], self.splits
+        lengths = [len(members) for members in lists]
+        state = self.splits, self.frame, self.frame.exits, self.loops, self.whiles, self.place
 
         def undo() -> None:
-            self.splits = splits
+            self.splits, self.frame, self.frame.exits, self.loops, self.whiles, self.place = state
             for members, length in zip(lists, lengths, strict=True):
                 del members[length:]
 

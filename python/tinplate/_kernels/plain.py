@@ -19,7 +19,8 @@ from .._views import broadcast_arrays
 __all__ = [
     "associative_reduce", "associative_scan", "atomic_add", "atomic_and",
     "atomic_compare_exchange", "atomic_exchange", "atomic_max", "atomic_min", "atomic_mul",
-    "atomic_or", "atomic_xor", "grid", "random_bits", "random_normal", "random_uniform", "tiles",
+    "atomic_or", "atomic_xor", "fast_exp2", "grid", "random_bits", "random_normal",
+    "random_uniform", "tiles",
 ]  # fmt: skip
 
 # ---- Loops ----
@@ -50,6 +51,11 @@ def grid(*shape: Any, tile: int | Sequence[int | None] | None = None) -> Iterato
     pairs = zip(lengths, sizes, strict=True)
     axes = [range(length) if size is None else tiles(length, size) for length, size in pairs]
     return itertools.product(*axes) if gives_tuples else iter(axes[0])
+
+
+def fast_exp2(x: Any, /) -> Any:
+    """`exp2` for a softmax. In a kernel its error grows with `x`, and a subnormal may be 0."""
+    return np.exp2(x)
 
 
 # ---- Atomics ----

@@ -36,6 +36,7 @@ class Prover:
         self._name = name
         self._steps = 0
         self._by_chance = True
+        self._failed: set[tuple[Integer, bool]] = set()  # in this search
         self._refuted: list[Integer] = []
 
     def learn(self, *facts: Integer, lasting: bool = False) -> None:
@@ -49,7 +50,7 @@ class Prover:
 
     def follows(self, claim: Integer) -> bool:
         """Whether `claim >= 0` follows from what is known."""
-        self._steps = _MOST_STEPS
+        self._steps, self._failed = _MOST_STEPS, set()
         return self._search(claim, assuming=False) is not None
 
     def holds(self, claim: Integer, *, by_chance: bool = True) -> bool:
@@ -95,25 +96,32 @@ class Prover:
         """The assumptions of a proof, or None if it finds none."""
         if not claim.atoms:
             return [] if claim.example >= 0 else None
-        self._steps -= 1
-        if self._steps < 0:
-            return None
         claim = claim.reduced
+        if self._steps <= 0 or (claim, assuming) in self._failed:
+            return None
+        self._steps -= 1
         if assuming and claim.on_host:
-            if self._search(claim, assuming=False) is not None:
-                return []
-            bounds_below = any(factor > 0 for term, factor in claim.terms.items() if term)
-            if not (self._by_chance or (bounds_below and claim.terms.get((), 0) >= 0)):
-                return None
-            if claim.example < 0 and bounds_below:
-                self._refuted.append(claim)
-            return [claim] if claim.example >= 0 else None
-        for weaker, scale, needed in self._cancellations(claim, assuming):
+            return self._assume(claim)
+        ways = sorted(self._cancellations(claim, assuming), key=lambda way: _difficulty(way[0]))
+        for weaker, scale, needed in ways:
             # A multiple of the scale that is above -scale is not negative.
             rest = self._search(weaker + (scale - 1), assuming)
             if rest is not None:
                 return needed + rest
-        return self._search_cases(claim, assuming)
+        found = self._search_cases(claim, assuming)
+        if found is None:
+            self._failed.add((claim, assuming))
+        return found
+
+    def _assume(self, claim: Integer) -> list[Integer] | None:
+        if self._search(claim, assuming=False) is not None:
+            return []
+        bounds_below = any(factor > 0 for term, factor in claim.terms.items() if term)
+        if not (self._by_chance or (bounds_below and claim.terms.get((), 0) >= 0)):
+            return None
+        if claim.example < 0 and bounds_below:
+            self._refuted.append(claim)
+        return [claim] if claim.example >= 0 else None
 
     def _cancellations(
         self, claim: Integer, assuming: bool
@@ -159,7 +167,8 @@ class Prover:
         if value.in_signature:
             yield value
         elif self._steps > 0:
-            for weaker, scale, _ in self._cancellations(-value, assuming=False):
+            ways = self._cancellations(-value, assuming=False)
+            for weaker, scale, _ in sorted(ways, key=lambda way: _difficulty(way[0])):
                 for bound in self._upper_bounds(-weaker):
                     yield bound if scale == 1 else self.quotient(bound, Integer.of(scale))
 
@@ -169,7 +178,7 @@ class Prover:
         def cost(bound: Integer) -> tuple[bool, int]:
             return any(atom.host for atom in bound.atoms), bound.example
 
-        self._steps = _MOST_STEPS
+        self._steps, self._failed = _MOST_STEPS, set()
         bound = min(self._upper_bounds(length), key=cost, default=None)
         if bound is None or bound in self.powers_of_two:
             return bound
@@ -257,6 +266,12 @@ class Prover:
 
     def at_least_zero(self, value: Integer) -> Integer:
         return value if self.holds(value) else self.maximum(value, ZERO)
+
+
+def _difficulty(claim: Integer) -> tuple[int, int]:
+    """The search tries short claims first, and those about the launch before the others."""
+    unknown = sum(not atom.in_signature for term in claim.terms for atom in term)
+    return unknown, len(claim.atoms)
 
 
 def _divide(a: int, b: int) -> int:

@@ -152,10 +152,15 @@ def _print_lanes(ctx: Context, tile: Number, places: list[str]) -> None:
 def _of_math(name: str, ctx: Context, /, *values: Value) -> Value:
     if len(values) != arithmetic.ARITY.get(name, 2 if name == "fmod" else 1):
         raise Refusal(f"in a kernel, math's {name} cannot take {len(values)} arguments")
-    reals = [_real(ctx, value) for value in values]
-    is_direct = name in arithmetic.ARITY
-    result = arithmetic.elementwise(ctx, name, *reals) if is_direct else ctx.call_form(name, *reals)
-    return replace(result, is_weak=True)
+    values = tuple(scalar(ctx, value) for value in values)
+
+    def work() -> Number:
+        reals = [_real(ctx, value) for value in values]
+        return arithmetic.elementwise(ctx, name, *reals)  # type: ignore[no-any-return]
+
+    if name not in arithmetic.ARITY:
+        return replace(ctx.call_form(name, *(_real(ctx, value) for value in values)), is_weak=True)
+    return arithmetic.on_pythons_numbers(ctx, values, work)
 
 
 def _logarithm(ctx: Context, x: Value, base: Value = None, /) -> Value:

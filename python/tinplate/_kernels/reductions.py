@@ -141,27 +141,32 @@ def running(
     return _as_type(ctx, text, promotion.wide(tile.dtype), tile.dtype, shapes.plain_axes(tile.axes))
 
 
-def _sorted(ctx: Context, x: Value, axis: Value, descending: Value) -> tuple[Number, Number]:
-    """The values in order, and their places. The sort is stable, so the padding stays last."""
+def _keys(ctx: Context, x: Value, axis: Value, descending: Value) -> tuple[Number, int, str]:
+    """A tile whose padding sorts last, the axis, and the options of the tile language's sort."""
     tile, at = along(ctx, operand(ctx, x), axis)
-    falls, axes = flag(descending, "descending"), shapes.plain_axes(tile.axes)
+    falls = flag(descending, "descending")
     has_nan = kind(tile.dtype) == REAL and not falls
-    keys = shapes.padded(
-        ctx, tile, [at], f"{tile.dtype}(nan)" if has_nan else _extreme(tile.dtype, not falls)
-    )
-    options = f"axis={at}{', descending=true' * falls}"
-    places = ctx.let_all(2, f"sort({keys}, {shapes.lanes(ctx, axes, at)}, {options})")[1]
-    return Number(ctx.let(f"sort({keys}, {options})"), tile.dtype, axes), Number(
-        places, "i64", axes
-    )
+    last = f"{tile.dtype}(nan)" if has_nan else _extreme(tile.dtype, not falls)
+    keys = Number(shapes.padded(ctx, tile, [at], last), tile.dtype, shapes.plain_axes(tile.axes))
+    return keys, at, f"axis={at}{', descending=true' * falls}"
 
 
 def sort(ctx: Context, x: Value, /, axis: Value = -1, *, descending: Value = False) -> Number:
-    return _sorted(ctx, x, axis, descending)[0]
+    keys, _, options = _keys(ctx, x, axis, descending)
+    return Number(ctx.let(f"sort({keys.text}, {options})"), keys.dtype, keys.axes)
 
 
 def argsort(ctx: Context, x: Value, /, axis: Value = -1, *, descending: Value = False) -> Number:
-    return _sorted(ctx, x, axis, descending)[1]
+    """A second sort puts the places of equal keys in order, so it is stable."""
+    keys, at, options = _keys(ctx, x, axis, descending)
+    size = keys.axes[at].size
+    ordered, places = ctx.let_all(
+        2, f"sort({keys.text}, {shapes.lanes(ctx, keys.axes, at)}, {options})"
+    )
+    before = ctx.let(f"{ordered}[{':, ' * at}arange({size.text}) - 1]")
+    is_new = ctx.let(f"{ordered} != {before} && !(isnan({ordered}) && isnan({before}))")
+    ranks = ctx.let(f"i64(cumsum({is_new}, axis={at})) * {size.operand} + {places}")
+    return Number(ctx.let(f"sort({ranks}, axis={at}) % {size.operand}"), "i64", keys.axes)
 
 
 def matmul(ctx: Context, x1: Value, x2: Value, /, *, dtype: Value = None) -> Number:

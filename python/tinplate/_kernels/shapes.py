@@ -131,15 +131,21 @@ def common_axes(ctx: Context, shapes: Sequence[Sequence[Axis]]) -> tuple[Axis, .
     return plain_axes(result)
 
 
-def resized(ctx: Context, text: str, old: Sequence[Axis], new: Sequence[Axis]) -> str:
-    """Gives a tile the sizes of the last of the new axes, where it has others for their lengths."""
+def cuts_for(ctx: Context, old: Sequence[Axis], new: Sequence[Axis]) -> str:
+    """A subscript that gives a tile the sizes of the last of the new axes, if it needs one."""
     cuts = []
     for own, wanted in zip(old, new[len(new) - len(old) :], strict=True):
         is_least = own.length.in_signature and wanted.length.in_signature
         is_unit = own.length.on_host and own.length.example == 1 and _is_known_one(ctx, own.length)
         fits = own.size == wanted.size or is_least or is_unit
         cuts.append(":" if fits else f"0 +: {wanted.size.text}")
-    return text if set(cuts) <= {":"} else ctx.let(f"{text}[{', '.join(cuts)}]")
+    return "" if set(cuts) <= {":"} else f"[{', '.join(cuts)}]"
+
+
+def resized(ctx: Context, text: str, old: Sequence[Axis], new: Sequence[Axis]) -> str:
+    """Two tiles may hold equal lengths in different sizes."""
+    cuts = cuts_for(ctx, old, new)
+    return ctx.let(text + cuts) if cuts else text
 
 
 def _is_known_one(ctx: Context, length: Integer) -> bool:
@@ -157,8 +163,7 @@ def fitted(ctx: Context, text: str, old: Sequence[Axis], new: Sequence[Axis]) ->
     if not fits:
         shapes = [shown(axis.length for axis in axes) for axes in (old, new)]
         raise Refusal(f"an array of shape {shapes[0]} does not fit shape {shapes[1]}", ValueError)
-    text = resized(ctx, reshaped(ctx, text, old, old[extra:]), old[extra:], new)
-    return text
+    return resized(ctx, reshaped(ctx, text, old, old[extra:]), old[extra:], new)
 
 
 def spread(ctx: Context, text: str, dtype: str, axes: Sequence[Axis]) -> str:

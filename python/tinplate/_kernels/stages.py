@@ -83,6 +83,11 @@ def _names(ctx: Context, items: list[Item]) -> dict[str, str]:
             )
             names = {word: kept if name == lost else name for word, name in names.items()}
             names[lost] = kept
+    sizes: dict[str, str] = {}
+    for length, atom in ctx.prover.tile_sizes.items():
+        if atom.text in used:
+            own = ctx.inputs.unique("SIZE") if code.renamed(length.text, names) not in sizes else ""
+            names[atom.text] = sizes.setdefault(code.renamed(length.text, names), own)
     return names
 
 
@@ -124,9 +129,10 @@ def source(ctx: Context, stages: list[Stage], names: list[str], tuned: dict[str,
             if atom.text in used:
                 sizes.insert(0, f"const {atom.text} = next_pow2({length.text})")
                 used.update(code.words(length.text))
-        consts = ", ".join([*(f"const {n} = {value}" for n, value in tuned.items()), *sizes])
+        given = [f"const {name} = {value}" for name, value in tuned.items()]
+        consts = ", ".join(dict.fromkeys(code.renamed(text, better) for text in given + sizes))
         parameters = ", ".join(_parameters(ctx, stages, stage))
-        head = f"kernel {name}{f'<{consts}>' * bool(consts)}({parameters})"
-        lines += [code.renamed(f"{head}\n    grid({', '.join(stage.grid)})\n{{", better)]
+        rest = code.renamed(f"({parameters})\n    grid({', '.join(stage.grid)})\n{{", better)
+        lines.append(f"kernel {name}{f'<{consts}>' * bool(consts)}{rest}")
         lines += [*code.rendered(stage.items, better), "}"]
     return "\n".join(lines) + "\n"

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core, _kernel
+from .. import _core, _dtypes, _kernel
 from .._array import Array
 from .._creation import empty, full
 from .._device import Device
@@ -83,7 +83,7 @@ def _arrays_in(values: Any) -> Iterator[Array]:
 
 
 def _real_on(device: Device) -> str:
-    return "f64" if np.float64 in device.dtypes else "f32"
+    return "f64" if device._dtype_mask >> _dtypes.to_code(np.float64) & 1 else "f32"
 
 
 def translate(call: Call, kernel_for: Callable[..., _kernel.Kernel]) -> Variant:
@@ -98,6 +98,11 @@ def translate(call: Call, kernel_for: Callable[..., _kernel.Kernel]) -> Variant:
                 return translation.finish(kernel_for)
         except Refusal as refusal:
             raise _error(refusal, ctx.place, getattr(ctx, "frame", None)) from None
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            if not ctx.steps:  # the call itself is wrong
+                raise
+            wrong = Refusal(f"this has no tile form: {error}")
+            raise _error(wrong, ctx.place, getattr(ctx, "frame", None)) from error
         except RecursionError:
             too_deep = Refusal("with its calls inlined, this kernel nests too deeply")
             raise _error(too_deep, ctx.place, None) from None
