@@ -236,7 +236,7 @@ class Translation:
         )
         names = {"call": _core.kernel_call, "overlap": _core.shares_memory, "MISS": MISS}
         names |= {"default_device": default_device, "empty": empty, "full": full}
-        names |= {"device": self.device} | inputs.constants
+        names |= {"__name__": __name__, "device": self.device} | inputs.constants
         exec(compile(text, f"<launcher of {self.name}>", "exec"), names)
         return names["launch"]
 
