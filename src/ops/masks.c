@@ -2,7 +2,7 @@
 #include "ops/call/library.h"
 #include "ops/ops.h"
 
-enum { TILE_BITS = 11, CPU_PIECE = 128, CPU_SHORT_MASK = 64 };
+enum { TILE_BITS = 11, CPU_PIECE = 128, CPU_SHORT_MASK = 64, CPU_RUN = 64, WIDE_PIECE = 512 };
 
 static int64_t tile_for(const tp_array *mask) {
     if (is_cpu(device_of(mask)) && mask->size <= CPU_SHORT_MASK) return CPU_SHORT_MASK;
@@ -61,6 +61,11 @@ static tp_array *count_tiles(tp_array *mask, int64_t *total) {
 
 // ---- Selecting ----
 
+static int64_t piece_to_keep(const tp_array *mask, tp_dtype dtype) {
+    if (is_cpu(device_of(mask))) return CPU_RUN;
+    return dtype_bytes(dtype) < 8 ? tile_for(mask) : min64(tile_for(mask), WIDE_PIECE);
+}
+
 static tp_array *keep(tp_array *mask, tp_array *vector, tp_dtype dtype) {
     int64_t kept;
     tp_array *ends = mask ? count_tiles(mask, &kept) : NULL;
@@ -68,7 +73,8 @@ static tp_array *keep(tp_array *mask, tp_array *vector, tp_dtype dtype) {
     return result_of_library(is_cpu(device_of(mask)) ? KERNEL_compress_in_turn : KERNEL_compress,
                              ARGUMENTS(TENSOR(mask), TENSOR(vector ? vector : ends), TENSOR(ends),
                                        tp_arg_dtype("U", dtype), NAMED(kept, kept),
-                                       NAMED(POSITIONS, !vector), NAMED(B, tile_for(mask))));
+                                       NAMED(POSITIONS, !vector), NAMED(B, tile_for(mask)),
+                                       NAMED(L, piece_to_keep(mask, dtype))));
 }
 
 tp_array *compress(tp_array *mask, tp_array *vector) {

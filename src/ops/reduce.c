@@ -237,10 +237,17 @@ static tp_array *search_under_mask(const reducing *r, function fn) {
     return record(r, (reduction){NODE_ARG_REDUCE, FN_maximum, TP_BOOL, TP_I64}, wins);
 }
 
+// A key of 32 bits that is greatest for the f32 that wins. The two zeros have the same one.
+static tp_array *key_of_part(tp_array *part, function fn) {
+    tp_array *bits = with_bits_as(part, TP_U32), *sign = tp_uint(1u << 31);
+    tp_array *size = tp_bitwise_and(bits, tp_uint(INT32_MAX));
+    tp_array *is_high = apply(fn == FN_maximum ? FN_less : FN_greater_equal, bits, sign);
+    return as_dtype(tp_where(is_high, tp_add(sign, size), tp_subtract(sign, size)), TP_U64);
+}
+
 // Integers that are greatest at the complex numbers that win. Two f32 fit one key, in one pass.
 static tp_array *ranks_by_keys(const reducing *r, function fn) {
-    tp_array *high = as_dtype(keys_of(tp_real(r->x), fn == FN_minimum, true), TP_U64);
-    tp_array *low = as_dtype(keys_of(tp_imag(r->x), fn == FN_minimum, true), TP_U64);
+    tp_array *high = key_of_part(tp_real(r->x), fn), *low = key_of_part(tp_imag(r->x), fn);
     return tp_bitwise_or(tp_bitwise_left_shift(high, tp_int(32)), low);
 }
 

@@ -92,3 +92,11 @@ def test_mistakes(put):
     for action in (tp.floor, copy, lambda z: z % 2):
         with pytest.raises(TypeError, match=r"complex|imaginary"):
             action(z)
+
+
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_extremes_of_every_two_numbers(put, name):
+    parts = [-np.inf, -2, -0.0, 0, 1e-30, 3, np.inf, np.nan]
+    numbers = np.array([complex(re, im) for re in parts for im in parts], c64)
+    pairs = np.stack(np.meshgrid(numbers, numbers), -1)
+    assert_same(getattr(tp, name)(put(pairs), -1), getattr(np, name)(pairs, -1))
