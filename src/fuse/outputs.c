@@ -107,6 +107,14 @@ static bool is_stored_already(const plan *p, const storage *node) {
     return false;
 }
 
+// Such a loop has too little room in registers, so a stencil that is stored anyway is quicker
+// alone.
+static bool reduces_a_window(const plan *p) {
+    for (const leaf *l = p->leaves; p->may_split && l < p->leaves + p->leaf_count; l++)
+        if (l->role == LEAF_EDGE) return true;
+    return false;
+}
+
 // A bad index would put every output in doubt, so a plan that may meet one has only its result.
 void add_outputs(plan *p) {
     int unasked = 0;
@@ -116,10 +124,11 @@ void add_outputs(plan *p) {
         bool must = must_be_stored(p, node), is_asked = is_asked_for(p, node);
         if (!(must || is_asked || is_worth_storing(p, v)) || is_stored_already(p, node)) continue;
         bool fits = (is_asked || unasked < MOST_UNASKED) && has_room(p, 1);
-        if (fits && can_store_in_passing(p, node, v->at) && !is_in_doubt(p)) {
+        bool goes_first = v->full_loads && reduces_a_window(p);
+        if (fits && !goes_first && can_store_in_passing(p, node, v->at) && !is_in_doubt(p)) {
             unasked += !is_asked;
             add_store(p, add_leaf(p, LEAF_OUTPUT, node, v->at), v->step);
-        } else if (must) {
+        } else if (must || goes_first) {
             block_on(p, node);
             return;
         }
