@@ -4,9 +4,12 @@ Like the examples, they take any sizes. Unlike them, they take only row-major ar
 """
 
 import itertools
+import math
 
 import triton
 import triton.language as tl
+
+LOG2_E = tl.constexpr(math.log2(math.e))
 
 
 def tuned(warps, stages=(3,), **sizes):
@@ -18,7 +21,7 @@ def tuned(warps, stages=(3,), **sizes):
     return triton.autotune(configurations, key=[])
 
 
-@tuned(warps=(4, 8, 16), WIDTH=(1024, 2048, 4096, 8192))
+@tuned(warps=(4, 8, 16, 32), WIDTH=(2048, 4096, 8192, 16384))
 @triton.jit
 def cross_entropy(logits, labels, losses, gradient, classes, WIDTH: tl.constexpr):
     row = tl.program_id(0).to(tl.int64)
@@ -26,17 +29,21 @@ def cross_entropy(logits, labels, losses, gradient, classes, WIDTH: tl.constexpr
     top, total = -float("inf"), 0.0
     for start in range(0, classes, WIDTH):
         at = start + tl.arange(0, WIDTH)
-        x = tl.load(logits + first + at, at < classes, -float("inf")).to(tl.float32)
+        x = tl.load(logits + first + at, at < classes, -float("inf")).to(tl.float32) * LOG2_E
         top, before = tl.maximum(top, tl.max(x)), top
-        total = total * tl.exp(before - top) + tl.sum(tl.exp(x - top))
-    tl.store(losses + row, top + tl.log(total) - tl.load(logits + first + label))
+        total = total * tl.exp2(before - top) + tl.sum(tl.exp2(x - top))
+    top += tl.log2(total)
+    loss = top / LOG2_E - tl.load(logits + first + label)
+    tl.store(losses + row, loss)
     for start in range(0, classes, WIDTH):
         at = start + tl.arange(0, WIDTH)
         x = tl.load(logits + first + at, at < classes).to(tl.float32)
-        tl.store(gradient + first + at, tl.exp(x - top) * (1 / total) - (at == label), at < classes)
+        tl.store(gradient + first + at, tl.exp2(x * LOG2_E - top), at < classes)
+    tl.debug_barrier()
+    tl.store(gradient + first + label, tl.exp(-loss) - 1)
 
 
-@tuned(warps=(4, 8, 16), COUNT=(8, 16, 32, 64))
+@tuned(warps=(4, 8, 16), COUNT=(16, 32, 64, 128))
 @triton.jit
 def layer_norm_backward(
     dy, x, weight, mean, scale, dx, dweight, dbias, n, m, WIDTH: tl.constexpr, COUNT: tl.constexpr
@@ -73,7 +80,7 @@ def attention(
     base, own = (start.to(tl.int64) * heads + head) * d + across, (places < length) & (across < d)
     queries = tl.load(q + base + places * heads * d, own, 0)
     top, total = tl.full((SIDE, 1), -float("inf"), tl.float32), tl.zeros((SIDE, 1), tl.float32)
-    mixed, scale = tl.zeros((SIDE, DEPTH), tl.float32), 1.442695 * tl.rsqrt(d.to(tl.float32))
+    mixed, scale = tl.zeros((SIDE, DEPTH), tl.float32), LOG2_E * tl.rsqrt(d.to(tl.float32))
     for begin in range(0, tl.minimum(first + SIDE, length), STEP):
         part = begin + tl.arange(0, STEP)
         at, inside = base + part[:, None] * heads * d, (part[:, None] < length) & (across < d)
@@ -100,7 +107,7 @@ def selective_scan(u, delta, a, b, c, y, n, length, STATES: tl.constexpr, STRETC
         tl.arange(0, STATES)[:, None],
     )
     row, rows = (i * tl.num_programs(0) + channel) * length, (i * n + which) * length
-    rates = tl.load(a + channel * n + which, which < n, 0)
+    rates = tl.load(a + channel * n + which, which < n, 0) * LOG2_E
     state = tl.zeros_like(rates)
     for start in range(0, length, STRETCH):
         time = start + tl.arange(0, STRETCH)[None, :]
@@ -108,7 +115,7 @@ def selective_scan(u, delta, a, b, c, y, n, length, STATES: tl.constexpr, STRETC
         gain = tl.load(b + rows + time, inside, 0) * (
             step * tl.load(u + row + time, time < length, 0)
         )
-        decay, gain = tl.associative_scan((tl.exp(rates * step), gain), 1, compose)
+        decay, gain = tl.associative_scan((tl.exp2(rates * step), gain), 1, compose)
         states = decay * state + gain
         result = tl.sum(tl.load(c + rows + time, inside, 0) * states, 0, keep_dims=True)
         tl.store(y + row + time, result, time < length)

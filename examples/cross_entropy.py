@@ -1,23 +1,29 @@
 """Cross-entropy and its gradient in one kernel, for rows of any length.
 
-The first pass keeps a running maximum, and rescales its sum whenever that rises.
+The first pass keeps a running maximum, and rescales its sum whenever that rises. It works in
+powers of two, for which a GPU has one instruction.
 """
+
+import math
 
 import tinplate as tp
 
+LOG2_E = math.log2(math.e)
 
-@tp.kernel(tune={"width": (1024, 2048, 4096, 8192)})
-def cross_entropy(logits, labels, losses, gradient, *, width=1024):
+
+@tp.kernel(tune={"width": (2048, 4096, 8192, 16384)})
+def cross_entropy(logits, labels, losses, gradient, *, width=2048):
     for row in tp.grid(len(logits)):
         top, total, label = -tp.inf, 0.0, labels[row]
         for part in tp.tiles(logits.shape[1], width):
-            x = logits[row, part].astype(tp.float32)
+            x = logits[row, part].astype(tp.float32) * LOG2_E
             top, before = tp.maximum(top, x.max()), top
-            total = total * tp.exp(before - top) + tp.exp(x - top).sum()
-        losses[row] = top + tp.log(total) - logits[row, label]
+            total = total * tp.fast_exp2(before - top) + tp.fast_exp2(x - top).sum()
+        top += tp.log2(total)
+        losses[row] = loss = top / LOG2_E - logits[row, label]
         for part in tp.tiles(logits.shape[1], width):
-            chances = tp.exp(logits[row, part].astype(tp.float32) - top) * (1 / total)
-            gradient[row, part] = chances - (tp.arange(part.start, part.stop) == label)
+            gradient[row, part] = tp.fast_exp2(logits[row, part].astype(tp.float32) * LOG2_E - top)
+        gradient[row, label] = tp.exp(-loss) - 1
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ adds to the same two arrays, so those `+=` become atomic.
 import tinplate as tp
 
 
-@tp.kernel(tune={"count": (8, 16, 32, 64)})
+@tp.kernel(tune={"count": (16, 32, 64, 128)})
 def layer_norm_backward(dy, x, weight, mean, scale, dx, dweight, dbias, *, count=16):
     for rows in tp.grid(len(x), tile=count):
         weights = weight.astype(tp.float32)

@@ -18,12 +18,14 @@ def attention(q, k, v, starts, longest, out, *, side=64, step=64):
         queries, keys, values = q[own][rows].copy(), k[own], v[own]
         if len(queries) == 0:
             continue
-        places = rows.start + tp.arange(len(queries))[:, None]
+        places = rows.start + tp.arange(len(queries), dtype=tp.int32)[:, None]
         top, total = tp.full_like(places, -tp.inf, tp.float32), tp.zeros_like(places, tp.float32)
         mixed = tp.zeros_like(queries, tp.float32)
         for part in tp.tiles(min(rows.stop, len(keys)), step):
             scores = tp.matmul(queries, keys[part].T, dtype=tp.float32) * scale
-            scores = tp.where(tp.arange(part.start, part.stop) <= places, scores, -tp.inf)
+            scores = tp.where(
+                tp.arange(part.start, part.stop, 1, tp.int32) <= places, scores, -tp.inf
+            )
             top, before = tp.maximum(top, scores.max(1, keepdims=True)), top
             weights, decay = tp.fast_exp2(scores - top), tp.fast_exp2(before - top)
             total = total * decay + weights.sum(1, keepdims=True)

@@ -38,7 +38,7 @@ def draw(place, picture):
 
 def galaxy(rng, stars, centre, drift):
     """A heavy core, with light stars on circles round it."""
-    radius, angle = 0.2 + 1.3 * rng.random(stars), 2 * math.pi * rng.random(stars)
+    radius, angle = 0.1 + 1.3 * rng.random(stars), 2 * math.pi * rng.random(stars)
     radius[0] = 0
     speed = radius / (radius**2 + SOFTENING**2) ** 0.75
     outwards = tp.stack([tp.cos(angle), tp.sin(angle)])
@@ -50,13 +50,13 @@ def galaxy(rng, stars, centre, drift):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("picture")
-    parser.add_argument("--stars", type=int, default=8192)
-    parser.add_argument("--steps", type=int, default=700)
+    parser.add_argument("--stars", type=int, default=5000)
+    parser.add_argument("--steps", type=int, default=650)
     options = parser.parse_args()
 
     rng = tp.random.default_rng(0)
     pair = [
-        galaxy(rng, options.stars // 2, (s * 1.0, s * -2.4), (s * 0.22, s * 0.33)) for s in (1, -1)
+        galaxy(rng, options.stars // 2, (s * -1.1, s * -2.6), (s * 0.35, s * 0.2)) for s in (1, -1)
     ]
     place, velocity, mass = (
         tp.concat(both, axis=-1).astype(tp.float32) for both in zip(*pair, strict=True)

@@ -4,24 +4,27 @@ Each step is `state = decay * state + gain`. Two such steps in a row make one of
 a whole stretch of time can be scanned at once.
 """
 
+import math
+
 import tinplate as tp
 
 
 def compose(first, second):
-    return first[0] * second[0], first[1] * second[0] + second[1]
+    return first[0] * second[0], tp.fma(first[1], second[0], second[1])
 
 
 @tp.kernel(tune={"stretch": (32, 64, 128, 256)})
 def selective_scan(u, delta, a, b, c, y, *, stretch=64):
     for i, channel in tp.grid(u.shape[:2]):
-        state = tp.zeros_like(a[channel])
+        rates = a[channel, :, None] * math.log2(math.e)
+        state = tp.zeros_like(rates)
         for time in tp.tiles(u.shape[2], stretch):
             step = delta[i, channel, time]
-            steps = tp.exp(a[channel, :, None] * step), b[i, :, time] * (step * u[i, channel, time])
+            steps = tp.fast_exp2(rates * step), b[i, :, time] * (step * u[i, channel, time])
             decay, gain = tp.associative_scan(compose, steps, axis=1)
-            states = decay * state[:, None] + gain
+            states = tp.fma(decay, state, gain)
             y[i, channel, time] = (c[i, :, time] * states).sum(0)
-            state = states[:, -1]
+            state = states[:, -1:]
 
 
 def main() -> None:

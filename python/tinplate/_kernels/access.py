@@ -70,6 +70,8 @@ class Access:
             return run.axis is None or run.step == ONE
         # A span of a tile must be one of its equal parts.
         start, whole = self.view.starts[run.axis], self._within[run.axis].size
+        if run.step == ONE and run.length == ONE:
+            return True
         if run.step != ONE or start.atoms or axis.size.atoms or whole.atoms:
             return run.step == ONE and start == 0 and axis.size == whole
         return start.example % axis.size.example == 0 and (whole - start - axis.size).example >= 0

@@ -19,8 +19,8 @@ from .._views import broadcast_arrays
 __all__ = [
     "associative_reduce", "associative_scan", "atomic_add", "atomic_and",
     "atomic_compare_exchange", "atomic_exchange", "atomic_max", "atomic_min", "atomic_mul",
-    "atomic_or", "atomic_xor", "fast_exp2", "grid", "random_bits", "random_normal",
-    "random_uniform", "tiles",
+    "atomic_or", "atomic_xor", "fast_exp2", "fma", "grid", "random_bits",
+    "random_normal", "random_uniform", "tiles",
 ]  # fmt: skip
 
 # ---- Loops ----
@@ -51,11 +51,6 @@ def grid(*shape: Any, tile: int | Sequence[int | None] | None = None) -> Iterato
     pairs = zip(lengths, sizes, strict=True)
     axes = [range(length) if size is None else tiles(length, size) for length, size in pairs]
     return itertools.product(*axes) if gives_tuples else iter(axes[0])
-
-
-def fast_exp2(x: Any, /) -> Any:
-    """`exp2` for a softmax. In a kernel its error grows with `x`, and a subnormal may be 0."""
-    return np.exp2(x)
 
 
 # ---- Atomics ----
@@ -156,26 +151,43 @@ def associative_reduce(combine: Callable[[Any, Any], Any], arrays: Any, axis: in
     return tuple(part[-1] for part in parts) if isinstance(arrays, tuple | list) else parts[0][-1]
 
 
-# ---- Random numbers ----
+# ---- Built-ins of the tile language ----
 
 
 @cache
-def _drawing(call: str) -> _kernel.Kernel:
+def _applying(call: str, count: int) -> _kernel.Kernel:
+    tensors = "".join(f"x{at}: S[n], " for at in range(count))
+    values = [f"load(x{at}[i])" for at in range(count)]
     return _kernel.kernel(
-        "kernel draw<T>(seeds: i64[n], counters: i64[n], out y: T[n]) grid(n) {"
-        f" let i = program_id(0); let seed = load(seeds[i]); let counter = load(counters[i]);"
-        f" store(y[i], {call}); }}"
+        f"kernel apply<S, T>({tensors}out y: T[n]) grid(n) "
+        f"{{ let i = program_id(0); store(y[i], {call.format(*values)}); }}"
     )
 
 
+def _apply(call: str, values: Sequence[Any], source: DTypeLike, dtype: DTypeLike) -> Any:
+    """Runs tile text on each element. The result is NumPy's unless one of the values is ours."""
+    ours = [value.device for value in values if isinstance(value, Array)]
+    where = ours[0] if ours else "cpu"
+    arrays = broadcast_arrays(*(asarray(value, source, device=where) for value in values))
+    result = _applying(call, len(arrays))(*(array.reshape(-1) for array in arrays), T=dtype)
+    return (result if ours else to_numpy(result)).reshape(arrays[0].shape)[()]
+
+
+def fast_exp2(x: Any, /) -> Any:
+    """`exp2` for a softmax. In a kernel its error grows with `x`, and a subnormal may be 0."""
+    return np.exp2(x)
+
+
+def fma(x1: Any, x2: Any, x3: Any, /) -> Any:
+    """`x1 * x2 + x3`, rounded once. A kernel never contracts those two operations by itself."""
+    dtype = np.result_type(*(getattr(x, "dtype", x) for x in (x1, x2, x3)))
+    return _apply("fma({}, {}, {})", (x1, x2, x3), dtype, dtype)
+
+
 def _draw(call: str, seed: Any, counter: Any, dtype: DTypeLike) -> Any:
-    ours = [value.device for value in (seed, counter) if isinstance(value, Array)]
-    given = [asarray(value, device=ours[0] if ours else "cpu") for value in (seed, counter)]
-    if any(array.dtype.kind not in "iu" for array in given):
+    if any(np.result_type(getattr(x, "dtype", x)).kind not in "iu" for x in (seed, counter)):
         raise TypeError("a seed and a counter are integers")
-    seeds, counters = broadcast_arrays(*(array.astype(np.int64) for array in given))
-    result = _drawing(call)(seeds.reshape(-1), counters.reshape(-1), T=dtype).reshape(seeds.shape)
-    return (result if ours else to_numpy(result))[()]
+    return _apply(call, (seed, counter), np.int64, dtype)
 
 
 def _float_type(dtype: DTypeLike) -> DTypeLike:
@@ -186,14 +198,14 @@ def _float_type(dtype: DTypeLike) -> DTypeLike:
 
 def random_bits(seed: Any, counter: Any, /) -> Any:
     """A random `uint32` for each counter. The same seed and counter always give the same one."""
-    return _draw("random_bits(seed, counter)", seed, counter, np.uint32)
+    return _draw("random_bits({}, {})", seed, counter, np.uint32)
 
 
 def random_uniform(seed: Any, counter: Any, /, dtype: DTypeLike = np.float32) -> Any:
     """As `random_bits`, for a float from 0 up to 1."""
-    return _draw("random_uniform(seed, counter, T)", seed, counter, _float_type(dtype))
+    return _draw("random_uniform({}, {}, T)", seed, counter, _float_type(dtype))
 
 
 def random_normal(seed: Any, counter: Any, /, dtype: DTypeLike = np.float32) -> Any:
     """As `random_bits`, for a standard normal value."""
-    return _draw("random_normal(seed, counter, T)", seed, counter, _float_type(dtype))
+    return _draw("random_normal({}, {}, T)", seed, counter, _float_type(dtype))

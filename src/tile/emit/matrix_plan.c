@@ -136,12 +136,31 @@ static int find_running(const planner *p, int loop) {
     return touches == 2 ? found : -1;
 }
 
-// Gives each ring up to `most` slots, and returns the bytes of all.
+static bool runs_once(const ir_kernel *k, int v) {
+    int block = k->code[v].block;
+    while (block >= 0 && !ir_is_loop(k->code[block].op)) block = k->code[block].block;
+    return block < 0;
+}
+
+// Gives each ring up to `most` slots, and returns the bytes of all. A branch that follows a loop,
+// as the last trip of a split one does, uses that loop's slots again. It starts with a barrier.
 static int64_t place_slots(planner *p, int most) {
+    const ir_instr *code = p->k->code;
     matrix_fact *facts = p->plan.facts;
-    int64_t total = 0;
-    for (int v = 0; v < p->k->count; v++) {
+    int64_t total = 0, spare = 0, spare_end = 0;
+    for (int v = 0, loop_end = -1; v < p->k->count; v++) {
+        if (code[v].op == IR_FOR && runs_once(p->k, v)) {
+            loop_end = code[v].partner;
+            spare = spare_end = total;
+        }
+        if (v == loop_end) spare_end = total;
         if (!facts[v].staging.bytes) continue;
+        if (spare + facts[v].staging.bytes <= spare_end && code[v].block >= 0 &&
+            runs_once(p->k, v)) {
+            facts[v].staging.offset = (int)spare;
+            spare += facts[v].staging.bytes;
+            continue;
+        }
         int slots = 1, loop = facts[v].loop;
         if (loop >= 0 && most == 1) facts[loop].slots = 0, facts[loop].running = facts[v].loop = -1;
         if (loop >= 0 && most > 1) {
