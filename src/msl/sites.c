@@ -28,7 +28,7 @@ static const char *take_strings(msl_unit *u, int *at) {
         for (const char *c = strchr(text_at(u, *at), '"') + 1; c[0] && c[1]; c++) {
             const char *escape = *c == '\\' ? strchr("n\nt\t\\\\\"\"''", c[1]) : NULL;
             c += escape != NULL;
-            add_char(&chars, escape ? escape[1] : *c);
+            add_char(&chars, *(escape ? escape + 1 : c));
         }
         erase(u, *at, *at);
     }
