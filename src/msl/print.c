@@ -115,6 +115,7 @@ const char *msl_translate_all(msl_unit *u, msl_target target) {
     text out = print_reached(u, target);
     for (int i = 0; i < u->kernel_count; i++)
         text_add(&out, "%s", print_call(u, i, &(msl_code){0}));
-    text_add(&out, "}\n");
+    // With no entry to define it, a compiler may miss this.
+    text_add(&out, "TP_INLINE tp::context tp::own_context() { for (;;) {} }\n}\n");
     return out.chars;
 }

@@ -176,9 +176,10 @@ const tp_device_info *tp_device_get_info(const tp_device *device) {
 // ---- Opening ----
 
 static driver *driver_named(const char *name, size_t length) {
+    for (driver *d = drivers; d < drivers + BACKEND_COUNT; d++)
+        if (strlen(d->backend->name) == length && !memcmp(name, d->backend->name, length)) return d;
     char known[128] = "";
     for (driver *d = drivers; d < drivers + BACKEND_COUNT; d++) {
-        if (strlen(d->backend->name) == length && !memcmp(name, d->backend->name, length)) return d;
         snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", *known ? ", " : "",
                  d->backend->name);
     }

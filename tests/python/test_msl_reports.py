@@ -1,5 +1,7 @@
 """MSL's os_log and assert, in translated kernels."""
 
+import subprocess
+
 import numpy as np
 import pytest
 import tinplate as tp
@@ -9,10 +11,8 @@ from msl_fixtures import device as device
 from msl_fixtures import translated as translated
 from support import f32, i32
 
-pytestmark = pytest.mark.usefixtures("translated")
 
-
-def test_formats(build, put, device, capfd):
+def test_formats(translated, build, put, device, capfd):
     kernel = build("""
     constant os_log LOG("tests", "formats");
     template <class T> void show(T x) { LOG.log_error("%{public}d and %5.2f" "%%", x, x); }
@@ -46,7 +46,7 @@ kernel void k(device int *y, uint2 at [[thread_position_in_grid]]) {
 }"""
 
 
-def test_an_assert_names_its_line_and_thread(build, put, device, capfd):
+def test_an_assert_names_its_line_and_thread(translated, build, put, device, capfd):
     kernel, y = build(CHECKED), put(np.zeros((3, 32)), i32)
     y[2, 1] = 100
     with pytest.raises(
@@ -62,8 +62,18 @@ def test_an_assert_names_its_line_and_thread(build, put, device, capfd):
     assert "is full" in last and len(lines) > 100_000 and set(map(int, lines)) <= set(range(5000))
 
 
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+def test_the_command_checks_them(backend, tmp_path):
+    (tmp_path / "k.metal").write_text(HEADER + CHECKED)
+    words = ["tinplate", "check", tmp_path / "k.metal", "--backend", backend]
+    done = subprocess.run(words, capture_output=True, text=True)
+    if "NVRTC" in done.stderr and "not found" in done.stderr:
+        pytest.skip("NVRTC is not installed")
+    assert "is fine" in done.stdout, done.stderr
+
+
 @pytest.mark.parametrize("definition", ["NDEBUG", "NDEBUG 1"])
-def test_ndebug_removes_asserts(device, definition):
+def test_ndebug_removes_asserts(translated, device, definition):
     source = f"#define {definition}\n{HEADER} kernel void k() {{ assert(undeclared<1, 2>()); }}"
     tp.compile(source, "msl", device).kernel("k").launch(threads=1)
     tp.synchronize(device)
@@ -79,6 +89,6 @@ def test_ndebug_removes_asserts(device, definition):
         ('log("%f", float2(1))', "a vector needs"),
     ],
 )
-def test_mistakes(build, call, message):
+def test_mistakes(translated, build, call, message):
     with pytest.raises(tp.CompileError, match=message):
         build(f"kernel void k() {{ os_log_default.{call}; }}")

@@ -101,7 +101,7 @@ def test_every_public_name_in_python_is_documented():
 
 
 def test_includes_point_down_the_layers():
-    layers = ["base", "cpp", "msl", "tile", "backends", "runtime", "graph", "fuse", "ops"]
+    layers = ["base", "cpp", "tile", "msl", "backends", "runtime", "graph", "fuse", "ops"]
     layers += ["exchange", "transform"]
     for level, layer in enumerate(layers):
         for file in (ROOT / "src" / layer).rglob("*.[ch]"):
