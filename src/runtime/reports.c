@@ -107,7 +107,10 @@ static void show(arena *a, void *context) {
     const char *site = site_numbered(s, s->words[LOG_FAILURE]);
     if (!site) return;
     describe_record(&message, site, s->words + LOG_FAILURE);
-    set_error(*site == SITE_INDEX ? TP_ERROR_INDEX : TP_ERROR_ASSERT, "%s", text_chars(&message));
+    tp_status status = TP_ERROR_ASSERT;
+    if (*site == SITE_INDEX) status = TP_ERROR_INDEX;
+    if (*site == SITE_BAD_VALUE) status = TP_ERROR_VALUE;
+    set_error(status, "%s", text_chars(&message));
     arena_escape(a);
 }
 

@@ -133,6 +133,8 @@ static int elementwise(ir_kernel *k, ir_instr instr, const int *operands) {
 
 int ir_cast(ir_kernel *k, tp_dtype dtype, int v) {
     if (type_of(k, v) == dtype) return v;
+    const ir_instr *in = &k->code[v];
+    if (is_integer(dtype) && in->op == IR_MAP && in->fn == FN_trunc) v = in->args[0];
     return elementwise(k, (ir_instr){.op = IR_CAST, .dtype = dtype, .count = 1}, &v);
 }
 

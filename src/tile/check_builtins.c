@@ -193,51 +193,49 @@ static value check_reduction(checker *c, const expr *call, const builtin *self) 
     return ir_value(ir_reshape(k, v, reduced_shape(c, call, shape, axis)), call->at);
 }
 
-// The leading axes broadcast. A matrix on the right is shared, so the batch is then more rows.
-static int multiply_batches(checker *c, int a, int b, const char *at) {
-    ir_kernel *k = c->ir;
-    ir_shape left = shape_of(c, a), right = shape_of(c, b);
-    uint8_t m = left.bits[left.rank - 2], inner = left.bits[left.rank - 1];
-    uint8_t n = right.bits[right.rank - 1];
+// The axes before the last two broadcast.
+static ir_shape shape_of_product(checker *c, ir_shape left, ir_shape right, const char *at) {
+    if (left.rank < 2 || right.rank < 2 || left.bits[left.rank - 1] != right.bits[right.rank - 2])
+        REJECT(c, at, "`dot` takes tiles of shapes [M, K] and [K, N], but has %s and %s",
+               shape_name(c->arena, left), shape_name(c->arena, right));
     left.rank -= 2;
     right.rank -= 2;
-    ir_shape batch = broadcast_shapes(c, at, left, right), result = batch;
-    add_axis(c, &result, m, at);
-    add_axis(c, &result, n, at);
-    if (!shape_bits(right)) {
-        a = ir_reshape(k, a, (ir_shape){2, {(uint8_t)(shape_bits(left) + m), inner}});
+    ir_shape shape = broadcast_shapes(c, at, left, right);
+    add_axis(c, &shape, left.bits[left.rank], at);
+    add_axis(c, &shape, right.bits[right.rank + 1], at);
+    return shape;
+}
+
+// With one matrix on the right, a batch on the left is only more rows.
+static int multiply(checker *c, int a, int b, int addend, ir_shape shape, const char *at) {
+    ir_kernel *k = c->ir;
+    if (shape.rank == 2) return ir_dot(k, a, b, addend);
+    uint8_t inner = shape_of(c, a).bits[shape_of(c, a).rank - 1], n = shape.bits[shape.rank - 1];
+    if (ir_bits(k, b) == inner + n) {
+        uint8_t rows = (uint8_t)(shape_bits(shape) - n);
+        a = ir_reshape(k, a, (ir_shape){2, {rows, inner}});
         b = ir_reshape(k, b, (ir_shape){2, {inner, n}});
-        return ir_reshape(k, ir_dot(k, a, b, ir_const(k, dtype_wide(type_of(c, a)), 0)), result);
+        addend = ir_reshape(k, ir_broadcast(k, addend, shape), (ir_shape){2, {rows, n}});
+        return ir_reshape(k, ir_dot(k, a, b, addend), shape);
     }
-    left = right = result;
-    left.bits[result.rank - 1] = right.bits[result.rank - 2] = inner;
+    ir_shape left = shape, right = shape;
+    left.bits[shape.rank - 1] = right.bits[shape.rank - 2] = inner;
     check_tile_size(c, at, (int)max64(shape_bits(left), shape_bits(right)));
-    return ir_batched_dot(k, ir_broadcast(k, a, left), ir_broadcast(k, b, right));
+    return ir_batched_dot(k, ir_broadcast(k, a, left), ir_broadcast(k, b, right), addend);
 }
 
 value check_dot(checker *c, const expr *call, const value *addend) {
     if (call->count != 2 || call->args[0]->keyword || call->args[1]->keyword)
         REJECT(c, call->at, "expected dot(a, b)");
     int a = check_argument(c, call, 0), b = as_type(c, check_expr(c, call->args[1]), type_of(c, a));
-    ir_shape left = shape_of(c, a), right = shape_of(c, b);
-    if (left.rank < 2 || right.rank < 2 || left.bits[left.rank - 1] != right.bits[right.rank - 2])
-        REJECT(c, call->at, "`dot` takes tiles of shapes [M, K] and [K, N], but has %s and %s",
-               shape_name(c->arena, left), shape_name(c->arena, right));
-    value product;
-    if (left.rank > 2 || right.rank > 2) {
-        product = ir_value(multiply_batches(c, a, b, call->at), call->at);
-    } else {
-        ir_shape shape = {2, {left.bits[0], right.bits[1]}};
-        check_tile_size(c, call->at, shape_bits(shape));
-        tp_dtype wide = dtype_wide(type_of(c, a));
-        bool joins = addend && addend->kind == VALUE_IR && type_of(c, addend->id) == wide &&
-                     shape_equal(shape_of(c, addend->id), shape);
-        product =
-            ir_value(ir_dot(c->ir, a, b, joins ? addend->id : ir_const(c->ir, wide, 0)), call->at);
-        if (joins) return product;
-    }
-    return addend ? apply_function(c, FN_add, "+", call->at, (value[3]){*addend, product})
-                  : product;
+    ir_shape shape = shape_of_product(c, shape_of(c, a), shape_of(c, b), call->at);
+    tp_dtype wide = dtype_wide(type_of(c, a));
+    bool joins = addend && addend->kind == VALUE_IR && type_of(c, addend->id) == wide &&
+                 shape_equal(shape_of(c, addend->id), shape);
+    int added = joins ? addend->id : ir_const(c->ir, wide, 0);
+    value product = ir_value(multiply(c, a, b, added, shape, call->at), call->at);
+    if (joins || !addend) return product;
+    return apply_function(c, FN_add, "+", call->at, (value[3]){*addend, product});
 }
 
 static value check_plain_dot(checker *c, const expr *call, UNUSED const builtin *self) {
@@ -302,6 +300,7 @@ static const builtin builtins[] = {
     {"print", check_print, "value..., sep=..., end=...", 0, INT_MAX, 0, SITE_PRINT},
     {"assert", check_assert, "condition, value..., sep=...", 1, INT_MAX, 0, SITE_ASSERT},
     {"assert_index", check_assert, "condition, value..., sep=...", 1, INT_MAX, 0, SITE_INDEX},
+    {"assert_value", check_assert, "condition, value..., sep=...", 1, INT_MAX, 0, SITE_BAD_VALUE},
 };
 
 static bool takes_option(checker *c, const builtin *b, const char *keyword) {

@@ -72,6 +72,8 @@ static site describe_arguments(checker *c, const expr *call, int first, site_kin
     site s = open_site(c, call, kind);
     for (int i = first; i < count; i++) {
         const expr *e = call->args[i];
+        descend(c, e->at);
+        c->depth--;
         if (i > first) add_text(c, separator, e->at);
         if (e->kind == EXPR_STRING)
             add_text(c, e->name, e->at);

@@ -120,17 +120,17 @@ static void run_scan(const machine *m, const ir_instr *in, char *out) {
 }
 
 static void run_dot(const machine *m, const ir_instr *in, void *out) {
-    int64_t rows = 1 << in->shape.bits[0], cols = 1 << in->shape.bits[1];
-    int64_t inner = 1 << m->code[in->args[0]].shape.bits[1];
+    ir_product bits = ir_product_bits(m->self->kernel, in);
+    int64_t rows = 1 << (bits.batch + bits.rows), cols = 1 << bits.columns, inner = 1 << bits.inner;
     const void *a = place(m, in->args[0]), *b = place(m, in->args[1]);
     spread(m, out, in->args[2], rows * cols);
-#define MULTIPLY(T, floating)                                                          \
-    if (dtype_bytes(in->dtype) == sizeof(T) && is_float(in->dtype) == (floating))      \
-        for (int64_t i = 0; i < rows; i++)                                             \
-            for (int64_t p = 0; p < inner; p++) {                                      \
-                T factor = ((const T *)a)[i * inner + p];                              \
-                for (int64_t j = 0; j < cols; j++)                                     \
-                    ((T *)out)[i * cols + j] += factor * ((const T *)b)[p * cols + j]; \
+#define MULTIPLY(T, floating)                                                                   \
+    if (dtype_bytes(in->dtype) == sizeof(T) && is_float(in->dtype) == (floating))               \
+        for (int64_t i = 0; i < rows; i++)                                                      \
+            for (int64_t p = 0; p < inner; p++) {                                               \
+                T factor = ((const T *)a)[i * inner + p];                                       \
+                const T *row = (const T *)b + ((i >> bits.rows) * inner + p) * cols;            \
+                for (int64_t j = 0; j < cols; j++) ((T *)out)[i * cols + j] += factor * row[j]; \
             }
     MULTIPLY(f32, true) MULTIPLY(f64, true) MULTIPLY(u32, false) MULTIPLY(u64, false)
 }
@@ -157,15 +157,14 @@ static u64 run_atomic(const ir_instr *in, void *target, u64 value, u64 expected)
 }
 
 static void run_assert(const machine *m, const ir_instr *in) {
-    u32 *failure = (u32 *)m->call->tensors[in->imm] + LOG_FAILURE;
-    if (!m->call->words[m->self->kernel->tensors[in->imm].slot]) return;
-    for (int64_t i = 0; i < size_of(in); i++) {
-        if (element(m, in->args[0], i)) continue;
-        if (CLAIM(failure, (u32)element(m, in->args[1], i)))
-            for (int word = 1; word + 1 < in->count; word++)
-                failure[word] = (u32)element(m, in->args[word + 1], i);
-        return;
-    }
+    int64_t i = 0;
+    while (i < size_of(in) && element(m, in->args[0], i)) i++;
+    if (i == size_of(in)) return;
+    u32 words[1 + 2 * MOST_ASSERTED_VALUES] = {0};
+    for (int word = 0; word + 1 < in->count; word++)
+        words[word] = (u32)element(m, in->args[word + 1], i);
+    i64 log_size = m->call->words[m->self->kernel->tensors[in->imm].slot];
+    note_failure((u32 *)m->call->tensors[in->imm] + LOG_FAILURE, log_size, in->count - 1, words);
 }
 
 static void run_gather_or_scatter(const machine *m, const ir_instr *in, char *out) {
@@ -301,7 +300,7 @@ static int64_t trips_of(const ir_kernel *k, int loop) {
 // kernel.
 static int64_t cost_of(const ir_kernel *k, const ir_instr *in, int within) {
     int64_t cost = size_of(in);
-    if (in->op == IR_DOT) cost <<= k->code[in->args[0]].shape.bits[1];
+    if (in->op == IR_DOT) cost <<= ir_product_bits(k, in).inner;
     if (in->op == IR_REDUCE) cost = (cost << in->width) + cost * in->width * INSTRUCTION_COST / 4;
     if (in->op == IR_SCAN || in->op == IR_TAKE || (ir_is_access(in->op) && !in->spans))
         cost *= INSTRUCTION_COST;

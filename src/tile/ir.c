@@ -54,6 +54,12 @@ int ir_span_size(const ir_instr *access, int axis) {
     return 1 << access->shape.bits[count_bits(access->spans & ((1u << axis) - 1))];
 }
 
+ir_product ir_product_bits(const ir_kernel *k, const ir_instr *dot) {
+    const uint8_t *a = k->code[dot->args[0]].shape.bits, *bits = dot->shape.bits;
+    if (dot->shape.rank == 2) return (ir_product){0, bits[0], a[1], bits[1]};
+    return (ir_product){bits[0], bits[1], a[2], bits[2]};
+}
+
 const char *ir_atomic_name(const ir_instr *in) {
     static const char *const names[] = {[ATOMIC_EXCHANGE] = "exchange",
                                         [ATOMIC_COMPARE_EXCHANGE] = "compare_exchange",

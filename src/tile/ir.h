@@ -43,7 +43,7 @@ typedef struct ir_shape {
     X(REDUCE)    /* by fn, as a tree, over index bits [low, low + width) */          \
     X(SCAN)      /* running sums or products, by fn, over those bits */              \
     X(TAKE)      /* a tile, and elementwise, a row-major index that is within it */  \
-    X(DOT)       /* a[M, K], b[K, N], and the elementwise addend */                  \
+    X(DOT)       /* a[B?, M, K], b[B?, K, N], and the elementwise addend */          \
     X(LOAD)      /* imm: the tensor. The fill, then a subscript for each axis */     \
     X(STORE)     /* likewise, with the value first. Its shape is the subscripts' */  \
     X(ATOMIC)    /* like STORE, with no spans. It gives the old value, or else 0 */  \
@@ -175,6 +175,12 @@ void ir_view_bits(const ir_kernel *k, int view, int bits[IR_MAX_BITS]);
 // The size of an access's span on a tensor's axis; 0 where the subscript is not a span.
 int ir_span_size(const ir_instr *access, int axis);
 
+// The bits of each size of a DOT.
+typedef struct ir_product {
+    uint8_t batch, rows, inner, columns;
+} ir_product;
+ir_product ir_product_bits(const ir_kernel *k, const ir_instr *dot);
+
 // ---- Building (build.c). The caller has checked types and shapes. ----
 
 int ir_append(ir_kernel *k, ir_instr instr);        // copies the arguments
@@ -212,8 +218,8 @@ int ir_join(ir_kernel *k, int first, int second, int axis);
 int ir_take(ir_kernel *k, int v, int indices);
 // Sorts the first of some tiles of one shape, and moves the others' elements along with its own.
 void ir_sort(ir_kernel *k, int *tiles, int count, int axis, bool descending);
-// The products of [..., M, K] and [..., K, N], whose leading axes are the same.
-int ir_batched_dot(ir_kernel *k, int a, int b);
+// The products of [..., M, K] and [..., K, N], whose leading axes are the same, and an addend.
+int ir_batched_dot(ir_kernel *k, int a, int b, int addend);
 
 int ir_variable(ir_kernel *k, tp_dtype dtype, ir_shape shape);
 int ir_get(ir_kernel *k, int variable);

@@ -6,8 +6,11 @@
 
 // Up to this many halvings cut out a part. Past it, a reduction does.
 enum { MOST_HALVINGS = 2 };
-// A batch of products is one broadcast and sum if its matrices are small, and it has room.
-enum { SMALL_MATRIX_BITS = 8, MOST_EXPANDED_BITS = 16 };
+// A batch of products is a broadcast and a sum if its matrices are tiny, and there is room for
+// that.
+enum { TINY_MATRIX_BITS = 4, MOST_EXPANDED_BITS = 16 };
+// It is split if its matrices could use tensor cores, or are too long together to be staged.
+enum { CORE_ROW_BITS = 6, LONGEST_BATCH_BITS = 10 };
 
 static tp_dtype type_of(const ir_kernel *k, int v) { return k->code[v].dtype; }
 static ir_shape shape_of(const ir_kernel *k, int v) { return k->code[v].shape; }
@@ -132,35 +135,49 @@ void ir_sort(ir_kernel *k, int *tiles, int count, int axis, bool descending) {
 
 // ---- Products ----
 
-// The operands are [B, M, K] and [B, K, N].
-static int multiply_batch(ir_kernel *k, int a, int b) {
+// The operands are [B, M, K] and [B, K, N], and the addend is a scalar or [B, M, N].
+static int multiply_batch(ir_kernel *k, int a, int b, int addend) {
     ir_shape left = shape_of(k, a);
     uint8_t batch = left.bits[0], m = left.bits[1], inner = left.bits[2];
     uint8_t n = shape_of(k, b).bits[2];
+    ir_shape shape = {3, {batch, m, n}};
     tp_dtype wide = dtype_wide(type_of(k, a));
-    if (!batch)
-        return ir_dot(k, ir_reshape(k, a, (ir_shape){2, {m, inner}}),
-                      ir_reshape(k, b, (ir_shape){2, {inner, n}}), ir_const(k, wide, 0));
-    if (m + n <= SMALL_MATRIX_BITS && batch + m + inner + n <= MOST_EXPANDED_BITS) {
+    if (!batch) {
+        a = ir_reshape(k, a, (ir_shape){2, {m, inner}});
+        b = ir_reshape(k, b, (ir_shape){2, {inner, n}});
+        if (ir_bits(k, addend)) addend = ir_reshape(k, addend, (ir_shape){2, {m, n}});
+        return ir_reshape(k, ir_dot(k, a, b, addend), shape);
+    }
+    bool is_thin = !m || !inner || !n;
+    if (is_thin || (m + n <= TINY_MATRIX_BITS && batch + m + inner + n <= MOST_EXPANDED_BITS)) {
         a = ir_reshape(k, ir_cast(k, wide, a), (ir_shape){4, {batch, m, inner, 0}});
         b = ir_reshape(k, ir_cast(k, wide, b), (ir_shape){4, {batch, 0, inner, n}});
-        return ir_reduce(k, FN_add, IR_APPLY(k, multiply, a, b), 2);
+        int sums = ir_reduce(k, FN_add, IR_APPLY(k, multiply, a, b), 2);
+        return IR_APPLY(k, add, addend, ir_reshape(k, sums, shape));
+    }
+    bool suits_cores = is_half(type_of(k, a)) && m >= CORE_ROW_BITS;
+    if (!suits_cores && batch + max64(m, n) <= LONGEST_BATCH_BITS) {
+        int args[] = {ir_cast(k, wide, a), ir_cast(k, wide, b), ir_operand(k, addend, shape)};
+        return ir_append(
+            k, (ir_instr){.op = IR_DOT, .dtype = wide, .shape = shape, .count = 3, .args = args});
     }
     int halves[2];
     for (int which = 0; which < 2; which++) {
         int own_a = ir_half(k, a, 0, which), own_b = ir_half(k, b, 0, which);
-        ir_shape flat = {1, {(uint8_t)(batch - 1 + m + n)}};
-        halves[which] = ir_reshape(k, multiply_batch(k, own_a, own_b), flat);
+        int own_addend = ir_bits(k, addend) ? ir_half(k, addend, 0, which) : addend;
+        halves[which] = multiply_batch(k, own_a, own_b, own_addend);
     }
     return ir_join(k, halves[0], halves[1], 0);
 }
 
-int ir_batched_dot(ir_kernel *k, int a, int b) {
+int ir_batched_dot(ir_kernel *k, int a, int b, int addend) {
     ir_shape result = shape_of(k, a);
     int last = result.rank - 1;
     uint8_t inner = result.bits[last];
     result.bits[last] = shape_of(k, b).bits[last];
     a = around(k, a, inner, result.bits[last - 1]);
     b = around(k, b, result.bits[last], inner);
-    return ir_reshape(k, multiply_batch(k, a, b), result);
+    addend = ir_bits(k, addend) ? around(k, addend, result.bits[last], result.bits[last - 1])
+                                : ir_reshape(k, addend, (ir_shape){0});
+    return ir_reshape(k, multiply_batch(k, a, b, addend), result);
 }

@@ -23,7 +23,12 @@ enum { MOST_ASSERTED_VALUES = 16 };
 enum { LOG_LENGTH, LOG_FAILURE, LOG_PRINTS = 64, LOG_WORDS = 1 << 18 };
 enum { LOG_LAUNCH_WORDS = 3 };
 
-typedef enum site_kind { SITE_PRINT = 'p', SITE_ASSERT = 'a', SITE_INDEX = 'i' } site_kind;
+typedef enum site_kind {
+    SITE_PRINT = 'p',
+    SITE_ASSERT = 'a',
+    SITE_INDEX = 'i',
+    SITE_BAD_VALUE = 'v'
+} site_kind;
 enum { SITE_VALUE = 1, SITE_END = 2, SITE_ZERO = 'A' };
 // A print of MSL's, whose text is a format. msl/sites.c describes those.
 enum { SITE_MESSAGE = 'm' };

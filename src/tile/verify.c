@@ -45,9 +45,11 @@ static bool access_is_valid(const ir_kernel *k, const ir_instr *in) {
 
 static bool dot_is_valid(const ir_kernel *k, const ir_instr *in) {
     const ir_instr *a = &k->code[in->args[0]], *b = &k->code[in->args[1]];
-    return a->shape.rank == 2 && b->shape.rank == 2 && a->shape.bits[1] == b->shape.bits[0] &&
-           shape_equal(in->shape, (ir_shape){2, {a->shape.bits[0], b->shape.bits[1]}}) &&
-           a->dtype == in->dtype && b->dtype == in->dtype && operands_agree(k, in, 2, in->dtype);
+    if (in->shape.rank != 2 && (in->shape.rank != 3 || !in->shape.bits[0])) return false;
+    ir_shape left = in->shape, right = in->shape;
+    left.bits[left.rank - 1] = right.bits[right.rank - 2] = ir_product_bits(k, in).inner;
+    return shape_equal(a->shape, left) && shape_equal(b->shape, right) && a->dtype == in->dtype &&
+           b->dtype == in->dtype && operands_agree(k, in, 2, in->dtype);
 }
 
 static bool is_valid(const ir_kernel *k, int i) {

@@ -213,6 +213,20 @@ PAST_A_LIMIT = {
         lambda: tile("g60();", "fn g0() {}" + each(60, "fn g$i() { g$p(); g$p(); }")),
         "more than 131072 operations",
     ),
+    "jumps.tile": (
+        lambda: tile("while true {" + "if n > 0 { continue; }" * MANY + "}"),
+        "more than 800 deep",
+    ),
+    "sorts.tile": (lambda: tile("sort(arange(65536));" * MANY), "more than 131072 operations"),
+    "string.tile": (lambda: tile(f'print("{"a" * MANY}");'), "1024 bytes"),
+    "prints.tile": (
+        lambda: tile("g();" * 999, "fn g() { print(" + f'"{"a" * 999}", ' * 999 + "); }"),
+        "more than 8388608 bytes",
+    ),
+    "empty prints.tile": (
+        lambda: tile("g();" * MANY, "fn g() { print(" + '"", ' * MANY + 'sep=""); }'),
+        "more than 131072 operations",
+    ),
     "name.tile": (lambda: tile(f"let {'a' * 256} = 1;"), "255 characters"),
     "parameters.tile": (lambda: tile("", "", each(MANY, "s$i: f32, ")), "too many parameters"),
     "candidates.tile": (lambda: "kernel k<const B in (" + "1, " * MANY, "400 candidates"),

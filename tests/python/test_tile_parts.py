@@ -1,5 +1,7 @@
 """Jumps, masks, atomics' results, parts of tiles, and what is built from those."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import tinplate as tp
@@ -314,3 +316,42 @@ def test_float_and_bool_consts_and_optional_tensors(put):
     assert total == 6
     with pytest.raises(TypeError, match="true or false"):
         kernel(x, TWICE=2)
+
+
+# ---- Loops over scalars, whose checks the CPU makes only at their ends ----
+
+TRIPS = """kernel k(x: i64[n], start: i64, step: i64, trips: i64, inout y: i64[m]) grid(GRID) {
+    LOOP {
+        let at = start + i * step;
+        let wrapped = load(x[where(at < 0, at + n, at)], -1);
+        store(y[i - 1], load(x[at], -1) + 1000 * wrapped + 1000000 * load(x[i8(at)], -1));
+    }
+}"""
+
+
+@pytest.mark.parametrize("grid,loop", [("1", "for i in range(trips)"), ("trips", "let i = program_id(0);")])
+def test_subscripts_that_are_inside_only_at_the_ends_stay_checked(grid, loop):
+    kernel = tp.kernel(TRIPS.replace("GRID", grid).replace("LOOP", loop))
+    x = np.arange(9000)
+
+    def at(places):
+        return np.where((places >= 0) & (places < len(x)), places, -1)
+
+    steps = [(0, 1), (-1, 1), (900, 1), (8194, -1), (-9, 0), (7, 0), (5, -(2**63)), (3, 2**62)]
+    for (start, step), trips in product(steps, [8195, 4098, 101]):
+        places = start + np.arange(1, trips) * step
+        wrapped = at(np.where(places < 0, places + len(x), places))
+        want = at(places) + 1000 * wrapped + 1000000 * at(places.astype(np.int8).astype(i64))
+        room = tp.zeros(trips + 9000, i64, device="cpu")
+        kernel(tp.asarray(x, device="cpu"), start, step, trips, room[1:trips])
+        assert_same(room, np.pad(want, (1, 9000)))
+
+
+def test_an_assert_that_fails_late_in_a_long_loop_is_found():
+    kernel = tp.kernel("""kernel k(inout y: i32[n], most: i64) grid(1) {
+        for i in range(n) { assert_value(i >= 0 && 2 * i < most, i); store(y[i], 1); } }""")
+    y = tp.zeros(50_000, i32, device="cpu")
+    kernel(y, 100_000)
+    for most, first in [(99_998, 49_999), (70_001, 35_001), (0, 0)]:
+        with pytest.raises(ValueError, match=f": {first}$"):
+            kernel(y, most)

@@ -8,6 +8,8 @@ from support import assert_same, f16, f32, i8, i16, i32, i64, sample, u8, u16, u
 
 SIZES = [1, 2, 8, 32, 64]
 COPIES = 200
+KINDS = ["map", "map", "reduce", "scan", "turn", "fold", "dot", "index", "loop"]
+KINDS += ["own scan", "roll", "take"]
 
 
 class Program:
@@ -40,7 +42,7 @@ class Program:
     def step(self):
         a, x = self.choose([(f"v{i}", v) for i, v in enumerate(self.values)][-3:])
         (rows, cols), axis = x.shape, self.choose([0, 1])
-        kind = self.choose(["map", "map", "reduce", "scan", "turn", "fold", "dot", "index", "loop"])
+        kind = self.choose(KINDS)
         if kind == "reduce":
             name = self.choose(["sum", "max", "argmin"])
             self.add(
@@ -49,6 +51,15 @@ class Program:
             )
         elif kind == "scan":
             self.add(f"cumsum({a}, axis={axis})", x.cumsum(axis))
+        elif kind == "own scan":
+            self.add(f"scan(larger, {a}, axis={axis})", np.maximum.accumulate(x, axis))
+        elif kind == "roll" and cols > 1:
+            half = cols // 2
+            text = f"concat({a}[:, {half} +: {half}], {a}[:, 0 +: {half}], axis=1)"
+            self.add(text, np.roll(x, half, 1))
+        elif kind == "take":
+            row = self.rng.integers(rows)
+            self.add(f"{a}[:, arange({cols}) / 3] - {a}[{row}]", x[:, np.arange(cols) // 3] - x[row])
         elif kind == "turn":
             self.add(f"transpose({a})", x.T)
         elif kind == "fold":
@@ -88,7 +99,7 @@ def check_against_numpy(put, seed, copies):
         p.lines.append(f"store(y[program_id(0), {slot}, 0 +: {rows}, 0 +: {cols}], v{i});")
         want[slot, :rows, :cols] = value
     header = "kernel k(x: i32[n, n], turned: i32[n, n], inout y: i32[c, 3, 64, 64]) grid(c) {"
-    text = "\n".join([header, *p.lines, "}"])
+    text = "\n".join(["fn larger(a, b) { return maximum(a, b); }", header, *p.lines, "}"])
     for count in (1, copies):
         x, y = put(p.source), put(np.zeros((count, *want.shape), i32))
         tp.kernel(text)(x, x.T, y)
@@ -115,6 +126,7 @@ FOR_ALL = [
     "{T}(cumprod(i64({a}) | 1, axis={axis}) % 100)",
     "{T}(dot(i8({a}), i8(load(x[0 +: C, 1 +: C]))) % 50)",
     "transpose(reshape({a}, C, R)) + {b}",
+    "{a}[R - 1] - {b}[:, C / 2 +: 1] + {a}[program_id(0), arange(C) - 1]",
     "{a} + {T}(load(x[i32({b}) % 9, program_id(0) + arange(C) - 2], 1))",
 ]
 FOR_INTEGERS = [

@@ -4,8 +4,9 @@
 // tensor. Otherwise it goes through scratch memory, where the library clips and pads it.
 #include "embedded.h"
 #include "tile/emit/cpu_plan.h"
-#include "tile/emit/printer.h"
+#include "tile/emit/cpu_trips.h"
 #include "tile/interpret.h"
+#include "tile/report.h"
 
 #include <string.h>
 
@@ -16,6 +17,7 @@ typedef struct emitter {
     printer printer;
     const ir_kernel *k;
     cpu_plan plan;
+    const trip_plan *trips;
     bool has_dot, streams;
     bool has_map[FUNCTION_COUNT][DTYPE_COUNT];
     int holding; // the `for` whose quick trips are being written, or -1
@@ -92,8 +94,9 @@ static const char *const *operands_of(emitter *e, int v) {
 }
 
 static void define_element(emitter *e, int v) {
+    const char *usual = print_operation(&e->printer, v, operands_of(e, v));
     OUT(e, "const %s v%d = %s;", type_of(e, v), v,
-        print_operation(&e->printer, v, operands_of(e, v)));
+        ir_bits(e->k, v) ? usual : print_for_scalar(&e->printer, v, usual));
 }
 
 // A store into the tensor itself stops at the tensor's edge, but not within a pair.
@@ -340,6 +343,20 @@ static void emit_span(emitter *e, int v) {
     OUT(e, "%scall->store(%s);", unless, arguments);
 }
 
+// A scalar's two terms are tested apart, which takes fewer instructions.
+static void emit_assert(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v], *test = &e->k->code[in->args[0]];
+    const char *const *operands = operands_of(e, v);
+    const char *fails = STR(e, "RARELY(!%s)", operands[0]);
+    if (!shape_bits(test->shape) && test->op == IR_MAP && test->fn == FN_logical_and)
+        fails = STR(e, "RARELY(!v%d) || RARELY(!v%d)", test->args[0], test->args[1]);
+    text words = {.arena = e->k->arena};
+    for (int i = 1; i < in->count; i++) text_add(&words, "%s, ", operands[i]);
+    loop_over(e, v, shape_of(e, v),
+              STR(e, "if (%s) note_failure(t%d + %d, w%d, %d, (u32[]){%s});", fails, (int)in->imm,
+                  LOG_FAILURE, e->k->tensors[in->imm].slot, in->count - 1, words.chars));
+}
+
 // ---- Work across a tile ----
 
 static void emit_transpose(emitter *e, int v) {
@@ -404,15 +421,27 @@ static void emit_dot(emitter *e, int v) {
     const char *type = is_float(in->dtype)           ? type_of(e, v)
                        : dtype_bytes(in->dtype) == 8 ? "u64"
                                                      : "u32";
-    int inner = 1 << e->k->code[in->args[0]].shape.bits[1];
-    text_add(&e->printer.helpers, "DEFINE_DOT(dot%d, %s, %d, %d, %d)\n", v, type,
-             1 << in->shape.bits[0], inner, 1 << in->shape.bits[1]);
+    ir_product bits = ir_product_bits(e->k, in);
+    int rows = 1 << bits.rows, inner = 1 << bits.inner, columns = 1 << bits.columns;
+    text_add(&e->printer.helpers, "DEFINE_DOT(dot%d, %s, %d, %d, %d)\n", v, type, rows, inner,
+             columns);
     e->has_dot = true;
     copy_into(e, v, in->args[2]);
     const ir_room *room = &e->plan.rooms[v];
-    OUT(e, "dot%d((void *)v%d, (void *)v%d, %s, (void *)v%d, %s, scratch + %zu);", v, v, a,
-        step_of(e, a, 0), b, step_of(e, b, 0),
-        room->offset + room->size - (size_t)inner * DOT_PANEL_BYTES);
+    size_t panel = room->offset + room->size - (size_t)inner * DOT_PANEL_BYTES;
+    if (!bits.batch) {
+        OUT(e, "dot%d((void *)v%d, (void *)v%d, %s, (void *)v%d, %s, scratch + %zu);", v, v, a,
+            step_of(e, a, 0), b, step_of(e, b, 0), panel);
+        return;
+    }
+    OUT(e, "ROLLED");
+    OUT(e, "for (int i = 0; i < %d; i++) {", 1 << bits.batch);
+    OUT(e,
+        "dot%d((void *)(v%d + i * %d), (void *)(v%d + i * %s), %s, (void *)(v%d + i * %s), %s, "
+        "scratch + %zu);",
+        v, v, rows * columns, a, step_of(e, a, 0), step_of(e, a, 1), b, step_of(e, b, 0),
+        step_of(e, b, 1), panel);
+    OUT(e, "}");
 }
 
 // The routine that applies an instruction's function to a whole tile.
@@ -481,7 +510,9 @@ static void emit_tile(emitter *e, int v) {
 // ---- Control ----
 
 // A loop whose trips are few and fixed is counted as part of whatever holds it.
-static bool counts_work(const ir_kernel *k, int v) {
+static bool counts_work(const emitter *e, int v) {
+    const ir_kernel *k = e->k;
+    if (has_plain_copy(e->trips, v)) return true;
     if (k->code[v].op != IR_FOR) return k->code[v].op == IR_LOOP;
     const ir_instr *trips = &k->code[k->code[v].args[0]];
     if (trips->op != IR_CONST) return true;
@@ -490,6 +521,36 @@ static bool counts_work(const ir_kernel *k, int v) {
     // Costs are the interpreter's, and work on scalars gains far more from being compiled.
     int64_t most = has_tiles ? STRETCH : 64 * (int64_t)STRETCH;
     return (int64_t)trips->imm > most / trip_cost(k, v);
+}
+
+static void emit_instruction(emitter *e, int v);
+
+static void declare_variables(emitter *e) {
+    for (int v = 0; v < e->k->count; v++) {
+        if (e->k->code[v].op != IR_VAR) continue;
+        if (ir_bits(e->k, v))
+            declare(e, v);
+        else
+            OUT(e, "%s v%d = 0;", type_of(e, v), v);
+    }
+}
+
+// Opens the loop from where `counter` is to `end`. Any plain copy of it is written in passing.
+static void open_trips(emitter *e, int loop, const char *counter, const char *end) {
+    bool has_copy = has_plain_copy(e->trips, loop);
+    if (has_copy) print_probe(&e->printer, e->trips, loop, counter, end);
+    OUT(e, "for (; %s < %s; %s++) {", counter, end, counter);
+    if (!has_copy) return;
+    OUT(e, "if (%s == plain_from) {", counter);
+    OUT(e, "for (; %s < plain_to; %s++) {", counter, counter);
+    if (loop == OVER_PROGRAMS) declare_variables(e);
+    for (int v = loop + 1; v < (loop == OVER_PROGRAMS ? e->k->count : e->k->code[loop].partner);
+         v++)
+        if (!print_plainly(&e->printer, e->trips, v)) emit_instruction(e, v);
+    e->printer.known_inside = 0;
+    OUT(e, "}");
+    OUT(e, "if (%s == %s) break;", counter, end);
+    OUT(e, "}");
 }
 
 // A `for` runs in stretches and counts before each, so the inner loop can still be vectorised.
@@ -502,14 +563,13 @@ static void open_counted_loop(emitter *e, int v) {
         return;
     }
     int trips = in->args[0];
-    OUT(e, "for (%s v%d = 0; v%d < v%d;) {", type_of(e, trips), v, v, trips);
-    OUT(e, "const %s v%d_end = v%d - v%d > %lld ? v%d + %lld : v%d;", type_of(e, trips), v, trips,
-        v, most, v, most, trips);
+    const char *type = has_plain_copy(e->trips, v) ? "i64" : type_of(e, trips);
+    OUT(e, "for (%s v%d = 0; v%d < v%d;) {", type, v, v, trips);
+    OUT(e, "const %s v%d_end = v%d - v%d > %lld ? v%d + %lld : v%d;", type, v, trips, v, most, v,
+        most, trips);
     OUT(e, "COUNT_WORK((v%d_end - v%d) * %lld)", v, v, cost);
-    OUT(e, "for (; v%d < v%d_end; v%d++) {", v, v, v);
+    open_trips(e, v, STR(e, "v%d", v), STR(e, "v%d_end", v));
 }
-
-static void emit_instruction(emitter *e, int v);
 
 // Copies the variables that a loop sets into arrays of its own, or back.
 static void move_variables(emitter *e, int loop, bool back) {
@@ -541,7 +601,7 @@ static void emit_quick_trips(emitter *e, int loop, const char *end) {
 static bool emit_control(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
     if (in->op == IR_FOR || in->op == IR_LOOP) {
-        bool counts = counts_work(e->k, v);
+        bool counts = counts_work(e, v);
         if (counts)
             open_counted_loop(e, v);
         else
@@ -551,7 +611,7 @@ static bool emit_control(emitter *e, int v) {
         return true;
     }
     bool in_stretches = (in->op == IR_END || in->op == IR_WHILE) &&
-                        e->k->code[in->partner].op == IR_FOR && counts_work(e->k, in->partner);
+                        e->k->code[in->partner].op == IR_FOR && counts_work(e, in->partner);
     if (in_stretches && in->op == IR_WHILE) {
         OUT(e, "if (!v%d) goto after%d;", in->args[0], in->partner);
         return true;
@@ -573,7 +633,7 @@ static void emit_instruction(emitter *e, int v) {
     else if (in->op == IR_REDUCE)
         emit_reduce(e, v);
     else if (in->op == IR_ASSERT)
-        loop_over(e, v, shape_of(e, v), print_assert(&e->printer, in, operands_of(e, v)));
+        emit_assert(e, v);
     else if (in->op == IR_SET && ir_bits(e->k, v))
         copy_into(e, v, in->args[1]);
     else if (in->op == IR_SET)
@@ -584,11 +644,21 @@ static void emit_instruction(emitter *e, int v) {
         emit_tile(e, v);
 }
 
+// The compiler can then tell that an assert and an access make the same check.
+static void bound_dimensions(emitter *e) {
+    const ir_kernel *k = e->k;
+    for (const ir_instr *in = k->code; k->sites && in < k->code + k->count; in++)
+        if (in->op == IR_PARAM && in->narrow)
+            OUT(e, "if ((u64)w%d > %d) __builtin_unreachable();", (int)in->imm, INT32_MAX);
+}
+
 tile_code emit_cpu(const ir_kernel *k) {
-    emitter emitter = {.k = k, .plan = plan_cpu(k), .holding = -1}, *e = &emitter;
+    emitter emitter = {.k = k, .plan = plan_cpu(k), .trips = plan_trips(k), .holding = -1},
+            *e = &emitter;
     printer_init(&e->printer, k);
     OUT(e, "void %s(const cpu_call *call, i64 first, i64 last, char *scratch) {", e->k->symbol);
     print_words(&e->printer, "call->words");
+    bound_dimensions(e);
     for (int t = 0; t < k->tensor_count; t++)
         OUT(e, "%s *const t%d = (void *)call->tensors[%d];", c_type(k->tensors[t].dtype), t, t);
     for (int v = 0; v < k->count; v++)
@@ -598,11 +668,9 @@ tile_code emit_cpu(const ir_kernel *k) {
     OUT(e, "const i64 begin = first %% w0, p1 = first / w0 %% w1, p2 = first / w0 / w1;");
     OUT(e, "const i64 end = last - first < w0 - begin ? begin + (last - first) : w0;");
     OUT(e, "first += end - begin;");
-    OUT(e, "for (i64 p0 = begin; p0 < end; p0++) {");
-    for (int v = 0; v < k->count; v++) {
-        if (k->code[v].op == IR_VAR && ir_bits(k, v)) declare(e, v);
-        if (k->code[v].op == IR_VAR && !ir_bits(k, v)) OUT(e, "%s v%d = 0;", type_of(e, v), v);
-    }
+    OUT(e, "i64 p0 = begin;");
+    open_trips(e, OVER_PROGRAMS, "p0", "end");
+    declare_variables(e);
     for (int v = 0; v < k->count; v++) emit_instruction(e, v);
     OUT(e, "}");
     OUT(e, "}");

@@ -109,7 +109,7 @@ static bool reads_variable(const ir_kernel *k, int v, int variable) {
 // A product that is at once assigned to a variable adds up in the variable's own memory.
 static void plan_dot(planner *p, int v) {
     const ir_instr *in = &p->k->code[v], *next = in + 1;
-    size_t panel = (size_t)DOT_PANEL_BYTES << p->k->code[in->args[0]].shape.bits[1];
+    size_t panel = (size_t)DOT_PANEL_BYTES << ir_product_bits(p->k, in).inner;
     give_room(p, v, shape_bits(in->shape));
     if (p->user[v] == v + 1 && next->op == IR_SET &&
         !reads_variable(p->k, in->args[0], next->args[0]) &&

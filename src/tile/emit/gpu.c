@@ -1,6 +1,7 @@
 #include "tile/emit/gpu.h"
 
 #include "embedded.h"
+#include "tile/report.h"
 
 enum { THREADS_WITHOUT_TILES = 256, LONGEST_UNROLLED = 256, MOST_UNROLLED_STEPS = 2048 };
 
@@ -151,12 +152,16 @@ static void emit_local(gpu *g, int v, layout at) {
     OUT(g, "}");
 }
 
+// The tests are nested, since WGSL is given both sides of an `&&`.
 static void emit_assert(gpu *g, int v, layout at) {
     const ir_instr *in = &g->k->code[v];
-    const char **operands = ARENA_NEW(g->k->arena, const char *, in->count);
-    for (int i = 0; i < in->count; i++) operands[i] = operand_of(g, v, at, i, "r");
+    int log = (int)in->imm;
     open_registers(g, register_count(g, v, at), 0);
-    OUT(g, "%s", print_assert(&g->printer, in, operands));
+    OUT(g, "if (UNLIKELY(!%s)) if (w%d) if (CLAIM(&t%d[%d], %s)) {", operand_of(g, v, at, 0, "r"),
+        g->k->tensors[log].slot, log, LOG_FAILURE, operand_of(g, v, at, 1, "r"));
+    for (int i = 2; i < in->count; i++)
+        OUT(g, "t%d[%d] = %s;", log, LOG_FAILURE + i - 1, operand_of(g, v, at, i, "r"));
+    OUT(g, "}");
     OUT(g, "}");
 }
 

@@ -314,31 +314,45 @@ void emit_scan(gpu *g, int v, layout at) {
 
 // ---- Products ----
 
-// Writes this round's part of an operand, whose axis `inner` is k, as padded rows.
+// The same elements as one matrix, in which those of a batch lie one under another.
+static ir_shape stacked(ir_shape shape) {
+    uint8_t columns = shape.bits[shape.rank - 1];
+    return (ir_shape){2, {(uint8_t)(shape_bits(shape) - columns), columns}};
+}
+
+// Row k of the second operand's matrix that register r belongs to, as a round stages them.
+static const char *staged_row(gpu *g, layout at, ir_shape shape, const char *k, int depth) {
+    return shape.rank == 2 ? k : STR(g, "(%s * %d + %s)", coordinate(g, at, shape, 0), depth, k);
+}
+
+// Writes this round's part of an operand as padded rows.
 static void stage(gpu *g, int v, layout at, int operand, int depth, const char *base,
                   int row_length) {
-    int source = g->k->code[v].args[operand], inner = !operand;
+    int source = g->k->code[v].args[operand];
     layout from = operand_layout(&g->plan, v, at, operand);
-    ir_shape shape = g->k->code[source].shape;
+    ir_shape shape = operand ? g->k->code[source].shape : stacked(g->k->code[source].shape);
+    int rows = shape.rank - 2, columns = shape.rank - 1;
     open_registers(g, register_count(g, source, from), 0);
-    OUT(g, "const u32 k = %s, across = %s;", coordinate(g, from, shape, inner),
-        coordinate(g, from, shape, !inner));
+    OUT(g, "const u32 k = %s, across = %s;", coordinate(g, from, shape, operand ? rows : columns),
+        coordinate(g, from, shape, operand ? columns : rows));
     const char *k = STR(g, "k %% %d", depth);
     OUT(g, "if (k / %d == round && %s) %s[%s * %d + %s] = %s;", depth,
-        only_one_copy(g, copy_bits(&g->plan, from)), base, inner ? "across" : k, row_length,
-        inner ? k : "across", operand_of(g, v, at, operand, "r"));
+        only_one_copy(g, copy_bits(&g->plan, from)), base,
+        operand ? staged_row(g, from, shape, k, depth) : "across", row_length,
+        operand ? "across" : k, operand_of(g, v, at, operand, "r"));
     OUT(g, "}");
 }
 
 void emit_dot(gpu *g, int v, layout at) {
     const ir_instr *in = &g->k->code[v];
-    int rows = 1 << in->shape.bits[0], columns = 1 << in->shape.bits[1],
-        b_length = columns + ROW_PADDING;
-    int inner = 1 << g->k->code[in->args[0]].shape.bits[1], depth = 2 * inner, a_length, bytes;
+    ir_product bits = ir_product_bits(g->k, in);
+    ir_shape shape = stacked(in->shape);
+    int rows = 1 << shape.bits[0], b_length = (1 << bits.columns) + ROW_PADDING;
+    int inner = 1 << bits.inner, depth = 2 * inner, a_length, bytes;
     do {
         depth /= 2;
         a_length = depth + (depth >= 2 * ROW_PADDING ? ROW_PADDING : 0);
-        bytes = (rows * a_length + depth * b_length) * bytes_of(g, v);
+        bytes = (rows * a_length + (depth << bits.batch) * b_length) * bytes_of(g, v);
     } while (bytes > g->shared_limit && depth > 1);
     const char *result = register_of(g, v, at, "r"), *b = STR(g, "(room + %d)", rows * a_length);
     int registers = register_count(g, v, at);
@@ -354,8 +368,9 @@ void emit_dot(gpu *g, int v, layout at) {
     OUT(g, "for (int k = 0; k < %d; k++) {", depth);
     g->repeats = 0;
     open_registers(g, registers, 0);
-    const char *from_a = STR(g, "room[%s * %d + k]", coordinate(g, at, in->shape, 0), a_length);
-    const char *from_b = STR(g, "%s[k * %d + %s]", b, b_length, coordinate(g, at, in->shape, 1));
+    const char *from_a = STR(g, "room[%s * %d + k]", coordinate(g, at, shape, 0), a_length);
+    const char *from_b = STR(g, "%s[%s * %d + %s]", b, staged_row(g, at, in->shape, "k", depth),
+                             b_length, coordinate(g, at, shape, 1));
     const char *step = in->dtype == TP_F32 ? g->target->dialect->dot_step : NULL;
     OUT(g, "%s = %s(%s, %s, %s);", result,
         step ? step : function_name(&g->printer, FN_fma, in->dtype), from_a, from_b, result);

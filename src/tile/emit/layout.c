@@ -80,10 +80,12 @@ static layout running_along(const planner *p, ir_shape shape, int fast) {
 }
 
 // Each thread gets a block that is as nearly square as it can be, four columns to a vector.
+// A batch takes all the threads that it can, so that the blocks are as large as they can be.
 static layout for_product(const planner *p, ir_shape shape) {
     layout at = everywhere();
-    int thread = 0, all = p->plan.thread_bits, left[2] = {shape.bits[0], shape.bits[1]},
-        taken[2] = {0};
+    int rows = shape.rank - 2, columns = shape.rank - 1;
+    int thread = 0, all = p->plan.thread_bits - (rows ? shape.bits[0] : 0);
+    int left[2] = {shape.bits[rows], shape.bits[columns]}, taken[2] = {0};
     for (int i = 0; i < all && left[0] + left[1]; i++) {
         int axis = left[1] >= left[0] && (left[1] > 2 || !left[0]);
         if (!left[axis]) axis = !axis;
@@ -91,9 +93,10 @@ static layout for_product(const planner *p, ir_shape shape) {
         taken[axis]++;
     }
     int skip = (int)min64(left[1], 2), first = (int)min64(taken[1], 3);
-    deal(&at, &thread, first, shape, 1, skip);
-    deal(&at, &thread, first + taken[0], shape, 0, 0);
-    deal(&at, &thread, taken[0] + taken[1], shape, 1, skip);
+    deal(&at, &thread, first, shape, columns, skip);
+    deal(&at, &thread, first + taken[0], shape, rows, 0);
+    deal(&at, &thread, taken[0] + taken[1], shape, columns, skip);
+    if (rows) deal(&at, &thread, p->plan.thread_bits, shape, 0, 0);
     return at;
 }
 

@@ -31,7 +31,7 @@ static int half_source(const ir_kernel *k, int v) {
 
 static bool suits_cores(const planner *p, const ir_instr *in, int thread_bits) {
     const ir_kernel *k = p->k;
-    if (in->op != IR_DOT) return false;
+    if (in->op != IR_DOT || in->shape.rank != 2) return false;
     int a = half_source(k, in->args[0]), b = half_source(k, in->args[1]),
         columns = in->shape.bits[1];
     return a >= 0 && b >= 0 && k->code[a].dtype == k->code[b].dtype &&

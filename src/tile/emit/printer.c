@@ -1,7 +1,6 @@
 #include "tile/emit/printer.h"
 
 #include "embedded.h"
-#include "tile/report.h"
 
 #include <inttypes.h>
 
@@ -152,7 +151,7 @@ const char *print_inside(printer *p, const ir_instr *access, const char *const *
     text all = {.arena = p->arena};
     if (access->is_masked) text_add(&all, "%s", subscripts[access->count - 2]);
     for (int axis = 0; axis < p->k->tensors[access->imm].rank; axis++)
-        if (!(access->spans >> axis & 1))
+        if (!((access->spans | p->known_inside) >> axis & 1))
             text_add(&all, "%s(u64)%s < (u64)w%d", all.length ? " && " : "", subscripts[axis],
                      p->k->tensors[access->imm].extents[axis]);
     return all.length ? all.chars : "1";
@@ -169,14 +168,4 @@ const char *print_update(printer *p, const ir_instr *atomic, const char *x, cons
     const char *fn = function_name(p, atomic->fn, dtype_wide(dtype));
     if (!is_half(dtype)) return TEXT(p, "%s(old, %s)", fn, x);
     return TEXT(p, "round_%s(%s(widen_%s(old), widen_%s(%s)))", type, fn, type, type, x);
-}
-
-// The tests are nested, since WGSL is given both sides of an `&&`.
-const char *print_assert(printer *p, const ir_instr *in, const char *const *operands) {
-    int log = (int)in->imm;
-    text words = {.arena = p->arena};
-    for (int i = 2; i < in->count; i++)
-        text_add(&words, " t%d[%d] = %s;", log, LOG_FAILURE + i - 1, operands[i]);
-    return TEXT(p, "if (UNLIKELY(!%s)) if (w%d) if (CLAIM(&t%d[%d], %s)) {%s }", operands[0],
-                p->k->tensors[log].slot, log, LOG_FAILURE, operands[1], text_chars(&words));
 }

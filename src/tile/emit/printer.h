@@ -10,6 +10,7 @@ typedef struct printer {
     const ir_kernel *k;
     text helpers, body;
     bool defined[FUNCTION_COUNT][DTYPE_COUNT];
+    uint32_t known_inside; // the axes on which the access in hand needs no check
 } printer;
 
 #define LINE(p, ...) text_line(&(p)->body, __VA_ARGS__)
@@ -41,7 +42,5 @@ const char *print_stride(printer *p, const ir_instr *access, int axis);
 
 // What an atomic leaves in place of the value `old`.
 const char *print_update(printer *p, const ir_instr *atomic, const char *x, const char *expected);
-// The statement for one element of an assert.
-const char *print_assert(printer *p, const ir_instr *in, const char *const *operands);
 
 #endif

@@ -49,7 +49,3 @@ DEFINE_PICK(f64, u64)
             !__atomic_compare_exchange(at_, &old, &new_, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED)); \
         old;                                                                                      \
     })
-
-// Whether this is the thread that changes a word from 0 to x.
-#define CLAIM(place, x) __sync_bool_compare_and_swap(place, 0, x)
-#define UNLIKELY(x) __builtin_expect(x, 0)

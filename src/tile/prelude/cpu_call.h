@@ -37,6 +37,20 @@ enum { STRETCH = 1 << 22 };
 // Runs programs [first, last), counted with axis 0 fastest. `scratch` is aligned to 64 bytes.
 typedef void cpu_kernel(const cpu_call *call, i64 first, i64 last, char *scratch);
 
+// So seldom true that a branch is better than a conditional move.
+#if __GNUC__ >= 10
+#define RARELY(x) __builtin_expect_with_probability(x, 1, 0.001)
+#else
+#define RARELY(x) __builtin_expect(x, 0)
+#endif
+
+// Records an assert that has failed, if it is the first. The first word is never 0.
+static __attribute__((cold, noinline, unused)) void note_failure(u32 *record, i64 log_size,
+                                                                 int count, const u32 *words) {
+    if (!log_size || !__sync_bool_compare_and_swap(record, 0, words[0])) return;
+    for (int i = 1; i < count; i++) record[i] = words[i];
+}
+
 // Marks a loop whose steps do not depend on one another.
 #ifdef __clang__
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
