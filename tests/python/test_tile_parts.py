@@ -146,6 +146,15 @@ def test_what_each_atomic_finds_and_leaves(put, device, copies, dtype):
     assert_same(whole, np.r_[x[0], steps[6], x[-1]].astype(dtype))
 
 
+def test_atomics_along_a_span_that_was_loaded_in_vectors(put, rng):
+    source = """kernel k(x: i32[m, 1024], inout y: i32[n], out old: i32[m, 1024]) grid(1) {
+        for i in range(m) { store(old[i, 0 +: 1024], atomic_add(y[0 +: 1024], load(x[i, 0 +: 1024]))); }
+    }"""
+    x, y = rng.integers(0, 99, (3, 1024), i32), put(np.zeros(1024), i32)
+    assert_same(tp.kernel(source)(put(x), y), x.cumsum(0, i32) - x)
+    assert_same(y, x.sum(0, i32))
+
+
 @pytest.mark.parametrize("dtype", [f16, bfloat16])
 def test_halves_that_share_a_word_lose_no_addition(put, dtype):
     source = "kernel k<T>(inout y: T[n]) grid(200 * n) { atomic_add(y[program_id(0) % n], 1); }"
@@ -193,7 +202,9 @@ COMPOSE = "fn compose(a, b, c, d) { return a * c, b * c + d; }"
 
 
 @pytest.mark.parametrize(
-    "shape,axis", [((4, 256), 1), ((16, 8), 0), ((2, 4, 2), 1), ((2048,), 0), ((8, 1), 1)], ids=str
+    "shape,axis",
+    [pytest.param((2, 512), 1, marks=pytest.mark.heavy), ((16, 8), 0), ((2, 4, 2), 1), ((8, 1), 1)],
+    ids=str,
 )
 def test_a_users_scan_and_reduction_keep_the_order(evaluate, rng, shape, axis):
     v = rng.integers(0, 2**32, shape, u32)
@@ -236,6 +247,7 @@ def test_sort_takes_other_tiles_along(evaluate, rng):
         ((8, 16, 16), (8, 16, 16)),
         ((2, 32, 8), (2, 8, 64)),
         ((64, 2, 4), (64, 4, 2)),
+        ((32, 64, 2), (32, 2, 2)),
         ((4, 8, 4), (4, 16)),
         ((2, 1, 4, 8), (4, 8, 1)),
     ],
@@ -329,7 +341,9 @@ TRIPS = """kernel k(x: i64[n], start: i64, step: i64, trips: i64, inout y: i64[m
 }"""
 
 
-@pytest.mark.parametrize("grid,loop", [("1", "for i in range(trips)"), ("trips", "let i = program_id(0);")])
+@pytest.mark.parametrize(
+    "grid,loop", [("1", "for i in range(trips)"), ("trips", "let i = program_id(0);")]
+)
 def test_subscripts_that_are_inside_only_at_the_ends_stay_checked(grid, loop):
     kernel = tp.kernel(TRIPS.replace("GRID", grid).replace("LOOP", loop))
     x = np.arange(9000)

@@ -59,7 +59,9 @@ class Program:
             self.add(text, np.roll(x, half, 1))
         elif kind == "take":
             row = self.rng.integers(rows)
-            self.add(f"{a}[:, arange({cols}) / 3] - {a}[{row}]", x[:, np.arange(cols) // 3] - x[row])
+            self.add(
+                f"{a}[:, arange({cols}) / 3] - {a}[{row}]", x[:, np.arange(cols) // 3] - x[row]
+            )
         elif kind == "turn":
             self.add(f"transpose({a})", x.T)
         elif kind == "fold":

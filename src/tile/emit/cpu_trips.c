@@ -244,14 +244,20 @@ bool print_plainly(printer *p, const trip_plan *plan, int v) {
 
 // ---- Scalars ----
 
+static int before_cast(const ir_kernel *k, int v) {
+    return k->code[v].op == IR_CAST ? k->code[v].args[0] : v;
+}
+
 // It uses `?:` only where the test reads the same values, so that no load can be made conditional.
 static const char *print_choice(printer *p, const ir_instr *in, const char *usual) {
     const ir_instr *test = &p->k->code[in->args[0]];
     if (test->op != IR_MAP || test->count != 2) return usual;
-    int a = test->args[0], b = test->args[1], yes = in->args[1], no = in->args[2];
-    if ((a == yes && b == no) || (a == no && b == yes))
+    int a = before_cast(p->k, test->args[0]), b = before_cast(p->k, test->args[1]);
+    int yes = in->args[1], no = in->args[2];
+    int first = before_cast(p->k, yes), second = before_cast(p->k, no);
+    if ((a == first && b == second) || (a == second && b == first))
         return TEXT(p, "v%d ? v%d : v%d", in->args[0], yes, no);
-    if (a == no && wraps_negatives(p->k, in))
+    if (a == second && wraps_negatives(p->k, in))
         return TEXT(p, "RARELY(v%d) ? v%d : v%d", in->args[0], yes, no);
     return usual;
 }

@@ -11,11 +11,17 @@ typedef enum claim { NO_CLAIM, BY_MEMORY, BY_HOLDER, BY_PRODUCT, BY_CORES } clai
 // Memory moves in sectors of this many bytes, to runs of about this many neighbouring threads.
 enum { SECTOR_BITS = 5, NEIGHBOUR_BITS = 5 };
 
+// A kernel with this many halves has a scan, a sort or the like, which works up from an axis's
+// lowest bit. That is cheapest within a thread, so each holds a run of neighbours, and the others
+// are far apart.
+enum { MANY_HALVES = 8, RUN_BITS = 3 };
+
 typedef struct planner {
     gpu_plan plan;
     const gpu_dialect *dialect;
     claim *claims;
     int vector_bits; // that the kernel's accesses share, so that their layouts agree
+    bool holds_runs;
 } planner;
 
 static layout everywhere(void) {
@@ -73,8 +79,10 @@ static layout running_along(const planner *p, ir_shape shape, int fast) {
     int skip =
         (int)max64(0, min64(min64(p->vector_bits, shape.bits[fast]), shape_bits(shape) - all));
     deal(&at, &thread, (int)min64(all, NEIGHBOUR_BITS), shape, fast, skip);
-    for (int axis = shape.rank - 1; axis >= 0; axis--)
-        if (axis != fast) deal(&at, &thread, all, shape, axis, 0);
+    for (int axis = shape.rank - 1; axis >= 0; axis--) {
+        int kept = p->holds_runs ? (int)max64(0, shape.bits[axis] - (all - thread)) : 0;
+        if (axis != fast) deal(&at, &thread, all, shape, axis, kept);
+    }
     deal(&at, &thread, all, shape, fast, skip);
     return at;
 }
@@ -128,6 +136,7 @@ static bool is_coalesced(const planner *p, const ir_instr *access, layout at) {
     int axis = unit_axis(p->plan.k, access), low;
     if (axis < 0 || copy_bits(&p->plan, at)) return true;
     int vector = vector_bits(p->plan.k, p->dialect, access, &low);
+    if (p->holds_runs) vector = p->vector_bits;
     uint32_t near = register_bits(at, IR_MAX_BITS) & ((1u << vector) - 1) << low;
     for (int i = 0; i < NEIGHBOUR_BITS; i++)
         if (at.thread[i] != NO_BIT) near |= 1u << at.thread[i];
@@ -190,13 +199,35 @@ static void prefer_broadcast(planner *p, int v) {
 // Both halves are read where the whole is held, so that it is computed once.
 static void prefer_half(planner *p, int v) {
     const ir_instr *code = p->plan.k->code;
-    int whole = code[v].args[0];
-    layout at = p->plan.preferred[whole];
-    for (int same = whole;; same = code[same].args[0]) {
-        prefer(p, same, at, BY_HOLDER);
-        if (code[same].op != IR_RESHAPE) break;
-    }
+    int whole = code[v].args[0], made = whole;
+    while (code[made].op == IR_RESHAPE) made = code[made].args[0];
+    layout at = p->plan.preferred[made];
+    for (int same = whole; same != made; same = code[same].args[0]) prefer(p, same, at, BY_HOLDER);
+    prefer(p, made, at, BY_HOLDER);
     prefer(p, v, after_reduction(&code[v], at), p->claims[whole]);
+}
+
+// Whether a subscript counts up by ones along some axis, as that of a span does.
+static bool counts_up(const ir_kernel *k, int v) {
+    for (;;) {
+        const ir_instr *in = &k->code[v];
+        bool shifts = in->op == IR_MAP && in->fn == FN_add;
+        if (shifts && ir_bits(k, in->args[0]) && ir_bits(k, in->args[1])) return false;
+        if (!shifts && !ir_is_view(in->op)) return in->op == IR_IOTA;
+        v = in->args[shifts && !ir_bits(k, in->args[0])];
+    }
+}
+
+// An atomic moves no vector, so neighbouring threads should take neighbouring elements.
+static bool prefer_neighbours(planner *p, int v) {
+    const ir_instr *in = &p->plan.k->code[v];
+    if (in->op != IR_ATOMIC || ir_is_prefetch(in) || !p->vector_bits) return false;
+    if (copy_bits(&p->plan, p->plan.preferred[in->args[0]])) return false;
+    int rank = p->plan.k->tensors[in->imm].rank;
+    if (!rank || !counts_up(p->plan.k, in->args[rank])) return false;
+    planner singly = {.plan = p->plan};
+    prefer(p, v, running_along(&singly, in->shape, -1), BY_HOLDER);
+    return true;
 }
 
 static void find_preference(planner *p, int v) {
@@ -205,7 +236,7 @@ static void find_preference(planner *p, int v) {
     if (in->op == IR_VAR) return;
     p->claims[v] = NO_CLAIM;
     p->plan.preferred[v] = running_along(p, in->shape, in->spans ? unit_axis(k, in) : -1);
-    if (!ir_bits(k, v) || in->op == IR_IOTA) return;
+    if (!ir_bits(k, v) || in->op == IR_IOTA || prefer_neighbours(p, v)) return;
     layout first = p->plan.preferred[in->args[0]];
     claim strength = p->claims[in->args[0]];
     switch (in->op) {
@@ -329,11 +360,12 @@ static void settle(planner *p, int v) {
 
 // About 16 elements a thread keep enough loads in flight; a product wants a larger block. A program
 // that has the device to itself is bound by its threads' own time, so it has more of them.
-static int choose_thread_bits(const ir_kernel *k, const tile_target *target) {
+static int choose_thread_bits(const ir_kernel *k, const tile_target *target, bool holds_runs) {
     int per_thread = k->is_alone && !target->rolls_loops ? 2 : 4;
     for (int v = 0; v < k->count; v++)
         if (k->code[v].op == IR_DOT) per_thread = 6;
-    int64_t bits = max64(k->max_bits - per_thread, min64(7, k->max_bits - 2));
+    int64_t bits = k->max_bits - per_thread;
+    if (!holds_runs) bits = max64(bits, min64(7, k->max_bits - 2));
     return k->max_bits ? (int)min64(max64(bits, max64(target->lane_bits, 5)), target->thread_bits)
                        : 0;
 }
@@ -353,13 +385,18 @@ static int choose_vector_bits(const ir_kernel *k, const tile_target *target) {
 
 gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target) {
     matrix_plan matrices = plan_matrices(k, target);
-    planner p = {
-        .plan = {k, matrices.thread_bits ? matrices.thread_bits : choose_thread_bits(k, target),
-                 matrices, ARENA_NEW(k->arena, layout, k->count),
-                 ARENA_NEW(k->arena, instance *, k->count)},
-        .claims = ARENA_NEW(k->arena, claim, k->count),
-        .dialect = target->dialect,
-        .vector_bits = choose_vector_bits(k, target)};
+    int halves = 0;
+    for (int v = 0; v < k->count; v++) halves += k->code[v].op == IR_HALF;
+    bool holds_runs = halves >= MANY_HALVES && !matrices.thread_bits;
+    int thread_bits = matrices.thread_bits;
+    if (!thread_bits) thread_bits = choose_thread_bits(k, target, holds_runs);
+    planner p = {.plan = {k, thread_bits, matrices, ARENA_NEW(k->arena, layout, k->count),
+                          ARENA_NEW(k->arena, instance *, k->count)},
+                 .claims = ARENA_NEW(k->arena, claim, k->count),
+                 .dialect = target->dialect,
+                 .vector_bits =
+                     (int)max64(choose_vector_bits(k, target), holds_runs ? RUN_BITS : 0),
+                 .holds_runs = holds_runs};
     find_preferences(&p);
     for (int v = k->count - 1; v >= 0; v--) settle(&p, v);
     return p.plan;
