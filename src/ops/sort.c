@@ -3,6 +3,7 @@
 #include "ops/call/library.h"
 #include "ops/ops.h"
 #include "ops/tuned/cuda_kernels.h"
+#include "ops/tuned/tuned.h"
 
 // Keys that one tile sorts, as powers of two.
 enum { FEWEST_BITS = 3, CPU_BITS = 8, GPU_BITS = 12, MERGED_BITS = 11 };
@@ -46,17 +47,6 @@ static tp_array *merge_sort(tp_array *keys) {
     return sorted;
 }
 
-static tp_status radix_pass(tp_array *from, tp_array *to, int shift) {
-    int64_t rows = from->shape[0], chunk = from->shape[1] < 1 << 16 ? 1 << 10 : 1 << 15;
-    tp_array *counts = RESULT_OF(count_digits, TENSOR(from), NAMED(shift, shift), NAMED(C, chunk));
-    tp_array *by_digit = tp_reshape(tp_matrix_transpose(counts), 2, (int64_t[]){rows, -1});
-    tp_array *ends =
-        tp_reshape(tp_cumulative_sum(by_digit, 1, NULL), 3, (int64_t[]){rows, 256, -1});
-    return LAUNCH(deal_digits, NULL, TENSOR(from), NAMED(shift, shift),
-                  tp_arg_array("places", tp_subtract(tp_matrix_transpose(ends), counts)),
-                  tp_arg_array("y", to), NAMED(C, chunk));
-}
-
 // The keys are the caller's to spoil. Bits below `low` are in order already; those from `high` are
 // 0.
 static tp_array *sort_keys(tp_array *keys, int low, int high) {
@@ -64,12 +54,12 @@ static tp_array *sort_keys(tp_array *keys, int low, int high) {
     bool on_cpu = is_cpu(device_of(keys));
     if (on_cpu ? keys->shape[1] <= 1 << CPU_BITS : !cuda_radix_pays(keys, high - low))
         return merge_sort(keys);
-    if (!on_cpu && !(keys = tp_ascontiguousarray(keys))) return NULL;
+    if (!(keys = tp_ascontiguousarray(keys))) return NULL;
+    if (on_cpu) return cpu_radix_sort(keys, room_like(keys), low, high);
     for (tp_array *spare = room_like(keys); low < high; low += 8) {
         tp_scope scope = tp_scope_open();
         tp_array *from = keys;
-        if (scope_finish(scope, (on_cpu ? radix_pass : cuda_radix_pass)(from, keys = spare, low)))
-            return NULL;
+        if (scope_finish(scope, cuda_radix_pass(from, keys = spare, low))) return NULL;
         spare = from;
     }
     return keys;

@@ -27,7 +27,15 @@ def stable_order(host, axis, descending):
     return host.shape[axis] - 1 - np.flip(np.argsort(np.flip(host, axis), axis, stable=True), axis)
 
 
-SHAPES = [((7,), 0), ((3, 0), 1), ((33, 20), 0), ((3, 300, 2), 1), ((2, 4097), 1), ((70_001,), 0)]
+SHAPES = [
+    ((7,), 0),
+    ((3, 0), 1),
+    ((33, 20), 0),
+    ((3, 300, 2), 1),
+    ((2, 4097), 1),
+    ((70_001,), 0),
+    ((2, 32_769), 1),
+]
 
 
 @pytest.mark.parametrize(
@@ -104,7 +112,7 @@ def test_bincount(put, rng, dtype, n, bins):
     x = put(host, dtype)
     assert_same(tp.bincount(x), np.bincount(host))
     got = tp.bincount(x[::-1], put(weights), minlength=7)
-    assert_same(got, np.bincount(host[::-1], weights, minlength=7).astype(f64))
+    assert_same(got, np.bincount(host[::-1], weights, minlength=7))
 
 
 @pytest.mark.parametrize("dtype,bins", [(u8, 256), (i32, 1), (i64, 1000), (u64, 8192), (i32, 8193)])

@@ -19,7 +19,6 @@
     X(random, within_bounds) X(random, shuffled_rows) X(rejection, by_rejection)                   \
     X(bincount, bin_at_once) X(bincount, bin_in_turn)                                              \
     X(merge_sort, sort_runs) X(merge_sort, divide_runs) X(merge_sort, merge_runs)                  \
-    X(radix_sort, count_digits) X(radix_sort, deal_digits)                                         \
     X(split_matmul, measure) X(split_matmul, split) X(split_matmul, split_matmul)                  \
     X(split_matmul, repair) X(fft, pass_of_any) X(fft, pass_of_four)                               \
     X(matmul, small_matmul) X(small_linalg, solve) X(small_linalg, determinant)                    \

@@ -1,4 +1,4 @@
-// One pass of a radix sort of each row of unsigned keys of type Key, as in radix_sort.tile. A group
+// One pass of a radix sort of each row of unsigned keys of type Key, as in tuned/cpu_sort.c. A group
 // takes TILE keys of a row, and has a thread for each digit. Counts are laid out [row][digit][tile].
 //
 // Neighbouring tiles' runs of a digit are neighbours in memory too. A group takes only one tile so

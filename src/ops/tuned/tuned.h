@@ -38,6 +38,13 @@ typedef struct gemm_library {
 
 extern const gemm_library blas_gemm, cublas_gemm;
 
+// ---- Sorting ----
+
+// Orders each row of keys[rows, n] stably by the bits from `low` up to `high`. They are row-major,
+// of u32 or u64, and `spare` is like them. It writes to both, and returns the one that has the
+// result.
+tp_array *cpu_radix_sort(tp_array *keys, tp_array *spare, int low, int high);
+
 // ---- Fourier transforms ----
 
 typedef enum fft_kind { FFT_COMPLEX, FFT_FROM_REALS, FFT_TO_REALS } fft_kind;
