@@ -148,7 +148,9 @@ def test_what_each_atomic_finds_and_leaves(put, device, copies, dtype):
 
 def test_atomics_along_a_span_that_was_loaded_in_vectors(put, rng):
     source = """kernel k(x: i32[m, 1024], inout y: i32[n], out old: i32[m, 1024]) grid(1) {
-        for i in range(m) { store(old[i, 0 +: 1024], atomic_add(y[0 +: 1024], load(x[i, 0 +: 1024]))); }
+        for i in range(m) {
+            store(old[i, 0 +: 1024], atomic_add(y[0 +: 1024], load(x[i, 0 +: 1024])));
+        }
     }"""
     x, y = rng.integers(0, 99, (3, 1024), i32), put(np.zeros(1024), i32)
     assert_same(tp.kernel(source)(put(x), y), x.cumsum(0, i32) - x)
@@ -290,7 +292,9 @@ def test_popcount(evaluate, rng, dtype):
 
 
 def test_random_numbers(put, device):
-    source = """kernel k<T>(seed: u64, out bits: u32[n], out flat: T[n], out bell: T[n]) grid(n / 64) {
+    source = """kernel k<T>(seed: u64, out bits: u32[n], out flat: T[n], out bell: T[n])
+        grid(n / 64)
+    {
         let at = program_id(0) * 64;
         store(bits[at +: 64], random_bits(seed, at + arange(64)));
         store(flat[at +: 64], random_uniform(seed, at + arange(64), T));
@@ -301,7 +305,7 @@ def test_random_numbers(put, device):
         bits, flat, bell = map(tp.to_numpy, tp.kernel(source)(0, given, T=dtype))
         assert bits[0] == 0x6627E8D5  # Philox4x32-10 of a zero key and counter
         np.testing.assert_allclose(flat, bits / 2**32, atol=2**-24)
-        assert 0 <= flat.min() and flat.max() < 1 and abs(flat.mean() - 0.5) < 0.005
+        assert flat.min() >= 0 and flat.max() < 1 and abs(flat.mean() - 0.5) < 0.005
         moments = [np.mean(bell**power) for power in (1, 2, 4)]
         np.testing.assert_allclose(moments, [0, 1, 3], atol=0.02, rtol=0.03)
         assert abs(np.corrcoef(bell, flat)[0, 1]) < 0.02
