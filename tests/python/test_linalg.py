@@ -245,7 +245,7 @@ def test_bad_arguments():
         (lambda: linalg.matrix_rank(x, 1, rtol=1), "not both"),
         (lambda: linalg.pinv(x, 1, rtol=1), "not both"),
         (lambda: linalg.svd(x[:2], hermitian=True), "square"),
-        (lambda: linalg.qr(x, "raw"), "mode"),
+        (lambda: linalg.qr(x, "full"), "mode"),
         (lambda: linalg.eigh(x, "both"), "UPLO"),
     ]:
         with pytest.raises(ValueError, match=message):
