@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import tinplate as tp
 
 SOFTENING, TIME_STEP = 0.15, 0.02
-HEIGHT, WIDTH, PIXELS_PER_UNIT = 270, 480, 36
+HEIGHT, WIDTH, PIXELS_PER_UNIT = 320, 560, 56
 
 
 @tp.kernel
@@ -50,13 +50,13 @@ def galaxy(rng, stars, centre, drift):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("picture")
-    parser.add_argument("--stars", type=int, default=5000)
-    parser.add_argument("--steps", type=int, default=650)
+    parser.add_argument("--stars", type=int, default=8000)
+    parser.add_argument("--steps", type=int, default=410)
     options = parser.parse_args()
 
     rng = tp.random.default_rng(0)
     pair = [
-        galaxy(rng, options.stars // 2, (s * -1.1, s * -2.6), (s * 0.35, s * 0.2)) for s in (1, -1)
+        galaxy(rng, options.stars // 2, (s * -2.4, s * -1.0), (s * 0.4, s * -0.15)) for s in (1, -1)
     ]
     place, velocity, mass = (
         tp.concat(both, axis=-1).astype(tp.float32) for both in zip(*pair, strict=True)

@@ -205,6 +205,26 @@ def swaps(out, count):
     out[0] = a
 
 
+@case(reals(5, 3), zeros(5, 3), 3)
+def swaps_arrays(a, b, steps):
+    for _ in range(steps):
+        b[1:-1] = a[:-2] + a[2:]
+        a, b = b, a
+    a[0, 0] += 1
+
+
+@case(np.zeros(5, np.int64))
+def a_mask_keeps_a_hash_in_range(out):
+    for i in tp.grid(len(out)):
+        state = i + 12345
+        for _ in range(3):
+            state = (state * 2654435761 + 1) & 0xFFFFFFFF
+            state ^= state >> 13
+            state *= 2246822519
+            state %= 2**32
+        out[i] = state
+
+
 @case(reals(9), reals(7), zeros(9), 2, True)
 def inner_functions(x, y, out, step, doubles):
     def scaled(value, by=2):
@@ -242,6 +262,19 @@ def several_launches(x):
         x[i] = old[i - 1] - mean
     x[0] = 5
     return mean
+
+
+@case(reals(4, 3), np.int32([5]))
+def reads_before_the_grid_what_it_writes(x, count):
+    top, row, old = x.max(), x[0] * 2, int(tp.atomic_add(count, 0, 1))
+    for i in tp.grid(len(x)):
+        x[i] = x[i] / top + row + old
+
+
+@case(reals(3, 7), zeros(3, 7))
+def flat_views(x, out):
+    for part in tp.grid(x.size, tile=8):
+        out.reshape(-1)[part] = x.flat[part] + len(out)
 
 
 @case(reals(7), None, "double")
@@ -457,6 +490,9 @@ REFUSED = {
     "f = lambda n: f(n - 1) if n else 0; x[0] = f(x[0])": "recursion|nests too deeply",
     "assert len(x) == 5, 'five, please'": "five, please",
     "y = 0\n " + GRID + "y += x[i]": "from one program of the grid to another",
+    "y = np.int8(1) if x[0] else np.int32(1); x[0] = y + y": "int8 on some paths and int32",
+    GRID + "x[i] = x[-1 - i]": "another program of the grid writes",
+    GRID + "x[0] += 1; print(x[0])": "another program of the grid writes",
     GRID + "break": "none can `break`",
     GRID + "x[0] = max(x[0], x[i])": "every program of the grid writes",
     GRID + "x[i // 2] /= 2": "cannot be made atomic",
@@ -476,12 +512,6 @@ def test_what_cannot_be_compiled_is_refused_at_its_line(body):
 def test_an_error_is_also_of_the_kind_that_python_would_raise_and_names_the_calls():
     function = in_a_cell("def helper(x):\n return x @ x[1:]\ndef kernel(x):\n x[0] = helper(x)")
     with pytest.raises(ValueError, match=r"(?s)>:2: a matrix product.*called from <cell \d+>:4"):
-        tp.kernel(function)(zeros(4))
-
-
-def test_a_value_from_before_the_grid_cannot_depend_on_what_the_grid_writes():
-    function = in_a_cell(f"def kernel(x):\n first = x[0]\n {GRID}x[i] /= first")
-    with pytest.raises(tp.CompileError, match=":2: a value from here"):
         tp.kernel(function)(zeros(4))
 
 
@@ -515,6 +545,7 @@ FAILING = {
     "x[0] = x[: k[0] - 2].max()": "empty array has no max",
     "x[: k[0]] = x[1:]": "lengths 3 and 2 do not match",
     "k[0] = int(k[0]) << 40": "out of bounds for int32",
+    "x[0] = (int(k[0]) << 62) % 7": "does not fit in a kernel's 64 bits",
     "if k[0] > 5: y = 1\n x[0] = y": "`y` has no value here",
 }
 

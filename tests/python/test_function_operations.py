@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 
 import numpy as np
 import pytest
@@ -54,6 +55,9 @@ sum(v[i] * i for i in range(len(v))); max(x for x in v); any(x > 250 for x in u)
 len(m), m.shape, m.size, m.ndim; sum([v[i] for i in range(3)]); np.finfo(v.dtype).eps * v
 tp.associative_scan(np.maximum, m, 1); tp.associative_reduce(lambda a, b: a * b, v)
 tp.associative_scan(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (v, m), axis=1)
+np.diff(m); np.take(m, k); np.take_along_axis(m, m.argmax(1)[:, None], 1); np.ptp(m, 0); 17 in u
+np.tril(m); np.triu(c, 1); np.eye(n, 3, 1); np.isclose(v, v[1]); np.nan_to_num(v / k * k)
+np.heaviside(k, 0.5); np.cumulative_sum(k); sum(m[i] for i in np.ndindex(m.shape))
 tp.fma(m, v, 2); tp.fma(k, k, n); tp.fast_exp2(m)
 tp.random_bits(n, k); tp.random_uniform(7, k[0]); tp.random_normal(n, np.arange(5))
 """
@@ -120,9 +124,15 @@ def test_every_function_has_the_types_of_tinplates_own(name):
             assert_alike("cpu", kernel(*operands), expected)
 
 
-@pytest.mark.parametrize("name", ["relu", "sigmoid", "silu", "gelu", "softmax", "log_softmax"])
+OF_NETWORKS = """
+nn.relu; nn.sigmoid; nn.silu; nn.gelu; nn.softmax; nn.log_softmax; nn.layer_norm; nn.rms_norm
+special.erf; special.expit; special.logsumexp; special.softmax
+"""
+
+
+@pytest.mark.parametrize("name", each(OF_NETWORKS))
 def test_the_functions_of_networks(put, device, name):
-    function, x = getattr(tp.nn, name), put(ARRAYS["m"] * 4 + 10)
+    function, x = operator.attrgetter(name)(tp), put(ARRAYS["m"] * 4 + 10)
     assert_alike(device, tp.kernel(lambda x: function(x))(x), tp.to_numpy(function(x)))
 
 

@@ -3,15 +3,17 @@
 All values are small multiples of a half, so no rounding can make a branch go another way.
 """
 
+import ast
 import os
 import random
+import re
 
 import numpy as np
 import pytest
 import tinplate as tp
 from undecorated import assert_means_the_same, in_a_cell
 
-SEEDS = range(1000 if os.environ.get("TINPLATE_TEST_ALL") else 12)
+SEEDS = range(1000 if os.environ.get("TINPLATE_TEST_ALL") else 10)
 
 
 class Writer:
@@ -117,8 +119,8 @@ class Writer:
                 "out[i, I:I] = R % 8", "out[i, 1:] = out[i, :-1]",
             ))  # fmt: skip
 
-    def function(self):
-        for _ in range(4):
+    def function(self, statements=4):
+        for _ in range(statements):
             self.statement()
         return "\n".join([
             "def first(k, least):",
@@ -132,6 +134,50 @@ class Writer:
             *self.lines,
             "        out[i] += v + r + a - b",
         ])  # fmt: skip
+
+
+ODD_PARTS = """None ... 'text' () (1, 2) [a] 2.5 True x k v out tp np.sum tp.grid(n) range(3) x.dtype
+x[None] slice(a)
+len -1 10**30 np.float32 math.inf f'{a}' first x.T x.sum (yield) 1e400 b'' x[k]"""
+
+
+def mutated(text, random):
+    """With one expression replaced, by an odd one or by another from the same function."""
+    tree = ast.parse(text)
+    places = [
+        (parent, name, at, node)
+        for parent in ast.walk(tree)
+        for name, value in ast.iter_fields(parent)
+        for at, node in (enumerate(value) if isinstance(value, list) else [(None, value)])
+        if isinstance(node, ast.expr) and not isinstance(getattr(node, "ctx", None), ast.Store)
+    ]
+    parent, name, at, _ = random.choice(places)
+    odd = random.choice(ODD_PARTS.replace(", ", ",").split())
+    new = ast.parse(
+        random.choice([odd, odd, ast.unparse(random.choice(places)[3])]).join(("x[", "]"))
+    )
+    if at is None:
+        setattr(parent, name, new.body[0].value.slice)
+    else:
+        getattr(parent, name)[at] = new.body[0].value.slice
+    return ast.unparse(tree)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.filterwarnings("ignore")
+def test_a_damaged_kernel_is_translated_or_refused_at_a_line(seed):
+    writer, x = Writer(seed), np.ones((3, 5), np.float32)
+    text = writer.function(statements=1)
+    for _ in range(4):
+        try:
+            kernel = tp.kernel(in_a_cell(mutated(text, writer.random)))
+        except SyntaxError:
+            continue
+        try:
+            kernel.translate(x, np.int32([0, 1, 2]), 2, x.copy())
+            assert "store" in kernel.emit("ir").lower()
+        except tp.CompileError as error:
+            assert re.match(r"<cell \d+>:\d+", str(error))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

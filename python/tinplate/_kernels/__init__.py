@@ -5,9 +5,11 @@ the translator, which is loaded at the first call. Its modules, each using only 
 
     integers, proofs      integers as polynomials, and what can be proved about them
     values, promotion     what an expression stands for, and NumPy's rules for its type
-    liveness, source      the function's syntax tree
+    text, liveness, source
+                          the function's syntax tree
     code, inputs, context the tile text so far; arguments and globals, and their guards
-    scalars, shapes, access, arithmetic, races, indexing, layout, reductions, combining, updates
+    scalars, shapes, races, access, python_integers, arithmetic, indexing, layout, reductions,
+    combining, updates
                           NumPy's operations, on scalars, padded tiles and views of memory
     iterators, python_functions, array_functions, forms
                           the functions that a kernel may call

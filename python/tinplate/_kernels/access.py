@@ -6,25 +6,15 @@ tile language lays the axes out in the tensor's order, so a transpose and a resh
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
-from . import shapes
+from . import races, shapes
 from .code import Role
 from .context import Context, Doubt
 from .integers import ONE
 from .scalars import text_as
-from .values import UNIT, Axis, Number, Refusal, Run, Value, View
-
-
-@dataclass(frozen=True)
-class Selection:
-    """What a subscript selects."""
-
-    view: View
-    picks: dict[int, Number] = field(default_factory=dict)  # for some runs, positions along them
-    picked: tuple[Axis, ...] = ()  # the axes that those broadcast to
-    first: int = 0  # how many of the other runs come before these axes
-    is_element: bool = False
+from .values import UNIT, Axis, Number, Refusal, Run, Selection, Tensor, Value, View
 
 
 class Access:
@@ -132,45 +122,71 @@ class Access:
     def mask(self) -> str | None:
         return shapes.mask(self.ctx, self._laid_out, self.padded_axes)
 
+    def _each_tensor(self) -> Iterator[tuple[Tensor, str]]:
+        """Each that the view may be of, with its subscripts, in a branch if there are several."""
+        ctx, tensor = self.ctx, self.view.tensor
+        if not tensor.which:
+            yield tensor, self.text
+            return
+        for own in tensor.among:
+            test = f"if {tensor.which.text} == {ctx.inputs.parameters.index(own)}"
+            with ctx.inside(ctx.block(test).items):
+                yield own, f"{own.name}[{', '.join(self.subscripts)}]"
+
+    def _variable(self) -> str:
+        name = self.ctx.fresh()
+        zeros = f"zeros({self.view.dtype}{shapes.sizes(self._laid_out)})"
+        self.ctx.emit(f"var {name} = {zeros};", Role.VALUE, sets=name)
+        return name
+
     def load(self) -> Number:
-        text = self.ctx.let(f"load({self.text})", reads=self.view.tensor)
-        return Number(self.outward(text), self.view.dtype, self.axes)
+        ctx = self.ctx
+        if not self.view.tensor.among:
+            text = ctx.let(f"load({self.text})", reads=self.view.tensor)
+            return Number(self.outward(text), self.view.dtype, self.axes)
+        name = self._variable()
+        for tensor, place in self._each_tensor():
+            ctx.emit(f"{name} = load({place});", Role.VALUE, sets=name, reads=tensor)
+        return Number(self.outward(name), self.view.dtype, self.axes)
 
     def store(self, value: Value, where: Number | None = None) -> None:
-        ctx, start = self.ctx, f"store({self.text}, {self.inward(value)}"
+        ctx, text = self.ctx, self.inward(value)
         only = [self.inward(where, "bool")] if where else []
         short = [self._laid_out[at] for at in self.padded_axes]
         if only or self._group_axes or not short:
-            self._store(start, [*only, self.mask()])
+            self._store(text, [*only, self.mask()])
             return
         # A masked store is slower, and most tiles need none.
         block = ctx.block("if " + " && ".join(f"{a.length.text} == {a.size.text}" for a in short))
         with ctx.inside(block.items):
-            self._store(start, [])
+            self._store(text, [])
         masked = set(ctx.masked)
         with ctx.inside(block.otherwise):
-            self._store(start, [self.mask()])
+            self._store(text, [self.mask()])
         ctx.masked = masked
 
-    def _store(self, start: str, masks: list[str | None]) -> None:
+    def _store(self, text: str, masks: list[str | None]) -> None:
         mask = " && ".join(filter(None, masks))
-        text = f"{start}, mask={mask});" if mask else f"{start});"
-        self.ctx.emit(text, Role.EFFECT, writes=self.view.tensor)
+        option = f", mask={mask}" if mask else ""
+        for tensor, place in self._each_tensor():
+            self.ctx.emit(f"store({place}, {text}{option});", Role.EFFECT, writes=tensor)
 
     def atomic(self, name: str, *values: Value) -> Number:
-        ctx, tensor = self.ctx, self.view.tensor
-        operands = [self.text, *map(self.inward, values)]
+        ctx, operands = self.ctx, [self.inward(value) for value in values]
         if mask := self.mask():
             operands.append(f"mask={mask}")
-        old = ctx.fresh()
-        text = f"let {old} = {name}({', '.join(operands)});"
-        ctx.emit(text, Role.EFFECT, sets=old, reads=tensor, writes=tensor)
-        return Number(self.outward(old), tensor.dtype, shapes.plain_axes(self.axes))
+        is_choice = bool(self.view.tensor.among)
+        old = self._variable() if is_choice else ctx.fresh()
+        for tensor, place in self._each_tensor():
+            text = f"{'' if is_choice else 'let '}{old} = {name}({', '.join([place, *operands])});"
+            ctx.emit(text, Role.EFFECT, sets=old, reads=tensor, writes=tensor)
+        return Number(self.outward(old), self.view.dtype, shapes.plain_axes(self.axes))
 
 
 def read(ctx: Context, value: Value) -> Value:
     """A value as an operand: a view is loaded, and a tile gives its present contents."""
     if isinstance(value, View):
+        races.note_read(ctx, Selection(value))
         return Access(ctx, Selection(value)).load()
     return ctx.contents(value) if isinstance(value, Number) else value
 
@@ -181,5 +197,5 @@ def held(ctx: Context, view: View) -> Number:
         f"this view of `{view.tensor.name}` must be read here, but the kernel writes to that "
         "array; make a copy of the view, or index the array where it is used"
     )
-    ctx.doubts.append(Doubt(refusal, ctx.place, view.tensor))
+    ctx.doubts += (Doubt(refusal, ctx.place, t) for t in view.tensor.among or [view.tensor])
     return replace(read(ctx, view), is_shared=True)  # type: ignore[no-any-return]

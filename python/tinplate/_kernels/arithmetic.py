@@ -9,12 +9,12 @@ from functools import reduce
 
 import numpy as np
 
-from . import promotion, shapes
+from . import promotion, python_integers, shapes
 from .access import read
 from .context import Context
-from .integers import ONE, Integer
+from .integers import Integer
 from .promotion import BOOL, REAL, WHOLE, is_weak, kind
-from .scalars import bounded, integer, is_whole, text_as
+from .scalars import integer, is_whole, text_as
 from .values import Axis, Number, Refusal, Value, describe, is_known
 
 # Each function's number of operands, by the way that it chooses its type.
@@ -43,6 +43,7 @@ _MARKS = COMPARISONS | {
     "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "bitwise_left_shift": "<<",
     "bitwise_right_shift": ">>", "logical_and": "&&", "logical_or": "||",
 }  # fmt: skip
+_CAN_WRAP = {"add", "subtract", "multiply", "negative", "square", "pow", "bitwise_invert", *_SHIFTS}
 _ON_BOOLS = {"add": "logical_or", "multiply": "logical_and"}
 _POWERS = {
     1: "{0}",
@@ -112,7 +113,25 @@ def elementwise(ctx: Context, name: str, *given: Value) -> Value:
     if name == "pow":
         text = _power(ctx, values[1], texts, dtype, axes) or text
     gives_bool = name in COMPARISONS or name in _TESTS
-    return shapes.combined(ctx, text, "bool" if gives_bool else dtype, axes, *values)
+    result = shapes.combined(ctx, text, "bool" if gives_bool else dtype, axes, *values)
+    result.narrower = None if gives_bool else _narrower_result(ctx, name, values, dtype)
+    return result
+
+
+def _narrower_result(ctx: Context, name: str, values: list[Value], dtype: str) -> str | None:
+    """With no decorator an operand may have a narrower type, in which the result could wrap."""
+    if not any(getattr(value, "narrower", None) for value in values):
+        return None
+    plain = [Number("", v.narrower) if getattr(v, "narrower", None) else v for v in values]
+    narrower = _working_type(ctx, name, plain)
+    if narrower == dtype or kind(narrower) == REAL or promotion.bits(narrower) >= 32:
+        return None
+    if name in _CAN_WRAP:
+        types = " on some paths and ".join(str(promotion.numpy_type(t)) for t in (narrower, dtype))
+        raise Refusal(
+            f"this is {types} on others, which would matter; give it one type with astype"
+        )
+    return narrower
 
 
 def _with_product(
@@ -214,10 +233,14 @@ def operate(ctx: Context, name: str, *values: Value) -> Value:
         return elementwise(ctx, name, *values)
     kinds = {kind(ctx.types.of(value)) for value in values}
     is_logical = kinds == {BOOL} and name in _BITWISE and len(values) == 2
+    is_fraction = name == "pow" and isinstance(values[1], int) and values[1] < 0
     if REAL not in kinds and not is_logical:
+        if not (name == "divide" or name in COMPARISONS or is_fraction):
+            return python_integers.operate(ctx, name, *values)
         values = tuple(integer(ctx, value).plain for value in values)
-        if name != "divide" and name not in COMPARISONS:
-            return _on_integers(ctx, name, *map(Integer.of, values))
+        values = (values[0], float(values[1])) if is_fraction else values
+    if name in ("divide", "floor_divide", "remainder") and isinstance(values[1], Integer | int):
+        python_integers.check_divisor(ctx, integer(ctx, values[1]))
     if name in COMPARISONS and REAL not in kinds:
         result = elementwise(ctx, name, *values)
         return bool(result) if is_known(result) else replace(result, is_weak=True)
@@ -226,7 +249,9 @@ def operate(ctx: Context, name: str, *values: Value) -> Value:
 
 def on_pythons_numbers(ctx: Context, values: Sequence[Value], work: Callable[[], Number]) -> Number:
     """Work on the arguments alone is done once, at the kernel's start. Python's floats are slow."""
-    if any(getattr(value, "born", 0) for value in values):
+    if any(getattr(value, "born", 0) for value in values) or any(
+        isinstance(value, Integer) and value in ctx.overflows for value in values
+    ):
         return replace(work(), is_weak=True)
     with ctx.at_start():
         return replace(work(), is_weak=True, born=0)
@@ -260,38 +285,6 @@ def _on_tuples(ctx: Context, name: str, *values: Value) -> Value:
     if name in ("add", "multiply") and all(isinstance(value, tuple | int) for value in values):
         return _fold(name, *values)
     raise Refusal(f"{name} has no tile form for " + " and ".join(map(describe, values)))
-
-
-def _on_integers(ctx: Context, name: str, a: Integer, b: Integer = ONE) -> Value:
-    """Python's integers, which here have 64 bits."""
-    prover, count = ctx.prover, b.constant
-    if name in ("add", "subtract", "multiply"):
-        return bounded(ctx, _PYTHONS[name](a, b))
-    if name in ("positive", "negative", "bitwise_invert", "abs"):
-        results = {"positive": a, "negative": -a, "bitwise_invert": -a - 1}
-        return (prover.maximum(a, -a) if name == "abs" else results[name]).plain
-    if name in ("floor_divide", "remainder"):
-        if not (prover.holds(b - 1) or prover.holds(-b - 1)):
-            ctx.check(f"{b.text} != 0", ZeroDivisionError, "integer division by zero")
-        return (prover.quotient if name == "floor_divide" else prover.remainder)(a, b).plain
-    is_small = count is not None and 0 <= count < 63
-    if name == "bitwise_left_shift" and is_small:
-        return bounded(ctx, a * 2**b.example)
-    if name == "bitwise_right_shift" and is_small:
-        return prover.quotient(a, Integer.of(2**b.example)).plain
-    if name == "pow" and count in range(4):
-        return bounded(ctx, Integer.product([a] * b.example))
-    if name == "pow" and count is not None and count < 0:
-        return operate(ctx, name, a, float(count))
-    if name not in _BITWISE and not prover.holds(b):
-        ctx.check(f"{b.text} >= 0", ValueError, "a shift or a power of integers by ", b)
-    result = ctx.atom(_spelled(name, [text_as(ctx, v.plain, "i64") for v in (a, b)]))
-    for side in (a, b):
-        if name == "bitwise_and" and prover.follows(side):
-            prover.learn(result, side - result)
-    if prover.follows(a) and prover.follows(b) and name in _BITWISE:
-        prover.learn(result)
-    return result
 
 
 def truth(ctx: Context, value: Value) -> bool | Number:

@@ -107,7 +107,9 @@ class Calls(Loops):
             handler = python_functions.BUILT_IN.get(name)
         elif name := _name_in(function, math.__name__):
             handler = python_functions.MATH.get(name)
-        elif name := _name_in(function, *_ARRAY_MODULES):
+        elif name := _name_in(function, *_ARRAY_MODULES, "tinplate.special"):
+            if name.endswith("softmax") and len(args) < 2 and not _name_in(function, "tinplate.nn"):
+                named = {"axis": None} | named
             name = array_functions.ALIASES.get(name, name)
             handler = array_functions.FUNCTIONS.get(name)
             if not handler and isinstance(getattr(forms, name, None), FunctionType):

@@ -23,7 +23,7 @@ from .proofs import Facts
 from .source import Source
 from .values import Number, Outside, Refusal, Tensor, Value
 
-_ASSERTS: dict[type[Exception], str] = {IndexError: "assert_index"}
+_ASSERTS: dict[type[Exception], str] = {IndexError: "assert_index", AssertionError: "assert"}
 
 Scope = tuple[list[Item], dict[object, str], Facts, tuple[bool, ...]]
 
@@ -67,6 +67,7 @@ class Grid:
 
     born: int
     atoms: list[Atom]
+    shares: list[tuple[Value, Value]] = field(default_factory=list)  # a program's, of each extent
     accesses: list[Any] = field(default_factory=list)
 
 
@@ -87,6 +88,7 @@ class Context(ABC):
         self.doubts: list[Doubt] = []
         self.masked: set[Atom] = set()  # of the lengths that have needed a mask
         self.clipped_to: dict[Integer, list[Integer]] = {}  # the lengths that a slice's end has met
+        self.overflows: dict[Integer, tuple[str, ...]] = {}  # the tests that each of these fits
         self.grid: Grid | None = None
         self.is_reachable = True
         self.is_asserting = False

@@ -308,11 +308,7 @@ class Expressions(Context):
             return (a is b) == isinstance(operator, ast.Is)
         if not isinstance(operator, ast.In | ast.NotIn):
             return self.apply(operator, a, b)
-        found: Value = False
-        for member in iterators.members(self, b):
-            found = operate(
-                self, "bitwise_or", found, truth(self, operate(self, "equal", a, member))
-            )
+        found = self.call_form("python_contains", b, a)
         return found if isinstance(operator, ast.In) else negation(self, truth(self, found))
 
     # ---- Subscripts and calls ----

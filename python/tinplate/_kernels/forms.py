@@ -79,6 +79,22 @@ def clip(x: Any, min: Any = None, max: Any = None) -> Any:
     return result if max is None else np.minimum(result, max)
 
 
+def heaviside(x1: Any, x2: Any) -> Any:
+    step = np.where(np.isnan(x1), x1, np.where(np.equal(x1, 0), x2, np.greater(x1, 0)))
+    return step.astype(np.hypot(x1, x2).dtype)
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    return ((np.abs(a - b * 1.0) <= atol + rtol * np.abs(b)) & np.isfinite(b)) | np.equal(a, b)
+
+
+def nan_to_num(x: Any, *, nan: Any = 0.0) -> Any:
+    if np.issubdtype(x.dtype, np.integer):
+        return np.copy(x)
+    most = float(tp.finfo(x.dtype).max)
+    return np.where(np.isnan(x), nan, np.clip(x, -most, most))
+
+
 def relu(x: Any) -> Any:
     return np.maximum(x, 0)
 
@@ -141,6 +157,69 @@ def log_softmax(x: Any, axis: Any = -1) -> Any:
     return (shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))).astype(_floating(x))
 
 
+def logsumexp(x: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    wide = _widened(x, _floating(x))
+    top = np.max(wide, axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0)
+    total = np.log(np.sum(np.exp(wide - top), axis, keepdims=True)) + top
+    return np.sum(total, axis, keepdims=keepdims).astype(_floating(x))
+
+
+def rms_norm(x: Any, weight: Any = None, eps: Any = 1e-5) -> Any:
+    wide = _widened(x, x.dtype)
+    normal = wide / np.sqrt(mean(wide * wide, -1, keepdims=True) + eps)
+    return (normal if weight is None else normal * weight).astype(x.dtype)
+
+
+def layer_norm(x: Any, weight: Any = None, bias: Any = None, eps: Any = 1e-5) -> Any:
+    wide = _widened(x, x.dtype)
+    normal = rms_norm(wide - mean(wide, -1, keepdims=True), weight, eps)
+    return (normal if bias is None else normal + bias).astype(x.dtype)
+
+
+def ptp(x: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return np.max(x, axis, keepdims=keepdims) - np.min(x, axis, keepdims=keepdims)
+
+
+def cumulative_sum(x: Any, *, axis: Any = None, dtype: Any = None) -> Any:
+    assert axis is not None or np.ndim(x) < 2, "cumulative_sum needs an axis"
+    return np.cumsum(x, axis, dtype)
+
+
+# ---- Products, parts and shapes ----
+
+
+def _on_axis(x: Any, axis: Any, key: Any) -> Any:
+    return x[(slice(None),) * (axis % x.ndim) + (key,)]
+
+
+def diff(x: Any, *, axis: Any = -1) -> Any:
+    later, earlier = _on_axis(x, axis, slice(1, None)), _on_axis(x, axis, slice(-1))
+    return later != earlier if x.dtype == np.bool else later - earlier
+
+
+def take(x: Any, indices: Any, axis: Any = None) -> Any:
+    return np.copy(np.ravel(x)[indices] if axis is None else _on_axis(x, axis, indices))
+
+
+def take_along_axis(x: Any, indices: Any, axis: Any = -1) -> Any:
+    places = [np.arange(n)[(...,) + (None,) * (x.ndim - 1 - at)] for at, n in enumerate(x.shape)]
+    return x[tuple([indices if at == axis % x.ndim else own for at, own in enumerate(places)])]
+
+
+def eye(n: Any, m: Any = None, k: Any = 0, dtype: Any = None) -> Any:
+    ones = np.arange(n)[:, None] + k == np.arange(n if m is None else m)
+    return ones * 1.0 if dtype is None else ones.astype(dtype)
+
+
+def tril(x: Any, k: Any = 0) -> Any:
+    return np.where(np.arange(x.shape[-2])[:, None] + k >= np.arange(x.shape[-1]), x, False)
+
+
+def triu(x: Any, k: Any = 0) -> Any:
+    return np.where(np.arange(x.shape[-2])[:, None] + k <= np.arange(x.shape[-1]), x, False)
+
+
 def outer(x1: Any, x2: Any) -> Any:
     return np.ravel(x1)[:, None] * np.ravel(x2)
 
@@ -160,8 +239,7 @@ def dot(a: Any, b: Any) -> Any:
 def roll(x: Any, shift: Any, axis: Any = None) -> Any:
     if axis is None:
         return roll(np.ravel(x), shift, 0).reshape(x.shape).copy()
-    places = (np.arange(x.shape[axis]) - shift) % max(x.shape[axis], 1)
-    return x[(slice(None),) * (axis % x.ndim) + (places,)]
+    return _on_axis(x, axis, (np.arange(x.shape[axis]) - shift) % max(x.shape[axis], 1))
 
 
 def ravel(x: Any) -> Any:
@@ -189,6 +267,13 @@ def python_prod(iterable: Any, *, start: Any = 1) -> Any:
     for member in iterable:
         start = start * member
     return start
+
+
+def python_contains(iterable: Any, wanted: Any) -> bool:
+    for member in iterable:  # noqa: SIM110
+        if member == wanted:
+            return True
+    return False
 
 
 def python_any(iterable: Any) -> bool:

@@ -6,12 +6,26 @@ checked, and if it is not, the access goes outside the tensor, where the tile la
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from . import promotion, races, shapes
-from .access import Access, Selection, read
+from .access import Access, read
 from .context import Context
 from .integers import ONE, ZERO, Integer
 from .scalars import integer, is_whole, text_as
-from .values import UNIT, Number, Refusal, Run, Tensor, Value, View, describe, is_array, lengths_of
+from .values import (
+    UNIT,
+    Number,
+    Refusal,
+    Run,
+    Selection,
+    Tensor,
+    Value,
+    View,
+    describe,
+    is_array,
+    lengths_of,
+)
 
 # ---- One axis ----
 
@@ -166,7 +180,7 @@ def select(ctx: Context, view: View, key: Value, name: str) -> Selection:
 
 
 def select_in_memory(ctx: Context, view: View, key: Value) -> Selection:
-    return select(ctx, view, key, f"`{view.tensor.name}`")
+    return replace(select(ctx, view, key, f"`{view.tensor.name}`"), source=view)
 
 
 def _select_in_tile(ctx: Context, tile: Number, key: Value) -> Selection:
@@ -177,9 +191,10 @@ def _select_in_tile(ctx: Context, tile: Number, key: Value) -> Selection:
 def get_item(ctx: Context, array: View | Number, key: Value) -> Value:
     if isinstance(array, View):
         selection = select_in_memory(ctx, array, key)
+        if not (selection.picks or selection.is_element):
+            return selection.view
         races.note_read(ctx, selection)
-        is_read = selection.picks or selection.is_element
-        return Access(ctx, selection).load() if is_read else selection.view
+        return Access(ctx, selection).load()
     tile = ctx.contents(array)
     selection = _select_in_tile(ctx, tile, key)
     access = Access(ctx, selection, tile.axes)

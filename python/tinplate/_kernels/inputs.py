@@ -29,6 +29,7 @@ _KEYWORDS = """kernel fn const let var for in while if else return break continu
 none grid"""
 _RESERVED = {*_KEYWORDS.split(), *promotion.NAMES}
 _LIBRARIES = ("builtins", "math", "ml_dtypes", "numpy", "tinplate")
+_BITS_OF_A_SIZE = 12  # small, since a product of sizes is bounded by memory
 _LONGEST_SEQUENCE = 1024
 
 
@@ -172,7 +173,9 @@ class Inputs:
         if sizes:
             self.guards[f"{', '.join(sizes)}, = {host}.shape"] = None
         shape = tuple(
-            Integer.of(Atom(self.unique(f"{name}_{axis}"), sizes[axis], size, True, born=0))
+            Integer.of(
+                Atom(self.unique(f"{name}_{axis}"), sizes[axis], size, True, _BITS_OF_A_SIZE, 0)
+            )
             for axis, size in enumerate(array.shape)
         )
         self.prover.learn(*shape, lasting=True)

@@ -24,6 +24,7 @@ class Atom:
     host: str | None = None  # its Python text, if the launcher can work it out
     example: int = 0  # its value in the call that is being translated, if the signature has it
     in_signature: bool = False  # it may size a grid or a tile
+    bits: int = 63  # an estimate of its size
     born: int = field(default_factory=tick)  # of the newest name in its text
     cases: tuple[Integer, ...] = ()  # it is the least of these,
     is_greatest: bool = False  # or else the greatest

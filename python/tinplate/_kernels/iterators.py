@@ -92,8 +92,16 @@ def grid(ctx: Context, /, *shape: Value, tile: Value = None) -> Trips:
         counted(ctx, length) if size is None else tiles(ctx, length, size)
         for length, size in zip(lengths, sizes, strict=True)
     ]
+    for axis, length in zip(axes, lengths, strict=True):
+        axis.extent = integer(ctx, length)
     in_order = flattened(ctx, axes) if gives_tuples else axes[0]
     return replace(in_order, is_range=False, axes=tuple(axes), gives_tuples=gives_tuples)
+
+
+def every_index(ctx: Context, shape: tuple[Value, ...]) -> Trips:
+    """NumPy's `ndindex`."""
+    lengths = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    return flattened(ctx, [counted(ctx, length) for length in lengths])
 
 
 def as_trips(ctx: Context, value: Value) -> Trips | tuple[Value, ...]:

@@ -25,6 +25,7 @@ from .values import (
     Maybe,
     Number,
     Refusal,
+    Tensor,
     Unusable,
     Value,
     View,
@@ -48,15 +49,21 @@ class Slot:
     is_natural: bool  # an integer that is never negative
     is_shared: bool
     is_stretched: bool
+    narrower: str | None = None
     variable: str = field(default="", compare=False)
 
 
 @dataclass
 class Parts:
-    """The template of a tuple, a slice, a view or a `Maybe`, which `like` stands for."""
+    """The template of a tuple, a slice, a view, a `Choice` or a `Maybe`. `like` says which."""
 
     like: Value = field(compare=False)
     parts: list[Value]
+
+
+@dataclass(frozen=True)
+class Choice:
+    among: tuple[Tensor, ...]
 
 
 @dataclass(eq=False)
@@ -85,6 +92,8 @@ def _from_parts(like: Value, parts: list[Value]) -> Value:
         return slice(*parts)
     if isinstance(like, View):
         return replace(like, starts=tuple(map(Integer.of, parts)))
+    if isinstance(like, Choice):
+        return View.of(replace(like.among[0], among=like.among, which=parts[0]))
     if isinstance(like, Maybe):
         return parts[1] if parts[0] is True else Maybe(*parts)
     return tuple(parts)
@@ -164,7 +173,7 @@ class Junction:
             return all(map(self._is_older, _parts_of(value)))
         if isinstance(value, View):
             numbers = *value.starts, *(n for run in value.runs for n in (run.step, run.length))
-            return all(map(self._is_older, numbers))
+            return all(map(self._is_older, (*numbers, value.tensor.which)))
         if isinstance(value, Maybe):
             return self._is_older(value.is_bound) and self._is_older(value.value)
         return bool(getattr(value, "born", 0) < self.born)
@@ -187,10 +196,28 @@ class Junction:
             arrivals = [arrival for _, arrival in given]
             parts = [self._template(list(zip(own, arrivals, strict=True))) for own in members]
             return Parts(first, parts)
+        if self._are_interchangeable(values):
+            among = {t: None for view in values for t in view.tensor.among or [view.tensor]}
+            like = Choice(tuple(t for t in self.ctx.inputs.tensors if t in among))
+            numbers = self._slot([(self._which(view), arrival) for view, arrival in given])
+            return Parts(like, [numbers, like])
         if not all(map(promotion.is_number, values)):
             kinds = " or ".join(dict.fromkeys(map(describe, values)))
             raise Refusal(f"differs from one path to another, and it is {kinds}")
         return self._slot(given)
+
+    def _are_interchangeable(self, values: list[Value]) -> bool:
+        """Whether they are whole arrays of one type and shape, such as two that a loop swaps."""
+        if not all(isinstance(v, View) and v == View.of(v.tensor) for v in values):
+            return False
+        first, *others = (view.tensor for view in values)
+        if any((t.dtype, len(t.shape)) != (first.dtype, len(first.shape)) for t in others):
+            return False
+        pairs = (pair for tensor in others for pair in zip(tensor.shape, first.shape, strict=True))
+        return all(self.ctx.prover.equal(*pair) for pair in pairs)
+
+    def _which(self, view: View) -> Value:
+        return view.tensor.which or self.ctx.inputs.parameters.index(view.tensor)
 
     def _slot(self, given: list[tuple[Value, Arrival]]) -> Slot:
         ctx, values = self.ctx, [value for value, _ in given]
@@ -199,8 +226,14 @@ class Junction:
             low, high = promotion.limits(dtype)
             if any(type(value) is int and not low <= value <= high for value in values):
                 dtype = "i64"
+        elif any(type(value) is int and not promotion.is_exact(value, dtype) for value in values):
+            dtype = ctx.types.real
         is_weak = all(map(promotion.is_weak, values))
         slot = Slot(dtype, is_weak, self._axes(given), is_weak and dtype == "i64", False, False)
+        typed = (value for value in values if not promotion.is_weak(value))
+        own = {getattr(value, "narrower", None) or ctx.types.of(value) for value in typed} - {dtype}
+        small = (t for t in own if promotion.kind(t) != promotion.REAL and promotion.bits(t) < 32)
+        slot.narrower = min(small, key=promotion.NAMES.index, default=None)
         for value, arrival in given:
             with self._at(arrival):
                 if slot.is_natural:
@@ -253,6 +286,8 @@ class Junction:
         elif isinstance(template, Parts):
             if value is _MISSING and not isinstance(template.like, Maybe):
                 parts = [_MISSING] * len(template.parts)
+            elif isinstance(template.like, Choice):
+                parts = [self._which(value), None]
             else:
                 parts = _unwrapped(value) if isinstance(template.like, Maybe) else _parts_of(value)
             for pair in zip(template.parts, parts, strict=True):
@@ -309,6 +344,7 @@ class Junction:
         self._name(name, key)
         if not (template.is_weak and template.dtype == "i64"):
             number = Number(name, template.dtype, template.axes, template.is_weak)
+            number.narrower = template.narrower
             return replace(number, is_shared=template.is_shared, is_stretched=template.is_stretched)
         value = ctx.atom(name)
         ctx.prover.learn(*[value] * template.is_natural)
@@ -340,7 +376,7 @@ class Junction:
 
 
 def _are_same(a: Value, b: Value) -> bool:
-    if isinstance(a, Integer | View | Unusable) and type(a) is type(b):
+    if isinstance(a, Integer | View | Unusable | Choice) and type(a) is type(b):
         return bool(a == b)
     return a is b or (is_known(a) and not isinstance(a, tuple | slice) and same_value(a, b))
 

@@ -111,12 +111,18 @@ def arange(
     return arithmetic.cast(ctx, Number(text, "i64", (axis,)), _type_or(dtype, "i64"))
 
 
+def _is_an_argument(x: Value) -> bool:
+    """Whether it is all of an array that the launcher is given."""
+    if not isinstance(x, View) or x.tensor.maker or x.tensor.among:
+        return False
+    return x == View.of(x.tensor)
+
+
 def astype(ctx: Context, x: Value, dtype: Value, /, *, copy: Value = True) -> Value:
     name = promotion.named(dtype)
     if copy is not True and name == ctx.types.of(x) and not promotion.is_weak(x):
         return x
-    is_whole_array = isinstance(x, View) and x == View.of(x.tensor) and not x.tensor.maker
-    if is_whole_array and ctx.is_at_top and x.runs and x.tensor not in written(ctx.top):
+    if _is_an_argument(x) and ctx.is_at_top and x.runs and x.tensor not in written(ctx.top):
         return new_tensor(ctx, name, x.tensor.shape, x.tensor.host + ".astype({dtype})")
     return arithmetic.cast(ctx, x, name)
 
@@ -230,11 +236,23 @@ def _keeps_lanes(ctx: Context, old: tuple[Axis, ...], new: tuple[Axis, ...]) -> 
     return lanes[0] == lanes[1] and all(axis.is_full for axis in before[1:] + after[1:])
 
 
+def _is_row_major(ctx: Context, x: View) -> bool:
+    answer = x.tensor.example._is_row_major
+    ctx.inputs.guard(f"{x.tensor.host}._is_row_major is {answer}")
+    return bool(answer)
+
+
 def reshape(ctx: Context, x: Value, /, shape: Value) -> Value:
     old = shape_of(ctx, x)
     lengths = _new_lengths(ctx, old, shape)
     if is_array(x) and tuple(lengths) == old:
         return x
+    if _is_an_argument(x) and all(length.on_host for length in lengths) and _is_row_major(ctx, x):
+        sizes = "".join(f"{length.host}, " for length in lengths)
+        example = x.tensor.example.reshape([length.example for length in lengths])
+        return ctx.inputs.admit(
+            example, f"{x.tensor.host}.reshape(({sizes}))", x.tensor.name, False
+        )
     source = _as_tile(ctx, x)
     tile = ctx.contents(source)
     axes = tuple(shapes.axis_for(ctx, length) for length in lengths)

@@ -9,21 +9,25 @@ from __future__ import annotations
 import ast
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from . import iterators, liveness, races
+from . import indexing, iterators, layout, liveness, races
+from .access import read
 from .arithmetic import negation, truth
 from .code import Block, Role
-from .context import Grid
+from .context import Frame, Grid
 from .expressions import Path
 from .integers import Atom, Integer, tick
 from .junctions import Junction, Key, Parts, Slot, are_alike
+from .promotion import is_weak
+from .scalars import untyped
 from .statements import Exit, Statements
-from .values import Maybe, Refusal, Trips, Unusable, Value, View
+from .values import Maybe, Number, Refusal, Trips, Unusable, Value, View, lengths_of
 
 _MOST_PASSES = 8
 _GRID_AXES = 3
+_BITS_OF_A_COUNTER = 31
 
 Loop = ast.For | ast.While
 
@@ -38,6 +42,7 @@ class Stretch:
 
 class Loops(Statements):
     splits = 0  # how many loops have been split in two
+    spills = False  # whether values pass to a grid through memory
 
     def _For(self, node: ast.For) -> None:
         trips = iterators.as_trips(self, self.visit(node.iter))
@@ -88,7 +93,7 @@ class Loops(Statements):
             def begin() -> None:
                 if first:
                     self.emit(f"let {name} = {first};", Role.VALUE, sets=name)
-                counter = Integer.of(Atom(name))
+                counter = Integer.of(Atom(name, bits=_BITS_OF_A_COUNTER))
                 self.assign(node.target, iterators.point(self, [own], [counter])[0])
 
             return Stretch(header.format(name, own.count.text), begin)
@@ -224,7 +229,27 @@ class Loops(Statements):
                 rest = self.let(f"{rest} / {count.operand}")
         return counts, [self.atom(text) for text in reversed(texts)]
 
+    def _spilled(self, value: Value) -> Value:
+        if isinstance(value, tuple):
+            return tuple(map(self._spilled, value))
+        lengths = lengths_of(value)
+        is_worked_out = isinstance(value, Number | Integer) and value.born
+        if not is_worked_out or not all(length.on_host for length in lengths):
+            return value
+        room = layout.new_tensor(self, self.types.of(value), lengths, None)
+        indexing.set_item(self, room, ..., value)
+        stored = read(self, room)
+        return untyped(self, stored) if is_weak(value) else replace(stored, is_shared=True)
+
+    def _spill_all(self) -> None:
+        frame: Frame | None = self.frame
+        while frame:
+            frame.names = {name: self._spilled(value) for name, value in frame.names.items()}
+            frame = frame.caller
+
     def _grid(self, node: ast.For, trips: Trips, axes: list[Trips]) -> None:
+        if self.spills:
+            self._spill_all()
         frame, outer, changed = self.frame, self.frame.exits, dict(self.changed)
         rebound = liveness.assigned([node.target, *node.body], in_place_too=False)
         carried = [
@@ -249,7 +274,9 @@ class Loops(Statements):
             block.grid = [count.text for count in counts]
             for axis, counter in zip(axes, counters, strict=True):
                 grid.atoms += [] if self.prover.follows(-axis.count + 1) else counter.atoms
+                counter.latest.bits = _BITS_OF_A_COUNTER
             point = iterators.point(self, axes, counters)
+            grid.shares = [(own, axis.extent) for own, axis in zip(point, axes, strict=True)]
             self.assign(node.target, point if trips.gives_tuples else point[0])
             self.within("continue", (), partial(self.run, node.body))
         races.check_order(self, grid)

@@ -70,6 +70,12 @@ def is_weak(value: Value) -> bool:
     return isinstance(value, int | float | Integer) and not isinstance(value, np.generic)
 
 
+def is_exact(value: int, name: str) -> bool:
+    """Whether a type of float holds an integer."""
+    with np.errstate(over="ignore"):
+        return abs(value) >= 2**64 or float(numpy_type(name).type(float(value))) == value
+
+
 def literal(value: Any, name: str) -> str:
     """The text of a constant, converted as an assignment to an array would convert it."""
     if name == "bool":

@@ -206,6 +206,7 @@ class Prover:
         if text not in self._derived:
             atom = self._derived[text] = Atom(text, in_signature=in_signature)
             atom.born = max(part.born for part in parts)
+            atom.bits = max((own.bits for part in parts for own in part.atoms), default=0)
             if in_signature:
                 atom.example = example(*(part.example for part in parts))
             if host and all(part.on_host for part in parts):
@@ -250,6 +251,8 @@ class Prover:
         result = Integer.of(self.derive("({} % {})", "({} % {})", _remainder, a, b))
         if self.follows(b - 1):
             self.learn(result, b - 1 - result)
+        if b.constant:
+            result.latest.bits = b.example.bit_length()
         return result
 
     def steps(self, distance: Integer, step: Integer) -> Integer:

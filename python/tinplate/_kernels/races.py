@@ -7,20 +7,31 @@ several programs share becomes atomic, and what is sure to be a race is refused.
 
 from __future__ import annotations
 
+import enum
 from dataclasses import dataclass
 
-from .access import Selection
 from .code import Place
 from .context import Context, Grid
 from .integers import ONE, Atom, Integer
-from .values import Number, Refusal, Tensor, Value, View, is_known
+from .proofs import Facts
+from .values import Number, Refusal, Selection, Tensor, Value, View, is_known
+
+_MOST_COMPARED = 16  # of the writes to one tensor
+
+
+class Kind(enum.Enum):
+    READ = enum.auto()
+    WRITE = enum.auto()  # that all the programs make, or all those on one side of a bound
+    FULL_WRITE = enum.auto()  # by which they cover the whole tensor between them
+    SHARED_UPDATE = enum.auto()
 
 
 @dataclass(frozen=True)
 class Use:
-    view: View
-    is_write: bool
+    kind: Kind
+    selection: Selection
     place: Place
+    facts: Facts
 
 
 def _varying(grid: Grid, value: Integer) -> Integer:
@@ -65,9 +76,38 @@ def _is_fixed(grid: Grid, value: Value) -> bool:
     return is_known(value) or (isinstance(value, Integer | Number) and value.born < grid.born)
 
 
+def _note(ctx: Context, kind: Kind, selection: Selection) -> None:
+    if ctx.grid and ctx.grid.atoms:
+        ctx.grid.accesses.append(Use(kind, selection, ctx.place, dict(ctx.prover.facts)))
+
+
 def note_read(ctx: Context, selection: Selection) -> None:
-    if ctx.grid and not selection.picks and selection.is_element:
-        ctx.grid.accesses.append(Use(selection.view, False, ctx.place))
+    _note(ctx, Kind.READ, selection)
+
+
+def note_shared_update(ctx: Context, selection: Selection) -> None:
+    _note(ctx, Kind.SHARED_UPDATE, selection)
+
+
+def _ends(view: View) -> list[tuple[Integer, Integer]]:
+    """The least and the greatest position on each of the tensor's axes, if no step is negative."""
+    reach = {run.axis: (run.length - 1) * run.step for run in view.runs}
+    return [(start, start + reach.get(axis, 0)) for axis, start in enumerate(view.starts)]
+
+
+def _covers_all(ctx: Context, grid: Grid, view: View) -> bool:
+    """Whether each axis is all of the tensor's, or a share of one of the grid's that divides it."""
+    if any(run.step != ONE for run in view.runs):
+        return False
+    shares = {}
+    for own, extent in grid.shares:
+        first, stop = (own.start, own.stop) if isinstance(own, slice) else (own, own + 1)
+        shares[Integer.of(first), Integer.of(stop) - 1] = extent
+    for (first, last), size in zip(_ends(view), view.tensor.shape, strict=True):
+        extent = shares.pop((first, last), last + 1 if first == 0 else None)
+        if extent is None or not extent.on_host or extent.example != size.example:
+            return False
+    return True
 
 
 def note_write(ctx: Context, selection: Selection, value: Value) -> None:
@@ -75,13 +115,29 @@ def note_write(ctx: Context, selection: Selection, value: Value) -> None:
     if not grid or not grid.atoms or selection.picks or not all(ctx.branches[1:]):
         return
     places = *view.starts, *(run.length for run in view.runs)
-    is_everyones = len(ctx.branches) == 1 and all(_is_fixed(grid, place) for place in places)
-    if is_everyones and not _is_fixed(grid, value):
-        raise Refusal(
-            f"every program of the grid writes to this part of `{view.tensor.name}`; "
-            "use `+=` or an atomic such as tinplate.atomic_max, or `range` in place of the grid"
-        )
-    grid.accesses.append(Use(view, True, ctx.place))
+    is_by_all = len(ctx.branches) == 1
+    if is_by_all and all(_is_fixed(grid, place) for place in places):
+        if not _is_fixed(grid, value):
+            raise Refusal(
+                f"every program of the grid writes to this part of `{view.tensor.name}`; use `+=` "
+                "or an atomic such as tinplate.atomic_max, or `range` in place of the grid"
+            )
+    elif is_by_all and _covers_all(ctx, grid, view):
+        _note(ctx, Kind.FULL_WRITE, selection)
+    elif not view.runs:
+        _note(ctx, Kind.WRITE, selection)
+
+
+def _is_within(ctx: Context, part: View, whole: View) -> bool:
+    for ends, (first, last), size in zip(
+        _ends(part), _ends(whole), whole.tensor.shape, strict=True
+    ):
+        is_all = first == 0 and ctx.prover.equal(last + 1, size)
+        if not is_all and not all(
+            ctx.prover.holds(claim) for claim in (ends[0] - first, last - ends[1])
+        ):
+            return False
+    return True
 
 
 def _is_a_neighbours(grid: Grid, written: View, read: View) -> bool:
@@ -97,17 +153,30 @@ def _is_a_neighbours(grid: Grid, written: View, read: View) -> bool:
     return any(0 < abs(distance) <= 2 for distance in distances.values())
 
 
+def _conflict(ctx: Context, grid: Grid, write: Use, read: Use) -> bool:
+    written, source, view = write.selection.view, read.selection.source, read.selection.view
+    if write.kind is Kind.SHARED_UPDATE:
+        return view.starts == written.starts
+    if write.kind is Kind.WRITE:
+        return not view.runs and _is_a_neighbours(grid, written, view)
+    ctx.prover.facts = read.facts
+    return not any(_is_within(ctx, own, written) for own in (view, source) if own)
+
+
 def check_order(ctx: Context, grid: Grid) -> None:
-    """Refuses a stencil that works in place."""
-    writes: dict[Tensor, list[View]] = {}
+    """Refuses a read of what another program is sure to write."""
+    writes: dict[Tensor, list[Use]] = {}
     for use in grid.accesses:
-        if use.is_write and not use.view.runs:
-            writes.setdefault(use.view.tensor, []).append(use.view)
+        if use.kind is not Kind.READ:
+            writes.setdefault(use.selection.view.tensor, []).append(use)
+    facts = ctx.prover.facts
     for use in grid.accesses:
-        views = writes.get(use.view.tensor, [])[:16]
-        if not use.is_write and any(_is_a_neighbours(grid, view, use.view) for view in views):
+        tensor = use.selection.view.tensor
+        others = writes.get(tensor, [])[:_MOST_COMPARED] if use.kind is Kind.READ else []
+        if any(_conflict(ctx, grid, write, use) for write in others):
             ctx.place = use.place
             raise Refusal(
-                f"this reads an element of `{use.view.tensor.name}` that another program of the "
-                "grid writes; write to a second array, or use `range` in place of the grid"
+                f"this may read an element of `{tensor.name}` that another program of the grid "
+                "writes; write to a second array, or use `range` in place of the grid"
             )
+    ctx.prover.facts = facts

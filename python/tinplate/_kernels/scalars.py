@@ -23,6 +23,8 @@ def is_whole(value: Value) -> bool:
 def integer(ctx: Context, value: Value) -> Integer:
     """What Python's `operator.index` gives."""
     if isinstance(value, Integer):
+        for test in ctx.overflows.get(value, ()):
+            ctx.check(test, OverflowError, "a Python integer does not fit in a kernel's 64 bits")
         return value
     if isinstance(value, int | np.integer):
         return Integer.of(int(value))
@@ -32,6 +34,7 @@ def integer(ctx: Context, value: Value) -> Integer:
     if value.whole:
         return value.whole  # type: ignore[no-any-return]
     result = ctx.atom(value.text if value.dtype == "i64" else f"i64({value.text})")
+    result.latest.bits = min(promotion.bits(value.dtype), 63)
     if is_flag:
         ctx.prover.learn(result, -result + 1, lasting=True)
     elif value.dtype not in ("i64", "u64"):
@@ -77,6 +80,7 @@ def text_as(ctx: Context, value: Value, dtype: str) -> str:
         return value.text if value.dtype == dtype else ctx.let(f"{dtype}({value.text})")
     if not isinstance(value, Integer):
         return promotion.literal(value, dtype)
+    integer(ctx, value)
     if promotion.kind(dtype) == WHOLE:
         check_fits(ctx, value, dtype)
     is_typed = any(atom.host or not atom.in_signature for atom in value.atoms)

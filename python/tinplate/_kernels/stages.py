@@ -1,7 +1,8 @@
 """From a function's lines to tile kernels.
 
 Each grid is a launch. Code outside the grids that only works out values is repeated in each program
-that needs them. If it has effects, it must run once, so it is a launch of one program.
+that needs them. If it has effects, it must run once, so it is a launch of one program. So it
+is if it reads what a grid writes, and its values then pass through memory.
 """
 
 from __future__ import annotations
@@ -14,6 +15,10 @@ from . import code
 from .code import Block, Item, Role, written
 from .context import Context
 from .values import Refusal, Tensor
+
+
+class Unrepeatable(Refusal):
+    """A later stage cannot work out a value again. It may be possible to pass it through memory."""
 
 
 @dataclass
@@ -38,10 +43,9 @@ def _repeated(ctx: Context, earlier: list[Item], own: list[Item]) -> list[Item]:
         for line in lines:
             if line.role is Role.EFFECT or line.reads in changed:
                 ctx.place = line.place
-                raise Refusal(
-                    "a value from here is used in a grid or after one, so each program would have "
-                    "to work it out again, but it depends on an array that the kernel writes; "
-                    "pass it as an argument, or store it in another array first"
+                raise Unrepeatable(
+                    "a view or a size from here is used in a grid or after one, but it depends on "
+                    "an array that the kernel writes; store that value in another array first"
                 )
         needed.update(code.words_in([item]))
         chosen.append(item)
@@ -73,7 +77,11 @@ def _names(ctx: Context, items: list[Item]) -> dict[str, str]:
     used = dict.fromkeys(code.words_in(items))
     names = {word: ctx.inputs.unique(ctx.names[word]) for word in used if word in ctx.names}
     dimensions = {
-        atom for t in ctx.inputs.tensors if not t.maker for n in t.shape for atom in n.atoms
+        atom
+        for t in ctx.inputs.tensors
+        if not (t.maker or t.twin)
+        for n in t.shape
+        for atom in n.atoms
     }
     for fact, mark in ctx.prover.conditions.items():
         is_pair = sorted(fact.terms.values()) == [-1, 1] and all(len(t) == 1 for t in fact.terms)
@@ -110,7 +118,14 @@ def allocated(ctx: Context, stages: list[Stage]) -> list[Tensor]:
 def launched(ctx: Context, stages: list[Stage]) -> list[Tensor | tuple[str, str, str]]:
     """The parameters that the launcher passes."""
     left_out = {*allocated(ctx, stages), *(t for t in ctx.inputs.tensors if t.twin)}
-    return [parameter for parameter in ctx.inputs.parameters if parameter not in left_out]
+    given = [parameter for parameter in ctx.inputs.parameters if parameter not in left_out]
+    # The code may still use the sizes of a tensor that is left out.
+    sizes = [size for tensor in ctx.inputs.tensors if tensor.twin for size in tensor.shape]
+    used = {word for stage in stages for word in code.words_in(stage.items)}
+    used |= set(code.words(" ".join(text for stage in stages for text in stage.grid)))
+    used |= {atom.text for length in ctx.prover.tile_sizes for atom in length.atoms}
+    used |= {a.text for t in ctx.inputs.tensors if t.maker for size in t.shape for a in size.atoms}
+    return given + [(size.text, "i64", size.host) for size in sizes if size.text in used]
 
 
 def source(ctx: Context, stages: list[Stage], names: list[str], tuned: dict[str, int]) -> str:

@@ -153,7 +153,9 @@ class Statements(Expressions):
 
     def _changeable(self, owner: Value) -> View | Number:
         if not is_array(owner):
-            raise Refusal(f"a kernel can change only arrays, and this is {describe(owner)}")
+            raise Refusal(
+                f"a kernel can change only arrays, such as zeros(3), not {describe(owner)}"
+            )
         return owner  # type: ignore[no-any-return]
 
     def _unpack(self, targets: list[ast.expr], value: Value) -> None:

@@ -18,6 +18,7 @@ from .._array import Array
 from .._creation import empty, full
 from .._device import Device
 from .._device import device as default_device
+from .._scalar import Scalar
 from . import code, indexing, layout, promotion, stages
 from .access import read
 from .calls import Calls, signature_in
@@ -90,13 +91,18 @@ def translate(call: Call, kernel_for: Callable[..., _kernel.Kernel]) -> Variant:
     first = next(_arrays_in([*call.args, *call.named.values()]), None)
     device = first.device if first is not None else call.device or default_device()
     start = call.function.__code__.co_filename, call.function.__code__.co_firstlineno
+    spills = False
     while True:
         ctx = Calls(promotion.Types(_real_on(device)), start)
+        ctx.spills = spills
         try:
             translation = Translation(ctx, call)
             if _real_on(device := translation.device) == ctx.types.real:
                 return translation.finish(kernel_for)
         except Refusal as refusal:
+            if isinstance(refusal, stages.Unrepeatable) and not spills:
+                spills = True
+                continue
             raise _error(refusal, ctx.place, getattr(ctx, "frame", None)) from None
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             if not ctx.steps:  # the call itself is wrong
@@ -165,7 +171,7 @@ class Translation:
             return "(" + "".join(f"{self._returned(member)}, " for member in value) + ")"
         if isinstance(value, Outside) or (isinstance(value, Integer) and value.on_host):
             return value.host
-        if isinstance(value, View) and value == View.of(value.tensor):
+        if isinstance(value, View) and value == View.of(value.tensor) and not value.tensor.among:
             return value.tensor.host
         lengths = lengths_of(value)
         if isinstance(value, View) or not all(length.on_host for length in lengths):
@@ -186,6 +192,10 @@ class Translation:
         """A launch would copy an input that overlaps what it writes, and so not see the writes."""
         used = changed | {line.reads for line in code.lines_in(self.ctx.top)}
         given = [t for t in self.ctx.inputs.tensors if t in used and not t.maker]
+        for unused in self.ctx.inputs.tensors:  # which is left out, or it would be copied
+            if unused not in used and not unused.maker and not isinstance(unused.example, Scalar):
+                overlapped = (t for t in given if _core.shares_memory(t.example, unused.example))
+                unused.twin = unused.twin or next((t for t in overlapped if t in changed), None)
         for at, a in enumerate(given):
             for b in given[:at]:
                 if a not in changed and b not in changed:

@@ -62,7 +62,7 @@ class Tuned:
     def admit(self, inputs: Inputs, name: str) -> Integer:
         values, text = self._values[name], inputs.unique(name)
         self._names[name] = text
-        value = Integer.of(Atom(text, example=max(values), in_signature=True, born=0))
+        value = Integer.of(Atom(text, example=max(values), in_signature=True, bits=12, born=0))
         if self.is_search:
             inputs.prover.learn(value - min(values[0], 1), lasting=True)
         else:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from . import arithmetic, indexing, promotion, races, shapes
-from .access import Access, Selection, read
+from .access import Access, read
 from .context import Context
 from .scalars import text_as
-from .values import Number, Refusal, Value, View, describe, is_array
+from .values import Number, Refusal, Selection, Value, View, describe, is_array
 
 ATOMICS = tuple(f"atomic_{name}" for name in "add mul min max and or xor exchange".split())  # noqa: SIM905
 _AS_ATOMICS = {
@@ -60,12 +60,13 @@ def update_selection(
     """`operand` evaluates the right side, which in Python comes after an element is read."""
     is_shared = races.is_shared(ctx, selection)
     access = Access(ctx, selection)
-    old = access.load() if selection.is_element or selection.picks else selection.view
+    old = access.load() if selection.is_element or selection.picks else None
     value = read(ctx, operand())
-    result = apply(old, value)
+    result = apply(old or access.load(), value)
     if not selection.is_element:
         promotion.check_same_kind(ctx.types.of(result), selection.view.dtype)
     if is_shared:
+        races.note_shared_update(ctx, selection)
         _update_shared(ctx, name, selection, value)
     else:
         races.note_write(ctx, selection, result)

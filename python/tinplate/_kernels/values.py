@@ -58,6 +58,7 @@ class Number:
     whole: Integer | None = None  # the value of an argument that is one of NumPy's integers
     product: str | None = None  # the `dot` that this is the result of
     base: tuple[Number, Number] | None = None  # the tile that this views, and its contents then
+    narrower: str | None = None  # the type that, with no decorator, it has on some paths
     is_shared: bool = False  # it may be another name's array, so it must not change in place
     is_stretched: bool = False  # with no decorator it may be a scalar
     born: int = field(default_factory=tick)
@@ -78,6 +79,8 @@ class Tensor:
     example: Any = None
     maker: str | None = None
     is_empty: bool = False  # it is made with no contents
+    among: tuple[Tensor, ...] = ()  # it stands for one of these, which have one type and shape
+    which: Integer | None = None  # that one's place among the parameters
     twin: Tensor | None = None  # an earlier one that is the same array, and is used in its place
 
 
@@ -108,6 +111,18 @@ class View:
         return self.tensor.dtype
 
 
+@dataclass(frozen=True)
+class Selection:
+    """What a subscript selects."""
+
+    view: View
+    picks: dict[int, Number] = field(default_factory=dict)  # for some runs, positions along them
+    picked: tuple[Axis, ...] = ()  # the axes that those broadcast to
+    first: int = 0  # how many of the other runs come before these axes
+    is_element: bool = False
+    source: View | None = None  # that the subscript was on
+
+
 @dataclass(eq=False)
 class Trips:
     """What a `for` runs over. `item` gives the value for a counter from 0 up to `count`."""
@@ -117,6 +132,7 @@ class Trips:
     is_range: bool = False  # and so can be kept and used again
     whole: Trips | None = None  # the first trips, whose slices are not cut short
     axes: tuple[Trips, ...] | None = None  # of a grid
+    extent: Integer | None = None  # that one of those axes divides
     gives_tuples: bool = False
     born: int = field(default_factory=tick)
 

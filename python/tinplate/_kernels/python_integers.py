@@ -1,0 +1,127 @@
+"""Arithmetic on Python's integers, which in a kernel have 64 bits.
+
+A result that might not fit is noted with the test that it does. Sums, products and bitwise
+operations pass such tests on, and a mask drops them, since the low bits are right in any case. Any
+other use of the value makes the kernel check them.
+"""
+
+from __future__ import annotations
+
+import math
+
+from .context import Context
+from .integers import Atom, Integer
+from .scalars import bounded, integer, text_as
+from .values import Value
+
+_MOST = 2**63 - 1
+_MOST_AS_FLOAT = "9.2233e18"
+_BITWISE = {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
+_KEEP_LOW_BITS = {"add", "subtract", "multiply", "negative", "bitwise_invert", *_BITWISE}
+
+
+def _bits(ctx: Context, value: Integer) -> float:
+    """An estimate of its size, which takes arrays and loops to be of sizes that can be run."""
+
+    def of(atom: Atom) -> int:
+        if atom.bits < 63 or not atom.host:
+            return atom.bits
+        is_small = all(ctx.prover.holds(Integer.of(atom) * sign + 2**31) for sign in (1, -1))
+        return 31 if is_small else 63
+
+    terms = value.terms.items()
+    return max((math.log2(abs(factor)) + sum(map(of, term)) for term, factor in terms), default=0)
+
+
+def _fits(ctx: Context, value: Integer) -> bool:
+    if _bits(ctx, value) <= 63:
+        return True
+    return ctx.prover.holds(-value + _MOST) and ctx.prover.holds(value + _MOST)
+
+
+def _polynomial(ctx: Context, name: str, a: Integer, b: Integer) -> tuple[Integer, str | None]:
+    if name == "multiply":
+        result, mark = a * b, "*"
+        may_overflow = not _fits(ctx, result)
+    else:
+        result, mark = (a + b, "+") if name == "add" else (a - b, "-")
+        # Small steps would take too long to get there.
+        are_large = all(side.atoms or abs(side.example) > 2**40 for side in (a, b))
+        may_overflow = are_large and min(_bits(ctx, a), _bits(ctx, b)) > 62 and bool(result.atoms)
+    test = f"abs(f32({a.text}) {mark} f32({b.text})) < {_MOST_AS_FLOAT}"
+    return Integer.of(bounded(ctx, result)), test if may_overflow else None
+
+
+def _bitwise(ctx: Context, name: str, a: Integer, b: Integer) -> Integer:
+    prover = ctx.prover
+    result = ctx.atom(f"i64({a.text}) {_BITWISE[name]} {b.operand}")
+    natural = [side for side in (a, b) if prover.follows(side)]
+    if name == "bitwise_and" and natural:
+        prover.learn(result, *(side - result for side in natural))
+        result.latest.bits = math.ceil(min(63, *(_bits(ctx, side) for side in natural)))
+    else:
+        prover.learn(*[result] * (len(natural) == 2))
+        result.latest.bits = math.ceil(min(63, max(_bits(ctx, a), _bits(ctx, b))))
+    return result
+
+
+def _by_count(ctx: Context, name: str, a: Integer, b: Integer) -> tuple[Integer, str | None]:
+    """Shifts and powers."""
+    if not ctx.prover.holds(b):
+        ctx.check(f"{b.text} >= 0", ValueError, "in a kernel, a shift or a power of ints by ", b)
+    base, count = (text_as(ctx, side.plain, "i64") for side in (a, b))
+    if name == "bitwise_right_shift":
+        return ctx.atom(f"{base} >> {count}"), None
+    if name == "pow":
+        test = f"pow(abs(f32({base})), f32({count})) < {_MOST_AS_FLOAT}"
+        return ctx.atom(f"pow({base}, {count})"), test
+    result = ctx.atom(f"{base} << {count}")
+    return result, f"{result.text} >> {count} == {base}"
+
+
+def _result(ctx: Context, name: str, a: Integer, b: Integer) -> tuple[Integer, str | None]:
+    """With the test that it fits, if it might not."""
+    prover = ctx.prover
+    if name in ("add", "subtract", "multiply"):
+        return _polynomial(ctx, name, a, b)
+    if name in _BITWISE:
+        return _bitwise(ctx, name, a, b), None
+    if name == "abs":
+        return prover.maximum(a, -a), None
+    if name in ("positive", "negative", "bitwise_invert"):
+        return {"positive": a, "negative": -a, "bitwise_invert": -a - 1}[name], None
+    if name not in ("floor_divide", "remainder"):
+        return _by_count(ctx, name, a, b)
+    check_divisor(ctx, b)
+    return (prover.quotient if name == "floor_divide" else prover.remainder)(a, b), None
+
+
+def check_divisor(ctx: Context, divisor: Integer) -> None:
+    if not (ctx.prover.holds(divisor - 1) or ctx.prover.holds(-divisor - 1)):
+        ctx.check(f"{divisor.text} != 0", ZeroDivisionError, "division by zero")
+
+
+def operate(ctx: Context, name: str, left: Value, right: Value = 1) -> Integer | int:
+    """It takes Python's integers and bools."""
+    count = right if isinstance(right, int) and right >= 0 else None
+    if name in ("bitwise_left_shift", "bitwise_right_shift") and count is not None and count < 63:
+        name, right = "multiply" if "left" in name else "floor_divide", 2**count
+    if name == "pow" and count is not None and count < 5:
+        return (
+            1 if not count else operate(ctx, "multiply", left, operate(ctx, name, left, count - 1))
+        )
+    is_mask = name == "remainder" and count and count & (count - 1) == 0
+    is_mask = is_mask or (
+        name == "bitwise_and" and any(type(v) is int and v >= 0 for v in (left, right))
+    )
+    keeps_low_bits = is_mask or name in _KEEP_LOW_BITS
+    a, b = (
+        v if keeps_low_bits and isinstance(v, Integer) else integer(ctx, v) for v in (left, right)
+    )
+    result, test = _result(ctx, name, a, b)
+    tests = [test] if test else []
+    if name in _KEEP_LOW_BITS and not is_mask:
+        tests += *ctx.overflows.get(a, ()), *ctx.overflows.get(b, ())
+    if tests and result.atoms:
+        ctx.overflows[result] = tuple(dict.fromkeys(tests))
+    return result.plain
