@@ -99,7 +99,7 @@ def count_lines(functions) -> int:
     return total
 
 
-def race(case) -> None:
+def race(case, shows_tuning: bool) -> None:
     jobs, functions, results, expected = case()
     times = median_seconds(dict(enumerate(jobs)), 10, wait)
     for got, wanted in zip(results, expected, strict=True):
@@ -110,6 +110,9 @@ def race(case) -> None:
         f" Triton {times[1] * 1e3:7.3f} ms in {lines[1]}; ratio {times[1] / times[0]:.2f};"
         f" {functions[0][0].tuning.best}"
     )
+    if shows_tuning:
+        print(functions[0][0].tuning)
+        print("Triton chose", functions[1][0].best_config)
 
 
 def time_launches() -> None:
@@ -132,10 +135,12 @@ def main() -> None:
     names = [case.__name__ for case in cases]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help=f"some of {', '.join(names)} and launch")
-    only = parser.parse_args().only or [*names, "launch"]
+    parser.add_argument("--tables", action="store_true", help="show how each side was tuned")
+    options = parser.parse_args()
+    only = options.only or [*names, "launch"]
     for case in cases:
         if case.__name__ in only:
-            race(case)
+            race(case, options.tables)
     if "launch" in only:
         time_launches()
 
