@@ -553,7 +553,7 @@ FAILING = {
 @pytest.mark.parametrize("body", FAILING)
 def test_what_python_would_raise_at_run_time_is_reported(put, body):
     x = put(zeros(4))
-    with pytest.raises((AssertionError, ValueError), match=FAILING[body]):
+    with pytest.raises(AssertionError if "assert" in body else ValueError, match=FAILING[body]):
         tp.kernel(in_a_cell(f"def kernel(x, k):\n {body}"))(x, put([2], np.int32))
         x.tolist()
 

@@ -161,7 +161,7 @@ class Context(ABC):
         self, condition: str, kind: type[Exception], *message: str | Integer | Number
     ) -> None:
         """Has the kernel report an error unless the condition holds, in every lane."""
-        word = _ASSERTS.get(kind, "assert")
+        word = _ASSERTS.get(kind, "assert_value")
         parts = [quoted(part) if isinstance(part, str) else part.text for part in message]
         if self.known.get((word, condition)):
             return

@@ -84,7 +84,8 @@ def position(
     elif prover.holds(-index - 1):
         result = index + length
     else:
-        result = ctx.atom(f"where({index.text} < 0, {(index + length).text}, {index.text})")
+        own = ctx.let(index.text)
+        result = ctx.atom(f"where({own} < 0, {length.operand} + {own}, {own})")
     if not (is_natural or prover.holds(index + length)):
         tests.append(f"{index.text} >= {(-length).text}")
     if result != index + length or is_natural:
