@@ -75,7 +75,7 @@ void give_recorder_line(void);
 
 // After a call that has read what kernels printed, that is written to sys.stdout.
 extern atomic_int threads_with_prints;
-void catch_prints(void);
+int catch_prints(void);
 void show_prints(void);
 
 // These take over a new reference, which is NULL after a failure.

@@ -144,8 +144,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tinplate._core",
                                      .m_size = -1, .m_methods = runtime_functions};
     PyObject *module = PyModule_Create(&definition);
-    if (module && fill_module(module)) Py_CLEAR(module);
+    if (module && (fill_module(module) || catch_prints())) Py_CLEAR(module);
     if (module) watch_signals();
-    catch_prints();
     return module;
 }

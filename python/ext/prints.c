@@ -24,7 +24,21 @@ static void keep_prints(const char *chars, size_t length) {
     waiting_length += length;
 }
 
-void catch_prints(void) { print_handler = keep_prints; }
+static PyObject *read_last_reports(UNUSED PyObject *module, UNUSED PyObject *nothing) {
+    RETURN_STATUS(read_all_reports());
+}
+
+// A script that ends with a launch still shows what that reports.
+int catch_prints(void) {
+    static PyMethodDef at_exit = {"read_last_reports", read_last_reports, METH_NOARGS, NULL};
+    print_handler = keep_prints;
+    PyObject *atexit = PyImport_ImportModule("atexit"), *done = NULL;
+    if (atexit)
+        done = PyObject_CallMethod(atexit, "register", "N", PyCFunction_New(&at_exit, NULL));
+    Py_XDECREF(atexit);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
 
 // The error of the call that has just ended is kept, in Python and in the library.
 void show_prints(void) {

@@ -2,6 +2,7 @@
 #include "base/settings.h"
 #include "base/slow.h"
 #include "runtime/profile/profile.h"
+#include "runtime/reports.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -86,16 +87,19 @@ tp_status device_lock(tp_device *device) {
 }
 
 // A driver's devices never change once it has been searched.
-tp_status flush_all_deferred(void) {
+static tp_status on_usable_devices(tp_status (*action)(tp_device *)) {
     for (driver *d = drivers; d < drivers + BACKEND_COUNT; d++) {
         pthread_mutex_lock(&registry);
         int count = d->searched ? d->count : 0;
         pthread_mutex_unlock(&registry);
         for (int i = 0; i < count; i++)
-            if (!d->devices[i].inherited) TRY(flush_deferred(&d->devices[i]));
+            if (!d->devices[i].inherited) TRY(action(&d->devices[i]));
     }
     return TP_OK;
 }
+
+tp_status flush_all_deferred(void) { return on_usable_devices(flush_deferred); }
+tp_status read_all_reports(void) { return on_usable_devices(read_reports); }
 
 // ---- Listing ----
 

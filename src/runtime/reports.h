@@ -21,6 +21,7 @@ static inline bool uses_log(const tp_device *device, const work *w) {
 
 // Waits for the launches that may have reported, shows their prints, and fails if an assert has.
 tp_status read_reports(tp_device *device);
+tp_status read_all_reports(void); // of every device
 
 // Takes the text in place of stdout, if it is set. It may be called with the library's locks held.
 extern void (*_Atomic print_handler)(const char *chars, size_t length);

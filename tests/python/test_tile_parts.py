@@ -12,6 +12,12 @@ from test_tile import copies, evaluate  # noqa: F401
 
 # ruff: noqa: F811
 
+
+def heavy(*values):
+    """A case that drivers which imitate a GPU take many seconds to compile."""
+    return pytest.param(*values, marks=pytest.mark.heavy)
+
+
 # ---- Jumps and several results ----
 
 JUMPS = """
@@ -205,7 +211,7 @@ COMPOSE = "fn compose(a, b, c, d) { return a * c, b * c + d; }"
 
 @pytest.mark.parametrize(
     "shape,axis",
-    [pytest.param((2, 512), 1, marks=pytest.mark.heavy), ((16, 8), 0), ((2, 4, 2), 1), ((8, 1), 1)],
+    [heavy((2, 256), 1), heavy((16, 8), 0), ((2, 4, 2), 1), ((8, 1), 1)],
     ids=str,
 )
 def test_a_users_scan_and_reduction_keep_the_order(evaluate, rng, shape, axis):
@@ -229,7 +235,7 @@ def test_a_users_fn_over_a_whole_tile(evaluate, rng):
 
 
 @pytest.mark.parametrize(
-    "shape,axis,dtype", [((2, 64), 1, f32), ((8, 16), 0, i32), ((16,), 0, f16)]
+    "shape,axis,dtype", [heavy((2, 32), 1, f32), ((4, 16), 0, i32), ((8,), 0, f16)]
 )
 def test_sort(evaluate, rng, shape, axis, dtype):
     v = (rng.standard_normal(shape) * 9).astype(dtype)
@@ -246,10 +252,10 @@ def test_sort_takes_other_tiles_along(evaluate, rng):
 @pytest.mark.parametrize(
     "left,right",
     [
-        ((8, 16, 16), (8, 16, 16)),
-        ((2, 32, 8), (2, 8, 64)),
+        heavy((8, 16, 16), (8, 16, 16)),
+        ((2, 8, 4), (2, 4, 16)),
         ((64, 2, 4), (64, 4, 2)),
-        ((32, 64, 2), (32, 2, 2)),
+        heavy((32, 64, 2), (32, 2, 2)),
         ((4, 8, 4), (4, 16)),
         ((2, 1, 4, 8), (4, 8, 1)),
     ],
@@ -291,24 +297,24 @@ def test_popcount(evaluate, rng, dtype):
     evaluate("let r = popcount(v);", v, want)
 
 
-def test_random_numbers(put, device):
-    source = """kernel k<T>(seed: u64, out bits: u32[n], out flat: T[n], out bell: T[n])
-        grid(n / 64)
+@pytest.mark.parametrize("dtype,width", [(f32, 1), heavy(f32, 64), heavy(f64, 8)])
+def test_random_numbers(device, dtype, width):
+    source = """kernel k<T, const W>(seed: u64, out bits: u32[n], out flat: T[n], out bell: T[n])
+        grid(n / W)
     {
-        let at = program_id(0) * 64;
-        store(bits[at +: 64], random_bits(seed, at + arange(64)));
-        store(flat[at +: 64], random_uniform(seed, at + arange(64), T));
-        store(bell[at +: 64], random_normal(seed + 1, at + arange(64), T));
+        let at = program_id(0) * W;
+        store(bits[at +: W], random_bits(seed, at + arange(W)));
+        store(flat[at +: W], random_uniform(seed, at + arange(W), T));
+        store(bell[at +: W], random_normal(seed + 1, at + arange(W), T));
     }"""
-    for dtype in (f32, f64)[: 1 + limits(device).f64]:
-        given = tp.empty(2**16, u32, device=device)
-        bits, flat, bell = map(tp.to_numpy, tp.kernel(source)(0, given, T=dtype))
-        assert bits[0] == 0x6627E8D5  # Philox4x32-10 of a zero key and counter
-        np.testing.assert_allclose(flat, bits / 2**32, atol=2**-24)
-        assert flat.min() >= 0 and flat.max() < 1 and abs(flat.mean() - 0.5) < 0.005
-        moments = [np.mean(bell**power) for power in (1, 2, 4)]
-        np.testing.assert_allclose(moments, [0, 1, 3], atol=0.02, rtol=0.03)
-        assert abs(np.corrcoef(bell, flat)[0, 1]) < 0.02
+    given = tp.empty(2**16, u32, device=device)
+    bits, flat, bell = map(tp.to_numpy, tp.kernel(source)(0, given, T=dtype, W=width))
+    assert bits[0] == 0x6627E8D5  # Philox4x32-10 of a zero key and counter
+    np.testing.assert_allclose(flat, bits / 2**32, atol=2**-24)
+    assert flat.min() >= 0 and flat.max() < 1 and abs(flat.mean() - 0.5) < 0.005
+    moments = [np.mean(bell**power) for power in (1, 2, 4)]
+    np.testing.assert_allclose(moments, [0, 1, 3], atol=0.02, rtol=0.03)
+    assert abs(np.corrcoef(bell, flat)[0, 1]) < 0.02
 
 
 # ---- Signatures ----

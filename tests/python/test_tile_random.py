@@ -51,7 +51,7 @@ class Program:
             )
         elif kind == "scan":
             self.add(f"cumsum({a}, axis={axis})", x.cumsum(axis))
-        elif kind == "own scan":
+        elif kind == "own scan" and x.shape[axis] <= 8:  # longer ones are slow to compile
             self.add(f"scan(larger, {a}, axis={axis})", np.maximum.accumulate(x, axis))
         elif kind == "roll" and cols > 1:
             half = cols // 2

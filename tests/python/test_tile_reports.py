@@ -1,5 +1,7 @@
 """Kernels that print, assert, or have their accesses checked."""
 
+import subprocess
+
 import numpy as np
 import pytest
 import tinplate as tp
@@ -128,6 +130,22 @@ def test_tuning_reports_nothing(put, capsys):
     tp.kernel(f"// {np.random.default_rng().random()}\n{source}")(y)
     assert y.tolist() in ([1], [2])
     assert capsys.readouterr().out == "once\n"
+
+
+def test_a_script_that_ends_with_a_launch_shows_its_prints(fresh, device):
+    launch = "tp.kernel('kernel k(x: i32[n]) grid(1) { print(n); }')"
+    launch += f"(tp.ones(3, 'i4', device='{device}'))"
+    assert fresh(f"print('first')\n{launch}") == "first\n3"
+
+
+def test_the_command_prints_and_fails(tmp_path, device):
+    (tmp_path / "k.tile").write_text(
+        'kernel k(out y: f32[n]) grid(1) { print("n is", n); assert(n > 4); }'
+    )
+    words = ["tinplate", "run", "k.tile", "--device", device, "n=3"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (1, "n is 3\n")
+    assert "k.tile:1: assert failed" in done.stderr
 
 
 @pytest.mark.parametrize(
