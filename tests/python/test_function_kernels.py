@@ -197,6 +197,19 @@ def insertion_sort(a):
             i -= 1
 
 
+@case(np.sort(reals(9)), reals(5), np.zeros(5, np.int64))
+def bisects(edges, x, out):
+    for i in tp.grid(len(x)):
+        low, high = 0, len(edges)
+        while low < high:
+            middle = (low + high) // 2
+            if edges[middle] < x[i]:
+                low = middle + 1
+            else:
+                high = middle
+        out[i] = low
+
+
 @case(np.int64([0]), 12)
 def swaps(out, count):
     a, b = 0, 1
@@ -302,7 +315,9 @@ def test_the_decorator_changes_only_the_speed(device, function):
     assert_means_the_same(device, function, *CASES[function])
 
 
-@pytest.mark.parametrize("function", [matmul, neighbours, windows, part_of_a_larger_array])
+@pytest.mark.parametrize(
+    "function", [matmul, neighbours, windows, part_of_a_larger_array, insertion_sort, bisects]
+)
 def test_the_usual_kernel_has_no_checks(function):
     assert "assert" not in tp.kernel(function).translate(*CASES[function])
 

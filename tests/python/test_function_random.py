@@ -137,7 +137,8 @@ class Writer:
 
 
 ODD_PARTS = """None ... 'text' () (1, 2) [a] 2.5 True x k v out tp np.sum tp.grid(n) range(3)
-x.dtype x[None] slice(a) len -1 10**30 np.float32 math.inf f'{a}' first x.T x.sum (yield) 1e400 b'' x[k]"""
+x.dtype x[None] slice(a) len -1 10**30
+np.float32 math.inf f'{a}' first x.T x.sum (yield) 1e400 b'' x[k]"""
 
 
 def mutated(text, random):

@@ -198,9 +198,10 @@ def _compare_polynomials(ctx: Context, name: str, a: Integer, b: Integer) -> Val
     if (ctx.is_at_top or ctx.is_asserting) and claims[0].on_host:
         return np.bool_(all(map(prover.decide, claims)) != is_negated)
     text = ctx.let(f"{a.text} {COMPARISONS[name]} {b.text}")
-    if is_negated:
-        return Number(text, "bool", if_false=claims)
-    return Number(text, "bool", if_true=claims, if_false=(-claims[0] - 1,) * (len(claims) == 1))
+    # If one of two claims is known, a failure is the other's.
+    open_claims = [claim for claim in claims if not prover.follows(claim)]
+    facts = claims, (-open_claims[0] - 1,) * (len(open_claims) == 1)
+    return Number(text, "bool", if_true=facts[is_negated], if_false=facts[not is_negated])
 
 
 def where(ctx: Context, condition: Value, a: Value, b: Value) -> Number:

@@ -50,6 +50,8 @@ class Slot:
     is_shared: bool
     is_stretched: bool
     narrower: str | None = None
+    least: Integer | None = None  # bounds on an integer
+    most: Integer | None = None
     variable: str = field(default="", compare=False)
 
 
@@ -110,7 +112,7 @@ def _have_one_structure(a: Value, b: Value) -> bool:
 class Junction:
     def __init__(self, ctx: Context, live: Iterable[str]) -> None:
         self.ctx, self.frame, self.live = ctx, ctx.frame, sorted(live)
-        self.born = tick()
+        self.born, self.seeks_bounds = tick(), True
         self.arrivals: list[Arrival] = []
         self.declarations = ctx.block()
 
@@ -233,6 +235,8 @@ class Junction:
         typed = (value for value in values if not promotion.is_weak(value))
         own = {getattr(value, "narrower", None) or ctx.types.of(value) for value in typed} - {dtype}
         small = (t for t in own if promotion.kind(t) != promotion.REAL and promotion.bits(t) < 32)
+        if slot.is_natural and self.seeks_bounds:
+            slot.least, slot.most = (self._bound(given, sign) for sign in (1, -1))
         slot.narrower = min(small, key=promotion.NAMES.index, default=None)
         for value, arrival in given:
             with self._at(arrival):
@@ -245,6 +249,18 @@ class Junction:
                 elif slot.axes:
                     slot.is_stretched |= not (is_known(value) and value == 0)
         return slot
+
+    def _bound(self, given: list[tuple[Value, Arrival]], sign: int) -> Integer | None:
+        """One of some integers that is never passed, as a counter's start is if it only falls."""
+        if any(isinstance(value, Number) for value, _ in given):
+            return None
+
+        def holds(bound: Integer, value: Value, arrival: Arrival) -> bool:
+            with self._at(arrival):
+                return self.ctx.prover.follows((-bound + value) * sign)
+
+        bounds = (Integer.of(value) for value, _ in given[:2] if self._is_older(value))
+        return next((b for b in bounds if all(holds(b, *pair) for pair in given)), None)
 
     def _axes(self, given: list[tuple[Value, Arrival]]) -> tuple[Axis, ...]:
         arrays = [(value, arrival) for value, arrival in given if is_array(value)]
@@ -348,6 +364,8 @@ class Junction:
             return replace(number, is_shared=template.is_shared, is_stretched=template.is_stretched)
         value = ctx.atom(name)
         ctx.prover.learn(*[value] * template.is_natural)
+        ctx.prover.learn(*(value - least for least in [template.least] if least is not None))
+        ctx.prover.learn(*(most - value for most in [template.most] if most is not None))
         return value
 
     def enter(self, templates: dict[Key, Value]) -> Value:

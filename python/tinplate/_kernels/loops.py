@@ -25,7 +25,7 @@ from .scalars import untyped
 from .statements import Exit, Statements
 from .values import Maybe, Number, Refusal, Trips, Unusable, Value, View, lengths_of
 
-_MOST_PASSES = 8
+_MOST_PASSES = 10
 _GRID_AXES = 3
 _BITS_OF_A_COUNTER = 31
 
@@ -115,7 +115,8 @@ class Loops(Statements):
         place, taken, splits = self.block(), len(self.taken), self.splits
         varying: set[Key] = {*liveness.assigned([node])}
         templates, undo = junction.templates(varying), self._undoing(junction, place)
-        for _ in range(_MOST_PASSES):
+        for done in range(_MOST_PASSES):
+            junction.seeks_bounds = done < _MOST_PASSES // 2
             exits = self._pass(node, junction, templates, place, stretches(False), broke)
             varying |= {key for key, own in templates.items() if isinstance(own, Slot)}
             before, templates = templates, junction.templates(varying)

@@ -33,21 +33,20 @@ def _bits(ctx: Context, value: Integer) -> float:
     return max((math.log2(abs(factor)) + sum(map(of, term)) for term, factor in terms), default=0)
 
 
-def _fits(ctx: Context, value: Integer) -> bool:
-    if _bits(ctx, value) <= 63:
-        return True
+def _is_bounded(ctx: Context, value: Integer) -> bool:
     return ctx.prover.holds(-value + _MOST) and ctx.prover.holds(value + _MOST)
 
 
 def _polynomial(ctx: Context, name: str, a: Integer, b: Integer) -> tuple[Integer, str | None]:
     if name == "multiply":
         result, mark = a * b, "*"
-        may_overflow = not _fits(ctx, result)
+        may_overflow = _bits(ctx, result) > 63 and not _is_bounded(ctx, result)
     else:
         result, mark = (a + b, "+") if name == "add" else (a - b, "-")
         # Small steps would take too long to get there.
         are_large = all(side.atoms or abs(side.example) > 2**40 for side in (a, b))
-        may_overflow = are_large and min(_bits(ctx, a), _bits(ctx, b)) > 62 and bool(result.atoms)
+        are_large = are_large and min(_bits(ctx, a), _bits(ctx, b)) > 62
+        may_overflow = are_large and not _is_bounded(ctx, result)
     test = f"abs(f32({a.text}) {mark} f32({b.text})) < {_MOST_AS_FLOAT}"
     return Integer.of(bounded(ctx, result)), test if may_overflow else None
 
