@@ -53,8 +53,10 @@ PAGES = pytest.mark.parametrize(
 def test_the_manuals_python_and_kernels(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    for block in blocks(page, "python"):
-        exec(block, names)
+    for number, block in enumerate(blocks(page, "python")):
+        file = tmp_path / f"block{number}.py"  # a kernel reads its function's source
+        file.write_text(block)
+        exec(compile(block, file, "exec"), names)
     for block in blocks(page, "tile"):
         assert "store" in tp.kernel(block).emit("ir")
     for target in re.findall(r"\]\((?!http)([^#)]+)", page.read_text()):
