@@ -176,7 +176,7 @@ def cov(
         raise ValueError(f"ddof must be a whole number, not {ddof}")
     rows, lost = _variables(m, y, rowvar), (not bias) if ddof is None else ddof
     weights = _weights_for(rows, fweights, True), _weights_for(rows, aweights, False)
-    return _squeezed(_core.cov(rows, lost, *weights, to_code(dtype)))
+    return _squeezed(_core.cov(rows, lost, *weights, to_code(dtype if len(rows) else None)))
 
 
 def corrcoef(

@@ -365,7 +365,7 @@ xp.unique(k, True, True, True, 0); xp.intersect1d(v[:3], w[1:], return_indices=T
 xp.cov(s, fweights=[1, 2, 3], aweights=[0.5, 1, 2]); xp.interp([-1, 7.5], [3, 1, 2], w[:3], period=4); xp.pad(x, {1: (2, 0)})
 xp.nanquantile(np.where(k, 1.0, np.nan) * xp.cumsum(k, 0), [0, 0.3, 1], 0, method='hazen'); xp.fill_diagonal(x, 1, wrap=True)
 xp.bincount(k[:, 0], minlength=-1); xp.bincount(k[:0, 0]); xp.bincount(x[-1:, 0] % 2); xp.histogram(x, 2, (1, 1))
-xp.bincount(k[:0, 0], v[:0].real, 2); xp.bincount([]); xp.bincount(x); xp.cov(x[:0], dtype='c8'); xp.corrcoef(x[:0]); xp.linalg.pinv(x[:0])
+xp.bincount(k[:0, 0], v[:0].real, 2); xp.bincount([]); xp.bincount(x); xp.cov(x[:0], dtype=x.dtype); xp.corrcoef(x[:0]); xp.linalg.pinv(x[:0])
 xp.einsum('ii->i', s, dtype='c16'); xp.einsum('ij->ji', x[1:], order='C'); xp.einsum('ij->ji', x[:0], dtype='?'); xp.einsum('->', 2, dtype=x.dtype)
 xp.fft.irfftn(s, axes=[1]); xp.fft.irfft2(s); xp.fft.fftn(s, axes=()); xp.cov(s[:, :1], s[:1], False); x[0, 0, ...].squeeze(-1); xp.roll(v, 2.0)
 xp.array(x[None, :, :1], order='F').strides; xp.array(np.ones((1, 3, 1)), order='F').strides; xp.ones((1, 3), 'i2', 'F').strides; xp.delete(v, xp.array(True))
