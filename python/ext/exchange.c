@@ -1,6 +1,6 @@
 // The functions of exchange.h, and DLPack's capsules.
 #include "exchange/dlpack_api.h"
-#include "ext.h"
+#include "kernel.h"
 
 static const char VERSIONED[] = "dltensor_versioned", UNVERSIONED[] = "dltensor";
 
@@ -132,7 +132,7 @@ METHOD(array_native) {
     return Py_BuildValue("Nn", address_or_error(native), (Py_ssize_t)offset);
 }
 
-static void drop_owner(void *owner) {
+void drop_owner(void *owner) {
     if (!Py_IsInitialized()) return;
     PyGILState_STATE state = PyGILState_Ensure();
     Py_DECREF((PyObject *)owner);

@@ -1,41 +1,62 @@
-// Other libraries' arrays as kernels' arguments, by the table of C functions that DLPack lets a
-// type offer. _foreign.py has the slower ways, for types with none.
+// Other libraries' arrays as kernels' arguments: by the table of C functions that DLPack lets a
+// type offer, and NumPy's by the buffer protocol. _foreign.py has slower ways for the rest.
 #include "kernel.h"
 
 // Python's header must come first.
-#include "exchange/dlpack_api.h"
+#include "exchange/dlpack.h"
 
-// What is known of the last few types. The GIL guards these, and each keeps its type alive.
+// ---- Types ----
+
 typedef struct library {
-    PyObject *type;
+    PyObject *type;           // a reference
     const dl_exchange *table; // or NULL
-    bool has_gradients;       // its tensors are PyTorch's
+    bool is_numpy, is_torch;
 } library;
 
-static const dl_exchange *find_table(PyObject *type) {
+static library survey(PyObject *type) {
+    static const char name[] = "dlpack_exchange_api";
+    library l = {.type = Py_NewRef(type), .is_torch = PyObject_HasAttrString(type, "is_neg")};
     PyObject *capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
-    const dl_exchange *table =
-        capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
-    Py_XDECREF(capsule);
     PyErr_Clear();
-    while (table && table->header.version.major != DLPACK_MAJOR_VERSION)
-        table = table->header.prev_api;
-    return table;
+    if (PyCapsule_IsValid(capsule, name)) l.table = PyCapsule_GetPointer(capsule, name);
+    Py_XDECREF(capsule);
+    while (l.table && l.table->header.version.major != DLPACK_MAJOR_VERSION)
+        l.table = l.table->header.prev_api;
+    PyObject *numpy = PyImport_ImportModule("numpy");
+    PyObject *ndarray = numpy ? PyObject_GetAttrString(numpy, "ndarray") : NULL;
+    PyErr_Clear();
+    l.is_numpy = type == ndarray;
+    Py_XDECREF(ndarray);
+    Py_XDECREF(numpy);
+    return l;
 }
 
+// The last few types are remembered, under the GIL.
 static library library_of(PyObject *object) {
-    static library known[8];
+    static library known[16];
     static int oldest;
     PyObject *type = (PyObject *)Py_TYPE(object);
     for (int i = 0; i < COUNT(known); i++)
         if (known[i].type == type) return known[i];
-    library found = {Py_NewRef(type), find_table(type), PyObject_HasAttrString(type, "is_neg")};
+    library found = survey(type);
     PyObject *forgotten = known[oldest].type;
     known[oldest] = found;
     oldest = (oldest + 1) % COUNT(known);
     Py_XDECREF(forgotten);
     return found;
 }
+
+// The array keeps the object that owns the memory.
+static PyObject *borrow_from(PyObject *owner, const dl_tensor *t, loan_terms terms) {
+    terms.finished = drop_owner;
+    terms.context = owner;
+    tp_array *x = borrow_tensor(t, &terms);
+    if (x) Py_INCREF(owner);
+    if (recorder_wants_line) give_recorder_line();
+    return wrap_array(x);
+}
+
+// ---- PyTorch's tensors. DLPack cannot say that one has a gradient, or a sign still to apply. ----
 
 // It takes over the answer. An error counts as true.
 static bool is_true(PyObject *answer) {
@@ -44,19 +65,20 @@ static bool is_true(PyObject *answer) {
     return !is_false;
 }
 
-// DLPack cannot say that a tensor has a gradient, or a sign that is still to be applied.
-static bool needs_closer_look(PyObject *tensor, bool is_complex) {
-    static PyObject *requires_grad, *is_neg;
-    if (!requires_grad) requires_grad = PyUnicode_InternFromString("requires_grad");
-    if (!is_neg) is_neg = PyUnicode_InternFromString("is_neg");
-    return !requires_grad || !is_neg || is_complex ||
-           is_true(PyObject_GetAttr(tensor, requires_grad)) ||
-           is_true(PyObject_CallMethodObjArgs(tensor, is_neg, NULL));
+// A real tensor gets a sign as the imaginary part of a conjugate, which has no neighbouring
+// elements.
+static bool may_have_sign(const dl_tensor *t) {
+    for (int axis = 0; t->strides && axis < t->ndim; axis++)
+        if (t->strides[axis] == 1 && t->shape[axis] > 1) return t->dtype.code == kDLComplex;
+    return true;
 }
 
-static bool check_tensor(PyObject *tensor) {
-    static PyObject *check;
-    if (PyErr_Occurred()) return false;
+static bool check_tensor(PyObject *tensor, const dl_tensor *t) {
+    static PyObject *requires_grad, *check;
+    if (!requires_grad) requires_grad = PyUnicode_InternFromString("requires_grad");
+    if (!requires_grad) return false;
+    if (!may_have_sign(t) && !is_true(PyObject_GetAttr(tensor, requires_grad))) return true;
+    PyErr_Clear();
     if (!check) {
         PyObject *module = PyImport_ImportModule("tinplate._foreign");
         check = module ? PyObject_GetAttrString(module, "check_tensor") : NULL;
@@ -67,28 +89,74 @@ static bool check_tensor(PyObject *tensor) {
     return result;
 }
 
-// On success it takes over the tensor.
-static tp_array *on_current_stream(const dl_exchange *table, dl_managed *managed) {
-    const dl_tensor *t = &managed->dl_tensor;
-    void *stream = NULL;
+// ---- Tables ----
+
+static bool find_stream(const dl_exchange *table, const dl_tensor *t, void **stream) {
     bool has_streams = t->device.device_type == kDLCUDA || t->device.device_type == kDLCUDAManaged;
-    if (has_streams && table->current_work_stream(kDLCUDA, t->device.device_id, &stream))
+    return !has_streams || !table->current_work_stream(kDLCUDA, t->device.device_id, stream);
+}
+
+// A bare description has no flags, so it serves only for a library whose arrays can all be written.
+static PyObject *from_torch(const dl_exchange *table, PyObject *tensor) {
+    dl_tensor t;
+    loan_terms terms = {.has_stream = true};
+    if (table->dltensor_from_py_object_no_sync(tensor, &t) || !check_tensor(tensor, &t) ||
+        !find_stream(table, &t, &terms.stream))
         return NULL;
-    tp_array *x = tp_from_dlpack_on_stream((void *)managed, stream);
+    return borrow_from(tensor, &t, terms);
+}
+
+static PyObject *from_table(const dl_exchange *table, PyObject *object) {
+    dl_managed *managed;
+    void *stream = NULL;
+    if (table->managed_tensor_from_py_object_no_sync(object, &managed)) return NULL;
+    bool has_stream = find_stream(table, &managed->dl_tensor, &stream);
+    tp_array *x = has_stream ? tp_from_dlpack_on_stream((void *)managed, stream) : NULL;
     if (recorder_wants_line) give_recorder_line();
-    if (!x) raise_error();
-    return x;
+    if (!x && managed->deleter) managed->deleter(managed);
+    return has_stream ? wrap_array(x) : NULL;
+}
+
+// ---- NumPy's arrays ----
+
+// DLPack's code for the format of a native real number, or -1.
+static int code_for(const char *format) {
+    if (!format[0] || format[1]) return -1;
+    if (strchr("efd", *format)) return kDLFloat;
+    if (strchr("bhilq", *format)) return kDLInt;
+    if (strchr("BHILQ", *format)) return kDLUInt;
+    return *format == '?' ? kDLBool : -1;
+}
+
+static PyObject *from_numpy(PyObject *array) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)) {
+        PyErr_Clear();
+        return NULL;
+    }
+    int64_t shape[TP_MAX_RANK], strides[TP_MAX_RANK];
+    int code = code_for(view.format);
+    bool is_plain = code >= 0 && view.ndim <= TP_MAX_RANK;
+    for (int axis = 0; is_plain && axis < view.ndim; axis++) {
+        shape[axis] = view.shape[axis];
+        strides[axis] = view.strides[axis] / view.itemsize;
+        is_plain = view.strides[axis] % view.itemsize == 0;
+    }
+    const dl_tensor t = {.data = view.buf,
+                         .device = {kDLCPU, 0},
+                         .ndim = view.ndim,
+                         .dtype = {(uint8_t)code, (uint8_t)(8 * view.itemsize), 1},
+                         .shape = shape,
+                         .strides = strides};
+    loan_terms terms = {.is_read_only = view.readonly};
+    PyBuffer_Release(&view);
+    return is_plain ? borrow_from(array, &t, terms) : NULL;
 }
 
 PyObject *lent_array(PyObject *object) {
     library from = library_of(object);
-    dl_managed *managed;
-    if (!from.table || from.table->managed_tensor_from_py_object_no_sync(object, &managed))
-        return NULL;
-    bool is_complex = managed->dl_tensor.dtype.code == kDLComplex;
-    bool is_plain = !from.has_gradients || !needs_closer_look(object, is_complex);
-    tp_array *x = is_plain || check_tensor(object) ? on_current_stream(from.table, managed) : NULL;
-    if (x) return wrap_array(x);
-    if (managed->deleter) managed->deleter(managed);
-    return NULL;
+    if (from.is_numpy) return from_numpy(object);
+    if (!from.table) return NULL;
+    if (!from.is_torch) return from_table(from.table, object);
+    return from.table->dltensor_from_py_object_no_sync ? from_torch(from.table, object) : NULL;
 }

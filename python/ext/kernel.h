@@ -17,7 +17,9 @@ int to_kernel(PyObject *object, void *result);
 bool read_argument(PyObject *object, tp_arg *arg);
 
 // An array of ours over another library's, in order with that one's current stream. It is NULL,
-// with no exception, unless the object's type has DLPack's table of C functions.
+// with no exception, if it takes one of the package's slower ways.
 PyObject *lent_array(PyObject *object);
+// Lets go of the object that owns some borrowed memory, from any thread.
+void drop_owner(void *owner);
 
 #endif

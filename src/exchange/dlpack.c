@@ -1,5 +1,6 @@
 // Arrays to and from DLPack's tensors, with no copy.
-#include "exchange/dlpack_api.h"
+#include "exchange/dlpack.h"
+
 #include "ops/ops.h"
 
 #include <stdio.h>
@@ -73,32 +74,32 @@ struct DLManagedTensorVersioned *tp_to_dlpack(tp_array *x, void *consumer) {
 // ---- In ----
 
 // A kernel's arguments come this way at each launch, and a device stays open.
-static tp_device *cuda_device(int number) {
-    static _Atomic(tp_device *) opened[MAX_DEVICES_EACH];
+static tp_device *open_device(bool is_cuda, int number) {
+    static _Atomic(tp_device *) opened[2][MAX_DEVICES_EACH];
     bool has_place = number >= 0 && number < MAX_DEVICES_EACH;
-    tp_device *device = has_place ? opened[number] : NULL;
+    tp_device *device = has_place ? opened[is_cuda][number] : NULL;
     if (device) return check_usable(device) ? NULL : device;
     char id[32];
-    snprintf(id, sizeof id, "cuda:%d", number);
+    snprintf(id, sizeof id, "%s:%d", is_cuda ? "cuda" : "cpu", number);
     device = tp_device_open(id);
-    if (has_place) opened[number] = device;
+    if (has_place) opened[is_cuda][number] = device;
     return device;
 }
 
 static tp_device *device_for(const dl_tensor *t) {
     int type = t->device.device_type;
-    if (type == kDLCPU || type == kDLCUDAHost) return tp_device_open("cpu");
+    if (type == kDLCPU || type == kDLCUDAHost) return open_device(false, 0);
     if (type != kDLCUDA && type != kDLCUDAManaged)
         return FAIL_NULL(TP_ERROR_VALUE,
                          "DLPack: another library's tensor must be on the CPU or CUDA, not on a "
                          "device of type %d",
                          type);
-    return cuda_device(t->device.device_id);
+    return open_device(true, t->device.device_id);
 }
 
 static tp_dtype dtype_for(const dl_tensor *t) {
     for (tp_dtype dtype = TP_BOOL; dtype <= TP_C128; dtype++)
-        if (t->dtype.code == code_of(dtype) && t->dtype.bits == 8 * dtype_bytes(dtype) &&
+        if (t->dtype.bits == 8 * dtype_bytes(dtype) && t->dtype.code == code_of(dtype) &&
             t->dtype.lanes == 1)
             return dtype;
     set_error(TP_ERROR_TYPE, "DLPack: tinplate has no type with code %d, %d bits and %d lanes",
@@ -121,15 +122,7 @@ static tp_status lay_out(const dl_tensor *t, tp_array *view, int64_t *span) {
     return TP_OK;
 }
 
-// The tensor is deleted only once an array has taken it.
-static void delete_import(void *context) {
-    dl_managed *managed = *(dl_managed **)context;
-    if (managed && managed->deleter) managed->deleter(managed);
-    free(context);
-}
-
-static tp_array *borrow(dl_managed *managed, bool is_lent, void *stream) {
-    const dl_tensor *t = &managed->dl_tensor;
+tp_array *borrow_tensor(const dl_tensor *t, const loan_terms *terms) {
     tp_dtype dtype = dtype_for(t);
     tp_device *device = dtype ? device_for(t) : NULL;
     if (!device || check_shape(dtype, t->ndim, t->shape)) return NULL;
@@ -137,7 +130,7 @@ static tp_array *borrow(dl_managed *managed, bool is_lent, void *stream) {
     int64_t span, bytes = dtype_bytes(dtype);
     view_whole(&view, NULL, t->ndim, t->shape);
     view.paired = is_complex(dtype);
-    view.read_only = managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
+    view.read_only = terms->is_read_only;
     if (lay_out(t, &view, &span)) return NULL;
 
     // A GPU's buffer starts where a vector can be loaded, which is still within the allocation.
@@ -149,23 +142,21 @@ static tp_array *borrow(dl_managed *managed, bool is_lent, void *stream) {
         return FAIL_NULL(TP_ERROR_VALUE, "DLPack: the tensor's elements are not aligned");
     view.offset += lead / bytes;
 
-    dl_managed **owed = allocate_zeroed(sizeof(void *));
-    if (!owed) return NULL;
-    tp_buffer *buffer =
-        buffer_borrow(device, start - lead, (size_t)(lead + span * bytes), delete_import, owed);
-    if (!buffer) {
-        free(owed);
-        return NULL;
-    }
-    if (is_lent && !is_cpu(device))
-        buffer->lender = stream ? stream : device->backend->default_queue;
+    tp_buffer *buffer = buffer_borrow(device, start - lead, (size_t)(lead + span * bytes));
+    if (buffer && terms->has_stream && !is_cpu(device))
+        buffer->lender = terms->stream ? terms->stream : device->backend->default_queue;
     view.storage = storage_over(buffer, real_of_dtype(dtype));
     if (!view.storage) return NULL;
     view.storage->exposed++;
     give_up_recording("borrows memory");
     tp_array *x = array_adopting(&view);
-    if (x) *owed = managed;
+    if (x) call_when_returned(buffer, terms->finished, terms->context);
     return x;
+}
+
+static void delete_import(void *context) {
+    dl_managed *managed = context;
+    if (managed->deleter) managed->deleter(managed);
 }
 
 static tp_array *import(dl_managed *managed, bool is_lent, void *stream) {
@@ -173,7 +164,10 @@ static tp_array *import(dl_managed *managed, bool is_lent, void *stream) {
     if (managed->version.major != DLPACK_MAJOR_VERSION)
         return FAIL_NULL(TP_ERROR_VALUE, "DLPack: the tensor has version %u, but 1 is known",
                          managed->version.major);
-    if (managed->deleter != delete_export) return borrow(managed, is_lent, stream);
+    bool is_read_only = managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
+    if (managed->deleter != delete_export)
+        return borrow_tensor(&managed->dl_tensor,
+                             &(loan_terms){is_read_only, is_lent, stream, delete_import, managed});
     tp_array *x = itself(managed->manager_ctx);
     if (x) delete_export(managed);
     return x;

@@ -62,16 +62,21 @@ static void give_back(void *handle) {
     free(l);
 }
 
-tp_buffer *buffer_borrow(tp_device *device, void *native, size_t size, void (*finished)(void *),
-                         void *context) {
-    loan *l = object_new(sizeof *l, give_back);
+// A launch may borrow several, and calloc would take the allocator's lock for each.
+tp_buffer *buffer_borrow(tp_device *device, void *native, size_t size) {
+    loan *l = allocate(sizeof *l);
     if (!l) return NULL;
-    l->buffer.device = device;
-    l->buffer.memory = (memory){native, is_cpu(device) ? native : NULL};
-    l->buffer.size = size;
+    *l = (loan){.buffer = {.device = device,
+                           .memory = {native, is_cpu(device) ? native : NULL},
+                           .size = size}};
+    object_init(&l->buffer.object, give_back);
+    return &l->buffer;
+}
+
+void call_when_returned(tp_buffer *borrowed, void (*finished)(void *), void *context) {
+    loan *l = (loan *)borrowed;
     l->finished = finished;
     l->context = context;
-    return &l->buffer;
 }
 
 tp_buffer *tp_buffer_from_native(tp_device *device, void *native, size_t size,
@@ -81,5 +86,7 @@ tp_buffer *tp_buffer_from_native(tp_device *device, void *native, size_t size,
     if (device->backend->handles_are_addresses && (uintptr_t)native % BUFFER_ALIGNMENT)
         return FAIL_NULL(TP_ERROR_VALUE, "a native buffer's address must be a multiple of %d",
                          BUFFER_ALIGNMENT);
-    return buffer_borrow(device, native, size, finished, context);
+    tp_buffer *buffer = buffer_borrow(device, native, size);
+    if (buffer) call_when_returned(buffer, finished, context);
+    return buffer;
 }

@@ -161,9 +161,9 @@ enum { BUFFER_ALIGNMENT = 16 };
 
 // The ordinal of the device, of this one's back end, on which an address was allocated.
 tp_status find_holder(tp_device *device, const void *address, int *ordinal);
-// As tp_buffer_from_native, with no checks.
-tp_buffer *buffer_borrow(tp_device *device, void *native, size_t size, void (*finished)(void *),
-                         void *context);
+// The two halves of tp_buffer_from_native, with no checks.
+tp_buffer *buffer_borrow(tp_device *device, void *native, size_t size);
+void call_when_returned(tp_buffer *borrowed, void (*finished)(void *), void *context);
 
 // ---- buffer.c ----
 

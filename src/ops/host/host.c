@@ -14,8 +14,7 @@ static size_t bytes_of(host_array h) { return bytes_in(TP_F32, h.rank, h.shape);
 static tp_array *bring(tp_device *device, host_array h) {
     if (!device || check_shape(TP_F32, h.rank, h.shape)) return failure_null();
     if (!is_cpu(device) || !h.data) return tp_from_host(device, TP_F32, h.rank, h.shape, h.data);
-    return array_over(buffer_borrow(device, (void *)h.data, bytes_of(h), NULL, NULL), TP_F32,
-                      h.rank, h.shape);
+    return array_over(buffer_borrow(device, (void *)h.data, bytes_of(h)), TP_F32, h.rank, h.shape);
 }
 
 static bool meets(host_array a, host_array b) {

@@ -30,7 +30,8 @@ static tp_buffer *buffer_over(block *b) {
         b->device->backend->alloc(b->device->native, b->size, TP_MEMORY_DEVICE, &b->memory);
     device_unlock(b->device);
     if (status) return NULL;
-    tp_buffer *buffer = buffer_borrow(b->device, b->memory.handle, b->size, free_block, b);
+    tp_buffer *buffer = buffer_borrow(b->device, b->memory.handle, b->size);
+    if (buffer) call_when_returned(buffer, free_block, b);
     if (!buffer) free_block(b);
     return buffer;
 }
