@@ -17,6 +17,12 @@ kernel add<T, const B = 1024>(a: T[n], b: T[n], out c: T[n]) grid(ceil_div(n, B)
 }""")
 
 
+@tp.kernel
+def add_in_python(a, b, c):
+    for at in tp.grid(len(a), tile=1024):
+        c[at] = a[at] + b[at]
+
+
 def microseconds(launch: Callable[[], object], wait: Callable[[], object]) -> float:
     """The median of some rounds, each too short to fill the driver's queue."""
     times = []
@@ -48,6 +54,7 @@ def beside_others(report: Callable[[str, Callable[[], object]], None]) -> None:
         with stream:
             report(f"PyTorch's tensors{where}", lambda: add(a, b, c))
             report(f"Triton{where}", lambda: theirs[(1,)](a, b, c, SIZE, B=1024))
+    report("PyTorch's tensors, to a kernel in Python", lambda: add_in_python(a, b, c))
     report("PyTorch's tensors, with the result allocated", lambda: add(a, b))
     report("CuPy's arrays", lambda: add(x, y, z))
     report("torch.add", lambda: torch.add(a, b, out=c))
@@ -69,6 +76,7 @@ def main() -> None:
     print(f"{device.name}\n\n| Launch | µs |\n|---|--:|")
     a, b, c = (tp.ones(SIZE, np.float32, device=device) for _ in range(3))
     report("tinplate's arrays", lambda: add(a, b, c))
+    report("tinplate's arrays, to a kernel in Python", lambda: add_in_python(a, b, c))
     report("tinplate's arrays, with the result allocated", lambda: tp.eval(add(a, b)))
     if device.backend == "cpu":
         x, y, z = (np.ones(SIZE, np.float32) for _ in range(3))

@@ -138,6 +138,7 @@ def test_a_batch_is_one_launch(put, rng):
     assert launches_of("softmax", p) == launches_of("both", p) == 2  # with the first example's
 
 
+@pytest.mark.heavy
 def test_a_batch_writes_in_place(put, rng):
     x, y = sample(rng, (4, 6), f32), sample(rng, (6, 4), f32)
 
@@ -176,6 +177,7 @@ kernel places<const B in (1, 2)>(x: i32[n], shift: i64, out y: i32[n, 2]) grid(%
 }"""
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("grid", ["n", "n, 1", "n, 1, 1"])
 def test_batches_nest_whatever_the_grid_and_stay_within_each_example(put, grid):
     kernel, x = tp.kernel(PLACES % grid), np.arange(24, dtype=i32).reshape(2, 3, 4)
@@ -210,6 +212,33 @@ def test_a_gradient_that_reaches_a_kernel_names_it(put):
         tp.grad(lambda x: tp.vmap(BOTH)(x, x)[0].sum())(x)
 
 
+@tp.kernel
+def scale_rows(x, by, out):
+    for row in tp.grid(len(x)):
+        out[row] = x[row] * by[row]
+
+
+@pytest.mark.heavy
+def test_a_kernel_in_python_takes_every_transform(put, rng):
+    def plain(x, by):
+        scale_rows(x, by, out := tp.empty_like(x))
+        return out
+
+    scaled = tp.custom_vjp(plain)
+    scaled.defvjp(lambda x, by: (plain(x, by), by), lambda by, g: (plain(g, by), None))
+    x, by = sample(rng, (4, 3, 5), f32), sample(rng, (4, 3), f32)
+    each = tp.jit(tp.vmap(tp.grad(lambda x, by: (scaled(x, by) ** 2).sum())))
+    with tp.profile() as p:
+        assert_same(each(put(x), put(by)), 2 * x * by[..., None] ** 2)
+    assert launches_of("scale_rows", p) == 4
+    for _ in range(3):
+        assert_same(each(put(x + 1), put(by)), 2 * (x + 1) * by[..., None] ** 2)
+    assert each.replays
+    with pytest.raises(TypeError, match="kernel `scale_rows` has no derivative"):
+        tp.grad(lambda x: plain(x, put(by[0])).sum())(put(x[0]))
+
+
+@pytest.mark.heavy
 def test_a_kernel_takes_a_derivative(put, rng):
     both = tp.custom_vjp(BOTH)
     both.defvjp(

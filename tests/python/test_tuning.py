@@ -131,6 +131,7 @@ kernel k<const B = 16, const WINDOW = 2>(x: f32[n], uneven: f32, out y: f32[n], 
 }"""
 
 
+@pytest.mark.heavy
 def test_a_search_varies_only_what_divides_the_work(put, rng):
     kernel, x, total = tp.kernel(unseen(BLOCKS), tune=True), rng.random(100, f32), put(0, f32)
     y = kernel(put(x), 0, all=total)
