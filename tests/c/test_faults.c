@@ -18,7 +18,7 @@ static int owned_count;
 static void *own(void *handle) { return owned[owned_count++] = handle; }
 
 static tp_array *over(tp_buffer *buffer) { return tp_from_buffer(buffer, 0, TP_F32, SHAPE(N)); }
-static tp_array *table(tp_array *x) { return tp_reshape(x, SHAPE(20, 30)); }
+static tp_array *as_table(tp_array *x) { return tp_reshape(x, SHAPE(20, 30)); }
 
 // ---- The runtime ----
 
@@ -129,7 +129,7 @@ static tp_array *exchanges(tp_device *device, tp_array *x) {
 // ---- Arrays ----
 
 static tp_array *fusion(UNUSED tp_device *device, tp_array *x) {
-    tp_array *t = table(x);
+    tp_array *t = as_table(x);
     return tp_where(tp_greater(t, tp_mean(t, TP_KEEP_AXIS(1))), tp_int(1),
                     tp_max(tp_negative(t), NULL));
 }
@@ -141,7 +141,7 @@ static tp_array *writes(UNUSED tp_device *device, tp_array *x) {
 }
 
 static tp_array *indexing(tp_device *device, tp_array *x) {
-    tp_array *y = table(tp_copy(x)), *rows = tp_arange(device, TP_I64, 2);
+    tp_array *y = as_table(tp_copy(x)), *rows = tp_arange(device, TP_I64, 2);
     if (tp_set(y, TP_KEYS(TP_BY(rows)), tp_int(0)) ||
         tp_add_at(y, TP_KEYS(TP_BY(rows), TP_AT(0)), tp_int(1)))
         return NULL;
@@ -165,7 +165,7 @@ static tp_array *sorting(tp_device *device, tp_array *x) {
 }
 
 static tp_array *products(tp_device *device, tp_array *x) {
-    tp_array *operands[] = {tp_matmul(table(x), tp_eye(device, TP_F32, 30, 30, 0)),
+    tp_array *operands[] = {tp_matmul(as_table(x), tp_eye(device, TP_F32, 30, 30, 0)),
                             tp_ones(device, TP_C64, SHAPE(30))};
     return tp_real(tp_einsum("ij,j->i", 2, operands));
 }
@@ -174,7 +174,7 @@ static tp_array *solving(tp_device *device, tp_array *x) {
     tp_array *half = tp_divide(tp_eye(device, TP_F32, 20, 20, 0), tp_int(2)), *s = NULL;
     return tp_svd(half, false, NULL, &s, NULL)
                ? NULL
-               : tp_multiply(tp_solve(half, table(x)), tp_max(s, NULL));
+               : tp_multiply(tp_solve(half, as_table(x)), tp_max(s, NULL));
 }
 
 static tp_status sum_of_squares(UNUSED void *context, tp_array *const *x, tp_array **y) {
@@ -190,12 +190,34 @@ static tp_status slopes(UNUSED void *context, tp_array *const *x, tp_array **y) 
 }
 
 static tp_array *gradients(UNUSED tp_device *device, tp_array *x) {
-    tp_array *rows = table(x), *result;
+    tp_array *rows = as_table(x), *result;
     return tp_vmap(&(tp_function){slopes, NULL, 1, 1}, &rows, &result) ? NULL : result;
 }
 
+static tp_status sum_of_outputs(void *kernel, tp_array *const *inputs, tp_array **outputs) {
+    tp_arg x = tp_arg_array(NULL, inputs[0]);
+    tp_array *both[2];
+    TRY(tp_call(kernel, &x, 1, both, NULL));
+    *outputs = tp_add(both[0], both[1]);
+    return *outputs ? TP_OK : tp_last_status();
+}
+
+// A search, a call that is pending, and one for a batch.
+static tp_array *calls(UNUSED tp_device *device, tp_array *x) {
+    tp_kernel *plain = own(tp_kernel_new(
+        "kernel k<const B = 4>(x: f32[n], out y: f32[n], out z: f32[n]) grid(ceil_div(n, B)) {"
+        "let at = program_id(0) * B; let v = load(x[at +: B]);"
+        "store(y[at +: B], v); store(z[at +: B], v); }",
+        NULL));
+    tp_kernel *kernel = own(tp_kernel_with_search(plain, NULL));
+    tp_array *doubled, *result;
+    if (sum_of_outputs(kernel, &x, &doubled)) return NULL;
+    tp_array *rows = as_table(doubled);
+    return tp_vmap(&(tp_function){sum_of_outputs, plain, 1, 1}, &rows, &result) ? NULL : result;
+}
+
 static tp_array *transforms(UNUSED tp_device *device, tp_array *x) {
-    return tp_round(tp_irfft(tp_rfft(table(x), NULL), NULL));
+    return tp_round(tp_irfft(tp_rfft(as_table(x), NULL), NULL));
 }
 
 static tp_status step_in_place(UNUSED void *context, tp_array *const *inputs, tp_array **outputs) {
@@ -299,6 +321,7 @@ static int leave(void **state) {
     X(transforms, SUM, NATIVE)                                  \
     X(replays, SUM + 3 * (30 + N), NATIVE)                      \
     X(gradients, 2 * SUM, is_on(*state, "cpu"))                 \
+    X(calls, 4 * SUM, is_on(*state, "cpu"))                     \
     X(solving, SUM, NATIVE &&has_lapack())
 
 static bool has_lapack(void) {

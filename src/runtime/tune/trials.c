@@ -180,6 +180,7 @@ static tp_status time_from(contest *c, int first) {
         if (t->skipped[0]) continue;
         tp_status status = time_trial(c, t);
         if (status == TP_ERROR_INTERRUPTED) return status;
+        c->ran_short |= status == TP_ERROR_MEMORY;
         if (status)
             skip(t);
         else if (c->leader < 0 || t->seconds < c->trials[c->leader].seconds)

@@ -165,7 +165,7 @@ const tp_tuning *tp_kernel_tuning(const tp_kernel *kernel) {
 // ---- Finding one ----
 
 // One with no winner is not kept, since what was wrong may pass. Nor, on disk, is one whose data
-// could not tell the trials apart.
+// could not tell the trials apart, or that lacked the memory for some.
 static tuning *make_tuning(contest *c, const key *k, size_t size) {
     size_t bytes;
     c->trials = recall_measurement(c->device, k, size, &bytes);
@@ -180,7 +180,7 @@ static tuning *make_tuning(contest *c, const key *k, size_t size) {
     }
     tuning *t = tuning_of(c, was_cached);
     if (!t || c->trials[0].skipped[0]) return t;
-    if (!was_cached && !c->is_inconclusive)
+    if (!was_cached && !c->is_inconclusive && !c->ran_short)
         remember_measurement(c->device, k, size, c->trials, sizeof(trial) * (size_t)c->count);
     pthread_mutex_lock(&c->device->lock);
     void *dropped = lru_insert(&c->device->winners, k, size, retain(t));

@@ -46,6 +46,7 @@ typedef struct contest {
     int count;
     int leader;               // or -1 if every trial has failed
     bool is_inconclusive;     // a search had no results to compare, so other values may do better
+    bool ran_short;           // of memory for a trial, which another process may have
     struct results *expected; // in a search: what the defaults wrote
 } contest;
 
