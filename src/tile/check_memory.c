@@ -35,7 +35,7 @@ static int check_subscript(checker *c, const expr *e, int axis, const ir_shape *
 // The integer tiles broadcast together, and their axes stand where the first of them does.
 void check_selection(checker *c, const expr *e, const ir_shape *whole, selection *s) {
     *s = (selection){.rank = whole ? whole->rank : e->count};
-    int bits[IR_MAX_TENSOR_RANK], after = 0;
+    int bits[IR_MAX_TENSOR_RANK] = {0}, after = 0;
     ir_shape gathered = {0};
     for (int axis = 0; axis < s->rank; axis++) {
         bits[axis] = check_subscript(c, e, axis, whole, &s->starts[axis]);
@@ -153,6 +153,12 @@ static bool has_plain_spans(const access *a) {
     return !a->selected.gathers && shape_bits(a->selected.shape);
 }
 
+static int append_access(checker *c, ir_instr instr, const int *args, int count) {
+    instr.args = (int *)args; // which are copied
+    instr.count = count;
+    return ir_append(c->ir, instr);
+}
+
 static int append_spans(checker *c, access *a, int first) {
     const selection *s = &a->selected;
     int args[1 + IR_MAX_TENSOR_RANK];
@@ -163,9 +169,7 @@ static int append_spans(checker *c, access *a, int first) {
         a->instr.shape.bits[a->instr.shape.rank++] = s->shape.bits[s->axes[axis]];
     }
     args[0] = ir_bits(c->ir, first) ? ir_reshape(c->ir, first, a->instr.shape) : first;
-    a->instr.args = args;
-    a->instr.count = 1 + s->rank;
-    return ir_append(c->ir, a->instr);
+    return append_access(c, a->instr, args, 1 + s->rank);
 }
 
 static int append_positions(checker *c, access *a, int first) {
@@ -177,9 +181,7 @@ static int append_positions(checker *c, access *a, int first) {
     for (int i = 0; i < count; i++) args[i] = ir_operand(c->ir, args[i], a->shape);
     a->instr.shape = a->shape;
     a->instr.is_masked = a->mask >= 0;
-    a->instr.args = args;
-    a->instr.count = count;
-    return ir_append(c->ir, a->instr);
+    return append_access(c, a->instr, args, count);
 }
 
 value check_load(checker *c, const expr *call, UNUSED const builtin *self) {

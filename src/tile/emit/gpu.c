@@ -171,19 +171,21 @@ void emit_instances(gpu *g, int v) {
         [IR_DOT] = emit_dot,       [IR_LOAD] = emit_access,  [IR_STORE] = emit_access,
         [IR_ATOMIC] = emit_access, [IR_ASSERT] = emit_assert};
     const ir_instr *in = &g->k->code[v];
+    void (*emit)(gpu *, int, layout) = emitters[in->op];
     EACH_INSTANCE (i, &g->plan, v) {
-        if (!i->converted && g->plan.matrices.facts[v].on_cores) continue;
+        bool is_converted = i->converted;
+        if (!is_converted && g->plan.matrices.facts[v].on_cores) continue;
         g->repeats = !is_in_loop(g->k, v);
-        if (!i->converted && !emitters[in->op]) {
+        if (!is_converted && !emit) {
             emit_local(g, v, i->layout);
             continue;
         }
         if (ir_has_result(in)) declare_registers(g, v, i->layout);
         OUT(g, "{");
-        if (i->converted)
+        if (is_converted)
             emit_conversion(g, v, g->plan.instances[v]->layout, i->layout);
         else
-            emitters[in->op](g, v, i->layout);
+            emit(g, v, i->layout);
         OUT(g, "}");
     }
 }
