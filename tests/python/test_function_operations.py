@@ -42,7 +42,8 @@ m[1] * 1; m[-1, -2]; m[n, n - 3]; m[1:4] * 1; m[:, ::2] * 1; m[::-1] * 1; m[-2:,
 v[n:] * 1; v[-n:] * 1; v[:100] * 1; v[4:1:-2] * 1; v[5:2] * 1; c[..., 0] * 1; c[1, None, :, 2] * 1
 v[k]; m[:, k]; w[k]; w[k, 1]; c[0, :, k]; c[:, k[:3], k[3:]]; c[k[2:4], :, k[:2]]; v[::-1][k]
 v[k[:, None]]; m[1:][2][3]; m.T[2] * 1; c.transpose(2, 0, 1) * 1; np.flip(m, 0) * 1; c.mT * 1
-(m * 2)[1]; (m * 2)[:, n]; (v * 2)[1:]; (v * 2)[::-1]; (v * 2)[k]; (m * 2)[None, ..., 2:4]
+(m * 2)[1]; (m * 2)[:, n]; (v * 2)[1:]; (v[:1] * 2)[1:].sum(); np.argsort(v[:1])
+(v * 2)[::-1]; (v * 2)[k]; (m * 2)[None, ..., 2:4]
 (m * 2).reshape(6, 5); m.reshape(-1) * 1; c.reshape(3, -1).sum(1); v.reshape(n, 3) * 1
 np.concatenate([v, v[:2]]); np.concatenate((m, w.T)); np.stack([v, k], 1); np.roll(v, n)
 np.array([1, 2.5, s]); np.arange(n, 11, 3); np.arange(len(v))[::-1]; np.broadcast_to(v, (n, 6)) * 1

@@ -11,6 +11,7 @@ import re
 import numpy as np
 import pytest
 import tinplate as tp
+from limits import limits
 from undecorated import assert_means_the_same, in_a_cell
 
 SEEDS = range(1000 if os.environ.get("TINPLATE_TEST_ALL") else 10)
@@ -76,7 +77,7 @@ class Writer:
         return self.fill(
             depth, "(V + V)", "(V - R)", "(V * I % 8)", "np.where(V > R, V, R)", "np.maximum(V, I)",
             "x[I % n]", "x[I:I].sum(0)", "(x + V).max(0)", "(V.cumsum() % 8)",
-            "V[k[i] % m - np.arange(m)]",
+            "V[k[i] % m - np.arange(m)]", "np.roll(V, I)", "np.concatenate([V[1:], V[:1]])",
         )  # fmt: skip
 
     def line(self, text):
@@ -116,7 +117,9 @@ class Writer:
             self.line(self.fill(
                 3, "a = I % 13 - 4", "b = I % 7", "a, b = b, a", "r = R % 16", "r = (r + I) % 16",
                 "v = V % 8 + x[i] * 0", "out[i] = V % 8", "out[i, I % m] += R % 8", "v = v + 1",
-                "out[i, I:I] = R % 8", "out[i, 1:] = out[i, :-1]",
+                "out[i, I:I] = R % 8", "out[i, 1:] = out[i, :-1]", "v += V % 4",
+                "v[I % m] = R % 8", "v[I:I] -= 1", "v[v > R] = 1", "out[i, I:] *= -1",
+                "v = np.sort(V % 8 + v * 0)", "r = (x[I:I, 1:] @ v[1:]).sum() % 16", "bump(v, I)",
             ))  # fmt: skip
 
     def function(self, statements=4):
@@ -127,6 +130,8 @@ class Writer:
             "    for at, value in enumerate(k):",
             "        if value >= least: return at",
             "    return -1",
+            "def bump(row, count):",
+            "    for _ in range(count % 3): row += 1",
             "def kernel(x, k, p, out):",
             "    n, m = x.shape",
             f"    for i in {self.pick('tp.grid', 'range')}(n):",
@@ -182,7 +187,8 @@ def test_a_damaged_kernel_is_translated_or_refused_at_a_line(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_kernel(device, seed):
-    text, rng = Writer(seed).function(), np.random.default_rng(seed)
+    statements = 1 if limits(device).slow and not os.environ.get("TINPLATE_TEST_ALL") else 4
+    text, rng = Writer(seed).function(statements), np.random.default_rng(seed)
     function = in_a_cell(text)
     kernel = tp.kernel(function)
     print(text)

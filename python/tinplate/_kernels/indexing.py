@@ -200,8 +200,9 @@ def get_item(ctx: Context, array: View | Number, key: Value) -> Value:
     selection = _select_in_tile(ctx, tile, key)
     access = Access(ctx, selection, tile.axes)
     for at, axis in enumerate(tile.axes):
-        if access.subscripts[at] == f"0 +: {axis.size.text}":
-            access.subscripts[at] = ":"
+        start, mark, size = access.subscripts[at].partition(" +: ")
+        is_all = (start, size) == ("0", axis.size.text)
+        access.subscripts[at] = ":" if is_all else shapes.within(start, axis) + mark + size
     is_all = set(access.subscripts) <= {":"}
     if not is_all:
         shapes.check_not_stretched(tile)
@@ -265,7 +266,9 @@ def _placed_in_tile(ctx: Context, tile: Number, key: Value, value: Value) -> tup
             tests.append(
                 f"{lanes} >= {start.operand} && {lanes} < {(start + runs[at].length).text}"
             )
-            moves.append(":, " * at + f"arange({axis.size.text}) - {start.operand}")
+            moves.append(
+                ":, " * at + shapes.within(f"arange({axis.size.text}) - {start.operand}", part[at])
+            )
     text = text_as(ctx, value, tile.dtype)
     if is_array(value):
         axes = [shapes.axis_for(ctx, run.length) for run in view.runs]

@@ -163,7 +163,7 @@ def argsort(ctx: Context, x: Value, /, axis: Value = -1, *, descending: Value = 
     ordered, places = ctx.let_all(
         2, f"sort({keys.text}, {shapes.lanes(ctx, keys.axes, at)}, {options})"
     )
-    before = ctx.let(f"{ordered}[{':, ' * at}arange({size.text}) - 1]")
+    before = ctx.let(f"{ordered}[{':, ' * at}maximum(arange({size.text}) - 1, 0)]")
     is_new = ctx.let(f"{ordered} != {before} && !(isnan({ordered}) && isnan({before}))")
     ranks = ctx.let(f"i64(cumsum({is_new}, axis={at})) * {size.operand} + {places}")
     return Number(ctx.let(f"sort({ranks}, axis={at}) % {size.operand}"), "i64", keys.axes)

@@ -57,6 +57,11 @@ def lanes(ctx: Context, axes: Sequence[Axis], which: int) -> str:
     return reshaped(ctx, ctx.let(f"arange({axes[which].size.text})"), own[:1], own)
 
 
+def within(position: str, axis: Axis) -> str:
+    """A tile's subscript. One for a lane of padding may be anything, but must not be outside."""
+    return f"({position}) & {(axis.size - 1).operand}"
+
+
 def is_full(ctx: Context, axis: Axis) -> bool:
     return axis.is_full or ctx.prover.follows(axis.length - axis.size)
 
