@@ -284,6 +284,11 @@ def reads_before_the_grid_what_it_writes(x, count):
         x[i] = x[i] / top + row + old
 
 
+@case(reals(2, 70_000), 3)
+def fills_more_than_a_tile(x, value):
+    x[:, 1:] = value
+
+
 @case(reals(3, 7), zeros(3, 7))
 def flat_views(x, out):
     for part in tp.grid(x.size, tile=8):
@@ -343,6 +348,16 @@ def test_other_sizes_and_numbers_need_no_translation():
         scale(np.ones(size, f32), size / 2, out)
         assert (out == size / 2).all()
     assert sum(map(len, scale._variants.values())) == 1
+
+
+def test_a_divisor_of_zero_that_is_never_used():
+    def wraps(x, by):
+        for i in range(len(x)):
+            x[i] = x[by % len(x)] + x[by // len(x)]
+
+    kernel = tp.kernel(wraps)
+    for size in (0, 5, 0):
+        assert_means_the_same("cpu", wraps, reals(size), 7, kernel=kernel)
 
 
 def test_what_was_assumed_of_one_call_is_tested_at_the_next(device):
@@ -468,6 +483,13 @@ def test_a_file_that_has_been_edited_is_not_trusted(tmp_path):
     exec(compile("def kernel(x):\n    x[0] = x[0] + 1\n", str(path), "exec"), names)
     with pytest.raises(tp.CompileError, match=r"is not what .* now holds"):
         tp.kernel(names["kernel"])(zeros(1))
+
+
+def test_annotations_that_are_never_evaluated():
+    text = (
+        "from __future__ import annotations\ndef kernel(x):\n def f(a: Big) -> Big: return a + 1\n"
+    )
+    assert_means_the_same("cpu", in_a_cell(text + " x[0] = f(x[0])"), zeros(1))
 
 
 def test_a_script_on_the_command_line(fresh):

@@ -33,14 +33,14 @@ from .function import FunctionKernel
 
 @overload
 def kernel(
-    source: str, /, name: str | None = None, *, file: str | None = None, tune: Tune = None
+    text: str, name: str | None = None, *, file: str | None = None, tune: Tune = None
 ) -> _kernel.Kernel: ...
 @overload
-def kernel(source: Callable[..., Any], /, *, tune: Tune = None) -> FunctionKernel: ...
+def kernel(text: Callable[..., Any], *, tune: Tune = None) -> FunctionKernel: ...
 @overload
 def kernel(*, tune: Tune = None) -> Callable[[Callable[..., Any]], FunctionKernel]: ...
 def kernel(
-    source: Any = None, /, name: str | None = None, *, file: str | None = None, tune: Tune = None
+    text: Any = None, name: str | None = None, *, file: str | None = None, tune: Tune = None
 ) -> Any:
     """Makes a kernel of a Python function, as a decorator, or of text in the tile language.
 
@@ -50,13 +50,13 @@ def kernel(
     `tune` says which constants to time: `{"side": (64, 128)}` for every combination, a list of
     dicts for whole configurations, names to search around their defaults, or True for tiles' sizes.
     """
-    if isinstance(source, str):
-        return _kernel.kernel(source, name, file=file, tune=tune)
+    if isinstance(text, str):
+        return _kernel.kernel(text, name, file=file, tune=tune)
     if name is not None or file is not None:
         raise TypeError("`name` and `file` are for a kernel that is text")
-    if source is None:
+    if text is None:
         return partial(kernel, tune=tune)
-    function = source.__wrapped__ if isinstance(source, FunctionKernel) else source
+    function = text.__wrapped__ if isinstance(text, FunctionKernel) else text
     if not isinstance(function, FunctionType):
-        raise TypeError(f"a kernel is made from a function or from tile text, not {type(source)}")
+        raise TypeError(f"a kernel is made from a function or from tile text, not {type(text)}")
     return FunctionKernel(function, tune)

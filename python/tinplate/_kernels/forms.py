@@ -254,6 +254,12 @@ def fill(x: Any, value: Any) -> None:
     x[...] = value
 
 
+def fill_in_parts(x: Any, value: Any) -> None:
+    for row in np.ndindex(x.shape[:-1]):
+        for part in tp.tiles(x.shape[-1], 256):
+            x[row][part] = value
+
+
 # ---- Python's own, over an iterable ----
 
 

@@ -82,7 +82,12 @@ class FunctionKernel(_kernel.Kernel):
         for value in (*args, *named.values()):
             if hasattr(value, "__dlpack__"):
                 _kernel.argument(value)
-        variant = self._translate(_core.kernel_arguments(args)[0], args, named)
+        key = _core.kernel_arguments(args)[0]
+        for variant in self._variants.get(key, ()):
+            result = variant.launch(args, named, commands) if variant.is_one_launch else MISS
+            if result is not MISS:
+                return result
+        variant = self._translate(key, args, named)
         if not variant.is_one_launch:
             raise ValueError(f"{self.name} is more than one launch, so it cannot be recorded")
         return self._launch(variant, args, named, commands)

@@ -27,6 +27,8 @@ from .values import (
     lengths_of,
 )
 
+_LONG = 1024
+
 # ---- One axis ----
 
 
@@ -225,6 +227,14 @@ def _check_mask(ctx: Context, mask: Number, array: Value, value: Value) -> None:
             raise Refusal("this mask does not have the array's shape", IndexError)
 
 
+def _is_filled_in_parts(ctx: Context, selection: Selection) -> bool:
+    """Outside a grid, a number can be assigned to more elements than a tile holds."""
+    if ctx.grid or selection.picks or ctx.frame.source.name == "fill_in_parts":
+        return False
+    count = Integer.product(lengths_of(selection.view))
+    return bool(count.atoms) or count.example > _LONG
+
+
 def set_item(ctx: Context, array: View | Number, key: Value, value: Value) -> None:
     value = read(ctx, value)
     mask = read(ctx, key) if is_mask_for(array, key) else None
@@ -232,6 +242,9 @@ def set_item(ctx: Context, array: View | Number, key: Value, value: Value) -> No
         _check_mask(ctx, mask, array, value)
     if isinstance(array, View):
         selection = select_in_memory(ctx, array, ... if mask else key)
+        if not (mask or is_array(value)) and _is_filled_in_parts(ctx, selection):
+            ctx.call_form("fill_in_parts", selection.view, value)
+            return
         races.note_write(ctx, selection, value)
         Access(ctx, selection).store(value, mask)
         return

@@ -237,7 +237,7 @@ class Prover:
         divisor = b.constant
         if divisor and all(factor % divisor == 0 for term, factor in a.terms.items() if term):
             return Integer({term: factor // divisor for term, factor in a.terms.items()})
-        result = Integer.of(self.derive("({} / {})", "({} // {})", _divide, a, b))
+        result = Integer.of(self.derive("({} / {})", "({0} // {1} if {1} else 0)", _divide, a, b))
         if divisor and divisor > 0:
             self.learn(a - result * b, result * b + b - 1 - a, lasting=True)
         elif self.follows(a) and self.follows(b - 1):
@@ -248,7 +248,7 @@ class Prover:
         """`a % b`, likewise."""
         if not a.atoms and b.constant:
             return Integer.of(a.example % b.example)
-        result = Integer.of(self.derive("({} % {})", "({} % {})", _remainder, a, b))
+        result = Integer.of(self.derive("({} % {})", "({0} % {1} if {1} else 0)", _remainder, a, b))
         if self.follows(b - 1):
             self.learn(result, b - 1 - result)
         if b.constant:
@@ -261,7 +261,9 @@ class Prover:
             return distance * step
         if step.constant and not distance.atoms:
             return Integer.of(_divide_up(distance.example, step.example))
-        atom = self.derive("ceil_div({}, {})", "(-(-{} // {}))", _divide_up, distance, step)
+        atom = self.derive(
+            "ceil_div({}, {})", "(-(-{0} // {1}) if {1} else 0)", _divide_up, distance, step
+        )
         result = Integer.of(atom)
         if (step.constant or 0) > 0:
             self.learn(result * step - distance, distance + step - 1 - result * step, lasting=True)

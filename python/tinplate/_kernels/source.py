@@ -1,6 +1,7 @@
 """A function's syntax tree, held against its bytecode so that an edited file is never trusted."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import dis
@@ -83,7 +84,8 @@ def _is_compiled_from(code: CodeType, node: Definition) -> bool:
     if code.co_name not in code.co_freevars and isinstance(node, ast.FunctionDef):
         outer.body.append(ast.Global([node.name]))
     outer.body.append(statement)
-    compiled = compile(ast.fix_missing_locations(module), "", "exec", dont_inherit=True)
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    compiled = compile(ast.fix_missing_locations(module), "", "exec", flags, dont_inherit=True)
     wanted = _fingerprint(code)
     return any(c.co_name == code.co_name and _fingerprint(c) == wanted for c in _codes_in(compiled))
 
