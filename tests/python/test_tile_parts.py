@@ -379,3 +379,18 @@ def test_an_assert_that_fails_late_in_a_long_loop_is_found():
     for most, first in [(99_998, 49_999), (70_001, 35_001), (0, 0)]:
         with pytest.raises(ValueError, match=f": {first}$"):
             kernel(y, most)
+
+
+def test_conditional_loads_that_skip_elements(rng):
+    """GCC 12 gets this wrong if it may use AVX-512's masked loads."""
+    kernel = tp.kernel("""kernel k(x: f32[n], keys: f32[n], out y: f32[n]) grid(1) {
+        for i in range(n / 2) {
+            var p, q = 0.0, 0.0;
+            if load(keys[2 * i]) > 0 { p = load(x[2 * i + 1]); }
+            if load(keys[2 * i + 1]) > 0 { q = load(x[2 * i]); }
+            store(y[2 * i], p);
+            store(y[2 * i + 1], q);
+        } }""")
+    x, keys = rng.standard_normal((2, 20_000), f32)
+    got = kernel(tp.asarray(x, device="cpu"), tp.asarray(keys, device="cpu"))
+    assert_same(got, np.where(keys > 0, x.reshape(-1, 2)[:, ::-1].ravel(), 0))

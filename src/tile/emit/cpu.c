@@ -543,6 +543,7 @@ static void open_trips(emitter *e, int loop, const char *counter, const char *en
     if (!has_copy) return;
     OUT(e, "if (%s == plain_from) {", counter);
     OUT(e, "for (; %s < plain_to; %s++) {", counter, counter);
+    if (!may_vectorise(e->trips, loop)) OUT(e, "NO_VECTORS;");
     if (loop == OVER_PROGRAMS) declare_variables(e);
     for (int v = loop + 1; v < (loop == OVER_PROGRAMS ? e->k->count : e->k->code[loop].partner);
          v++)
@@ -551,6 +552,7 @@ static void open_trips(emitter *e, int loop, const char *counter, const char *en
     OUT(e, "}");
     OUT(e, "if (%s == %s) break;", counter, end);
     OUT(e, "}");
+    OUT(e, "NO_VECTORS;");
 }
 
 // A `for` runs in stretches and counts before each, so the inner loop can still be vectorised.

@@ -11,6 +11,7 @@ typedef enum course { FIXED, AFFINE, MONOTONIC, VARIES } course;
 typedef struct trip_fact {
     course course;
     bool is_probed;
+    bool is_scaled;           // of an affine value: it may move by more than 1 in a trip
     bool is_assumed, assumed; // of a condition, in the plain copy
     bool has_plain_copy;      // of a loop
     uint32_t inside;          // of an access: the axes that the probe checks
@@ -83,6 +84,16 @@ static course find_course(const trip_plan *plan, int loop, const ir_instr *in) {
     return in->op == IR_CAST && is_integer(in->dtype) ? AFFINE : VARIES;
 }
 
+static bool is_scaled(const trip_plan *plan, int loop, const ir_instr *in) {
+    int moving = 0;
+    EACH_ARG (arg, in) {
+        if (course_of(plan, loop, arg) != AFFINE) continue;
+        if (arg > loop && plan->facts[arg].is_scaled) return true;
+        moving++;
+    }
+    return in->op == IR_MAP && (moving > 1 || in->fn == FN_multiply);
+}
+
 // ---- Backwards: what the probe must compute ----
 
 static void assume(trip_plan *plan, int loop, int v, bool holds) {
@@ -127,8 +138,10 @@ static bool plan_loop(trip_plan *plan, int loop) {
     int end = end_of(k, loop);
     for (int v = loop + 1; v < end; v++)
         if (k->code[v].op == IR_SET) plan->facts[k->code[v].args[0]].set_in = loop + 2;
-    for (int v = loop + 1; v < end; v++)
+    for (int v = loop + 1; v < end; v++) {
         plan->facts[v].course = find_course(plan, loop, &k->code[v]);
+        plan->facts[v].is_scaled = is_scaled(plan, loop, &k->code[v]);
+    }
     bool gains = false;
     for (int v = end - 1; v > loop; v--)
         gains |= choose_probes(plan, loop, v) || plan->facts[v].inside;
@@ -240,6 +253,29 @@ bool print_plainly(printer *p, const trip_plan *plan, int v) {
     else
         LINE(p, "const i64 v%d = %s;", v, same_as(p, in));
     return true;
+}
+
+// ---- Vectors ----
+
+static bool moves_far(const trip_plan *plan, int loop, int v) {
+    course own = course_of(plan, loop, v);
+    return own > AFFINE || (v > loop && own == AFFINE && plan->facts[v].is_scaled);
+}
+
+bool may_vectorise(const trip_plan *plan, int loop) {
+    const ir_kernel *k = plan->k;
+    bool is_conditional = false, skips = false;
+    for (int v = loop + 1; v < end_of(k, loop); v++) {
+        const ir_instr *in = &k->code[v];
+        is_conditional |= in->op == IR_IF || in->is_masked;
+        if (in->op != IR_LOAD) continue;
+        const ir_tensor *tensor = &k->tensors[in->imm];
+        is_conditional |= count_bits(plan->facts[v].inside) < tensor->rank;
+        skips |= tensor->traits.pair_axis >= 0;
+        for (int axis = 0; axis < tensor->rank; axis++)
+            skips |= moves_far(plan, loop, in->args[1 + axis]);
+    }
+    return !is_conditional || !skips;
 }
 
 // ---- Scalars ----

@@ -16,6 +16,9 @@ typedef struct trip_plan trip_plan;
 
 trip_plan *plan_trips(const ir_kernel *k);
 bool has_plain_copy(const trip_plan *plan, int loop);
+// Whether that is safe to vectorise. GCC 12 mixes up the masks of conditional loads that skip
+// elements, such as those of x[2 * i] and x[2 * i + 1].
+bool may_vectorise(const trip_plan *plan, int loop);
 
 // Declares `plain_from` and `plain_to`, the trips between `counter` and `end` that need no checks.
 // The first and the last may be left out, since loops often treat those apart.

@@ -51,6 +51,9 @@ static __attribute__((cold, noinline, unused)) void note_failure(u32 *record, i6
     for (int i = 1; i < count; i++) record[i] = words[i];
 }
 
+// A statement that costs nothing, and keeps its loop from being vectorised.
+#define NO_VECTORS __asm__ volatile("" :)
+
 // Marks a loop whose steps do not depend on one another.
 #ifdef __clang__
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
