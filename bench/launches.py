@@ -8,7 +8,10 @@ from collections.abc import Callable
 import numpy as np
 import tinplate as tp
 
-SIZE, CALLS, ROUNDS = 1024, 500, 20
+SIZE, CALLS, ROUNDS = 1024, 500, 30
+USUAL = contextlib.nullcontext()  # the stream
+
+Job = tuple[Callable[[], object], contextlib.AbstractContextManager]
 
 add = tp.kernel("""
 kernel add<T, const B = 1024>(a: T[n], b: T[n], out c: T[n]) grid(ceil_div(n, B)) {
@@ -23,19 +26,34 @@ def add_in_python(a, b, c):
         c[at] = a[at] + b[at]
 
 
-def microseconds(launch: Callable[[], object], wait: Callable[[], object]) -> float:
-    """The median of some rounds, each too short to fill the driver's queue."""
-    times = []
+def time_in_turns(jobs: dict[str, Job], wait: Callable[[], object]) -> dict[str, float]:
+    """The median microseconds of some rounds, each too short to fill the driver's queue."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(ROUNDS):
-        start = time.perf_counter()
-        for _ in range(CALLS):
-            launch()
-        times.append(time.perf_counter() - start)
-        wait()
-    return 1e6 * float(np.median(times)) / CALLS
+        for name, (launch, stream) in jobs.items():
+            with stream:
+                start = time.perf_counter()
+                for _ in range(CALLS):
+                    launch()
+                times[name].append(time.perf_counter() - start)
+            wait()
+    return {name: 1e6 * float(np.median(own)) / CALLS for name, own in times.items()}
 
 
-def beside_others(report: Callable[[str, Callable[[], object]], None]) -> None:
+def own_jobs(device: tp.Device) -> dict[str, Job]:
+    a, b, c = (tp.ones(SIZE, np.float32, device=device) for _ in range(3))
+    x, y, z = (np.ones(SIZE, np.float32) for _ in range(3))
+    jobs = {
+        "tinplate's arrays": (lambda: add(a, b, c), USUAL),
+        "tinplate's arrays, to a kernel in Python": (lambda: add_in_python(a, b, c), USUAL),
+        "tinplate's arrays, with the result allocated": (lambda: tp.eval(add(a, b)), USUAL),
+    }
+    if device.backend == "cpu":
+        jobs["NumPy's arrays"] = (lambda: add(x, y, z), USUAL)
+    return jobs
+
+
+def jobs_with_others() -> dict[str, Job]:
     import cupy
     import torch
     import triton
@@ -50,42 +68,30 @@ def beside_others(report: Callable[[str, Callable[[], object]], None]) -> None:
 
     a, b, c = (torch.ones(SIZE, device="cuda") for _ in range(3))
     x, y, z = (cupy.ones(SIZE, np.float32) for _ in range(3))
-    for where, stream in (("", contextlib.nullcontext()), (", own stream", torch.cuda.Stream())):
-        with stream:
-            report(f"PyTorch's tensors{where}", lambda: add(a, b, c))
-            report(f"Triton{where}", lambda: theirs[(1,)](a, b, c, SIZE, B=1024))
-    report("PyTorch's tensors, to a kernel in Python", lambda: add_in_python(a, b, c))
-    report("PyTorch's tensors, with the result allocated", lambda: add(a, b))
-    report("CuPy's arrays", lambda: add(x, y, z))
-    report("torch.add", lambda: torch.add(a, b, out=c))
+    own_stream = torch.cuda.stream(torch.cuda.Stream())
+    return {
+        "PyTorch's tensors": (lambda: add(a, b, c), USUAL),
+        "PyTorch's tensors, on another stream": (lambda: add(a, b, c), own_stream),
+        "PyTorch's tensors, to a kernel in Python": (lambda: add_in_python(a, b, c), USUAL),
+        "PyTorch's tensors, with the result allocated": (lambda: add(a, b), USUAL),
+        "CuPy's arrays": (lambda: add(x, y, z), USUAL),
+        "Triton": (lambda: theirs[(1,)](a, b, c, SIZE, B=1024), USUAL),
+        "torch.add": (lambda: torch.add(a, b, out=c), USUAL),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", help="default: the best")
     device = tp.device(parser.parse_args().device)
-
-    def wait() -> None:
-        device_wait()
-        tp.synchronize(device)
-
-    def report(name: str, launch: Callable[[], object]) -> None:
-        print(f"| {name} | {microseconds(launch, wait):.2f} |", flush=True)
-
-    device_wait: Callable[[], object] = tuple
-    print(f"{device.name}\n\n| Launch | µs |\n|---|--:|")
-    a, b, c = (tp.ones(SIZE, np.float32, device=device) for _ in range(3))
-    report("tinplate's arrays", lambda: add(a, b, c))
-    report("tinplate's arrays, to a kernel in Python", lambda: add_in_python(a, b, c))
-    report("tinplate's arrays, with the result allocated", lambda: tp.eval(add(a, b)))
-    if device.backend == "cpu":
-        x, y, z = (np.ones(SIZE, np.float32) for _ in range(3))
-        report("NumPy's arrays", lambda: add(x, y, z))
+    jobs, wait = own_jobs(device), lambda: tp.synchronize(device)
     if device.backend == "cuda":
         import torch
 
-        device_wait = torch.cuda.synchronize
-        beside_others(report)
+        jobs, wait = jobs | jobs_with_others(), torch.cuda.synchronize
+    print(f"{device.name}\n\n| Launch | µs |\n|---|--:|")
+    for name, microseconds in time_in_turns(jobs, wait).items():
+        print(f"| {name} | {microseconds:.2f} |")
 
 
 if __name__ == "__main__":
