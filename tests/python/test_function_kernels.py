@@ -610,11 +610,11 @@ def test_print(put, device, capfd):
 
 TOO_MUCH = {
     "long": "def kernel(x):\n" + " x[0] += 1\n" * 20_000,
+    "tuples": "def kernel(x):\n a = ()\n" + " a = a, a\n" * 60 + " print(a)",
     "deep": "def kernel(x):\n x[0] = " + " + ".join(["x[1]"] * 400),
     "doubling": "def f0(x): return x + 1\n"
     + "".join(f"def f{n + 1}(x): return f{n}(f{n}(x))\n" for n in range(30))
     + "def kernel(x): x[0] = f30(x[0])",
-    "unrolled": "def kernel(x):\n r = range(200)\n sum([1 for a in r for b in r for c in r])",
 }  # fmt: skip
 
 

@@ -23,6 +23,7 @@ from .proofs import Facts
 from .source import Source
 from .values import Number, Outside, Refusal, Tensor, Value
 
+_MOST_STEPS = 60_000
 _ASSERTS: dict[type[Exception], str] = {IndexError: "assert_index", AssertionError: "assert"}
 
 Scope = tuple[list[Item], dict[object, str], Facts, tuple[bool, ...]]
@@ -78,7 +79,7 @@ class Context(ABC):
         self.types = types
         self.inputs = Inputs(types, self._named_atom)
         self.prover = self.inputs.prover
-        self.place = place
+        self.place, self.steps = place, 0.0
         self.top: list[Item] = []
         self.items = self.top  # where the next line goes
         self.functions: list[Block] = []  # the `fn`s of reductions and scans
@@ -111,6 +112,12 @@ class Context(ABC):
     def is_at_top(self) -> bool:
         """Whether this code runs exactly once."""
         return self.items is self.top
+
+    def spend(self, steps: float) -> None:
+        """Counts work, in nodes of the syntax tree, so that no source takes long to refuse."""
+        self.steps += steps
+        if self.steps + self.prover.searched / 2 > _MOST_STEPS:
+            raise Refusal("with its calls inlined and its loops' types settled, this is too long")
 
     def fresh(self) -> str:
         return f"t{next(self._count)}"

@@ -14,10 +14,8 @@ import numpy as np
 
 from . import arithmetic, array_functions, indexing, iterators, liveness, promotion, reductions
 from .arithmetic import negation, operate, truth
-from .code import Place
 from .context import Closure, Context, Doubt, Frame
 from .integers import Integer
-from .promotion import Types
 from .scalars import integer
 from .source import Definition, Source
 from .values import (
@@ -35,7 +33,6 @@ from .values import (
     is_known,
 )
 
-MOST_STEPS = 60_000
 OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide",
     ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.Pow: "pow", ast.MatMult: "matmul",
@@ -57,10 +54,6 @@ class Abandoned(Exception):
 
 
 class Expressions(Context):
-    def __init__(self, types: Types, place: Place) -> None:
-        super().__init__(types, place)
-        self.steps = 0
-
     @abstractmethod
     def choose(
         self, condition: bool | Number, yes: Path, no: Path, live: Iterable[str] | None = None
@@ -73,9 +66,7 @@ class Expressions(Context):
         outer = self.place
         if not self.frame.is_ours:
             self.place = self.frame.source.file, node.lineno
-        self.steps += 1
-        if self.steps > MOST_STEPS:
-            raise Refusal("with its calls inlined and its tuples unrolled, this kernel is too long")
+        self.spend(1)
         kind = type(node).__name__
         method = getattr(self, f"_{kind}", None)
         if not method:
@@ -103,6 +94,11 @@ class Expressions(Context):
                 values += iterators.members(self, self.visit(node.value))
             else:
                 values.append(self.visit(node))
+        waiting = list(values)
+        while waiting:  # a tuple that holds another twice could double its size at each step
+            self.spend(0.1)
+            member = waiting.pop()
+            waiting += member if isinstance(member, tuple) else ()
         return tuple(values)
 
     # ---- Names ----

@@ -118,6 +118,7 @@ class Junction:
 
     def arrive(self, result: Value = None) -> None:
         ctx, names = self.ctx, self.frame.names
+        ctx.spend(len(self.live) / 20)
         values: dict[Key, Value] = {name: names.get(name, _MISSING) for name in self.live}
         values[RESULT] = result
         state = dict(names), dict(ctx.changed), dict(ctx.prover.facts)

@@ -31,6 +31,7 @@ class Prover:
         self.assumed: list[Integer] = []
         self.tile_sizes: dict[Integer, Atom] = {}  # the powers of two that hold these lengths
         self.powers_of_two: set[Integer] = set()
+        self.searched = 0  # steps in all
         self._lasting: Facts = {}
         self._derived: dict[str, Atom] = {}
         self._name = name
@@ -100,6 +101,7 @@ class Prover:
         if self._steps <= 0 or (claim, assuming) in self._failed:
             return None
         self._steps -= 1
+        self.searched += 1
         if assuming and claim.on_host:
             return self._assume(claim)
         ways = sorted(self._cancellations(claim, assuming), key=lambda way: _difficulty(way[0]))

@@ -100,23 +100,31 @@ def check_divisor(ctx: Context, divisor: Integer) -> None:
         ctx.check(f"{divisor.text} != 0", ZeroDivisionError, "division by zero")
 
 
+def _is_mask(name: str, left: Value, right: Value) -> bool:
+    """Whether the operation keeps only some low bits of the operand that is not a constant."""
+    if name == "remainder":
+        return isinstance(right, int) and right > 0 and right.bit_count() == 1
+    return name == "bitwise_and" and any(isinstance(v, int) and v >= 0 for v in (left, right))
+
+
 def operate(ctx: Context, name: str, left: Value, right: Value = 1) -> Integer | int:
     """It takes Python's integers and bools."""
-    count = right if isinstance(right, int) and right >= 0 else None
-    if name in ("bitwise_left_shift", "bitwise_right_shift") and count is not None and count < 63:
-        name, right = "multiply" if "left" in name else "floor_divide", 2**count
-    if name == "pow" and count is not None and count < 5:
-        return (
-            1 if not count else operate(ctx, "multiply", left, operate(ctx, name, left, count - 1))
-        )
-    is_mask = name == "remainder" and count and count & (count - 1) == 0
-    is_mask = is_mask or (
-        name == "bitwise_and" and any(type(v) is int and v >= 0 for v in (left, right))
-    )
-    keeps_low_bits = is_mask or name in _KEEP_LOW_BITS
-    a, b = (
-        v if keeps_low_bits and isinstance(v, Integer) else integer(ctx, v) for v in (left, right)
-    )
+    if isinstance(right, int) and 0 <= right < 63:
+        if name == "bitwise_left_shift":
+            return operate(ctx, "multiply", left, 2**right)
+        if name == "bitwise_right_shift":
+            return operate(ctx, "floor_divide", left, 2**right)
+        if name == "pow" and right < 5:
+            return (
+                operate(ctx, "multiply", left, operate(ctx, name, left, right - 1)) if right else 1
+            )
+    is_mask = _is_mask(name, left, right)
+
+    def operand(value: Value) -> Integer:
+        needs_no_check = isinstance(value, Integer) and (is_mask or name in _KEEP_LOW_BITS)
+        return value if needs_no_check else integer(ctx, value)
+
+    a, b = operand(left), operand(right)
     result, test = _result(ctx, name, a, b)
     tests = [test] if test else []
     if name in _KEEP_LOW_BITS and not is_mask:
