@@ -107,10 +107,11 @@ static bool is_stored_already(const plan *p, const storage *node) {
     return false;
 }
 
-// Such a loop has too little room in registers, so a stencil that is stored anyway is quicker
-// alone.
+// Such a loop is short of registers, so a large stencil that is stored anyway is quicker alone.
 static bool reduces_a_window(const plan *p) {
-    for (const leaf *l = p->leaves; p->may_split && l < p->leaves + p->leaf_count; l++)
+    enum { LEAST_WORTH_A_LAUNCH = 1 << 20 };
+    if (!p->may_split || product(p->rank, p->extents) < LEAST_WORTH_A_LAUNCH) return false;
+    for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++)
         if (l->role == LEAF_EDGE) return true;
     return false;
 }
