@@ -22,8 +22,7 @@ static tp_status check_indices(const char *name, const tp_array *x, const tp_arr
                 tp_dtype_name(dtype_of(indices)));
 }
 
-// Counts a user's indices from 0, and has the kernel note any that is out of range.
-static tp_array *checked(tp_device *device, tp_array *indices, int64_t size) {
+tp_array *checked_indices(tp_device *device, tp_array *indices, int64_t size) {
     if (!size && indices->size)
         return FAIL_NULL(TP_ERROR_INDEX, "an index is out of bounds for an axis of size 0");
     indices = as_dtype_on(device, indices, dtype_of(indices));
@@ -134,7 +133,8 @@ static tp_status add_key(selection *s, int *axis, const tp_key *key, int spare) 
     }
     if (is_mask(key)) return add_mask(s, *axis, key->array);
     s->may_repeat |= key->array->size > 1;
-    return add_pick(s, *axis, checked(device_of(&s->view), key->array, s->view.shape[*axis]));
+    return add_pick(s, *axis,
+                    checked_indices(device_of(&s->view), key->array, s->view.shape[*axis]));
 }
 
 // The picks' axes go where the first array or integer is, unless other keys come between those.
@@ -329,7 +329,7 @@ static tp_array *checked_along(const char *name, tp_array *x, tp_array *indices,
     if (indices->rank != x->rank)
         return FAIL_NULL(TP_ERROR_VALUE, "%s: indices of shape %s do not have the rank of %s", name,
                          shape_text_of(indices).chars, shape_text_of(x).chars);
-    return checked(device_of(x), indices, x->shape[*axis]);
+    return checked_indices(device_of(x), indices, x->shape[*axis]);
 }
 
 tp_array *tp_take_along_axis(tp_array *x, tp_array *indices, int axis) {

@@ -190,6 +190,8 @@ tp_array *take_within(tp_array *x, tp_array *positions, int axis);
 
 // Offsets count x's elements from the start of its storage.
 tp_array *gather(tp_array *x, tp_array *offsets);
+// Counts a user's indices from 0, and has the kernel note any that is out of range.
+tp_array *checked_indices(tp_device *device, tp_array *indices, int64_t size);
 
 // Positions, as i64, along an axis that has this size and stride.
 typedef struct pick {

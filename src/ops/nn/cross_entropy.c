@@ -15,16 +15,30 @@ static tp_array *log_sum_exp(tp_array *logits, tp_array *top) {
     RETURN_SCOPED(tp_log(tp_sum(tp_exp(tp_subtract(logits, top)), TP_KEEP_AXIS(-1))));
 }
 
+// The labels are checked now, before a step moves any weight, so a replay has nothing to undo. The
+// check does not wait for the logits, so a replay's host is free again early.
+static tp_array *logits_at(tp_array *logits, tp_array *labels) {
+    tp_device *device = device_of(logits);
+    int last = logits->rank - 1;
+    tp_array *places = checked_indices(device, tp_maximum(labels, tp_int(0)), logits->shape[last]);
+    tp_array *firsts = tp_slice(logits, last, 0, 1, 1);
+    if (!firsts || make_sure(places)) return NULL;
+    tp_array *starts =
+        affine_array(device, firsts->rank, firsts->shape, firsts->strides, firsts->offset);
+    return gather(logits, tp_add(starts, tp_multiply(places, tp_int(logits->strides[last]))));
+}
+
 static tp_status run_cross_entropy(const operation *op) {
     tp_array *logits = op->inputs[LOGITS], *labels = op->inputs[LABELS];
     tp_array *top = widened(tp_max(logits, TP_KEEP_AXIS(-1))), *rest = log_sum_exp(logits, top);
-    tp_array *picked = tp_take_along_axis(logits, tp_maximum(labels, tp_int(0)), -1);
+    tp_array *picked = logits_at(logits, labels);
     op->outputs[LOG_TOTALS] = tp_add(top, rest);
     op->outputs[LOSSES] =
         tp_where(is_counted(labels), tp_add(tp_subtract(top, picked), rest), tp_int(0));
     if (!op->outputs[LOSSES] || !op->outputs[LOG_TOTALS]) return failure();
-    // The kernel that checks the labels would store nothing in passing.
-    return tp_eval(op->outputs[LOG_TOTALS]);
+    // Either would keep the logits alive.
+    TRY(tp_eval(op->outputs[LOG_TOTALS]));
+    return tp_eval(op->outputs[LOSSES]);
 }
 
 static tp_status pull_back_cross_entropy(const operation *op, tp_array *const *cotangents,
@@ -99,11 +113,6 @@ static tp_array *cross_entropy(tp_array *logits, tp_array *labels, tp_loss_reduc
     return losses;
 }
 
-// The labels are checked now, before a step moves any weight, so a replay has nothing to undo.
 tp_array *tp_cross_entropy(tp_array *logits, tp_array *labels, tp_loss_reduction reduction) {
-    tp_scope scope = tp_scope_open();
-    tp_array *losses = scope_return(scope, cross_entropy(logits, labels, reduction));
-    if (!losses || is_float(dtype_of(labels)) || !make_sure(losses)) return losses;
-    tp_release(losses);
-    return NULL;
+    RETURN_SCOPED(cross_entropy(logits, labels, reduction));
 }
