@@ -7,7 +7,8 @@
 #include "fuse/frontier.h"
 #include "fuse/plan.h"
 
-// Each epilogue is another large kernel to compile, and a pass over fewer elements costs little.
+// Each epilogue is another large kernel to compile, and a pass over fewer elements costs little,
+// unless a GPU is to replay it: a launch then takes as long as a small product.
 enum { LEAST_FUSED_PRODUCT = 1 << 18 };
 // A product's kernel has few registers to spare, and few threads to hide the time of more work.
 enum { MOST_EPILOGUE_WORK = 32, MOST_EPILOGUE_TENSORS = 4 };
@@ -15,7 +16,8 @@ enum { MOST_EPILOGUE_WORK = 32, MOST_EPILOGUE_TENSORS = 4 };
 enum { ALIGNED_ELEMENTS = 128 };
 enum { BATCH, ROWS, COLUMNS, INNER };
 
-static bool is_worth_fusing(int64_t elements) {
+static bool is_worth_fusing(const tp_device *device, int64_t elements) {
+    if (!is_cpu(device) && !device->facts.is_software && is_recording_on(device)) return true;
     return elements >= LEAST_FUSED_PRODUCT || !treats_small_work_apart();
 }
 
@@ -78,7 +80,7 @@ static tp_array *without_factor(tp_array *x, uint64_t *factor) {
     guard g;
     tp_array source;
     if (graph_enter(&g, device_of(x), 0, NULL)) return NULL;
-    bool is_found = is_worth_fusing(x->size) && find_factor(x, &source, factor);
+    bool is_found = is_worth_fusing(device_of(x), x->size) && find_factor(x, &source, factor);
     if (is_found) source.storage->holders++;
     graph_leave(&g, TP_OK);
     return is_found ? array_adopting(&source) : x;
@@ -87,7 +89,7 @@ static tp_array *without_factor(tp_array *x, uint64_t *factor) {
 // The work that follows the product runs too, if that can be its epilogue.
 static tp_status run_with_followers(storage *node) {
     frontier f = {.budget = cost_of_storing(node)};
-    bool leads = node->method->has_kernels && is_worth_fusing(node_size(node)) &&
+    bool leads = node->method->has_kernels && is_worth_fusing(node->device, node_size(node)) &&
                  find_frontier(&f, node) && f.count == 1;
     return leads ? run_frontier(&f, node) : evaluate(node);
 }
@@ -182,7 +184,7 @@ static bool can_be_epilogue(const plan *p) {
         return false;
     for (const leaf *l = p->leaves + 1; l < p->leaves + p->leaf_count; l++)
         if ((l->role != LEAF_INPUT && l->role != LEAF_INDEX) || l->at.ranged) return false;
-    return p->product->method->has_kernels && is_worth_fusing(node_size(p->product));
+    return p->product->method->has_kernels && is_worth_fusing(p->device, node_size(p->product));
 }
 
 // Other programs would still be reading the operands that one wrote over.

@@ -43,10 +43,11 @@ static tp_array *product_for(const operation *op, const tp_array *x, tp_array *a
 static tp_status matmul_back(const operation *op, tp_array *const *g, uint32_t wanted,
                              tp_array **results) {
     tp_array *a = op->inputs[0], *b = op->inputs[1];
-    if (wanted & 1)
-        TRY(made(results[0] = product_for(op, a, *g, conjugate(tp_matrix_transpose(b)))));
+    // In a network the first is the layer's input. Its product is last, to wait for an epilogue.
     if (wanted & 2)
         TRY(made(results[1] = product_for(op, b, conjugate(tp_matrix_transpose(a)), *g)));
+    if (wanted & 1)
+        TRY(made(results[0] = product_for(op, a, *g, conjugate(tp_matrix_transpose(b)))));
     return TP_OK;
 }
 

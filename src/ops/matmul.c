@@ -116,6 +116,46 @@ tp_status multiply_tiles(product_call *call) {
                                 depth);
 }
 
+// ---- Small results, on a GPU ----
+
+// The figures are the fastest of those timed on an H200. A trip covers a SLICED_TRIP of the inner
+// axis, or twice that if the axis is long.
+enum { SLICED_SIDE = 16, SLICED_TRIP = 128, UNSLICED_SIDE = 32 };
+
+static int64_t count_sliced_tiles(const tp_array *a, const tp_array *b) {
+    return a->shape[0] * ceil_div64(a->shape[1], SLICED_SIDE) *
+           ceil_div64(b->shape[2], SLICED_SIDE);
+}
+
+// A library takes as long for these, often in two launches, and cannot take an epilogue.
+static bool suits_slices(const tp_array *a, const tp_array *b) {
+    enum { MOST_TRIPS_IN_A_UNIT = 8 };
+    const tp_device *device = device_of(a);
+    if (is_cpu(device) || device->facts.is_software || dtype_of(a) != TP_F32) return false;
+    int64_t trips = ceil_div64(a->shape[2], SLICED_TRIP);
+    int64_t turns =
+        ceil_div64(count_sliced_tiles(a, b), max64(device->facts.info.compute_units, 1));
+    return turns <= MOST_TRIPS_IN_A_UNIT / trips;
+}
+
+static tp_status multiply_in_slices(product_call *call) {
+    int64_t k = call->a.shape[2], units = device_of(&call->c)->facts.info.compute_units;
+    if (k <= UNSLICED_SIDE)
+        return multiply_in_tiles_of(call, UNSLICED_SIDE, UNSLICED_SIDE, UNSLICED_SIDE);
+    int64_t columns = SLICED_SIDE, slices = 8, trip = SLICED_TRIP;
+    if (count_sliced_tiles(&call->a, &call->b) > units) {
+        columns *= 2;
+        slices /= 2;
+    } else if (k > 2 * trip) {
+        trip *= 2;
+    }
+    return launch_into_result(call, KERNEL(sliced_matmul), SLICED_SIDE, columns,
+                              ARGUMENTS(TENSOR(&call->a), TENSOR(&call->b), factor_of(call, 0),
+                                        factor_of(call, 1), NAMED(BM, SLICED_SIDE),
+                                        NAMED(BN, columns), NAMED(BK, trip / slices),
+                                        NAMED(S, slices), NAMED(SCALED, call->is_scaled)));
+}
+
 // ---- Many small matrices ----
 
 // Several tiny matrices share a tile, and a small one has a tile of its own size.
@@ -250,7 +290,8 @@ static bool is_batch_of_modest_products(const tp_array *a, const tp_array *b) {
 
 static tp_array *as_batches(tp_array *a, tp_array *b, tp_precision precision, bool small) {
     static const product_method in_tiles = {multiply_tiles, true},
-                                in_own_tiles = {multiply_small, true};
+                                in_own_tiles = {multiply_small, true},
+                                in_slices = {multiply_in_slices, true};
     if (!a || !b) return NULL;
     int64_t shape[] = {a->shape[0], a->shape[1], b->shape[2]};
     if (small && max64(shape[1], shape[2]) <= TINY_SIDE) {
@@ -259,6 +300,7 @@ static tp_array *as_batches(tp_array *a, tp_array *b, tp_precision precision, bo
     }
     if (small) return record_product(&in_own_tiles, a, b);
     if (is_batch_of_modest_products(a, b)) return record_product(&in_tiles, a, b);
+    if (suits_slices(a, b)) return record_product(&in_slices, a, b);
     const product_method *method = tuned_product(&a, &b, precision);
     return record_product(method ? method : &in_tiles, a, b);
 }

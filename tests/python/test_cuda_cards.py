@@ -88,7 +88,7 @@ def test_a_card_that_needs_nvrtc_12_says_so(on_cards):
 def test_each_card_gets_libraries_that_know_it(on_cards, nvrtc_12, tmp_path):
     script = """
 for i in range(3):
-    x = tp.asarray(np.ones((128, 128), np.float32), device=f"cuda:{i}")
+    x = tp.asarray(np.ones((512, 512), np.float32), device=f"cuda:{i}")
     tp.eval(x + 1); tp.eval(x @ x); tp.eval(tp.fft.rfft(x[0, :16]))"""
     said = [line for line in on_cards("61 86 70", script, nvrtc_12) if "launches" not in line]
     old = ["libcublas.so.12 multiplies", "libcufft.so.11 transforms"]

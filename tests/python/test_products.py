@@ -232,7 +232,7 @@ def test_work_after_a_product(put, rng, fused, name, dtype, sizes):
         tp.eval(got)
     assert_same(got, program(np, *hosts))
     # A library's product takes in nothing, and the split one has launches of its own.
-    own = [launch for launch in p.launches if launch.name.startswith(("matmul", "fused"))]
+    own = [one for one in p.launches if one.name.startswith(("matmul", "sliced", "fused"))]
     has_integer_factors = dtype != f32 and name in ("factors", "updated")
     if launches and len(own) == len(p.launches) and not has_integer_factors:
         assert len(own) == launches
@@ -240,6 +240,18 @@ def test_work_after_a_product(put, rng, fused, name, dtype, sizes):
 
 
 @pytest.mark.heavy
+@pytest.mark.parametrize("m,k,n", [(17, 33, 10), (128, 784, 250), (300, 129, 200), (9, 1024, 9)])
+def test_small_results_share_out_their_inner_axis(device, put, rng, m, k, n):
+    if device == "cpu" or limits(device).slow:
+        pytest.skip("only a real GPU does this")
+    a, b = (rng.integers(-3, 4, shape).astype(f32) for shape in [(m, k), (k, n)])
+    layer = tp.jit(lambda x, w: tp.maximum(x @ w + w[0], 0))
+    for x, w in [(put(a), put(b)), (put(a.T.copy()).T, put(b.T.copy()).T)]:
+        assert_same(x @ w, a @ b)
+        for _ in range(3):
+            assert_same(layer(x, w), np.maximum(a @ b + b[0], 0))
+
+
 def test_an_epilogue_in_place_is_applied_once_to_repaired_tiles(put, rng):
     a, b = awkward("faint", rng, *SPLIT_SIZES[0])
     before = rng.standard_normal((len(a), b.shape[1]), f32)
