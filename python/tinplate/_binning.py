@@ -140,17 +140,18 @@ def histogram(
     """
     x, shares = _values_and_weights(a, weights, bins)
     edges = _edges(x, bins, range)
+    dtype = held_as(edges.dtype, x.device)
+    given = beside(edges.astype(dtype, copy=False), x)
+    held = given if dtype == edges.dtype else beside(_as_held(edges, x), x)
     if is_array(shares) and shares.dtype.kind == "c":
-        real, imaginary = (
-            _core.histogram(x, _as_held(edges, x), part) for part in (shares.real, shares.imag)
-        )
+        real, imaginary = (_core.histogram(x, held, part) for part in (shares.real, shares.imag))
         sums = real + imaginary * 1j
     else:
-        sums = _core.histogram(x, _as_held(edges, x), shares)
+        sums = _core.histogram(x, held, shares)
     if density:
         widths = np.diff(edges.astype(np.float64)).astype(x.device._default_float)
         sums = sums / widths / sums.sum()
-    return sums, beside(edges.astype(held_as(edges.dtype, x.device)), x)
+    return sums, given
 
 
 def histogram_bin_edges(
