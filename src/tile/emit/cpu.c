@@ -2,29 +2,15 @@
 //
 // Each loop is written once. A span is used in place where the part that matters is inside its
 // tensor. Otherwise it goes through scratch memory, where the library clips and pads it.
+#include "tile/emit/cpu.h"
+
 #include "embedded.h"
-#include "tile/emit/cpu_plan.h"
-#include "tile/emit/cpu_trips.h"
-#include "tile/interpret.h"
 #include "tile/report.h"
 
 #include <string.h>
 
 // How far ahead a span is fetched, and the ends of a streamed one's rows.
 enum { FETCHED_BYTES = 16384, FETCHED_ROWS = 8 };
-
-typedef struct emitter {
-    printer printer;
-    const ir_kernel *k;
-    cpu_plan plan;
-    const trip_plan *trips;
-    bool has_dot, streams;
-    bool has_map[FUNCTION_COUNT][DTYPE_COUNT];
-    int holding; // the `for` whose quick trips are being written, or -1
-} emitter;
-
-#define OUT(e, ...) LINE(&(e)->printer, __VA_ARGS__)
-#define STR(e, ...) TEXT(&(e)->printer, __VA_ARGS__)
 
 // For each axis of a squeezed shape, the number of the loop variable that indexes it; or for a
 // fixed index i, ~i.
@@ -34,7 +20,6 @@ typedef struct position {
 
 static const position in_order = {{0, 1, 2, 3, 4, 5, 6, 7}};
 
-static const char *type_of(const emitter *e, int v) { return held_type(&e->printer, v); }
 static ir_shape shape_of(const emitter *e, int v) { return squeezed(e->k->code[v].shape); }
 
 static int step_in_room(const emitter *e, int v, int axis) {
@@ -205,30 +190,29 @@ static void loop_over(emitter *e, int v, ir_shape shape, const char *statement) 
     for (int axis = 0; axis < last; axis++) OUT(e, "}");
 }
 
-// The instruction in a loop that first sets a variable, or -1.
-static int find_set(const ir_kernel *k, int loop, int variable) {
+int find_set(const ir_kernel *k, int loop, int variable) {
     for (int v = loop; v < k->code[loop].partner; v++)
         if (k->code[v].op == IR_SET && k->code[v].args[0] == variable) return v;
     return -1;
 }
 
-static const char *room_of(emitter *e, int v) {
+const char *room_of(emitter *e, int v) {
     int owner = e->plan.values[v].memory;
     if (e->holding >= 0 && find_set(e->k, e->holding, owner) >= 0) return STR(e, "held%d", owner);
     return STR(e, "(%s *)(scratch + %zu)", type_of(e, v), e->plan.rooms[owner].offset);
 }
 
-static void declare(emitter *e, int v) { OUT(e, "%s *v%d = %s;", type_of(e, v), v, room_of(e, v)); }
+void declare_tile(emitter *e, int v) { OUT(e, "%s *v%d = %s;", type_of(e, v), v, room_of(e, v)); }
 
 static void fill(emitter *e, int v, const char *expression) {
-    declare(e, v);
+    declare_tile(e, v);
     loop_over(e, v, shape_of(e, v), STR(e, "%s = %s;", in_memory(e, v, in_order), expression));
 }
 
 // As fill, unless the source is already that memory.
 static void copy_into(emitter *e, int v, int source) {
     if (e->plan.values[underlying(e->k, source)].memory == e->plan.values[v].memory)
-        declare(e, v);
+        declare_tile(e, v);
     else
         fill(e, v, element(e, source, in_order));
 }
@@ -313,7 +297,7 @@ static void emit_span(emitter *e, int v) {
     }
     OUT(e, "static const span v%d_span = {%d, %d, %d, {%s}};", v, dtype_bytes(in->dtype),
         in->count - 1, e->k->tensors[in->imm].slot, text_chars(&sizes));
-    declare(e, v);
+    declare_tile(e, v);
     if (e->plan.values[v].fetched_by >= 0)
         OUT(e, "observe(&ahead%d, t%d + %s, %d);", v, (int)in->imm,
             print_offset(&e->printer, in, operands + 1),
@@ -371,7 +355,7 @@ static void emit_transpose(emitter *e, int v) {
         text_add(&sizes, "%d, ", 1 << in->shape.bits[axis]);
         text_add(&steps, "%s, ", step_of(e, source, squeezed(before).rank));
     }
-    declare(e, v);
+    declare_tile(e, v);
     OUT(e, "call->gather(v%d, v%d, sizeof *v%d, %d, (i64[]){%s}, (i64[]){%s});", v, source, v,
         shape_of(e, v).rank, text_chars(&sizes), text_chars(&steps));
 }
@@ -406,7 +390,7 @@ static void emit_reduce(emitter *e, int v) {
 static void emit_scan(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
     int inner = 1 << in->low, row = inner << in->width, source = underlying(e->k, in->args[0]);
-    declare(e, v);
+    declare_tile(e, v);
     OUT(e, "for (int row = 0; row < %d; row += %d) {", 1 << shape_bits(in->shape), row);
     OUT(e, "for (int i = row; i < row + %d; i++) v%d[i] = v%d[i];", inner, v, source);
     OUT(e, "for (int i = row + %d; i < row + %d; i++) v%d[i] = %s(v%d[i - %d], v%d[i]);", inner,
@@ -469,7 +453,7 @@ static void emit_call(emitter *e, int v) {
     const char *statement = STR(e, "%s = %s;", place, operands[0]);
     if (in->count > 1)
         statement = STR(e, "(&%s)[%d] = %s; %s", place, count, operands[1], statement);
-    declare(e, v);
+    declare_tile(e, v);
     loop_over(e, v, shape_of(e, v), statement);
     OUT(e, "%s(v%d, %d);", map_name(e, in), v, count);
 }
@@ -489,7 +473,7 @@ static void emit_tile(emitter *e, int v) {
         text index = {.arena = e->k->arena};
         for (int axis = 0; axis < shape.rank; axis++)
             text_add(&index, " + i%d * %d", axis, 1 << shape_low(shape, axis));
-        declare(e, v);
+        declare_tile(e, v);
         loop_over(
             e, v, shape,
             STR(e, "v%d[0%s] = %s;", v, text_chars(&index), element(e, in->args[0], in_order)));
@@ -507,129 +491,9 @@ static void emit_tile(emitter *e, int v) {
     }
 }
 
-// ---- Control ----
-
-// A loop whose trips are few and fixed is counted as part of whatever holds it.
-static bool counts_work(const emitter *e, int v) {
-    const ir_kernel *k = e->k;
-    if (has_plain_copy(e->trips, v)) return true;
-    if (k->code[v].op != IR_FOR) return k->code[v].op == IR_LOOP;
-    const ir_instr *trips = &k->code[k->code[v].args[0]];
-    if (trips->op != IR_CONST) return true;
-    bool has_tiles = false;
-    for (int inner = v; inner < k->code[v].partner; inner++) has_tiles |= ir_bits(k, inner) > 0;
-    // Costs are the interpreter's, and work on scalars gains far more from being compiled.
-    int64_t most = has_tiles ? STRETCH : 64 * (int64_t)STRETCH;
-    return (int64_t)trips->imm > most / trip_cost(k, v);
-}
-
-static void emit_instruction(emitter *e, int v);
-
-static void declare_variables(emitter *e) {
-    for (int v = 0; v < e->k->count; v++) {
-        if (e->k->code[v].op != IR_VAR) continue;
-        if (ir_bits(e->k, v))
-            declare(e, v);
-        else
-            OUT(e, "%s v%d = 0;", type_of(e, v), v);
-    }
-}
-
-// Opens the loop from where `counter` is to `end`. Any plain copy of it is written in passing.
-static void open_trips(emitter *e, int loop, const char *counter, const char *end) {
-    bool has_copy = has_plain_copy(e->trips, loop);
-    if (has_copy) print_probe(&e->printer, e->trips, loop, counter, end);
-    OUT(e, "for (; %s < %s; %s++) {", counter, end, counter);
-    if (!has_copy) return;
-    OUT(e, "if (%s == plain_from) {", counter);
-    OUT(e, "for (; %s < plain_to; %s++) {", counter, counter);
-    if (!may_vectorise(e->trips, loop)) OUT(e, "NO_VECTORS;");
-    if (loop == OVER_PROGRAMS) declare_variables(e);
-    for (int v = loop + 1; v < (loop == OVER_PROGRAMS ? e->k->count : e->k->code[loop].partner);
-         v++)
-        if (!print_plainly(&e->printer, e->trips, v)) emit_instruction(e, v);
-    e->printer.known_inside = 0;
-    OUT(e, "}");
-    OUT(e, "if (%s == %s) break;", counter, end);
-    OUT(e, "}");
-    OUT(e, "NO_VECTORS;");
-}
-
-// A `for` runs in stretches and counts before each, so the inner loop can still be vectorised.
-static void open_counted_loop(emitter *e, int v) {
+void emit_cpu_instruction(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
-    long long cost = min64(trip_cost(e->k, v), STRETCH), most = STRETCH / cost;
-    if (in->op == IR_LOOP) {
-        print_control(&e->printer, v);
-        OUT(e, "COUNT_WORK(%lld)", cost);
-        return;
-    }
-    int trips = in->args[0];
-    const char *type = has_plain_copy(e->trips, v) ? "i64" : type_of(e, trips);
-    OUT(e, "for (%s v%d = 0; v%d < v%d;) {", type, v, v, trips);
-    OUT(e, "const %s v%d_end = v%d - v%d > %lld ? v%d + %lld : v%d;", type, v, trips, v, most, v,
-        most, trips);
-    OUT(e, "COUNT_WORK((v%d_end - v%d) * %lld)", v, v, cost);
-    open_trips(e, v, STR(e, "v%d", v), STR(e, "v%d_end", v));
-}
-
-// Copies the variables that a loop sets into arrays of its own, or back.
-static void move_variables(emitter *e, int loop, bool back) {
-    for (int v = loop; v < e->k->code[loop].partner; v++) {
-        const ir_instr *in = &e->k->code[v];
-        if (in->op != IR_SET || !ir_bits(e->k, v) || find_set(e->k, loop, in->args[0]) != v)
-            continue;
-        const char *held = STR(e, "held%d", in->args[0]), *room = room_of(e, v);
-        if (!back) OUT(e, "_Alignas(64) %s %s[%d];", type_of(e, v), held, 1 << ir_bits(e->k, v));
-        OUT(e, "COPY_VECTORS(%s, %s, sizeof %s)", back ? room : held, back ? held : room, held);
-    }
-}
-
-// Takes the trips whose spans all fit their tensors, in a loop with no call in it. The compiler can
-// then keep its variables in registers. The next trip, if there is one, goes the usual way.
-static void emit_quick_trips(emitter *e, int loop, const char *end) {
-    OUT(e, "{");
-    move_variables(e, loop, false);
-    OUT(e, "for (; v%d < %s; v%d++) {", loop, end, loop);
-    e->holding = loop;
-    for (int v = loop + 1; v < e->k->code[loop].partner; v++) emit_instruction(e, v);
-    e->holding = -1;
-    OUT(e, "}");
-    move_variables(e, loop, true);
-    OUT(e, "}");
-    OUT(e, "if (v%d == %s) break;", loop, end);
-}
-
-static bool emit_control(emitter *e, int v) {
-    const ir_instr *in = &e->k->code[v];
-    if (in->op == IR_FOR || in->op == IR_LOOP) {
-        bool counts = counts_work(e, v);
-        if (counts)
-            open_counted_loop(e, v);
-        else
-            print_control(&e->printer, v);
-        if (e->plan.values[v].holds_variables)
-            emit_quick_trips(e, v, counts ? STR(e, "v%d_end", v) : STR(e, "v%d", in->args[0]));
-        return true;
-    }
-    bool in_stretches = (in->op == IR_END || in->op == IR_WHILE) &&
-                        e->k->code[in->partner].op == IR_FOR && counts_work(e, in->partner);
-    if (in_stretches && in->op == IR_WHILE) {
-        OUT(e, "if (!v%d) goto after%d;", in->args[0], in->partner);
-        return true;
-    }
-    if (in_stretches) {
-        OUT(e, "}");
-        OUT(e, "}");
-        if (e->k->code[in->partner].ends_early) OUT(e, "after%d:;", in->partner);
-        return true;
-    }
-    return print_control(&e->printer, v);
-}
-
-static void emit_instruction(emitter *e, int v) {
-    const ir_instr *in = &e->k->code[v];
-    if (in->op == IR_VAR || e->plan.values[v].clipped_by >= 0 || emit_control(e, v)) return;
+    if (in->op == IR_VAR || e->plan.values[v].clipped_by >= 0 || emit_cpu_control(e, v)) return;
     if (ir_is_access(in->op))
         (in->spans ? emit_span : emit_gather_or_scatter)(e, v);
     else if (in->op == IR_REDUCE)
@@ -657,6 +521,7 @@ static void bound_dimensions(emitter *e) {
 tile_code emit_cpu(const ir_kernel *k) {
     emitter emitter = {.k = k, .plan = plan_cpu(k), .trips = plan_trips(k), .holding = -1},
             *e = &emitter;
+    e->in_stretches = ARENA_NEW(k->arena, bool, k->count);
     printer_init(&e->printer, k);
     OUT(e, "void %s(const cpu_call *call, i64 first, i64 last, char *scratch) {", e->k->symbol);
     print_words(&e->printer, "call->words");
@@ -666,16 +531,7 @@ tile_code emit_cpu(const ir_kernel *k) {
     for (int v = 0; v < k->count; v++)
         if (e->plan.values[v].fetched_by >= 0) OUT(e, "forecast ahead%d = {0, 0};", v);
     OUT(e, "i64 budget = STRETCH;");
-    OUT(e, "while (first < last) {");
-    OUT(e, "const i64 begin = first %% w0, p1 = first / w0 %% w1, p2 = first / w0 / w1;");
-    OUT(e, "const i64 end = last - first < w0 - begin ? begin + (last - first) : w0;");
-    OUT(e, "first += end - begin;");
-    OUT(e, "i64 p0 = begin;");
-    open_trips(e, OVER_PROGRAMS, "p0", "end");
-    declare_variables(e);
-    for (int v = 0; v < k->count; v++) emit_instruction(e, v);
-    OUT(e, "}");
-    OUT(e, "}");
+    emit_programs(e);
     if (e->streams) OUT(e, "__atomic_thread_fence(__ATOMIC_SEQ_CST);");
     OUT(e, "}");
     const char *extra = STR(e, "%s\n%s", embedded_cpu_call_h, e->has_dot ? embedded_cpu_dot_h : "");

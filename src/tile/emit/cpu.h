@@ -1,0 +1,37 @@
+// The CPU lowering's parts. cpu.c has the kernel and the work on tiles, and cpu_control.c the loops
+// and branches. cpu_plan.h and cpu_trips.h decide what they write.
+#ifndef TP_TILE_EMIT_CPU_H
+#define TP_TILE_EMIT_CPU_H
+
+#include "tile/emit/cpu_plan.h"
+#include "tile/emit/cpu_trips.h"
+
+typedef struct emitter {
+    printer printer;
+    const ir_kernel *k;
+    cpu_plan plan;
+    const trip_plan *trips;
+    bool has_dot, streams;
+    bool has_map[FUNCTION_COUNT][DTYPE_COUNT];
+    bool *in_stretches; // for each loop that has been opened
+    int holding;        // the `for` whose quick trips are being written, or -1
+} emitter;
+
+#define OUT(e, ...) LINE(&(e)->printer, __VA_ARGS__)
+#define STR(e, ...) TEXT(&(e)->printer, __VA_ARGS__)
+
+static inline const char *type_of(const emitter *e, int v) { return held_type(&e->printer, v); }
+
+// The instruction in a loop that first sets a variable, or -1.
+int find_set(const ir_kernel *k, int loop, int variable);
+// A pointer to a tile's memory, and a declaration that gives that the tile's name.
+const char *room_of(emitter *e, int v);
+void declare_tile(emitter *e, int v);
+void emit_cpu_instruction(emitter *e, int v);
+
+// Prints a marker, and returns false for any other instruction.
+bool emit_cpu_control(emitter *e, int v);
+// The whole body, for each program from `first` to `last`.
+void emit_programs(emitter *e);
+
+#endif
