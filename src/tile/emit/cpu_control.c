@@ -36,23 +36,23 @@ static void declare_variables(emitter *e) {
     }
 }
 
-// Opens the loop from where `counter` is to `end`. Any plain copy of it is written in passing.
+// Opens a loop from where `counter` is towards `end`, after any plain copy of it. Only one of the
+// two runs, and may stop short, so they must lie within a loop that goes on from there.
 static void open_trips(emitter *e, int loop, const char *counter, const char *end) {
-    bool has_copy = has_plain_copy(e->trips, loop);
-    if (has_copy) print_probe(&e->printer, e->trips, loop, counter, end);
-    OUT(e, "for (; %s < %s; %s++) {", counter, end, counter);
-    if (!has_copy) return;
-    OUT(e, "if (%s == plain_from) {", counter);
-    OUT(e, "for (; %s < plain_to; %s++) {", counter, counter);
+    if (!has_plain_copy(e->trips, loop)) {
+        OUT(e, "for (; %s < %s; %s++) {", counter, end, counter);
+        return;
+    }
+    print_probe(&e->printer, e->trips, loop, counter, end);
+    OUT(e, "if (%s == plain_from) for (; %s < plain_to; %s++) {", counter, counter, counter);
     if (!may_vectorise(e->trips, loop)) OUT(e, "NO_VECTORS;");
     if (loop == OVER_PROGRAMS) declare_variables(e);
-    for (int v = loop + 1; v < (loop == OVER_PROGRAMS ? e->k->count : e->k->code[loop].partner);
-         v++)
+    int last = loop == OVER_PROGRAMS ? e->k->count : e->k->code[loop].partner;
+    for (int v = loop + 1; v < last; v++)
         if (!print_plainly(&e->printer, e->trips, v)) emit_cpu_instruction(e, v);
     e->printer.known_inside = 0;
     OUT(e, "}");
-    OUT(e, "if (%s == %s) break;", counter, end);
-    OUT(e, "}");
+    OUT(e, "for (; %s < plain_from; %s++) {", counter, counter);
     OUT(e, "NO_VECTORS;");
 }
 
@@ -142,10 +142,10 @@ void emit_programs(emitter *e) {
     OUT(e, "while (first < last) {");
     OUT(e, "const i64 begin = first %% w0, p1 = first / w0 %% w1, p2 = first / w0 / w1;");
     OUT(e, "const i64 end = last - first < w0 - begin ? begin + (last - first) : w0;");
-    OUT(e, "first += end - begin;");
     OUT(e, "i64 p0 = begin;");
     open_trips(e, OVER_PROGRAMS, "p0", "end");
     emit_program(e);
     OUT(e, "}");
+    OUT(e, "first += p0 - begin;");
     OUT(e, "}");
 }
