@@ -35,8 +35,8 @@ def cross_entropy(logits, labels, losses, gradient, classes, WIDTH: tl.constexpr
     top += tl.log2(total)
     loss = top / LOG2_E - tl.load(logits + first + label)
     tl.store(losses + row, loss)
-    for start in range(0, classes, WIDTH):
-        at = start + tl.arange(0, WIDTH)
+    for done in range(tl.cdiv(classes, WIDTH)):
+        at = (tl.cdiv(classes, WIDTH) - 1 - done) * WIDTH + tl.arange(0, WIDTH)
         x = tl.load(logits + first + at, at < classes).to(tl.float32)
         tl.store(gradient + first + at, tl.exp2(x * LOG2_E - top), at < classes)
     tl.debug_barrier()

@@ -1,7 +1,8 @@
 """Cross-entropy and its gradient in one kernel, for rows of any length.
 
 The first pass keeps a running maximum, and rescales its sum whenever that rises. It works in
-powers of two, for which a GPU has one instruction.
+powers of two, for which a GPU has one instruction. The second pass goes backwards, to start with
+what is still in the cache.
 """
 
 import math
@@ -21,7 +22,7 @@ def cross_entropy(logits, labels, losses, gradient, *, width=2048):
             total = total * tp.fast_exp2(before - top) + tp.fast_exp2(x - top).sum()
         top += tp.log2(total)
         losses[row] = loss = top / LOG2_E - logits[row, label]
-        for part in tp.tiles(logits.shape[1], width):
+        for part in reversed(tp.tiles(logits.shape[1], width)):
             gradient[row, part] = tp.fast_exp2(logits[row, part].astype(tp.float32) * LOG2_E - top)
         gradient[row, label] = tp.exp(-loss) - 1
 

@@ -226,6 +226,18 @@ def swaps_arrays(a, b, steps):
     a[0, 0] += 1
 
 
+@case(np.int32([1, 2, 3, 1]), np.int32([2, 3, 3]))
+def edit_distance(a, b):
+    before = np.arange(len(b) + 1)
+    row = np.zeros_like(before)
+    for i in range(len(a)):
+        row[0] = i + 1
+        for j in range(len(b)):
+            row[j + 1] = min(row[j] + 1, before[j + 1] + 1, before[j] + (a[i] != b[j]))
+        before, row = row, before
+    return before[-1]
+
+
 @case(np.zeros(5, np.int64))
 def a_mask_keeps_a_hash_in_range(out):
     for i in tp.grid(len(out)):
@@ -255,6 +267,27 @@ def shared_updates_are_atomic(x, total, counts):
     for i in tp.grid(len(x)):
         total[0] -= x[i]
         counts[int(x[i] * 4)] += 1
+
+
+@pytest.mark.parametrize(
+    "updates, atomics",
+    [
+        ("y[i, j] += 1; y[j, i] += 2", 2), ("y[i, j] += 1; y[i + 1, j] -= 2", 2),
+        ("y[i, j] += 1; y[k[i], j] -= 2", 2), ("y[i, j] += 1; y[i, j] *= 2", 0),
+        ("y[2 * i, j] += 1; y[2 * i + 1, j] /= 2", 0), ("if j == 0: y[i, 0] = y[i, 0] + 1", 0),
+        ("if (i + j) % 2: y[i, j] += y[i, j + 1]", 0), ("if i == 0: y[i, j] += y[i + 1, j]", 0),
+    ],
+)  # fmt: skip
+def test_updates_are_atomic_if_any_two_of_them_may_meet(device, updates, atomics):
+    function = in_a_cell(f"def kernel(y, k):\n for i, j in tp.grid(3, 3):\n  {updates}")
+    kernel = assert_means_the_same(device, function, reals(6, 6), np.int32([1, 1, 0]))
+    assert kernel.source.count("atomic_") == atomics
+
+
+@case(np.float16([1, 2]), zeros(2))
+def a_constant_keeps_its_size(x, out):
+    for i in tp.grid(len(x)):
+        out[i] = x[i] if i else 1e9
 
 
 @case(reals(5, 6))
@@ -530,6 +563,13 @@ REFUSED = {
     "y = np.int8(1) if x[0] else np.int32(1); x[0] = y + y": "int8 on some paths and int32",
     GRID + "x[i] = x[-1 - i]": "another program of the grid writes",
     GRID + "x[0] += 1; print(x[0])": "another program of the grid writes",
+    "x[0] = int(x[0]) * 3 & 0xFFFFFFFFFFFFFFFF": "work in numpy.uint64",
+    "y = np.zeros(2)\n " + GRID + "y[0] = x[i]": "part of `y`.*make it in the grid",
+    "y = [0.0] * 2; y[0] = 1": "not a list",
+    "for i, j in tp.grid(3, 4):\n  x[j] = max(x[j], i)": "another program of the grid writes",
+    GRID + "if x[0] < i * 0.5: x[0] = i": "another program of the grid writes",
+    GRID + "if i == 0: continue\n  x[i] = x[i - 1]": "another program of the grid writes",
+    GRID + "if 0 < i < len(x) - 1: x[i] = x[i + 1]": "another program of the grid writes",
     GRID + "break": "none can `break`",
     GRID + "x[0] = max(x[0], x[i])": "every program of the grid writes",
     GRID + "x[i // 2] /= 2": "cannot be made atomic",
@@ -583,6 +623,9 @@ FAILING = {
     "x[: k[0]] = x[1:]": "lengths 3 and 2 do not match",
     "k[0] = int(k[0]) << 40": "out of bounds for int32",
     "x[0] = (int(k[0]) << 62) % 7": "does not fit in a kernel's 64 bits",
+    "x[0] = max(k[0].astype(np.uint8), 230) * 2": "wraps as uint8",
+    "y = 250 if k[0] else np.uint8(1); x[0] = y + 100": "wraps as uint8",
+    "x[0] = min(x[0] + np.inf, np.int64(k[0]) + 2**53 + 1)": "would be rounded",
     "if k[0] > 5: y = 1\n x[0] = y": "`y` has no value here",
 }
 

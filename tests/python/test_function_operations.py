@@ -41,15 +41,18 @@ m @ w + 1; m[:, :3] + m @ w; np.outer(v, k); np.dot(m, v); np.vecdot(m, v); u @ 
 m[1] * 1; m[-1, -2]; m[n, n - 3]; m[1:4] * 1; m[:, ::2] * 1; m[::-1] * 1; m[-2:, :-1] * 1
 v[n:] * 1; v[-n:] * 1; v[:100] * 1; v[4:1:-2] * 1; v[5:2] * 1; c[..., 0] * 1; c[1, None, :, 2] * 1
 v[k]; m[:, k]; w[k]; w[k, 1]; c[0, :, k]; c[:, k[:3], k[3:]]; c[k[2:4], :, k[:2]]; v[::-1][k]
-v[k[:, None]]; m[1:][2][3]; m.T[2] * 1; c.transpose(2, 0, 1) * 1; np.flip(m, 0) * 1; c.mT * 1
+v[k[:, None]]; m[[0, 2]]; m[1, [0, n]]; m[[3, 0, 1][1:]]; m[[0] * 2, (1, 2)]
+m[1:][2][3]; m.T[2] * 1; c.transpose(2, 0, 1) * 1; np.flip(m, 0) * 1; c.mT * 1
 (m * 2)[1]; (m * 2)[:, n]; (v * 2)[1:]; (v[:1] * 2)[1:].sum(); np.argsort(v[:1])
 (v * 2)[::-1]; (v * 2)[k]; (m * 2)[None, ..., 2:4]
 (m * 2).reshape(6, 5); m.reshape(-1) * 1; c.reshape(3, -1).sum(1); v.reshape(n, 3) * 1
 np.concatenate([v, v[:2]]); np.concatenate((m, w.T)); np.stack([v, k], 1); np.roll(v, n)
-np.array([1, 2.5, s]); np.arange(n, 11, 3); np.arange(len(v))[::-1]; np.broadcast_to(v, (n, 6)) * 1
+np.array([1, 2.5, s]); np.arange(n, 11, 3); np.arange(len(v))[::-1] * 1
+np.broadcast_to(v, (n, 6)) * 1
 np.zeros((n, 3), np.int8); np.full_like(v, s); np.ones_like(m).sum(); v.view(np.int32) * 1
 v[k[0]] + 1; k[0] / k[3]; n / 4; 7 // -n; -7 % n; n ** 3; s // 0.2; u[0] + u[2]; k[0] * s
-int(m[0, 0]); float(k[0]); round(v[0] * 3); min(v[0], v[1], 1.5); max(n, 1); divmod(k[0], 3)
+int(m[0, 0]); float(k[0]); round(v[0] * 3); min(v[0], v[1], 1.5); int(min(u[2], n * 150))
+max(n, 1); divmod(k[0], 3)
 math.sqrt(v[0]); math.floor(m[0, 0]); math.hypot(s, n); math.log(v[0], 2); math.isnan(s)
 k[2] or k[0]; k[0] and k[1]; not k[2]; 0 <= k[1] < 5; k[0] in (1, 4); v[0] if k[1] < 0 else 2
 sum(v[i] * i for i in range(len(v))); max(x for x in v); any(x > 250 for x in u); (1, 5, 9)[k[3]]
@@ -59,6 +62,7 @@ tp.associative_scan(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (v, m), axis
 np.diff(m); np.take(m, k); np.take_along_axis(m, m.argmax(1)[:, None], 1); np.ptp(m, 0); 17 in u
 np.tril(m); np.triu(c, 1); np.eye(n, 3, 1); np.isclose(v, v[1]); np.nan_to_num(v / k * k)
 np.heaviside(k, 0.5); np.cumulative_sum(k); sum(m[i] for i in np.ndindex(m.shape))
+sum(v[part].sum() * at for at, part in enumerate(reversed(tp.tiles(len(v), 4))))
 tp.fma(m, v, 2); tp.fma(k, k, n); tp.fast_exp2(m)
 tp.random_bits(n, k); tp.random_uniform(7, k[0]); tp.random_normal(n, np.arange(5))
 """
@@ -175,6 +179,7 @@ def test_the_iterators_with_no_decorator():
     assert list(tp.grid(5, tile=4)) == list(tp.tiles(5, 4)) == [slice(0, 4), slice(4, 5)]
     assert list(tp.grid((1, 3), tile=(None, 2))) == [(0, slice(0, 2)), (0, slice(2, 3))]
     assert list(tp.tiles(tp.asarray(2)[()], 5, 2)) == [slice(2, 4), slice(4, 5)]
+    assert list(reversed(tp.tiles(5, 4))) == [slice(4, 5), slice(0, 4)]
     with pytest.raises(ValueError, match="positive"):
         tp.tiles(4, 0)
 

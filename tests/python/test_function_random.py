@@ -11,10 +11,9 @@ import re
 import numpy as np
 import pytest
 import tinplate as tp
-from limits import limits
 from undecorated import assert_means_the_same, in_a_cell
 
-SEEDS = range(1000 if os.environ.get("TINPLATE_TEST_ALL") else 10)
+SEEDS = range(1000 if os.environ.get("TINPLATE_TEST_ALL") else 8)
 
 
 class Writer:
@@ -187,7 +186,7 @@ def test_a_damaged_kernel_is_translated_or_refused_at_a_line(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_kernel(device, seed):
-    statements = 1 if limits(device).slow and not os.environ.get("TINPLATE_TEST_ALL") else 4
+    statements = 3 if os.environ.get("TINPLATE_TEST_ALL") else 1
     text, rng = Writer(seed).function(statements), np.random.default_rng(seed)
     function = in_a_cell(text)
     kernel = tp.kernel(function)

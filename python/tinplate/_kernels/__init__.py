@@ -8,8 +8,8 @@ the translator, which is loaded at the first call. Its modules, each using only 
     text, liveness, source
                           the function's syntax tree
     code, inputs, context the tile text so far; arguments and globals, and their guards
-    scalars, shapes, races, access, python_integers, arithmetic, indexing, layout, reductions,
-    combining, updates
+    scalars, mixing, shapes, races, access, python_integers, arithmetic, indexing, layout,
+    reductions, combining, updates
                           NumPy's operations, on scalars, padded tiles and views of memory
     iterators, python_functions, array_functions, forms
                           the functions that a kernel may call

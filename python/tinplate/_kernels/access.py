@@ -194,7 +194,7 @@ def read(ctx: Context, value: Value) -> Value:
 def held(ctx: Context, view: View) -> Number:
     """A tile that goes on standing for a view, which is right only if the tensor never changes."""
     refusal = Refusal(
-        f"this view of `{view.tensor.name}` must be read here, but the kernel writes to that "
+        f"this view of `{view.tensor.label}` must be read here, but the kernel writes to that "
         "array; make a copy of the view, or index the array where it is used"
     )
     ctx.doubts += (Doubt(refusal, ctx.place, t) for t in view.tensor.among or [view.tensor])

@@ -9,13 +9,13 @@ from functools import reduce
 
 import numpy as np
 
-from . import promotion, python_integers, shapes
+from . import mixing, promotion, python_integers, shapes
 from .access import read
 from .context import Context
 from .integers import Integer
 from .promotion import BOOL, REAL, WHOLE, is_weak, kind
 from .scalars import integer, is_whole, text_as
-from .values import Axis, Number, Refusal, Value, describe, is_known
+from .values import Axis, List, Number, Others, Refusal, Value, describe, is_known
 
 # Each function's number of operands, by the way that it chooses its type.
 _FLOATING = dict.fromkeys(
@@ -43,7 +43,6 @@ _MARKS = COMPARISONS | {
     "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "bitwise_left_shift": "<<",
     "bitwise_right_shift": ">>", "logical_and": "&&", "logical_or": "||",
 }  # fmt: skip
-_CAN_WRAP = {"add", "subtract", "multiply", "negative", "square", "pow", "bitwise_invert", *_SHIFTS}
 _ON_BOOLS = {"add": "logical_or", "multiply": "logical_and"}
 _POWERS = {
     1: "{0}",
@@ -114,24 +113,13 @@ def elementwise(ctx: Context, name: str, *given: Value) -> Value:
         text = _power(ctx, values[1], texts, dtype, axes) or text
     gives_bool = name in COMPARISONS or name in _TESTS
     result = shapes.combined(ctx, text, "bool" if gives_bool else dtype, axes, *values)
-    result.narrower = None if gives_bool else _narrower_result(ctx, name, values, dtype)
+    if not gives_bool and (stand_ins := mixing.with_other_types(values)):
+        narrower = mixing.check_narrower(name, _working_type(ctx, name, stand_ins[0]), dtype)
+        may_be_int = kind(dtype) == WHOLE and all(map(is_weak, stand_ins[1]))
+        if may_be_int:
+            mixing.check_no_wrap(ctx, name, result, _spelled(name, [f"i64({t})" for t in texts]))
+        result.others = Others(narrower, may_be_int)
     return result
-
-
-def _narrower_result(ctx: Context, name: str, values: list[Value], dtype: str) -> str | None:
-    """With no decorator an operand may have a narrower type, in which the result could wrap."""
-    if not any(getattr(value, "narrower", None) for value in values):
-        return None
-    plain = [Number("", v.narrower) if getattr(v, "narrower", None) else v for v in values]
-    narrower = _working_type(ctx, name, plain)
-    if narrower == dtype or kind(narrower) == REAL or promotion.bits(narrower) >= 32:
-        return None
-    if name in _CAN_WRAP:
-        types = " on some paths and ".join(str(promotion.numpy_type(t)) for t in (narrower, dtype))
-        raise Refusal(
-            f"this is {types} on others, which would matter; give it one type with astype"
-        )
-    return narrower
 
 
 def _with_product(
@@ -274,7 +262,7 @@ def _fold(name: str, *values: Value) -> Value:
     size = len(result) if isinstance(result, tuple | str) else 0
     if max(size, result.bit_length() if isinstance(result, int) else 0) > _LARGEST_CONSTANT:
         raise too_large
-    return result
+    return List(result) if size and any(isinstance(value, List) for value in values) else result
 
 
 def _on_tuples(ctx: Context, name: str, *values: Value) -> Value:

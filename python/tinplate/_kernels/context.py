@@ -67,7 +67,10 @@ class Grid:
     """The parallel loop that is open. Each axis that has several programs has an atom."""
 
     born: int
-    atoms: list[Atom]
+    place: Place
+    atoms: list[Atom] = field(default_factory=list)
+    facts: Facts = field(default_factory=dict)  # that hold in every program
+    owners: dict[Tensor, object] = field(default_factory=dict)  # of what its updates change
     shares: list[tuple[Value, Value]] = field(default_factory=list)  # a program's, of each extent
     accesses: list[Any] = field(default_factory=list)
 
@@ -93,7 +96,9 @@ class Context(ABC):
         self.grid: Grid | None = None
         self.is_reachable = True
         self.is_asserting = False
-        self.branches: tuple[bool, ...] = ()  # that are open, and whether each is one inequality
+        self.contended: set[tuple[Place, str]] = set()  # grids and tensors that need atomics
+        self.has_grid = False  # the kernel's own function names one
+        self.branches: tuple[bool, ...] = ()  # that are open, and whether each only bounds counters
         self.loops: tuple[int, ...] = ()  # the birth of each of the kernel's that is open
         self.whiles = 0  # how many of those could run for ever
         self.known: dict[object, str] = {}  # the names of the expressions in scope
@@ -205,7 +210,8 @@ class Context(ABC):
 
     def enter(self, items: list[Item], *facts: Integer) -> None:
         self.scope = items, dict(self.known), dict(self.prover.facts), self.branches
-        self.branches += (len(facts) == 1,)
+        atoms = (atom for fact in facts for atom in fact.atoms)
+        self.branches += (bool(facts) and all(a.is_counter or a.in_signature for a in atoms),)
         self.prover.learn(*facts)
 
     @property
@@ -225,8 +231,9 @@ class Context(ABC):
     def change(self, tile: Number, contents: Number) -> None:
         if tile.base or tile.is_shared:
             raise Refusal(
-                "this array may share its memory with another, so it cannot change in place; "
-                "write `a = a + b` for `a += b`, or make a copy first"
+                "this array may share its memory with another, as a reshaped one or one that "
+                "depends on a branch does, so it cannot change in place; change the array that it "
+                "is from, or a copy, or write `a = a + b` for `a += b`"
             )
         if self.grid and tile.born < self.grid.born:
             raise Refusal("this array was made before the grid, so its programs cannot change it")

@@ -19,6 +19,7 @@ from .integers import Integer
 from .scalars import integer
 from .source import Definition, Source
 from .values import (
+    List,
     Maybe,
     Method,
     Number,
@@ -174,10 +175,11 @@ class Expressions(Context):
             raise Refusal("a kernel has no complex numbers; work on their two parts")
         return node.value
 
-    def _Tuple(self, node: ast.Tuple | ast.List) -> Value:
+    def _Tuple(self, node: ast.Tuple) -> Value:
         return self._all(node.elts)
 
-    _List = _Tuple
+    def _List(self, node: ast.List) -> Value:
+        return List(self._all(node.elts))
 
     def _Slice(self, node: ast.Slice) -> Value:
         return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))
@@ -234,7 +236,7 @@ class Expressions(Context):
         if is_lazy and isinstance(source, Trips):
             return Trips(source.count, item)
         with self.in_frame(frame()):
-            return tuple(unrolled(source, node.generators))
+            return List(unrolled(source, node.generators))
 
     _ListComp = _GeneratorExp = _comprehension
 
@@ -326,7 +328,7 @@ class Expressions(Context):
             raise Refusal(f"a kernel cannot take a subscript of {describe(owner)}")
         if is_known(key):
             try:
-                return owner[key]
+                return type(owner)(owner[key]) if isinstance(key, slice) else owner[key]
             except (IndexError, TypeError) as error:
                 raise Refusal(str(error), type(error)) from None
         at, _ = indexing.position(self, integer(self, key), Integer.of(len(owner)), "a tuple")

@@ -193,6 +193,10 @@ def _on_axis(x: Any, axis: Any, key: Any) -> Any:
     return x[(slice(None),) * (axis % x.ndim) + (key,)]
 
 
+def as_index(members: Any) -> Any:
+    return np.asarray(members)
+
+
 def diff(x: Any, *, axis: Any = -1) -> Any:
     later, earlier = _on_axis(x, axis, slice(1, None)), _on_axis(x, axis, slice(-1))
     return later != earlier if x.dtype == np.bool else later - earlier

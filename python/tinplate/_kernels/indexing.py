@@ -15,6 +15,7 @@ from .integers import ONE, ZERO, Integer
 from .scalars import integer, is_whole, text_as
 from .values import (
     UNIT,
+    List,
     Number,
     Refusal,
     Run,
@@ -116,7 +117,7 @@ def _positions(ctx: Context, indices: Number, length: Integer, what: str) -> Num
 
 def _spelled_out(key: Value, rank: int) -> list[Value]:
     """With a slice for each axis that `...` stands for, or that is left out."""
-    keys = list(key) if isinstance(key, tuple) else [key]
+    keys = list(key) if isinstance(key, tuple) and not isinstance(key, List) else [key]
     used = sum(part is not None and part is not ... for part in keys)
     if used > rank:
         raise Refusal(f"an array of rank {rank} cannot take {used} indices", IndexError)
@@ -131,7 +132,7 @@ def _check_index(ctx: Context, key: Value) -> None:
     if is_array(key) and key.dtype == "bool":
         raise Refusal("a mask selects an unknown number of elements; use where() in its place")
     if not (is_whole(key) or (is_array(key) and promotion.kind(key.dtype) == promotion.WHOLE)):
-        kind = None if isinstance(key, tuple | bool) else IndexError
+        kind = None if isinstance(key, bool) else IndexError
         raise Refusal(f"an index must be an integer or an array of them, not {describe(key)}", kind)
 
 
@@ -154,7 +155,7 @@ def select(ctx: Context, view: View, key: Value, name: str) -> Selection:
             elif length != ONE:
                 raise Refusal("a new axis cannot be sliced in a kernel")
             continue
-        part = read(ctx, part)
+        part = read(ctx, ctx.call_form("as_index", part) if isinstance(part, tuple) else part)
         _check_index(ctx, part)
         advanced.append((at, len(runs) - len(picks)))
         what = f"axis {number} of {name}"
@@ -183,7 +184,7 @@ def select(ctx: Context, view: View, key: Value, name: str) -> Selection:
 
 
 def select_in_memory(ctx: Context, view: View, key: Value) -> Selection:
-    return replace(select(ctx, view, key, f"`{view.tensor.name}`"), source=view)
+    return replace(select(ctx, view, key, f"`{view.tensor.label}`"), source=view)
 
 
 def _select_in_tile(ctx: Context, tile: Number, key: Value) -> Selection:

@@ -23,7 +23,7 @@ from .._scalar import Scalar
 from . import promotion
 from .integers import Atom, Integer
 from .proofs import Prover
-from .values import Number, Outside, Refusal, Tensor, Value, View
+from .values import List, Number, Outside, Refusal, Tensor, Value, View
 
 _KEYWORDS = """kernel fn const let var for in while if else return break continue true false inf nan
 none grid"""
@@ -140,7 +140,8 @@ class Inputs:
             raise Refusal(f"`{name}` has more than {_LONGEST_SEQUENCE} members; make it an array")
         self.guard(f"len({host}) == {len(value)}")
         members = enumerate(value)
-        return tuple(self.admit(m, f"{host}[{i}]", f"{name}{i}", is_constant) for i, m in members)
+        kind = List if isinstance(value, list) else tuple
+        return kind(self.admit(m, f"{host}[{i}]", f"{name}{i}", is_constant) for i, m in members)
 
     def _admit_number(self, value: Any, host: str, name: str) -> Value:
         name = self.unique(name)

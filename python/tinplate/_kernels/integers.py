@@ -26,6 +26,7 @@ class Atom:
     in_signature: bool = False  # it may size a grid or a tile
     bits: int = 63  # an estimate of its size
     born: int = field(default_factory=tick)  # of the newest name in its text
+    is_counter: bool = False  # of a loop or a grid
     cases: tuple[Integer, ...] = ()  # it is the least of these,
     is_greatest: bool = False  # or else the greatest
     serial: int = field(default_factory=tick)

@@ -171,6 +171,6 @@ def backwards(ctx: Context, sequence: Value, /) -> Value:
     source = as_trips(ctx, sequence)
     if isinstance(source, tuple):
         return source[::-1]
-    if isinstance(sequence, Trips) and not sequence.is_range:
+    if isinstance(sequence, Trips) and not (sequence.is_range or sequence.whole):
         raise Refusal("an iterator is not reversible", TypeError)
     return Trips(source.count, lambda counter: source.item(source.count - ONE - counter))

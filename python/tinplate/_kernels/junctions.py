@@ -12,18 +12,18 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from . import promotion, shapes
+from . import mixing, promotion, shapes
 from .access import held
 from .code import Block, Role
 from .context import Context
 from .inputs import same_value
 from .integers import Integer, tick
 from .proofs import Facts
-from .scalars import text_as
 from .values import (
     Axis,
     Maybe,
     Number,
+    Others,
     Refusal,
     Tensor,
     Unusable,
@@ -49,7 +49,7 @@ class Slot:
     is_natural: bool  # an integer that is never negative
     is_shared: bool
     is_stretched: bool
-    narrower: str | None = None
+    others: Others = field(default_factory=Others)
     least: Integer | None = None  # bounds on an integer
     most: Integer | None = None
     variable: str = field(default="", compare=False)
@@ -98,7 +98,7 @@ def _from_parts(like: Value, parts: list[Value]) -> Value:
         return View.of(replace(like.among[0], among=like.among, which=parts[0]))
     if isinstance(like, Maybe):
         return parts[1] if parts[0] is True else Maybe(*parts)
-    return tuple(parts)
+    return type(like)(parts)
 
 
 def _have_one_structure(a: Value, b: Value) -> bool:
@@ -224,21 +224,12 @@ class Junction:
 
     def _slot(self, given: list[tuple[Value, Arrival]]) -> Slot:
         ctx, values = self.ctx, [value for value, _ in given]
-        dtype = ctx.types.common(values)
-        if promotion.kind(dtype) == promotion.WHOLE:
-            low, high = promotion.limits(dtype)
-            if any(type(value) is int and not low <= value <= high for value in values):
-                dtype = "i64"
-        elif any(type(value) is int and not promotion.is_exact(value, dtype) for value in values):
-            dtype = ctx.types.real
+        dtype, others = mixing.joined_type(ctx, values)
         is_weak = all(map(promotion.is_weak, values))
         slot = Slot(dtype, is_weak, self._axes(given), is_weak and dtype == "i64", False, False)
-        typed = (value for value in values if not promotion.is_weak(value))
-        own = {getattr(value, "narrower", None) or ctx.types.of(value) for value in typed} - {dtype}
-        small = (t for t in own if promotion.kind(t) != promotion.REAL and promotion.bits(t) < 32)
+        slot.others = others
         if slot.is_natural and self.seeks_bounds:
             slot.least, slot.most = (self._bound(given, sign) for sign in (1, -1))
-        slot.narrower = min(small, key=promotion.NAMES.index, default=None)
         for value, arrival in given:
             with self._at(arrival):
                 if slot.is_natural:
@@ -316,7 +307,7 @@ class Junction:
             value = held(ctx, value)
         elif isinstance(value, Number):
             value = ctx.contents(value)
-        text = text_as(ctx, 0 if value is _MISSING else value, slot.dtype)
+        text = mixing.joined_text(ctx, 0 if value is _MISSING else value, slot.dtype)
         if is_array(value):
             return shapes.resized(ctx, text, value.axes, slot.axes)
         return shapes.spread(ctx, text, slot.dtype, slot.axes)
@@ -361,7 +352,7 @@ class Junction:
         self._name(name, key)
         if not (template.is_weak and template.dtype == "i64"):
             number = Number(name, template.dtype, template.axes, template.is_weak)
-            number.narrower = template.narrower
+            number.others = template.others
             return replace(number, is_shared=template.is_shared, is_stretched=template.is_stretched)
         value = ctx.atom(name)
         ctx.prover.learn(*[value] * template.is_natural)

@@ -97,14 +97,19 @@ def full_like(
 def arange(
     ctx: Context, start: Value, /, stop: Value = None, step: Value = 1, dtype: Value = None, *,
     device: Value = None,
-) -> Number:  # fmt: skip
+) -> Value:  # fmt: skip
     start, stop = (0, start) if stop is None else (start, stop)
     if not all(map(is_whole, (start, stop, step))):
         raise Refusal("arange takes integers in a kernel; scale its result")
     first, last, stride = (integer(ctx, value) for value in (start, stop, step))
     if not (ctx.prover.holds(stride - 1) or ctx.prover.holds(-stride - 1)):
         raise Refusal("arange's step must be known to be positive, or to be negative")
-    axis = shapes.axis_for(ctx, ctx.prover.at_least_zero(ctx.prover.steps(last - first, stride)))
+    length = ctx.prover.at_least_zero(ctx.prover.steps(last - first, stride))
+    is_given = all(number.on_host for number in (first, last, stride))
+    if ctx.is_at_top and is_given and not (ctx.has_grid or ctx.frame.is_ours):
+        maker = f"arange({first.host}, {last.host}, {stride.host}, dtype={{dtype}}, device=device)"
+        return new_tensor(ctx, _type_or(dtype, "i64"), (length,), maker)
+    axis = shapes.axis_for(ctx, length)
     text = shapes.lanes(ctx, [axis], 0)
     text = text if stride == ONE else ctx.let(f"{text} * {stride.operand}")
     text = text if first == ZERO else ctx.let(f"{first.text} + {text}")

@@ -93,7 +93,7 @@ class Loops(Statements):
             def begin() -> None:
                 if first:
                     self.emit(f"let {name} = {first};", Role.VALUE, sets=name)
-                counter = Integer.of(Atom(name, bits=_BITS_OF_A_COUNTER))
+                counter = Integer.of(Atom(name, bits=_BITS_OF_A_COUNTER, is_counter=True))
                 self.assign(node.target, iterators.point(self, [own], [counter])[0])
 
             return Stretch(header.format(name, own.count.text), begin)
@@ -156,10 +156,13 @@ class Loops(Statements):
         if isinstance(returns := self.frame.exits["return"], Exit):
             lists += [returns.junction.arrivals, returns.sources]
         lengths = [len(members) for members in lists]
+        owners = dict(self.grid.owners) if self.grid else {}
         state = self.splits, self.frame, self.frame.exits, self.loops, self.whiles, self.place
 
         def undo() -> None:
             self.splits, self.frame, self.frame.exits, self.loops, self.whiles, self.place = state
+            if self.grid:
+                self.grid.owners = dict(owners)
             for members, length in zip(lists, lengths, strict=True):
                 del members[length:]
 
@@ -269,14 +272,15 @@ class Loops(Statements):
             for word in ("break", "return")
         }
         block, self.loops = self.block(), (tick(),)
-        grid = self.grid = Grid(tick(), [])
+        grid = self.grid = Grid(tick(), self.place)
         with self.inside(block.items):
             counts, counters = self._program(axes)
             block.grid = [count.text for count in counts]
             for axis, counter in zip(axes, counters, strict=True):
                 grid.atoms += [] if self.prover.follows(-axis.count + 1) else counter.atoms
-                counter.latest.bits = _BITS_OF_A_COUNTER
+                counter.latest.bits, counter.latest.is_counter = _BITS_OF_A_COUNTER, True
             point = iterators.point(self, axes, counters)
+            grid.facts = dict(self.prover.facts)
             grid.shares = [(own, axis.extent) for own, axis in zip(point, axes, strict=True)]
             self.assign(node.target, point if trips.gives_tuples else point[0])
             self.within("continue", (), partial(self.run, node.body))

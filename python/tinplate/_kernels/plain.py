@@ -26,6 +26,20 @@ __all__ = [
 # ---- Loops ----
 
 
+class _Tiles(Iterator[slice]):
+    def __init__(self, starts: range, size: int, stop: int) -> None:
+        self._starts, self._size, self._stop = starts, size, stop
+
+    def __next__(self) -> slice:
+        if not self._starts:
+            raise StopIteration
+        start, self._starts = self._starts[0], self._starts[1:]
+        return slice(start, min(start + self._size, self._stop))
+
+    def __reversed__(self) -> _Tiles:
+        return _Tiles(self._starts[::-1], self._size, self._stop)
+
+
 def tiles(
     first: SupportsIndex, second: SupportsIndex, third: SupportsIndex | None = None, /
 ) -> Iterator[slice]:
@@ -34,7 +48,7 @@ def tiles(
     start, stop, size = map(operator.index, given)
     if size < 1:
         raise ValueError("a tile's size must be positive")
-    return (slice(at, min(at + size, stop)) for at in range(start, stop, size))
+    return _Tiles(range(start, stop, size), size, stop)
 
 
 def grid(*shape: Any, tile: int | Sequence[int | None] | None = None) -> Iterator[Any]:

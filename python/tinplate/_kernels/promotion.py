@@ -91,7 +91,9 @@ def literal(value: Any, name: str) -> str:
         with np.errstate(over="ignore"):
             rounded = float(numpy_type(name).type(float(value)))
     except (OverflowError, ValueError) as error:
-        raise Refusal(f"{value} is out of bounds for {numpy_type(name)}", type(error)) from None
+        hint = "; for 64 bits that wrap, work in numpy.uint64" * (name == "i64")
+        problem = f"{value} is out of bounds for {numpy_type(name)}{hint}"
+        raise Refusal(problem, type(error)) from None
     is_plain = math.isfinite(rounded) and name == "f32"
     return f"{name}({value if is_plain and type(value) is float else rounded!r})"
 

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
 
-from . import arithmetic, iterators, promotion, shapes
+from . import arithmetic, iterators, mixing, promotion, shapes
 from .access import read
 from .arithmetic import operate
 from .code import Role, quoted
 from .context import Context
 from .integers import Integer
 from .scalars import integer, is_whole, text_as, untyped
-from .values import Number, Outside, Refusal, Text, Trips, Value, describe, is_array, is_known
+from .values import List, Number, Outside, Refusal, Text, Trips, Value, describe, is_array, is_known
 
 Handler = Callable[..., Value]
 
@@ -45,17 +45,13 @@ def _extreme(name: str, ctx: Context, first: Value, /, *others: Value) -> Value:
     def pick(a: Value, b: Value) -> Value:
         if all(isinstance(value, int | Integer) for value in (a, b)):
             method = ctx.prover.maximum if name == "max" else ctx.prover.minimum
-            return method(Integer.of(a), Integer.of(b)).plain
+            return method(integer(ctx, a), integer(ctx, b)).plain
         wins = operate(ctx, "greater" if name == "max" else "less", b, a)
         if is_known(wins):
             return b if wins else a
-        dtype = ctx.types.common([a, b])
-        if promotion.kind(dtype) == promotion.WHOLE:
-            low, high = promotion.limits(dtype)
-            if any(type(value) is int and not low <= value <= high for value in (a, b)):
-                dtype = "i64"
-        text = ctx.let(f"where({wins.text}, {text_as(ctx, b, dtype)}, {text_as(ctx, a, dtype)})")
-        result = Number(text, dtype)
+        dtype, others = mixing.joined_type(ctx, [a, b], widens=True)
+        texts = ", ".join(mixing.joined_text(ctx, value, dtype) for value in (b, a))
+        result = Number(ctx.let(f"where({wins.text}, {texts})"), dtype, others=others)
         return untyped(ctx, result) if promotion.is_weak(a) and promotion.is_weak(b) else result
 
     if not others:
@@ -187,7 +183,7 @@ BUILT_IN: dict[str, Handler] = {
     "int": partial(_rounded, "trunc"),
     "isinstance": _is_instance,
     "len": _length,
-    "list": lambda ctx, x, /: iterators.members(ctx, x),
+    "list": lambda ctx, x, /: List(iterators.members(ctx, x)),
     "max": partial(_extreme, "max"),
     "min": partial(_extreme, "min"),
     "pow": lambda ctx, a, b, /: operate(ctx, "pow", a, b),
@@ -196,7 +192,7 @@ BUILT_IN: dict[str, Handler] = {
     "reversed": iterators.backwards,
     "round": partial(_rounded, "round"),
     "slice": lambda ctx, first, /, *others: slice(first, *others),
-    "tuple": lambda ctx, x, /: iterators.members(ctx, x),
+    "tuple": lambda ctx, x, /: tuple(iterators.members(ctx, x)),
     "zip": iterators.zipped,
     **{name: partial(_form, f"python_{name}") for name in ("all", "any", "sum")},
 }

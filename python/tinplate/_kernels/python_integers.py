@@ -11,6 +11,7 @@ import math
 
 from .context import Context
 from .integers import Atom, Integer
+from .promotion import literal
 from .scalars import bounded, integer, text_as
 from .values import Value
 
@@ -118,6 +119,9 @@ def operate(ctx: Context, name: str, left: Value, right: Value = 1) -> Integer |
             return (
                 operate(ctx, "multiply", left, operate(ctx, name, left, right - 1)) if right else 1
             )
+    for value in (left, right):
+        if isinstance(value, int):
+            literal(value, "i64")
     is_mask = _is_mask(name, left, right)
 
     def operand(value: Value) -> Integer:

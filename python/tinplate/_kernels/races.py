@@ -19,10 +19,18 @@ from .values import Number, Refusal, Selection, Tensor, Value, View, is_known
 _MOST_COMPARED = 16  # of the writes to one tensor
 
 
+Owner = dict[Atom, object]
+
+
+class Contended(Exception):
+    """The function must be translated again, with all of a grid's updates of a tensor atomic."""
+
+
 class Kind(enum.Enum):
     READ = enum.auto()
-    WRITE = enum.auto()  # that all the programs make, or all those on one side of a bound
+    WRITE = enum.auto()  # that all the programs make, or all those within some bounds
     FULL_WRITE = enum.auto()  # by which they cover the whole tensor between them
+    COMMON_WRITE = enum.auto()  # to a place that several have
     SHARED_UPDATE = enum.auto()
 
 
@@ -40,26 +48,28 @@ def _varying(grid: Grid, value: Integer) -> Integer:
     return Integer({t: factor for t, factor in terms if any(a.born > grid.born for a in t)})
 
 
-def _told_apart(ctx: Context, grid: Grid, start: Integer, extent: Integer) -> set[Atom]:
+def _told_apart(ctx: Context, grid: Grid, start: Integer, extent: Integer) -> Owner:
     """The grid's axes whose programs cannot meet, given the range that each has on one axis."""
-    start = _varying(grid, start)
+    varying = _varying(grid, start)
     for atom in grid.atoms:
-        parts = start.split(atom) if atom in start.atoms else None
+        parts = varying.split(atom) if atom in varying.atoms else None
         if not parts or parts[0].born > grid.born:
             continue
         slope, rest = parts
-        if ctx.prover.follows(-slope - 1):
-            slope = -slope
-        if ctx.prover.follows(rest) and ctx.prover.holds(slope - rest - extent):
-            return {atom} | _told_apart(ctx, grid, rest, extent)
-    return set()
+        width = -slope if ctx.prover.follows(-slope - 1) else slope
+        if ctx.prover.follows(rest) and ctx.prover.holds(width - rest - extent):
+            # An offset within the program's own stretch leaves the element its own.
+            offset = start - varying
+            spare = offset.terms.get((), 0) % width.example if width.constant else 0
+            if ctx.prover.follows(width - rest - extent - spare):
+                offset -= spare
+            return {atom: (slope, offset)} | _told_apart(ctx, grid, rest, extent)
+    return {}
 
 
-def is_shared(ctx: Context, selection: Selection) -> bool:
-    """Whether two programs might select the same element."""
-    if not ctx.grid:
-        return False
-    view, apart = selection.view, set()
+def _owner(ctx: Context, grid: Grid, selection: Selection) -> Owner | None:
+    """How an element's place gives the one program that can select it, if it does."""
+    view, owner = selection.view, Owner()
     runs = {run.axis: (at, run) for at, run in enumerate(view.runs)}
     for axis, start in enumerate(view.starts):
         extent = ONE
@@ -68,8 +78,22 @@ def is_shared(ctx: Context, selection: Selection) -> bool:
             if at in selection.picks or not ctx.prover.follows(run.step):
                 continue
             extent = (run.length - 1) * run.step + 1
-        apart |= _told_apart(ctx, ctx.grid, start, extent)
-    return any(atom not in apart for atom in ctx.grid.atoms)
+        found = _told_apart(ctx, grid, start, extent)
+        owner = {atom: (axis, how) for atom, how in found.items()} | owner
+    return owner if len(owner) == len(grid.atoms) else None
+
+
+def is_shared(ctx: Context, selection: Selection) -> bool:
+    """Whether an update must be atomic. If one of a tensor's must, or two differ, all must."""
+    grid, tensor = ctx.grid, selection.view.tensor
+    if not grid or not grid.atoms:
+        return False
+    key, owner = (grid.place, tensor.name), _owner(ctx, grid, selection)
+    if key in ctx.contended:
+        return True
+    if grid.owners.setdefault(tensor, owner) != owner:
+        raise Contended(key)
+    return owner is None
 
 
 def _is_fixed(grid: Grid, value: Value) -> bool:
@@ -110,21 +134,37 @@ def _covers_all(ctx: Context, grid: Grid, view: View) -> bool:
     return True
 
 
+def _leaves_out_an_axis(ctx: Context, grid: Grid, view: View) -> bool:
+    """Whether all the programs along one of the grid's axes are sure to have this same view."""
+    atoms = {atom for start in view.starts for atom in _varying(grid, start).atoms}
+    if not all(atom.is_counter or atom.born < grid.born for atom in atoms):
+        return False
+    # A branch on the program's place may have singled out one.
+    facts = ctx.prover.facts
+    return any(a not in atoms and facts.get(a) == grid.facts.get(a) for a in grid.atoms)
+
+
 def note_write(ctx: Context, selection: Selection, value: Value) -> None:
     grid, view = ctx.grid, selection.view
-    if not grid or not grid.atoms or selection.picks or not all(ctx.branches[1:]):
+    if not grid or not grid.atoms or selection.picks:
+        return
+    if _leaves_out_an_axis(ctx, grid, view):
+        _note(ctx, Kind.COMMON_WRITE, selection)
+    if not all(ctx.branches[1:]):
         return
     places = *view.starts, *(run.length for run in view.runs)
     is_by_all = len(ctx.branches) == 1
     if is_by_all and all(_is_fixed(grid, place) for place in places):
         if not _is_fixed(grid, value):
             raise Refusal(
-                f"every program of the grid writes to this part of `{view.tensor.name}`; use `+=` "
+                f"every program of the grid writes to this part of `{view.tensor.label}`; use `+=` "
                 "or an atomic such as tinplate.atomic_max, or `range` in place of the grid"
+                + "; for each program to have its own, make it in the grid"
+                * bool(view.tensor.maker)
             )
     elif is_by_all and _covers_all(ctx, grid, view):
         _note(ctx, Kind.FULL_WRITE, selection)
-    elif not view.runs:
+    elif not any(ctx.prover.follows(-f) for a in grid.atoms for f in ctx.prover.facts.get(a, ())):
         _note(ctx, Kind.WRITE, selection)
 
 
@@ -155,10 +195,10 @@ def _is_a_neighbours(grid: Grid, written: View, read: View) -> bool:
 
 def _conflict(ctx: Context, grid: Grid, write: Use, read: Use) -> bool:
     written, source, view = write.selection.view, read.selection.source, read.selection.view
-    if write.kind is Kind.SHARED_UPDATE:
+    if write.kind in (Kind.SHARED_UPDATE, Kind.COMMON_WRITE):
         return view.starts == written.starts
     if write.kind is Kind.WRITE:
-        return not view.runs and _is_a_neighbours(grid, written, view)
+        return view.runs == written.runs and _is_a_neighbours(grid, written, view)
     ctx.prover.facts = read.facts
     return not any(_is_within(ctx, own, written) for own in (view, source) if own)
 
@@ -176,7 +216,8 @@ def check_order(ctx: Context, grid: Grid) -> None:
         if any(_conflict(ctx, grid, write, use) for write in others):
             ctx.place = use.place
             raise Refusal(
-                f"this may read an element of `{tensor.name}` that another program of the grid "
-                "writes; write to a second array, or use `range` in place of the grid"
+                f"this may read an element of `{tensor.label}` that another program of the grid "
+                "writes; use `+=` or an atomic, write to a second array, or use `range` in place "
+                "of the grid"
             )
     ctx.prover.facts = facts

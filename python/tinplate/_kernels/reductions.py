@@ -29,7 +29,7 @@ def axis_numbers(axis: Value, rank: int) -> list[int]:
 
 def flag(value: Value, name: str) -> bool:
     if not is_known(value):
-        raise Refusal(f"`{name}` must be a constant")
+        raise Refusal(f"{name} must be a constant in a kernel")
     return bool(value)
 
 

@@ -21,7 +21,7 @@ from .integers import Integer
 from .junctions import Junction
 from .promotion import Types
 from .python_functions import message_parts
-from .values import Number, Refusal, Trips, Value, View, describe, is_array, is_known
+from .values import List, Number, Refusal, Trips, Value, View, describe, is_array, is_known
 
 
 @dataclass(eq=False)
@@ -38,6 +38,7 @@ class Statements(Expressions):
     def __init__(self, types: Types, place: Place) -> None:
         super().__init__(types, place)
         self.taken: list[Exit] = []  # an entry for each jump that has set a flag
+        self._survived: tuple[Integer, ...] = ()  # the facts of an `if`'s one branch that goes on
 
     # ---- Paths ----
 
@@ -51,13 +52,14 @@ class Statements(Expressions):
 
     def run_steps(self, steps: Iterable[Path]) -> None:
         for step in steps:
-            before = len(self.taken)
+            before, self._survived = len(self.taken), ()
             step()
             if not self.is_reachable:
                 return
             for exit in dict.fromkeys(self.taken[before:]):
                 if exit.is_open and exit.loops == len(self.loops):
-                    self.enter(self.block(f"if !{exit.flag}").items)
+                    facts = filter(self.prover.follows, self._survived)
+                    self.enter(self.block(f"if !{exit.flag}").items, *facts)
 
     def run(self, body: list[ast.stmt]) -> None:
         self.run_steps(partial(self.visit, node) for node in body)
@@ -70,6 +72,7 @@ class Statements(Expressions):
         names, changed = self.frame.names, self.changed
         junction = Junction(self, names if live is None else live)
         block = self.block(f"if {condition.text}")
+        survivors = []
         branches = (block.items, condition.if_true, yes), (block.otherwise, condition.if_false, no)
         for items, facts, path in branches:
             self.frame.names, self.changed, self.is_reachable = dict(names), dict(changed), True
@@ -77,6 +80,8 @@ class Statements(Expressions):
                 result = self.attempt(path)
                 if self.is_reachable:
                     junction.arrive(result)
+                    survivors.append(facts)
+        self._survived = survivors[0] if len(survivors) == 1 else ()
         return junction.close()
 
     def within(self, word: str, live: Iterable[str], path: Path) -> Value:
@@ -137,6 +142,8 @@ class Statements(Expressions):
         if isinstance(value, Trips) and not value.is_range and not self.frame.is_ours:
             raise Refusal("an iterator cannot be given a name; write it in the `for` that uses it")
         self.frame.names[name] = value
+        if isinstance(value, View) and value.tensor.maker and not self.frame.is_ours:
+            value.tensor.variable = value.tensor.variable or name
         if isinstance(value, Number | Integer):
             self.suggest_name(value.text, name)
 
@@ -166,7 +173,7 @@ class Statements(Expressions):
             raise Refusal(f"expected {counts}", ValueError)
         for at in stars:
             stop = len(members) - (len(targets) - at - 1)
-            members[at:stop] = [tuple(members[at:stop])]
+            members[at:stop] = [List(members[at:stop])]
         for target, member in zip(targets, members, strict=True):
             self.assign(target.value if isinstance(target, ast.Starred) else target, member)
 

@@ -15,11 +15,11 @@ import numpy as np
 
 from .. import _core, _dtypes, _kernel
 from .._array import Array
-from .._creation import empty, full
+from .._creation import arange, empty, full
 from .._device import Device
 from .._device import device as default_device
 from .._scalar import Scalar
-from . import code, indexing, layout, promotion, stages
+from . import code, indexing, layout, promotion, races, stages
 from .access import read
 from .calls import Calls, signature_in
 from .code import Place
@@ -92,13 +92,16 @@ def translate(call: Call, kernel_for: Callable[..., _kernel.Kernel]) -> Variant:
     device = first.device if first is not None else call.device or default_device()
     start = call.function.__code__.co_filename, call.function.__code__.co_firstlineno
     spills = False
+    contended: set[tuple[Place, str]] = set()
     while True:
         ctx = Calls(promotion.Types(_real_on(device)), start)
-        ctx.spills = spills
+        ctx.spills, ctx.contended = spills, contended
         try:
             translation = Translation(ctx, call)
             if _real_on(device := translation.device) == ctx.types.real:
                 return translation.finish(kernel_for)
+        except races.Contended as again:
+            contended.add(again.args[0])
         except Refusal as refusal:
             if isinstance(refusal, stages.Unrepeatable) and not spills:
                 spills = True
@@ -123,8 +126,10 @@ class Translation:
         function = Outside(call.function, inputs.constant(call.function), True)
         inputs.guard(f"{function.host}.__code__ is {inputs.constant(call.function.__code__)}")
         ctx.frame = Frame(source, function, None, None, None, source.locals)
+        ctx.has_grid = "grid" in call.function.__code__.co_names
         self.tuned = Tuned(call.tune, call.function, source, set(call.named))
         result = ctx.run_frame(ctx.frame, self._parameters(source, function))
+        ctx.place = source.file, source.body[-1].lineno
         self.result = self._returned(result) if ctx.is_reachable else "None"
         examples = (tensor.example for tensor in inputs.tensors if not tensor.maker)
         self.first = next(examples, None)
@@ -245,7 +250,7 @@ class Translation:
             f"    {line}\n" for line in body + lines
         )
         names = {"call": _core.kernel_call, "overlap": _core.shares_memory, "MISS": MISS}
-        names |= {"default_device": default_device, "empty": empty, "full": full}
+        names |= {"default_device": default_device, "arange": arange, "empty": empty, "full": full}
         names |= {"__name__": __name__, "device": self.device} | inputs.constants
         exec(compile(text, f"<launcher of {self.name}>", "exec"), names)
         return names["launch"]

@@ -40,13 +40,14 @@ def compare_exchange(
 
 
 def _update_shared(ctx: Context, name: str, selection: Selection, value: Value) -> None:
-    dtype, tensor = selection.view.dtype, selection.view.tensor.name
+    dtype, tensor = selection.view.dtype, selection.view.tensor.label
     is_exact = promotion.kind(ctx.types.common([selection.view, value])) == promotion.kind(dtype)
     has_atomics = promotion.bits(dtype) >= 32 or promotion.kind(dtype) == promotion.REAL
+    why = "this update" if has_atomics else f"an update of {promotion.numpy_type(dtype)}"
     if name not in _AS_ATOMICS or selection.picks or not (is_exact and has_atomics):
         raise Refusal(
-            f"other programs of the grid may update this part of `{tensor}` too, and this update "
-            "cannot be made atomic; use tinplate.atomic_add or its kin, "
+            f"other programs of the grid may update this part of `{tensor}` too, and {why} "
+            "cannot be made atomic; use a type of 32 bits and `+=` or an atomic, "
             f"or if they never do, write `{tensor}[i] = {tensor}[i] + ...`"
         )
     if name == "subtract":

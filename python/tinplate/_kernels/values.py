@@ -40,6 +40,18 @@ class Axis:
 UNIT = Axis(ONE, ONE)
 
 
+@dataclass(frozen=True)
+class Others:
+    """The other types that, with no decorator, a value has on some paths."""
+
+    narrower: str | None = None
+    may_be_int: bool = False
+
+
+class List(tuple[Value, ...]):
+    """It cannot change in a kernel, and differs from a tuple only as a subscript."""
+
+
 @dataclass(eq=False)
 class Number:
     """A scalar, or with axes a tile, under a name in the kernel.
@@ -58,7 +70,7 @@ class Number:
     whole: Integer | None = None  # the value of an argument that is one of NumPy's integers
     product: str | None = None  # the `dot` that this is the result of
     base: tuple[Number, Number] | None = None  # the tile that this views, and its contents then
-    narrower: str | None = None  # the type that, with no decorator, it has on some paths
+    others: Others = field(default_factory=Others)
     is_shared: bool = False  # it may be another name's array, so it must not change in place
     is_stretched: bool = False  # with no decorator it may be a scalar
     born: int = field(default_factory=tick)
@@ -81,7 +93,13 @@ class Tensor:
     is_empty: bool = False  # it is made with no contents
     among: tuple[Tensor, ...] = ()  # it stands for one of these, which have one type and shape
     which: Integer | None = None  # that one's place among the parameters
+    variable: str | None = None  # the first Python name of one that is made
     twin: Tensor | None = None  # an earlier one that is the same array, and is used in its place
+
+    @property
+    def label(self) -> str:
+        """Its name in an error."""
+        return self.variable or self.name
 
 
 @dataclass(frozen=True)
@@ -211,6 +229,8 @@ def describe(value: Value) -> str:
         return "an integer that is known only at run time"
     if isinstance(value, Number):
         return f"a number of type {value.dtype}"
+    if isinstance(value, tuple):
+        return "a list" if isinstance(value, List) else "a tuple"
     if isinstance(value, Trips):
         return "an iterator"
     if isinstance(value, Outside):
