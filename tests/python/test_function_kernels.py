@@ -570,6 +570,7 @@ REFUSED = {
     GRID + "if x[0] < i * 0.5: x[0] = i": "another program of the grid writes",
     GRID + "if i == 0: continue\n  x[i] = x[i - 1]": "another program of the grid writes",
     GRID + "if 0 < i < len(x) - 1: x[i] = x[i + 1]": "another program of the grid writes",
+    GRID + "x[i] = x[None, :][:, np.zeros(1 << 17, np.int32)].sum()": "a tile may have 65536",
     GRID + "break": "none can `break`",
     GRID + "x[0] = max(x[0], x[i])": "every program of the grid writes",
     GRID + "x[i // 2] /= 2": "cannot be made atomic",

@@ -141,6 +141,7 @@ class Access:
 
     def load(self) -> Number:
         ctx = self.ctx
+        shapes.check_size(self.axes)
         if not self.view.tensor.among:
             text = ctx.let(f"load({self.text})", reads=self.view.tensor)
             return Number(self.outward(text), self.view.dtype, self.axes)

@@ -14,6 +14,8 @@ from .integers import ONE, Integer
 from .scalars import known_integer
 from .values import UNIT, Axis, Number, Refusal, Value
 
+_MOST_LANES = 65_536
+
 
 def axis_for(ctx: Context, length: Integer) -> Axis:
     size = ctx.prover.tile_size(length)
@@ -23,6 +25,18 @@ def axis_for(ctx: Context, length: Integer) -> Axis:
             "go through it with tinplate.tiles"
         )
     return Axis(length, size)
+
+
+def check_size(axes: Sequence[Axis]) -> None:
+    """The tile language would refuse it too, but in its own terms. Tuning skips what is too big."""
+    if all(axis.length.on_host for axis in axes):
+        lanes = Integer.product(axis.size for axis in axes).example
+        if lanes > _MOST_LANES:
+            raise Refusal(
+                f"a tile may have {_MOST_LANES} elements, but one of shape "
+                f"{shown(axis.length for axis in axes)} takes {lanes}; go through the array with "
+                "tinplate.tiles, or work on it outside the kernel"
+            )
 
 
 def axis_number(axis: Value, rank: int) -> int:
