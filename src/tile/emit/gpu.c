@@ -97,7 +97,7 @@ void barrier(gpu *g) {
     g->barriers++;
 }
 
-static bool is_in_loop(const ir_kernel *k, int v) {
+bool is_in_loop(const ir_kernel *k, int v) {
     for (int block = k->code[v].block; block >= 0; block = k->code[block].block)
         if (ir_is_loop(k->code[block].op)) return true;
     return false;

@@ -56,6 +56,7 @@ const char *operand_of(gpu *g, int v, layout at, int i, const char *r);
 void declare_registers(gpu *g, int v, layout at);
 // Opens an unrolled loop of r, which the caller closes. It skips each r that has a bit of `skip`.
 void open_registers(gpu *g, int count, uint32_t skip);
+bool is_in_loop(const ir_kernel *k, int v);
 void barrier(gpu *g);
 
 // Declares `room`, an array in the group's shared memory, once all are done with its last use.

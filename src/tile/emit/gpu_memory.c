@@ -236,9 +236,32 @@ static void emit_packed(const access *a, const char *inside, const char *place, 
             a->type, e * width);
 }
 
+// Loads narrow elements as words. As a struct of elements they would be taken apart only where the
+// load is inside, which would await each load before the next began.
+static void load_words(const access *a, const char *inside, const char *place, int low, int bits) {
+    gpu *g = a->g;
+    int width = 8 * dtype_bytes(a->in->dtype), words = (width << bits) / 32;
+    const char *r = STR(g, "r + e * %u", register_mask(a->at, low));
+    OUT(g, "typedef struct ALIGNED(%d) { u32 at[%d]; } vector;", 4 * words, words);
+    OUT(g, "vector moved;");
+    OUT(g, "_Pragma(\"unroll\") for (int e = 0; e < %d; e++) moved.at[e] = (u32)(u%d)%s * %s;",
+        words, width, operand_of(g, a->v, a->at, 0, "r"), width == 8 ? "0x1010101u" : "0x10001u");
+    if (is_in_loop(g->k, a->v) && !g->k->tensors[a->in->imm].written)
+        OUT(g, "FETCH_WORDS(%s, &%s, moved);", inside, place);
+    else
+        OUT(g, "if (%s) moved = *(GLOBAL const vector *)&%s;", inside, place);
+    OUT(g, "_Pragma(\"unroll\") for (int e = 0; e < %d; e++)", 1 << bits);
+    OUT(g, "    %s = (%s)(moved.at[e / %d] >> e %% %d * %d);", register_of(g, a->v, a->at, r),
+        a->type, 32 / width, 32 / width, width);
+}
+
 // Likewise, for more than a word.
 static void emit_vector(const access *a, const char *inside, const char *place, int low, int bits) {
     gpu *g = a->g;
+    if (a->in->op == IR_LOAD && dtype_bytes(a->in->dtype) < 4 && !ir_bits(g->k, a->in->args[0])) {
+        load_words(a, inside, place, low, bits);
+        return;
+    }
     const char *r = STR(g, "r + e * %u", register_mask(a->at, low));
     const char *each = STR(g, "_Pragma(\"unroll\") for (int e = 0; e < %d; e++)", 1 << bits);
     int bytes = dtype_bytes(a->in->dtype) << bits;

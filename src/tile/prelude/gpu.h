@@ -6,6 +6,11 @@
 #define STORE_VECTOR(bytes, place, moved) (*(GLOBAL vector *)(place) = (moved))
 #endif
 
+#ifndef FETCH_WORDS
+#define FETCH_WORDS(inside, place, moved) \
+    if (inside) moved = *(GLOBAL const vector *)(place)
+#endif
+
 #ifndef OPAQUE
 #define OPAQUE(x) (x)
 #endif
