@@ -74,6 +74,12 @@ def part_of_a_larger_array(x, out):
         out[rows, cols] = x[rows, cols] + np.arange(cols.start, cols.stop)
 
 
+@case(reals(5, 7), zeros(5))
+def one_program_across(x, out):
+    for rows, cols in tp.grid(x.shape, tile=(2, x.shape[1])):
+        out[rows] = x[rows, cols].sum(1)
+
+
 @case(reals(2, 3, 2, 3, 2), zeros(2, 3, 2, 3, 2))
 def five_axes(x, out):
     for place in tp.grid(x.shape):
@@ -566,13 +572,16 @@ REFUSED = {
     "x[0] = int(x[0]) * 3 & 0xFFFFFFFFFFFFFFFF": "work in numpy.uint64",
     "y = np.zeros(2)\n " + GRID + "y[0] = x[i]": "part of `y`.*make it in the grid",
     "y = [0.0] * 2; y[0] = 1": "not a list",
-    "for i, j in tp.grid(3, 4):\n  x[j] = max(x[j], i)": "another program of the grid writes",
+    "for i, j in tp.grid(3, 4):\n  x[j] = x[j] + 1": "another program of the grid writes",
+    "for i, j in tp.grid(3, 4):\n  x[j] = math.sqrt(i)": "several programs of the grid write",
+    "for i, j in tp.grid(3, 4):\n  x[j] = 0; x[j] += i": "another program of the grid writes",
+    GRID + "for j in range(i): x[i] += x[j]": "another program of the grid writes",
     GRID + "if x[0] < i * 0.5: x[0] = i": "another program of the grid writes",
     GRID + "if i == 0: continue\n  x[i] = x[i - 1]": "another program of the grid writes",
     GRID + "if 0 < i < len(x) - 1: x[i] = x[i + 1]": "another program of the grid writes",
     GRID + "x[i] = x[None, :][:, np.zeros(1 << 17, np.int32)].sum()": "a tile may have 65536",
     GRID + "break": "none can `break`",
-    GRID + "x[0] = max(x[0], x[i])": "every program of the grid writes",
+    GRID + "x[0] = max(x[0], x[i])": "several programs of the grid write",
     GRID + "x[i // 2] /= 2": "cannot be made atomic",
     "for i in tp.grid(len(x) - 1):\n  x[i] = x[i + 1]": "another program of the grid writes",
 }

@@ -10,7 +10,7 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass
 
-from .code import Place
+from .code import Place, words
 from .context import Context, Grid
 from .integers import ONE, Atom, Integer
 from .proofs import Facts
@@ -134,35 +134,48 @@ def _covers_all(ctx: Context, grid: Grid, view: View) -> bool:
     return True
 
 
-def _leaves_out_an_axis(ctx: Context, grid: Grid, view: View) -> bool:
-    """Whether all the programs along one of the grid's axes are sure to have this same view."""
+def _is_narrowed(ctx: Context, grid: Grid, atom: Atom) -> bool:
+    """Whether a branch has left out some of the programs along an axis."""
+    return ctx.prover.facts.get(atom) != grid.facts.get(atom)
+
+
+def _axes_left_out(ctx: Context, grid: Grid, view: View) -> list[Atom]:
+    """Those of the grid along which all the programs are sure to have this same view."""
     atoms = {atom for start in view.starts for atom in _varying(grid, start).atoms}
     if not all(atom.is_counter or atom.born < grid.born for atom in atoms):
-        return False
-    # A branch on the program's place may have singled out one.
-    facts = ctx.prover.facts
-    return any(a not in atoms and facts.get(a) == grid.facts.get(a) for a in grid.atoms)
+        return []
+    missing = (a for a in grid.atoms if a not in atoms and not _is_narrowed(ctx, grid, a))
+    return [atom for atom in missing if not ctx.prover.holds(-Integer.of(atom))]
+
+
+def _depends_on(ctx: Context, value: Value, atoms: list[Atom]) -> bool:
+    """It follows expressions, but not variables."""
+    texts = {name: key[0] if isinstance(key, tuple) else key for key, name in ctx.known.items()}
+    seen, waiting = set(), words(getattr(value, "text", ""))
+    while waiting:
+        if (word := waiting.pop()) not in seen:
+            seen.add(word)
+            waiting += words(str(texts.get(word, "")))
+    return any(atom.text in seen for atom in atoms)
 
 
 def note_write(ctx: Context, selection: Selection, value: Value) -> None:
     grid, view = ctx.grid, selection.view
     if not grid or not grid.atoms or selection.picks:
         return
-    if _leaves_out_an_axis(ctx, grid, view):
-        _note(ctx, Kind.COMMON_WRITE, selection)
-    if not all(ctx.branches[1:]):
-        return
-    places = *view.starts, *(run.length for run in view.runs)
-    is_by_all = len(ctx.branches) == 1
-    if is_by_all and all(_is_fixed(grid, place) for place in places):
-        if not _is_fixed(grid, value):
+    if left_out := _axes_left_out(ctx, grid, view):
+        is_everyones = len(left_out) == len(grid.atoms) and not _is_fixed(grid, value)
+        if len(ctx.branches) == 1 and (is_everyones or _depends_on(ctx, value, left_out)):
             raise Refusal(
-                f"every program of the grid writes to this part of `{view.tensor.label}`; use `+=` "
-                "or an atomic such as tinplate.atomic_max, or `range` in place of the grid"
-                + "; for each program to have its own, make it in the grid"
+                f"several programs of the grid write to this part of `{view.tensor.label}`; use "
+                "`+=` or an atomic such as tinplate.atomic_max, or `range` in place of the grid"
+                + "; for each to have its own, make it in the grid"
                 * bool(view.tensor.maker)
             )
-    elif is_by_all and _covers_all(ctx, grid, view):
+        _note(ctx, Kind.COMMON_WRITE, selection)
+    elif not all(ctx.branches[1:]):
+        return
+    elif not any(_is_narrowed(ctx, grid, a) for a in grid.atoms) and _covers_all(ctx, grid, view):
         _note(ctx, Kind.FULL_WRITE, selection)
     elif not any(ctx.prover.follows(-f) for a in grid.atoms for f in ctx.prover.facts.get(a, ())):
         _note(ctx, Kind.WRITE, selection)
@@ -212,7 +225,10 @@ def check_order(ctx: Context, grid: Grid) -> None:
     facts = ctx.prover.facts
     for use in grid.accesses:
         tensor = use.selection.view.tensor
-        others = writes.get(tensor, [])[:_MOST_COMPARED] if use.kind is Kind.READ else []
+        others = writes.get(tensor, [])[:_MOST_COMPARED]
+        if use.kind is not Kind.READ:  # an atomic update reads too, but only a plain store harms it
+            is_update = use.kind is Kind.SHARED_UPDATE
+            others = [other for other in others if is_update and other.kind is Kind.COMMON_WRITE]
         if any(_conflict(ctx, grid, write, use) for write in others):
             ctx.place = use.place
             raise Refusal(
