@@ -141,6 +141,14 @@ def types_widen(small, x, out):
     out[0], out[1], out[2], out[3] = wrapped, mean, count, i
 
 
+@case(np.uint32([4e9, 5, 3e9]), np.uint32([0]))
+def a_hash_starts_as_a_python_int(x, out):
+    state = 7
+    for value in x:
+        state = state * 31 + 1 + value
+    out[0] = state
+
+
 @case(np.int32([1, 6, 27, 7]), np.zeros(4, np.int32))
 def collatz(starts, out):
     for i in tp.grid(len(starts)):

@@ -116,10 +116,20 @@ def elementwise(ctx: Context, name: str, *given: Value) -> Value:
     if not gives_bool and (stand_ins := mixing.with_other_types(values)):
         narrower = mixing.check_narrower(name, _working_type(ctx, name, stand_ins[0]), dtype)
         may_be_int = kind(dtype) == WHOLE and all(map(is_weak, stand_ins[1]))
-        if may_be_int:
+        constant = _as_python_int(name, values, dtype) if may_be_int else None
+        if may_be_int and constant is None:
             mixing.check_no_wrap(ctx, name, result, _spelled(name, [f"i64({t})" for t in texts]))
-        result.others = Others(narrower, may_be_int)
+        result.others = Others(narrower, may_be_int, constant)
     return result
+
+
+def _as_python_int(name: str, values: list[Value], dtype: str) -> int | None:
+    """The result where the operands are Python's ints, if that is known and the type holds it."""
+    constants = [mixing.constant_of(value) for value in values]
+    if None in constants or name not in _PYTHONS or name in ("floor_divide", "remainder"):
+        return None
+    result, (low, high) = _fold(name, *constants), promotion.limits(dtype)
+    return result if isinstance(result, int) and low <= result <= high else None
 
 
 def _with_product(

@@ -23,6 +23,11 @@ def _others_of(value: Value) -> Others:
     return value.others if isinstance(value, Number) else Others()
 
 
+def constant_of(value: Value) -> int | None:
+    """The value, on the paths where it is a Python int, if that is known."""
+    return value if isinstance(value, int) else _others_of(value).constant
+
+
 def _is_narrow(dtype: str) -> bool:
     return kind(dtype) != REAL and bits(dtype) < 32
 
@@ -45,7 +50,10 @@ def joined_type(ctx: Context, values: list[Value], widens: bool = False) -> tupl
     narrower = min(filter(_is_narrow, own), key=promotion.NAMES.index, default=None)
     wraps_soon = kind(dtype) == WHOLE and (bits(dtype) < 32 or dtype == "u32")
     may_be_int = wraps_soon and any(is_weak(v) or _others_of(v).may_be_int for v in values)
-    return dtype, Others(narrower, may_be_int)
+    ints = {constant_of(v) for v in values if is_weak(v) or _others_of(v).may_be_int}
+    return dtype, Others(
+        narrower, may_be_int, ints.pop() if may_be_int and len(ints) == 1 else None
+    )
 
 
 def joined_text(ctx: Context, value: Value, dtype: str) -> str:

@@ -46,6 +46,7 @@ class Others:
 
     narrower: str | None = None
     may_be_int: bool = False
+    constant: int | None = None  # that Python int, if it can be only one
 
 
 class List(tuple[Value, ...]):
