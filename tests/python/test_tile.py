@@ -436,3 +436,15 @@ def test_a_loop_keeps_its_variables_between_padded_trips(put, rng, copies):
     host = sample(rng, (copies, 170), f32)
     trips = np.pad(host, ((0, 0), (40, 46)), constant_values=1).reshape(copies, 8, 32)
     assert_same(kernel(put(host)), (trips[:, 1:] * trips[:, :-1]).sum(1) + trips[:, -1] + 8)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16])
+@pytest.mark.parametrize("size", [1056, 1001])
+def test_narrow_vectors_are_loaded_as_words_in_a_loop_and_out_of_one(put, rng, dtype, size):
+    kernel = tp.kernel("""kernel f<T>(x: T[m, n], out y: T[m, 2048]) grid(1) {
+        store(y[0, 0 +: 2048], load(x[0, 0 +: 2048], T(3)));
+        for r in range(1, m) { store(y[r, 0 +: 2048], load(x[r, 0 +: 2048], T(3))); }
+    }""")
+    x = rng.integers(-100, 100, (3, size)).astype(dtype)
+    expected = np.pad(x, ((0, 0), (0, 2048 - size)), constant_values=3)
+    assert (tp.to_numpy(kernel(put(x))) == expected).all()

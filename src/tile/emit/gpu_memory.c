@@ -236,6 +236,16 @@ static void emit_packed(const access *a, const char *inside, const char *place, 
             a->type, e * width);
 }
 
+// A loop that has much work for each byte must start all its loads at once.
+static void load_vector(const access *a, const char *inside, const char *place) {
+    gpu *g = a->g;
+    bool is_busy = dtype_bytes(a->in->dtype) < 4 || g->plan.holds_runs;
+    if (is_busy && is_in_loop(g->k, a->v) && !g->k->tensors[a->in->imm].written)
+        OUT(g, "FETCH_WORDS(%s, &%s, moved);", inside, place);
+    else
+        OUT(g, "if (%s) moved = *(GLOBAL const vector *)&%s;", inside, place);
+}
+
 // Loads narrow elements as words. As a struct of elements they would be taken apart only where the
 // load is inside, which would await each load before the next began.
 static void load_words(const access *a, const char *inside, const char *place, int low, int bits) {
@@ -246,10 +256,7 @@ static void load_words(const access *a, const char *inside, const char *place, i
     OUT(g, "vector moved;");
     OUT(g, "_Pragma(\"unroll\") for (int e = 0; e < %d; e++) moved.at[e] = (u32)(u%d)%s * %s;",
         words, width, operand_of(g, a->v, a->at, 0, "r"), width == 8 ? "0x1010101u" : "0x10001u");
-    if (is_in_loop(g->k, a->v) && !g->k->tensors[a->in->imm].written)
-        OUT(g, "FETCH_WORDS(%s, &%s, moved);", inside, place);
-    else
-        OUT(g, "if (%s) moved = *(GLOBAL const vector *)&%s;", inside, place);
+    load_vector(a, inside, place);
     OUT(g, "_Pragma(\"unroll\") for (int e = 0; e < %d; e++)", 1 << bits);
     OUT(g, "    %s = (%s)(moved.at[e / %d] >> e %% %d * %d);", register_of(g, a->v, a->at, r),
         a->type, 32 / width, 32 / width, width);
@@ -271,7 +278,7 @@ static void emit_vector(const access *a, const char *inside, const char *place, 
     if (a->in->op == IR_STORE) {
         OUT(g, "if (%s%s) STORE_VECTOR(%d, &%s, moved);", a->owner, inside, bytes, place);
     } else {
-        OUT(g, "if (%s) moved = *(GLOBAL const vector *)&%s;", inside, place);
+        load_vector(a, inside, place);
         OUT(g, "%s %s = moved.at[e];", each, register_of(g, a->v, a->at, r));
     }
 }

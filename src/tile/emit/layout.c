@@ -21,7 +21,6 @@ typedef struct planner {
     const gpu_dialect *dialect;
     claim *claims;
     int vector_bits; // that the kernel's accesses share, so that their layouts agree
-    bool holds_runs;
 } planner;
 
 static layout everywhere(void) {
@@ -80,7 +79,7 @@ static layout running_along(const planner *p, ir_shape shape, int fast) {
         (int)max64(0, min64(min64(p->vector_bits, shape.bits[fast]), shape_bits(shape) - all));
     deal(&at, &thread, (int)min64(all, NEIGHBOUR_BITS), shape, fast, skip);
     for (int axis = shape.rank - 1; axis >= 0; axis--) {
-        int kept = p->holds_runs ? (int)max64(0, shape.bits[axis] - (all - thread)) : 0;
+        int kept = p->plan.holds_runs ? (int)max64(0, shape.bits[axis] - (all - thread)) : 0;
         if (axis != fast) deal(&at, &thread, all, shape, axis, kept);
     }
     deal(&at, &thread, all, shape, fast, skip);
@@ -136,7 +135,7 @@ static bool is_coalesced(const planner *p, const ir_instr *access, layout at) {
     int axis = unit_axis(p->plan.k, access), low;
     if (axis < 0 || copy_bits(&p->plan, at)) return true;
     int vector = vector_bits(p->plan.k, p->dialect, access, &low);
-    if (p->holds_runs) vector = p->vector_bits;
+    if (p->plan.holds_runs) vector = p->vector_bits;
     uint32_t near = register_bits(at, IR_MAX_BITS) & ((1u << vector) - 1) << low;
     for (int i = 0; i < NEIGHBOUR_BITS; i++)
         if (at.thread[i] != NO_BIT) near |= 1u << at.thread[i];
@@ -391,12 +390,11 @@ gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target) {
     int thread_bits = matrices.thread_bits;
     if (!thread_bits) thread_bits = choose_thread_bits(k, target, holds_runs);
     planner p = {.plan = {k, thread_bits, matrices, ARENA_NEW(k->arena, layout, k->count),
-                          ARENA_NEW(k->arena, instance *, k->count)},
+                          ARENA_NEW(k->arena, instance *, k->count), holds_runs},
                  .claims = ARENA_NEW(k->arena, claim, k->count),
                  .dialect = target->dialect,
                  .vector_bits =
-                     (int)max64(choose_vector_bits(k, target), holds_runs ? RUN_BITS : 0),
-                 .holds_runs = holds_runs};
+                     (int)max64(choose_vector_bits(k, target), holds_runs ? RUN_BITS : 0)};
     find_preferences(&p);
     for (int v = k->count - 1; v >= 0; v--) settle(&p, v);
     return p.plan;

@@ -30,6 +30,7 @@ typedef struct gpu_plan {
     matrix_plan matrices;
     layout *preferred;
     instance **instances; // none if no registers hold it; a store's is where it works
+    bool holds_runs;      // each thread has neighbours, as a scan wants
 } gpu_plan;
 
 gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target);

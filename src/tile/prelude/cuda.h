@@ -64,18 +64,21 @@ template <class vector> INLINE void store_vector(void *place, vector moved) {
 
 // In a loop, the compiler makes each conditional load a branch, and awaits some before it starts
 // the rest. This one has a predicate. It is for a tensor that the kernel does not write.
-#define FETCH_WORDS(inside, place, moved) fetch_words(inside, place, moved.at)
-template <int count> INLINE void fetch_words(bool inside, const void *place, u32 (&words)[count]) {
+#define FETCH_WORDS(inside, place, moved) fetch_words(inside, place, moved)
+template <class vector> INLINE void fetch_words(bool inside, const void *place, vector &moved) {
+    u32 words[4];
+    memcpy(words, &moved, sizeof moved);
     size_t at = __cvta_generic_to_global(place);
-    if (count == 2)
+    if (sizeof moved == 8)
         asm volatile("{ .reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global.v2.b32 {%0, %1}, [%2]; }"
                      : "+r"(words[0]), "+r"(words[1])
                      : "l"(at), "r"((int)inside));
     else
         asm volatile(
             "{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
-            : "+r"(words[0]), "+r"(words[1]), "+r"(words[count - 2]), "+r"(words[count - 1])
+            : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
             : "l"(at), "r"((int)inside));
+    memcpy(&moved, words, sizeof moved);
 }
 
 // The same number, of which the optimiser knows nothing.
