@@ -98,7 +98,7 @@ def compose(first_decay, first_gain, second_decay, second_gain):
     return first_decay * second_decay, first_gain * second_decay + second_gain
 
 
-@tuned(warps=(1, 2, 4), STRETCH=(32, 64, 128, 256))
+@tuned(warps=(1, 2, 4), STRETCH=(16, 32, 64, 128))
 @triton.jit
 def selective_scan(u, delta, a, b, c, y, n, length, STATES: tl.constexpr, STRETCH: tl.constexpr):
     channel, i, which = (

@@ -13,7 +13,7 @@ def compose(first, second):
     return first[0] * second[0], tp.fma(first[1], second[0], second[1])
 
 
-@tp.kernel(tune={"stretch": (32, 64, 128, 256)})
+@tp.kernel(tune={"stretch": (16, 32, 64, 128)})
 def selective_scan(u, delta, a, b, c, y, *, stretch=64):
     for i, channel in tp.grid(u.shape[:2]):
         rates = a[channel, :, None] * math.log2(math.e)
