@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 import re
 
@@ -634,9 +635,32 @@ def test_an_index_out_of_range_touches_nothing_and_is_an_error(put, body):
     assert not tp.to_numpy(whole).any()
 
 
+def test_math_raises_exactly_where_pythons_does():
+    values = [-math.inf, -2, -1, -0.5, 0, 0.5, 1, 2, 1e3, math.inf, math.nan]
+    of_one = "sqrt log log1p acosh atanh asin sin exp sinh".split()  # noqa: SIM905
+    calls = [*(f"{name}(x[0])" for name in of_one), "pow(x[0], x[1])", "fmod(x[0], x[1])"]
+    for call in calls:
+        function = in_a_cell(f"def kernel(x):\n x[0] = math.{call}")
+        kernel = tp.kernel(function)
+        for pair in itertools.product(values, values if "x[1]" in call else [0]):
+            try:
+                function(np.float64(pair))
+            except (ValueError, OverflowError):
+                with pytest.raises(ValueError, match=r"math (domain|range) error"):
+                    kernel(tp.asarray(pair, tp.float64, device="cpu"))
+            else:
+                assert_means_the_same("cpu", function, np.float64(pair), kernel=kernel)
+
+
 FAILING = {
     "assert x[k[0]] < 0, f'{k[0]} is bad'": "2 is bad",
     "x[0] = 1 // (int(k[0]) - 2)": "division by zero",
+    "x[0] = 1 / float(x[1])": "float division by zero",
+    "x[0] = math.sqrt(x[1] - 1)": "math domain error, in sqrt",
+    "x[0] = math.log(x[1])": "math domain error, in log",
+    "x[0] = math.fmod(2, x[1])": "math domain error, in fmod",
+    "x[0] = float(x[1]) ** -0.5": "has no real value",
+    "k[0] = int(x[1] + np.inf) % 2": "inf is no integer",
     "x[0] = x[: k[0] - 2].max()": "empty array has no max",
     "x[: k[0]] = x[1:]": "lengths 3 and 2 do not match",
     "k[0] = int(k[0]) << 40": "out of bounds for int32",

@@ -64,6 +64,9 @@ _PYTHONS: dict[str, Callable[..., Value]] = {
     "greater_equal": operator.ge,
 }  # fmt: skip
 _LARGEST_CONSTANT = 1 << 12  # in bits, or in members
+HAS_NO_REAL_POWER = (
+    "isfinite({0}) && isfinite({1}) && (({0} == 0 && {1} < 0) || ({0} < 0 && {1} != floor({1})))"
+)
 
 
 def _spelled(name: str, texts: list[str]) -> str:
@@ -238,12 +241,24 @@ def operate(ctx: Context, name: str, *values: Value) -> Value:
             return python_integers.operate(ctx, name, *values)
         values = tuple(integer(ctx, value).plain for value in values)
         values = (values[0], float(values[1])) if is_fraction else values
-    if name in ("divide", "floor_divide", "remainder") and isinstance(values[1], Integer | int):
-        python_integers.check_divisor(ctx, integer(ctx, values[1]))
+    _check_operands(ctx, name, values)
     if name in COMPARISONS and REAL not in kinds:
         result = elementwise(ctx, name, *values)
         return bool(result) if is_known(result) else replace(result, is_weak=True)
     return on_pythons_numbers(ctx, values, lambda: elementwise(ctx, name, *values))
+
+
+def _check_operands(ctx: Context, name: str, values: Sequence[Value]) -> None:
+    """Python raises, or gives a complex number, where NumPy gives an infinity or NaN."""
+    is_division = name in ("divide", "floor_divide", "remainder")
+    if is_division and isinstance(values[1], Integer | int):
+        python_integers.check_divisor(ctx, integer(ctx, values[1]))
+    elif is_division and not (is_known(values[1]) and values[1]):
+        divisor = text_as(ctx, values[1], ctx.types.real)
+        ctx.check(f"{divisor} != 0", ZeroDivisionError, "float division by zero")
+    elif name == "pow" and not (isinstance(values[1], int) and values[1] >= 0):
+        outside = HAS_NO_REAL_POWER.format(*(text_as(ctx, v, ctx.types.real) for v in values))
+        ctx.check(f"!({outside})", ValueError, "a power of Python's floats has no real value")
 
 
 def on_pythons_numbers(ctx: Context, values: Sequence[Value], work: Callable[[], Number]) -> Number:

@@ -18,6 +18,20 @@ from .values import List, Number, Outside, Refusal, Text, Trips, Value, describe
 
 Handler = Callable[..., Value]
 
+# What is outside the domain of each of math's functions. NaN never is.
+_DOMAINS = {
+    "sqrt": "{0} < 0",
+    "log1p": "{0} <= -1",
+    "acosh": "{0} < 1",
+    "atanh": "abs({0}) >= 1",
+    "fmod": "(isinf({0}) && !isnan({1})) || ({1} == 0 && !isnan({0}))",
+    "pow": arithmetic.HAS_NO_REAL_POWER,
+    **dict.fromkeys(("log", "log2", "log10"), "{0} <= 0"),
+    **dict.fromkeys(("acos", "asin"), "abs({0}) > 1"),
+    **dict.fromkeys(("cos", "sin", "tan"), "isinf({0})"),
+}
+_OVERFLOWING = "cosh", "exp", "exp2", "expm1", "pow", "sinh"
+
 
 def scalar(ctx: Context, value: Value) -> Value:
     value = read(ctx, value)
@@ -36,7 +50,11 @@ def _rounded(how: str, ctx: Context, x: Value, /) -> Value:
     x = scalar(ctx, x)
     if is_whole(x) or (promotion.is_weak(x) and ctx.types.of(x) == "bool"):
         return integer(ctx, x).plain
-    return ctx.atom(f"i64({arithmetic.elementwise(ctx, how, x).text})")
+    whole = arithmetic.elementwise(ctx, how, x)
+    if promotion.kind(whole.dtype) == promotion.REAL:
+        size = f"abs({text_as(ctx, whole, promotion.wide(whole.dtype))})"
+        ctx.check(f"{size} < {2.0**63}", ValueError, whole, " is no integer of 64 bits")
+    return ctx.atom(f"i64({whole.text})")
 
 
 def _extreme(name: str, ctx: Context, first: Value, /, *others: Value) -> Value:
@@ -145,6 +163,18 @@ def _print_lanes(ctx: Context, tile: Number, places: list[str]) -> None:
     _emit_print(ctx, ["]"])
 
 
+def _check_math(name: str, ctx: Context, values: tuple[Value, ...], result: Number) -> None:
+    """`math` raises where numbers give NaN, or finite ones an infinity."""
+    texts = [_real(ctx, value).text for value in values]
+    if name in _DOMAINS:
+        outside = _DOMAINS[name].format(*texts)
+        ctx.check(f"!({outside})", ValueError, f"math domain error, in {name}")
+    # A device with no float64 would overflow where Python does not.
+    if name in _OVERFLOWING and result.dtype == "f64":
+        excuses = "".join(f" || isinf({text})" for text in texts)
+        ctx.check(f"!isinf({result.text}){excuses}", OverflowError, f"math range error, in {name}")
+
+
 def _of_math(name: str, ctx: Context, /, *values: Value) -> Value:
     if len(values) != arithmetic.ARITY.get(name, 2 if name == "fmod" else 1):
         raise Refusal(f"in a kernel, math's {name} cannot take {len(values)} arguments")
@@ -154,9 +184,12 @@ def _of_math(name: str, ctx: Context, /, *values: Value) -> Value:
         reals = [_real(ctx, value) for value in values]
         return arithmetic.elementwise(ctx, name, *reals)  # type: ignore[no-any-return]
 
-    if name not in arithmetic.ARITY:
-        return replace(ctx.call_form(name, *(_real(ctx, value) for value in values)), is_weak=True)
-    return arithmetic.on_pythons_numbers(ctx, values, work)
+    if name in arithmetic.ARITY:
+        result = arithmetic.on_pythons_numbers(ctx, values, work)
+    else:
+        result = replace(ctx.call_form(name, *(_real(ctx, x) for x in values)), is_weak=True)
+    _check_math(name, ctx, values, result)
+    return result
 
 
 def _logarithm(ctx: Context, x: Value, base: Value = None, /) -> Value:
