@@ -179,7 +179,7 @@ def test_a_damaged_kernel_is_translated_or_refused_at_a_line(seed):
             continue
         try:
             kernel.translate(x, np.int32([0, 1, 2]), 2, x.copy())
-            assert "store" in kernel.emit("ir").lower()
+            assert kernel.emit("ir").startswith("tensor")  # the damage may have removed every store
         except tp.CompileError as error:
             assert re.match(r"<cell \d+>:\d+", str(error))
 

@@ -1,5 +1,5 @@
-// Messages and asserts, which go to the device's log. tile/report.h has its form, and the translator
-// gives each call the number of its site.
+// Messages and asserts, which go to the device's log. tile/report.h has its form, and the
+// translator gives each call the number of its site.
 
 namespace tp {
 
@@ -8,8 +8,9 @@ enum { FLOAT_PLACE, WORD_PLACE, LONG_PLACE, PLACE_KINDS };
 // It stands for a format string. Each place is its kind, plus PLACE_KINDS times a vector's size.
 template <uint site, int... places> struct format {};
 
-template <int place> constexpr uint words_for = (place < PLACE_KINDS ? 1 : place / PLACE_KINDS)
-                                                << (place % PLACE_KINDS == LONG_PLACE);
+template <int place>
+constexpr uint words_for = (place < PLACE_KINDS ? 1 : place / PLACE_KINDS)
+                           << (place % PLACE_KINDS == LONG_PLACE);
 
 template <int place, class T> TP_INLINE void put(volatile uint *&next, T x) {
     static_assert(size_of<T> == place / PLACE_KINDS,
@@ -48,8 +49,7 @@ template <uint site> TP_INLINE void fail() {
     const context c = own_context();
     volatile uint *failure = (volatile uint *)c.launch.log + TP_LOG_FAILURE;
     if (!c.launch.log || swap_if(failure++, 0u, c.launch.first_site + site)) return;
-    put<WORD_PLACE + 3 * PLACE_KINDS>(failure,
-                                      role::thread_position_in_grid::get<uint3, 0, 0>(c));
+    put<WORD_PLACE + 3 * PLACE_KINDS>(failure, role::thread_position_in_grid::get<uint3, 0, 0>(c));
 }
 
 template <uint site> TP_INLINE constexpr void require(bool holds) {
