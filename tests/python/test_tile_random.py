@@ -128,7 +128,7 @@ FOR_ALL = [
     "{T}(cumprod(i64({a}) | 1, axis={axis}) % 100)",
     "{T}(dot(i8({a}), i8(load(x[0 +: C, 1 +: C]))) % 50)",
     "transpose(reshape({a}, C, R)) + {b}",
-    "{a}[R - 1] - {b}[:, C / 2 +: 1] + {a}[program_id(0), arange(C) - 1]",
+    "{a}[R - 1] - {b}[:, C / 2 +: 1] + {a}[program_id(0), arange(C) + C - 1]",
     "{a} + {T}(load(x[i32({b}) % 9, program_id(0) + arange(C) - 2], 1))",
 ]
 FOR_INTEGERS = [
