@@ -135,6 +135,7 @@ LOOPS = [recurrence, elimination, substitution, row_sums, centring, joins, gathe
 def test_a_loop_takes_few_launches_and_gives_the_bits_of_its_statements(device, put, rng, loop):
     hosts = rng.random(400, f32), rng.random((40, 40), f32)
     arrays, apart = list(map(put, hosts)), list(map(put, hosts))
+    tp.synchronize(device)  # which runs what earlier tests have left pending
     with Counting() as used:
         loop(tp, *arrays)
         tp.synchronize(device)
