@@ -94,6 +94,8 @@ typedef enum tp_dtype {
     TP_F64,
     TP_C64, // complex: a real and an imaginary f32. Arrays have these two, and tile kernels do not
     TP_C128,
+    TP_F8E4M3, // float8_e4m3fn: 4 bits of exponent, 3 of fraction, and no infinity; at most 448
+    TP_F8E5M2, // float8_e5m2: the upper byte of an f16
 } tp_dtype;
 
 // The short name of a type, such as "f32"; NULL for a value that is no type.

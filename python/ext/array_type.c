@@ -28,8 +28,8 @@ PyObject *set_array_classes(UNUSED PyObject *self, PyObject *args) {
 
 static PyTypeObject *scalar_class_for(tp_dtype dtype) {
     if (dtype == TP_BOOL) return bool_class;
-    if (dtype < TP_F16) return integer_class;
-    return dtype < TP_C64 ? real_class : complex_class;
+    if (is_integer(dtype)) return integer_class;
+    return is_float(dtype) ? real_class : complex_class;
 }
 
 // Most objects last for one statement. A few dead ones of the commonest classes are kept, which

@@ -21,11 +21,11 @@ PyObject *item(UNUSED PyObject *self, PyObject *object) {
     if (!to_array(object, &x)) return NULL;
     tp_dtype dtype = tp_array_dtype(x);
     tp_status status;
-    if (dtype >= TP_F16) {
+    if (is_float(dtype) || is_complex(dtype)) {
         double real, imaginary;
         KEEPING_GIL_IF_QUICK(status = tp_item_complex(x, &real, &imaginary));
         if (status) return raise_error();
-        return dtype < TP_C64 ? PyFloat_FromDouble(real) : PyComplex_FromDoubles(real, imaginary);
+        return is_float(dtype) ? PyFloat_FromDouble(real) : PyComplex_FromDoubles(real, imaginary);
     }
     uint64_t bits;
     KEEPING_GIL_IF_QUICK(status = dtype == TP_U64 ? tp_item_uint(x, &bits)

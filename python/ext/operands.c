@@ -54,7 +54,7 @@ static tp_array *number_from(PyObject *object, PyObject *partner) {
     tp_arg n;
     if (read_integer(object, &n))
         return n.kind == TP_ARG_INT ? tp_int(n.as.integer) : tp_uint(n.as.natural);
-    if (!partner || dtype_in(partner) < TP_F16) return NULL;
+    if (!partner || !is_classed_as(dtype_in(partner), FLOAT_CLASSES | COMPLEX_CLASS)) return NULL;
     PyErr_Clear();
     double real = PyLong_AsDouble(object);
     return PyErr_Occurred() ? NULL : tp_float(real);

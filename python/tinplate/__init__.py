@@ -64,7 +64,7 @@ ndarray = Array
 
 
 def __getattr__(name: str) -> _Any:
-    if name == "bfloat16":
+    if name in _dtypes.FROM_ML_DTYPES:
         return _dtypes.from_code(_dtypes.to_code(name)).type
     if name == "__all__":
         return [public for public in __dir__() if not public.startswith("_")]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._dtypes import is_from_ml_dtypes
 
 if TYPE_CHECKING:
     from ._array import Array
@@ -106,5 +107,5 @@ def as_result(x: Array) -> Array:
 
 
 def kind_of(dtype: np.dtype[Any]) -> str:
-    """NumPy's letter for a kind of type, with bfloat16 as a float."""
-    return "f" if dtype.kind == "V" and dtype.name == "bfloat16" else dtype.kind
+    """NumPy's letter for a kind of type, with those of ml_dtypes as floats."""
+    return "f" if dtype.kind == "V" and is_from_ml_dtypes(dtype) else dtype.kind

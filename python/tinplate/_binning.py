@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from . import _core
 from ._arguments import ArrayLike, is_array
 from ._convert import asarray, beside, held_as, to_numpy, together, value_for
+from ._dtypes import is_from_ml_dtypes
 from ._quantiles import quantile
 from ._searching import searchsorted
 
@@ -121,7 +122,7 @@ def _values_and_weights(a: ArrayLike, weights: ArrayLike | None, bins: Any) -> t
         raise ValueError(f"values of shape {a.shape} have weights of shape {weights.shape}")
     if weights is not None and isinstance(bins, str):
         raise TypeError(f"the rule {bins!r} takes no weights")
-    x = a.reshape(-1).astype(np.float32 if a.dtype.name == "bfloat16" else a.dtype, copy=False)
+    x = a.reshape(-1).astype(np.float32 if is_from_ml_dtypes(a.dtype) else a.dtype, copy=False)
     return x, 1 if weights is None else weights.reshape(-1)
 
 

@@ -133,7 +133,7 @@ def _converted(x: Array, code: int, device: _device.Device) -> Array:
 
 def without_imaginary(x: Array, code: int) -> Array:
     """What is to be cast to a type. As in NumPy, a real one drops imaginary parts, and warns."""
-    if x._code < _dtypes.FIRST_COMPLEX or not _dtypes.BOOL < code < _dtypes.FIRST_COMPLEX:
+    if x._code not in _dtypes.COMPLEX or code <= _dtypes.BOOL or code in _dtypes.COMPLEX:
         return x
     message = "Casting complex values to real discards the imaginary part"
     warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)

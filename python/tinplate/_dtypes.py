@@ -11,8 +11,10 @@ from numpy.typing import DTypeLike
 _NAMES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+    *("float8_e4m3fn", "float8_e5m2"),
 )
-BOOL, FIRST_COMPLEX = (_NAMES.index(name) + 1 for name in ("bool", "complex64"))
+BOOL, *COMPLEX = (_NAMES.index(name) + 1 for name in ("bool", "complex64", "complex128"))
+FROM_ML_DTYPES = ("bfloat16", "float8_e4m3fn", "float8_e5m2")  # the floats that NumPy lacks
 
 
 class HostOnly(TypeError):
@@ -22,10 +24,14 @@ class HostOnly(TypeError):
 @cache
 def from_code(code: int) -> np.dtype[Any]:
     name = _NAMES[code - 1]
-    if name == "bfloat16":
+    if name in FROM_ML_DTYPES:
         # This teaches NumPy the name. It is slow, so it waits until it is needed.
         importlib.import_module("ml_dtypes")
     return np.dtype(name)
+
+
+def is_from_ml_dtypes(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__name__ in FROM_ML_DTYPES
 
 
 def is_ours(dtype: np.dtype[Any]) -> bool:
@@ -43,7 +49,7 @@ def to_code(dtype: DTypeLike | None) -> int:
     """The library's number for a type; 0, its default, for None."""
     if dtype is None:
         return 0
-    if isinstance(dtype, str) and dtype == "bfloat16":
+    if isinstance(dtype, str) and dtype in FROM_ML_DTYPES:
         return _NAMES.index(dtype) + 1
     return _code_of(np.dtype(dtype))
 

@@ -29,7 +29,7 @@ def native_argument(value: object) -> object:
     if value is None or isinstance(value, Array):
         return value
     if isinstance(value, np.generic) and (
-        value.dtype.kind in "biuf" or value.dtype.name == "bfloat16"
+        value.dtype.kind in "biuf" or _dtypes.is_from_ml_dtypes(value.dtype)
     ):
         return _ARG_SCALAR, _dtypes.to_code(value.dtype), int.from_bytes(value.tobytes(), "little")
     if isinstance(value, np.generic | bytes | bytearray | memoryview):

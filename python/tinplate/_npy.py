@@ -101,9 +101,9 @@ def savable(obj: object) -> Array | np.ndarray[Any, Any]:
     """An array of ours or of NumPy's, if the format can hold all that it means."""
     check_unmasked(obj)
     x = obj if is_array(obj) else np.asarray(obj)
-    if x.dtype.name == "bfloat16":
+    if _dtypes.is_from_ml_dtypes(x.dtype):
         raise TypeError(
-            "a .npy file cannot hold bfloat16; cast the array to float32, or use save_safetensors"
+            f"a .npy file cannot hold {x.dtype}; cast the array to float32, or use save_safetensors"
         )
     return x
 

@@ -56,7 +56,8 @@ class FloatInfo:
 
 
 def _numpys_info(dtype: np.dtype[Any]) -> Any:
-    return (importlib.import_module("ml_dtypes") if dtype.name == "bfloat16" else np).finfo(dtype)
+    home = importlib.import_module("ml_dtypes") if _dtypes.is_from_ml_dtypes(dtype) else np
+    return home.finfo(dtype)
 
 
 def finfo(type: Any, /) -> FloatInfo:
@@ -139,9 +140,10 @@ class __array_namespace_info__:
         }
 
     def dtypes(self, *, device: DeviceLike = None, kind: Any = None) -> dict[str, np.dtype[Any]]:
-        """Those that the standard names, so not float16 and bfloat16."""
+        """Those that the standard names, so no float narrower than float32."""
         return {
             dtype.name: dtype
             for dtype in _device.device(device).dtypes
-            if "float16" not in dtype.name and (kind is None or isdtype(dtype, kind))
+            if not (kind_of(dtype) == "f" and dtype.itemsize < 4)
+            and (kind is None or isdtype(dtype, kind))
         }

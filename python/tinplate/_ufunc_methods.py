@@ -29,6 +29,7 @@ from ._arguments import (
 )
 from ._convert import beside, held_as, together, value_for
 from ._creation import arange, empty, full
+from ._dtypes import is_from_ml_dtypes
 from ._indices import positions_in
 from ._layout import moved_back
 from ._searching import add_at, argsort, searchsorted
@@ -65,7 +66,7 @@ def outer(f: Ufunc, x1: ArrayLike, x2: ArrayLike, /, **options: Any) -> Any:
 def _as_combined(f: Ufunc, x: Array, dtype: DTypeLike | None) -> Array:
     """In the type in which NumPy would combine its elements."""
     wanted = None if dtype is None else np.dtype(dtype)
-    own = np.dtype(np.float32) if x.dtype.kind == "V" else x.dtype  # bfloat16
+    own = np.dtype(np.float32) if is_from_ml_dtypes(x.dtype) else x.dtype
     found = f._twin.resolve_dtypes(
         (None, own, None), signature=(wanted, None, None), casting="unsafe", reduction=True
     )[0]

@@ -178,7 +178,8 @@ static tp_arg native_argument(const job *j, assignment a) {
     if (!dtype) dtype = n.kind == TP_ARG_FLOAT ? TP_F32 : TP_I32;
     if (!holds(dtype, n))
         wrong_usage("`%s` is %s, which cannot hold %s", a.name, tp_dtype_name(dtype), word);
-    if (dtype > TP_F64) wrong_usage("`%s` cannot be complex; put it in a .npy file", a.name);
+    if (dtype == TP_C64 || dtype == TP_C128)
+        wrong_usage("`%s` cannot be complex; put it in a .npy file", a.name);
     tp_array *value = n.kind == TP_ARG_FLOAT ? tp_float(n.as.real)
                       : n.kind == TP_ARG_INT ? tp_int(n.as.integer)
                                              : tp_uint(n.as.natural);

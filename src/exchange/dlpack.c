@@ -8,12 +8,15 @@
 #include <tinplate/exchange.h>
 
 static int code_of(tp_dtype t) {
-    return t == TP_BOOL     ? kDLBool
-           : is_signed(t)   ? kDLInt
-           : is_unsigned(t) ? kDLUInt
-           : t == TP_BF16   ? kDLBfloat
-           : is_float(t)    ? kDLFloat
-                            : kDLComplex;
+    switch (t) {
+    case TP_BOOL: return kDLBool;
+    case TP_F8E4M3: return kDLFloat8_e4m3fn;
+    case TP_F8E5M2: return kDLFloat8_e5m2;
+    case TP_BF16: return kDLBfloat;
+    default: break;
+    }
+    if (is_integer(t)) return is_signed(t) ? kDLInt : kDLUInt;
+    return is_float(t) ? kDLFloat : kDLComplex;
 }
 
 tp_status tp_dlpack_device(const tp_device *device, int *type, int *number) {
@@ -98,7 +101,7 @@ static tp_device *device_for(const dl_tensor *t) {
 }
 
 static tp_dtype dtype_for(const dl_tensor *t) {
-    for (tp_dtype dtype = TP_BOOL; dtype <= TP_C128; dtype++)
+    for (tp_dtype dtype = TP_BOOL; is_array_dtype(dtype); dtype++)
         if (t->dtype.bits == 8 * dtype_bytes(dtype) && t->dtype.code == code_of(dtype) &&
             t->dtype.lanes == 1)
             return dtype;

@@ -10,6 +10,7 @@
     X(kDLCPU, 1) X(kDLCUDA, 2) X(kDLCUDAHost, 3) X(kDLOpenCL, 4) X(kDLMetal, 8)                    \
     X(kDLCUDAManaged, 13) X(kDLWebGPU, 15)                                                         \
     X(kDLInt, 0) X(kDLUInt, 1) X(kDLFloat, 2) X(kDLBfloat, 4) X(kDLComplex, 5) X(kDLBool, 6)       \
+    X(kDLFloat8_e4m3fn, 10) X(kDLFloat8_e5m2, 12)                                                  \
     X(DLPACK_MAJOR_VERSION, 1) X(DLPACK_FLAG_BITMASK_READ_ONLY, 1)                                 \
     X(DLPACK_FLAG_BITMASK_IS_COPIED, 2)
 // clang-format on

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char *const codes[ARRAY_DTYPE_COUNT] = {
+static const char *const codes[DTYPE_COUNT] = {
     [TP_BOOL] = "b1", [TP_I8] = "i1",  [TP_I16] = "i2", [TP_I32] = "i4",  [TP_I64] = "i8",
     [TP_U8] = "u1",   [TP_U16] = "u2", [TP_U32] = "u4", [TP_U64] = "u8",  [TP_F16] = "f2",
     [TP_F32] = "f4",  [TP_F64] = "f8", [TP_C64] = "c8", [TP_C128] = "c16"};
@@ -38,7 +38,7 @@ static tp_status read_type(const char **at, npy_header *h) {
     if (!read_string(at, type, sizeof type) || !type[0]) return damaged();
     const char *code = type + (strchr("<>|=", type[0]) != NULL), *kind = "numbers";
     h->big_endian = type[0] == '>';
-    for (h->dtype = TP_BOOL; h->dtype <= TP_C128; h->dtype++)
+    for (h->dtype = TP_BOOL; is_array_dtype(h->dtype); h->dtype++)
         if (codes[h->dtype] && !strcmp(code, codes[h->dtype])) return TP_OK;
     for (int i = 0; i < COUNT(kinds); i++)
         if (kinds[i][0] == code[0]) kind = kinds[i] + 1;

@@ -6,10 +6,11 @@
 
 static const char METADATA[] = "__metadata__";
 
-static const char *const types[ARRAY_DTYPE_COUNT] = {
-    [TP_BOOL] = "BOOL", [TP_I8] = "I8",   [TP_I16] = "I16", [TP_I32] = "I32", [TP_I64] = "I64",
-    [TP_U8] = "U8",     [TP_U16] = "U16", [TP_U32] = "U32", [TP_U64] = "U64", [TP_F16] = "F16",
-    [TP_BF16] = "BF16", [TP_F32] = "F32", [TP_F64] = "F64", [TP_C64] = "C64"};
+static const char *const types[DTYPE_COUNT] = {
+    [TP_BOOL] = "BOOL", [TP_I8] = "I8",   [TP_I16] = "I16",        [TP_I32] = "I32",
+    [TP_I64] = "I64",   [TP_U8] = "U8",   [TP_U16] = "U16",        [TP_U32] = "U32",
+    [TP_U64] = "U64",   [TP_F16] = "F16", [TP_BF16] = "BF16",      [TP_F32] = "F32",
+    [TP_F64] = "F64",   [TP_C64] = "C64", [TP_F8E4M3] = "F8_E4M3", [TP_F8E5M2] = "F8_E5M2"};
 
 #define REFUSE(a, status, ...) (set_error(status, __VA_ARGS__), arena_escape(a))
 
@@ -49,7 +50,7 @@ static int64_t *read_sizes(json *j, int *count) {
 
 // A tensor of a type that we lack is let by, so that the file's others can be loaded.
 static void check_size(arena *a, tensor_entry *t) {
-    for (tp_dtype dtype = TP_BOOL; dtype <= TP_C128; dtype++)
+    for (tp_dtype dtype = TP_BOOL; is_array_dtype(dtype); dtype++)
         if (types[dtype] && !strcmp(t->type, types[dtype])) t->dtype = dtype;
     if (!t->dtype) return;
     if (check_shape(t->dtype, t->rank, t->shape))

@@ -142,7 +142,7 @@ static bool compute_map(storage *node, void *result) {
         deliver(node, result, node->work, read_operand(node, 0, node->work));
         return true;
     }
-    if (is_half(node->work)) return false;
+    if (is_small_float(node->work)) return false;
     const void *operands[MOST_ROOMS] = {NULL};
     for (int i = 0; i < node->count; i++) operands[i] = read_operand(node, i, node->work);
     tp_dtype given = functions[node->fn].gives_bool ? TP_BOOL : node->work;
@@ -217,7 +217,7 @@ static bool compute_gather(storage *node, void *result) {
 // With the reduced axes first, each round folds the upper half of all the rows onto the lower.
 static bool compute_reduction(storage *node, void *result) {
     const operand *o = node->operands;
-    if (is_half(node->work)) return false;
+    if (is_small_float(node->work)) return false;
     tp_array view;
     view_of_operand(o, &view);
     for (int axis = 0; axis < node->rank; axis++) {

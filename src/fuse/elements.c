@@ -66,7 +66,8 @@ bool fold_function(const tp_device *device, function fn, tp_dtype work, const ui
     *bits = operands[0];
     if (fn == FN_positive) return true;
     bool may_differ = is_float(work) && !is_cpu(device);
-    if (is_half(work) || (may_differ && !(device->facts.is_exact && is_correctly_rounded(fn))))
+    if (is_small_float(work) ||
+        (may_differ && !(device->facts.is_exact && is_correctly_rounded(fn))))
         return false;
     *bits = 0;
     loop_for(fn, work)(1, bits, (const void *[]){operands, operands + 1, operands + 2});

@@ -136,8 +136,7 @@ static const char *before_edge(const writer *w, int number) {
 // A draw is one element, or lies in order along the domain's only axis.
 static const char *draw_at(const writer *w, const step *s) {
     bool moves = w->c->leaves[s->number].axes;
-    int bits = 24;
-    if (is_half(s->dtype)) bits = s->dtype == TP_F16 ? 11 : 8;
+    int bits = dtype_precision(is_small_float(s->dtype) ? s->dtype : TP_F32);
     return TEXT(w, "%s(draw(%d, %d, %d, %d, %s, v%d, v%d, v%d, v%d))", tp_dtype_name(s->dtype),
                 s->fn, values_in_block(s->fn, s->dtype), bits, moves ? tile_size(w->c, 0) : 1,
                 moves ? "a0" : "0", s->args[0], s->args[1], s->args[2], s->args[3]);

@@ -29,8 +29,8 @@ typedef struct run {
 static bool can_interpret(const plan *p, const step *s) {
     tp_dtype operand = s->count ? p->steps[s->args[0]].dtype : TP_NO_DTYPE;
     switch (s->kind) {
-    case NODE_MAP: return s->fn == FN_positive || !is_half(operand);
-    case NODE_REDUCE: return !is_half(operand) && operand == s->dtype;
+    case NODE_MAP: return s->fn == FN_positive || !is_small_float(operand);
+    case NODE_REDUCE: return !is_small_float(operand) && operand == s->dtype;
     case NODE_CHECK:
     case NODE_GATHER: return operand == TP_I64;
     case NODE_INDEX: return s->dtype == TP_I64;

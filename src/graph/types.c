@@ -14,6 +14,9 @@ static tp_dtype float_of_size(int64_t bytes) {
 tp_dtype promote(tp_dtype a, tp_dtype b) {
     if (a > b) return promote(b, a);
     if (a == b || a <= TP_BOOL) return b;
+    // As in ml_dtypes, a float8 takes in integers of one byte, and otherwise acts as a bf16.
+    if (is_float8(b) && dtype_bytes(a) == 1) return is_float8(a) ? TP_F32 : b;
+    if (is_float8(b)) return promote(a, TP_BF16);
     if (is_complex(b)) return complex_of_dtype(promote(real_of_dtype(a), real_of_dtype(b)));
     if (is_float(a)) return b == TP_BF16 ? TP_F32 : b;
     if (is_float(b))

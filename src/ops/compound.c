@@ -85,11 +85,13 @@ static tp_array *of_sinc(tp_array *x) {
 // Away from zero; but upwards for a float16, as NumPy's is.
 static tp_array *of_spacing(tp_array *x) {
     x = as_float("spacing", x);
-    tp_array *end = tp_float(INFINITY);
-    if (tp_array_dtype(x) != TP_F16)
-        end =
-            as_dtype(tp_where(tp_less(x, tp_int(0)), tp_float(-INFINITY), end), tp_array_dtype(x));
-    return tp_where(tp_isinf(x), tp_float(NAN), tp_subtract(tp_nextafter(x, end), x));
+    if (!x) return NULL;
+    tp_dtype dtype = dtype_of(x);
+    tp_array *end = tp_float(dtype_top(dtype));
+    if (dtype != TP_F16)
+        end = as_dtype(tp_where(tp_less(x, tp_int(0)), tp_float(-dtype_top(dtype)), end), dtype);
+    tp_array *is_last = tp_equal(tp_abs(x), tp_float(dtype_top(dtype)));
+    return tp_where(is_last, tp_float(NAN), tp_subtract(tp_nextafter(x, end), x));
 }
 
 static tp_array *of_heaviside(tp_array *x, tp_array *y) {

@@ -305,9 +305,15 @@ static tp_array *as_batches(tp_array *a, tp_array *b, tp_precision precision, bo
     return record_product(method ? method : &in_tiles, a, b);
 }
 
+// A float8 could hold few sums, so its products are f32, as they are in NumPy.
+static tp_dtype dtype_of_product(const tp_array *a, const tp_array *b) {
+    tp_dtype dtype = promote(dtype_of(a), dtype_of(b));
+    return is_float8(dtype) ? TP_F32 : default_on(device_of(a), dtype);
+}
+
 static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int batch_rank,
                           int64_t *shape) {
-    tp_dtype dtype = default_on(device_of(a), promote(dtype_of(a), dtype_of(b)));
+    tp_dtype dtype = dtype_of_product(a, b);
     int64_t m = a->shape[a->rank - 2], k = a->shape[a->rank - 1], n = b->shape[b->rank - 1];
     if (is_complex(dtype)) {
         bool is_small = !batch_rank && a->size <= FEW_PAIRS / max64(n, 1);
@@ -354,7 +360,7 @@ tp_array *tp_matmul_with(tp_array *x, tp_array *y, const tp_matmul_options *opti
                          shape_text_of(x).chars, shape_text_of(y).chars, problem);
     bool is_followed = is_taped(x) || is_taped(y);
     if ((x->rank == 1 || y->rank == 1) && !x->paired && !y->paired && !is_followed)
-        return as_sum(x, y, default_on(device_of(x), promote(dtype_of(x), dtype_of(y))));
+        return as_sum(x, y, dtype_of_product(x, y));
     tp_scope scope = tp_scope_open();
     tp_array *a = x->rank == 1 ? tp_expand_dims(x, 0) : x,
              *b = y->rank == 1 ? tp_expand_dims(y, 1) : y;

@@ -7,8 +7,7 @@
 enum { MOST_FACTORS = 4 };
 
 bool is_simple_power(const tp_array *x, const tp_array *y, tp_dtype work) {
-    if (x->weak || !y->weak || dtype_of(x) != work || !is_float(work) || is_half(work))
-        return false;
+    if (x->weak || !y->weak || dtype_of(x) != work || !is_wide_float(work)) return false;
     double size = fabs(weak_value(y));
     if (size == 0.5 || size == 1.5) return x->rank; // NumPy's scalars take `pow` for these
     return size >= 1 && size <= MOST_FACTORS && size == floor(size);

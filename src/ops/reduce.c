@@ -208,11 +208,9 @@ tp_array *tp_reduce_xor(tp_array *x, const tp_reduce_options *options) {
 // The value that loses to every other.
 static tp_array *loser(function fn, const tp_array *x) {
     tp_dtype dtype = dtype_of(x);
-    uint64_t bits =
-        dtype == TP_BOOL
-            ? fn == FN_minimum
-            : cast_bits(dtype, TP_F64,
-                        bits_of_double(TP_F64, fn == FN_minimum ? INFINITY : -INFINITY));
+    double top = is_float(dtype) ? dtype_top(dtype) : INFINITY;
+    uint64_t bits = bits_of_double(dtype, fn == FN_minimum ? top : -top);
+    if (dtype == TP_BOOL) bits = fn == FN_minimum;
     return constant_array(device_of(x), dtype, 0, NULL, bits);
 }
 
@@ -231,7 +229,8 @@ static tp_status check_some_number(const reducing *r) {
 static tp_array *search_under_mask(const reducing *r, function fn) {
     if (check_some_number(r)) return NULL;
     tp_array *x = r->x;
-    reduction how = {NODE_REDUCE, fn, is_half(dtype_of(x)) ? TP_F32 : dtype_of(x), dtype_of(x)};
+    reduction how = {NODE_REDUCE, fn, is_small_float(dtype_of(x)) ? TP_F32 : dtype_of(x),
+                     dtype_of(x)};
     tp_array *best = with_kept_axes(r, record(r, how, counted_or(r, x, loser(fn, x))));
     tp_array *wins = tp_logical_and(r->counted, tp_logical_or(tp_equal(x, best), tp_isnan(x)));
     return record(r, (reduction){NODE_ARG_REDUCE, FN_maximum, TP_BOOL, TP_I64}, wins);
@@ -290,7 +289,8 @@ static tp_array *extreme(const char *name, node_kind kind, function fn, tp_array
         return finish_reducing(&r, search_under_mask(&r, fn));
     if (kind == NODE_ARG_REDUCE && r.options.skip_nan && is_float(own) && check_some_number(&r))
         return NULL;
-    reduction how = {kind, fn, is_half(own) ? TP_F32 : own, kind == NODE_REDUCE ? own : TP_I64};
+    reduction how = {kind, fn, is_small_float(own) ? TP_F32 : own,
+                     kind == NODE_REDUCE ? own : TP_I64};
     tp_array *result = record(&r, how, r.counted ? counted_or(&r, x, loser(fn, x)) : x);
     if (r.options.skip_nan && is_float(how.dtype))
         result = tp_where(accumulate(&r, FN_add, r.counted, TP_BOOL), result, tp_float(NAN));

@@ -13,7 +13,7 @@ static tp_dtype result_dtype(const reducing *r) {
 }
 
 static tp_dtype work_dtype(const reducing *r) {
-    return is_half(result_dtype(r)) ? TP_F32 : result_dtype(r);
+    return is_small_float(result_dtype(r)) ? TP_F32 : result_dtype(r);
 }
 
 // Whether x has integers that f32 would round, on a device with nothing wider.

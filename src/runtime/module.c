@@ -260,7 +260,8 @@ static void load_described(arena *a, building *b) {
         p->kind = (unsigned char)at[1];
         p->size = (uint32_t)strtoul(at + 2, &at, 10);
         unsigned long element = *at == ':' ? strtoul(at + 1, &at, 10) : TP_NO_DTYPE;
-        p->element = element < DTYPE_COUNT ? (tp_dtype)element : TP_NO_DTYPE;
+        bool is_known = element < DTYPE_COUNT && is_dtype((tp_dtype)element);
+        p->element = is_known ? (tp_dtype)element : TP_NO_DTYPE;
         p->name = *at == ' ' ? arena_string(a, at + 1, strcspn(at + 1, "\n")) : NULL;
     }
     loadable kernel = {.name = k->name,

@@ -13,12 +13,12 @@ parameter_label label_of(const tp_native_kernel *k, int index) {
     return l;
 }
 
-// Integers of one size stand for each other, as in C. Most of these languages have no bfloat16,
-// and keep its bits in an integer.
+// Integers of one size stand for each other, as in C. Most of these languages have no bfloat16 or
+// float8, and keep their bits in integers.
 static bool stands_for(tp_dtype given, tp_dtype wanted) {
     if (given == wanted) return true;
     if (is_float(wanted) || dtype_bytes(given) != dtype_bytes(wanted)) return false;
-    return !is_float(given) || given == TP_BF16;
+    return !is_float(given) || given == TP_BF16 || is_float8(given);
 }
 
 static bool takes(const parameter *p, tp_dtype given) {

@@ -147,14 +147,14 @@ int ir_select(ir_kernel *k, int condition, int yes, int no) {
     return elementwise(k, instr, (int[]){condition, yes, no});
 }
 
-// A step to the next f32 would round back to the same f16 or bf16, so step the bits.
-static int next_half(ir_kernel *k, int a, int b) {
-    tp_dtype half = type_of(k, a);
-    int zero = ir_const(k, half, 0);
+// A step to the next f32 would round back to the same small float, so step the bits.
+static int next_small_float(ir_kernel *k, int a, int b) {
+    tp_dtype dtype = type_of(k, a), word = is_float8(dtype) ? TP_I8 : TP_I16;
+    int zero = ir_const(k, dtype, 0);
     int outwards = IR_APPLY(k, equal, IR_APPLY(k, less, a, b), IR_APPLY(k, greater, a, zero));
-    int step = ir_select(k, outwards, ir_integer(k, TP_I16, 1), ir_integer(k, TP_I16, -1));
-    int next = ir_bitcast(k, half, IR_APPLY(k, add, ir_bitcast(k, TP_I16, a), step));
-    int least = IR_APPLY(k, copysign, ir_const(k, half, 1), b);
+    int step = ir_select(k, outwards, ir_integer(k, word, 1), ir_integer(k, word, -1));
+    int next = ir_bitcast(k, dtype, IR_APPLY(k, add, ir_bitcast(k, word, a), step));
+    int least = IR_APPLY(k, copysign, ir_const(k, dtype, 1), b);
     next = ir_select(k, IR_APPLY(k, equal, a, zero), least, next);
     next = ir_select(k, IR_APPLY(k, equal, a, b), b, next);
     int larger = IR_APPLY(k, maximum, a, b);
@@ -162,9 +162,9 @@ static int next_half(ir_kernel *k, int a, int b) {
 }
 
 int ir_map(ir_kernel *k, function fn, const int *args) {
-    tp_dtype dtype = type_of(k, args[0]), work = is_half(dtype) ? TP_F32 : dtype;
+    tp_dtype dtype = type_of(k, args[0]), work = is_small_float(dtype) ? TP_F32 : dtype;
     if (fn == FN_positive) return args[0];
-    if (fn == FN_nextafter && is_half(dtype)) return next_half(k, args[0], args[1]);
+    if (fn == FN_nextafter && is_small_float(dtype)) return next_small_float(k, args[0], args[1]);
     const function_info *info = &functions[fn];
     int operands[3] = {0};
     for (int i = 0; i < info->arity; i++) operands[i] = ir_cast(k, work, args[i]);
@@ -189,7 +189,8 @@ int ir_reduce(ir_kernel *k, function fn, int v, int axis) {
     for (int i = 0; i < instr.shape.rank; i++)
         if (axis < 0 || axis == i) instr.shape.bits[i] = 0;
     tp_dtype dtype = type_of(k, v);
-    return ir_cast(k, dtype, unary(k, instr, ir_cast(k, is_half(dtype) ? TP_F32 : dtype, v)));
+    return ir_cast(k, dtype,
+                   unary(k, instr, ir_cast(k, is_small_float(dtype) ? TP_F32 : dtype, v)));
 }
 
 int ir_arg_reduce(ir_kernel *k, function fn, int v, int axis) {

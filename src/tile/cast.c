@@ -30,6 +30,8 @@ static void read_piece(piece *p, int count, tp_dtype from, const void *in) {
         READ(TP_U16, u16, i64, )
         READ(TP_U32, u32, i64, )
         READ(TP_U64, u64, u64, )
+        READ(TP_F8E4M3, f8e4m3, f64, widen_f8e4m3)
+        READ(TP_F8E5M2, f8e5m2, f64, widen_f8e5m2)
         READ(TP_F16, f16, f64, widen_f16)
         READ(TP_BF16, bf16, f64, widen_bf16)
         READ(TP_F32, f32, f64, )
@@ -60,6 +62,8 @@ static void read_piece(piece *p, int count, tp_dtype from, const void *in) {
             WRITE(TP_U16, u16, TO_INTEGER(u16, FROM, a, 0, UINT16_MAX))           \
             WRITE(TP_U32, u32, TO_INTEGER(u32, FROM, a, 0, UINT32_MAX))           \
             WRITE(TP_U64, u64, TO_INTEGER(u64, FROM, a, 0, UINT64_MAX))           \
+            WRITE(TP_F8E4M3, f8e4m3, round_f8e4m3(round_##FROM##_to_odd(a)))      \
+            WRITE(TP_F8E5M2, f8e5m2, round_f8e5m2(round_##FROM##_to_odd(a)))      \
             WRITE(TP_F16, f16, round_f16(round_##FROM##_to_odd(a)))               \
             WRITE(TP_BF16, bf16, round_bf16(round_##FROM##_to_odd(a)))            \
             WRITE(TP_F32, f32, a)                                                 \

@@ -227,7 +227,11 @@ static int multiply(checker *c, int a, int b, int addend, ir_shape shape, const 
 value check_dot(checker *c, const expr *call, const value *addend) {
     if (call->count != 2 || call->args[0]->keyword || call->args[1]->keyword)
         REJECT(c, call->at, "expected dot(a, b)");
-    int a = check_argument(c, call, 0), b = as_type(c, check_expr(c, call->args[1]), type_of(c, a));
+    int a = check_argument(c, call, 0);
+    value right = check_expr(c, call->args[1]);
+    bool mixes =
+        is_float8(type_of(c, a)) && right.kind == VALUE_IR && is_float8(type_of(c, right.id));
+    int b = mixes ? right.id : as_type(c, right, type_of(c, a));
     ir_shape shape = shape_of_product(c, shape_of(c, a), shape_of(c, b), call->at);
     tp_dtype wide = dtype_wide(type_of(c, a));
     bool joins = addend && addend->kind == VALUE_IR && type_of(c, addend->id) == wide &&

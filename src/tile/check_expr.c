@@ -32,9 +32,9 @@ static bool truncates(tp_dtype to, tp_dtype from) {
 
 // A type that holds the values of both, as far as any does.
 static tp_dtype roomier(tp_dtype a, tp_dtype b) {
-    if (is_half(a) && is_half(b)) return TP_F32;
+    if (is_float(a) && is_float(b) && dtype_bytes(a) == dtype_bytes(b)) return TP_F32;
     if (is_float(a) != is_float(b)) return is_float(a) ? dtype_wide(a) : dtype_wide(b);
-    if (is_float(a)) return a > b ? a : b;
+    if (is_float(a)) return dtype_bytes(a) > dtype_bytes(b) ? a : b;
     if (!truncates(a, b)) return a;
     if (!truncates(b, a)) return b;
     return a == TP_U64 || b == TP_U64 ? TP_F64 : TP_I64;

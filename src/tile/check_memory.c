@@ -236,7 +236,7 @@ value check_atomic(checker *c, const expr *call, const builtin *self) {
         return (value){.kind = VALUE_NONE};
     }
     if (dtype_bytes(dtype) < 4 && !is_half(dtype))
-        REJECT(c, call->at, "atomics take floats, and integers of 32 or 64 bits, not %s",
+        REJECT(c, call->at, "atomics take f16, bf16, and types of 32 or 64 bits, not %s",
                tp_dtype_name(dtype));
     check_combinable(c, call, self, dtype);
     if (self->variant == ATOMIC_COMPARE_EXCHANGE)

@@ -43,7 +43,7 @@ static inline bool is_transcendental(function fn) {
     return fn == FN_pow || (fn >= FN_hypot && fn <= FN_atanh);
 }
 
-// Applies a function to `count` elements of a type that it takes, other than f16 and bf16. The
+// Applies a function to `count` elements of a type that it takes, other than small floats. The
 // result may be an operand.
 typedef void elementwise_loop(int64_t count, void *result, const void *const *operands);
 elementwise_loop *loop_for(function f, tp_dtype operands);

@@ -140,12 +140,12 @@ static u64 updated(const ir_instr *in, u64 old, u64 value, u64 expected) {
     if (in->atomic == ATOMIC_COMPARE_EXCHANGE) return old == expected ? value : old;
     tp_dtype work = dtype_wide(in->dtype);
     u64 next = 0;
-    if (is_half(in->dtype)) {
+    if (is_small_float(in->dtype)) {
         old = cast_bits(work, in->dtype, old);
         value = cast_bits(work, in->dtype, value);
     }
     loop_for(in->fn, work)(1, &next, (const void *[]){&old, &value});
-    return is_half(in->dtype) ? cast_bits(in->dtype, work, next) : next;
+    return is_small_float(in->dtype) ? cast_bits(in->dtype, work, next) : next;
 }
 
 // It returns the old value.

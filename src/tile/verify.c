@@ -67,7 +67,7 @@ static bool is_valid(const ir_kernel *k, int i) {
     case IR_PARAM: return !bits && in->imm < (uint64_t)k->word_count;
     case IR_IOTA: return in->shape.rank == 1 && bits;
     case IR_MAP:
-        return in->count == functions[in->fn].arity && !is_half(first->dtype) &&
+        return in->count == functions[in->fn].arity && !is_small_float(first->dtype) &&
                function_takes(in->fn, first->dtype) && operands_agree(k, in, 0, first->dtype) &&
                in->dtype == (functions[in->fn].gives_bool ? TP_BOOL : first->dtype);
     case IR_CAST: return first_bits == bits;

@@ -152,9 +152,9 @@ static tp_status scatter_add(tp_array *x, tp_array *offsets, tp_array *g) {
     return scatter(&first, 0, 1, &(pick){offsets, x->size, 1}, g, ADD_ALL);
 }
 
-// Many additions to a 16-bit float would lose their digits.
+// Many additions to a small float would lose their digits.
 tp_status add_cotangent_at(cotangent *c, const tape_value *value, tp_array *offsets, tp_array *g) {
-    if (!is_half(value->dtype)) {
+    if (!is_small_float(value->dtype)) {
         TRY(make_own(c, value));
         return scatter_add(c->sum, offsets, g);
     }

@@ -75,7 +75,7 @@ def test_what_other_writers_may_do(path):
         "__metadata__": None,
         "empty": entry(3, 3, (0,)),
         "flags": entry(0, 2, dtype="BOOL"),
-        "small": entry(2, 3, (), "F8_E4M3"),
+        "small": entry(2, 3, (), "F8_E8M0"),
     }
     path.write_bytes(
         stored(json.dumps(header, indent=1).encode(), b"\0\7\0" + f32([1, 2]).tobytes())
@@ -83,7 +83,7 @@ def test_what_other_writers_may_do(path):
     with safe_open(path, "np") as theirs, tp.SafetensorsFile(path) as file:
         assert (set(file), file.metadata) == (set(theirs.keys()), {})
         assert (file[TEXT].tolist(), file["flags"].tobytes()) == ([1, 2], b"\0\1")
-        with pytest.raises(TypeError, match=r"'small' from .*größe.*F8_E4M3"):
+        with pytest.raises(TypeError, match=r"'small' from .*größe.*F8_E8M0"):
             file["small"]
         with pytest.raises(KeyError, match="absent"):
             file["absent"]

@@ -44,7 +44,7 @@ def joined_type(ctx: Context, values: list[Value], widens: bool = False) -> tupl
         dtype = ctx.types.real
     for wider in ("f32", ctx.types.real):
         reals = [value for value in values if type(value) is float and math.isfinite(value)]
-        if any("inf" in promotion.literal(value, dtype) for value in reals):
+        if any(promotion.literal(value, dtype).endswith(("inf)", "nan)")) for value in reals):
             dtype = wider
     own = {_others_of(v).narrower or ctx.types.of(v) for v in values if not is_weak(v)} - {dtype}
     narrower = min(filter(_is_narrow, own), key=promotion.NAMES.index, default=None)

@@ -12,8 +12,13 @@ from .. import _dtypes
 from .integers import Integer
 from .values import Number, Refusal, Value, View, describe
 
-# In the order of the library's codes, from 1.
-NAMES = ("bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64")
+_NAMED = {
+    **dict(enumerate(("bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"), 1)),
+    **dict(enumerate(("f16", "bf16", "f32", "f64"), _dtypes.to_code("float16"))),
+    **dict(enumerate(("f8e4m3", "f8e5m2"), _dtypes.to_code("float8_e4m3fn"))),
+}
+_CODES = {name: code for code, name in _NAMED.items()}
+NAMES = tuple(_CODES)
 BOOL, WHOLE, REAL = range(3)
 
 
@@ -23,14 +28,14 @@ def named(dtype: Value) -> str:
         code = _dtypes.to_code(dtype)
     except (TypeError, ValueError):
         code = 0
-    if not 1 <= code <= len(NAMES):
+    if code not in _NAMED:
         shown = dtype if isinstance(dtype, np.dtype) else describe(dtype)
         raise Refusal(f"a kernel's types are bool, integers and floats, not {shown}", TypeError)
-    return NAMES[code - 1]
+    return _NAMED[code]
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
-    return _dtypes.from_code(NAMES.index(name) + 1)
+    return _dtypes.from_code(_CODES[name])
 
 
 def kind(name: str) -> int:
@@ -40,7 +45,7 @@ def kind(name: str) -> int:
 
 
 def bits(name: str) -> int:
-    return 8 if name == "bool" else int(name.lstrip("iubf"))
+    return 8 if name == "bool" or name.startswith("f8") else int(name.lstrip("iubf"))
 
 
 def limits(name: str) -> tuple[int, int]:
@@ -121,9 +126,13 @@ class Types:
     def promote(self, a: str, b: str) -> str:
         if a == b:
             return a
-        if "bf16" in (a, b):
-            other = b if a == "bf16" else a
-            return "bf16" if bits(other) == 8 else self.promote("f32", other)
+        for own, other in (a, b), (b, a):  # not every version of ml_dtypes promotes its types
+            if own.startswith("f8") and bits(other) == 8:
+                return "f32" if kind(other) == REAL else own
+            if own.startswith("f8"):
+                return self.promote("bf16", other)
+            if own == "bf16":
+                return own if bits(other) == 8 else self.promote("f32", other)
         return self.available(named(np.promote_types(numpy_type(a), numpy_type(b))))
 
     def common(self, values: Iterable[Value]) -> str:

@@ -37,7 +37,8 @@ def _extreme(dtype: str, is_greatest: bool) -> str:
     if kind(dtype) == BOOL:
         return promotion.literal(is_greatest, dtype)
     if kind(dtype) == REAL:
-        return f"{dtype}(inf)" if is_greatest else f"{dtype}(-inf)"
+        top = "448" if dtype == "f8e4m3" else "inf"  # which that type lacks
+        return f"{dtype}({top})" if is_greatest else f"{dtype}(-{top})"
     return promotion.literal(promotion.limits(dtype)[is_greatest], dtype)
 
 

@@ -9,7 +9,7 @@ static tp_array *floating(tp_array *x) {
 
 // A norm of 16-bit floats is found in f32, and then rounded.
 static tp_array *in_type_of(const tp_array *x, tp_array *norm) {
-    return is_half(dtype_of(x)) ? as_dtype(norm, dtype_of(x)) : norm;
+    return is_small_float(dtype_of(x)) ? as_dtype(norm, dtype_of(x)) : norm;
 }
 
 // ---- The Euclidean norm ----
@@ -122,7 +122,7 @@ static tp_array *cross(tp_array *x, tp_array *y, int axis) {
                          axis, shape_text_of(x).chars, shape_text_of(y).chars);
     // Products of 16-bit floats are exact in f32, and do not overflow on the way.
     tp_dtype dtype = default_on(device_of(x), promote(dtype_of(x), dtype_of(y)));
-    if (is_half(dtype)) x = floating(x);
+    if (is_small_float(dtype)) x = floating(x);
     tp_array *parts[3];
     for (int i = 0; i < 3; i++) {
         int j = (i + 1) % 3, k = (i + 2) % 3;

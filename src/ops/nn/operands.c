@@ -10,6 +10,7 @@ tp_status cast_to_floats(const char *name, int count, tp_array **operands) {
     tp_device *device = common_device(count, operands);
     if (!device) device = device_of(operands[0]);
     tp_dtype dtype = common_dtype(count, operands);
+    if (is_float8(dtype)) dtype = TP_F32;
     dtype = default_on(device, is_float(dtype) ? dtype : TP_F64);
     for (int i = 0; i < count; i++) {
         TRY(check_on(name, device, operands[i]));

@@ -50,12 +50,7 @@ static tp_array *equally(const sampling *s, bool distinct) {
 
 // How far their sum may be from 1: the square root of the type's epsilon, as in NumPy.
 static double tolerance_for(tp_dtype dtype) {
-    switch (dtype) {
-    case TP_BF16: return sqrt(0x1p-7);
-    case TP_F16: return sqrt(0x1p-10);
-    case TP_F32: return sqrt(0x1p-23);
-    default: return sqrt(0x1p-52);
-    }
+    return sqrt(ldexp(1, 1 - dtype_precision(is_float(dtype) ? dtype : TP_F64)));
 }
 
 // Checks the chances, and gives their sum in units. It waits for their device.

@@ -63,7 +63,8 @@ static double typical_size(const results *r, int tensor) {
 
 static bool are_near(const results *expected, const results *got, int tensor) {
     static const double tolerances[DTYPE_COUNT] = {
-        [TP_F16] = 0x1p-7, [TP_BF16] = 0x1p-4, [TP_F32] = 0x1p-11, [TP_F64] = 0x1p-26};
+        [TP_F8E4M3] = 0x1p-3, [TP_F8E5M2] = 0x1p-2, [TP_F16] = 0x1p-7,
+        [TP_BF16] = 0x1p-4,   [TP_F32] = 0x1p-11,   [TP_F64] = 0x1p-26};
     double typical = typical_size(expected, tensor);
     double tolerance = tolerances[expected->dtypes[tensor]];
     for (size_t at = 0; at < count_elements(expected, tensor); at++) {

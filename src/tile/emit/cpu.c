@@ -312,7 +312,7 @@ static void emit_span(emitter *e, int v) {
     const char *arguments = STR(e, "&v%d_span, call->words, t%d, (i64[]){%s}, v%d", v, (int)in->imm,
                                 text_chars(&starts), v);
     if (in->op == IR_LOAD) {
-        bool has_bits = is_float(in->dtype) && !is_half(in->dtype);
+        bool has_bits = is_wide_float(in->dtype);
         OUT(e, "%scall->load(%s, %s(%s));", unless, arguments,
             has_bits ? STR(e, "to_bits_%s", type_of(e, v)) : "(u64)", operands[0]);
         if (e->plan.values[v].spaced)

@@ -302,7 +302,7 @@ const char *print_for_scalar(printer *p, int v, const char *usual) {
     const ir_instr *in = &p->k->code[v];
     if (in->op == IR_SELECT) return print_choice(p, in, usual);
     tp_dtype from = in->op == IR_CAST ? p->k->code[in->args[0]].dtype : TP_NO_DTYPE;
-    if (!is_signed(in->dtype) || !is_float(from) || is_half(from)) return usual;
+    if (!is_signed(in->dtype) || !is_wide_float(from)) return usual;
     return TEXT(p, "RARELY(!(LIBM_%s(fabs)(v%d) < 0x1p%df)) ? %s : (%s)v%d", c_type(from),
                 in->args[0], 8 * dtype_bytes(in->dtype) - 1, usual, c_type(in->dtype), in->args[0]);
 }

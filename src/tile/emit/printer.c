@@ -62,7 +62,7 @@ static const char *from_bits(printer *p, tp_dtype dtype, const char *bits) {
 }
 
 static const char *print_cast(printer *p, tp_dtype to, tp_dtype from, const char *x) {
-    if (is_half(from)) {
+    if (is_small_float(from)) {
         x = TEXT(p, "widen_%s(%s)", c_type(from), x);
         from = TP_F32;
     }
@@ -72,9 +72,9 @@ static const char *print_cast(printer *p, tp_dtype to, tp_dtype from, const char
         const char *type = c_type(from = dtype_wide(to));
         x = TEXT(p, "pick_%s(%s, (%s)1, (%s)0)", type, x, type, type);
     }
-    if (is_half(to) && from != TP_F32 && dtype_bytes(from) >= 4)
+    if (is_small_float(to) && from != TP_F32 && dtype_bytes(from) >= 4)
         x = TEXT(p, "round_%s_to_odd(%s)", c_type(from >= TP_U64 ? from : TP_I64), x);
-    if (is_half(to)) return TEXT(p, "round_%s(%s)", c_type(to), x);
+    if (is_small_float(to)) return TEXT(p, "round_%s(%s)", c_type(to), x);
     if (is_float(to) || !is_float(from)) return TEXT(p, "(%s)%s", c_type(to), x);
     const char *high =
         TEXT(p, "%" PRIu64 "%s", (uint64_t)dtype_max(to), is_signed(to) ? "l" : "ul");
@@ -91,11 +91,10 @@ const char *print_operation(printer *p, int v, const char *const *operands) {
     case IR_PROGRAM_ID: return TEXT(p, "(%s)p%d", c_type(dtype), (int)in->imm);
     case IR_CAST: return print_cast(p, dtype, from, operands[0]);
     case IR_SELECT:
-        return TEXT(
-            p, is_float(dtype) && !is_half(dtype) ? "pick_%s(%s, %s, %s)" : "PICK(%s, %s, %s, %s)",
-            c_type(dtype), operands[0], operands[1], operands[2]);
+        return TEXT(p, is_wide_float(dtype) ? "pick_%s(%s, %s, %s)" : "PICK(%s, %s, %s, %s)",
+                    c_type(dtype), operands[0], operands[1], operands[2]);
     case IR_BITCAST:
-        if (!is_float(from) || is_half(from)) return from_bits(p, dtype, operands[0]);
+        if (!is_wide_float(from)) return from_bits(p, dtype, operands[0]);
         return from_bits(p, dtype, TEXT(p, "to_bits_%s(%s)", c_type(from), operands[0]));
     case IR_MAP: {
         text call = {.arena = p->arena};
@@ -162,10 +161,10 @@ const char *print_update(printer *p, const ir_instr *atomic, const char *x, cons
     const char *type = c_type(dtype);
     if (atomic->atomic == ATOMIC_EXCHANGE) return x;
     if (atomic->atomic == ATOMIC_COMPARE_EXCHANGE) {
-        const char *bits = is_float(dtype) && !is_half(dtype) ? TEXT(p, "to_bits_%s", type) : "";
+        const char *bits = is_wide_float(dtype) ? TEXT(p, "to_bits_%s", type) : "";
         return TEXT(p, "(%s(old) == %s(%s) ? %s : old)", bits, bits, expected, x);
     }
     const char *fn = function_name(p, atomic->fn, dtype_wide(dtype));
-    if (!is_half(dtype)) return TEXT(p, "%s(old, %s)", fn, x);
+    if (!is_small_float(dtype)) return TEXT(p, "%s(old, %s)", fn, x);
     return TEXT(p, "round_%s(%s(widen_%s(old), widen_%s(%s)))", type, fn, type, type, x);
 }

@@ -47,6 +47,25 @@ DEFINE_EXTREME(larger_f32, "max.NaN.f32")
 DEFINE_EXTREME(smaller_f32, "min.NaN.f32")
 #endif
 
+// The card converts pairs. It saturates, and loses the sign of a NaN, so both are put right.
+#if __CUDA_ARCH__ >= 890
+#define HAS_FLOAT8_CONVERSIONS
+#define DEFINE_FLOAT8(T, format, overflows, beyond)                                           \
+    INLINE f32 widen_##T(T x) {                                                               \
+        u32 pair;                                                                             \
+        asm("cvt.rn.f16x2." format " %0, %1;" : "=r"(pair) : "h"((u16)x));                    \
+        f32 y = widen_f16((f16)pair);                                                         \
+        return y == y ? y : from_bits_f32((u32)x << 24 | 0x7fc00000);                         \
+    }                                                                                         \
+    INLINE T round_##T(f32 x) {                                                               \
+        u16 pair;                                                                             \
+        asm("cvt.rn.satfinite." format ".f32 %0, %1, %1;" : "=h"(pair) : "f"(x));             \
+        return (T)(fabsf(x) < (overflows) ? pair : (to_bits_f32(x) >> 24 & 0x80) | (beyond)); \
+    }
+DEFINE_FLOAT8(f8e4m3, "e4m3x2", 0x1.d00002p8f, 0x7f)
+DEFINE_FLOAT8(f8e5m2, "e5m2x2", 61440.0f, x == x ? 0x7c : 0x7e)
+#endif
+
 // The compiler takes a struct's store apart, and often fails to put it together again.
 #define STORE_VECTOR(bytes, place, moved) store_vector(place, moved)
 template <class vector> INLINE void store_vector(void *place, vector moved) {

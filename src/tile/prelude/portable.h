@@ -94,8 +94,48 @@ INLINE bf16 round_bf16(f32 x) {
 }
 #endif
 
-// These round towards the neighbour with an odd last bit, after which rounding to f16 or bf16 gives
-// what a single rounding would have.
+#ifndef HAS_FLOAT8_CONVERSIONS
+// These two convert sizes with no sign, and know no infinity. The float8 has `kept` bits of
+// fraction, and its exponent's bias is `less` than an f32's.
+INLINE u32 widen_size(u32 size, u32 kept, u32 less) {
+    u32 subnormal = to_bits_f32((f32)(i32)size * from_bits_f32((less + 1 - kept) << 23));
+    return size < 1u << kept ? subnormal : (size << (23 - kept)) + (less << 23);
+}
+
+INLINE u32 round_size(u32 size, u32 kept, u32 less) {
+    u32 lost = 23 - kept;
+    u32 normal = (size - (less << 23) + (1u << (lost - 1)) - 1 + (size >> lost & 1)) >> lost;
+    // The last bit of this f32 is worth the least float8, so an addition does the rounding.
+    u32 anchor = (less + 1 + lost) << 23;
+    u32 subnormal = to_bits_f32(from_bits_f32(size) + from_bits_f32(anchor)) - anchor;
+    return size < (less + 1) << 23 ? subnormal : normal;
+}
+
+INLINE f32 widen_f8e4m3(f8e4m3 x) {
+    u32 size = x & 0x7fu, finite = widen_size(size, 3, 120);
+    return from_bits_f32((size == 0x7f ? 0x7fc00000u : finite) | (x & 0x80u) << 24);
+}
+
+INLINE f32 widen_f8e5m2(f8e5m2 x) {
+    u32 size = x & 0x7fu, finite = widen_size(size, 2, 112);
+    u32 other = size > 0x7c ? 0x7fc00000u : 0x7f800000u;
+    return from_bits_f32((size >= 0x7c ? other : finite) | (x & 0x80u) << 24);
+}
+
+INLINE f8e4m3 round_f8e4m3(f32 x) {
+    u32 bits = to_bits_f32(x), size = round_size(bits & 0x7fffffff, 3, 120);
+    return (f8e4m3)((size < 0x7f ? size : 0x7f) | (bits >> 24 & 0x80));
+}
+
+INLINE f8e5m2 round_f8e5m2(f32 x) {
+    u32 bits = to_bits_f32(x), size = round_size(bits & 0x7fffffff, 2, 112);
+    u32 other = (bits & 0x7fffffff) > 0x7f800000 ? 0x7e : 0x7c;
+    return (f8e5m2)((size < 0x7c ? size : other) | (bits >> 24 & 0x80));
+}
+#endif
+
+// These round towards the neighbour with an odd last bit, after which rounding to a small float
+// gives what a single rounding would have.
 INLINE f32 round_u64_to_odd(u64 x) {
     u64 lost = smear_bits(x) >> 24;
     return (f32)((x & ~lost) | (x & lost ? lost + 1 : 0));

@@ -1,5 +1,5 @@
 // The start of all generated code, and of the interpreter: names for the element types.
-// f16 and bf16 are only ever held as bits.
+// Floats narrower than f32 are only ever held as bits.
 typedef unsigned char b8;
 typedef signed char i8;
 typedef short i16;
@@ -7,6 +7,8 @@ typedef int i32;
 typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned int u32;
+typedef unsigned char f8e4m3;
+typedef unsigned char f8e5m2;
 typedef unsigned short f16;
 typedef unsigned short bf16;
 typedef float f32;
