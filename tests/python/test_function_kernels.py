@@ -225,6 +225,24 @@ def bisects(edges, x, out):
         out[i] = low
 
 
+def halved(value):
+    if value >= 0:
+        return value / 2
+    raise ValueError("it is negative")
+
+
+@case(reals(4), np.zeros(5, np.uint8))
+def stores_what_numpy_would_convert(x, out):
+    out[:3] = 1, x[0] > 0, 255 * halved(x[1])
+    out[3], out[4] = -float(x[2]), math.hypot(*x[:3]) * 9
+
+
+@case(f32([-np.inf, -0.0, 4]), zeros(2, 3))
+def roots_of_numbers_are_powers(x, out):
+    for i in tp.grid(len(x)):
+        out[0, i], out[1, i] = 1 / x[i] ** 0.5, x[i] ** -0.5
+
+
 @case(np.int64([0]), 12)
 def swaps(out, count):
     a, b = 0, 1
@@ -576,23 +594,10 @@ REFUSED = {
     "assert len(x) == 5, 'five, please'": "five, please",
     "y = 0\n " + GRID + "y += x[i]": "from one program of the grid to another",
     "y = np.int8(1) if x[0] else np.int32(1); x[0] = y + y": "int8 on some paths and int32",
-    GRID + "x[i] = x[-1 - i]": "another program of the grid writes",
-    GRID + "x[0] += 1; print(x[0])": "another program of the grid writes",
     "x[0] = int(x[0]) * 3 & 0xFFFFFFFFFFFFFFFF": "work in numpy.uint64",
-    "y = np.zeros(2)\n " + GRID + "y[0] = x[i]": "part of `y`.*make it in the grid",
     "y = [0.0] * 2; y[0] = 1": "not a list",
-    "for i, j in tp.grid(3, 4):\n  x[j] = x[j] + 1": "another program of the grid writes",
-    "for i, j in tp.grid(3, 4):\n  x[j] = math.sqrt(i)": "several programs of the grid write",
-    "for i, j in tp.grid(3, 4):\n  x[j] = 0; x[j] += i": "another program of the grid writes",
-    GRID + "for j in range(i): x[i] += x[j]": "another program of the grid writes",
-    GRID + "if x[0] < i * 0.5: x[0] = i": "another program of the grid writes",
-    GRID + "if i == 0: continue\n  x[i] = x[i - 1]": "another program of the grid writes",
-    GRID + "if 0 < i < len(x) - 1: x[i] = x[i + 1]": "another program of the grid writes",
     GRID + "x[i] = x[None, :][:, np.zeros(1 << 17, np.int32)].sum()": "a tile may have 65536",
     GRID + "break": "none can `break`",
-    GRID + "x[0] = max(x[0], x[i])": "several programs of the grid write",
-    GRID + "x[i // 2] /= 2": "cannot be made atomic",
-    "for i in tp.grid(len(x) - 1):\n  x[i] = x[i + 1]": "another program of the grid writes",
 }
 
 
@@ -639,20 +644,42 @@ def test_math_raises_exactly_where_pythons_does():
     values = [-math.inf, -2, -1, -0.5, 0, 0.5, 1, 2, 1e3, math.inf, math.nan]
     of_one = "sqrt log log1p acosh atanh asin sin exp sinh".split()  # noqa: SIM905
     calls = [*(f"{name}(x[0])" for name in of_one), "pow(x[0], x[1])", "fmod(x[0], x[1])"]
-    for call in calls:
-        function = in_a_cell(f"def kernel(x):\n x[0] = math.{call}")
+    for call in [*(f"math.{call}" for call in calls), "float(abs(x[0]) + 1) ** float(x[1])"]:
+        function = in_a_cell(f"def kernel(x):\n x[0] = {call}")
         kernel = tp.kernel(function)
         for pair in itertools.product(values, values if "x[1]" in call else [0]):
             try:
                 function(np.float64(pair))
             except (ValueError, OverflowError):
-                with pytest.raises(ValueError, match=r"math (domain|range) error"):
+                with pytest.raises(ValueError, match=r"math (domain|range) error|out of range"):
                     kernel(tp.asarray(pair, tp.float64, device="cpu"))
             else:
                 assert_means_the_same("cpu", function, np.float64(pair), kernel=kernel)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = a + b", "y = a - b", "y = a - 1", "y = -a", "y = abs(a)", "y = a // (b | 1)",
+        "y = a * -1", "y = (a | 1) + 1", "y = (a if b else 0) + 1", "y = int(np.uint64(x[0]))",
+        "y = (2**63 - 1 if a else 0) + b", "y = int(np.uint64(x[0])) + 1 & 255",
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("source", ["a, b = int(x[0]), int(x[1])", "pass"])
+def test_pythons_integers_are_right_or_refused_at_the_ends_of_64_bits(source, body):
+    function = in_a_cell(f"def kernel(x, a, b):\n {source}\n {body}\n x[0], x[1] = y >> 8, y & 255")
+    kernel = tp.kernel(function)
+    for pair in itertools.product([3, -(2**63), 2**63 - 1], [-1, 0, 1, -(2**63)]):
+        try:
+            assert_means_the_same("cpu", function, np.int64(pair), *pair, kernel=kernel)
+        except ValueError as error:
+            assert "64 bits" in str(error)
+            assert pair[0] != 3 or pair[1] < -1 or "2**63" in body
+
+
 FAILING = {
+    "if k[0]: raise ValueError(f'{k[0]} is bad')": "2 is bad",
+    "k[0] = float(k[0]) * 2e9": "float 4.* is out of bounds for int32",
     "assert x[k[0]] < 0, f'{k[0]} is bad'": "2 is bad",
     "x[0] = 1 // (int(k[0]) - 2)": "division by zero",
     "x[0] = 1 / float(x[1])": "float division by zero",

@@ -3,12 +3,14 @@
 `plain.py` has what such a function calls, and `function.py` caches its translations. The rest is
 the translator, which is loaded at the first call. Its modules, each using only those above it:
 
-    integers, proofs      integers as polynomials, and what can be proved about them
+    integers, proofs, linear
+                          integers as polynomials, and what can be proved about them
     values, promotion     what an expression stands for, and NumPy's rules for its type
     text, liveness, source
                           the function's syntax tree
     code, inputs, context the tile text so far; arguments and globals, and their guards
-    scalars, mixing, shapes, races, access, python_integers, arithmetic, indexing, layout,
+    meetings, races       whether a grid's programs can meet, and what is done if they may
+    scalars, mixing, shapes, access, python_integers, arithmetic, indexing, layout,
     reductions, combining, updates
                           NumPy's operations, on scalars, padded tiles and views of memory
     iterators, python_functions, array_functions, forms

@@ -187,7 +187,7 @@ class Access:
 def read(ctx: Context, value: Value) -> Value:
     """A value as an operand: a view is loaded, and a tile gives its present contents."""
     if isinstance(value, View):
-        races.note_read(ctx, Selection(value))
+        races.note(ctx, races.READ, Selection(value))
         return Access(ctx, Selection(value)).load()
     return ctx.contents(value) if isinstance(value, Number) else value
 

@@ -12,7 +12,7 @@ import numpy as np
 from . import mixing, promotion, python_integers, shapes
 from .access import read
 from .context import Context
-from .integers import Integer
+from .integers import Integer, either
 from .promotion import BOOL, REAL, WHOLE, is_weak, kind
 from .scalars import integer, is_whole, text_as
 from .values import Axis, List, Number, Others, Refusal, Value, describe, is_known
@@ -44,14 +44,15 @@ _MARKS = COMPARISONS | {
     "bitwise_right_shift": ">>", "logical_and": "&&", "logical_or": "||",
 }  # fmt: skip
 _ON_BOOLS = {"add": "logical_or", "multiply": "logical_and"}
+_ROOT = "where({0} == -inf, inf, sqrt({0} + 0))"  # as `pow` gives it
 _POWERS = {
     1: "{0}",
     2: "{0} * {0}",
     3: "{0} * {0} * {0}",
     4: "square({0} * {0})",
     -1: "1 / {0}",
-    0.5: "sqrt({0})",
-    -0.5: "1 / sqrt({0})",
+    0.5: _ROOT,
+    -0.5: f"1 / {_ROOT}",
 }
 _PYTHONS: dict[str, Callable[..., Value]] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul,
@@ -155,7 +156,7 @@ def _power(
     if is_known(exponent):
         if exponent < 0 and kind(dtype) == WHOLE:
             raise Refusal(message, ValueError)
-        form = _POWERS.get(exponent)
+        form = "sqrt({0})" if axes and exponent == 0.5 else _POWERS.get(exponent)  # as in NumPy
         return form and form.format(texts[0])
     is_natural = isinstance(exponent, Integer) and ctx.prover.holds(exponent)
     if dtype.startswith("i") and not is_natural:
@@ -199,9 +200,7 @@ def _compare_polynomials(ctx: Context, name: str, a: Integer, b: Integer) -> Val
     if (ctx.is_at_top or ctx.is_asserting) and claims[0].on_host:
         return np.bool_(all(map(prover.decide, claims)) != is_negated)
     text = ctx.let(f"{a.text} {COMPARISONS[name]} {b.text}")
-    # If one of two claims is known, a failure is the other's.
-    open_claims = [claim for claim in claims if not prover.follows(claim)]
-    facts = claims, (-open_claims[0] - 1,) * (len(open_claims) == 1)
+    facts = claims, either(*((-claim - 1,) for claim in claims if not prover.follows(claim)))
     return Number(text, "bool", if_true=facts[is_negated], if_false=facts[not is_negated])
 
 
@@ -245,7 +244,17 @@ def operate(ctx: Context, name: str, *values: Value) -> Value:
     if name in COMPARISONS and REAL not in kinds:
         result = elementwise(ctx, name, *values)
         return bool(result) if is_known(result) else replace(result, is_weak=True)
-    return on_pythons_numbers(ctx, values, lambda: elementwise(ctx, name, *values))
+    result = on_pythons_numbers(ctx, values, lambda: elementwise(ctx, name, *values))
+    if name == "pow":
+        check_range(ctx, values, result, "a power of Python's floats is out of range")
+    return result
+
+
+def check_range(ctx: Context, values: Sequence[Value], result: Number, message: str) -> None:
+    """Python raises where finite numbers give an infinity. A float32 would do so too soon."""
+    if result.dtype == "f64":
+        excuses = "".join(f" || isinf({text_as(ctx, value, 'f64')})" for value in values)
+        ctx.check(f"!isinf({result.text}){excuses}", OverflowError, message)
 
 
 def _check_operands(ctx: Context, name: str, values: Sequence[Value]) -> None:

@@ -102,7 +102,31 @@ def words_in(items: Iterable[Item]) -> Iterator[str]:
             yield from words_in(item.items + item.otherwise)
 
 
-def pruned(items: list[Item], wanted: Iterable[str] = ()) -> list[Item]:
+def sources(items: list[Item]) -> dict[str, list[str]]:
+    """For each name, the words that its value is worked out from, or that steer its assignments."""
+    found: dict[str, list[str]] = defaultdict(list)
+
+    def steering(item: Item) -> list[str]:
+        if isinstance(item, Line) or not any(line.role is Role.JUMP for line in lines_in([item])):
+            return []
+        return [
+            *words(item.header),
+            *(w for own in item.items + item.otherwise for w in steering(own)),
+        ]
+
+    def note(inner: list[Item], headers: list[str]) -> None:
+        for item in inner:
+            if isinstance(item, Block):
+                note(item.items + item.otherwise, headers + (steering(item) or words(item.header)))
+                continue
+            for name in item.sets.split():
+                found[name] += words(item.text) + headers * item.text.startswith(name)
+
+    note(flattened(items), [])
+    return found
+
+
+def pruned(items: list[Item]) -> list[Item]:
     """Without the values that no effect, check or jump needs, and the blocks that this empties."""
     setters: dict[str, list[Item]] = defaultdict(list)
     parents: dict[Item, Block | None] = {}
@@ -126,7 +150,6 @@ def pruned(items: list[Item], wanted: Iterable[str] = ()) -> list[Item]:
     note(items, None)
     needed: set[Item] = set()
     waiting: list[Item] = [line for line in lines_in(items) if line.role is not Role.VALUE]
-    waiting += [line for name in wanted for line in setters.pop(name, ())]
     while waiting:
         item = waiting.pop()
         if item in needed:

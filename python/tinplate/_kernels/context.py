@@ -21,12 +21,12 @@ from .integers import Atom, Integer, tick
 from .promotion import Types
 from .proofs import Facts
 from .source import Source
-from .values import Number, Outside, Refusal, Tensor, Value
+from .values import Number, Outside, Refusal, Selection, Tensor, Value
 
 _MOST_STEPS = 60_000
 _ASSERTS: dict[type[Exception], str] = {IndexError: "assert_index", AssertionError: "assert"}
 
-Scope = tuple[list[Item], dict[object, str], Facts, tuple[bool, ...]]
+Scope = tuple[list[Item], dict[object, str], Facts]
 
 
 @dataclass(eq=False)
@@ -62,17 +62,28 @@ class Doubt:
     tensor: Tensor | None = None
 
 
+@dataclass(eq=False)
+class Use:
+    """A read or a write of memory by a grid's programs. `races.py` has the kinds."""
+
+    kind: str
+    selection: Selection
+    place: Place
+    facts: Facts
+    value: Value  # of a store
+    is_sure: bool = True  # it is made wherever those facts hold
+    is_in_while: bool = False
+
+
 @dataclass
 class Grid:
     """The parallel loop that is open. Each axis that has several programs has an atom."""
 
     born: int
     place: Place
+    is_independent: bool
     atoms: list[Atom] = field(default_factory=list)
-    facts: Facts = field(default_factory=dict)  # that hold in every program
-    owners: dict[Tensor, object] = field(default_factory=dict)  # of what its updates change
-    shares: list[tuple[Value, Value]] = field(default_factory=list)  # a program's, of each extent
-    accesses: list[Any] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
 
 
 class Context(ABC):
@@ -96,9 +107,10 @@ class Context(ABC):
         self.grid: Grid | None = None
         self.is_reachable = True
         self.is_asserting = False
-        self.contended: set[tuple[Place, str]] = set()  # grids and tensors that need atomics
+        # A grid and a tensor whose updates are atomic, or None if it runs in order; and a label.
+        self.cautions: dict[tuple[Place | None, str | None], str] = {}
         self.has_grid = False  # the kernel's own function names one
-        self.branches: tuple[bool, ...] = ()  # that are open, and whether each only bounds counters
+        self.jumps = 0  # so far
         self.loops: tuple[int, ...] = ()  # the birth of each of the kernel's that is open
         self.whiles = 0  # how many of those could run for ever
         self.known: dict[object, str] = {}  # the names of the expressions in scope
@@ -209,18 +221,16 @@ class Context(ABC):
             self.items, self.known = outer
 
     def enter(self, items: list[Item], *facts: Integer) -> None:
-        self.scope = items, dict(self.known), dict(self.prover.facts), self.branches
-        atoms = (atom for fact in facts for atom in fact.atoms)
-        self.branches += (bool(facts) and all(a.is_counter or a.in_signature for a in atoms),)
+        self.scope = items, dict(self.known), dict(self.prover.facts)
         self.prover.learn(*facts)
 
     @property
     def scope(self) -> Scope:
-        return self.items, self.known, self.prover.facts, self.branches
+        return self.items, self.known, self.prover.facts
 
     @scope.setter
     def scope(self, scope: Scope) -> None:
-        self.items, self.known, self.prover.facts, self.branches = scope
+        self.items, self.known, self.prover.facts = scope
 
     def contents(self, tile: Number) -> Number:
         """What a tile holds now."""

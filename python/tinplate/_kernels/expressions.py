@@ -15,7 +15,7 @@ import numpy as np
 from . import arithmetic, array_functions, indexing, iterators, liveness, promotion, reductions
 from .arithmetic import negation, operate, truth
 from .context import Closure, Context, Doubt, Frame
-from .integers import Integer
+from .integers import UNKNOWN, Integer, either
 from .scalars import integer
 from .source import Definition, Source
 from .values import (
@@ -278,9 +278,11 @@ class Expressions(Context):
         result = self.choose(holds, *((rest, lambda: first) if is_and else (lambda: first, rest)))
         if isinstance(holds, bool) or not isinstance(result, Number) or result.dtype != "bool":
             return result
-        field = "if_true" if is_and else "if_false"
-        facts = tuple(fact for part in (holds, *later) for fact in getattr(part, field, ()))
-        return replace(result, if_true=facts * is_and, if_false=facts * (not is_and))
+        # For `and`, both are true or else either is false. For `or` it is the other way round.
+        sure, other = ("if_true", "if_false") if is_and else ("if_false", "if_true")
+        both = tuple(fact for part in (holds, *later) for fact in getattr(part, sure, [UNKNOWN]))
+        one = either(*(getattr(part, other, (UNKNOWN,)) for part in (holds, *later)))
+        return replace(result, if_true=both if is_and else one, if_false=one if is_and else both)
 
     def _IfExp(self, node: ast.IfExp) -> Value:
         paths = (lambda: self.visit(node.body)), (lambda: self.visit(node.orelse))

@@ -193,8 +193,8 @@ def _on_axis(x: Any, axis: Any, key: Any) -> Any:
     return x[(slice(None),) * (axis % x.ndim) + (key,)]
 
 
-def as_index(members: Any) -> Any:
-    return np.asarray(members)
+def as_array(members: Any, dtype: Any = None) -> Any:
+    return np.asarray(members, dtype)
 
 
 def diff(x: Any, *, axis: Any = -1) -> Any:

@@ -6,12 +6,10 @@ checked, and if it is not, the access goes outside the tensor, where the tile la
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from . import promotion, races, shapes
 from .access import Access, read
 from .context import Context
-from .integers import ONE, ZERO, Integer
+from .integers import ONE, ZERO, Integer, same
 from .scalars import integer, is_whole, text_as
 from .values import (
     UNIT,
@@ -33,6 +31,14 @@ _LONG = 1024
 # ---- One axis ----
 
 
+def _wrapped(ctx: Context, index: Integer, length: Integer) -> Integer:
+    own = ctx.let(index.text)
+    result = ctx.atom(f"where({own} < 0, {length.operand} + {own}, {own})")
+    return result.meaning(
+        (index, *same(result, index)), (-index - 1, *same(result, index + length))
+    )
+
+
 def _clipped(ctx: Context, bound: Integer, length: Integer, low: Integer) -> Integer:
     """An end of a slice, from `low` to `length + low`."""
     prover, high = ctx.prover, length + low
@@ -46,10 +52,11 @@ def _clipped(ctx: Context, bound: Integer, length: Integer, low: Integer) -> Int
     length = next((n for n in earlier[:4] if prover.equal(n, length)), length)
     if length.on_host and length not in earlier:
         earlier.append(length)
-    given = ctx.atom(f"where({bound.text} < 0, {(bound + length).text}, {bound.text})")
+    given = _wrapped(ctx, bound, length)
     result = ctx.atom(f"clip({given.text}, {low.text}, {(length + low).text})")
     prover.learn(result - low, high - result)
-    return result
+    ends = (low - given, *same(result, low)), (given - high, *same(result, high))
+    return result.meaning(same(result, given), *ends)
 
 
 def sliced(ctx: Context, key: slice, length: Integer) -> tuple[Integer, Integer, Integer]:
@@ -87,8 +94,7 @@ def position(
     elif prover.holds(-index - 1):
         result = index + length
     else:
-        own = ctx.let(index.text)
-        result = ctx.atom(f"where({own} < 0, {length.operand} + {own}, {own})")
+        result = _wrapped(ctx, index, length)
     if not (is_natural or prover.holds(index + length)):
         tests.append(f"{index.text} >= {(-length).text}")
     if result != index + length or is_natural:
@@ -155,7 +161,7 @@ def select(ctx: Context, view: View, key: Value, name: str) -> Selection:
             elif length != ONE:
                 raise Refusal("a new axis cannot be sliced in a kernel")
             continue
-        part = read(ctx, ctx.call_form("as_index", part) if isinstance(part, tuple) else part)
+        part = read(ctx, ctx.call_form("as_array", part) if isinstance(part, tuple) else part)
         _check_index(ctx, part)
         advanced.append((at, len(runs) - len(picks)))
         what = f"axis {number} of {name}"
@@ -169,8 +175,10 @@ def select(ctx: Context, view: View, key: Value, name: str) -> Selection:
         if run.axis is not None:
             moved = starts[run.axis] + offset * run.step
             is_part = run != Run(run.axis, ONE, view.tensor.shape[run.axis]) or moved != offset
-            outside = test and is_part
-            starts[run.axis] = ctx.atom(f"where({test}, {moved.text}, -1)") if outside else moved
+            starts[run.axis] = moved
+            if test and is_part:
+                start = starts[run.axis] = ctx.atom(f"where({test}, {moved.text}, -1)")
+                start.meaning((offset, run.length - 1 - offset, *same(start, moved)))
 
     view = View(view.tensor, tuple(starts), tuple(runs))
     if not picks:
@@ -184,7 +192,7 @@ def select(ctx: Context, view: View, key: Value, name: str) -> Selection:
 
 
 def select_in_memory(ctx: Context, view: View, key: Value) -> Selection:
-    return replace(select(ctx, view, key, f"`{view.tensor.label}`"), source=view)
+    return select(ctx, view, key, f"`{view.tensor.label}`")
 
 
 def _select_in_tile(ctx: Context, tile: Number, key: Value) -> Selection:
@@ -197,7 +205,7 @@ def get_item(ctx: Context, array: View | Number, key: Value) -> Value:
         selection = select_in_memory(ctx, array, key)
         if not (selection.picks or selection.is_element):
             return selection.view
-        races.note_read(ctx, selection)
+        races.note(ctx, races.READ, selection)
         return Access(ctx, selection).load()
     tile = ctx.contents(array)
     selection = _select_in_tile(ctx, tile, key)
@@ -237,6 +245,8 @@ def _is_filled_in_parts(ctx: Context, selection: Selection) -> bool:
 
 
 def set_item(ctx: Context, array: View | Number, key: Value, value: Value) -> None:
+    if isinstance(value, tuple):
+        value = ctx.call_form("as_array", value, promotion.numpy_type(array.dtype))
     value = read(ctx, value)
     mask = read(ctx, key) if is_mask_for(array, key) else None
     if mask:
@@ -246,7 +256,7 @@ def set_item(ctx: Context, array: View | Number, key: Value, value: Value) -> No
         if not (mask or is_array(value)) and _is_filled_in_parts(ctx, selection):
             ctx.call_form("fill_in_parts", selection.view, value)
             return
-        races.note_write(ctx, selection, value)
+        races.note(ctx, races.STORE, selection, value, is_sure=not mask)
         Access(ctx, selection).store(value, mask)
         return
     tile = ctx.contents(array)

@@ -3,6 +3,9 @@
 An *atom* is an integer that is not looked into: a dimension, an argument, a loop's counter, a
 loaded value, or a minimum or quotient of others. Sums and products of atoms are kept in one normal
 form, so `(i + 1) - i` is 1, and two lengths that were worked out in different ways compare equal.
+
+A *fact* is a polynomial that is not negative. A *choice* is several lists of facts, of which one
+holds.
 """
 
 from __future__ import annotations
@@ -24,11 +27,13 @@ class Atom:
     host: str | None = None  # its Python text, if the launcher can work it out
     example: int = 0  # its value in the call that is being translated, if the signature has it
     in_signature: bool = False  # it may size a grid or a tile
-    bits: int = 63  # an estimate of its size
+    bits: int = 63  # an estimate of its size. With 64 it may be at the very end of the range
     born: int = field(default_factory=tick)  # of the newest name in its text
     is_counter: bool = False  # of a loop or a grid
     cases: tuple[Integer, ...] = ()  # it is the least of these,
     is_greatest: bool = False  # or else the greatest
+    meaning: Choice = ()  # that settles its value, given older atoms
+    candidates: tuple[int, ...] = ()  # the values of a constant that is tuned
     serial: int = field(default_factory=tick)
 
     @property
@@ -125,6 +130,16 @@ class Integer:
         terms = self.terms.items()
         return sum(factor * math.prod(atom.example for atom in term) for term, factor in terms)
 
+    def value_at(self, values: dict[Atom, int]) -> int:
+        return sum(
+            factor * math.prod(map(values.__getitem__, t)) for t, factor in self.terms.items()
+        )
+
+    def meaning(self, *ways: tuple[Integer, ...]) -> Integer:
+        """Gives an integer that is one atom its meaning."""
+        self.latest.meaning = ways
+        return self
+
     @property
     def reduced(self) -> Integer:
         """The simplest polynomial that is negative exactly where this one is."""
@@ -181,4 +196,19 @@ class Integer:
         return self._spelled(lambda atom: str(atom.host))
 
 
+Choice = tuple[tuple[Integer, ...], ...]
+
 ZERO, ONE = Integer.of(0), Integer.of(1)
+UNKNOWN = Integer.of(Atom("unknown", born=0))  # as a fact, it stands for any that is no polynomial
+
+
+def same(a: Integer, b: Integer) -> tuple[Integer, Integer]:
+    return a - b, b - a
+
+
+def either(*ways: tuple[Integer, ...]) -> tuple[Integer, ...]:
+    """The facts that say that one of the ways holds."""
+    if len(ways) == 1:
+        return ways[0]
+    holds = Integer.of(Atom("either"))
+    return (holds.meaning((-holds - 1,), *ways),)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from . import indexing, layout
+from . import indexing, layout, reductions
 from .context import Context
 from .integers import ONE, Integer
 from .scalars import bounded, integer
@@ -71,6 +71,8 @@ def flattened(ctx: Context, axes: list[Trips]) -> Trips:
         for count in counts[:0:-1]:
             counters.append(ctx.atom(f"{counter.operand} % {count.operand}"))
             counter = ctx.atom(f"{counter.operand} / {count.operand}")
+        for own in (counter, *counters) * bool(counters):
+            own.latest.is_counter = True
         return point(ctx, axes, [counter, *reversed(counters)][: len(axes)])
 
     return Trips(Integer.product(counts), item)
@@ -82,7 +84,7 @@ def point(ctx: Context, axes: list[Trips], counters: list[Integer]) -> tuple[Val
     return tuple(axis.item(counter) for axis, counter in zip(axes, counters, strict=True))
 
 
-def grid(ctx: Context, /, *shape: Value, tile: Value = None) -> Trips:
+def grid(ctx: Context, /, *shape: Value, tile: Value = None, independent: Value = False) -> Trips:
     gives_tuples = len(shape) != 1 or isinstance(shape[0], tuple)
     lengths = shape[0] if len(shape) == 1 and gives_tuples else shape
     sizes = tile if isinstance(tile, tuple) else (tile,) * len(lengths)
@@ -92,10 +94,10 @@ def grid(ctx: Context, /, *shape: Value, tile: Value = None) -> Trips:
         counted(ctx, length) if size is None else tiles(ctx, length, size)
         for length, size in zip(lengths, sizes, strict=True)
     ]
-    for axis, length in zip(axes, lengths, strict=True):
-        axis.extent = integer(ctx, length)
-    in_order = flattened(ctx, axes) if gives_tuples else axes[0]
-    return replace(in_order, is_range=False, axes=tuple(axes), gives_tuples=gives_tuples)
+    trips = replace(flattened(ctx, axes) if gives_tuples else axes[0], is_range=False)
+    trips.axes, trips.gives_tuples = tuple(axes), gives_tuples
+    trips.is_independent = reductions.flag(independent, "`independent`")
+    return trips
 
 
 def every_index(ctx: Context, shape: tuple[Value, ...]) -> Trips:

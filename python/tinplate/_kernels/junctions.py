@@ -17,8 +17,9 @@ from .access import held
 from .code import Block, Role
 from .context import Context
 from .inputs import same_value
-from .integers import Integer, tick
+from .integers import UNKNOWN, Integer, tick
 from .proofs import Facts
+from .python_integers import is_extreme
 from .values import (
     Axis,
     Maybe,
@@ -50,6 +51,7 @@ class Slot:
     is_shared: bool
     is_stretched: bool
     others: Others = field(default_factory=Others)
+    is_extreme: bool = False  # an integer that a small step may take past 64 bits
     least: Integer | None = None  # bounds on an integer
     most: Integer | None = None
     variable: str = field(default="", compare=False)
@@ -57,14 +59,14 @@ class Slot:
 
 @dataclass
 class Parts:
-    """The template of a tuple, a slice, a view, a `Choice` or a `Maybe`. `like` says which."""
+    """The template of a tuple, a slice, a view, a `Among` or a `Maybe`. `like` says which."""
 
     like: Value = field(compare=False)
     parts: list[Value]
 
 
 @dataclass(frozen=True)
-class Choice:
+class Among:
     among: tuple[Tensor, ...]
 
 
@@ -94,7 +96,7 @@ def _from_parts(like: Value, parts: list[Value]) -> Value:
         return slice(*parts)
     if isinstance(like, View):
         return replace(like, starts=tuple(map(Integer.of, parts)))
-    if isinstance(like, Choice):
+    if isinstance(like, Among):
         return View.of(replace(like.among[0], among=like.among, which=parts[0]))
     if isinstance(like, Maybe):
         return parts[1] if parts[0] is True else Maybe(*parts)
@@ -112,7 +114,7 @@ def _have_one_structure(a: Value, b: Value) -> bool:
 class Junction:
     def __init__(self, ctx: Context, live: Iterable[str]) -> None:
         self.ctx, self.frame, self.live = ctx, ctx.frame, sorted(live)
-        self.born, self.seeks_bounds = tick(), True
+        self.born, self.jumps, self.seeks_bounds = tick(), ctx.jumps, True
         self.arrivals: list[Arrival] = []
         self.declarations = ctx.block()
 
@@ -201,7 +203,7 @@ class Junction:
             return Parts(first, parts)
         if self._are_interchangeable(values):
             among = {t: None for view in values for t in view.tensor.among or [view.tensor]}
-            like = Choice(tuple(t for t in self.ctx.inputs.tensors if t in among))
+            like = Among(tuple(t for t in self.ctx.inputs.tensors if t in among))
             numbers = self._slot([(self._which(view), arrival) for view, arrival in given])
             return Parts(like, [numbers, like])
         if not all(map(promotion.is_number, values)):
@@ -232,6 +234,8 @@ class Junction:
             slot.least, slot.most = (self._bound(given, sign) for sign in (1, -1))
         for value, arrival in given:
             with self._at(arrival):
+                if is_weak and dtype == "i64" and not isinstance(value, Number):
+                    slot.is_extreme |= is_extreme(ctx, Integer.of(value))
                 if slot.is_natural:
                     is_flag = isinstance(value, Number)
                     slot.is_natural = is_flag or ctx.prover.holds(Integer.of(value))
@@ -294,7 +298,7 @@ class Junction:
         elif isinstance(template, Parts):
             if value is _MISSING and not isinstance(template.like, Maybe):
                 parts = [_MISSING] * len(template.parts)
-            elif isinstance(template.like, Choice):
+            elif isinstance(template.like, Among):
                 parts = [self._which(value), None]
             else:
                 parts = _unwrapped(value) if isinstance(template.like, Maybe) else _parts_of(value)
@@ -355,6 +359,7 @@ class Junction:
             number.others = template.others
             return replace(number, is_shared=template.is_shared, is_stretched=template.is_stretched)
         value = ctx.atom(name)
+        value.latest.bits = 63 + template.is_extreme
         ctx.prover.learn(*[value] * template.is_natural)
         ctx.prover.learn(*(value - least for least in [template.least] if least is not None))
         ctx.prover.learn(*(most - value for most in [template.most] if most is not None))
@@ -382,11 +387,13 @@ class Junction:
         self.assign(templates, self.arrivals)
         if len(self.arrivals) == 1:
             self.ctx.prover.facts = dict(self.arrivals[0].facts)
+        elif self.ctx.jumps > self.jumps:  # some paths may have gone elsewhere
+            self.ctx.prover.learn(UNKNOWN)
         return self.enter(templates)
 
 
 def _are_same(a: Value, b: Value) -> bool:
-    if isinstance(a, Integer | View | Unusable | Choice) and type(a) is type(b):
+    if isinstance(a, Integer | View | Unusable | Among) and type(a) is type(b):
         return bool(a == b)
     return a is b or (is_known(a) and not isinstance(a, tuple | slice) and same_value(a, b))
 

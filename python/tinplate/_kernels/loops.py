@@ -18,7 +18,7 @@ from .arithmetic import negation, truth
 from .code import Block, Role
 from .context import Frame, Grid
 from .expressions import Path
-from .integers import Atom, Integer, tick
+from .integers import UNKNOWN, Atom, Integer, tick
 from .junctions import Junction, Key, Parts, Slot, are_alike
 from .promotion import is_weak
 from .scalars import untyped
@@ -113,6 +113,8 @@ class Loops(Statements):
         junction = Junction(self, self.live_at(node))
         junction.arrive()
         place, taken, splits = self.block(), len(self.taken), self.splits
+        uses = self.grid.uses if self.grid else []
+        used = len(uses)
         varying: set[Key] = {*liveness.assigned([node])}
         templates, undo = junction.templates(varying), self._undoing(junction, place)
         for done in range(_MOST_PASSES):
@@ -142,6 +144,10 @@ class Loops(Statements):
                 self._pass(node, junction, templates, place, stretches(False), broke)
         junction.assign(templates, junction.arrivals[1:])
         self._leave_loop(junction, templates, count, taken)
+        if self.jumps > junction.jumps:  # which may skip some trips, or what follows
+            self.prover.learn(UNKNOWN)
+            for use in uses[used:]:
+                use.is_sure = False
         self.is_reachable = count is not None or bool(exits[0].sources)
         if broke and self.is_reachable:
             has_broken = truth(self, frame.names.pop(broke))
@@ -152,17 +158,14 @@ class Loops(Statements):
     def _undoing(self, junction: Junction, place: Block) -> Callable[[], None]:
         """Gives what forgets a pass through a loop's body."""
         lists: list[list[Value]] = [junction.arrivals, place.items, self.taken, self.doubts]
-        lists += [self.functions, self.grid.accesses if self.grid else []]
+        lists += [self.functions, self.grid.uses if self.grid else []]
         if isinstance(returns := self.frame.exits["return"], Exit):
             lists += [returns.junction.arrivals, returns.sources]
         lengths = [len(members) for members in lists]
-        owners = dict(self.grid.owners) if self.grid else {}
         state = self.splits, self.frame, self.frame.exits, self.loops, self.whiles, self.place
 
         def undo() -> None:
             self.splits, self.frame, self.frame.exits, self.loops, self.whiles, self.place = state
-            if self.grid:
-                self.grid.owners = dict(owners)
             for members, length in zip(lists, lengths, strict=True):
                 del members[length:]
 
@@ -180,7 +183,7 @@ class Loops(Statements):
             block = Block(stretch.header, self.place)
             place.items.append(block)
             self.loops = (*loops, tick())
-            with self.inside(block.items, Integer.of(0)):
+            with self.inside(block.items):
                 junction.enter(templates)
                 self.attempt(partial(self.run_steps, [stretch.begin, partial(self.run, node.body)]))
                 if self.is_reachable:
@@ -211,14 +214,18 @@ class Loops(Statements):
     # ---- The grid ----
 
     def _can_be_parallel(self, axes: tuple[Trips, ...]) -> bool:
-        if self.is_at_top and all(axis.count.in_signature for axis in axes):
+        if not self.is_at_top:
+            why = "it is within a loop or a branch"
+        elif not all(axis.count.in_signature for axis in axes):
+            why = "its shape is not known at the launch"
+        elif label := self.cautions.get((self.place, None)):
+            why = f"its programs may meet in `{label}`; if their order cannot matter, give it "
+            why += "independent=True"
+        else:
             return True
         if not self.grid:
-            why = "its shape is not known at the launch"
-            why = why if self.is_at_top else "it is within a loop or a branch"
-            warnings.warn_explicit(
-                f"this grid runs in order, as {why}", RuntimeWarning, *self.place
-            )
+            message = f"this grid runs in order, as {why}"
+            warnings.warn_explicit(message, RuntimeWarning, *self.place)
         return False
 
     def _program(self, axes: list[Trips]) -> tuple[list[Integer], list[Integer]]:
@@ -272,7 +279,7 @@ class Loops(Statements):
             for word in ("break", "return")
         }
         block, self.loops = self.block(), (tick(),)
-        grid = self.grid = Grid(tick(), self.place)
+        grid = self.grid = Grid(tick(), self.place, trips.is_independent)
         with self.inside(block.items):
             counts, counters = self._program(axes)
             block.grid = [count.text for count in counts]
@@ -280,11 +287,9 @@ class Loops(Statements):
                 grid.atoms += [] if self.prover.follows(-axis.count + 1) else counter.atoms
                 counter.latest.bits, counter.latest.is_counter = _BITS_OF_A_COUNTER, True
             point = iterators.point(self, axes, counters)
-            grid.facts = dict(self.prover.facts)
-            grid.shares = [(own, axis.extent) for own, axis in zip(point, axes, strict=True)]
             self.assign(node.target, point if trips.gives_tuples else point[0])
             self.within("continue", (), partial(self.run, node.body))
-        races.check_order(self, grid)
+        races.check(self, grid, block.items)
         frame.names, frame.exits, self.changed = names, outer, changed
         self.grid, self.loops, self.is_reachable = None, (), True
         self.run(node.orelse)

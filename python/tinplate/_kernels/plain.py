@@ -51,11 +51,14 @@ def tiles(
     return _Tiles(range(start, stop, size), size, stop)
 
 
-def grid(*shape: Any, tile: int | Sequence[int | None] | None = None) -> Iterator[Any]:
+def grid(
+    *shape: Any, tile: int | Sequence[int | None] | None = None, independent: bool = False
+) -> Iterator[Any]:
     """A kernel's parallel loop, whose trips must not depend on their order.
 
     It gives integers, or slices on the axes that `tile` has a size for. For several axes, or a
-    shape that is a tuple, it gives tuples of those.
+    shape that is a tuple, it gives tuples of those. `independent=True` promises that the order
+    makes no difference, where the compiler cannot show it.
     """
     gives_tuples = len(shape) != 1 or isinstance(shape[0], tuple | list)
     lengths = shape[0] if len(shape) == 1 and gives_tuples else shape

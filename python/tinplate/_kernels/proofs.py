@@ -1,8 +1,7 @@
 """What is known about integers, which spares a kernel its checks and masks.
 
-A *fact* is a polynomial that is not negative. Loops and branches add facts, and each is filed under
-its latest atom. To prove a claim, the search cancels the claim's latest atom against such a fact,
-until a constant is left.
+Loops and branches add facts, and each is filed under its latest atom. To prove a claim, the search
+cancels the claim's latest atom against such a fact, until a constant is left.
 
 It may instead be left with a claim about shapes and arguments, such as `len(x) <= len(out)`. If
 that is true of this call it is *assumed*: the launcher tests it before each launch, and a call for
@@ -13,12 +12,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from .integers import ONE, ZERO, Atom, Integer
+from .integers import ONE, ZERO, Atom, Choice, Integer, same
 
 Facts = dict[Atom, tuple[Integer, ...]]
 
 _MOST_STEPS = 120  # of one search
-_MOST_FACTS = 8  # about one atom
+MOST_FACTS = 8  # about one atom
 _LONGEST_TEXT = 160  # of an atom, which is given a name past this
 _LONGEST_IN_SIGNATURE = 2000  # where there can be no names
 
@@ -32,7 +31,7 @@ class Prover:
         self.tile_sizes: dict[Integer, Atom] = {}  # the powers of two that hold these lengths
         self.powers_of_two: set[Integer] = set()
         self.searched = 0  # steps in all
-        self._lasting: Facts = {}
+        self.lasting: Facts = {}  # that hold on every path
         self._derived: dict[str, Atom] = {}
         self._name = name
         self._steps = 0
@@ -41,11 +40,11 @@ class Prover:
         self._refuted: list[Integer] = []
 
     def learn(self, *facts: Integer, lasting: bool = False) -> None:
-        table = self._lasting if lasting else self.facts
+        table = self.lasting if lasting else self.facts
         for fact in facts:
             fact = fact.reduced
             if fact.atoms and fact not in (known := table.get(fact.latest, ())):
-                table[fact.latest] = (fact, *known)[:_MOST_FACTS]
+                table[fact.latest] = (fact, *known)[:MOST_FACTS]
 
     # ---- Proofs ----
 
@@ -138,7 +137,7 @@ class Prover:
             needed = self._search(slope, assuming)
             if needed is None:
                 continue
-            for fact in self.facts.get(atom, ()) + self._lasting.get(atom, ()):
+            for fact in self.facts.get(atom, ()) + self.lasting.get(atom, ()):
                 own = fact.split(atom)
                 scale = sign * (own[0].constant or 0) if own else 0
                 if scale > 0:
@@ -232,14 +231,18 @@ class Prover:
         atom.cases, atom.is_greatest = (a, b), which == "max"
         result = Integer.of(atom)
         self.learn((result - a) * sign, (result - b) * sign, lasting=True)
-        return result
+        return result.meaning(same(result, a), same(result, b))
+
+    def _divided(self, a: Integer, b: Integer) -> Integer:
+        result = Integer.of(self.derive("({} / {})", "({0} // {1} if {1} else 0)", _divide, a, b))
+        return result.meaning(*_leaves(a - result * b, b))
 
     def quotient(self, a: Integer, b: Integer) -> Integer:
         """`a // b`, for a divisor that is not 0."""
         divisor = b.constant
         if divisor and all(factor % divisor == 0 for term, factor in a.terms.items() if term):
             return Integer({term: factor // divisor for term, factor in a.terms.items()})
-        result = Integer.of(self.derive("({} / {})", "({0} // {1} if {1} else 0)", _divide, a, b))
+        result = self._divided(a, b)
         if divisor and divisor > 0:
             self.learn(a - result * b, result * b + b - 1 - a, lasting=True)
         elif self.follows(a) and self.follows(b - 1):
@@ -255,7 +258,7 @@ class Prover:
             self.learn(result, b - 1 - result)
         if b.constant:
             result.latest.bits = b.example.bit_length()
-        return result
+        return result.meaning(same(result, a - self._divided(a, b) * b))
 
     def steps(self, distance: Integer, step: Integer) -> Integer:
         """How many steps start within the distance. It may be negative where there are none."""
@@ -269,7 +272,7 @@ class Prover:
         result = Integer.of(atom)
         if (step.constant or 0) > 0:
             self.learn(result * step - distance, distance + step - 1 - result * step, lasting=True)
-        return result
+        return result.meaning(*_leaves(result * step - distance, step))
 
     def at_least_zero(self, value: Integer) -> Integer:
         return value if self.holds(value) else self.maximum(value, ZERO)
@@ -279,6 +282,12 @@ def _difficulty(claim: Integer) -> tuple[int, int]:
     """The search tries short claims first, and those about the launch before the others."""
     unknown = sum(not atom.in_signature for term in claim.terms for atom in term)
     return unknown, len(claim.atoms)
+
+
+def _leaves(rest: Integer, divisor: Integer) -> Choice:
+    """That a division has this remainder."""
+    above, below = (rest, divisor - 1 - rest), (-rest, rest - divisor - 1)
+    return (above,) if (divisor.constant or 0) > 0 else (above, below, same(divisor, ZERO))
 
 
 def _divide(a: int, b: int) -> int:

@@ -13,7 +13,7 @@ from .arithmetic import operate
 from .code import Role, quoted
 from .context import Context
 from .integers import Integer
-from .scalars import integer, is_whole, text_as, untyped
+from .scalars import integer, is_whole, text_as, unchecked_integer, untyped
 from .values import List, Number, Outside, Refusal, Text, Trips, Value, describe, is_array, is_known
 
 Handler = Callable[..., Value]
@@ -49,7 +49,7 @@ def _rounded(how: str, ctx: Context, x: Value, /) -> Value:
     """`int`, `round` and their kin in `math`."""
     x = scalar(ctx, x)
     if is_whole(x) or (promotion.is_weak(x) and ctx.types.of(x) == "bool"):
-        return integer(ctx, x).plain
+        return unchecked_integer(ctx, x).plain
     whole = arithmetic.elementwise(ctx, how, x)
     if promotion.kind(whole.dtype) == promotion.REAL:
         size = f"abs({text_as(ctx, whole, promotion.wide(whole.dtype))})"
@@ -163,18 +163,6 @@ def _print_lanes(ctx: Context, tile: Number, places: list[str]) -> None:
     _emit_print(ctx, ["]"])
 
 
-def _check_math(name: str, ctx: Context, values: tuple[Value, ...], result: Number) -> None:
-    """`math` raises where numbers give NaN, or finite ones an infinity."""
-    texts = [_real(ctx, value).text for value in values]
-    if name in _DOMAINS:
-        outside = _DOMAINS[name].format(*texts)
-        ctx.check(f"!({outside})", ValueError, f"math domain error, in {name}")
-    # A device with no float64 would overflow where Python does not.
-    if name in _OVERFLOWING and result.dtype == "f64":
-        excuses = "".join(f" || isinf({text})" for text in texts)
-        ctx.check(f"!isinf({result.text}){excuses}", OverflowError, f"math range error, in {name}")
-
-
 def _of_math(name: str, ctx: Context, /, *values: Value) -> Value:
     if len(values) != arithmetic.ARITY.get(name, 2 if name == "fmod" else 1):
         raise Refusal(f"in a kernel, math's {name} cannot take {len(values)} arguments")
@@ -188,13 +176,21 @@ def _of_math(name: str, ctx: Context, /, *values: Value) -> Value:
         result = arithmetic.on_pythons_numbers(ctx, values, work)
     else:
         result = replace(ctx.call_form(name, *(_real(ctx, x) for x in values)), is_weak=True)
-    _check_math(name, ctx, values, result)
+    if name in _DOMAINS:
+        outside = _DOMAINS[name].format(*(_real(ctx, value).text for value in values))
+        ctx.check(f"!({outside})", ValueError, f"math domain error, in {name}")
+    if name in _OVERFLOWING:
+        arithmetic.check_range(ctx, values, result, f"math range error, in {name}")
     return result
 
 
 def _logarithm(ctx: Context, x: Value, base: Value = None, /) -> Value:
     natural = _of_math("log", ctx, x)
     return natural if base is None else operate(ctx, "divide", natural, _of_math("log", ctx, base))
+
+
+def _hypot(ctx: Context, /, *values: Value) -> Value:
+    return reduce(partial(_of_math, "hypot", ctx), values if values[1:] else (*values, 0, 0))
 
 
 def _gcd(ctx: Context, a: Value, b: Value, /) -> Value:
@@ -231,13 +227,14 @@ BUILT_IN: dict[str, Handler] = {
 }
 
 _REAL_FUNCTIONS = """acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh erf exp exp2
-expm1 fabs fmod hypot isfinite isinf isnan log10 log1p log2 pow sin sinh sqrt tan tanh"""
+expm1 fabs fmod isfinite isinf isnan log10 log1p log2 pow sin sinh sqrt tan tanh"""
 MATH: dict[str, Handler] = {
     **{name: partial(_of_math, name) for name in _REAL_FUNCTIONS.split()},
     **{name: partial(_rounded, name) for name in ("ceil", "floor", "trunc")},
     "degrees": lambda ctx, x, /: operate(ctx, "multiply", _real(ctx, x), 180 / math.pi),
     "radians": lambda ctx, x, /: operate(ctx, "multiply", _real(ctx, x), math.pi / 180),
     "gcd": _gcd,
+    "hypot": _hypot,
     "log": _logarithm,
     "prod": partial(_form, "python_prod"),
 }

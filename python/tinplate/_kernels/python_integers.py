@@ -10,9 +10,9 @@ from __future__ import annotations
 import math
 
 from .context import Context
-from .integers import Atom, Integer
+from .integers import ONE, ZERO, Atom, Integer, same
 from .promotion import literal
-from .scalars import bounded, integer, text_as
+from .scalars import bounded, integer, text_as, unchecked_integer
 from .values import Value
 
 _MOST = 2**63 - 1
@@ -26,7 +26,7 @@ def _bits(ctx: Context, value: Integer) -> float:
 
     def of(atom: Atom) -> int:
         if atom.bits < 63 or not atom.host:
-            return atom.bits
+            return min(atom.bits, 63)
         is_small = all(ctx.prover.holds(Integer.of(atom) * sign + 2**31) for sign in (1, -1))
         return 31 if is_small else 63
 
@@ -34,22 +34,38 @@ def _bits(ctx: Context, value: Integer) -> float:
     return max((math.log2(abs(factor)) + sum(map(of, term)) for term, factor in terms), default=0)
 
 
+def is_extreme(ctx: Context, value: Integer) -> bool:
+    """Whether a small step may take it past 64 bits, as data may be, but a count never is."""
+    is_given = any(atom.host and atom.bits == 63 for atom in value.atoms)
+    is_large = abs(value.terms.get((), 0)) > 2**62 or any(a.bits == 64 for a in value.atoms)
+    return is_large or (is_given and _bits(ctx, value) >= 63)
+
+
 def _is_bounded(ctx: Context, value: Integer) -> bool:
     return ctx.prover.holds(-value + _MOST) and ctx.prover.holds(value + _MOST)
 
 
-def _polynomial(ctx: Context, name: str, a: Integer, b: Integer) -> tuple[Integer, str | None]:
-    if name == "multiply":
-        result, mark = a * b, "*"
-        may_overflow = _bits(ctx, result) > 63 and not _is_bounded(ctx, result)
-    else:
-        result, mark = (a + b, "+") if name == "add" else (a - b, "-")
-        # Small steps would take too long to get there.
-        are_large = all(side.atoms or abs(side.example) > 2**40 for side in (a, b))
-        are_large = are_large and min(_bits(ctx, a), _bits(ctx, b)) > 62
-        may_overflow = are_large and not _is_bounded(ctx, result)
-    test = f"abs(f32({a.text}) {mark} f32({b.text})) < {_MOST_AS_FLOAT}"
-    return Integer.of(bounded(ctx, result)), test if may_overflow else None
+def _product(ctx: Context, a: Integer, b: Integer) -> tuple[Integer, str | None]:
+    may_overflow = _bits(ctx, a * b) > 63 or (-ONE in (a, b) and is_extreme(ctx, a * b))
+    test = f"abs(f32({a.text}) * f32({b.text})) < {_MOST_AS_FLOAT}"
+    may_overflow = may_overflow and not _is_bounded(ctx, a * b)
+    return Integer.of(bounded(ctx, a * b)), test if may_overflow else None
+
+
+def _sum(ctx: Context, a: Integer, b: Integer, sign: int) -> tuple[Integer, str | None]:
+    """`a + sign * b`."""
+    prover, result = ctx.prover, a + b * sign
+    are_large = all(side.atoms or abs(side.example) > 2**40 for side in (a, b))
+    are_large = are_large and min(_bits(ctx, a), _bits(ctx, b)) > 62
+    tests = []
+    if (are_large or is_extreme(ctx, a) or is_extreme(ctx, b)) and not _is_bounded(ctx, result):
+        if sign > 0 and _bits(ctx, b) > _bits(ctx, a):
+            a, b = b, a
+        up, down = (prover.maximum(b, ZERO), prover.minimum(b, ZERO))[::sign]
+        mark = "-" if sign > 0 else "+"
+        tests += [f"{a.text} <= i64({_MOST}) {mark} {up.operand}"] * (up != 0)
+        tests += [f"{a.text} >= i64({-_MOST - 1}) {mark} {down.operand}"] * (down != 0)
+    return Integer.of(bounded(ctx, result)), " && ".join(tests)
 
 
 def _bitwise(ctx: Context, name: str, a: Integer, b: Integer) -> Integer:
@@ -59,9 +75,12 @@ def _bitwise(ctx: Context, name: str, a: Integer, b: Integer) -> Integer:
     if name == "bitwise_and" and natural:
         prover.learn(result, *(side - result for side in natural))
         result.latest.bits = math.ceil(min(63, *(_bits(ctx, side) for side in natural)))
+        if b.constant and (b.constant + 1).bit_count() == 1 and b.constant > 0:
+            result.meaning(same(result, prover.remainder(a, b + 1)))
     else:
         prover.learn(*[result] * (len(natural) == 2))
-        result.latest.bits = math.ceil(min(63, max(_bits(ctx, a), _bits(ctx, b))))
+        bits = math.ceil(min(63, max(_bits(ctx, a), _bits(ctx, b))))
+        result.latest.bits = 64 if is_extreme(ctx, a) or is_extreme(ctx, b) else bits
     return result
 
 
@@ -82,18 +101,24 @@ def _by_count(ctx: Context, name: str, a: Integer, b: Integer) -> tuple[Integer,
 def _result(ctx: Context, name: str, a: Integer, b: Integer) -> tuple[Integer, str | None]:
     """With the test that it fits, if it might not."""
     prover = ctx.prover
-    if name in ("add", "subtract", "multiply"):
-        return _polynomial(ctx, name, a, b)
+    if name in ("add", "subtract"):
+        return _sum(ctx, a, b, 1 if name == "add" else -1)
+    if name == "multiply":
+        return _product(ctx, a, b)
     if name in _BITWISE:
         return _bitwise(ctx, name, a, b), None
-    if name == "abs":
-        return prover.maximum(a, -a), None
-    if name in ("positive", "negative", "bitwise_invert"):
-        return {"positive": a, "negative": -a, "bitwise_invert": -a - 1}[name], None
+    if name in ("abs", "negative"):
+        negative, test = _sum(ctx, ZERO, a, -1)
+        return prover.maximum(a, negative) if name == "abs" else negative, test
+    if name in ("positive", "bitwise_invert"):
+        return a if name == "positive" else -a - 1, None
     if name not in ("floor_divide", "remainder"):
         return _by_count(ctx, name, a, b)
     check_divisor(ctx, b)
-    return (prover.quotient if name == "floor_divide" else prover.remainder)(a, b), None
+    if name == "remainder":
+        return prover.remainder(a, b), None
+    may_overflow = is_extreme(ctx, a) and not prover.holds(b)
+    return prover.quotient(a, b), f"({a.text} >= {-_MOST} || {b.text} != -1)" * may_overflow
 
 
 def check_divisor(ctx: Context, divisor: Integer) -> None:
@@ -124,11 +149,8 @@ def operate(ctx: Context, name: str, left: Value, right: Value = 1) -> Integer |
             literal(value, "i64")
     is_mask = _is_mask(name, left, right)
 
-    def operand(value: Value) -> Integer:
-        needs_no_check = isinstance(value, Integer) and (is_mask or name in _KEEP_LOW_BITS)
-        return value if needs_no_check else integer(ctx, value)
-
-    a, b = operand(left), operand(right)
+    operand = unchecked_integer if is_mask or name in _KEEP_LOW_BITS else integer
+    a, b = operand(ctx, left), operand(ctx, right)
     result, test = _result(ctx, name, a, b)
     tests = [test] if test else []
     if name in _KEEP_LOW_BITS and not is_mask:

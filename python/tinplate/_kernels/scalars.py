@@ -6,7 +6,7 @@ import numpy as np
 
 from . import promotion
 from .context import Context
-from .integers import Integer
+from .integers import Integer, same
 from .promotion import BOOL, WHOLE
 from .values import Number, Refusal, Value, describe
 
@@ -22,9 +22,15 @@ def is_whole(value: Value) -> bool:
 
 def integer(ctx: Context, value: Value) -> Integer:
     """What Python's `operator.index` gives."""
+    result = unchecked_integer(ctx, value)
+    for test in ctx.overflows.get(result, ()):
+        ctx.check(test, OverflowError, "a Python integer does not fit in a kernel's 64 bits")
+    return result
+
+
+def unchecked_integer(ctx: Context, value: Value) -> Integer:
+    """Only its low 64 bits are sure to be right."""
     if isinstance(value, Integer):
-        for test in ctx.overflows.get(value, ()):
-            ctx.check(test, OverflowError, "a Python integer does not fit in a kernel's 64 bits")
         return value
     if isinstance(value, int | np.integer):
         return Integer.of(int(value))
@@ -34,10 +40,12 @@ def integer(ctx: Context, value: Value) -> Integer:
     if value.whole:
         return value.whole  # type: ignore[no-any-return]
     result = ctx.atom(value.text if value.dtype == "i64" else f"i64({value.text})")
-    result.latest.bits = min(promotion.bits(value.dtype), 63)
-    if is_flag:
+    result.latest.bits = promotion.bits(value.dtype)
+    if value.dtype == "u64":
+        ctx.overflows[result] = (f"{result.text} >= 0",)
+    elif is_flag:
         ctx.prover.learn(result, -result + 1, lasting=True)
-    elif value.dtype not in ("i64", "u64"):
+    elif value.dtype != "i64":
         low, high = promotion.limits(value.dtype)
         # The bounds of a wide type would only lead to assumptions that are never true.
         ctx.prover.learn(*[result] * (low == 0), *[-result + high] * (high < 2**16), lasting=True)
@@ -57,7 +65,10 @@ def bounded(ctx: Context, value: Integer) -> Integer | int:
     is_large = value.atoms and any(abs(factor) >= 2**63 for factor in value.terms.values())
     if is_large:
         raise Refusal("this integer does not fit in 64 bits", OverflowError)
-    return ctx.atom(value.text) if is_long else value.plain
+    if not is_long:
+        return value.plain
+    named = ctx.atom(value.text)
+    return named.meaning(same(named, value))
 
 
 def check_fits(ctx: Context, value: Integer, dtype: str) -> None:
@@ -77,6 +88,11 @@ def text_as(ctx: Context, value: Value, dtype: str) -> str:
     """The text of a scalar, or of a tile's contents, in a type. It needs no brackets."""
     ctx.types.of(value)
     if isinstance(value, Number):
+        if value.is_weak and value.dtype != "bool" and promotion.kind(dtype) == WHOLE:
+            low, high = promotion.limits(dtype)
+            fits = f"trunc({value.text}) >= {float(low)} && {value.text} < {float(high + 1)}"
+            bounds = f" is out of bounds for {promotion.numpy_type(dtype)}"
+            ctx.check(fits, OverflowError, "Python float ", value, bounds)
         return value.text if value.dtype == dtype else ctx.let(f"{dtype}({value.text})")
     if not isinstance(value, Integer):
         return promotion.literal(value, dtype)
@@ -103,6 +119,6 @@ def untyped(ctx: Context, value: Value) -> Value:
         return value
     kind = promotion.kind(value.dtype)
     if kind == WHOLE:
-        return integer(ctx, value)
+        return unchecked_integer(ctx, value)
     dtype = "bool" if kind == BOOL else ctx.types.real
     return Number(text_as(ctx, value, dtype), dtype, is_weak=True)

@@ -23,6 +23,8 @@ from .promotion import Types
 from .python_functions import message_parts
 from .values import List, Number, Refusal, Trips, Value, View, describe, is_array, is_known
 
+_RAISED = ValueError, IndexError, AssertionError
+
 
 @dataclass(eq=False)
 class Exit:
@@ -38,7 +40,6 @@ class Statements(Expressions):
     def __init__(self, types: Types, place: Place) -> None:
         super().__init__(types, place)
         self.taken: list[Exit] = []  # an entry for each jump that has set a flag
-        self._survived: tuple[Integer, ...] = ()  # the facts of an `if`'s one branch that goes on
 
     # ---- Paths ----
 
@@ -52,14 +53,13 @@ class Statements(Expressions):
 
     def run_steps(self, steps: Iterable[Path]) -> None:
         for step in steps:
-            before, self._survived = len(self.taken), ()
+            before = len(self.taken)
             step()
             if not self.is_reachable:
                 return
             for exit in dict.fromkeys(self.taken[before:]):
                 if exit.is_open and exit.loops == len(self.loops):
-                    facts = filter(self.prover.follows, self._survived)
-                    self.enter(self.block(f"if !{exit.flag}").items, *facts)
+                    self.enter(self.block(f"if !{exit.flag}").items)
 
     def run(self, body: list[ast.stmt]) -> None:
         self.run_steps(partial(self.visit, node) for node in body)
@@ -72,7 +72,6 @@ class Statements(Expressions):
         names, changed = self.frame.names, self.changed
         junction = Junction(self, names if live is None else live)
         block = self.block(f"if {condition.text}")
-        survivors = []
         branches = (block.items, condition.if_true, yes), (block.otherwise, condition.if_false, no)
         for items, facts, path in branches:
             self.frame.names, self.changed, self.is_reachable = dict(names), dict(changed), True
@@ -80,8 +79,6 @@ class Statements(Expressions):
                 result = self.attempt(path)
                 if self.is_reachable:
                     junction.arrive(result)
-                    survivors.append(facts)
-        self._survived = survivors[0] if len(survivors) == 1 else ()
         return junction.close()
 
     def within(self, word: str, live: Iterable[str], path: Path) -> Value:
@@ -109,6 +106,7 @@ class Statements(Expressions):
             raise exit
         if exit.broke:
             self.frame.names[exit.broke] = True
+        self.jumps += 1
         exit.junction.arrive(result)
         exit.sources.append(self.items)
         if exit.flag:
@@ -244,8 +242,25 @@ class Statements(Expressions):
         message = self.visit(node.msg) if node.msg else f"assert {ast.unparse(node.test)}"
         if holds is False and is_known(message) and (self.is_at_top or self.frame.is_ours):
             raise Refusal(str(message), AssertionError)
+        self._report(holds.text if holds else "false", AssertionError, message)
+        self.prover.learn(*(holds.if_true if holds else ()))
+
+    def _Raise(self, node: ast.Raise) -> None:
+        call = node.exc if isinstance(node.exc, ast.Call) else None
+        kind = self.visit(call.func if call else node.exc) if node.exc else None
+        if kind not in _RAISED or (call and (len(call.args) > 1 or call.keywords)):
+            raise Refusal(
+                "a kernel can raise ValueError, IndexError or AssertionError, with a message"
+            )
+        message = self.visit(call.args[0]) if call and call.args else kind.__name__
+        if self.is_at_top and is_known(message):
+            raise Refusal(str(message), kind)
+        self._report("false", kind, message)
+        self.emit("return;", Role.JUMP)
+        self.is_reachable, self.jumps = False, self.jumps + 1
+
+    def _report(self, condition: str, kind: type[Exception], message: Value) -> None:
         parts = message_parts(self, message)
         if any(isinstance(part, Number) and part.axes for part in parts):
-            raise Refusal("an assert's message cannot show an array")
-        self.check(holds.text if holds else "false", AssertionError, *parts)
-        self.prover.learn(*(holds.if_true if holds else ()))
+            raise Refusal("an error's message cannot show an array")
+        self.check(condition, kind, *parts)

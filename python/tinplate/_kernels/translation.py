@@ -92,16 +92,16 @@ def translate(call: Call, kernel_for: Callable[..., _kernel.Kernel]) -> Variant:
     device = first.device if first is not None else call.device or default_device()
     start = call.function.__code__.co_filename, call.function.__code__.co_firstlineno
     spills = False
-    contended: set[tuple[Place, str]] = set()
+    cautions: dict[tuple[Place | None, str | None], str] = {}
     while True:
         ctx = Calls(promotion.Types(_real_on(device)), start)
-        ctx.spills, ctx.contended = spills, contended
+        ctx.spills, ctx.cautions = spills, cautions
         try:
             translation = Translation(ctx, call)
             if _real_on(device := translation.device) == ctx.types.real:
                 return translation.finish(kernel_for)
-        except races.Contended as again:
-            contended.add(again.args[0])
+        except races.Again:
+            continue
         except Refusal as refusal:
             if isinstance(refusal, stages.Unrepeatable) and not spills:
                 spills = True

@@ -14,6 +14,8 @@ from .inputs import Inputs
 from .integers import Atom, Integer
 from .source import Source
 
+_SEARCHED = tuple(2**bits for bits in range(21))  # all that a search may try
+
 
 def _sizes_of_tiles(source: Source) -> Iterator[str]:
     """The names that `grid` and `tiles` are given for sizes."""
@@ -62,7 +64,9 @@ class Tuned:
     def admit(self, inputs: Inputs, name: str) -> Integer:
         values, text = self._values[name], inputs.unique(name)
         self._names[name] = text
-        value = Integer.of(Atom(text, example=max(values), in_signature=True, bits=12, born=0))
+        atom = Atom(text, example=max(values), in_signature=True, bits=12, born=0)
+        atom.candidates = _SEARCHED if self.is_search else tuple(dict.fromkeys(values))
+        value = Integer.of(atom)
         if self.is_search:
             inputs.prover.learn(value - min(values[0], 1), lasting=True)
         else:

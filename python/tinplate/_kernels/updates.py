@@ -26,7 +26,9 @@ def _atomically(ctx: Context, name: str, array: Value, index: Value, *given: Val
     for value in values:
         if promotion.kind(ctx.types.of(value)) > promotion.kind(array.dtype):
             promotion.check_same_kind(ctx.types.of(value), array.dtype)
-    return Access(ctx, indexing.select_in_memory(ctx, array, index)).atomic(name, *values)
+    selection = indexing.select_in_memory(ctx, array, index)
+    races.note(ctx, races.ATOMIC, selection)
+    return Access(ctx, selection).atomic(name, *values)
 
 
 def atomic(name: str, ctx: Context, array: Value, index: Value, value: Value) -> Number:
@@ -39,39 +41,33 @@ def compare_exchange(
     return _atomically(ctx, "atomic_compare_exchange", array, index, expected, value)
 
 
-def _update_shared(ctx: Context, name: str, selection: Selection, value: Value) -> None:
-    dtype, tensor = selection.view.dtype, selection.view.tensor.label
+def _atomic_for(ctx: Context, name: str, selection: Selection, value: Value) -> str | None:
+    """That would make an update. With an array of indices, NumPy's updates an element only once."""
+    dtype = selection.view.dtype
     is_exact = promotion.kind(ctx.types.common([selection.view, value])) == promotion.kind(dtype)
     has_atomics = promotion.bits(dtype) >= 32 or promotion.kind(dtype) == promotion.REAL
-    why = "this update" if has_atomics else f"an update of {promotion.numpy_type(dtype)}"
-    if name not in _AS_ATOMICS or selection.picks or not (is_exact and has_atomics):
-        raise Refusal(
-            f"other programs of the grid may update this part of `{tensor}` too, and {why} "
-            "cannot be made atomic; use a type of 32 bits and `+=` or an atomic, "
-            f"or if they never do, write `{tensor}[i] = {tensor}[i] + ...`"
-        )
-    if name == "subtract":
-        value = arithmetic.elementwise(ctx, "negative", arithmetic.cast(ctx, value, dtype))
-    Access(ctx, selection).atomic(_AS_ATOMICS[name], value)
+    return _AS_ATOMICS.get(name) if is_exact and has_atomics and not selection.picks else None
 
 
 def update_selection(
     ctx: Context, name: str, selection: Selection, operand: Callable[[], Value], apply: Operation
 ) -> None:
     """`operand` evaluates the right side, which in Python comes after an element is read."""
-    is_shared = races.is_shared(ctx, selection)
     access = Access(ctx, selection)
     old = access.load() if selection.is_element or selection.picks else None
     value = read(ctx, operand())
     result = apply(old or access.load(), value)
     if not selection.is_element:
         promotion.check_same_kind(ctx.types.of(result), selection.view.dtype)
-    if is_shared:
-        races.note_shared_update(ctx, selection)
-        _update_shared(ctx, name, selection, value)
-    else:
-        races.note_write(ctx, selection, result)
+    atomic = _atomic_for(ctx, name, selection, value)
+    races.note(ctx, atomic or races.UPDATE, selection)
+    if not (atomic and races.is_contended(ctx, selection.view.tensor)):
         access.store(result)
+        return
+    if name == "subtract":
+        value = arithmetic.cast(ctx, value, selection.view.dtype)
+        value = arithmetic.elementwise(ctx, "negative", value)
+    access.atomic(atomic, value)
 
 
 def update_array(ctx: Context, name: str, array: Value, value: Value, apply: Operation) -> None:

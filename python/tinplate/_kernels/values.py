@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .integers import ONE, Integer, tick
+from .integers import ONE, UNKNOWN, Integer, tick
 
 Value = Any
 
@@ -65,8 +65,8 @@ class Number:
     dtype: str
     axes: tuple[Axis, ...] = ()
     is_weak: bool = False  # a Python float or bool, which takes the type of what it meets
-    if_true: tuple[Integer, ...] = ()  # the facts that a condition gives
-    if_false: tuple[Integer, ...] = ()
+    if_true: tuple[Integer, ...] = (UNKNOWN,)  # the facts that a condition gives
+    if_false: tuple[Integer, ...] = (UNKNOWN,)
     decide: Callable[[], bool] | None = None  # has the launcher test a bool argument
     whole: Integer | None = None  # the value of an argument that is one of NumPy's integers
     product: str | None = None  # the `dot` that this is the result of
@@ -139,7 +139,6 @@ class Selection:
     picked: tuple[Axis, ...] = ()  # the axes that those broadcast to
     first: int = 0  # how many of the other runs come before these axes
     is_element: bool = False
-    source: View | None = None  # that the subscript was on
 
 
 @dataclass(eq=False)
@@ -151,7 +150,7 @@ class Trips:
     is_range: bool = False  # and so can be kept and used again
     whole: Trips | None = None  # the first trips, whose slices are not cut short
     axes: tuple[Trips, ...] | None = None  # of a grid
-    extent: Integer | None = None  # that one of those axes divides
+    is_independent: bool = False  # its user says so
     gives_tuples: bool = False
     born: int = field(default_factory=tick)
 
