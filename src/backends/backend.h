@@ -194,6 +194,10 @@ typedef struct backend {
 
 extern const backend cpu_backend, cuda_backend, metal_backend, opencl_backend, webgpu_backend;
 
+// The code that the CPU has loaded, for a caller that knows its type.
+typedef void any_function(void);
+any_function *host_entry_of(const void *function);
+
 // Gives a compiler's result its own copy of what has been put together in an arena.
 static inline void keep_compiled(const text *all, compiled *result) {
     *result = (compiled){allocate(all->length), all->length};

@@ -21,12 +21,19 @@ enum { STACK_BYTES = 8 << 20 };
 // A copy goes in pieces, and looks for an interruption after each stretch.
 enum { COPY_PIECE = 1 << 17, COPY_STRETCH = 64 << 20 };
 
+// Each thread starts on its own share of the items, which its cache may still hold from the last
+// task, and then helps with the others.
+typedef struct share {
+    _Alignas(CACHE_LINE) atomic_llong next;
+    int64_t end;
+} share;
+
 typedef struct task {
     parallel_job *job;
     void *context;
-    int64_t count, grain;
+    int64_t grain;
     atomic_bool *stopped; // or NULL, if it cannot be interrupted
-    atomic_llong next;
+    int share_count;
     atomic_ullong cores[16]; // a bit for each that one of its threads is on
 } task;
 
@@ -39,6 +46,7 @@ static struct {
     atomic_int numbered, working, asleep, expected;
     atomic_bool busy, caller_sleeps;
     bool started;
+    share shares[MAX_THREADS]; // of the open task
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER,
           .wake = PTHREAD_COND_INITIALIZER,
           .finished = PTHREAD_COND_INITIALIZER};
@@ -84,9 +92,23 @@ static void take_own_core(UNUSED task *t) {
 }
 
 static void work_on(task *t, int worker) {
-    for (int64_t first; (first = atomic_fetch_add(&t->next, t->grain)) < t->count;) {
-        if (t->stopped && *t->stopped) return;
-        t->job(t->context, first, min64(first + t->grain, t->count), worker);
+    for (int i = 0; i < t->share_count; i++) {
+        share *s = &pool.shares[(worker + i) % t->share_count];
+        for (int64_t first;
+             s->next < s->end && (first = atomic_fetch_add(&s->next, t->grain)) < s->end;) {
+            if (t->stopped && *t->stopped) return;
+            t->job(t->context, first, min64(first + t->grain, s->end), worker);
+        }
+    }
+}
+
+static void share_out(task *t, int64_t count) {
+    int64_t pieces = ceil_div64(count, t->grain), first = 0;
+    t->share_count = (int)min64(settings()->threads, pieces);
+    for (int i = 0; i < t->share_count; i++) {
+        int64_t own = pieces / t->share_count + (i < pieces % t->share_count);
+        atomic_store_explicit(&pool.shares[i].next, first, memory_order_relaxed);
+        first = pool.shares[i].end = first + min64(own * t->grain, count - first);
     }
 }
 
@@ -184,7 +206,8 @@ static void run_task(int64_t count, int64_t grain, parallel_job *job, void *cont
         return;
     }
     if (!pool.started) start_workers();
-    task t = {.job = job, .context = context, .count = count, .grain = grain, .stopped = stopped};
+    task t = {.job = job, .context = context, .grain = grain, .stopped = stopped};
+    share_out(&t, count);
     take_own_core(&t);
     pool.open = &t;
     pool.generation++;

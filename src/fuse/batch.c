@@ -1,6 +1,6 @@
 // Small statements on a GPU wait in a *batch*, since a launch takes several times as long as one of
 // them. The batch is flushed when it is full, or before anything else goes to the device.
-#include "fuse/body.h"
+#include "fuse/nests/nest.h"
 
 #include <stdlib.h>
 
@@ -74,7 +74,8 @@ static bool has_special_steps(const plan *p) {
 
 static bool is_small(const plan *p) {
     int64_t points = product(p->rank, p->extents);
-    if (is_cpu(p->device)) return is_recording_on(p->device) && suits_interpreter(p);
+    if (is_cpu(p->device))
+        return is_recording_on(p->device) && (suits_interpreter(p) || suits_nest(p));
     if (points <= MOST_POINTS && padded_points(p) * count_passes(p) <= MOST_POINTS) return true;
     if (points > MOST_RECORDED_POINTS || !is_recording_on(p->device)) return false;
     int kept = p->rank - count_bits(p->reduced);
@@ -116,7 +117,7 @@ static int words_of_leaf(const body_class *c, body_leaf l) {
     }
 }
 
-static void lay_out(const body_class *c, entry_layout *layout) {
+void lay_out_entry(const body_class *c, entry_layout *layout) {
     int word = c->rank;
     for (int i = 0; i < c->leaf_count; i++) {
         body_leaf l = c->leaves[i];
@@ -155,7 +156,7 @@ static body *find_body(batch *b, const body_class *c) {
     if (!found) return NULL;
     memcpy(&found->key, c, size);
     found->key_size = size;
-    lay_out(c, &found->layout);
+    lay_out_entry(c, &found->layout);
     tp_release(lru_insert(&b->known_bodies, c, size, retain(found)));
     return found;
 }
@@ -266,12 +267,6 @@ static void tell_recorder(body *own, const statement *s) {
     note_statement(own, s->words, own->layout.size, uses, s->buffer_count);
 }
 
-static void run_on_host(const body *own, const statement *s) {
-    char *memory[BODY_BUFFERS];
-    for (int i = 0; i < s->buffer_count; i++) memory[i] = s->buffers[i]->memory.host;
-    interpret_body(own, s->words, memory);
-}
-
 static tp_status defer(tp_device *device, const body_class *c, const statement *s) {
     TRY(lock_deferred(device));
     if (!device->deferred.batch) device->deferred.batch = allocate_zeroed(sizeof(batch));
@@ -279,7 +274,7 @@ static tp_status defer(tp_device *device, const body_class *c, const statement *
     body *own = b ? find_body(b, c) : NULL;
     tp_status status = own ? TP_OK : failure();
     if (own && is_cpu(device))
-        run_on_host(own, s);
+        status = run_statement(device, own, s->words, s->buffers);
     else
         while (!status && !append(device, own, s)) status = flush_deferred_locked(device);
     if (!status && recorder_is_open) tell_recorder(own, s);

@@ -84,12 +84,18 @@ typedef struct wave_shape {
 
 // ---- interpret_body.c: on the CPU, only a recorded call has statements ----
 
+enum { MOST_INTERPRETED_POINTS = 4096 };
+
 bool suits_interpreter(const plan *p);
+// Whether it could take a larger plan a few rows at a time, each of so many points.
+bool can_interpret_rows(const plan *p, int64_t length);
 // `memory` has the address of each of the body's buffers. It needs the graph's lock.
 void interpret_body(const body *b, const int64_t *words, char *const *memory);
 
 // ---- batch.c, flush.c ----
 
+// The layout starts as zeros.
+void lay_out_entry(const body_class *c, entry_layout *layout);
 // The most steps in all the cases of a table, and the most slots.
 int most_table_steps(const tp_device *device);
 int most_table_slots(const tp_device *device);

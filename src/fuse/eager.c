@@ -5,6 +5,7 @@
 // own loops then give the result. So it has the bits that a kernel would give.
 #include "base/strided.h"
 #include "fuse/host.h"
+#include "fuse/host_reduce.h"
 
 enum { MOST_ELEMENTS = 4096, MOST_ROOMS = 3 };
 
@@ -214,7 +215,7 @@ static bool compute_gather(storage *node, void *result) {
     return true;
 }
 
-// With the reduced axes first, each round folds the upper half of all the rows onto the lower.
+// The operand is laid out with the reduced axes first.
 static bool compute_reduction(storage *node, void *result) {
     const operand *o = node->operands;
     if (is_small_float(node->work)) return false;
@@ -224,20 +225,10 @@ static bool compute_reduction(storage *node, void *result) {
         view.shape[axis] = node->shape[(axis + node->kept) % node->rank];
         view.strides[axis] = o->strides[(axis + node->kept) % node->rank];
     }
-    elementwise_loop *combine = loop_for(node->fn, node->work);
-    int64_t rows = node_size(node), step = rows * dtype_bytes(node->work);
-    const char *from = read_view(&rooms[0], &view, node->work);
-    char *to = rooms[0].bytes;
-    for (int64_t length = view.size / rows; length > 1; length -= length / 2, from = to) {
-        int64_t half = length / 2;
-        if (length % 2 && from != to) memcpy(to + half * step, from + half * step, (size_t)step);
-        combine(half * rows, to, (const void *[]){from, from + (length - half) * step});
-    }
-    if (starts_from_zero(node->fn, node->work)) {
-        combine(rows, to, (const void *[]){from, repeat_into(&rooms[1], node->work, 0, rows)});
-        from = to;
-    }
-    deliver(node, result, node->work, from);
+    int64_t rows = node_size(node);
+    reduce_on_host(node->fn, node->work, rooms[0].bytes, read_view(&rooms[0], &view, node->work),
+                   rows, view.size / rows);
+    deliver(node, result, node->work, rooms[0].bytes);
     return true;
 }
 

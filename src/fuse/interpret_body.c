@@ -5,12 +5,13 @@
 // along those has a value only for each *row*, and one that does not move at all has one value.
 #include "base/strided.h"
 #include "fuse/body.h"
+#include "fuse/host_reduce.h"
 
 // With no reduction, a compiled kernel soon wins, since it keeps its steps in registers.
-enum { MOST_POINTS = 4096, MOST_ELEMENTWISE_POINTS = 1024 };
+enum { MOST_ELEMENTWISE_POINTS = 1024 };
 
 // The CPU's graph lock guards it. Each step has a room, and so do operands that must be repeated.
-static _Alignas(CACHE_LINE) char rooms[(BODY_STEPS + MAX_OPERANDS) * MOST_POINTS * 8];
+static _Alignas(CACHE_LINE) char rooms[(BODY_STEPS + MAX_OPERANDS) * MOST_INTERPRETED_POINTS * 8];
 
 typedef struct values {
     const char *at;
@@ -43,12 +44,18 @@ static bool can_interpret(const plan *p, const step *s) {
     }
 }
 
-bool suits_interpreter(const plan *p) {
-    int64_t points = product(p->rank, p->extents);
-    if (!points || points > (p->reduced ? MOST_POINTS : MOST_ELEMENTWISE_POINTS)) return false;
+static size_t room_for(int64_t points) { return round_up((size_t)points * 8, CACHE_LINE); }
+
+bool can_interpret_rows(const plan *p, int64_t length) {
     for (const step *s = p->steps; s < p->steps + p->step_count; s++)
         if (!can_interpret(p, s)) return false;
-    return true;
+    return (size_t)(p->step_count + MAX_OPERANDS) * room_for(length) <= sizeof rooms;
+}
+
+bool suits_interpreter(const plan *p) {
+    int64_t points = product(p->rank, p->extents);
+    int64_t most = p->reduced ? MOST_INTERPRETED_POINTS : MOST_ELEMENTWISE_POINTS;
+    return points && points <= most && can_interpret_rows(p, points);
 }
 
 static char *room_of(const run *r, int number) { return rooms + number * r->room_size; }
@@ -177,23 +184,12 @@ static values choose_part(const run *r, int v) {
     return (values){room_of_step(r, v), count};
 }
 
-// Each round folds the upper half of all the rows onto the lower.
 static values reduce(const run *r, int v) {
     const step *s = &r->c->steps[v];
-    elementwise_loop *combine = loop_for(s->fn, s->dtype);
-    int64_t rows = r->rows, step = rows * dtype_bytes(s->dtype);
-    const char *from = spread(r, s->args[0], r->points, 0);
     char *to = room_of_step(r, v);
-    for (int64_t length = r->points / rows; length > 1; length -= length / 2, from = to) {
-        int64_t half = length / 2;
-        if (length % 2 && from != to) memcpy(to + half * step, from + half * step, (size_t)step);
-        combine(half * rows, to, (const void *[]){from, from + (length - half) * step});
-    }
-    if (starts_from_zero(s->fn, s->dtype))
-        combine(rows, to, (const void *[]){from, memset(room_of(r, 1), 0, (size_t)step)});
-    else if (from != to)
-        memcpy(to, from, (size_t)step);
-    return (values){to, rows};
+    reduce_on_host(s->fn, s->dtype, to, spread(r, s->args[0], r->points, 0), r->rows,
+                   r->points / r->rows);
+    return (values){to, r->rows};
 }
 
 static void check_indices(const run *r, const step *s, int64_t count, int64_t *positions,
@@ -257,7 +253,7 @@ void interpret_body(const body *b, const int64_t *words, char *const *memory) {
     r.memory = memory;
     r.rows = product(r.c->kept, words);
     r.points = product(r.c->rank, words);
-    r.room_size = (int64_t)round_up((size_t)r.points * 8, CACHE_LINE);
+    r.room_size = (int64_t)room_for(r.points);
     for (int v = 0; v < r.c->step_count; v++) {
         const step *s = &r.c->steps[v];
         r.steps[v] = compute(&r, v);

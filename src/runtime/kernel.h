@@ -52,6 +52,10 @@ typedef struct placement {
     const int64_t *strides;
 } placement;
 
+// What the user has asked of the CPU.
+typedef enum interpreting { INTERPRET_BY_SIZE, INTERPRET_ALWAYS, INTERPRET_NEVER } interpreting;
+interpreting when_to_interpret(void);
+
 // Launches or records a kernel whose binding is complete, building its program if need be.
 tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel *kernel, binding *b,
                       const placement *tensors);

@@ -247,23 +247,25 @@ static const executable *built(program *p) {
     return p->built;
 }
 
-static enum { BY_SIZE, ALWAYS, NEVER } interpret_when;
+static interpreting preference;
 
 static void read_preference(void) {
     const char *when = environment("TINPLATE_INTERPRET");
-    if (when)
-        interpret_when = !strcmp(when, "always")  ? ALWAYS
-                         : !strcmp(when, "never") ? NEVER
-                                                  : BY_SIZE;
+    if (when && !strcmp(when, "always")) preference = INTERPRET_ALWAYS;
+    if (when && !strcmp(when, "never")) preference = INTERPRET_NEVER;
+}
+
+interpreting when_to_interpret(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_preference);
+    return preference;
 }
 
 // What ran before counts only where it cannot change a result.
 static bool should_interpret(program *p, int64_t programs, int64_t elements) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (!p->interpreter) return false;
     if (!p->device->facts.compiler[0]) return true;
-    pthread_once(&once, read_preference);
-    if (interpret_when != BY_SIZE) return interpret_when == ALWAYS;
+    if (when_to_interpret() != INTERPRET_BY_SIZE) return when_to_interpret() == INTERPRET_ALWAYS;
     int64_t most = elements <= SMALL_ELEMENTS ? SMALL_INTERPRETED_COST : INTERPRETED_COST;
     // Its loops probably go over the largest tensor, in more trips than the cost allows for.
     int64_t passes = p->has_loops ? (elements >> p->ir->max_bits) / GUESSED_TRIPS : 0;

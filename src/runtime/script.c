@@ -37,6 +37,14 @@ task *add_command(script *s, const work *w) {
     return a;
 }
 
+int place_among(reference *references, int *count, reference wanted) {
+    int i = 0;
+    while (i < *count && references[i].slot != wanted.slot) i++;
+    if (i == *count) references[(*count)++] = (reference){.slot = wanted.slot};
+    references[i].writes |= wanted.writes;
+    return i;
+}
+
 void clear_script(script *s) {
     for (size_t i = 0; i < s->slots.count; i++) tp_release(s->slots.at[i].buffer);
     for (size_t i = 0; i < s->tasks.count; i++) tp_release(s->tasks.at[i].owner);

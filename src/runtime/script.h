@@ -82,6 +82,9 @@ int add_slot(script *s, slot new_slot);
 task *add_task(script *s, void *owner, const void *words, size_t size, int reference_count);
 task *add_command(script *s, const work *w);
 
+// The number of a slot among some references, to which it is added if it is new.
+int place_among(reference *references, int *count, reference wanted);
+
 void clear_script(script *s);
 
 #endif

@@ -107,6 +107,10 @@ static tp_status load(void *device, const loadable *kernel, void **function) {
     return TP_OK;
 }
 
+any_function *host_entry_of(const void *function) {
+    return (any_function *)((const cpu_function *)function)->kernel;
+}
+
 static tp_status open_queue(UNUSED void *device, void **queue) {
     *queue = NULL;
     return TP_OK;

@@ -518,6 +518,12 @@ static void bound_dimensions(emitter *e) {
             OUT(e, "if ((u64)w%d > %d) __builtin_unreachable();", (int)in->imm, INT32_MAX);
 }
 
+const char *finish_cpu_code(printer *p, const char *extra) {
+    const char *preludes[] = {embedded_cpu_h, embedded_series_h, embedded_cpu_maths_h,
+                              embedded_cpu_doubles_h, NULL};
+    return printer_finish(p, preludes, TEXT(p, "%s\n%s", embedded_cpu_call_h, extra));
+}
+
 tile_code emit_cpu(const ir_kernel *k) {
     emitter emitter = {.k = k, .plan = plan_cpu(k), .trips = plan_trips(k), .holding = -1},
             *e = &emitter;
@@ -534,12 +540,7 @@ tile_code emit_cpu(const ir_kernel *k) {
     emit_programs(e);
     if (e->streams) OUT(e, "__atomic_thread_fence(__ATOMIC_SEQ_CST);");
     OUT(e, "}");
-    const char *extra = STR(e, "%s\n%s", embedded_cpu_call_h, e->has_dot ? embedded_cpu_dot_h : "");
-    return (tile_code){
-        .text = printer_finish(&e->printer,
-                               (const char *[]){embedded_cpu_h, embedded_series_h,
-                                                embedded_cpu_maths_h, embedded_cpu_doubles_h, NULL},
-                               extra),
-        .programs_per_group = 1,
-        .scratch = e->plan.scratch};
+    return (tile_code){.text = finish_cpu_code(&e->printer, e->has_dot ? embedded_cpu_dot_h : ""),
+                       .programs_per_group = 1,
+                       .scratch = e->plan.scratch};
 }

@@ -20,6 +20,9 @@ void printer_init(printer *p, const ir_kernel *k);
 // The preludes, the helpers that were used, and the body. The target's own preludes end in NULL.
 const char *printer_finish(printer *p, const char *const *preludes, const char *extra);
 
+// The same, with the CPU's preludes.
+const char *finish_cpu_code(printer *p, const char *extra);
+
 const char *c_type(tp_dtype dtype);
 // How a value is held: as i32 if it is narrow.
 tp_dtype held_dtype(const ir_kernel *k, int v);

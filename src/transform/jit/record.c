@@ -9,8 +9,8 @@ static void destroy(void *handle) {
     recording *r = handle;
     free_graphs(r);
     clear_script(script_of(r));
-    for (size_t i = 0; i < r->bodies.count; i++) tp_release(r->bodies.at[i]);
-    free(r->bodies.at);
+    for (size_t i = 0; i < r->codes.count; i++) tp_release(r->codes.at[i]);
+    free(r->codes.at);
     free(r->inputs.at);
     free(r->results.at);
     free(r->storages.at);

@@ -6,7 +6,7 @@
 //     optimise.c   drops what nothing needs, and finds when each temporary dies
 //     waves.c      sorts small statements by what they depend on
 //     packing.c    puts their temporaries together
-//     tables.c     turns those statements into a few commands
+//     tables.c     turns those statements into a few commands, on the CPU by lists.h
 //     replay.c     gives the slots buffers, and submits the commands
 //     graphs.h     or submits them as one, where the back end can bake them
 //
@@ -64,9 +64,9 @@ typedef struct recording {
     LIST_OF(input_storage) storages;
     LIST_OF(result_doubt) doubts;
     bool has_exposed_input;
-    LIST_OF(body *) bodies; // references to those that the CPU's commands interpret
-    size_t checked;         // the tasks that lead up to the verdict
-    size_t unsure;          // those, and any more before the next that writes an input
+    LIST_OF(struct nest_code *) codes; // references to those that the CPU's commands run
+    size_t checked;                    // the tasks that lead up to the verdict
+    size_t unsure;                     // those, and any more before the next that writes an input
     int generator_slot;
     slot_place *places;
     struct graph_set *graphs;

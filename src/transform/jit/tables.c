@@ -1,9 +1,9 @@
 // Turns a script's statements into commands, by writing the script again.
 //
-// On the CPU a run of statements is one call, whose scalars list them. On a GPU, a run in which a
+// On the CPU a run of statements becomes the calls of lists.h. On a GPU, a run in which a
 // few bodies recur has one kernel and one table. A wide wave is then one launch, and so is a run of
 // narrow ones, which a single program goes through in order. Other statements are launched alone.
-#include "transform/jit/recording.h"
+#include "transform/jit/lists.h"
 
 #include <stdlib.h>
 
@@ -13,8 +13,6 @@ enum { FEWEST_SIDE_BY_SIDE = 4 };
 enum { FEWEST_IN_TABLE = 24, ENTRIES_FOR_EACH_CASE = 3, MOST_IN_TABLE = 1 << 17 };
 // A program does so many tiles of a wave sooner than another launch would start.
 enum { MOST_SERIAL_TILES = 2, MOST_SERIAL_ENTRIES = 1024 };
-// So that a call on the CPU takes some milliseconds at most.
-enum { MOST_INTERPRETED = 4096, MOST_INTERPRETED_SLOTS = 32 };
 
 typedef struct rewriting {
     recording *recording;
@@ -38,76 +36,6 @@ static tp_status copy_command(rewriting *w, const task *a) {
                  c->label ? c->label : &(work_label){.name = c->name}};
     same.command.scalars = words_of(w->old, a);
     return add_work(w, &same, references_of(w->old, a));
-}
-
-// The number of a slot among some references, to which it is added if it is new.
-static int place_among(reference *references, int *count, reference wanted) {
-    int i = 0;
-    while (i < *count && references[i].slot != wanted.slot) i++;
-    if (i == *count) references[(*count)++] = (reference){.slot = wanted.slot};
-    references[i].writes |= wanted.writes;
-    return i;
-}
-
-// ---- The CPU ----
-
-// The binding of each of the body's buffers follows, as a byte, and then the entry's words.
-typedef struct listed_statement {
-    const body *body; // NULL after the last
-    uint8_t bindings[];
-} listed_statement;
-
-static size_t head_words(const body *b) { return 1 + ((size_t)b->layout.buffer_count + 7) / 8; }
-
-static tp_status interpret_list(UNUSED void *queue, void *const *addresses, const void *scalars) {
-    const int64_t *words = scalars;
-    for (const listed_statement *s; (s = (const void *)words)->body;) {
-        char *memory[BODY_BUFFERS];
-        for (int i = 0; i < s->body->layout.buffer_count; i++)
-            memory[i] = addresses[s->bindings[i]];
-        words += head_words(s->body);
-        interpret_body(s->body, words, memory);
-        words += s->body->layout.size;
-    }
-    return TP_OK;
-}
-
-static bool keep_body(recording *r, body *b) {
-    for (size_t i = r->bodies.count; i--;)
-        if (r->bodies.at[i] == b) return true;
-    body **place = LIST_ADD(&r->bodies, 1);
-    if (place) *place = retain(b);
-    return place;
-}
-
-// It moves `next` past the statements that it takes.
-static tp_status add_list(rewriting *w, const task **next, const task *end) {
-    LIST_OF(int64_t) list = {0};
-    reference references[MOST_INTERPRETED_SLOTS + BODY_BUFFERS];
-    int count = 0;
-    bool fits = true;
-    for (int taken = 0; *next < end && taken < MOST_INTERPRETED && count < MOST_INTERPRETED_SLOTS;
-         taken++) {
-        const task *a = (*next)++;
-        body *b = a->owner;
-        int64_t *words = LIST_ADD(&list, head_words(b) + (size_t)b->layout.size);
-        fits = words && keep_body(w->recording, b);
-        if (!fits) break;
-        listed_statement *s = (void *)words;
-        s->body = b;
-        for (int i = 0; i < a->reference_count; i++)
-            s->bindings[i] = (uint8_t)place_among(references, &count, references_of(w->old, a)[i]);
-        memcpy(words + head_words(b), words_of(w->old, a), sizeof *words * (size_t)b->layout.size);
-    }
-    fits = fits && LIST_ADD(&list, 1);
-    command call = {.kind = COMMAND_CALL,
-                    .call = interpret_list,
-                    .scalars = list.at,
-                    .scalar_size = sizeof *list.at * list.count};
-    work made = {call, NULL, count, NULL, &(work_label){.name = "small_statements"}};
-    tp_status status = fits ? add_work(w, &made, references) : lack_of_memory();
-    free(list.at);
-    return status;
 }
 
 // ---- A GPU ----
@@ -243,13 +171,18 @@ static tp_status rewrite(rewriting *w) {
     const task *end = w->old->tasks.at + w->old->tasks.count;
     for (const task *a = w->old->tasks.at, *run_end; a < end;) {
         for (run_end = a; run_end < end && run_end->command == IS_STATEMENT;) run_end++;
-        while (a < run_end) TRY((is_cpu(w->script->device) ? add_list : add_table)(w, &a, run_end));
+        if (is_cpu(w->script->device)) {
+            TRY(add_lists(w->recording, w->old, a, run_end));
+            a = run_end;
+        }
+        while (a < run_end) TRY(add_table(w, &a, run_end));
         if (a < end) TRY(copy_command(w, a++));
     }
     return TP_OK;
 }
 
 tp_status make_tables(recording *r) {
+    if (is_cpu(script_of(r)->device)) TRY(merge_into_nests(script_of(r)));
     script *s = script_of(r), old = *s;
     *s = (script){.device = old.device, .slots = old.slots, .verdict = old.verdict};
     memset(&old.slots, 0, sizeof old.slots);

@@ -180,16 +180,27 @@ static size_t count_new_bytes(const script *s, const task *a, ledger *ledgers) {
     return bytes;
 }
 
+// The CPU gains nothing by putting a long row beside others, and its marks would take long to set.
+static bool has_own_wave(const script *s, const task *a) {
+    enum { MOST_MARKED_ROWS = 512 };
+    if (a->command != IS_STATEMENT) return true;
+    if (!is_cpu(s->device)) return false;
+    const body_class *c = &((const body *)a->owner)->key;
+    int64_t rows = product(c->kept, s->words.at + a->words);
+    int64_t length = product(c->rank - c->kept, s->words.at + a->words + c->kept);
+    return rows > MOST_MARKED_ROWS || length > MOST_INTERPRETED_POINTS;
+}
+
 static void number_waves(script *s, ledger *ledgers) {
     int floor = 0, latest = 0;
     size_t hoisted = 0;
     for (task *a = s->tasks.at; a < s->tasks.at + s->tasks.count; a++) {
         hoisted += count_new_bytes(s, a, ledgers);
-        if (a->command != IS_STATEMENT || hoisted > MOST_HOISTED_BYTES) {
+        if (has_own_wave(s, a) || hoisted > MOST_HOISTED_BYTES) {
             floor = latest;
             hoisted = 0;
         }
-        if (a->command != IS_STATEMENT) {
+        if (has_own_wave(s, a)) {
             a->wave = floor = ++latest;
             continue;
         }
@@ -207,7 +218,7 @@ static int compare_tasks(const void *first, const void *second) {
 
 tp_status sort_into_waves(script *s) {
     for (size_t i = 0; i < s->tasks.count; i++) s->tasks.at[i].wave = (int)i;
-    if (is_cpu(s->device) || !s->tasks.count) return TP_OK;
+    if (!s->tasks.count) return TP_OK;
     TRY(gather_statements(s));
     ledger *ledgers = allocate_zeroed(sizeof *ledgers * (s->slots.count + 1));
     if (!ledgers) return failure();
