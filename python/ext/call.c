@@ -200,6 +200,65 @@ static PyObject *kernel_arguments(UNUSED PyObject *self, PyObject *given) {
     return both;
 }
 
+// ---- The base class of those fronts ----
+
+static struct {
+    PyObject *variants, *place, *latest, *nothing_named;
+} kept;
+
+// A variant is a tuple that starts with its launcher, which gives NotImplemented for a call that is
+// not like its own.
+static PyObject *try_variants(PyObject *self, PyObject *variants, PyObject *args, PyObject *named) {
+    PyObject *place = PyObject_GetAttr(self, kept.place);
+    PyObject *result = place ? Py_NewRef(Py_NotImplemented) : NULL;
+    for (Py_ssize_t i = 0; result == Py_NotImplemented && i < PyTuple_Size(variants); i++) {
+        PyObject *variant = PyTuple_GetItem(variants, i), *launch = PyTuple_GetItem(variant, 0);
+        Py_DECREF(result);
+        result = launch ? PyObject_CallFunctionObjArgs(launch, args, named, place, NULL) : NULL;
+        if (result && result != Py_NotImplemented && PyObject_SetAttr(self, kept.latest, variant))
+            Py_CLEAR(result);
+    }
+    Py_XDECREF(place);
+    return result;
+}
+
+// Tries the variants in `_variants[key]`, and failing those calls `_call_anew(key, args, named)`.
+static PyObject *call_variant(PyObject *self, PyObject *given, PyObject *named) {
+    PyObject *both = kernel_arguments(NULL, given);
+    PyObject *table = both ? PyObject_GetAttr(self, kept.variants) : NULL;
+    if (!table) {
+        Py_XDECREF(both);
+        return NULL;
+    }
+    PyObject *key = PyTuple_GetItem(both, 0), *args = PyTuple_GetItem(both, 1);
+    PyObject *variants = Py_XNewRef(PyDict_GetItem(table, key));
+    if (!named) named = kept.nothing_named;
+    PyObject *result =
+        variants ? try_variants(self, variants, args, named) : Py_NewRef(Py_NotImplemented);
+    if (result == Py_NotImplemented) {
+        Py_DECREF(result);
+        result = PyObject_CallMethod(self, "_call_anew", "OOO", key, args, named);
+    }
+    Py_XDECREF(variants);
+    Py_DECREF(table);
+    Py_DECREF(both);
+    return result;
+}
+
+int add_dispatcher_type(PyObject *module) {
+    static PyType_Slot slots[] = {{Py_tp_call, (void *)call_variant}, {0, NULL}};
+    static PyType_Spec spec = {"tinplate._core.Dispatcher", 0, 0,
+                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+    kept.variants = PyUnicode_InternFromString("_variants");
+    kept.place = PyUnicode_InternFromString("_place");
+    kept.latest = PyUnicode_InternFromString("_latest");
+    kept.nothing_named = PyDict_New();
+    PyObject *type = PyErr_Occurred() ? NULL : PyType_FromSpec(&spec);
+    int failed = !type || PyModule_AddType(module, (PyTypeObject *)type);
+    Py_XDECREF(type);
+    return failed;
+}
+
 PyMethodDef call_functions[] = {
     {"kernel_call", (PyCFunction)(void (*)(void))kernel_call, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"kernel_arguments", kernel_arguments, METH_O, NULL},

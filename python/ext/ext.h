@@ -178,6 +178,7 @@ void find_numpy_ufuncs(PyObject *numpy);
 extern const PyType_Slot operator_slots[], number_slots[];
 
 int add_array_type(PyObject *module);
+int add_dispatcher_type(PyObject *module);
 PyObject *set_array_classes(PyObject *self, PyObject *args);
 // (x, other, is_writable, is_alone): x becomes a view of all of `other`.
 PyObject *rebind(PyObject *self, PyObject *args);

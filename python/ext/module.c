@@ -126,7 +126,7 @@ static int fill_module(PyObject *module) {
            PyModule_AddStringConstant(module, "compound_binary_names",
                                       TP_COMPOUND_BINARY_FUNCTIONS(NAME)) ||
            PyModule_AddStringConstant(module, "version", tp_version()) || add_array_type(module) ||
-           PyModule_AddFunctions(module, array_functions) ||
+           add_dispatcher_type(module) || PyModule_AddFunctions(module, array_functions) ||
            PyModule_AddFunctions(module, call_functions) ||
            PyModule_AddFunctions(module, exchange_functions) ||
            PyModule_AddFunctions(module, file_functions) ||

@@ -14,12 +14,11 @@ from .text import text_of
 if TYPE_CHECKING:
     from .translation import Variant
 
-MISS = object()  # what a launcher gives for a call that is not like its own
 _MOST_VARIANTS = 32  # for one key
 _MOST_TEXTS = 256
 
 
-class FunctionKernel(_kernel.Kernel):
+class FunctionKernel(_core.Dispatcher, _kernel.Kernel):
     """A kernel that `kernel` has made from a Python function. It is called as that function is.
 
     It is translated to tile text at its first call, and again for a call with other types, ranks
@@ -38,13 +37,8 @@ class FunctionKernel(_kernel.Kernel):
         self._kernels: dict[object, _kernel.Kernel] = {}
         self._latest: Variant | None = None
 
-    def __call__(self, /, *args: object, **named: object) -> Any:
-        key, args = _core.kernel_arguments(args)
-        for variant in self._variants.get(key, ()):
-            result = variant.launch(args, named, self._place)
-            if result is not MISS:
-                self._latest = variant
-                return result
+    def _call_anew(self, key: bytes | None, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        """For a call that no variant takes. The base class tries those."""
         return self._launch(self._translate(key, args, named), args, named, self._place)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -72,7 +66,7 @@ class FunctionKernel(_kernel.Kernel):
 
     def _launch(self, variant: Variant, args: Any, named: dict[str, Any], place: object) -> Any:
         result = variant.launch(args, named, place)
-        if result is MISS:
+        if result is NotImplemented:
             raise _core.CompileError(
                 f"{self.name} reads an attribute or a global that changes each time it is read"
             )
@@ -84,9 +78,10 @@ class FunctionKernel(_kernel.Kernel):
                 _kernel.argument(value)
         key = _core.kernel_arguments(args)[0]
         for variant in self._variants.get(key, ()):
-            result = variant.launch(args, named, commands) if variant.is_one_launch else MISS
-            if result is not MISS:
-                return result
+            if variant.is_one_launch:
+                result = variant.launch(args, named, commands)
+                if result is not NotImplemented:
+                    return result
         variant = self._translate(key, args, named)
         if not variant.is_one_launch:
             raise ValueError(f"{self.name} is more than one launch, so it cannot be recorded")

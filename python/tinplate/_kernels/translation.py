@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from inspect import Parameter
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,16 +24,17 @@ from .access import read
 from .calls import Calls, signature_in
 from .code import Place
 from .context import Frame
-from .function import MISS
 from .integers import Integer
 from .source import Source, source_of
 from .tuned import Tuned
 from .values import Outside, Refusal, Tensor, Value, View, describe, is_known, lengths_of
 
 
-@dataclass(eq=False)
-class Variant:
-    """`launch` takes a call's arguments, its named ones, and a device's or a list's handle."""
+class Variant(NamedTuple):
+    """`launch` takes a call's arguments, its named ones, and a device's or a list's handle.
+
+    It gives NotImplemented for a call that fails its guards.
+    """
 
     launch: Callable[[tuple[Any, ...], dict[str, Any], object], Any]
     source: str
@@ -249,7 +250,7 @@ class Translation:
         text = "def launch(args, named, place):\n" + "".join(
             f"    {line}\n" for line in body + lines
         )
-        names = {"call": _core.kernel_call, "overlap": _core.shares_memory, "MISS": MISS}
+        names = {"call": _core.kernel_call, "overlap": _core.shares_memory, "MISS": NotImplemented}
         names |= {"default_device": default_device, "arange": arange, "empty": empty, "full": full}
         names |= {"__name__": __name__, "device": self.device} | inputs.constants
         exec(compile(text, f"<launcher of {self.name}>", "exec"), names)
