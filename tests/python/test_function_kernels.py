@@ -576,6 +576,7 @@ REFUSED = {
     "x[0] = missing": "`missing` is not defined",
     "x[0] = y; y = 1": "`y` has no value here",
     "x[0, 0] = 1": "cannot take 2 indices",
+    "x[1:] = np.diff(x, axis=1)": "rank 1 has no axis 1",
     "x[0.5] = 1": "must be an integer",
     "x[0] = x[x > 0].sum()": "unknown number of elements",
     "x[:2] = x": r"shape \(4\) does not fit shape \(2\)",

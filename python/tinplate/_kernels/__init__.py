@@ -21,8 +21,6 @@ the translator, which is loaded at the first call. Its modules, each using only 
                           the kernels' signatures, and the Python that launches them
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType

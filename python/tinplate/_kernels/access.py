@@ -4,8 +4,6 @@ A run of step 1 is a span. Other runs and the integer arrays form one group of g
 tile language lays the axes out in the tensor's order, so a transpose and a reshape follow a load.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -134,10 +132,7 @@ class Access:
                 yield own, f"{own.name}[{', '.join(self.subscripts)}]"
 
     def _variable(self) -> str:
-        name = self.ctx.fresh()
-        zeros = f"zeros({self.view.dtype}{shapes.sizes(self._laid_out)})"
-        self.ctx.emit(f"var {name} = {zeros};", Role.VALUE, sets=name)
-        return name
+        return self.ctx.variable(f"zeros({self.view.dtype}{shapes.sizes(self._laid_out)})")
 
     def load(self) -> Number:
         ctx = self.ctx

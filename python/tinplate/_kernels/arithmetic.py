@@ -1,7 +1,5 @@
 """Elementwise functions with NumPy's types, and the operators of Python's own numbers."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -204,7 +202,7 @@ def _compare_polynomials(ctx: Context, name: str, a: Integer, b: Integer) -> Val
     return Number(text, "bool", if_true=facts[is_negated], if_false=facts[not is_negated])
 
 
-def where(ctx: Context, condition: Value, a: Value, b: Value) -> Number:
+def where(ctx: Context, condition: Value, a: Value, b: Value, /) -> Number:
     values = [read(ctx, value) for value in (condition, a, b)]
     dtype = ctx.types.common(values[1:])
     texts, axes = operands_as(ctx, values, ["bool", dtype, dtype])

@@ -1,7 +1,5 @@
 """The functions of tinplate and NumPy that have a tile form, and the methods of arrays."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from .. import _ufuncs
@@ -52,10 +50,6 @@ def size(ctx: Context, x: Value, /) -> Value:
     return Integer.product(layout.shape_of(ctx, x)).plain
 
 
-def matrix_transpose(ctx: Context, x: Value, /) -> Value:
-    return layout.swapaxes(ctx, x, -1, -2)
-
-
 def _takes_spread(handler: Handler) -> Handler:
     """For a method that takes a tuple, or its members as arguments."""
 
@@ -84,7 +78,6 @@ _SHARED: dict[str, Handler] = {
     "copy": layout.copy,
     "round": partial(_elementwise, "round"),
     "squeeze": layout.squeeze,
-    "swapaxes": layout.swapaxes,
 }
 
 FUNCTIONS: dict[str, Handler] = {
@@ -104,14 +97,12 @@ FUNCTIONS: dict[str, Handler] = {
     "concat": layout.concat,
     "empty": partial(layout.filled, None),
     "empty_like": partial(layout.filled_like, None),
-    "expand_dims": layout.expand_dims,
-    "flip": layout.flip,
     "full": layout.full,
     "full_like": layout.full_like,
     "grid": iterators.grid,
-    "ndindex": lambda ctx, /, *shape: iterators.every_index(ctx, shape),
+    "ndindex": iterators.every_index,
     "matmul": reductions.matmul,
-    "matrix_transpose": matrix_transpose,
+    "normalize_axis_index": lambda ctx, axis, rank, /: shapes.axis_number(axis, rank),
     "ndim": lambda ctx, x, /: len(layout.shape_of(ctx, x)),
     "ones": partial(layout.filled, 1),
     "ones_like": partial(layout.filled_like, 1),
@@ -121,10 +112,9 @@ FUNCTIONS: dict[str, Handler] = {
     "shape": shape,
     "size": size,
     "sort": reductions.sort,
-    "stack": layout.stack,
     "tiles": iterators.tiles,
     "transpose": layout.permuted,
-    "where": lambda ctx, condition, a, b, /: arithmetic.where(ctx, condition, a, b),
+    "where": arithmetic.where,
     "zeros": partial(layout.filled, 0),
     "zeros_like": partial(layout.filled_like, 0),
 }
@@ -136,7 +126,7 @@ METHODS: dict[str, Handler] = _SHARED | {
     "transpose": _takes_spread(layout.permuted),
     "view": layout.bits_as,
 }
-METHODS_IN_FORMS = ("clip", "dot", "fill", "flatten", "mean", "ravel", "std", "var")
+METHODS_IN_FORMS = "clip", "dot", "fill", "flatten", "mean", "ravel", "std", "swapaxes", "var"
 
 ATTRIBUTES: dict[str, Handler] = {
     "T": layout.permuted,
@@ -144,7 +134,7 @@ ATTRIBUTES: dict[str, Handler] = {
     "dtype": lambda ctx, x, /: promotion.numpy_type(ctx.types.of(x)),
     "flat": lambda ctx, x, /: layout.reshape(ctx, x, -1),
     "itemsize": lambda ctx, x, /: promotion.bits(ctx.types.of(x)) // 8,
-    "mT": matrix_transpose,
+    "mT": lambda ctx, x, /: ctx.call_form("matrix_transpose", x),
     "ndim": FUNCTIONS["ndim"],
     "real": lambda ctx, x, /: x,
     "shape": shape,

@@ -1,7 +1,5 @@
 """Calls. The user's functions are inlined, and a library's are looked up by name."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import inspect
@@ -22,7 +20,8 @@ from .source import Source, source_of
 from .values import Method, Outside, Refusal, Value, describe, is_known
 
 _DEEPEST = 50
-_ARRAY_MODULES = "tinplate", "numpy", "tinplate.nn", "tinplate.linalg", "numpy.linalg"
+_OUR_MODULES = "tinplate", "tinplate.linalg", "tinplate.nn", "tinplate.special"
+_ARRAY_MODULES = *_OUR_MODULES, "numpy", "numpy.linalg", "numpy.lib.array_utils"
 _ON_TYPES = "dtype", "finfo", "iinfo", "isdtype", "issubdtype", "promote_types"
 _ON_CONSTANTS = "abs", "bool", "divmod", "float", "int", "len", "max", "min", "round", "str"
 _SLOW_IN_MATH = "comb", "factorial", "perm"
@@ -91,7 +90,8 @@ class Calls(Loops):
         return handler(self, *args, **named)
 
     def _call_library(self, function: Value, args: list[Value], named: dict[str, Value]) -> Value:
-        if name := _name_in(function, forms.__name__):
+        name = _name_in(function, forms.__name__)
+        if name and function.__module__ == forms.__name__:
             return self.call_form(name, *args, **named)
         is_type = isinstance(function, type) and issubclass(function, np.generic)
         if is_known((*args, *named.values())) and (is_type or self._is_foldable(function, args)):
@@ -107,7 +107,7 @@ class Calls(Loops):
             handler = python_functions.BUILT_IN.get(name)
         elif name := _name_in(function, math.__name__):
             handler = python_functions.MATH.get(name)
-        elif name := _name_in(function, *_ARRAY_MODULES, "tinplate.special"):
+        elif name := _name_in(function, *_ARRAY_MODULES):
             if name.endswith("softmax") and len(args) < 2 and not _name_in(function, "tinplate.nn"):
                 named = {"axis": None} | named
             name = array_functions.ALIASES.get(name, name)

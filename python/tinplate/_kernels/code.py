@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from .values import Tensor
@@ -41,13 +41,16 @@ class Line:
 
 @dataclass(eq=False)
 class Block:
-    """With no header it adds no braces, and only keeps a place for lines."""
+    """`text` is its header. With none it adds no braces, and only keeps a place for lines."""
 
-    header: str
+    text: str
     place: Place
     items: list[Item] = field(default_factory=list)
     otherwise: list[Item] = field(default_factory=list)
     grid: list[str] | None = None  # the counts of programs, if this is a grid's body
+
+    def changed(self, change: Callable[[list[Item]], list[Item]]) -> Block:
+        return replace(self, items=change(self.items), otherwise=change(self.otherwise))
 
 
 Item = Line | Block
@@ -73,92 +76,64 @@ def flattened(items: Iterable[Item]) -> list[Item]:
     for item in items:
         if isinstance(item, Line):
             result.append(item)
-        elif item.header or item.grid:
-            inner = flattened(item.items), flattened(item.otherwise)
-            result.append(replace(item, items=inner[0], otherwise=inner[1]))
         else:
-            result += flattened(item.items)
+            result += [item.changed(flattened)] if item.text or item.grid else flattened(item.items)
     return result
 
 
-def lines_in(items: Iterable[Item]) -> Iterator[Line]:
+def walk(items: Iterable[Item], *outer: Block) -> Iterator[tuple[Item, tuple[Block, ...]]]:
+    """Each line and block, with the blocks that hold it."""
     for item in items:
-        if isinstance(item, Line):
-            yield item
-        else:
-            yield from lines_in(item.items + item.otherwise)
+        yield item, outer
+        if isinstance(item, Block):
+            yield from walk(item.items + item.otherwise, *outer, item)
+
+
+def lines_in(items: Iterable[Item]) -> Iterator[Line]:
+    return (item for item, _ in walk(items) if isinstance(item, Line))
+
+
+def words_in(items: Iterable[Item]) -> Iterator[str]:
+    return (word for item, _ in walk(items) for word in words(item.text))
 
 
 def written(items: Iterable[Item]) -> set[Tensor]:
     return {line.writes for line in lines_in(items) if line.writes}
 
 
-def words_in(items: Iterable[Item]) -> Iterator[str]:
-    for item in items:
-        if isinstance(item, Line):
-            yield from words(item.text)
-        else:
-            yield from words(item.header)
-            yield from words_in(item.items + item.otherwise)
-
-
-def sources(items: list[Item]) -> dict[str, list[str]]:
+def sources(items: list[Item]) -> dict[str, set[str]]:
     """For each name, the words that its value is worked out from, or that steer its assignments."""
-    found: dict[str, list[str]] = defaultdict(list)
-
-    def steering(item: Item) -> list[str]:
-        if isinstance(item, Line) or not any(line.role is Role.JUMP for line in lines_in([item])):
-            return []
-        return [
-            *words(item.header),
-            *(w for own in item.items + item.otherwise for w in steering(own)),
-        ]
-
-    def note(inner: list[Item], headers: list[str]) -> None:
-        for item in inner:
-            if isinstance(item, Block):
-                note(item.items + item.otherwise, headers + (steering(item) or words(item.header)))
-                continue
-            for name in item.sets.split():
-                found[name] += words(item.text) + headers * item.text.startswith(name)
-
-    note(flattened(items), [])
+    lines = [(item, outer) for item, outer in walk(flattened(items)) if isinstance(item, Line)]
+    steering: dict[Block, set[Block]] = defaultdict(set)  # those that lead to a jump within it
+    for line, outer in lines:
+        for block in outer * (line.role is Role.JUMP):
+            steering[block].update(outer)
+    found: dict[str, set[str]] = defaultdict(set)
+    for line, outer in lines:
+        for name in line.sets.split():
+            blocks = steering[outer[0]].union(outer) if outer and line.text.startswith(name) else ()
+            found[name].update(*(words(item.text) for item in (line, *blocks)))
     return found
 
 
 def pruned(items: list[Item]) -> list[Item]:
     """Without the values that no effect, check or jump needs, and the blocks that this empties."""
+    holders = dict(walk(items))
     setters: dict[str, list[Item]] = defaultdict(list)
-    parents: dict[Item, Block | None] = {}
-
-    def note(inner: list[Item], parent: Block | None) -> None:
-        for item in inner:
-            parents[item] = parent
-            if isinstance(item, Block):
-                note(item.items + item.otherwise, item)
-            else:
-                for name in item.sets.split():
-                    setters[name].append(item)
-
-    def kept(inner: list[Item]) -> list[Item]:
-        result = [item for item in inner if item in needed]
-        for at, item in enumerate(result):
-            if isinstance(item, Block):
-                result[at] = replace(item, items=kept(item.items), otherwise=kept(item.otherwise))
-        return result
-
-    note(items, None)
+    for line in lines_in(items):
+        for name in line.sets.split():
+            setters[name].append(line)
     needed: set[Item] = set()
     waiting: list[Item] = [line for line in lines_in(items) if line.role is not Role.VALUE]
-    while waiting:
-        item = waiting.pop()
-        if item in needed:
-            continue
-        needed.add(item)
-        for word in words(item.text if isinstance(item, Line) else item.header):
-            waiting += setters.pop(word, ())
-        if parent := parents[item]:
-            waiting.append(parent)
+    for item in waiting:
+        if item not in needed:
+            needed.add(item)
+            waiting += holders[item][-1:]
+            waiting += [line for word in words(item.text) for line in setters.pop(word, ())]
+
+    def kept(inner: list[Item]) -> list[Item]:
+        return [i.changed(kept) if isinstance(i, Block) else i for i in inner if i in needed]
+
     return kept(items)
 
 
@@ -181,15 +156,14 @@ def _inlined(items: list[Item], uses: Counter[str], named: dict[str, str]) -> li
     result: list[Item] = []
     movable: dict[str, Line] = {}
     for item in items:
-        text = item.text if isinstance(item, Line) else item.header
+        text = item.text
         for word in words(text):
             line = movable.pop(word, None)
             if line and line.place == item.place and len(text + line.text) < _LONGEST_INLINED:
                 text = _substituted(text, word, line.text[len(f"let {word} = ") : -1])
                 result.remove(line)
         if isinstance(item, Block):
-            inner = [_inlined(part, uses, named) for part in (item.items, item.otherwise)]
-            result.append(replace(item, header=text, items=inner[0], otherwise=inner[1]))
+            result.append(replace(item, text=text).changed(lambda own: _inlined(own, uses, named)))
             movable.clear()
             continue
         line = replace(item, text=text)
@@ -220,7 +194,7 @@ def rendered(items: list[Item], names: dict[str, str], depth: int = 1) -> Iterat
             if isinstance(item, Line):
                 yield from placed(item.text, depth, item.place)
                 continue
-            yield from placed(item.header + " {", depth, item.place)
+            yield from placed(item.text + " {", depth, item.place)
             yield from spelled(item.items, depth + 1)
             if item.otherwise:
                 yield from placed("} else {", depth, None)

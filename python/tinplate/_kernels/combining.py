@@ -1,7 +1,5 @@
 """Reductions and scans by the user's function, which becomes a `fn` of the tile text."""
 
-from __future__ import annotations
-
 from . import arithmetic, reductions, shapes
 from .access import read
 from .code import Block, Role, flattened, lines_in, pruned, words_in
@@ -17,11 +15,8 @@ def _operands(ctx: Context, arrays: Value) -> tuple[list[str], list[str], tuple[
         raise Refusal("there are no arrays to combine", ValueError)
     dtypes = [tile.dtype for tile in tiles]
     texts, axes = arithmetic.operands_as(ctx, tiles, dtypes)
-    return (
-        [shapes.spread(ctx, *pair, axes) for pair in zip(texts, dtypes, strict=True)],
-        dtypes,
-        axes,
-    )
+    texts = [shapes.spread(ctx, *pair, axes) for pair in zip(texts, dtypes, strict=True)]
+    return texts, dtypes, axes
 
 
 def _define(ctx: Context, combine: Value, dtypes: list[str], in_tuples: bool, masks: bool) -> str:

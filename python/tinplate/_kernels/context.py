@@ -11,7 +11,7 @@ import itertools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +26,7 @@ from .values import Number, Outside, Refusal, Selection, Tensor, Value
 _MOST_STEPS = 60_000
 _ASSERTS: dict[type[Exception], str] = {IndexError: "assert_index", AssertionError: "assert"}
 
+# Where lines go, the names of the expressions that they may use, and what is known there.
 Scope = tuple[list[Item], dict[object, str], Facts]
 
 
@@ -91,7 +92,7 @@ class Context(ABC):
 
     def __init__(self, types: Types, place: Place) -> None:
         self.types = types
-        self.inputs = Inputs(types, self._named_atom)
+        self.inputs = Inputs(types, lambda text: Atom(self.let(text)))
         self.prover = self.inputs.prover
         self.place, self.steps = place, 0.0
         self.top: list[Item] = []
@@ -148,6 +149,11 @@ class Context(ABC):
         if facts.get("writes"):
             self._stored[facts["writes"]] = tick()
 
+    def variable(self, text: str) -> str:
+        name = self.fresh()
+        self.emit(f"var {name} = {text};", Role.VALUE, sets=name)
+        return name
+
     def let(self, text: str, reads: Tensor | None = None) -> str:
         """The name of an expression with no effect."""
         if text.isidentifier():
@@ -166,9 +172,6 @@ class Context(ABC):
         names = [self.fresh() for _ in range(count)]
         self.emit(f"let {', '.join(names)} = {text};", Role.VALUE, sets=" ".join(names))
         return names
-
-    def _named_atom(self, text: str) -> Atom:
-        return Atom(self.let(text))
 
     def atom(self, text: str) -> Integer:
         """An integer that is not looked into."""
@@ -201,28 +204,22 @@ class Context(ABC):
         return block
 
     @contextmanager
-    def inside(self, items: list[Item], *facts: Integer) -> Iterator[None]:
-        """A scope of the tile text, in which the facts hold."""
-        outer = self.scope
-        self.enter(items, *facts)
+    def in_scope(self, scope: Scope) -> Iterator[None]:
+        outer, self.scope = self.scope, scope
         try:
             yield
         finally:
             self.scope = outer
 
-    @contextmanager
-    def at_start(self) -> Iterator[None]:
-        """For values that need only the parameters, and may then be used anywhere."""
-        outer = self.items, self.known
-        self.items, self.known = self._start
-        try:
-            yield
-        finally:
-            self.items, self.known = outer
+    def inner_scope(self, items: list[Item]) -> Scope:
+        return items, dict(self.known), dict(self.prover.facts)
 
-    def enter(self, items: list[Item], *facts: Integer) -> None:
-        self.scope = items, dict(self.known), dict(self.prover.facts)
-        self.prover.learn(*facts)
+    def inside(self, items: list[Item]) -> AbstractContextManager[None]:
+        return self.in_scope(self.inner_scope(items))
+
+    def at_start(self) -> AbstractContextManager[None]:
+        """For values that need only the parameters, and may then be used anywhere."""
+        return self.in_scope((*self._start, self.prover.facts))
 
     @property
     def scope(self) -> Scope:

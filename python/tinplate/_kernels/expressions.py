@@ -1,18 +1,17 @@
 """Expressions and names. Each kind of node has a method named for it."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from types import ModuleType
 
 import numpy as np
 
-from . import arithmetic, array_functions, indexing, iterators, liveness, promotion, reductions
+from . import array_functions, indexing, iterators, liveness, promotion, reductions
 from .arithmetic import negation, operate, truth
 from .context import Closure, Context, Doubt, Frame
 from .integers import UNKNOWN, Integer, either
@@ -258,14 +257,13 @@ class Expressions(Context):
         """An expression of which only the truth matters."""
         if not isinstance(node, ast.BoolOp):
             return truth(self, self.visit(node))
-        paths = [lambda own=own: self.test(own) for own in node.values]
-        return truth(self, self._short_circuit(isinstance(node.op, ast.And), paths))  # type: ignore[arg-type]
+        return truth(self, self._BoolOp(node, self.test))
 
-    def _BoolOp(self, node: ast.BoolOp) -> Value:
-        paths = [lambda own=own: self.visit(own) for own in node.values]
-        return self._short_circuit(isinstance(node.op, ast.And), paths)  # type: ignore[arg-type]
+    def _BoolOp(self, node: ast.BoolOp, visit: Callable[[ast.expr], Value] | None = None) -> Value:
+        paths = [partial(visit or self.visit, own) for own in node.values]
+        return self._short_circuit(isinstance(node.op, ast.And), paths)
 
-    def _short_circuit(self, is_and: bool, paths: list[Path]) -> Value:
+    def _short_circuit(self, is_and: bool, paths: Sequence[Path]) -> Value:
         first, later = paths[0](), []
         if not paths[1:]:
             return first
@@ -291,15 +289,12 @@ class Expressions(Context):
     def _Compare(self, node: ast.Compare) -> Value:
         values = [self.visit(node.left)]
 
-        def link(operator: ast.cmpop, right: ast.expr) -> Path:
-            def compare() -> Value:
-                values.append(self.visit(right))
-                return self._compare(operator, *values[-2:])
-
-            return compare
+        def link(operator: ast.cmpop, right: ast.expr) -> Value:
+            values.append(self.visit(right))
+            return self._compare(operator, *values[-2:])
 
         pairs = zip(node.ops, node.comparators, strict=True)
-        return self._short_circuit(True, [link(*pair) for pair in pairs])
+        return self._short_circuit(True, [partial(link, *pair) for pair in pairs])
 
     def _compare(self, operator: ast.cmpop, a: Value, b: Value) -> Value:
         if isinstance(operator, ast.Is | ast.IsNot):
@@ -341,11 +336,9 @@ class Expressions(Context):
         if high - low <= 1:
             return self.item(members, low)
         middle = (low + high) // 2
-        halves = [
-            lambda ends=ends: self._member(members, at, *ends)
-            for ends in ((low, middle), (middle, high))
-        ]
-        return self.choose(truth(self, arithmetic.operate(self, "less", at.plain, middle)), *halves)  # type: ignore[arg-type]
+        is_low = truth(self, operate(self, "less", at.plain, middle))
+        search = partial(self._member, members, at)
+        return self.choose(is_low, partial(search, low, middle), partial(search, middle, high))
 
     def _Call(self, node: ast.Call) -> Value:
         function, args = self.visit(node.func), self._all(node.args)

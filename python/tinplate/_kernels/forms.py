@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 import tinplate as tp
 
@@ -18,8 +19,13 @@ def _floating(x: Any) -> Any:
     return np.exp(np.zeros_like(x)).dtype
 
 
-def _widened(x: Any, dtype: Any) -> Any:
-    return np.asarray(x).astype(np.promote_types(dtype, np.float32), copy=False)
+def _as_floats(x: Any) -> Any:
+    return np.asarray(x).astype(_floating(x))
+
+
+def _widened(x: Any, dtype: Any = None) -> Any:
+    wide = np.promote_types(_floating(x) if dtype is None else dtype, np.float32)
+    return np.asarray(x).astype(wide, copy=False)
 
 
 def _count(x: Any, axis: Any) -> Any:
@@ -32,19 +38,19 @@ def _count(x: Any, axis: Any) -> Any:
 
 
 def rint(x: Any) -> Any:
-    return np.round(np.asarray(x).astype(_floating(x)))
+    return np.round(_as_floats(x))
 
 
 def fabs(x: Any) -> Any:
-    return np.abs(np.asarray(x).astype(_floating(x)))
+    return np.abs(_as_floats(x))
 
 
 def deg2rad(x: Any) -> Any:
-    return np.asarray(x).astype(_floating(x)) * (math.pi / 180)
+    return _as_floats(x) * (math.pi / 180)
 
 
 def rad2deg(x: Any) -> Any:
-    return np.asarray(x).astype(_floating(x)) * (180 / math.pi)
+    return _as_floats(x) * (180 / math.pi)
 
 
 def reciprocal(x: Any) -> Any:
@@ -52,7 +58,7 @@ def reciprocal(x: Any) -> Any:
 
 
 def cbrt(x: Any) -> Any:
-    wide = _widened(x, _floating(x))
+    wide = _widened(x)
     root = np.copysign(np.abs(wide) ** (1 / 3), wide)
     better = root - (root - wide / (root * root)) / 3
     return np.where(np.isfinite(better), better, root).astype(_floating(x))
@@ -100,16 +106,16 @@ def relu(x: Any) -> Any:
 
 
 def sigmoid(x: Any) -> Any:
-    return (1 / (1 + np.exp(-_widened(x, _floating(x))))).astype(_floating(x))
+    return (1 / (1 + np.exp(-_widened(x)))).astype(_floating(x))
 
 
 def silu(x: Any) -> Any:
-    wide = _widened(x, _floating(x))
+    wide = _widened(x)
     return (wide * sigmoid(wide)).astype(_floating(x))
 
 
 def gelu(x: Any, approximate: Any = False) -> Any:
-    wide = _widened(x, _floating(x))
+    wide = _widened(x)
     if approximate in (True, "tanh"):
         chance = sigmoid(math.sqrt(8 / math.pi) * (wide + 0.044715 * wide**3))
     else:
@@ -146,19 +152,19 @@ def norm(x: Any, *, axis: Any = None, keepdims: Any = False) -> Any:
 
 
 def softmax(x: Any, axis: Any = -1) -> Any:
-    wide = _widened(x, _floating(x))
+    wide = _widened(x)
     weights = np.exp(wide - np.max(wide, axis, keepdims=True))
     return (weights / np.sum(weights, axis, keepdims=True)).astype(_floating(x))
 
 
 def log_softmax(x: Any, axis: Any = -1) -> Any:
-    wide = _widened(x, _floating(x))
+    wide = _widened(x)
     shifted = wide - np.max(wide, axis, keepdims=True)
     return (shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))).astype(_floating(x))
 
 
 def logsumexp(x: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    wide = _widened(x, _floating(x))
+    wide = _widened(x)
     top = np.max(wide, axis, keepdims=True)
     top = np.where(np.isfinite(top), top, 0)
     total = np.log(np.sum(np.exp(wide - top), axis, keepdims=True)) + top
@@ -190,7 +196,30 @@ def cumulative_sum(x: Any, *, axis: Any = None, dtype: Any = None) -> Any:
 
 
 def _on_axis(x: Any, axis: Any, key: Any) -> Any:
-    return x[(slice(None),) * (axis % x.ndim) + (key,)]
+    return x[(slice(None),) * normalize_axis_index(axis, x.ndim) + (key,)]
+
+
+def expand_dims(x: Any, axis: Any = 0) -> Any:
+    return np.asarray(x)[(slice(None),) * normalize_axis_index(axis, np.ndim(x) + 1) + (None,)]
+
+
+def swapaxes(x: Any, axis1: Any, axis2: Any) -> Any:
+    a, b = normalize_axis_index(axis1, x.ndim), normalize_axis_index(axis2, x.ndim)
+    return np.transpose(x, [a + b - at if at in (a, b) else at for at in range(x.ndim)])
+
+
+def matrix_transpose(x: Any) -> Any:
+    return swapaxes(x, -1, -2)
+
+
+def flip(x: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return x[(slice(None, None, -1),) * x.ndim] if np.ndim(x) else x
+    return _on_axis(x, axis, slice(None, None, -1))
+
+
+def stack(arrays: Any, axis: Any = 0) -> Any:
+    return np.concat([expand_dims(array, axis) for array in arrays], axis)
 
 
 def as_array(members: Any, dtype: Any = None) -> Any:
@@ -208,7 +237,8 @@ def take(x: Any, indices: Any, axis: Any = None) -> Any:
 
 def take_along_axis(x: Any, indices: Any, axis: Any = -1) -> Any:
     places = [np.arange(n)[(...,) + (None,) * (x.ndim - 1 - at)] for at, n in enumerate(x.shape)]
-    return x[tuple([indices if at == axis % x.ndim else own for at, own in enumerate(places)])]
+    axis = normalize_axis_index(axis, x.ndim)
+    return x[(*places[:axis], indices, *places[axis + 1 :])]
 
 
 def eye(n: Any, m: Any = None, k: Any = 0, dtype: Any = None) -> Any:

@@ -4,8 +4,6 @@ Slices are clipped and negative indices wrap. An index that cannot be proved to 
 checked, and if it is not, the access goes outside the tensor, where the tile language drops it.
 """
 
-from __future__ import annotations
-
 from . import promotion, races, shapes
 from .access import Access, read
 from .context import Context

@@ -6,8 +6,6 @@ the guards: lines of Python that, at a later call, fetch the value again and tes
 translation took from it.
 """
 
-from __future__ import annotations
-
 import enum
 import re
 from collections.abc import Callable
@@ -144,41 +142,28 @@ class Inputs:
         return kind(self.admit(m, f"{host}[{i}]", f"{name}{i}", is_constant) for i, m in members)
 
     def _admit_number(self, value: Any, host: str, name: str) -> Value:
-        name = self.unique(name)
-        if isinstance(value, np.integer) and value.dtype != np.uint64:
-            dtype, host = promotion.named(value.dtype), f"int({host})"
-            self.parameters.append((name, "i64", host))
-            whole = Integer.of(Atom(name, host, int(value), in_signature=True, born=0))
-            return Number(f"{dtype}({name})", dtype, whole=whole, born=0)
-        if isinstance(value, np.generic):
-            dtype = self.types.available(promotion.named(value.dtype))
-            self.parameters.append((name, dtype, f"{host}.item()"))
-            return Number(name, dtype, born=0)
-        if isinstance(value, float):
-            self.parameters.append((name, self.types.real, host))
-            return Number(name, self.types.real, is_weak=True, born=0)
-        if not isinstance(value, bool):
-            self.parameters.append((name, "i64", host))
-            return Integer.of(Atom(name, host, value, in_signature=True, born=0))
-
         def decide() -> bool:
             self.guard(f"{host} is {value}")
             return bool(value)
 
-        self.parameters.append((name, "bool", host))
-        return Number(name, "bool", is_weak=True, decide=decide, born=0)
+        name, dtype, is_weak = self.unique(name), self.types.of(value), promotion.is_weak(value)
+        passed = host if is_weak else f"{host}.item()"
+        if promotion.kind(dtype) != promotion.WHOLE or dtype == "u64":
+            self.parameters.append((name, dtype, passed))
+            is_flag = isinstance(value, bool)
+            return Number(name, dtype, is_weak=is_weak, decide=decide if is_flag else None, born=0)
+        self.parameters.append((name, "i64", passed))
+        whole = Integer.of(Atom(name, passed, int(value), in_signature=True, born=0))
+        return whole if is_weak else Number(f"{dtype}({name})", dtype, whole=whole, born=0)
 
     def _admit_array(self, array: Array, host: str, name: str) -> Value:
         name, dtype = self.unique(name), promotion.named(array.dtype)
         sizes = [f"{host}_{axis}" for axis in range(array.ndim)]
         if sizes:
             self.guards[f"{', '.join(sizes)}, = {host}.shape"] = None
-        shape = tuple(
-            Integer.of(
-                Atom(self.unique(f"{name}_{axis}"), sizes[axis], size, True, _BITS_OF_A_SIZE, 0)
-            )
-            for axis, size in enumerate(array.shape)
-        )
+        names = [self.unique(f"{name}_{axis}") for axis in range(array.ndim)]
+        atoms = zip(names, sizes, array.shape, strict=True)
+        shape = tuple(Integer.of(Atom(*own, True, _BITS_OF_A_SIZE, born=0)) for own in atoms)
         self.prover.learn(*shape, lasting=True)
         earlier = self.tensors
         tensor = Tensor(name, dtype, shape, host, array)

@@ -1,7 +1,5 @@
 """What a `for` can run over. Each gives its count, and its item for a counter from 0."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from . import indexing, layout, reductions
@@ -100,7 +98,7 @@ def grid(ctx: Context, /, *shape: Value, tile: Value = None, independent: Value 
     return trips
 
 
-def every_index(ctx: Context, shape: tuple[Value, ...]) -> Trips:
+def every_index(ctx: Context, /, *shape: Value) -> Trips:
     """NumPy's `ndindex`."""
     lengths = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     return flattened(ctx, [counted(ctx, length) for length in lengths])

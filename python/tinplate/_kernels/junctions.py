@@ -6,8 +6,6 @@ promotion has it. The empty blocks are then filled with assignments to the slots
 value that has slots in it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -45,12 +43,12 @@ _MISSING = Unusable("has no value")
 @dataclass
 class Slot:
     dtype: str
-    is_weak: bool
     axes: tuple[Axis, ...]
-    is_natural: bool  # an integer that is never negative
-    is_shared: bool
-    is_stretched: bool
+    is_weak: bool = False
     others: Others = field(default_factory=Others)
+    is_shared: bool = False
+    is_stretched: bool = False
+    is_natural: bool = False  # an integer that is never negative
     is_extreme: bool = False  # an integer that a small step may take past 64 bits
     least: Integer | None = None  # bounds on an integer
     most: Integer | None = None
@@ -129,13 +127,12 @@ class Junction:
     @contextmanager
     def _at(self, arrival: Arrival) -> Iterator[None]:
         ctx = self.ctx
-        outer = ctx.items, ctx.known, ctx.changed, ctx.prover.facts
-        ctx.items, ctx.known = arrival.block.items, {}
-        ctx.changed, ctx.prover.facts = arrival.changed, arrival.facts
+        outer, ctx.changed = ctx.changed, arrival.changed
         try:
-            yield
+            with ctx.in_scope((arrival.block.items, {}, arrival.facts)):
+                yield
         finally:
-            ctx.items, ctx.known, ctx.changed, ctx.prover.facts = outer
+            ctx.changed = outer
 
     # ---- Templates ----
 
@@ -170,7 +167,7 @@ class Junction:
         first = given[0][0]
         if all(tile is first for tile, _ in given) and first.born < self.born:
             return first
-        return Slot(first.dtype, False, shapes.plain_axes(first.axes), False, False, False)
+        return Slot(first.dtype, shapes.plain_axes(first.axes))
 
     def _is_older(self, value: Value) -> bool:
         """Whether it can be named after the paths have met."""
@@ -227,18 +224,15 @@ class Junction:
     def _slot(self, given: list[tuple[Value, Arrival]]) -> Slot:
         ctx, values = self.ctx, [value for value, _ in given]
         dtype, others = mixing.joined_type(ctx, values)
-        is_weak = all(map(promotion.is_weak, values))
-        slot = Slot(dtype, is_weak, self._axes(given), is_weak and dtype == "i64", False, False)
-        slot.others = others
-        if slot.is_natural and self.seeks_bounds:
+        slot = Slot(dtype, self._axes(given), all(map(promotion.is_weak, values)), others)
+        is_integer = slot.is_natural = slot.is_weak and dtype == "i64"
+        if is_integer and self.seeks_bounds:
             slot.least, slot.most = (self._bound(given, sign) for sign in (1, -1))
         for value, arrival in given:
             with self._at(arrival):
-                if is_weak and dtype == "i64" and not isinstance(value, Number):
+                if is_integer and not isinstance(value, Number):  # which would be a bool
                     slot.is_extreme |= is_extreme(ctx, Integer.of(value))
-                if slot.is_natural:
-                    is_flag = isinstance(value, Number)
-                    slot.is_natural = is_flag or ctx.prover.holds(Integer.of(value))
+                    slot.is_natural = slot.is_natural and ctx.prover.holds(Integer.of(value))
                 if is_array(value):
                     slot.is_shared |= self._is_shared(value, arrival)
                     slot.is_stretched |= isinstance(value, Number) and value.is_stretched
@@ -323,9 +317,8 @@ class Junction:
         with self._at(start):
             for key, template in templates.items():
                 for slot, value in self._slots(template, self._value(start, key)):
-                    slot.variable = self.ctx.fresh()
                     text = self._text(slot, value if entry else _MISSING)
-                    self.ctx.emit(f"var {slot.variable} = {text};", Role.VALUE, sets=slot.variable)
+                    slot.variable = self.ctx.variable(text)
                     self._name(slot.variable, key)
 
     def _name(self, text: str, key: Key) -> None:

@@ -4,8 +4,6 @@ An array that is made once, outside every loop and branch, is put in memory for 
 a program makes is a tile.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +13,7 @@ from .access import held, read
 from .code import written
 from .context import Context
 from .integers import ONE, ZERO, Integer
-from .scalars import integer, is_whole, known_integer, text_as, typed
+from .scalars import integer, is_whole, text_as, typed
 from .values import Axis, Number, Refusal, Tensor, Value, View, is_array, is_known, lengths_of
 
 # ---- Making ----
@@ -65,6 +63,12 @@ def _type_or(dtype: Value, default: str) -> str:
     return default if dtype is None else promotion.named(dtype)
 
 
+def full(
+    ctx: Context, shape: Value, fill_value: Value, dtype: Value = None, *, device: Value = None
+) -> Value:
+    return _made(ctx, _lengths(ctx, shape), _type_or(dtype, ctx.types.of(fill_value)), fill_value)
+
+
 def filled(
     fill: int | None, ctx: Context, shape: Value, dtype: Value = None, *, device: Value = None
 ) -> Value:
@@ -80,18 +84,9 @@ def filled_like(
     return _made(ctx, lengths, _type_or(dtype, ctx.types.of(x)), fill)
 
 
-def full(
-    ctx: Context, shape: Value, fill_value: Value, dtype: Value = None, *, device: Value = None
-) -> Value:
-    return _made(ctx, _lengths(ctx, shape), _type_or(dtype, ctx.types.of(fill_value)), fill_value)
-
-
-def full_like(
-    ctx: Context, x: Value, /, fill_value: Value, dtype: Value = None, *, shape: Value = None,
-    device: Value = None,
-) -> Value:  # fmt: skip
+def full_like(ctx: Context, x: Value, /, fill_value: Value, *rest: Value, **named: Value) -> Value:
     ctx.types.of(fill_value)
-    return filled_like(fill_value, ctx, x, dtype, shape=shape)
+    return filled_like(fill_value, ctx, x, *rest, **named)
 
 
 def arange(
@@ -141,8 +136,8 @@ def asarray(
 ) -> Value:
     """`array`, which copies, and `asarray`."""
     if isinstance(x, tuple):
-        members = [asarray(False, ctx, member, dtype) for member in x]
-        return stack(ctx, tuple(members))
+        members = (asarray(False, ctx, member, dtype) for member in x)
+        return concat(ctx, tuple(indexing.get_item(ctx, member, None) for member in members))
     wanted = promotion.numpy_type(ctx.types.of(x)) if dtype is None else dtype
     return astype(ctx, x, wanted, copy=copies)
 
@@ -171,31 +166,12 @@ def permuted(ctx: Context, x: Value, /, axes: Value = None) -> Value:
     return shapes.view_of(ctx, x, text, [tile.axes[at] for at in order])
 
 
-def swapaxes(ctx: Context, x: Value, /, axis1: Value, axis2: Value) -> Value:
-    order = list(range(len(shape_of(ctx, x))))
-    first, second = (shapes.axis_number(axis, len(order)) for axis in (axis1, axis2))
-    order[first], order[second] = second, first
-    return permuted(ctx, x, tuple(order))
-
-
-def expand_dims(ctx: Context, x: Value, /, axis: Value = 0) -> Value:
-    at = shapes.axis_number(axis, len(shape_of(ctx, x)) + 1)
-    return indexing.get_item(ctx, x if is_array(x) else typed(ctx, x), (*[slice(None)] * at, None))
-
-
 def squeeze(ctx: Context, x: Value, /, axis: Value) -> Value:
     lengths = shape_of(ctx, x)
     at = shapes.axis_number(axis, len(lengths))
     if not ctx.prover.equal(lengths[at], ONE):
         raise Refusal("only an axis of length 1 can be squeezed out", ValueError)
     return indexing.get_item(ctx, x, (*[slice(None)] * at, 0))
-
-
-def flip(ctx: Context, x: Value, /, axis: Value = None) -> Value:
-    rank = len(shape_of(ctx, x))
-    which = range(rank) if axis is None else [shapes.axis_number(axis, rank)]
-    key = tuple(slice(None, None, -1 if at in which else 1) for at in range(rank))
-    return indexing.get_item(ctx, x, key) if rank else x
 
 
 def _as_tile(ctx: Context, x: Value) -> Number:
@@ -279,7 +255,7 @@ def concat(ctx: Context, arrays: Value, /, axis: Value = 0) -> Number:
         raise Refusal("expected a tuple or a list of arrays")
     tiles = [typed(ctx, read(ctx, array)) for array in arrays]
     rank, dtype = len(tiles[0].axes), ctx.types.common(tiles)
-    at = shapes.axis_number(known_integer(axis, "an axis"), rank)
+    at = shapes.axis_number(axis, rank)
     lengths = list(shape_of(ctx, tiles[0]))
     for tile in tiles[1:]:
         pairs = [
@@ -300,12 +276,6 @@ def concat(ctx: Context, arrays: Value, /, axis: Value = 0) -> Number:
         indexing.set_item(ctx, result, (*[slice(None)] * at, slice(start, stop)), tile)
         start = stop
     return ctx.changed.pop(result)
-
-
-def stack(ctx: Context, arrays: Value, /, axis: Value = 0) -> Number:
-    if not isinstance(arrays, tuple):
-        raise Refusal("expected a tuple or a list of arrays")
-    return concat(ctx, tuple(expand_dims(ctx, array, axis) for array in arrays), axis)
 
 
 def bits_as(ctx: Context, x: Value, dtype: Value, /) -> Value:

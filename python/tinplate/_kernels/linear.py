@@ -8,8 +8,6 @@ Otherwise the unknowns are given values in turn, and those nearly always are one
 A *choice* is several lists of rows, one of which must hold. It is split only if a point fails it.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Iterable

@@ -3,8 +3,6 @@
 Only those need a variable in the kernel, and only those must have one type on every path.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Iterator
 

@@ -4,8 +4,6 @@ A loop's body is translated with a slot for each value that it carries. If the b
 a wider type, or changes another, it is translated again, until the slots hold what comes back.
 """
 
-from __future__ import annotations
-
 import ast
 import warnings
 from collections.abc import Callable

@@ -5,8 +5,6 @@ other pair of uses, a `Meeting` writes down what would have to be true: the fact
 with a twin of each of the second program's atoms, and that the two subscripts are equal.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable
 from functools import lru_cache

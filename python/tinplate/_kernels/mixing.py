@@ -5,8 +5,6 @@ integer would wrap in one type and not in the other, or where a float cannot hol
 value notes its other types, and those cases are refused or checked.
 """
 
-from __future__ import annotations
-
 import math
 
 from . import promotion

@@ -1,7 +1,5 @@
 """NumPy's rules for types, on the tile language's names for them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import Any

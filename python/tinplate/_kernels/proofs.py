@@ -8,8 +8,6 @@ that is true of this call it is *assumed*: the launcher tests it before each lau
 which it fails gets a translation of its own.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from .integers import ONE, ZERO, Atom, Choice, Integer, same
@@ -68,7 +66,7 @@ class Prover:
         return needed is not None
 
     def equal(self, a: Integer, b: Integer) -> bool:
-        return a == b or (self.holds(a - b) and self.holds(b - a))
+        return a == b or all(map(self.holds, same(a, b)))
 
     def decide(self, claim: Integer) -> bool:
         """Whether a claim about the launch is true of this call. The answer is then assumed."""
@@ -215,18 +213,17 @@ class Prover:
         return self._derived[text]
 
     def minimum(self, a: Integer, b: Integer) -> Integer:
-        return self._extreme("min", a, b)
+        return self.extreme("min", a, b)
 
     def maximum(self, a: Integer, b: Integer) -> Integer:
-        return self._extreme("max", a, b)
+        return self.extreme("max", a, b)
 
-    def _extreme(self, which: str, a: Integer, b: Integer) -> Integer:
-        sign = 1 if which == "max" else -1
+    def extreme(self, which: str, a: Integer, b: Integer) -> Integer:
+        sign, pick = (1, max) if which == "max" else (-1, min)
         if self.follows((a - b) * sign):
             return a
         if self.follows((b - a) * sign):
             return b
-        pick = max if which == "max" else min
         atom = self.derive(which + "imum({}, {})", which + "({}, {})", pick, a, b)
         atom.cases, atom.is_greatest = (a, b), which == "max"
         result = Integer.of(atom)

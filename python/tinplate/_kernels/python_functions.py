@@ -1,7 +1,5 @@
 """Python's built-in functions, and those of `math`. They give Python's own numbers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -62,8 +60,7 @@ def _extreme(name: str, ctx: Context, first: Value, /, *others: Value) -> Value:
 
     def pick(a: Value, b: Value) -> Value:
         if all(isinstance(value, int | Integer) for value in (a, b)):
-            method = ctx.prover.maximum if name == "max" else ctx.prover.minimum
-            return method(integer(ctx, a), integer(ctx, b)).plain
+            return ctx.prover.extreme(name, integer(ctx, a), integer(ctx, b)).plain
         wins = operate(ctx, "greater" if name == "max" else "less", b, a)
         if is_known(wins):
             return b if wins else a

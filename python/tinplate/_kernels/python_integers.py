@@ -5,8 +5,6 @@ operations pass such tests on, and a mask drops them, since the low bits are rig
 other use of the value makes the kernel check them.
 """
 
-from __future__ import annotations
-
 import math
 
 from .context import Context

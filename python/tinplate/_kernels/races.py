@@ -11,8 +11,6 @@ must be shown never to meet, unless both are reads. If they may:
 The first and the last need the function to be translated again.
 """
 
-from __future__ import annotations
-
 import itertools
 from functools import cache
 

@@ -1,7 +1,5 @@
 """Work across a tile's lanes: reductions, scans, sorts and products. Each masks the padding."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from . import arithmetic, layout, promotion, shapes
@@ -54,23 +52,27 @@ def left_after(axes: tuple[Axis, ...], which: list[int], keepdims: Value) -> tup
     return shapes.plain_axes(left)
 
 
-def _reduced(ctx: Context, name: str, text: str, rank: int, which: list[int], keeps: bool) -> str:
-    if len(which) == rank and not keeps:
-        return ctx.let(f"{name}({text})") if rank else text
+def _reduced(
+    ctx: Context, name: str, tile: Number, which: list[int], keepdims: Value, fill: str | None
+) -> Number:
+    """By the tile language's function of that name, with the fill, or else 0, in the padding."""
+    axes, text = left_after(tile.axes, which, keepdims), shapes.padded(ctx, tile, which, fill)
+    if which and len(which) == len(tile.axes) and not keepdims:
+        return Number(ctx.let(f"{name}({text})"), tile.dtype)
     for at in reversed(which):
-        text = ctx.let(f"{name}({text}, axis={at}{', keepdims=true' * keeps})")
-    return text
+        text = ctx.let(f"{name}({text}, axis={at}{', keepdims=true' * bool(keepdims)})")
+    return Number(text, tile.dtype, axes)
 
 
-def _as_type(ctx: Context, text: str, own: str, wanted: str, axes: tuple[Axis, ...]) -> Number:
-    return Number(text if own == wanted else ctx.let(f"{wanted}({text})"), wanted, axes)
+def _narrowed(ctx: Context, wide: Number, dtype: str) -> Number:
+    """The tile language's sums and products are at least 32 bits wide."""
+    return arithmetic.cast(ctx, replace(wide, dtype=promotion.wide(wide.dtype)), dtype)
 
 
 def _summable(ctx: Context, x: Value, dtype: Value) -> Number:
     tile = operand(ctx, x)
-    if dtype is None:
-        return arithmetic.cast(ctx, tile, ctx.types.summed(tile.dtype))
-    return arithmetic.cast(ctx, tile, promotion.named(dtype))
+    wanted = ctx.types.summed(tile.dtype) if dtype is None else promotion.named(dtype)
+    return arithmetic.cast(ctx, tile, wanted)
 
 
 def total(
@@ -79,13 +81,9 @@ def total(
 ) -> Number:  # fmt: skip
     """`sum` and `prod`."""
     tile = _summable(ctx, x, dtype)
-    which = axis_numbers(axis, len(tile.axes))
-    axes = left_after(tile.axes, which, keepdims)
-    text = shapes.padded(ctx, tile, which, f"{tile.dtype}(1)" if name == "prod" else None)
-    text = _reduced(ctx, name, text, len(tile.axes), which, bool(keepdims))
-    return _as_type(
-        ctx, text, promotion.wide(tile.dtype) if which else tile.dtype, tile.dtype, axes
-    )
+    which, fill = axis_numbers(axis, len(tile.axes)), f"{tile.dtype}(1)" * (name == "prod")
+    result = _reduced(ctx, name, tile, which, keepdims, fill)
+    return _narrowed(ctx, result, tile.dtype) if which else result
 
 
 def extreme(
@@ -94,15 +92,11 @@ def extreme(
     """`max` and `min`, and on truth values `any` and `all`."""
     tile = operand(ctx, x)
     which = axis_numbers(axis, len(tile.axes))
-    axes = left_after(tile.axes, which, keepdims)
     if name in ("any", "all"):
         tile = arithmetic.cast(ctx, tile, "bool")
     else:
         check_not_empty(ctx, name, [tile.axes[at] for at in which])
-    text = shapes.padded(ctx, tile, which, _extreme(tile.dtype, name in ("min", "all")))
-    return Number(
-        _reduced(ctx, name, text, len(tile.axes), which, bool(keepdims)), tile.dtype, axes
-    )
+    return _reduced(ctx, name, tile, which, keepdims, _extreme(tile.dtype, name in ("min", "all")))
 
 
 def place_of_extreme(
@@ -112,13 +106,13 @@ def place_of_extreme(
     tile = operand(ctx, x)
     rank = len(tile.axes)
     which = list(range(rank)) if axis is None else [shapes.axis_number(axis, rank)]
-    axes = left_after(tile.axes, which, keepdims)
     check_not_empty(ctx, name, [tile.axes[at] for at in which])
-    text = shapes.padded(ctx, tile, which, _extreme(tile.dtype, name == "argmin"))
+    fill = _extreme(tile.dtype, name == "argmin")
     if len(which) == 1:
-        return Number(_reduced(ctx, name, text, rank, which, bool(keepdims)), "i64", axes)
+        return replace(_reduced(ctx, name, tile, which, keepdims, fill), dtype="i64")
     # The place among all the lanes becomes one among those that are not padding.
-    lane, place, scale = ctx.let(f"{name}({text})"), "i64(0)", "1"
+    lane, place, scale = ctx.let(f"{name}({shapes.padded(ctx, tile, which, fill)})"), "i64(0)", "1"
+    axes = left_after(tile.axes, which, keepdims)
     for own in reversed(tile.axes):
         place = ctx.let(f"{place} + {lane} % {own.size.operand} * {scale}")
         lane = ctx.let(f"{lane} / {own.size.operand}")
@@ -139,7 +133,7 @@ def running(
     """`cumsum` and `cumprod`. The padding comes last, so it reaches no other lane."""
     tile, at = along(ctx, _summable(ctx, x, dtype), axis)
     text = ctx.let(f"{name}({tile.text}, axis={at})")
-    return _as_type(ctx, text, promotion.wide(tile.dtype), tile.dtype, shapes.plain_axes(tile.axes))
+    return _narrowed(ctx, Number(text, tile.dtype, shapes.plain_axes(tile.axes)), tile.dtype)
 
 
 def _keys(ctx: Context, x: Value, axis: Value, descending: Value) -> tuple[Number, int, str]:
@@ -200,5 +194,5 @@ def matmul(ctx: Context, x1: Value, x2: Value, /, *, dtype: Value = None) -> Num
     whole = (*batch, *(rows or [UNIT]), *(columns or [UNIT]))
     axes = shapes.plain_axes((*batch, *rows, *columns))
     text = shapes.reshaped(ctx, ctx.let(product), whole, axes)
-    tile = _as_type(ctx, text, promotion.wide(working), result, axes)
+    tile = _narrowed(ctx, Number(text, working, axes), result)
     return replace(tile, product=product) if rows and columns and result != "bool" else tile

@@ -1,7 +1,5 @@
 """Conversions between the kinds of number, as NumPy makes them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from . import promotion

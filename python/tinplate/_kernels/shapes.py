@@ -4,13 +4,11 @@ The lanes past an axis's length are padding, and may hold anything. Elementwise 
 Whatever looks across lanes, or writes to memory, first masks them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from .context import Context
-from .integers import ONE, Integer
+from .integers import ONE, Integer, same
 from .scalars import known_integer
 from .values import UNIT, Axis, Number, Refusal, Value
 
@@ -155,7 +153,8 @@ def cuts_for(ctx: Context, old: Sequence[Axis], new: Sequence[Axis]) -> str:
     cuts = []
     for own, wanted in zip(old, new[len(new) - len(old) :], strict=True):
         is_least = own.length.in_signature and wanted.length.in_signature
-        is_unit = own.length.on_host and own.length.example == 1 and _is_known_one(ctx, own.length)
+        is_unit = own.length.on_host and own.length.example == 1
+        is_unit = is_unit and all(map(ctx.prover.follows, same(own.length, ONE)))
         fits = own.size == wanted.size or is_least or is_unit
         cuts.append(":" if fits else f"0 +: {wanted.size.text}")
     return "" if set(cuts) <= {":"} else f"[{', '.join(cuts)}]"
@@ -165,10 +164,6 @@ def resized(ctx: Context, text: str, old: Sequence[Axis], new: Sequence[Axis]) -
     """Two tiles may hold equal lengths in different sizes."""
     cuts = cuts_for(ctx, old, new)
     return ctx.let(text + cuts) if cuts else text
-
-
-def _is_known_one(ctx: Context, length: Integer) -> bool:
-    return ctx.prover.follows(length - 1) and ctx.prover.follows(-length + 1)
 
 
 def fitted(ctx: Context, text: str, old: Sequence[Axis], new: Sequence[Axis]) -> str:

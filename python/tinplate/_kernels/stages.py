@@ -5,8 +5,6 @@ that needs them. If it has effects, it must run once, so it is a launch of one p
 is if it reads what a grid writes, and its values then pass through memory.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -76,13 +74,8 @@ def _names(ctx: Context, items: list[Item]) -> dict[str, str]:
     """Python's names for values, and one name for dimensions that are assumed to be equal."""
     used = dict.fromkeys(code.words_in(items))
     names = {word: ctx.inputs.unique(ctx.names[word]) for word in used if word in ctx.names}
-    dimensions = {
-        atom
-        for t in ctx.inputs.tensors
-        if not (t.maker or t.twin)
-        for n in t.shape
-        for atom in n.atoms
-    }
+    given = (tensor for tensor in ctx.inputs.tensors if not (tensor.maker or tensor.twin))
+    dimensions = {length.latest for tensor in given for length in tensor.shape}
     for fact, mark in ctx.prover.conditions.items():
         is_pair = sorted(fact.terms.values()) == [-1, 1] and all(len(t) == 1 for t in fact.terms)
         if is_pair and mark == "==" and fact.atoms <= dimensions:

@@ -5,21 +5,17 @@ inlined function, sets its exit's *flag*. Each loop on the way out then breaks i
 and the statements that the jump skips run only if it is not.
 """
 
-from __future__ import annotations
-
 import ast
 import importlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from . import indexing, iterators, promotion, updates
-from .code import Item, Place, Role
-from .context import Closure
+from .code import Item, Role
 from .expressions import OPERATORS, Abandoned, Expressions, Path
 from .integers import Integer
 from .junctions import Junction
-from .promotion import Types
 from .python_functions import message_parts
 from .values import List, Number, Refusal, Trips, Value, View, describe, is_array, is_known
 
@@ -37,9 +33,10 @@ class Exit:
 
 
 class Statements(Expressions):
-    def __init__(self, types: Types, place: Place) -> None:
-        super().__init__(types, place)
-        self.taken: list[Exit] = []  # an entry for each jump that has set a flag
+    @cached_property
+    def taken(self) -> list[Exit]:
+        """An entry for each jump that has set a flag."""
+        return []
 
     # ---- Paths ----
 
@@ -59,7 +56,7 @@ class Statements(Expressions):
                 return
             for exit in dict.fromkeys(self.taken[before:]):
                 if exit.is_open and exit.loops == len(self.loops):
-                    self.enter(self.block(f"if !{exit.flag}").items)
+                    self.scope = self.inner_scope(self.block(f"if !{exit.flag}").items)
 
     def run(self, body: list[ast.stmt]) -> None:
         self.run_steps(partial(self.visit, node) for node in body)
@@ -75,7 +72,8 @@ class Statements(Expressions):
         branches = (block.items, condition.if_true, yes), (block.otherwise, condition.if_false, no)
         for items, facts, path in branches:
             self.frame.names, self.changed, self.is_reachable = dict(names), dict(changed), True
-            with self.inside(items, *facts):
+            with self.inside(items):
+                self.prover.learn(*facts)
                 result = self.attempt(path)
                 if self.is_reachable:
                     junction.arrive(result)
@@ -83,8 +81,7 @@ class Statements(Expressions):
 
     def within(self, word: str, live: Iterable[str], path: Path) -> Value:
         """Takes a path from which that kind of jump leads to its end, and gives the result."""
-        exit = Exit(Junction(self, live), len(self.loops), self.fresh())
-        self.emit(f"var {exit.flag} = false;", Role.VALUE, sets=exit.flag)
+        exit = Exit(Junction(self, live), len(self.loops), self.variable("false"))
         self.names[str(exit.flag)] = "done"
         frame, outer, scope = self.frame, self.frame.exits, self.scope
         frame.exits = outer | {word: exit}
@@ -220,8 +217,7 @@ class Statements(Expressions):
     def _FunctionDef(self, node: ast.FunctionDef) -> None:
         if node.decorator_list:
             raise Refusal("a function within a kernel cannot have a decorator")
-        function: Closure = self.closure(node)
-        self.bind(node.name, function)
+        self.bind(node.name, self.closure(node))
 
     def _Import(self, node: ast.Import) -> None:
         for alias in node.names:

@@ -1,7 +1,5 @@
 """Translating one call of a function: its tile text, and the Python that guards and launches it."""
 
-from __future__ import annotations
-
 import linecache
 import re
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """The keyword-only constants that are tuned, and so are `const`s of the tile text."""
 
-from __future__ import annotations
-
 import ast
 import operator
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Changes in place: `x[i] += v`, `tile *= v`, and the atomics."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from . import arithmetic, indexing, promotion, races, shapes
@@ -19,6 +17,10 @@ _AS_ATOMICS = {
 Operation = Callable[[Value, Value], Value]
 
 
+def atomic(name: str, ctx: Context, array: Value, index: Value, value: Value) -> Number:
+    return _atomically(ctx, name, array, index, value)
+
+
 def _atomically(ctx: Context, name: str, array: Value, index: Value, *given: Value) -> Number:
     if not isinstance(array, View):
         raise Refusal(f"an atomic works on an array in memory, not on {describe(array)} made here")
@@ -29,10 +31,6 @@ def _atomically(ctx: Context, name: str, array: Value, index: Value, *given: Val
     selection = indexing.select_in_memory(ctx, array, index)
     races.note(ctx, races.ATOMIC, selection)
     return Access(ctx, selection).atomic(name, *values)
-
-
-def atomic(name: str, ctx: Context, array: Value, index: Value, value: Value) -> Number:
-    return _atomically(ctx, name, array, index, value)
 
 
 def compare_exchange(
