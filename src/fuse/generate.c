@@ -438,7 +438,8 @@ static void write_parameters(const writer *w) {
 static bool keeps_zero(const step *s) {
     return s->kind == NODE_MAP &&
            (s->fn == FN_positive || s->fn == FN_add || s->fn == FN_subtract ||
-            s->fn == FN_multiply || s->fn == FN_square || s->fn == FN_abs);
+            s->fn == FN_multiply || s->fn == FN_multiply_no_nan || s->fn == FN_square ||
+            s->fn == FN_abs);
 }
 
 // A sum needs no fill but the usual one.

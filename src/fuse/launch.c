@@ -191,7 +191,7 @@ static void finish_outputs(plan *p, bool are_filled) {
     }
 }
 
-static tp_status launch_or_defer(fuser *f, const schedule *s, extras more) {
+tp_status launch_scheduled(fuser *f, const schedule *s, extras more) {
     if (s->is_batched) return defer_plan(&f->plan, &s->shape, more.doubts);
     tp_kernel *kernel = find_kernel(f, &s->shape);
     tp_status status = kernel ? launch_kernel(&f->plan, s, kernel, more) : failure();
@@ -202,7 +202,8 @@ static tp_status launch_or_defer(fuser *f, const schedule *s, extras more) {
 tp_status launch_plan(fuser *f, const schedule *s, extras more) {
     plan *p = &f->plan;
     tp_status status = allocate_outputs(p);
-    if (!status) status = launch_or_defer(f, s, more);
+    if (!status)
+        status = suits_borders(p, s) ? launch_with_borders(f, more) : launch_scheduled(f, s, more);
     for (int i = 0; i < p->visit_count && !status; i++) p->visits[i].storage->fused = p->evaluation;
     finish_outputs(p, !status);
     return status;

@@ -23,8 +23,15 @@ static bool only_widens(const storage *node) {
            dtype_bytes(source->dtype) < dtype_bytes(node->dtype);
 }
 
+// So is the sum or the difference of a stored array's neighbouring elements.
+static bool joins_neighbours(const storage *node) {
+    const storage *source = node->operands[0].storage;
+    return node->kind == NODE_MAP && (node->fn == FN_add || node->fn == FN_subtract) && source &&
+           source->buffer && source == node->operands[1].storage;
+}
+
 static bool is_cheaper_unstored(const storage *node) {
-    return is_far_larger_than_inputs(node) || only_widens(node);
+    return is_far_larger_than_inputs(node) || only_widens(node) || joins_neighbours(node);
 }
 
 // As a sum is.

@@ -213,6 +213,10 @@ typedef struct schedule {
 void start_shape_class(const plan *p, shape_class *c);
 // Sorts and merges the plan's axes, and chooses its tiles.
 void make_schedule(plan *p, schedule *s);
+// The same, for a plan that is not to be batched however small it is.
+void schedule_in_tiles(plan *p, schedule *s);
+// The part of an axis between the two edges that are nearest to its middle.
+range interior_of(const plan *p, int axis);
 // Whether a plan whose axes have been merged is to join the device's batch.
 bool suits_batch(const plan *p);
 // Any other gets tiles. `leader` is the map by which the axes are sorted.
@@ -252,7 +256,11 @@ typedef struct extras {
 
 // Leaf 0 must have its buffer. The nodes that the plan stores in passing get theirs.
 tp_status launch_plan(fuser *f, const schedule *s, extras more);
-// The same, for a plan that has a product. It needs no schedule.
+// For borders.c, which launches a plan in parts. All outputs have their buffers.
+tp_status launch_scheduled(fuser *f, const schedule *s, extras more);
+bool suits_borders(const plan *p, const schedule *s);
+tp_status launch_with_borders(fuser *f, extras more);
+// As launch_plan, for a plan that has a product. It needs no schedule.
 tp_status run_product(fuser *f);
 // Launches a product's kernel, with its own arguments and the plan's.
 tp_status launch_epilogue(fuser *f, const schedule *s, const tp_arg *args, int count);

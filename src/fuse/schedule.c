@@ -94,8 +94,7 @@ static void merge_axes(plan *p) {
     p->reduced = reduced;
 }
 
-// The interior of an axis lies between the two edges that are nearest to its middle.
-static bool has_interior(const plan *p, const shape_class *c, int axis) {
+range interior_of(const plan *p, int axis) {
     int64_t extent = p->extents[axis], first = 0, end = extent;
     for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++) {
         if (l->role != LEAF_EDGE || !l->at.strides[axis]) continue;
@@ -104,7 +103,13 @@ static bool has_interior(const plan *p, const shape_class *c, int axis) {
         else
             first = max64(first, l->at.offset);
     }
-    int64_t size = tile_size(c, axis), tiles = end / size - ceil_div64(first, size);
+    return (range){first, end - first};
+}
+
+static bool has_interior(const plan *p, const shape_class *c, int axis) {
+    range inside = interior_of(p, axis);
+    int64_t extent = p->extents[axis], size = tile_size(c, axis);
+    int64_t tiles = (inside.first + inside.count) / size - ceil_div64(inside.first, size);
     return tiles * size >= extent - extent / 4;
 }
 
@@ -137,16 +142,19 @@ void start_shape_class(const plan *p, shape_class *c) {
     }
 }
 
-void make_schedule(plan *p, schedule *s) {
+static void schedule_plan(plan *p, schedule *s, bool may_batch) {
     const affine *leader = find_leader(p);
     sort_axes(p, leader);
     merge_axes(p);
     start_shape_class(p, &s->shape);
-    s->is_batched = suits_batch(p);
+    s->is_batched = may_batch && suits_batch(p);
     if (s->is_batched) return;
     choose_tiles(p, leader, s);
     find_interior(p, &s->shape);
 }
+
+void make_schedule(plan *p, schedule *s) { schedule_plan(p, s, true); }
+void schedule_in_tiles(plan *p, schedule *s) { schedule_plan(p, s, false); }
 
 int tensor_axes(const shape_class *c, uint64_t axes, bool is_result, int *order) {
     int count = 0;

@@ -327,6 +327,24 @@ def test_the_interior_of_a_stencil_has_a_path_of_its_own(put, rng, shape, dtype)
     assert "} else {" in p.launches[-1].source
 
 
+@pytest.mark.parametrize("shape", [(700, 801), (3, 500, 400)])
+def test_the_cpu_takes_a_large_stencils_thin_borders_apart(rng, shape):
+    def both(xp, x):
+        widths = [(0, 0)] * (x.ndim - 2) + [(1, 2), (3, 1)]
+        framed = xp.pad(x[..., 2:-1, 1:-3], widths, constant_values=7)
+        near = xp.roll(x, (2, -1), (-2, -1)) - framed + xp.roll(x, 1, 0)
+        return near, near * x
+
+    host = rng.integers(0, 99, shape, i32)
+    x = tp.asarray(host, device="cpu")
+    with tp.profile() as p:
+        results = both(tp, x)
+        tp.synchronize("cpu")
+    for got, want in zip(results, both(np, host), strict=True):
+        assert_same(got, want)
+    assert len(p.launches) == 5 and "arange" not in p.launches[-1].source
+
+
 @pytest.mark.heavy
 @pytest.mark.parametrize("axis", [None, 0])
 def test_a_reduced_stencil_has_an_interior_too(put, rng, axis):

@@ -287,14 +287,13 @@ static void aim_at_tensor(emitter *e, int v, const char *const *starts) {
         print_offset(&e->printer, in, starts));
 }
 
-static void emit_span(emitter *e, int v) {
+// Declares a span's memory: in its tensor if it is direct and fits, and otherwise in its room.
+static void declare_span(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
     const char *const *operands = operands_of(e, v);
-    text sizes = {.arena = e->k->arena}, starts = sizes;
-    for (int axis = 0; axis + 1 < in->count; axis++) {
+    text sizes = {.arena = e->k->arena};
+    for (int axis = 0; axis + 1 < in->count; axis++)
         text_add(&sizes, "%d, ", ir_span_size(in, axis));
-        text_add(&starts, "%s, ", operands[axis + 1]);
-    }
     OUT(e, "static const span v%d_span = {%d, %d, %d, {%s}};", v, dtype_bytes(in->dtype),
         in->count - 1, e->k->tensors[in->imm].slot, text_chars(&sizes));
     declare_tile(e, v);
@@ -302,29 +301,69 @@ static void emit_span(emitter *e, int v) {
         OUT(e, "observe(&ahead%d, t%d + %s, %d);", v, (int)in->imm,
             print_offset(&e->printer, in, operands + 1),
             (int)ceil_div64(FETCHED_BYTES, dtype_bytes(in->dtype) << shape_bits(in->shape)));
-    bool direct = e->plan.values[v].direct;
-    if (direct) aim_at_tensor(e, v, operands + 1);
+    if (e->plan.values[v].direct) aim_at_tensor(e, v, operands + 1);
+}
+
+static const char *unless_it_fits(emitter *e, int v) {
+    return e->plan.values[v].direct ? STR(e, "if (!v%d_fits) ", v) : "";
+}
+
+// The arguments with which the library copies between a span's room and its tensor.
+static const char *span_arguments(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    text starts = {.arena = e->k->arena};
+    for (int axis = 1; axis < in->count; axis++)
+        text_add(&starts, "%s, ", element(e, in->args[axis], in_order));
+    return STR(e, "&v%d_span, call->words, t%d, (i64[]){%s}, v%d", v, (int)in->imm,
+               text_chars(&starts), v);
+}
+
+static void emit_span_load(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    declare_span(e, v);
     if (e->holding >= 0) {
         OUT(e, "if (!v%d_fits) break;", v);
         return;
     }
-    const char *unless = direct ? STR(e, "if (!v%d_fits) ", v) : "";
-    const char *arguments = STR(e, "&v%d_span, call->words, t%d, (i64[]){%s}, v%d", v, (int)in->imm,
-                                text_chars(&starts), v);
-    if (in->op == IR_LOAD) {
-        bool has_bits = is_wide_float(in->dtype);
-        OUT(e, "%scall->load(%s, %s(%s));", unless, arguments,
-            has_bits ? STR(e, "to_bits_%s", type_of(e, v)) : "(u64)", operands[0]);
-        if (e->plan.values[v].spaced)
-            OUT(e, "%scall->space_out(v%d, sizeof *v%d, %d);", unless, v, v,
-                1 << shape_bits(in->shape));
-        return;
+    bool has_bits = is_float(in->dtype) && !is_half(in->dtype);
+    OUT(e, "%scall->load(%s, %s(%s));", unless_it_fits(e, v), span_arguments(e, v),
+        has_bits ? STR(e, "to_bits_%s", type_of(e, v)) : "(u64)",
+        element(e, in->args[0], in_order));
+    if (e->plan.values[v].spaced)
+        OUT(e, "%scall->space_out(v%d, sizeof *v%d, %d);", unless_it_fits(e, v), v, v,
+            1 << shape_bits(in->shape));
+}
+
+// One loop does this store and those that have joined it, in their order. It reads all of an
+// element's values before it writes any.
+static void emit_span_stores(emitter *e, int v) {
+    const cpu_value *values = e->plan.values;
+    int *stores = ARENA_NEW(e->k->arena, int, 0), count = 0;
+    for (int store = values[v].first_stored; store >= 0; store = values[store].next_stored)
+        *ARENA_PUSH(e->k->arena, int, stores, count) = store;
+    *ARENA_PUSH(e->k->arena, int, stores, count) = v;
+    text reads = {.arena = e->k->arena}, writes = reads;
+    for (const int *store = stores; store < stores + count; store++) {
+        declare_span(e, *store);
+        text_add(&reads, "const %s new%d = %s; ", type_of(e, *store), *store,
+                 element(e, e->k->code[*store].args[0], in_order));
+        text_add(&writes, " %s = new%d;", in_memory(e, *store, in_order), *store);
     }
-    for (int load = e->plan.values[v].first_clipped; load >= 0;
-         load = e->plan.values[load].next_clipped)
-        emit_span(e, load);
-    loop_over(e, v, shape_of(e, v), STR(e, "%s = %s;", in_memory(e, v, in_order), operands[0]));
-    OUT(e, "%scall->store(%s);", unless, arguments);
+    for (int load = values[v].first_clipped; load >= 0; load = values[load].next_clipped)
+        emit_span_load(e, load);
+    loop_over(e, v, shape_of(e, v), STR(e, "%s%s", reads.chars, writes.chars));
+    for (const int *store = stores; store < stores + count; store++)
+        OUT(e, "%scall->store(%s);", unless_it_fits(e, *store), span_arguments(e, *store));
+}
+
+static void emit_access(emitter *e, int v) {
+    const ir_instr *in = &e->k->code[v];
+    if (!in->spans)
+        emit_gather_or_scatter(e, v);
+    else if (in->op == IR_LOAD)
+        emit_span_load(e, v);
+    else if (e->plan.values[v].stored_by < 0)
+        emit_span_stores(e, v);
 }
 
 // A scalar's two terms are tested apart, which takes fewer instructions.
@@ -495,7 +534,7 @@ void emit_cpu_instruction(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
     if (in->op == IR_VAR || e->plan.values[v].clipped_by >= 0 || emit_cpu_control(e, v)) return;
     if (ir_is_access(in->op))
-        (in->spans ? emit_span : emit_gather_or_scatter)(e, v);
+        emit_access(e, v);
     else if (in->op == IR_REDUCE)
         emit_reduce(e, v);
     else if (in->op == IR_ASSERT)

@@ -79,12 +79,59 @@ static bool can_store_directly(const ir_kernel *k, const ir_instr *in) {
            long_axis_before(in, last_long_axis(in)) == k->tensors[in->imm].traits.pair_axis;
 }
 
+// Whether two accesses have the same subscripts, in tensors of the same sizes.
+static bool same_positions(const ir_kernel *k, const ir_instr *a, const ir_instr *b) {
+    const ir_tensor *first = &k->tensors[a->imm], *second = &k->tensors[b->imm];
+    if (!a->spans || a->spans != b->spans || a->count != b->count ||
+        !shape_equal(a->shape, b->shape))
+        return false;
+    for (int axis = 0; axis < first->rank; axis++)
+        if (a->args[1 + axis] != b->args[1 + axis] || first->extents[axis] != second->extents[axis])
+            return false;
+    return true;
+}
+
+// Stores to the same positions of several tensors share one loop. The work that they have in
+// common then stays in registers, and its loads need no padding.
+static void plan_store(planner *p, int v) {
+    const ir_kernel *k = p->k;
+    const ir_instr *in = &k->code[v];
+    cpu_value *values = p->plan.values;
+    values[v].direct = can_store_directly(k, in);
+    int next = v + 1;
+    while (next < k->count && k->code[next].op <= IR_RESHAPE) next++;
+    if (!values[v].direct || k->tensors[in->imm].traits.huge || next == k->count ||
+        k->code[next].op != IR_STORE || !values[next].direct ||
+        !same_positions(k, in, &k->code[next]))
+        return;
+    int last = values[next].stored_by >= 0 ? values[next].stored_by : next;
+    if (k->tensors[k->code[last].imm].traits.huge) return;
+    values[v].stored_by = last;
+    values[v].next_stored = values[last].first_stored;
+    values[last].first_stored = v;
+    p->plan.rooms[v].until = last;
+}
+
+// Whether a load's elements could change before their last reader has had them. A store to the
+// very same positions reads each before it writes it.
+static bool may_be_overwritten(const planner *p, int v) {
+    const ir_kernel *k = p->k;
+    const ir_instr *in = &k->code[v];
+    int until = p->plan.rooms[v].until;
+    for (int w = v + 1; k->tensors[in->imm].written && w <= until; w++) {
+        const ir_instr *write = &k->code[w];
+        if ((write->op != IR_STORE && write->op != IR_ATOMIC) || write->imm != in->imm) continue;
+        int loop = p->plan.values[w].stored_by >= 0 ? p->plan.values[w].stored_by : w;
+        if (loop < until || p->needs[v] != ELEMENTS || !same_positions(k, in, write)) return true;
+    }
+    return false;
+}
+
 static void plan_load(planner *p, int v) {
     const ir_kernel *k = p->k;
     const ir_instr *in = &k->code[v];
     cpu_value *value = &p->plan.values[v];
-    // A tensor that is written could change before a loop reads it.
-    if (!in->spans || k->tensors[in->imm].written) return;
+    if (!in->spans || may_be_overwritten(p, v)) return;
     if (runs_along_memory(k, in)) {
         value->direct = p->needs[v] != DENSE_MEMORY || squeezed(in->shape).rank == 1;
     } else if (last_long_axis(in) == k->tensors[in->imm].traits.pair_axis) {
@@ -195,7 +242,7 @@ static void plan_value(planner *p, int v) {
         plan_load(p, v);
         bits += value->spaced;
         break;
-    case IR_STORE: value->direct = can_store_directly(k, in); break;
+    case IR_STORE: plan_store(p, v); break;
     default:
         if (!ir_is_elementwise(in->op)) break;
         plan_elementwise(p, v);
@@ -203,7 +250,7 @@ static void plan_value(planner *p, int v) {
     }
     bool scatters = ir_is_write(in->op) && !in->spans && !in->is_used;
     if (value->memory == v && !scatters) give_room(p, v, bits);
-    EACH_ARG (arg, in) use(p, arg, v, how);
+    EACH_ARG (arg, in) use(p, arg, value->stored_by >= 0 ? value->stored_by : v, how);
 }
 
 static bool holds_two_tiles(const planner *p, int v) {
@@ -360,6 +407,8 @@ cpu_plan plan_cpu(const ir_kernel *k) {
         p.plan.values[v] = (cpu_value){.loop = -1,
                                        .memory = v,
                                        .clipped_by = -1,
+                                       .stored_by = -1,
+                                       .first_stored = -1,
                                        .fetched_by = -1,
                                        .next_fused = -1,
                                        .first_fused = -1,

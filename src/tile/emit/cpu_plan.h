@@ -24,9 +24,11 @@ typedef struct cpu_value {
     int fetched_by;              // the loop that asks for this span's coming elements; or -1
     bool streamed;               // a store that goes past the caches
     int clipped_by;              // a direct load that only this direct store's loop reads; or -1
+    int stored_by;               // a later store, of the same positions, whose loop does this one
     int next_fused, first_fused; // the values in a loop, in order; -1 ends
     int next_fetched, first_fetched; // likewise, the spans that a loop fetches
     int next_clipped, first_clipped; // and the loads that a store clips
+    int next_stored, first_stored;   // and the other stores that it does
 } cpu_value;
 
 typedef struct cpu_plan {
