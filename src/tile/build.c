@@ -161,7 +161,22 @@ static int next_small_float(ir_kernel *k, int a, int b) {
     return ir_select(k, IR_APPLY(k, isnan, larger), larger, next);
 }
 
+// Large floats are whole, so to round a number changes nothing of `abs(round(x)) < large`. This
+// gives the x of such a test, or -1.
+static int needlessly_rounded(const ir_kernel *k, function fn, const int *args) {
+    if (fn != FN_less) return -1;
+    const ir_instr *size = &k->code[args[0]], *bound = &k->code[args[1]];
+    if (size->op != IR_MAP || size->fn != FN_abs || size->dtype != TP_F64 || bound->op != IR_CONST)
+        return -1;
+    const ir_instr *whole = &k->code[size->args[0]];
+    bool rounds = whole->op == IR_MAP && whole->fn >= FN_floor && whole->fn <= FN_round;
+    return rounds && (int64_t)bound->imm >= (int64_t)bits_of_double(TP_F64, 0x1p53) ? whole->args[0]
+                                                                                    : -1;
+}
+
 int ir_map(ir_kernel *k, function fn, const int *args) {
+    int unrounded = needlessly_rounded(k, fn, args);
+    if (unrounded >= 0) return IR_APPLY(k, less, IR_APPLY(k, abs, unrounded), args[1]);
     tp_dtype dtype = type_of(k, args[0]), work = is_small_float(dtype) ? TP_F32 : dtype;
     if (fn == FN_positive) return args[0];
     if (fn == FN_nextafter && is_small_float(dtype)) return next_small_float(k, args[0], args[1]);

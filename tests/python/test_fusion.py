@@ -327,7 +327,7 @@ def test_the_interior_of_a_stencil_has_a_path_of_its_own(put, rng, shape, dtype)
     assert "} else {" in p.launches[-1].source
 
 
-@pytest.mark.parametrize("shape", [(700, 801), (3, 500, 400)])
+@pytest.mark.parametrize("shape", [(700, 801), (10, 200, 300)])
 def test_the_cpu_takes_a_large_stencils_thin_borders_apart(rng, shape):
     def both(xp, x):
         widths = [(0, 0)] * (x.ndim - 2) + [(1, 2), (3, 1)]

@@ -31,3 +31,38 @@ def test_a_load_keeps_its_values_through_later_stores(rng, width):
     assert_same(own[0], np.hstack([y[:, :1], 2 * y[:, :-1]]))
     assert_same(own[1], 4 * (x + 1))
     assert_same(own[2], y - x - 1)
+
+
+WALK = """
+kernel walk<const step>(x: i32[n], inout y: i32[m], start: i64, stop: i64) grid(1) {
+    var at = start;
+    while at != stop {
+        store(y[at + 2], load(x[at - 3], -1) + load(x[at], -2));
+        at = at + step;
+    }
+}
+"""
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_while_loop_walks_in_and_out_of_its_tensors(rng, step):
+    x, room = rng.integers(0, 99, 20_000, i32), tp.zeros(30_000, i32, device="cpu")
+    start, stop = (-50, 26_000)[::step]
+    tp.kernel(WALK)(tp.asarray(x, device="cpu"), room[10:25_010], start, stop, step=step)
+    want = np.pad(x, (5, 4995), constant_values=-1) + np.pad(x, (2, 4998), constant_values=-2)
+    assert_same(room, np.pad(want, (10, 4990)))
+
+
+def test_a_trip_whose_index_is_unusual_is_done_once(rng):
+    def tally(x, counts):
+        for value in x:
+            counts[int(value)] += 1
+
+    x, counts = rng.random(50_000) * 9, np.zeros(12, np.int64)
+    x[::7001] = -2.5
+    tp.kernel(tally)(x, counts[1:11])
+    assert counts.tolist() == [0, *np.bincount(x.astype(int) % 10, minlength=10), 0]
+    x[-1] = 10
+    with pytest.raises(IndexError, match="index 10"):
+        tp.kernel(tally)(x, counts[1:11])
+    assert counts[-1] == 0

@@ -567,6 +567,7 @@ tile_code emit_cpu(const ir_kernel *k) {
     emitter emitter = {.k = k, .plan = plan_cpu(k), .trips = plan_trips(k), .holding = -1},
             *e = &emitter;
     e->in_stretches = ARENA_NEW(k->arena, bool, k->count);
+    e->walks = ARENA_NEW(k->arena, bool, k->count);
     printer_init(&e->printer, k);
     OUT(e, "void %s(const cpu_call *call, i64 first, i64 last, char *scratch) {", e->k->symbol);
     print_words(&e->printer, "call->words");

@@ -1,5 +1,5 @@
 // The CPU lowering's parts. cpu.c has the kernel and the work on tiles, and cpu_control.c the loops
-// and branches. cpu_plan.h and cpu_trips.h decide what they write.
+// and branches, with cpu_walks.c. cpu_plan.h and cpu_trips.h decide what they write.
 #ifndef TP_TILE_EMIT_CPU_H
 #define TP_TILE_EMIT_CPU_H
 
@@ -13,8 +13,8 @@ typedef struct emitter {
     const trip_plan *trips;
     bool has_dot, streams;
     bool has_map[FUNCTION_COUNT][DTYPE_COUNT];
-    bool *in_stretches; // for each loop that has been opened
-    int holding;        // the `for` whose quick trips are being written, or -1
+    bool *in_stretches, *walks; // for each loop that has been opened
+    int holding;                // the `for` whose quick trips are being written, or -1
 } emitter;
 
 #define OUT(e, ...) LINE(&(e)->printer, __VA_ARGS__)
@@ -29,8 +29,12 @@ const char *room_of(emitter *e, int v);
 void declare_tile(emitter *e, int v);
 void emit_cpu_instruction(emitter *e, int v);
 
+// What one trip of a loop takes from the work that is allowed between looks for an interruption.
+int64_t counted_cost(const ir_kernel *k, int loop);
 // Prints a marker, and returns false for any other instruction.
 bool emit_cpu_control(emitter *e, int v);
+// At the top of a `while` loop, prints its plain copy, if it has one. That may go to `afterN`.
+bool emit_walk(emitter *e, int loop);
 // The whole body, for each program from `first` to `last`.
 void emit_programs(emitter *e);
 

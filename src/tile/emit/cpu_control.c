@@ -3,6 +3,14 @@
 #include "tile/emit/cpu.h"
 #include "tile/interpret.h"
 
+// Costs are the interpreter's, and work on scalars gains far more from being compiled.
+int64_t counted_cost(const ir_kernel *k, int loop) {
+    enum { SCALARS_GAIN = 32 };
+    bool has_tiles = false;
+    for (int v = loop; v < k->code[loop].partner; v++) has_tiles |= ir_bits(k, v) > 0;
+    return min64(ceil_div64(trip_cost(k, loop), has_tiles ? 1 : SCALARS_GAIN), STRETCH);
+}
+
 // A loop whose trips are few and fixed is counted as part of whatever holds it.
 static bool counts_work(const emitter *e, int v) {
     const ir_kernel *k = e->k;
@@ -10,11 +18,7 @@ static bool counts_work(const emitter *e, int v) {
     if (k->code[v].op != IR_FOR) return k->code[v].op == IR_LOOP;
     const ir_instr *trips = &k->code[k->code[v].args[0]];
     if (trips->op != IR_CONST) return true;
-    bool has_tiles = false;
-    for (int inner = v; inner < k->code[v].partner; inner++) has_tiles |= ir_bits(k, inner) > 0;
-    // Costs are the interpreter's, and work on scalars gains far more from being compiled.
-    int64_t most = has_tiles ? STRETCH : 64 * (int64_t)STRETCH;
-    return (int64_t)trips->imm > most / trip_cost(k, v);
+    return (int64_t)trips->imm > (STRETCH - 1) / counted_cost(k, v);
 }
 
 // Only an innermost `for` gains from stretches. Any other would only take longer to compile.
@@ -48,22 +52,25 @@ static void open_trips(emitter *e, int loop, const char *counter, const char *en
     if (!may_vectorise(e->trips, loop)) OUT(e, "NO_VECTORS;");
     if (loop == OVER_PROGRAMS) declare_variables(e);
     int last = loop == OVER_PROGRAMS ? e->k->count : e->k->code[loop].partner;
-    for (int v = loop + 1; v < last; v++)
+    for (int v = loop + 1; v < last; v++) {
         if (!print_plainly(&e->printer, e->trips, v)) emit_cpu_instruction(e, v);
+        print_guard(&e->printer, e->trips, v);
+    }
     e->printer.known_inside = 0;
     OUT(e, "}");
-    OUT(e, "for (; %s < plain_from; %s++) {", counter, counter);
+    OUT(e, "for (; RARELY(%s < plain_from); %s++) {", counter, counter);
     OUT(e, "NO_VECTORS;");
 }
 
 // A `for` runs in stretches and counts before each, so the inner loop can still be vectorised.
 static void open_counted_loop(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
-    long long cost = min64(trip_cost(e->k, v), STRETCH), most = STRETCH / cost;
+    long long cost = counted_cost(e->k, v), most = STRETCH / cost;
     e->in_stretches[v] = runs_in_stretches(e, v);
     if (!e->in_stretches[v]) {
         print_control(&e->printer, v);
         OUT(e, "COUNT_WORK(%lld)", cost);
+        e->walks[v] = emit_walk(e, v);
         return;
     }
     int trips = in->args[0];
@@ -125,7 +132,9 @@ bool emit_cpu_control(emitter *e, int v) {
         if (e->k->code[in->partner].ends_early) OUT(e, "after%d:;", in->partner);
         return true;
     }
-    return print_control(&e->printer, v);
+    if (!print_control(&e->printer, v)) return false;
+    if (in->op == IR_END && e->walks[in->partner]) OUT(e, "after%d:;", in->partner);
+    return true;
 }
 
 static void emit_program(emitter *e) {

@@ -15,6 +15,9 @@ typedef struct trip_fact {
     bool is_assumed, assumed; // of a condition, in the plain copy
     bool has_plain_copy;      // of a loop
     uint32_t inside;          // of an access: the axes that the probe checks
+    uint32_t guarded;         // and those that a guard does
+    int bound;                // of a guarded subscript: the word that it is below; or 0
+    bool is_guard;            // of an assert
     int set_in;               // of a variable: 2 + the latest loop that was seen to set it
 } trip_fact;
 
@@ -34,7 +37,7 @@ static bool is_short_loop(const ir_kernel *k, const ir_instr *in) {
     return trips->op == IR_CONST && trips->imm <= MOST_UNROLLED_TRIPS;
 }
 
-static bool is_innermost_over_scalars(const ir_kernel *k, int loop) {
+bool is_innermost_over_scalars(const ir_kernel *k, int loop) {
     if (end_of(k, loop) - loop > LONGEST_BODY) return false;
     for (int v = loop + 1; v < end_of(k, loop); v++) {
         const ir_instr *in = &k->code[v];
@@ -57,6 +60,12 @@ static bool wraps_negatives(const ir_kernel *k, const ir_instr *select) {
     const ir_instr *test = &k->code[select->args[0]];
     if (test->op != IR_MAP || test->fn != FN_less || !is_integer(select->dtype)) return false;
     return k->code[test->args[1]].op == IR_CONST && !k->code[test->args[1]].imm;
+}
+
+int unwrapped(const ir_kernel *k, int v) {
+    const ir_instr *in = &k->code[v];
+    bool wraps = in->op == IR_SELECT && wraps_negatives(k, in);
+    return wraps && in->args[2] == k->code[in->args[0]].args[0] ? in->args[2] : v;
 }
 
 // At least one operand is affine, and none is worse.
@@ -132,6 +141,33 @@ static bool choose_probes(trip_plan *plan, int loop, int v) {
     return fact->is_probed && fact->course != FIXED;
 }
 
+// Only a subscript that may count from the end is guarded. Others are often meant to be outside.
+static void guard_subscripts(trip_plan *plan, int loop, int v, int first_change) {
+    const ir_kernel *k = plan->k;
+    const ir_instr *in = &k->code[v];
+    for (int axis = 0; !in->is_masked && axis < k->tensors[in->imm].rank; axis++) {
+        int index = unwrapped(k, in->args[1 + axis]), word = k->tensors[in->imm].extents[axis];
+        if (plan->facts[v].inside >> axis & 1 || index == in->args[1 + axis] || index <= loop ||
+            index >= first_change || k->code[index].block != in->block ||
+            k->code[index].dtype != TP_I64)
+            continue;
+        if (!plan->facts[index].bound) plan->facts[index].bound = word;
+        if (plan->facts[index].bound == word) plan->facts[v].guarded |= 1u << axis;
+    }
+}
+
+static void choose_guards(trip_plan *plan, int loop) {
+    const ir_kernel *k = plan->k;
+    int end = end_of(k, loop), first_change = loop + 1;
+    for (; first_change < end; first_change++) {
+        ir_op op = k->code[first_change].op;
+        if (op == IR_STORE || op == IR_ATOMIC || op == IR_SET || ir_is_loop(op)) break;
+        plan->facts[first_change].is_guard = op == IR_ASSERT;
+    }
+    for (int v = loop + 1; v < end; v++)
+        if (ir_is_access(k->code[v].op)) guard_subscripts(plan, loop, v, first_change);
+}
+
 static bool plan_loop(trip_plan *plan, int loop) {
     const ir_kernel *k = plan->k;
     if (!is_innermost_over_scalars(k, loop)) return false;
@@ -145,6 +181,7 @@ static bool plan_loop(trip_plan *plan, int loop) {
     bool gains = false;
     for (int v = end - 1; v > loop; v--)
         gains |= choose_probes(plan, loop, v) || plan->facts[v].inside;
+    if (gains) choose_guards(plan, loop);
     return gains;
 }
 
@@ -231,17 +268,35 @@ void print_probe(printer *p, const trip_plan *plan, int loop, const char *counte
                      k->tensors[in->imm].extents[axis]);
     }
     LINE(p, "}");
-    LINE(p, "if (!holds) continue;");
+    LINE(p, "if (RARELY(!holds)) continue;");
     LINE(p, "plain_from = ends[0];");
     LINE(p, "plain_to = ends[1] + 1;");
     LINE(p, "break;");
     LINE(p, "}");
 }
 
+static void start_again_if(printer *p, const char *condition) {
+    LINE(p, "if (RARELY(%s)) {", condition);
+    LINE(p, "plain_from = plain_to;");
+    LINE(p, "break;");
+    LINE(p, "}");
+}
+
+void print_guard(printer *p, const trip_plan *plan, int v) {
+    int bound = plan->facts[v].bound;
+    if (!bound) return;
+    start_again_if(p, TEXT(p, "(u64)v%d >= (u64)w%d", v, bound));
+    LINE(p, "if (v%d < 0 || v%d >= w%d) __builtin_unreachable();", v, v, bound);
+}
+
 bool print_plainly(printer *p, const trip_plan *plan, int v) {
     const ir_instr *in = &p->k->code[v];
     const trip_fact *fact = &plan->facts[v];
-    p->known_inside = fact->inside;
+    p->known_inside = fact->inside | fact->guarded;
+    if (fact->is_guard) {
+        start_again_if(p, TEXT(p, "!v%d", in->args[0]));
+        return true;
+    }
     if (!fact->is_probed) return false;
     if (fact->is_assumed)
         LINE(p, "const b8 v%d = %d;", v, fact->assumed);
