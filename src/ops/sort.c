@@ -47,15 +47,20 @@ static tp_array *merge_sort(tp_array *keys) {
     return sorted;
 }
 
+// Many very short rows are sooner sorted side by side, with a lane for each.
+static bool suits_cpu_sort(const tp_array *rows) {
+    enum { LONGEST_IN_LANES = 8, FEWEST_ROWS_IN_LANES = 1 << 10 };
+    return is_cpu(device_of(rows)) && dtype_bytes(dtype_of(rows)) >= 4 &&
+           (rows->shape[1] > LONGEST_IN_LANES || rows->shape[0] < FEWEST_ROWS_IN_LANES);
+}
+
 // The keys are the caller's to spoil. Bits below `low` are in order already; those from `high` are
 // 0.
 static tp_array *sort_keys(tp_array *keys, int low, int high) {
     if (!keys) return NULL;
-    bool on_cpu = is_cpu(device_of(keys));
-    if (on_cpu ? keys->shape[1] <= 1 << CPU_BITS : !cuda_radix_pays(keys, high - low))
-        return merge_sort(keys);
+    if (suits_cpu_sort(keys)) return cpu_sort(keys, low, false);
+    if (!cuda_radix_pays(keys, high - low)) return merge_sort(keys);
     if (!(keys = tp_ascontiguousarray(keys))) return NULL;
-    if (on_cpu) return cpu_radix_sort(keys, room_like(keys), low, high);
     for (tp_array *spare = room_like(keys); low < high; low += 8) {
         tp_scope scope = tp_scope_open();
         tp_array *from = keys;
@@ -151,6 +156,7 @@ static tp_dtype narrowest(tp_array *rows, tp_array **least) {
 }
 
 static tp_array *sort_or_order(tp_array *rows, bool descending, bool orders) {
+    if (!orders && !rows->paired && suits_cpu_sort(rows)) return cpu_sort(rows, 0, descending);
     tp_array *least = NULL;
     tp_dtype own = dtype_of(rows), narrow = narrowest(rows, &least);
     if (narrow != own) rows = narrow ? tp_astype(tp_subtract(rows, least), narrow) : NULL;

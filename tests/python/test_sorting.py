@@ -52,6 +52,17 @@ def test_sorts(put, rng, dtype, shape, axis, descending):
     assert_same(x, host)
 
 
+@pytest.mark.parametrize("dtype", [i32, f64])
+def test_the_cpu_sorts_every_short_length_and_lopsided_rows(rng, dtype):
+    ramp = np.arange(150_000)
+    rows = [varied(rng, n, dtype) for n in range(2, 300)]
+    rows += [ramp * 0, ramp, -ramp, abs(ramp - 75_000), ramp % 3, 2 ** (ramp % 31), ramp > 9]
+    for host in [row.astype(dtype) for row in rows]:
+        x = tp.asarray(host, device="cpu")
+        assert_array_equal(tp.to_numpy(tp.sort(x)), np.sort(host))
+        assert_same(tp.argsort(x), np.argsort(host, stable=True))
+
+
 @pytest.mark.parametrize(
     "dtype,least,span",
     [

@@ -40,10 +40,9 @@ extern const gemm_library blas_gemm, cublas_gemm;
 
 // ---- Sorting ----
 
-// Orders each row of keys[rows, n] stably by the bits from `low` up to `high`. They are row-major,
-// of u32 or u64, and `spare` is like them. It writes to both, and returns the one that has the
-// result.
-tp_array *cpu_radix_sort(tp_array *keys, tp_array *spare, int low, int high);
+// A sorted copy of the rows of x[rows, n], whose elements are real and have 4 or 8 bytes. Unsigned
+// ones that differ only below bit `low` are in order already.
+tp_array *cpu_sort(tp_array *x, int low, bool descending);
 
 // ---- Fourier transforms ----
 
