@@ -325,7 +325,7 @@ static void emit_span_load(emitter *e, int v) {
         OUT(e, "if (!v%d_fits) break;", v);
         return;
     }
-    bool has_bits = is_float(in->dtype) && !is_half(in->dtype);
+    bool has_bits = is_wide_float(in->dtype);
     OUT(e, "%scall->load(%s, %s(%s));", unless_it_fits(e, v), span_arguments(e, v),
         has_bits ? STR(e, "to_bits_%s", type_of(e, v)) : "(u64)",
         element(e, in->args[0], in_order));
