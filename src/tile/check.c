@@ -309,17 +309,20 @@ value check_body(checker *c, const routine *r, const char *called_at) {
 
 static value declare_tensor(checker *c, const symbol *s, const ir_traits *traits) {
     int *extents = ARENA_NEW(c->arena, int, s->rank);
+    int64_t *sizes = ARENA_NEW(c->arena, int64_t, s->rank);
     for (int axis = 0; axis < s->rank; axis++) {
         int named = s->dims[axis]->symbol;
         const symbol *dim = named < 0 ? NULL : &c->binding->kernel->symbols[named];
         extents[axis] = dim && dim->info.kind == TP_PARAM_DIMENSION ? dim->slot : s->slot + axis;
+        if (s->dims[axis]->kind == EXPR_INT) sizes[axis] = (int64_t)s->dims[axis]->integer;
     }
     c->ir->tensors[s->tensor] = (ir_tensor){c->binding->dtypes[s->tensor],
                                             s->rank,
                                             s->info.kind != TP_PARAM_IN,
                                             s->slot,
                                             extents,
-                                            traits[s->tensor]};
+                                            traits[s->tensor],
+                                            sizes};
     return (value){.kind = VALUE_TENSOR, .id = s->tensor};
 }
 

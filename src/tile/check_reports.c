@@ -21,8 +21,8 @@ static void add_log(checker *c, const char *at) {
                LOG_LAUNCH_WORDS);
     int *extents = ARENA_NEW(c->arena, int, 1);
     *extents = k->word_count;
-    k->tensors[k->tensor_count++] =
-        (ir_tensor){TP_U32, 1, true, k->word_count, extents, {.unit_axis = 0, .pair_axis = -1}};
+    k->tensors[k->tensor_count++] = (ir_tensor){
+        TP_U32, 1, true, k->word_count, extents, {.unit_axis = 0, .pair_axis = -1}, NULL};
     k->word_count += LOG_LAUNCH_WORDS;
 }
 

@@ -45,13 +45,14 @@ value check_tile_subscripts(checker *c, const expr *e, int tile) {
         int position = position_on(c, &s, axis);
         int step = ir_integer(k, TP_I64, 1 << shape_low(left, axis));
         index = IR_APPLY(k, add, index, IR_APPLY(k, multiply, position, step));
-        if (is_cut[axis]) continue;
+        if (is_cut[axis] || ir_is_below(k, position, 1 << left.bits[axis])) continue;
         int extent = ir_integer(k, TP_U64, 1 << left.bits[axis]);
         int fits = IR_APPLY(k, less, ir_cast(k, TP_U64, position), extent);
         inside = IR_APPLY(k, logical_and, inside, fits);
     }
     int taken = ir_take(k, tile, ir_broadcast(k, index, s.shape));
-    taken = ir_select(k, inside, taken, ir_const(k, type_of(c, tile), 0));
+    if (k->code[inside].op != IR_CONST || !k->code[inside].imm)
+        taken = ir_select(k, inside, taken, ir_const(k, type_of(c, tile), 0));
     return ir_value(ir_reshape(k, taken, s.shape), e->at);
 }
 

@@ -79,6 +79,7 @@ typedef struct ir_instr {
     uint8_t low, width;
     uint8_t atomic; // an ir_atomic
     bool is_masked;
+    bool is_join;   // a SELECT whose condition is that index bit `low` is 0
     uint32_t spans; // a bit for each axis whose subscript is the start of a span, in tile order
     int count, *args;
     uint64_t imm;
@@ -111,6 +112,7 @@ typedef struct ir_tensor {
     int slot;     // the launch's words from here are its sizes, then its strides
     int *extents; // for each axis, a word that holds its size; equal sizes share one
     ir_traits traits;
+    int64_t *sizes; // for each axis, the number that the signature gives for its size, or 0
 } ir_tensor;
 
 typedef struct ir_kernel {
@@ -214,6 +216,8 @@ int ir_half(ir_kernel *k, int v, int axis, int which);
 int ir_part(ir_kernel *k, int v, int axis, int bits, int64_t which);
 // Joins two tiles of one shape along an axis.
 int ir_join(ir_kernel *k, int first, int second, int axis);
+// Whether an integer has been masked so that it is below a limit, which is at most a tile's size.
+bool ir_is_below(const ir_kernel *k, int v, int64_t limit);
 // The elements at some row-major indices, which wrap.
 int ir_take(ir_kernel *k, int v, int indices);
 // Sorts the first of some tiles of one shape, and moves the others' elements along with its own.

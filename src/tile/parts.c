@@ -65,14 +65,30 @@ int ir_join(ir_kernel *k, int first, int second, int axis) {
     result.bits[axis]++;
     int is_first = is_at(k, (ir_shape){3, {0, 1, 0}}, 1, 0);
     int both = ir_select(k, is_first, around(k, first, low, 0), around(k, second, low, 0));
+    if (k->code[both].op == IR_SELECT && ir_bits(k, both) == shape_bits(result)) {
+        k->code[both].is_join = true;
+        k->code[both].low = (uint8_t)low;
+    }
     return ir_reshape(k, both, result);
+}
+
+bool ir_is_below(const ir_kernel *k, int v, int64_t limit) {
+    const ir_instr *in = &k->code[v];
+    bool keeps =
+        in->op == IR_CAST && dtype_bytes(in->dtype) >= 4 && is_integer(type_of(k, in->args[0]));
+    if (keeps || ir_is_view(in->op)) return ir_is_below(k, in->args[0], limit);
+    if (in->op != IR_MAP || in->fn != FN_bitwise_and || dtype_bytes(in->dtype) < 4) return false;
+    const ir_instr *mask = &k->code[in->args[1]];
+    return mask->op == IR_CONST && mask->imm < (uint64_t)limit;
 }
 
 int ir_take(ir_kernel *k, int v, int indices) {
     ir_shape shape = shape_of(k, indices);
     if (!ir_bits(k, v)) return ir_broadcast(k, ir_reshape(k, v, (ir_shape){0}), shape);
     int last = ir_integer(k, TP_I32, (1 << ir_bits(k, v)) - 1);
-    int args[] = {v, IR_APPLY(k, bitwise_and, ir_cast(k, TP_I32, indices), last)};
+    int args[] = {v, ir_cast(k, TP_I32, indices)};
+    if (!ir_is_below(k, indices, 1 << ir_bits(k, v)))
+        args[1] = IR_APPLY(k, bitwise_and, args[1], last);
     return ir_append(
         k, (ir_instr){
                .op = IR_TAKE, .dtype = type_of(k, v), .shape = shape, .count = 2, .args = args});

@@ -196,6 +196,20 @@ def test_parts_of_a_tile(evaluate, rng, part):
     evaluate(f"let r = {part};", v, PARTS[part](v))
 
 
+@pytest.mark.heavy
+def test_several_subscripts_of_one_tile_and_joins_of_many(evaluate, rng):
+    """A GPU shares the tile once for the first two. Other work then uses that memory."""
+    body = """let at = arange(128);
+        let a, b = v[at * 32 & 4095], v[at * 33 & 8191];
+        var c = v[at] - max(v);
+        for i in range(2) { c += v[at + i] + (v * 2)[at]; }
+        let r = concat(a, b, c, v[127 - at], zeros(i32, 128), a, concat(b, c));"""
+    v, at = rng.integers(-99, 99, 4096, i32), np.arange(128)
+    a, b = v[at * 32], np.pad(v, (0, 4096))[at * 33]
+    c = 6 * v[at] - v.max() + v[at + 1]
+    evaluate(body, v, np.concatenate([a, b, c, v[127 - at], 0 * a, a, b, c]))
+
+
 def test_a_variable_can_be_given_its_own_halves(evaluate, rng):
     v = rng.random((2, 64), f32)
     body = "var r = v; for i in range(3) { r = r + concat(r[1 +: 1], r[0 +: 1]) * 2; }"

@@ -61,7 +61,8 @@ uint32_t register_mask(layout at, int bit) {
 
 const char *register_of(gpu *g, int v, layout at, const char *r) {
     if (!ir_bits(g->k, v)) return STR(g, "v%d", v);
-    return STR(g, "v%d_%d[%s]", v, find_instance(&g->plan, v, at)->number, r);
+    const char *name = STR(g, "v%d_%d", v, find_instance(&g->plan, v, at)->number);
+    return register_count(g, v, at) == 1 ? name : STR(g, "%s[%s]", name, r);
 }
 
 const char *operand_of(gpu *g, int v, layout at, int i, const char *r) {
@@ -85,6 +86,12 @@ static bool stays_rolled(gpu *g, int count) {
 }
 
 void open_registers(gpu *g, int count, uint32_t skip) {
+    // A driver takes far longer to unroll a loop of one trip than to read a block.
+    if (count == 1) {
+        OUT(g, "{");
+        OUT(g, "const int r = 0;");
+        return;
+    }
     bool rolled = stays_rolled(g, count);
     OUT(g, "#pragma unroll%s", rolled ? " 1" : "");
     OUT(g, "for (int r = %s; r < %d; r++) {", rolled && g->target->rejoins ? VARYING_ZERO : "0",
@@ -106,24 +113,55 @@ bool is_in_loop(const ir_kernel *k, int v) {
 void claim_shared(gpu *g, int v, const char *type, int bytes) {
     if (g->shared_in_use || is_in_loop(g->k, v)) barrier(g);
     g->shared_in_use = true;
+    g->last_take = 0;
     g->shared_bytes = (int)max64(g->shared_bytes, bytes);
     OUT(g, "SHARED %s *const room = (SHARED %s *)shared_bytes;", type, type);
 }
 
 // ---- Work within a thread ----
 
-static const char *view_source(gpu *g, int v, layout at) {
-    layout source = operand_layout(&g->plan, v, at, 0);
+// From a view's registers to its source's, apart from the bit that a HALF fixes.
+static bit_map map_of_view(gpu *g, int v, layout at, layout source) {
     int bits[IR_MAX_BITS];
     ir_view_bits(g->k, v, bits);
     bit_map map = {{0}};
     for (int bit = 0, r = 0; bit < ir_bits(g->k, v); bit++)
         if (register_mask(at, bit))
             map.masks[r++] = bits[bit] < 0 ? 0 : register_mask(source, bits[bit]);
+    return map;
+}
+
+static const char *view_source(gpu *g, int v, layout at) {
     const ir_instr *in = &g->k->code[v];
-    const char *r = apply_bits(g, "r", map);
+    layout source = operand_layout(&g->plan, v, at, 0);
+    const char *r = apply_bits(g, "r", map_of_view(g, v, at, source));
     if (in->op == IR_HALF && in->imm) r = STR(g, "%s + %u", r, register_mask(source, in->low));
     return operand_of(g, v, at, 0, r);
+}
+
+// The register that register r of a join or a view is, past any others that are skipped.
+static const char *renamed(gpu *g, int v, layout at, uint32_t r) {
+    const ir_instr *in = &g->k->code[v];
+    int which = in->is_join ? 1 + ((r & register_mask(at, in->low)) != 0) : 0;
+    int operand = in->args[which];
+    layout source = operand_layout(&g->plan, v, at, which);
+    uint32_t own = r;
+    if (!in->is_join) {
+        bit_map map = map_of_view(g, v, at, source);
+        own = in->op == IR_HALF && in->imm ? register_mask(source, in->low) : 0;
+        for (int bit = 0; r >> bit; bit++) own ^= (r >> bit & 1) * map.masks[bit];
+    }
+    if (find_instance(&g->plan, operand, source)->is_skipped)
+        return renamed(g, operand, source, own);
+    return register_of(g, operand, source, STR(g, "%u", own));
+}
+
+// A driver takes a while to inline each call, so what is only an operator is printed as one.
+static const char *operator_of(const ir_instr *in) {
+    static const char *const marks[FUNCTION_COUNT] = {
+        [FN_add] = "+", [FN_subtract] = "-", [FN_multiply] = "*", [FN_bitwise_and] = "&"};
+    bool is_plain = dtype_bytes(in->dtype) >= 4 && !is_signed(in->dtype);
+    return in->op == IR_MAP && is_plain ? marks[in->fn] : NULL;
 }
 
 static const char *local_expression(gpu *g, int v, layout at) {
@@ -133,7 +171,14 @@ static const char *local_expression(gpu *g, int v, layout at) {
     if (in->op == IR_SET) return operand_of(g, v, at, 1, "r");
     const char *operands[3] = {0};
     for (int i = 0; i < in->count; i++) operands[i] = operand_of(g, v, at, i, "r");
+    if (operator_of(in)) return STR(g, "%s %s %s", operands[0], operator_of(in), operands[1]);
     return print_operation(&g->printer, v, operands);
+}
+
+static void emit_join(gpu *g, int v, layout at) {
+    declare_registers(g, v, at);
+    for (int r = 0; r < register_count(g, v, at); r++)
+        OUT(g, "%s = %s;", register_of(g, v, at, STR(g, "%d", r)), renamed(g, v, at, (uint32_t)r));
 }
 
 static void emit_local(gpu *g, int v, layout at) {
@@ -141,7 +186,7 @@ static void emit_local(gpu *g, int v, layout at) {
     bool assigns = in->op == IR_SET;
     const char *target = register_of(g, assigns ? in->args[0] : v, at, "r");
     const char *value = local_expression(g, v, at);
-    if (!ir_bits(g->k, v)) {
+    if (register_count(g, v, at) == 1) {
         OUT(g, "%s%s = %s;", assigns ? "" : STR(g, "const %s ", held_type(&g->printer, v)), target,
             value);
         return;
@@ -174,10 +219,10 @@ void emit_instances(gpu *g, int v) {
     void (*emit)(gpu *, int, layout) = emitters[in->op];
     EACH_INSTANCE (i, &g->plan, v) {
         bool is_converted = i->converted;
-        if (!is_converted && g->plan.matrices.facts[v].on_cores) continue;
+        if (i->is_skipped || (!is_converted && g->plan.matrices.facts[v].on_cores)) continue;
         g->repeats = !is_in_loop(g->k, v);
         if (!is_converted && !emit) {
-            emit_local(g, v, i->layout);
+            (joins_registers(&g->plan, v, i->layout) ? emit_join : emit_local)(g, v, i->layout);
             continue;
         }
         if (ir_has_result(in)) declare_registers(g, v, i->layout);

@@ -2,8 +2,8 @@
 // loads and stores, gpu_atomics.c the atomics, gpu_group.c the work that passes between threads,
 // gpu_rejoin.c control flow for drivers on a CPU, and matrix.c the tensor cores.
 //
-// A tile is an array of registers, which loops index with `r`, and the compiler unrolls. A thread's
-// number in its group is `tid`.
+// A tile is an array of registers, which loops index with `r`, and the compiler unrolls. If it has
+// only one, it is a plain variable. A thread's number in its group is `tid`.
 #ifndef TP_TILE_EMIT_GPU_H
 #define TP_TILE_EMIT_GPU_H
 
@@ -20,6 +20,7 @@ typedef struct gpu {
     int shared_bytes;         // the most that any step has used
     int shared_limit;
     bool shared_in_use;
+    int last_take;  // the TAKE whose whole tile shared memory still holds, or 0
     int repeats;    // at most, of what is being printed; 0 if that is not known
     int trips;      // of the register loops that have been left rolled
     int first_busy; // the first product that the tensor cores may still be at work on, or 0

@@ -173,9 +173,52 @@ void emit_sharing(gpu *g, int v, layout at) {
     OUT(g, "v%d = *room;", v);
 }
 
+// ---- Taking by index ----
+
+// Whether an earlier TAKE, on every way to this one, has left the same tile in shared memory.
+static bool is_still_shared(const gpu *g, int v) {
+    if (!g->last_take || g->k->code[g->last_take].args[0] != g->k->code[v].args[0]) return false;
+    for (int between = g->last_take; between < v; between++)
+        if (g->k->code[between].op >= IR_FOR) return false;
+    return true;
+}
+
+// A gap follows each 2^this elements, which is one round of the banks, so that lanes can read down
+// a column. If there is no room for gaps, it is all of the tile's bits.
+static int bits_between_gaps(const gpu *g, int v) {
+    int bits = ir_bits(g->k, v), bytes = bytes_of(g, v), round = BANK_BITS - (bytes == 8);
+    bool has_room = (bytes << bits) + (bytes << bits >> round) <= g->shared_limit;
+    return bytes >= 4 && bits > round && has_room ? round : bits;
+}
+
+static void share_for_takes(gpu *g, int v, layout from, int between) {
+    int source = g->k->code[v].args[0], bits = ir_bits(g->k, source);
+    int gaps = (1 << (bits - between)) - 1;
+    claim_shared(g, v, held_type(&g->printer, source), bytes_of(g, source) * ((1 << bits) + gaps));
+    open_registers(g, register_count(g, source, from), 0);
+    OUT(g, "if (%s) room[%s + %s] = %s;", only_one_copy(g, copy_bits(&g->plan, from)),
+        index_through(g, from, bits, pack_bits(UINT32_MAX), "+"),
+        index_through(g, from, bits, pack_bits(UINT32_MAX << between), "+"),
+        register_of(g, source, from, "r"));
+    OUT(g, "}");
+    barrier(g);
+}
+
 void emit_take(gpu *g, int v, layout at) {
-    pass_through_shared(g, (passage){g->k->code[v].args[0], v, operand_layout(&g->plan, v, at, 0),
-                                     at, pack_bits(UINT32_MAX), operand_of(g, v, at, 1, "r")});
+    int source = g->k->code[v].args[0], bits = ir_bits(g->k, source);
+    layout from = operand_layout(&g->plan, v, at, 0);
+    const char *index = operand_of(g, v, at, 1, "r"), *type = held_type(&g->printer, source);
+    if (bytes_of(g, source) << bits > g->shared_limit) {
+        pass_through_shared(g, (passage){source, v, from, at, pack_bits(UINT32_MAX), index});
+        return;
+    }
+    int between = bits_between_gaps(g, source);
+    if (!is_still_shared(g, v)) share_for_takes(g, v, from, between);
+    g->last_take = v;
+    if (between < bits) index = STR(g, "%s + (%s >> %d)", index, index, between);
+    open_registers(g, register_count(g, v, at), 0);
+    OUT(g, "%s = ((SHARED %s *)shared_bytes)[%s];", register_of(g, v, at, "r"), type, index);
+    OUT(g, "}");
 }
 
 // ---- Reductions and scans ----

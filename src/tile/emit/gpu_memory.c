@@ -66,10 +66,12 @@ static bool has_same_subscripts(const gpu *g, const ir_instr *a, const ir_instr 
     return true;
 }
 
+// Only an axis on which both have scalars, or spans that start at them, can show it.
 static bool are_apart(const gpu *g, const ir_instr *a, const ir_instr *b) {
     uint64_t ahead, behind;
-    for (int axis = 0; a->spans && b->spans && axis + 1 < a->count; axis++)
-        if (find_distance(g, a, b, axis, &ahead) && find_distance(g, b, a, axis, &behind) &&
+    for (int axis = 0; axis < g->k->tensors[a->imm].rank; axis++)
+        if (!ir_bits(g->k, a->args[axis + 1]) && !ir_bits(g->k, b->args[axis + 1]) &&
+            find_distance(g, a, b, axis, &ahead) && find_distance(g, b, a, axis, &behind) &&
             ahead >= (uint64_t)max64(ir_span_size(a, axis), 1) &&
             behind >= (uint64_t)max64(ir_span_size(b, axis), 1))
             return true;

@@ -313,6 +313,15 @@ layout operand_layout(const gpu_plan *plan, int v, layout at, int i) {
     return at;
 }
 
+// The tensor cores' results change in place, so they must be read where the IR reads them.
+bool joins_registers(const gpu_plan *plan, int v, layout at) {
+    enum { MOST_JOINED_BITS = 5 };
+    const ir_instr *in = &plan->k->code[v];
+    uint32_t registers = register_bits(at, ir_bits(plan->k, v));
+    return in->is_join && registers >> in->low & 1 && count_bits(registers) <= MOST_JOINED_BITS &&
+           !plan->matrices.thread_bits;
+}
+
 const instance *find_instance(const gpu_plan *plan, int v, layout at) {
     EACH_INSTANCE (i, plan, v) {
         if (!memcmp(&i->layout, &at, sizeof at)) return i;
@@ -320,16 +329,19 @@ const instance *find_instance(const gpu_plan *plan, int v, layout at) {
     return NULL;
 }
 
-// Adds the layout to a value's instances, or moves it to the front.
-static void ask(gpu_plan *plan, int v, layout at, bool first) {
+// An instance that is asked for is added to its value's, if it is not there.
+typedef enum asking { TO_RENAME, TO_READ, TO_COME_FIRST } asking;
+
+static void ask(gpu_plan *plan, int v, layout at, asking why) {
     instance **link = &plan->instances[v];
     int count = 0;
     for (; *link && memcmp(&(*link)->layout, &at, sizeof at) != 0; link = &(*link)->next) count++;
     if (!*link) {
         *link = ARENA_NEW(plan->k->arena, instance, 1);
-        **link = (instance){.layout = at, .number = count};
+        **link = (instance){.layout = at, .number = count, .is_skipped = true};
     }
-    if (!first) return;
+    (*link)->is_skipped &= why == TO_RENAME;
+    if (why != TO_COME_FIRST) return;
     instance *found = *link;
     *link = found->next;
     found->next = plan->instances[v];
@@ -344,16 +356,18 @@ static void settle(planner *p, int v) {
     if (only_cores_read && in->op != IR_ATOMIC) return;
     bool anywhere = ir_is_view(in->op) || (!p->claims[v] && in->op <= IR_SELECT);
     if (in->op == IR_SET)
-        ask(plan, v, plan->preferred[in->args[0]], true);
+        ask(plan, v, plan->preferred[in->args[0]], TO_COME_FIRST);
     else if (!asked ||
              (!anywhere && (p->claims[v] >= BY_HOLDER || !is_coalesced(p, in, asked->layout))))
-        ask(plan, v, plan->preferred[v], true);
+        ask(plan, v, plan->preferred[v], TO_COME_FIRST);
     for (instance *i = plan->instances[v]; i; i = i->next) {
         i->converted = !anywhere && i != plan->instances[v];
-        for (int arg = 0; arg < in->count && !i->converted; arg++)
+        bool joins = joins_registers(plan, v, i->layout);
+        i->is_skipped &= anywhere && ir_bits(plan->k, v) && (joins || ir_is_view(in->op));
+        for (int arg = joins; arg < in->count && !i->converted; arg++)
             if (!reads_slot(plan, v, arg))
                 ask(plan, operand_value(plan, v, arg), operand_layout(plan, v, i->layout, arg),
-                    false);
+                    joins || i->is_skipped ? TO_RENAME : TO_READ);
     }
 }
 

@@ -19,6 +19,7 @@ typedef struct instance {
     layout layout;
     int number;
     bool converted;
+    bool is_skipped; // it only renames registers for a join, which reads its source's instead
     struct instance *next;
 } instance;
 
@@ -39,6 +40,8 @@ gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target);
 layout operand_layout(const gpu_plan *plan, int v, layout at, int i);
 // The value that it reads there, which for the tensor cores has not been widened.
 int operand_value(const gpu_plan *plan, int v, int i);
+// Whether an instruction is a join that gives each thread some registers of each of its operands.
+bool joins_registers(const gpu_plan *plan, int v, layout at);
 // Whether it reads that operand from where a load put it in shared memory.
 bool reads_slot(const gpu_plan *plan, int v, int i);
 // For copying 16 bytes a thread, of a matrix of 2-byte elements.

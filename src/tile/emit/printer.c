@@ -146,13 +146,19 @@ const char *print_offset(printer *p, const ir_instr *access, const char *const *
     return sum.length ? TEXT(p, "(i64)(%s)", sum.chars) : "0";
 }
 
+// A compiler can drop many checks against a number.
+static const char *print_extent(printer *p, const ir_tensor *t, int axis) {
+    if (t->sizes && t->sizes[axis]) return TEXT(p, "%" PRId64 "l", t->sizes[axis]);
+    return TEXT(p, "w%d", t->extents[axis]);
+}
+
 const char *print_inside(printer *p, const ir_instr *access, const char *const *subscripts) {
     text all = {.arena = p->arena};
     if (access->is_masked) text_add(&all, "%s", subscripts[access->count - 2]);
     for (int axis = 0; axis < p->k->tensors[access->imm].rank; axis++)
         if (!((access->spans | p->known_inside) >> axis & 1))
-            text_add(&all, "%s(u64)%s < (u64)w%d", all.length ? " && " : "", subscripts[axis],
-                     p->k->tensors[access->imm].extents[axis]);
+            text_add(&all, "%s(u64)%s < (u64)%s", all.length ? " && " : "", subscripts[axis],
+                     print_extent(p, &p->k->tensors[access->imm], axis));
     return all.length ? all.chars : "1";
 }
 

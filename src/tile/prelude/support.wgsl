@@ -24,7 +24,7 @@ fn ENTRY(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gr
 // It is added, since two XORs would cancel.
 fn to_bits_f32(x: f32) -> u32 { return bitcast<u32>(x); }
 fn from_bits_f32(bits: u32) -> f32 { return bitcast<f32>(bits + hidden_zero); }
-fn hidden(x: f32) -> f32 { return from_bits_f32(to_bits_f32(x)); }
+fn hidden(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) + hidden_zero); }
 
 // Mesa 22 compares a widened integer wrongly with a constant, if it can see that it was widened.
 fn widened(x: i32) -> i64 { return i64(x) ^ i64(u64(hidden_zero)); }
