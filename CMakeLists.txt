@@ -57,6 +57,8 @@ target_link_libraries(tinplate_objects PUBLIC ${system_libraries})
 # The interpreter must give the bits that compiled kernels do, so it has their flags.
 target_compile_options(tinplate_objects PRIVATE
   -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing)
+# No kernel has to match the CPU's Fourier transforms, which are more exact with fused operations.
+set_source_files_properties(src/ops/tuned/cpu_fft.c PROPERTIES COMPILE_FLAGS -ffp-contract=fast)
 
 # A small operation's time is mostly calls and the clearing of structs, for which GCC's choice on
 # x86, `rep stos`, is slow to start.

@@ -19,30 +19,87 @@ def check(put, name, x, **options):
     want = getattr(np.fft, name)(x.astype(np.result_type(x, f64)), **options)
     assert (got.shape, got.dtype.kind) == (want.shape, want.dtype.kind)
     assert got.real.dtype == x.real.dtype
-    assert np.linalg.norm(got - want) <= 6 * np.finfo(x.dtype).eps * np.linalg.norm(want)
+    roundings = 3 if got.real.dtype == f32 else 6  # which in doubles include NumPy's own
+    assert np.linalg.norm(got - want) <= roundings * np.finfo(x.dtype).eps * np.linalg.norm(want)
     assert_same(operand, x)
 
 
-def test_both_kernels(put, rng):
-    check(put, "fft", noise(rng, (48,), c64))
+def test_a_row_takes_one_launch(put, rng):
+    with tp.profile() as profile:
+        check(put, "fft", noise(rng, (3, 24), c64))
+    assert sum("fft" in launch.name for launch in profile.launches) == 1
 
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("dtype", [c64, c128])
 def test_every_kind_of_length(put, rng, dtype):
-    for n in (1, 2, 12, 61, 67, 1000, 1024, 17 * 19, 2 * 4099):
+    for n in (1, 2, 12, 61, 67, 1000, 1024, 17 * 19, 2 * 4099, 7 * 11 * 13, 14 * 15 * 9, 4096):
         check(put, "fft", noise(rng, (40, n), dtype))
     for n in (1 << 17, 3**9, 65537):
         check(put, "ifft", noise(rng, (n,), dtype))
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("n", [1, 2, 15, 600])
+@pytest.mark.parametrize("n", [1, 2, 4, 15, 2 * 67, 600, 18_000, 3**9, 4099 * 2])
 def test_real_data(put, rng, n):
     for name in ("rfft", "ihfft"):
         check(put, name, noise(rng, (40, n), f32))
     for name in ("irfft", "hfft"):
         check(put, name, noise(rng, (40, n // 2 + 1), c64), n=n)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("n", "inner"), [(6, 300), (96, 37), (67, 16), (4096, 3), (1200, 20)])
+def test_columns(put, rng, n, inner):
+    check(put, "ifft", noise(rng, (2, n, inner), c64), axis=1)
+    check(put, "rfft", noise(rng, (2, n, inner), f32), axis=1)
+    check(put, "irfft", noise(rng, (2, n // 2 + 1, inner), c64), n=n, axis=1)
+
+
+@pytest.mark.heavy
+def test_large_arrays_that_cufft_would_copy(put, rng):
+    x = noise(rng, (2048, 2049), c64)
+    check(put, "fft", x, axis=0)
+    check(put, "irfft", x)
+
+
+def test_every_short_length_on_the_cpu(rng):
+    for n in range(1, 300):
+        for name in ("fft", "rfft", "irfft"):
+            x = noise(rng, (1 + n % 19, n), c128 if name != "rfft" else f64)
+            check(lambda host: tp.asarray(host, device="cpu"), name, x, n=n)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", ["fft", "rfft", "irfft"])
+def test_any_strides(put, rng, name):
+    host = noise(rng, (34, 66), f32 if name == "rfft" else c64)
+    x = put(host)
+    for view in (
+        lambda x: x[::2, 1:65],
+        lambda x: x[::-1, 64:0:-1],
+        lambda x: x.reshape(-1)[: 64 * 20].reshape(64, 20).T,
+        lambda x: np.broadcast_to(x[:, :1], (34, 64)),
+    ):
+        want = getattr(np.fft, name)(view(host), 64)
+        assert_same(getattr(fft, name)(view(x), 64), want, atol=1e-4)
+
+
+@pytest.mark.heavy
+def test_a_nan_stays_in_its_row(put, rng):
+    for n in (24, 67):
+        x = noise(rng, (20, n), c64)
+        x[5, 1] = np.nan
+        assert_same(tp.isnan(fft.fft(put(x))), np.isnan(np.fft.fft(x)))
+
+
+@pytest.mark.heavy
+def test_a_replay_takes_reals_that_start_elsewhere(put, rng):
+    host = noise(rng, (40,), f32)
+    x, spectrum = put(host), tp.jit(lambda x: fft.rfft(x))
+    for start in (2, 2, 2, 3, 4, 4, 4, 5, 6):
+        want = np.fft.rfft(host[start : start + 32])
+        assert_same(spectrum(x[start : start + 32]), want, atol=1e-4)
 
 
 @pytest.mark.heavy
@@ -68,6 +125,11 @@ def test_views_and_other_types(put, rng):
     assert_same(fft.ifft(put([], c64), n=3), np.zeros(3, c64))
     ignored = put([complex(4, np.nan), 0, complex(0, np.inf)], c64)
     assert_same(fft.irfft(ignored), np.ones(4, f32))
+    for n in (15, 2 * 67, 18_000):
+        ignored = np.zeros(n // 2 + 1, c64)
+        ignored[0] = complex(n, np.nan)
+        ignored[-1] = 0 if n % 2 else complex(0, np.inf)
+        assert_same(fft.irfft(put(ignored), n), np.ones(n, f32), atol=1e-5)
 
 
 @pytest.mark.heavy

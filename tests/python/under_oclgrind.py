@@ -36,6 +36,7 @@ def ours():
     q = host[None, :40, :24]
     scores = np.where(np.tri(40, dtype=bool), 0.1 * q @ q.mT, -np.inf)
     assert_same(example("attention")(*[put(q)] * 3, 0.1), softmax(np, scores) @ q, atol=1e-4)
+    assert_same(tp.fft.rfft(put(host[:3, :24])), np.fft.rfft(host[:3, :24]), atol=1e-4)
     counts = put(np.zeros(5), i32)
     example("histogram")(put(np.arange(3000) % 6, i32), counts)
     assert counts.tolist() == [500] * 5

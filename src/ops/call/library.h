@@ -20,7 +20,7 @@
     X(bincount, bin_at_once) X(bincount, bin_in_turn)                                              \
     X(merge_sort, sort_runs) X(merge_sort, divide_runs) X(merge_sort, merge_runs)                  \
     X(split_matmul, measure) X(split_matmul, split) X(split_matmul, split_matmul)                  \
-    X(split_matmul, repair) X(fft, pass_of_any) X(fft, pass_of_four)                               \
+    X(split_matmul, repair)                                                                        \
     X(matmul, small_matmul) X(small_linalg, solve) X(small_linalg, determinant)                    \
     X(small_linalg, cholesky) X(small_linalg, tridiagonalise) X(small_linalg, bisect)              \
     X(small_linalg, jacobi) X(spans, copy_spans) X(bits, pack_bits)                                \

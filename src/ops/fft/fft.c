@@ -1,4 +1,4 @@
-// The transforms' options, and the choice between cuFFT and our own kernel.
+// The transforms' options, and the choice between cuFFT and our own kernels.
 #include "ops/fft/fft.h"
 
 #include "ops/tuned/tuned.h"
@@ -55,47 +55,69 @@ static tp_array *resized(const request *r, tp_array *x) {
     return added ? tp_pad(x, before, after, TP_PAD_CONSTANT, tp_bool(false)) : x;
 }
 
-// Real data has no imaginary part at frequency 0, or at n / 2, so what stands there is ignored.
+// A copy, for cuFFT to spoil. Real data has no imaginary part at frequency 0, or at n / 2, so what
+// stands there is ignored.
 static tp_array *with_real_ends(tp_array *x, int axis, int64_t n) {
-    if (!x) return NULL;
-    tp_array *at = positions_along(device_of(x), x->rank + 1, axis, x->shape[axis], 0);
-    tp_array *inner = tp_logical_and(at, tp_not_equal(at, tp_int(n % 2 ? 0 : n / 2)));
-    tp_array *kept =
-        tp_logical_or(inner, tp_logical_not(positions_along(device_of(x), 1, 0, 2, 0)));
-    return as_complex(tp_where(kept, as_reals(x), tp_bool(false)));
+    x = tp_copy(x);
+    tp_array *ends = tp_slice(x, axis, 0, INT64_MAX, n % 2 ? n : n / 2);
+    return tp_assign(tp_imag(ends), tp_bool(false)) ? NULL : x;
 }
 
-static tp_array *by_own_kernels(tp_array *x, int axis, int64_t length, fft_kind kind, int sign) {
-    if (kind == FFT_FROM_REALS) return transform_from_reals(x, axis);
-    if (kind == FFT_TO_REALS) return transform_to_reals(x, axis, length);
-    return transform_complex(x, axis, sign);
-}
-
-// The axes from `first` to before `end`. cuFFT takes several at a time, and our own kernels one.
-static tp_array *along_axes(const request *r, tp_array *x, int first, int end, fft_kind kind,
-                            int sign) {
-    while (x && end > first) {
-        int start = (int)max64(first, end - CUFFT_MOST_AXES);
-        bool refused = !cufft_takes(device_of(x));
-        tp_array *y = NULL;
-        if (!refused)
-            y = cufft_transform(x, end - start, r->axes + start, r->lengths + start, kind, sign,
-                                &refused);
-        if (refused) {
-            start = end - 1;
-            y = by_own_kernels(x, r->axes[start], r->lengths[start], kind, sign);
-        }
-        x = y;
-        end = start;
-        kind = FFT_COMPLEX;
-    }
-    return x;
+// cuFFT needs a pass of its own to scale, to mend the ends, or to reach any but the last axis. On a
+// large array that soon costs more than to compile a kernel.
+static bool suits_cufft(const request *r, const tp_array *x) {
+    enum { LARGE = 1 << 22 };
+    bool is_plain = r->kind != FFT_TO_REALS && r->scale == 1 && x->strides[r->axes[0]] == 1;
+    return (r->count > 1 || x->size < LARGE || is_plain) && cufft_takes(device_of(x));
 }
 
 static tp_array *scaled(tp_array *x, double scale) {
     if (!x || scale == 1) return x;
     tp_array *reals = tp_multiply(as_reals(x), tp_float(scale));
     return x->paired ? as_complex(reals) : reals;
+}
+
+static tp_array *by_own_kernels(tp_array *x, int axis, fft_kind kind, fft_axis how) {
+    how.from = x->paired ? FFT_VALUES : FFT_REALS;
+    if (kind == FFT_FROM_REALS) how.to = FFT_HALF_SPECTRUM;
+    if (kind == FFT_TO_REALS) {
+        how.from = FFT_HALF_SPECTRUM;
+        how.to = FFT_REALS;
+    }
+    return transform_axis(x, axis, how);
+}
+
+static tp_array *by_cufft(const request *r, tp_array *x, int start, int end, fft_kind kind,
+                          int sign, bool *refused) {
+    if (kind == FFT_COMPLEX) x = as_dtype(x, complex_of_dtype(x->storage->dtype));
+    if (kind == FFT_TO_REALS) x = with_real_ends(x, r->axes[start], r->lengths[start]);
+    if (!x) return NULL;
+    return cufft_transform(x, end - start, r->axes + start, r->lengths + start, kind, sign,
+                           refused);
+}
+
+// The axes from `first` to before `end`. cuFFT takes several at a time, and our own kernels one.
+static tp_array *along_axes(const request *r, tp_array *x, int first, int end, fft_kind kind,
+                            int sign, double scale) {
+    for (bool is_own = false; x && end > first; kind = FFT_COMPLEX) {
+        int start = (int)max64(first, end - CUFFT_MOST_AXES);
+        tp_array *y = NULL;
+        bool refused = !suits_cufft(r, x);
+        if (!refused) y = by_cufft(r, x, start, end, kind, sign, &refused);
+        if (refused) {
+            start = end - 1;
+            fft_axis how = {.n = r->lengths[start],
+                            .sign = sign,
+                            .scale = start == first ? scale : 1,
+                            .may_overwrite = is_own};
+            y = by_own_kernels(x, r->axes[start], kind, how);
+            if (start == first) return y;
+        }
+        is_own = refused;
+        x = y;
+        end = start;
+    }
+    return scaled(x, scale);
 }
 
 // As with_real_ends, but before the other axes are transformed. What will be real is still the part
@@ -121,15 +143,15 @@ static tp_array *to_reals_at_once(const request *r, tp_array *x, bool *refused) 
 }
 
 static tp_array *to_reals(const request *r, tp_array *x) {
-    if (x && r->count <= CUFFT_MOST_AXES && cufft_takes(device_of(x))) {
+    if (x && r->count <= CUFFT_MOST_AXES && suits_cufft(r, x)) {
         bool refused = false;
         tp_scope scope = tp_scope_open();
         tp_array *y = scope_return(scope, to_reals_at_once(r, x, &refused));
         if (!refused) return y;
     }
     int last = r->count - 1;
-    x = with_real_ends(along_axes(r, x, 0, last, FFT_COMPLEX, 1), r->axes[last], r->lengths[last]);
-    return scaled(along_axes(r, x, last, r->count, FFT_TO_REALS, 1), r->scale);
+    x = along_axes(r, x, 0, last, FFT_COMPLEX, 1, 1);
+    return along_axes(r, x, last, r->count, FFT_TO_REALS, 1, r->scale);
 }
 
 static tp_array *transformed(const request *r, tp_array *x);
@@ -182,7 +204,7 @@ static tp_array *transformed(const request *r, tp_array *x) {
     }
     if (r->kind == FFT_TO_REALS) return to_reals(r, r->sign < 0 ? conjugate(x) : x);
     bool is_complex = r->kind == FFT_COMPLEX;
-    x = scaled(along_axes(r, x, 0, r->count, r->kind, is_complex ? r->sign : -1), r->scale);
+    x = along_axes(r, x, 0, r->count, r->kind, is_complex ? r->sign : -1, r->scale);
     return !is_complex && r->sign > 0 ? conjugate(x) : x;
 }
 
@@ -195,7 +217,8 @@ static tp_array *fourier(const char *name, fft_kind kind, int sign, tp_array *x,
     tp_dtype real = real_of_dtype(floating_on(device_of(x), dtype_of(x))),
              paired = complex_of_dtype(real);
     if (!r.count) return tp_astype(x, paired);
-    x = resized(&r, as_dtype(x, kind == FFT_FROM_REALS ? real : paired));
+    bool stays_real = !x->paired && kind != FFT_TO_REALS && (kind != FFT_COMPLEX || !is_taped(x));
+    x = resized(&r, as_dtype(x, stays_real ? real : paired));
     if (!x) return NULL;
     if (!x->size) {
         int last = r.count - 1;

@@ -8,19 +8,29 @@
 
 enum { MOST_TABLES = 64, MOST_BYTES = 256 << 20, GRAIN = 1 << 14 };
 
+typedef struct full_key {
+    tp_device *device;
+    tp_dtype dtype;
+    table_key table;
+} full_key;
+
+// ---- Keeping ----
+
 // The newest is first. A thread that finds the lock held goes without, as a forked child then does.
 static struct {
     pthread_mutex_t lock;
     struct kept {
-        table_key key;
+        full_key key;
         tp_array *table;
     } at[MOST_TABLES];
     int count;
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static bool same_key(const table_key *a, const table_key *b) {
-    return a->device == b->device && a->m == b->m && a->n == b->n && a->dtype == b->dtype &&
-           a->kind == b->kind && a->sign == b->sign;
+static bool same_key(const full_key *a, const full_key *b) {
+    const table_key *x = &a->table, *y = &b->table;
+    return a->device == b->device && a->dtype == b->dtype && x->kind == y->kind &&
+           x->rows == y->rows && x->columns == y->columns && x->whole == y->whole &&
+           x->factor == y->factor;
 }
 
 static void put_first(struct kept entry, int from) {
@@ -29,7 +39,7 @@ static void put_first(struct kept entry, int from) {
 }
 
 // A recorded call has tables of its own.
-tp_array *recall_table(const table_key *key) {
+static tp_array *recall_table(const full_key *key) {
     if (active_recorder() || pthread_mutex_trylock(&cache.lock)) return NULL;
     tp_array *table = NULL;
     for (int i = 0; i < cache.count && !table; i++) {
@@ -56,7 +66,7 @@ static void forget_tables(tp_device *device) {
     pthread_mutex_unlock(&cache.lock);
 }
 
-tp_array *keep_table(const table_key *key, tp_array *table) {
+static tp_array *keep_table(const full_key *key, tp_array *table) {
     size_t room = (size_t)min64(MOST_BYTES, (int64_t)(memory_limit_of(key->device) / 16));
     if (!table || bytes_of(table) > room || active_recorder() || pthread_mutex_trylock(&cache.lock))
         return table;
@@ -72,9 +82,11 @@ tp_array *keep_table(const table_key *key, tp_array *table) {
     return table;
 }
 
+// ---- Computing ----
+
 // The nearest quarter turn is taken out in integers, which leaves a small angle and loses nothing.
-static void root_of(int64_t turns, int64_t whole, double *re, double *im) {
-    turns %= whole;
+void root_of(int64_t turns, int64_t whole, double *re, double *im) {
+    turns = (whole - turns % whole) % whole;
     int64_t quarters = (4 * turns + whole / 2) / whole;
     double angle = M_PI_2 * ((double)(4 * turns - quarters * whole) / (double)whole);
     double c = cos(angle), s = sin(angle), flip = quarters & 2 ? -1 : 1;
@@ -82,44 +94,61 @@ static void root_of(int64_t turns, int64_t whole, double *re, double *im) {
     *im = flip * (quarters & 1 ? c : s);
 }
 
+static void chirp_at(int64_t k, int64_t n, int64_t sign, double *pair) {
+    root_of(sign * (int64_t)((int128)k * k % ((int128)n * 2)), 2 * n, pair, pair + 1);
+}
+
 typedef struct filling {
     const table_key *key;
-    void *data;
+    double *pairs; // zeros at first
 } filling;
-
-static void put(const filling *f, int64_t at, double value) {
-    if (f->key->dtype == TP_F32)
-        ((float *)f->data)[at] = (float)value;
-    else
-        ((double *)f->data)[at] = value;
-}
 
 static void fill(void *context, int64_t first, int64_t last, UNUSED int worker) {
     const filling *f = context;
-    int64_t m = f->key->m, n = f->key->n;
+    const table_key *key = f->key;
     for (int64_t i = first; i < last; i++) {
-        int64_t j = i / n, k = i % n;
-        double re, im;
-        switch (f->key->kind) {
-        case TABLE_PASS: root_of(j * k, m, &re, &im); break;
-        case TABLE_TWIDDLES: root_of(j * k, m * n, &re, &im); break;
-        case TABLE_HALVES: root_of(2 * j + m - 1, 4 * (m - 1), &re, &im); break;
-        default: root_of((int64_t)((int128)j * j % ((int128)m * 2)), 2 * m, &re, &im);
+        int64_t j = i / key->columns, k = i % key->columns, from_end = min64(k, key->columns - k);
+        double *pair = f->pairs + 2 * i;
+        switch (key->kind) {
+        case TABLE_ROOTS: root_of(k, key->whole, pair, pair + 1); break;
+        case TABLE_POWERS: root_of(j * k * key->factor, key->whole, pair, pair + 1); break;
+        case TABLE_CHIRP: chirp_at(k, key->whole, key->factor, pair); break;
+        case TABLE_FILTER:
+            if (from_end < key->whole) chirp_at(from_end, key->whole, -1, pair);
         }
-        put(f, i, re);
-        put(f, i + m * n, -f->key->sign * im);
-        put(f, i + 2 * m * n, f->key->sign * im);
     }
 }
 
-tp_array *table_of_roots(const table_key *key) {
-    tp_array *table = recall_table(key);
-    if (table) return table;
-    const int64_t shape[] = {3, key->m, key->n};
-    filling f = {key, allocate(bytes_in(key->dtype, 3, shape))};
-    if (!f.data) return NULL;
-    parallel_for(key->m * key->n, GRAIN, fill, &f);
-    table = tp_from_host(key->device, key->dtype, 3, shape, f.data);
-    free(f.data);
-    return keep_table(key, table);
+static tp_status transform_on_host(double *pairs, int64_t n) {
+    tp_scope scope = tp_scope_open();
+    tp_array *x = tp_from_host(tp_device_open("cpu"), TP_C128, 1, &n, pairs);
+    fft_axis how = {n, FFT_VALUES, FFT_VALUES, -1, 1 / (double)n, true};
+    tp_array *y = transform_axis(x, 0, how);
+    return scope_finish(scope, tp_to_host(y, pairs, bytes_in(TP_C128, 1, &n)));
+}
+
+static void round_in_place(double *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        float rounded = (float)values[i];
+        memcpy((char *)values + sizeof rounded * (size_t)i, &rounded, sizeof rounded);
+    }
+}
+
+static tp_array *computed(const full_key *key) {
+    int64_t count = key->table.rows * key->table.columns;
+    if (check_shape(TP_C128, 1, &count)) return NULL;
+    filling f = {&key->table, allocate_zeroed(bytes_in(TP_C128, 1, &count))};
+    if (!f.pairs) return NULL;
+    tp_status status = parallel_for_interruptibly(count, GRAIN, fill, &f);
+    if (!status && key->table.kind == TABLE_FILTER) status = transform_on_host(f.pairs, count);
+    if (!status && key->dtype == TP_C64) round_in_place(f.pairs, 2 * count);
+    tp_array *table = status ? NULL : tp_from_host(key->device, key->dtype, 1, &count, f.pairs);
+    free(f.pairs);
+    return table;
+}
+
+tp_array *table_for(const tp_array *x, table_key key) {
+    full_key full = {device_of(x), complex_of_dtype(x->storage->dtype), key};
+    tp_array *table = recall_table(&full);
+    return table ? table : keep_table(&full, computed(&full));
 }
