@@ -1,7 +1,8 @@
 // When a product runs, and which work it takes in.
 //
 // Its operands are evaluated as it is recorded, and it waits only until the next product is. So a
-// device is kept busy, and a loop of products holds no more memory than if each ran at once.
+// device is kept busy, and a loop of products holds no more memory than if each ran at once. One
+// that is far larger than its operands waits until it is needed, which may be never.
 #include "fuse/products.h"
 
 #include "fuse/frontier.h"
@@ -86,6 +87,15 @@ static tp_array *without_factor(tp_array *x, uint64_t *factor) {
     return is_found ? array_adopting(&source) : x;
 }
 
+bool is_vast_product(const storage *node) {
+    enum { LEAST_BYTES = 8 << 20, LEAST_GROWTH = 4 };
+    if (node->kind != NODE_PRODUCT) return false;
+    if (node_bytes(node) < LEAST_BYTES && treats_small_work_apart()) return false;
+    const int64_t *shape = node->shape;
+    return shape[ROWS] * shape[COLUMNS] / (shape[ROWS] + shape[COLUMNS]) / LEAST_GROWTH >=
+           shape[INNER];
+}
+
 // The work that follows the product runs too, if that can be its epilogue.
 static tp_status run_with_followers(storage *node) {
     frontier f = {.budget = cost_of_storing(node)};
@@ -100,7 +110,8 @@ static tp_status make_way_for_product(tp_device *device, size_t bytes) {
     graph *own = graph_of(device);
     storage *node = own->pending.newest;
     while (node && node->born > own->last_product && node->kind != NODE_PRODUCT) node = node->older;
-    bool waits = node && node->kind == NODE_PRODUCT && !predates_recording(node);
+    bool waits =
+        node && node->kind == NODE_PRODUCT && !predates_recording(node) && !is_vast_product(node);
     tp_status status = waits ? run_with_followers(node) : TP_OK;
     if (!status) own->last_product = own->clock;
     if (!status && bytes >= LEAST_ORPHAN) reclaim(device, bytes);

@@ -27,6 +27,10 @@ typedef struct product_method {
 // evaluated. It takes the lock itself, and needs an open scope.
 tp_array *record_product(const product_method *method, tp_array *a, tp_array *b);
 
+// Whether a node is a large product that is far larger than its operands, as attention's scores
+// are. It needs the lock.
+bool is_vast_product(const storage *node);
+
 // ---- For methods ----
 
 // Launches a kernel whose arrays are all given and stored. Scalars are given by their bits.

@@ -1,5 +1,6 @@
 // Matrix products.
 #include "ops/call/library.h"
+#include "ops/chained.h"
 #include "ops/ops.h"
 #include "ops/tuned/tuned.h"
 
@@ -311,6 +312,12 @@ static tp_dtype dtype_of_product(const tp_array *a, const tp_array *b) {
     return is_float8(dtype) ? TP_F32 : default_on(device_of(a), dtype);
 }
 
+static tp_array *as_result(tp_array *c, int batch_rank, int64_t *shape, int64_t m, int64_t n) {
+    shape[batch_rank] = m;
+    shape[batch_rank + 1] = n;
+    return tp_reshape(c, batch_rank + 2, shape);
+}
+
 static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int batch_rank,
                           int64_t *shape) {
     tp_dtype dtype = dtype_of_product(a, b);
@@ -324,6 +331,8 @@ static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int 
     bool small = are_many_and_small(product(batch_rank, shape), m, k, n);
     bool few_results = m == 1 || m <= FEW_RESULTS / n;
     tp_array *c;
+    if (multiply_chain(a, b, dtype, precision, batch_rank, shape, &c)) return NULL;
+    if (c) return as_result(c, batch_rank, shape, m, n);
     if (max64(k, n) > TINY_SIDE && suits_stacking(a, b))
         c = as_stacked_rows(a, b, precision);
     else if (few_results && !small)
@@ -333,9 +342,7 @@ static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int 
     else
         c = as_batches(as_batch(as_dtype(a, dtype), batch_rank, shape),
                        as_batch(as_dtype(b, dtype), batch_rank, shape), precision, small);
-    shape[batch_rank] = m;
-    shape[batch_rank + 1] = n;
-    return tp_reshape(c, batch_rank + 2, shape);
+    return as_result(c, batch_rank, shape, m, n);
 }
 
 tp_array *tp_matmul(tp_array *x, tp_array *y) { return tp_matmul_with(x, y, NULL); }
