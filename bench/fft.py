@@ -1,7 +1,7 @@
 """Times Fourier transforms by our own kernels, beside a peer in the same run.
 
-On a GPU the peer is cuFFT, through our CUDA back end. On the CPU the peers are `jax.jit`, if JAX is
-installed, and NumPy. The method is that of compare.py.
+On a GPU the peer is cuFFT, through CuPy. On the CPU it is `jax.jit`, or else NumPy. The method is
+that of compare.py.
 """
 
 import argparse
@@ -49,6 +49,10 @@ def jobs_for(name, host, options, devices, peers):
             jobs[str(device)] = lambda work=work: (y := work(), tp.eval(y))[0]
     if "numpy" in peers:
         jobs["numpy"] = partial(getattr(np.fft, name), host, **options)
+    if "cupy" in peers:
+        import cupy
+
+        jobs["cupy"] = partial(getattr(cupy.fft, name), cupy.asarray(host), **options)
     if "jax" in peers:
         import jax
 
@@ -58,15 +62,28 @@ def jobs_for(name, host, options, devices, peers):
     return jobs
 
 
+def last_of(result):
+    part = result[..., -5:][-1000:]
+    return part.get() if hasattr(part, "get") else np.asarray(part)
+
+
+def wait_for(who: str) -> None:
+    if who == "cupy":
+        importlib.import_module("cupy").cuda.Device().synchronize()
+    elif who not in ("numpy", "jax"):
+        tp.synchronize(who)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("devices", nargs="*", default=["cuda", "opencl", "webgpu"])
+    parser.add_argument("devices", nargs="*", default=["opencl", "webgpu"])
     parser.add_argument("--short", action="store_true", help="time short arrays, beside NumPy")
     parser.add_argument("--repeats", type=int, default=20, help="calls in a row")
+    parser.add_argument("--rows", type=int, nargs="*", help="only these rows of the table")
     options = parser.parse_args()
     os.environ["JAX_PLATFORMS"] = "cpu"
     devices = [tp.device(name) for name in options.devices]
-    peers = []
+    peers = ["cupy"] if importlib.util.find_spec("cupy") else []
     if options.devices == ["cpu"]:
         peers = ["jax" if importlib.util.find_spec("jax") and not options.short else "numpy"]
     columns = [*peers, *map(str, devices)]
@@ -74,14 +91,19 @@ def main() -> None:
 
     print("| Transform |", *(f"{column}, ms |" for column in columns))
     print("|---|" + "--:|" * len(columns))
-    for name, shape, dtype, named in SHORT if options.short else LARGE:
+    cases = SHORT if options.short else LARGE
+    for name, shape, dtype, named in [cases[i] for i in options.rows or range(len(cases))]:
         source = pool.view(c64) if np.dtype(dtype).kind == "c" else pool
         host = source[: np.prod(shape)].reshape(shape).astype(dtype, copy=False)
         jobs = jobs_for(name, host, named, devices, peers)
-        want, *others = (np.asarray(job()[..., -5:][-1000:]) for job in jobs.values())
+        if not jobs:
+            continue
+        want, *others = (last_of(job()) for job in jobs.values())
         if not all(np.linalg.norm(got - want) <= 1e-3 * np.linalg.norm(want) for got in others):
             raise SystemExit(f"{name} of {shape}: the results disagree")
-        times = median_seconds(jobs, options.repeats, lambda: [tp.synchronize(d) for d in devices])
+        times = {}
+        for who, job in jobs.items():
+            times |= median_seconds({who: job}, options.repeats, partial(wait_for, who))
         title = f"`{name}` of {shape} `{np.dtype(dtype)}`" + ", axis 0" * len(named)
         cells = (f"{times[column] * 1e3:.3g} |" if column in times else "|" for column in columns)
         print(f"| {title} |", *cells, flush=True)

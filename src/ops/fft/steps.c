@@ -126,7 +126,7 @@ static tp_array *halved(tp_array *x, const journey *j) {
 
 // The least of 5, 6, 7 or 8 times a power of two that holds a convolution of n with n.
 static int64_t snug_length(int64_t n) {
-    int64_t unit = next_pow2(2 * n - 1) / 8;
+    int64_t unit = max64(next_pow2(2 * n - 1) / 8, 1);
     return ceil_div64(2 * n - 1, unit) * unit;
 }
 
