@@ -86,6 +86,11 @@ typedef struct wave_shape {
 
 enum { MOST_INTERPRETED_POINTS = 4096 };
 
+// With no reduction, compiled code soon wins, since it keeps its steps in registers.
+static inline int64_t most_interpreted_points(bool reduces) {
+    return reduces ? MOST_INTERPRETED_POINTS : MOST_INTERPRETED_POINTS / 4;
+}
+
 bool suits_interpreter(const plan *p);
 // Whether it could take a larger plan a few rows at a time, each of so many points.
 bool can_interpret_rows(const plan *p, int64_t length);

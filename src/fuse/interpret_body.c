@@ -7,9 +7,6 @@
 #include "fuse/body.h"
 #include "fuse/host_reduce.h"
 
-// With no reduction, a compiled kernel soon wins, since it keeps its steps in registers.
-enum { MOST_ELEMENTWISE_POINTS = 1024 };
-
 // The CPU's graph lock guards it. Each step has a room, and so do operands that must be repeated.
 static _Alignas(CACHE_LINE) char rooms[(BODY_STEPS + MAX_OPERANDS) * MOST_INTERPRETED_POINTS * 8];
 
@@ -54,8 +51,7 @@ bool can_interpret_rows(const plan *p, int64_t length) {
 
 bool suits_interpreter(const plan *p) {
     int64_t points = product(p->rank, p->extents);
-    int64_t most = p->reduced ? MOST_INTERPRETED_POINTS : MOST_ELEMENTWISE_POINTS;
-    return points && points <= most && can_interpret_rows(p, points);
+    return points && points <= most_interpreted_points(p->reduced) && can_interpret_rows(p, points);
 }
 
 static char *room_of(const run *r, int number) { return rooms + number * r->room_size; }

@@ -34,7 +34,7 @@ def extremes(xp, a):
 
 
 def passes(xp, a):
-    """Each row is gone over three times, and is too long to interpret at once."""
+    """Each row is gone over three times, and they are too many to interpret at once."""
     rows = a.reshape(8, -1)
     for _ in range(3):
         centred = rows - rows.mean(1, keepdims=True)
@@ -69,7 +69,7 @@ def run_thrice(program, host):
         (windows, 80, f32),
         (extremes, 203, i32),
         (extremes, 203, f32),
-        (passes, 200, f64),
+        (passes, 84, f64),
         (sweeps, 700, f64),
     ],
 )

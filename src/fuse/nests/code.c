@@ -7,7 +7,8 @@
 
 #include <stdlib.h>
 
-// Code is compiled once it would have been interpreted for so many nanoseconds.
+// Code is compiled once it would have been interpreted for so many nanoseconds, or if a script has
+// a large nest for it.
 enum { WORTH_COMPILING = 20 * 1000 * 1000 };
 // About the nanoseconds that the interpreter takes to start on a step, and the points it does in 1.
 enum { STEP_START = 10, POINTS_IN_NANOSECOND = 3 };
@@ -56,10 +57,12 @@ static tp_status expect_runs(nest_code *code, const nest *n, int64_t runs) {
     if (code->function || code->shape.form == NOT_COMPILED || !code->device->facts.compiler[0] ||
         when_to_interpret() == INTERPRET_ALWAYS)
         return TP_OK;
-    int64_t each_step = STEP_START + product(n->rank, n->words) / POINTS_IN_NANOSECOND;
-    code->interpreted += runs * each_step * (code->body.key.step_count + 1);
-    bool is_due = code->interpreted >= WORTH_COMPILING || when_to_interpret() == INTERPRET_NEVER;
-    return is_due ? compile(code) : TP_OK;
+    int64_t points = product(n->rank, n->words);
+    code->interpreted +=
+        runs * (STEP_START + points / POINTS_IN_NANOSECOND) * (code->body.key.step_count + 1);
+    bool is_large = runs > 1 && points > most_interpreted_points(n->rank > n->kept);
+    bool is_due = is_large || code->interpreted >= WORTH_COMPILING;
+    return is_due || when_to_interpret() == INTERPRET_NEVER ? compile(code) : TP_OK;
 }
 
 // ---- Finding ----

@@ -2,10 +2,11 @@
 // reduced ones keep theirs, which decides the bits.
 #include "fuse/nests/nest.h"
 
-// Larger work gains from what tiles do: they fetch ahead, transpose and stream.
-enum { MOST_POINTS = 1 << 16 };
+// Larger work gains from what tiles do: they fetch ahead, stream, and add up in more lanes. That is
+// so for no reduced axis, for one, and for several.
+static const int64_t most_points[] = {1 << 16, 1 << 13, 1 << 15};
 // Several reduced axes are walked by a table of offsets, on the stack, with vectors across them.
-enum { MOST_OFFSETS = 4096, FEWEST_ROWS_ACROSS = 16 };
+enum { MOST_OFFSETS = 4096, FEWEST_ROWS_ACROSS = 16, SHORTEST_LARGE_REDUCTION = 16 };
 enum { SHORTEST_VECTOR = 4, WIDEST = 32 };
 
 // ---- What can be compiled ----
@@ -68,15 +69,29 @@ static bool has_plain_leaves(const plan *p) {
     return !passes || (are_close && count_bits(p->reduced) == 1);
 }
 
-// A tile kernel has ways to vectorise costly functions, and pairs.
-bool suits_nest(const plan *p) {
-    int kept = p->rank - count_bits(p->reduced);
-    int64_t points = product(p->rank, p->extents), rows = product(kept, p->extents);
-    if (!points || points > MOST_POINTS || p->step_count > BODY_STEPS) return false;
-    if (p->rank - kept > 1 && rows < FEWEST_ROWS_ACROSS) return false;
-    if (!p->reduced && p->rank && p->extents[p->rank - 1] == 2) return false;
+// Tiles have ways to vectorise costly functions, small floats, pairs and transposes.
+static bool gains_from_tiles(const plan *p) {
     for (const step *s = p->steps; s < p->steps + p->step_count; s++)
-        if (s->kind == NODE_MAP && is_transcendental(s->fn)) return false;
+        if ((s->kind == NODE_MAP && is_transcendental(s->fn)) || is_small_float(s->dtype))
+            return true;
+    int last = p->rank - 1;
+    if (p->reduced || last < 0) return false;
+    for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++) {
+        int64_t pace = abs64(stride_on(&l->at, last));
+        if (pace == 2) return true;
+        for (int axis = 0; pace > 1 && axis < last; axis++)
+            if (abs64(stride_on(&l->at, axis)) == 1) return true;
+    }
+    return p->extents[last] == 2;
+}
+
+bool suits_nest(const plan *p) {
+    int reduced = count_bits(p->reduced), kept = p->rank - reduced;
+    int64_t points = product(p->rank, p->extents), rows = product(kept, p->extents);
+    if (!points || points > most_points[min64(reduced, 2)] || p->step_count > BODY_STEPS)
+        return false;
+    if (reduced && points < rows * SHORTEST_LARGE_REDUCTION) return false;
+    if ((reduced > 1 && rows < FEWEST_ROWS_ACROSS) || gains_from_tiles(p)) return false;
     return can_interpret_rows(p, points / rows) && has_plain_leaves(p) &&
            has_room_for_axes(p->rank, kept, p->extents, p->leaf_count) &&
            are_plain_steps(p->steps, p->step_count);
@@ -225,7 +240,7 @@ static candidate choose_vectors(const nest *n) {
 }
 
 int64_t arrange_nest(nest *n, nest_shape *shape) {
-    *shape = (nest_shape){NOT_COMPILED};
+    *shape = (nest_shape){.form = NOT_COMPILED};
     if (!n->is_plain) return 0;
     if (!n->kept) add_first_axis(n, 1, (const int64_t[BODY_LEAVES]){0});
     if (n->kept > 1) {

@@ -1,5 +1,5 @@
-// One thread's part in a sort, for keys of BITS bits and vectors of BYTES bytes. OWN gives each name
-// an ending of its own, and TARGET each function its instruction set.
+// One thread's part in a sort, for keys of BITS bits and vectors of BYTES bytes. OWN gives each
+// name an ending of its own, and TARGET each function its instruction set.
 
 typedef KEY VECTOR __attribute__((vector_size(BYTES)));
 
@@ -27,7 +27,8 @@ HELPER VECTOR OWN(lanes)(void) {
 HELPER unsigned OWN(first_lanes)(int64_t n) { return (1u << min64(max64(n, 0), LANES)) - 1; }
 
 HELPER VECTOR OWN(load_some)(const KEY *from, int64_t n) {
-    return (VECTOR)FOR_KEYS(_mm512_mask_loadu_epi)(_mm512_set1_epi32(-1), OWN(first_lanes)(n), from);
+    return (VECTOR)FOR_KEYS(_mm512_mask_loadu_epi)(_mm512_set1_epi32(-1), OWN(first_lanes)(n),
+                                                   from);
 }
 
 HELPER void OWN(store_some)(KEY *to, VECTOR keys, int64_t n) {
@@ -46,8 +47,8 @@ HELPER void OWN(split_some)(KEY **low, KEY **high, VECTOR keys, int64_t n, KEY p
     OWN(store_some)(*low, OWN(compress)(keys, lesser), n);
     *low += count;
     *high -= n - count;
-    FOR_KEYS(_mm512_mask_storeu_epi)(*high, (1u << (n - count)) - 1,
-                                     (__m512i)OWN(compress)(keys, greater));
+    FOR_KEYS(_mm512_mask_storeu_epi)
+    (*high, (1u << (n - count)) - 1, (__m512i)OWN(compress)(keys, greater));
 }
 
 #elif BYTES == 32
@@ -122,7 +123,8 @@ HELPER int64_t OWN(partition)(KEY *to, const KEY *from, int64_t n, KEY pivot) {
 HELPER VECTOR OWN(shuffle)(VECTOR a, VECTOR b, VECTOR choice) {
 #ifdef __clang__
     VECTOR chosen;
-    UNROLLED for (int i = 0; i < LANES; i++) chosen[i] = (choice[i] < LANES ? a : b)[choice[i] % LANES];
+    UNROLLED for (int i = 0; i < LANES; i++) chosen[i] =
+        (choice[i] < LANES ? a : b)[choice[i] % LANES];
     return chosen;
 #else
     return __builtin_shuffle(a, b, choice);
@@ -152,8 +154,9 @@ HELPER void OWN(order)(VECTOR *low, VECTOR *high) {
 HELPER void OWN(exchange)(VECTOR *keys, int bits, int flipped, int top) {
     VECTOR lanes = OWN(lanes)(), partners = lanes ^ (KEY)(flipped >> bits);
     VECTOR upper = lanes + ((VECTOR)((lanes & (KEY)(top >> bits)) != 0) & (KEY)LANES);
-    UNROLLED for (int own = 0; own < 1 << bits; own++) {
-        int other = own ^ (flipped & ((1 << bits) - 1));
+    int count = 1 << bits;
+    UNROLLED for (int own = 0; own < count; own++) {
+        int other = own ^ (flipped & (count - 1));
         if (other < own) continue;
         VECTOR low = keys[own], high = OWN(shuffle)(keys[other], keys[other], partners);
         OWN(order)(&low, &high);
@@ -171,18 +174,21 @@ HELPER void OWN(interleave)(VECTOR *keys, int count) {
 }
 
 HELPER void OWN(sort_vectors)(KEY *to, const KEY *from, int64_t n, int bits) {
-    enum { LANE_BITS = (LANES > 1) + (LANES > 2) + (LANES > 4) + (LANES > 8) };
+    int count = 1 << bits, runs = bits + __builtin_ctz(LANES);
     VECTOR keys[1 << HELD_BITS];
-    UNROLLED for (int64_t i = 0; i < 1 << bits; i++) keys[i] =
-        OWN(load_some)(from + i * LANES, i < (1 << bits) / 2 ? LANES : n - i * LANES);
-    UNROLLED for (int run = 0; run < bits + LANE_BITS; run++) {
-        UNROLLED for (int bit = bits + LANE_BITS - 1; bit >= 0; bit--) {
-            if (bit <= run) OWN(exchange)(keys, bits, bit == run ? (2 << bit) - 1 : 1 << bit, 1 << bit);
+    UNROLLED for (int64_t i = 0; i < count; i++) {
+        keys[i] = OWN(load_some)(from + i * LANES, i < count / 2 ? LANES : n - i * LANES);
+    }
+    UNROLLED for (int run = 0; run < runs; run++) {
+        UNROLLED for (int bit = runs - 1; bit >= 0; bit--) {
+            int flipped = bit == run ? (2 << bit) - 1 : 1 << bit;
+            if (bit <= run) OWN(exchange)(keys, bits, flipped, 1 << bit);
         }
     }
-    UNROLLED for (int i = 0; i < bits; i++) OWN(interleave)(keys, 1 << bits);
-    UNROLLED for (int64_t i = 0; i < 1 << bits; i++)
-        OWN(store_some)(to + i * LANES, keys[i], i < (1 << bits) / 2 ? LANES : n - i * LANES);
+    UNROLLED for (int i = 0; i < bits; i++) OWN(interleave)(keys, count);
+    UNROLLED for (int64_t i = 0; i < count; i++) {
+        OWN(store_some)(to + i * LANES, keys[i], i < count / 2 ? LANES : n - i * LANES);
+    }
 }
 
 // It takes the fewest vectors that hold the keys.
@@ -232,7 +238,8 @@ TARGET static bounds OWN(find_bounds)(const void *keys, int64_t n) {
 
 TARGET static void OWN(count)(const void *keys, int64_t n, digits d, int64_t *counts) {
     memset(counts, 0, sizeof *counts * (size_t)d.count);
-    FOURFOLD for (int64_t i = 0; i < n; i++) counts[(((const KEY *)keys)[i] - (KEY)d.least) >> d.shift]++;
+    FOURFOLD for (int64_t i = 0; i < n; i++)
+        counts[(((const KEY *)keys)[i] - (KEY)d.least) >> d.shift]++;
 }
 
 TARGET static void OWN(deal)(void *to, const void *keys, int64_t n, digits d, int64_t *places) {

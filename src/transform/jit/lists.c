@@ -16,6 +16,7 @@ enum { BAND_NANOSECONDS = 48, WHOLE_VECTORS = 32 };
 
 typedef struct list_head {
     int64_t rows, band; // 0 if it is not banded
+    int64_t is_long;
 } list_head;
 
 // The binding of each of the body's buffers follows, as a byte, and then the nest's words.
@@ -55,11 +56,11 @@ static void run_bands(void *context, int64_t first, int64_t last, UNUSED int wor
 
 static tp_status run_list(UNUSED void *queue, void *const *addresses, const void *scalars) {
     list_run run = {scalars, addresses};
+    if (run.head->is_long) TRY(check_interrupt_while_busy());
     if (!run.head->band) {
         run_rows(&run, 0, 0);
         return TP_OK;
     }
-    TRY(check_interrupt_while_busy());
     parallel_for(run.head->rows, run.head->band, run_bands, &run);
     return TP_OK;
 }
@@ -91,10 +92,9 @@ static tp_status add_list(recording *r, const script *old, const task **next, co
     reference references[MOST_LISTED_SLOTS + BODY_BUFFERS];
     int count = 0;
     bool fits = LIST_ADD(&list, sizeof head / sizeof *list.at);
-    if (fits) memcpy(list.at, &head, sizeof head);
+    int64_t time = 0;
     end = *next + min64(end - *next, MOST_NESTS);
-    for (int64_t time = 0;
-         fits && *next < end && count < MOST_LISTED_SLOTS && time < MOST_NANOSECONDS;) {
+    while (fits && *next < end && count < MOST_LISTED_SLOTS && time < MOST_NANOSECONDS) {
         const task *a = (*next)++;
         const body *b = &code_of(a)->body;
         int64_t *words = LIST_ADD(&list, head_words(b) + (size_t)b->layout.size);
@@ -108,6 +108,8 @@ static tp_status add_list(recording *r, const script *old, const task **next, co
                sizeof *words * (size_t)b->layout.size);
         time += nanoseconds_of(old, a);
     }
+    head.is_long = time >= LEAST_BANDED_NANOSECONDS;
+    if (fits) memcpy(list.at, &head, sizeof head);
     fits = fits && LIST_ADD(&list, 1);
     command call = {.kind = COMMAND_CALL,
                     .call = run_list,
@@ -152,7 +154,7 @@ static list_head choose_bands(const script *s, const task *first, const task *en
     bool has_vectors_there = code_of(first)->body.key.kept == 1;
     if (has_vectors_there && rows >= 2 * WHOLE_VECTORS)
         band = (int64_t)round_up((size_t)band, WHOLE_VECTORS);
-    return band < rows ? (list_head){rows, band} : (list_head){0};
+    return band < rows ? (list_head){.rows = rows, .band = band} : (list_head){0};
 }
 
 tp_status add_lists(recording *r, const script *old, const task *first, const task *end) {
