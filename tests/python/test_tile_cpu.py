@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tinplate as tp
-from support import assert_same, i32
+from support import assert_same, f32, i32
 
 IN_PLACE = """
 kernel in_place(inout x: i32[n, m], inout y: i32[n, m], inout z: i32[n, m]) grid(n) {
@@ -66,3 +66,31 @@ def test_a_trip_whose_index_is_unusual_is_done_once(rng):
     with pytest.raises(IndexError, match="index 10"):
         tp.kernel(tally)(x, counts[1:11])
     assert counts[-1] == 0
+
+
+PRODUCTS = """
+kernel products(a: f32[m, k], b: f32[k, n], out c: f32[m, n], out d: f32[ceil_div(m, 32), n])
+    grid(ceil_div(m, 32), ceil_div(n, 128))
+{
+    let row = program_id(0) * 32;
+    let col = program_id(1) * 128;
+    var stored = zeros(f32, 32, 128);
+    var summed = zeros(f32, 32, 128);
+    for p in range(0, k, 64) {
+        stored += dot(load(a[row +: 32, p +: 64]), load(b[p +: 64, col +: 128]));
+        summed += dot(load(a[row +: 32, p +: 64], 1), load(b[p +: 64, col +: 128], 2));
+    }
+    store(c[row +: 32, col +: 128], stored);
+    store(d[program_id(0), col +: 128], sum(summed, axis=0));
+}
+"""
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(63, 81, 129), (71, 127, 200)])
+def test_a_product_leaves_out_only_the_padding_that_has_no_effect(rng, m, k, n):
+    a, b = (rng.integers(-4, 5, shape).astype(f32) for shape in ((m, k), (k, n)))
+    c, d = tp.kernel(PRODUCTS)(tp.asarray(a, device="cpu"), tp.asarray(b, device="cpu"))
+    assert_same(c, a @ b)
+    a = np.pad(a, ((0, -m % 32), (0, -k % 64)), constant_values=1)
+    b = np.pad(b, ((0, -k % 64), (0, 0)), constant_values=2)
+    assert_same(d, (a @ b).reshape(-1, 32, n).sum(1))

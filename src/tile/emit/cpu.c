@@ -453,17 +453,18 @@ static void emit_dot(emitter *e, int v) {
     const ir_room *room = &e->plan.rooms[v];
     size_t panel = room->offset + room->size - (size_t)inner * DOT_PANEL_BYTES;
     if (!bits.batch) {
-        OUT(e, "dot%d((void *)v%d, (void *)v%d, %s, (void *)v%d, %s, scratch + %zu);", v, v, a,
-            step_of(e, a, 0), b, step_of(e, b, 0), panel);
+        OUT(e, "dot%d((void *)v%d, (void *)v%d, %s, (void *)v%d, %s, scratch + %zu, %s, %s, %s);",
+            v, v, a, step_of(e, a, 0), b, step_of(e, b, 0), panel, needed_side(e, v, 0),
+            needed_depth(e, v), needed_side(e, v, 1));
         return;
     }
     OUT(e, "ROLLED");
     OUT(e, "for (int i = 0; i < %d; i++) {", 1 << bits.batch);
     OUT(e,
         "dot%d((void *)(v%d + i * %d), (void *)(v%d + i * %s), %s, (void *)(v%d + i * %s), %s, "
-        "scratch + %zu);",
+        "scratch + %zu, %d, %d, %d);",
         v, v, rows * columns, a, step_of(e, a, 0), step_of(e, a, 1), b, step_of(e, b, 0),
-        step_of(e, b, 1), panel);
+        step_of(e, b, 1), panel, rows, inner, columns);
     OUT(e, "}");
 }
 

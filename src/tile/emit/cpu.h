@@ -29,6 +29,11 @@ const char *room_of(emitter *e, int v);
 void declare_tile(emitter *e, int v);
 void emit_cpu_instruction(emitter *e, int v);
 
+// cpu_edges.c: expressions for how many of an unbatched product's rows (axis 0) or columns matter,
+// and how much of its inner axis.
+const char *needed_side(emitter *e, int dot, int axis);
+const char *needed_depth(emitter *e, int dot);
+
 // What one trip of a loop takes from the work that is allowed between looks for an interruption.
 int64_t counted_cost(const ir_kernel *k, int loop);
 // Prints a marker, and returns false for any other instruction.

@@ -15,49 +15,56 @@ enum { BLOCK_ROWS = 6 };
 #define CONTRACT_HERE
 #endif
 
+#define FOURFOLD _Pragma("GCC unroll 4")
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
 
-#define DOT_BLOCK(ROWS, K, N)                                                               \
-    {                                                                                       \
-        vector sums[BLOCK_ROWS][WIDE];                                                      \
-        UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < WIDE; v++)     \
-            sums[r][v] = ((vector *)(c + (i + r) * N + j))[v];                              \
-        for (int k = 0; k < K; k++)                                                         \
-            UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < WIDE; v++) \
-                sums[r][v] += a[(i + r) * a_step + k] * panel[k * WIDE + v];                \
-        UNROLLED for (int r = 0; r < ROWS; r++)                                             \
-            UNROLLED for (int v = 0; v < WIDE; v++)((vector *)(c + (i + r) * N + j))[v] =   \
-                sums[r][v];                                                                 \
-    }
-
-// Asks for some rows of the panel after one that is a cache line wide. The processor fetches wider
-// ones well by itself.
-INLINE void fetch_next_lines(const void *panel, i64 step, i64 first, i64 last) {
-    for (i64 k = first; k < last; k++)
-        fetch_ahead(&(forecast){.next = (u64)panel}, k * step + 127, 1);
+// How many of a span's elements come before the end of an axis.
+INLINE int part_before(i64 end, i64 start, int size) {
+    if (start >= end) return 0;
+    return start <= end - size ? size : (int)(end - start);
 }
 
-// c[M, N] += a[M, K] b[K, N]. The rows of a and b lie `step` apart. Each panel of b's columns is
-// packed into `room`, which holds K rows of at most 256 bytes, and stays in the cache.
-#define DEFINE_DOT(name, T, M, K, N)                                                              \
-    MAY_CONTRACT __attribute__((noinline)) static void name(T *c, const T *a, i64 a_step,         \
-                                                            const T *b, i64 b_step, void *room) { \
-        CONTRACT_HERE                                                                             \
-        enum { BYTES = LESSER(VECTOR_BYTES, N * sizeof(T)), LANES = BYTES / sizeof(T) };          \
-        enum { WIDE = LESSER(BLOCK_VECTORS, N / LANES) };                                         \
-        typedef T vector __attribute__((vector_size(BYTES), aligned(sizeof(T)), may_alias));      \
-        vector *panel = room;                                                                     \
-        for (int j = 0; j < N; j += WIDE * LANES) {                                               \
-            for (int k = 0; k < K; k++)                                                           \
-                UNROLLED for (int v = 0; v < WIDE; v++) panel[k * WIDE + v] =                     \
-                    ((const vector *)(b + k * b_step + j))[v];                                    \
-            int i = 0;                                                                            \
-            for (; i + BLOCK_ROWS <= M; i += BLOCK_ROWS) {                                        \
-                if (WIDE * BYTES == 64)                                                           \
-                    fetch_next_lines(b + j, sizeof(T) * b_step, (i64)i * K / M,                   \
-                                     (i64)(i + BLOCK_ROWS) * K / M);                              \
-                DOT_BLOCK(BLOCK_ROWS, K, N)                                                       \
-            }                                                                                     \
-            DOT_BLOCK(M % BLOCK_ROWS, K, N)                                                       \
-        }                                                                                         \
+// The address need not be valid.
+#define FETCH(base, offset) \
+    __builtin_prefetch((const char *)((u64)(base) + (offset) * sizeof *(base)))
+
+// As it takes each cache line of its rows of `a`, it asks for that of the next block's rows.
+#define DOT_BLOCK(ROWS, K, N)                                                                   \
+    {                                                                                           \
+        vector sums[BLOCK_ROWS][WIDE] = {0};                                                    \
+        UNROLLED for (int r = 0; r < ROWS; r++) FETCH(a, (i + BLOCK_ROWS + r) * a_step);        \
+        for (int line = 0; line < depth; line += LINE) {                                        \
+            UNROLLED for (int r = 0; r < ROWS; r++)                                             \
+                FETCH(a, (i + BLOCK_ROWS + r) * a_step + line + LINE - 1);                      \
+            FOURFOLD for (int k = line; k < line + LINE; k++)                                   \
+                UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < WIDE; v++) \
+                    sums[r][v] += a[(i + r) * a_step + k] * panel[k * WIDE + v];                \
+        }                                                                                       \
+        UNROLLED for (int r = 0; r < ROWS; r++)                                                 \
+            UNROLLED for (int v = 0; v < WIDE; v++)((vector *)(c + (i + r) * N + j))[v] +=      \
+            sums[r][v];                                                                         \
+    }
+
+// c[M, N] += a[M, K] b[K, N], for at least so many rows and columns, and so much of the depth. The
+// rows of a and b lie `step` apart. Each panel of b's columns is packed into `room`, which holds K
+// rows of at most 256 bytes, and stays in the cache.
+#define DEFINE_DOT(name, T, M, K, N)                                                             \
+    MAY_CONTRACT __attribute__((noinline)) static void name(T *c, const T *a, i64 a_step,        \
+                                                            const T *b, i64 b_step, void *room,  \
+                                                            int rows, int depth, int columns) {  \
+        CONTRACT_HERE                                                                            \
+        enum { BYTES = LESSER(VECTOR_BYTES, N * sizeof(T)), LANES = BYTES / sizeof(T) };         \
+        enum { WIDE = LESSER(BLOCK_VECTORS, N / LANES), LINE = LESSER(64 / sizeof(T), K) };      \
+        typedef T vector __attribute__((vector_size(BYTES), aligned(sizeof(T)), may_alias));     \
+        vector *panel = room;                                                                    \
+        depth = (depth + LINE - 1) / LINE * LINE;                                                \
+        for (int j = 0; j < columns; j += WIDE * LANES) {                                        \
+            for (int k = 0; k < depth; k++)                                                      \
+                UNROLLED for (int v = 0; v < WIDE; v++) panel[k * WIDE + v] =                    \
+                    ((const vector *)(b + k * b_step + j))[v];                                   \
+            int i = 0;                                                                           \
+            for (; i + BLOCK_ROWS <= M && i < rows; i += BLOCK_ROWS) DOT_BLOCK(BLOCK_ROWS, K, N) \
+            if (i < rows) DOT_BLOCK(M % BLOCK_ROWS, K, N)                                        \
+        }                                                                                        \
     }
