@@ -26,7 +26,7 @@ bool suits_borders(const plan *p, const schedule *s) {
     if (!is_cpu(p->device) || s->is_batched || p->reduced || p->check_count || p->rank < 2 ||
         product(p->rank, p->extents) < LEAST_POINTS)
         return false;
-    int inner = s->shape.inner;
+    int inner = (int)s->shape.inner;
     return interior_of(p, inner).count < p->extents[inner] && is_thinly_bordered(p, inner);
 }
 

@@ -156,7 +156,10 @@ static tp_dtype narrowest(tp_array *rows, tp_array **least) {
 }
 
 static tp_array *sort_or_order(tp_array *rows, bool descending, bool orders) {
-    if (!orders && !rows->paired && suits_cpu_sort(rows)) return cpu_sort(rows, 0, descending);
+    if (!rows->paired && suits_cpu_sort(rows)) {
+        if (!orders) return cpu_sort(rows, 0, descending);
+        if (rows->shape[1] <= LONGEST_CPU_ORDER) return cpu_order(rows, descending);
+    }
     tp_array *least = NULL;
     tp_dtype own = dtype_of(rows), narrow = narrowest(rows, &least);
     if (narrow != own) rows = narrow ? tp_astype(tp_subtract(rows, least), narrow) : NULL;

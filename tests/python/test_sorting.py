@@ -57,6 +57,7 @@ def test_the_cpu_sorts_every_short_length_and_lopsided_rows(rng, dtype):
     ramp = np.arange(150_000)
     rows = [varied(rng, n, dtype) for n in range(2, 300)]
     rows += [ramp * 0, ramp, -ramp, abs(ramp - 75_000), ramp % 3, 2 ** (ramp % 31), ramp > 9]
+    rows.append(np.append(1 + rng.integers(0, 600, 3000) * 2.0**-52, -1e9))  # they nearly tie
     for host in [row.astype(dtype) for row in rows]:
         x = tp.asarray(host, device="cpu")
         assert_array_equal(tp.to_numpy(tp.sort(x)), np.sort(host))

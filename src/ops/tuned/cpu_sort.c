@@ -274,6 +274,10 @@ static int64_t count_spare_rows(const sort_job *job) {
     return min64(job->rows, settings()->threads);
 }
 
+static int64_t spare_row_for(const sort_job *job, int64_t row, int worker) {
+    return job->rows < settings()->threads ? row : worker;
+}
+
 static void find_row(const rows *r, int64_t row, int64_t spare_row, pass *p) {
     int64_t size = r->job->n * r->job->sorter->bytes;
     p->job = r->job;
@@ -287,7 +291,7 @@ static void sort_rows_alone(void *context, int64_t first, int64_t last, int work
     const rows *r = context;
     for (int64_t row = first; row < last; row++) {
         pass p;
-        find_row(r, row, r->job->rows < settings()->threads ? row : worker, &p);
+        find_row(r, row, spare_row_for(r->job, row, worker), &p);
         sort_alone(&p);
     }
 }
@@ -316,16 +320,92 @@ static coding coding_of(tp_dtype dtype, bool descending) {
     return c;
 }
 
+static sort_job job_for(const tp_array *x, int low, bool descending) {
+    return (sort_job){sorter_for(dtype_bytes(dtype_of(x))), x->shape[0], x->shape[1], low,
+                      coding_of(dtype_of(x), descending)};
+}
+
 tp_array *cpu_sort(tp_array *x, int low, bool descending) {
     if (!(x = tp_ascontiguousarray(x))) return NULL;
     tp_dtype dtype = dtype_of(x);
-    sort_job job = {sorter_for(dtype_bytes(dtype)), x->shape[0], x->shape[1], low,
-                    coding_of(dtype, descending)};
+    sort_job job = job_for(x, low, descending);
     tp_array *arrays[] = {
         tp_empty(device_of(x), dtype, 2, x->shape),
         tp_empty(device_of(x), dtype, 2, (int64_t[]){count_spare_rows(&job), job.n}), x};
     if (!arrays[0] || !arrays[1] ||
-        call_on_arrays("radix_sort", run_sort, &job, sizeof job, COUNT(arrays), arrays, 3))
+        call_on_arrays("sort", run_sort, &job, sizeof job, COUNT(arrays), arrays, 3))
+        return NULL;
+    return arrays[0];
+}
+
+// ---- The order of short rows ----
+
+typedef struct order_job {
+    sort_job rows; // whose coding is for an ascending order
+    const sorter *wide;
+    bool descending;
+} order_job;
+
+// Keys as 64 bits. Values that compare as equal have one key, as all NaNs do.
+static void list_keys(const order_job *job, uint64_t *keys, void *room, const void *values) {
+    const sort_job *r = &job->rows;
+    bool is_wide = r->sorter->bytes == 8, are_floats = r->coding.if_negative;
+    uint64_t zero = r->coding.always, nan = are_floats ? zero + r->coding.infinity + 1 : UINT64_MAX;
+    uint64_t negative_zero = are_floats ? zero - 1 : zero, flip = job->descending ? UINT64_MAX : 0;
+    r->sorter->encode(room, values, r->n, &r->coding);
+    for (int64_t i = 0; i < r->n; i++) {
+        uint64_t key = is_wide ? ((uint64_t *)room)[i] : ((uint32_t *)room)[i];
+        key = key == negative_zero ? zero : key;
+        keys[i] = (key < nan ? key : nan) ^ flip;
+    }
+}
+
+// Each key has its position below it. If that has pushed out some of its bits, the runs that tie
+// without those are sorted again by them.
+static void order_row(const order_job *job, uint64_t *order, uint64_t *keys, uint64_t *spare) {
+    int64_t n = job->rows.n;
+    bounds b = job->wide->find_bounds(keys, n);
+    int low = ceil_log2((uint64_t)n);
+    int lost = (int)max64(low - __builtin_clzll((b.most - b.least) | 1), 0);
+    uint64_t positions = ((uint64_t)1 << low) - 1;
+    for (int64_t i = 0; i < n; i++) order[i] = (keys[i] - b.least) >> lost << low | (uint64_t)i;
+    job->wide->sort(order, order, spare, n);
+    for (int64_t start = 0, end; lost && start < n; start = end) {
+        for (end = start + 1; end < n && (order[end] ^ order[start]) <= positions;) end++;
+        if (end == start + 1) continue;
+        for (uint64_t *own = order + start; own < order + end; own++)
+            *own = (keys[*own & positions] - b.least) << (64 - lost) | (*own & positions);
+        job->wide->sort(order + start, order + start, spare, end - start);
+    }
+    for (int64_t i = 0; i < n; i++) order[i] &= positions;
+}
+
+static void order_rows(void *context, int64_t first, int64_t last, int worker) {
+    const rows *r = context;
+    const order_job *job = (const order_job *)r->job;
+    int64_t n = r->job->n;
+    for (int64_t row = first; row < last; row++) {
+        uint64_t *keys = (uint64_t *)r->at[1] + spare_row_for(r->job, row, worker) * 2 * n;
+        list_keys(job, keys, keys + n, (char *)r->at[2] + row * n * r->job->sorter->bytes);
+        order_row(job, (uint64_t *)r->at[0] + row * n, keys, keys + n);
+    }
+}
+
+static tp_status run_order(UNUSED void *queue, void *const *at, const void *scalars) {
+    const sort_job *job = scalars;
+    return parallel_for_interruptibly(job->rows, ceil_div64(LEAST_CHUNK, job->n), order_rows,
+                                      &(rows){job, at});
+}
+
+tp_array *cpu_order(tp_array *x, bool descending) {
+    if (!(x = tp_ascontiguousarray(x))) return NULL;
+    order_job job = {job_for(x, 0, false), sorter_for(8), descending};
+    tp_array *arrays[] = {
+        tp_empty(device_of(x), TP_I64, 2, x->shape),
+        tp_empty(device_of(x), TP_U64, 2, (int64_t[]){count_spare_rows(&job.rows), 2 * job.rows.n}),
+        x};
+    if (!arrays[0] || !arrays[1] ||
+        call_on_arrays("argsort", run_order, &job, sizeof job, COUNT(arrays), arrays, 3))
         return NULL;
     return arrays[0];
 }

@@ -43,6 +43,9 @@ extern const gemm_library blas_gemm, cublas_gemm;
 // A sorted copy of the rows of x[rows, n], whose elements are real and have 4 or 8 bytes. Unsigned
 // ones that differ only below bit `low` are in order already.
 tp_array *cpu_sort(tp_array *x, int low, bool descending);
+// The stable order of such rows, in one call. Each is sorted by one thread, so it must be short.
+enum { LONGEST_CPU_ORDER = 1 << 15 };
+tp_array *cpu_order(tp_array *x, bool descending);
 
 // ---- Fourier transforms ----
 
