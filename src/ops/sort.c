@@ -54,20 +54,10 @@ static bool suits_cpu_sort(const tp_array *rows) {
            (rows->shape[1] > LONGEST_IN_LANES || rows->shape[0] < FEWEST_ROWS_IN_LANES);
 }
 
-// The keys are the caller's to spoil. Bits below `low` are in order already; those from `high` are
-// 0.
-static tp_array *sort_keys(tp_array *keys, int low, int high) {
+// The keys are the caller's to spoil. Bits below `low` are in order already.
+static tp_array *sort_keys(tp_array *keys, int low) {
     if (!keys) return NULL;
-    if (suits_cpu_sort(keys)) return cpu_sort(keys, low, false);
-    if (!cuda_radix_pays(keys, high - low)) return merge_sort(keys);
-    if (!(keys = tp_ascontiguousarray(keys))) return NULL;
-    for (tp_array *spare = room_like(keys); low < high; low += 8) {
-        tp_scope scope = tp_scope_open();
-        tp_array *from = keys;
-        if (scope_finish(scope, cuda_radix_pass(from, keys = spare, low))) return NULL;
-        spare = from;
-    }
-    return keys;
+    return suits_cpu_sort(keys) ? cpu_sort(keys, low, false) : merge_sort(keys);
 }
 
 // ---- Values as keys ----
@@ -103,10 +93,25 @@ tp_array *values_of(tp_array *keys, tp_dtype dtype, bool descending) {
     return with_bits_as(as_dtype(word, unsigned_of(bits)), dtype);
 }
 
+// CUDA's passes make the keys of wide values themselves.
+static tp_array *sort_by_passes(tp_array *values, bool descending, bool orders) {
+    if (!values) return NULL;
+    tp_dtype dtype = dtype_of(values);
+    if (bits_in(dtype) >= 32) return cuda_radix_sort(values, bits_in(dtype), descending, orders);
+    tp_array *keys = keys_of(values, descending, orders);
+    tp_array *result = cuda_radix_sort(keys, bits_in(dtype), false, orders);
+    return orders ? result : values_of(result, dtype, descending);
+}
+
 // Sorts stably by real values[rows, n], starting from an earlier order if there is one. Where a key
 // and a position do not fit in 64 bits, the key's low bits go first.
 static tp_array *reorder(tp_array *values, tp_array *order, bool descending) {
     if (!values) return NULL;
+    if (cuda_radix_pays(values, true)) {
+        if (order) values = take_within(values, order, 1);
+        tp_array *places = sort_by_passes(values, descending, true);
+        return order && places ? take_within(order, places, 1) : places;
+    }
     int64_t n = values->shape[1];
     int bits = bits_in(dtype_of(values)), low = ceil_log2((uint64_t)n);
     for (int done = 0; done < bits; done += 64 - low) {
@@ -116,7 +121,7 @@ static tp_array *reorder(tp_array *values, tp_array *order, bool descending) {
         keys = tp_bitwise_or(tp_bitwise_left_shift(keys, tp_int(low)),
                              tp_arange(device_of(values), key_dtype(high), n));
         tp_array *places =
-            tp_astype(tp_bitwise_and(sort_keys(keys, low, high), tp_uint(ones(low))), TP_I64);
+            tp_astype(tp_bitwise_and(sort_keys(keys, low), tp_uint(ones(low))), TP_I64);
         order = order ? take_within(order, places, 1) : places;
         if (!order) return NULL;
     }
@@ -133,7 +138,8 @@ static tp_array *order_of(tp_array *rows, bool descending) {
 
 static tp_array *sorted_rows(tp_array *rows, bool descending) {
     if (rows->paired) return take_within(rows, order_of(rows, descending), 1);
-    tp_array *keys = sort_keys(keys_of(rows, descending, false), 0, bits_in(dtype_of(rows)));
+    if (cuda_radix_pays(rows, false)) return sort_by_passes(rows, descending, false);
+    tp_array *keys = sort_keys(keys_of(rows, descending, false), 0);
     return values_of(keys, dtype_of(rows), descending);
 }
 

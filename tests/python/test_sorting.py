@@ -87,14 +87,16 @@ def test_integers_that_lie_close_together(device, put, rng, dtype, least, span):
 
 @pytest.mark.parametrize(
     "dtype,shape",
-    [(f32, (2, 600_001)), (u8, (2**19,)), (i64, (2, 2**18 + 4096)), (f64, (2**24 + 9,))],
+    [(f32, (2, 600_001)), (i64, (2, 2**18 + 4096)), (f64, (2**18 + 9,)), (u64, (2**18,))]
+    + [(dtype, (3, 2**14 + 1)) for dtype in (u8, np.float16, i32, np.uint32, c64)],
 )
-def test_rows_long_enough_for_cudas_radix_sort(cuda, rng, dtype, shape):
+@pytest.mark.parametrize("descending", [False, True])
+def test_rows_long_enough_for_cudas_radix_sort(cuda, rng, dtype, shape, descending):
     host = varied(rng, shape, dtype)
-    x = tp.asarray(host.T.copy(), device=cuda).T
-    assert_same(tp.sort(x), np.sort(host))
-    first = host[..., :600_001]
-    assert_same(tp.argsort(x[..., :600_001], descending=True), stable_order(first, -1, True))
+    x, order = tp.asarray(host.T.copy(), device=cuda).T, stable_order(host, -1, descending)
+    assert_same(tp.argsort(x, descending=descending), order)
+    assert_same(tp.sort(x, descending=descending), np.take_along_axis(host, order, -1))
+    assert_same(x, host)
 
 
 @pytest.mark.parametrize("dtype", [u8, i32, f32, f64])

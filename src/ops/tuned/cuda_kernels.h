@@ -5,10 +5,10 @@
 
 #include "ops/ops.h"
 
-// Whether sorting keys[rows, n] by this many of their bits is faster by passes than by merging.
-bool cuda_radix_pays(const tp_array *keys, int bits);
-// Orders each row of row-major keys stably by the 8 bits from `shift` up.
-tp_status cuda_radix_pass(tp_array *from, tp_array *to, int shift);
+// Whether the next function is faster on real x[rows, n] than merging.
+bool cuda_radix_pays(const tp_array *x, bool orders);
+// Sorts each row, whose type has 32 or 64 bits, by its low `bits` bits; or gives the stable order.
+tp_array *cuda_radix_sort(tp_array *x, int bits, bool descending, bool orders);
 
 // Whether so many values as x has are counted faster by the next function than by the tile kernel.
 // The bins' numbers then fit an i16.
