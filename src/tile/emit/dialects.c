@@ -14,6 +14,7 @@ const gpu_dialect cuda_dialect = {
     .folded_width = 1 << 24, // reading gridDim would cost a short kernel a tenth of its time
     .barrier = "__syncthreads()",
     .tensor_barrier = "__syncthreads()",
+    .has_hints = true,
     .access_bits = 4,
     .shared_grain = 1,
 };

@@ -20,6 +20,7 @@ typedef struct gpu_dialect {
     int access_bits;      // the widest access moves 2^this bytes
     int shared_grain;     // the fewest bytes that an element takes in shared memory
     bool takes_offsets;   // pointers are to whole buffers, and a word for each follows the others
+    bool has_hints;       // its preludes define PREFETCH, FETCH_LAST, STORE_LAST and KEEP_POINTER
     // Turns the finished C into another language; or NULL.
     const char *(*translate)(arena *a, const char *code, const char *symbol);
 } gpu_dialect;

@@ -104,12 +104,6 @@ void barrier(gpu *g) {
     g->barriers++;
 }
 
-bool is_in_loop(const ir_kernel *k, int v) {
-    for (int block = k->code[v].block; block >= 0; block = k->code[block].block)
-        if (ir_is_loop(k->code[block].op)) return true;
-    return false;
-}
-
 void claim_shared(gpu *g, int v, const char *type, int bytes) {
     if (g->shared_in_use || is_in_loop(g->k, v)) barrier(g);
     g->shared_in_use = true;

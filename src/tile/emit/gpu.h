@@ -1,5 +1,6 @@
 // The GPU lowering's parts. gpu.c has the kernel and the work within a thread, gpu_memory.c the
-// loads and stores, gpu_atomics.c the atomics, gpu_group.c the work that passes between threads,
+// loads and stores, gpu_trips.c how those move in a loop,
+// gpu_atomics.c the atomics, gpu_group.c the work that passes between threads,
 // gpu_rejoin.c control flow for drivers on a CPU, and matrix.c the tensor cores.
 //
 // A tile is an array of registers, which loops index with `r`, and the compiler unrolls. If it has
@@ -17,6 +18,7 @@ typedef struct gpu {
     const tile_target *target;
     gpu_plan plan;
     struct order_fact *order; // for each value
+    struct trip_fact *steps;  // likewise
     int shared_bytes;         // the most that any step has used
     int shared_limit;
     bool shared_in_use;
@@ -57,7 +59,6 @@ const char *operand_of(gpu *g, int v, layout at, int i, const char *r);
 void declare_registers(gpu *g, int v, layout at);
 // Opens an unrolled loop of r, which the caller closes. It skips each r that has a bit of `skip`.
 void open_registers(gpu *g, int count, uint32_t skip);
-bool is_in_loop(const ir_kernel *k, int v);
 void barrier(gpu *g);
 
 // Declares `room`, an array in the group's shared memory, once all are done with its last use.
@@ -79,6 +80,17 @@ void emit_access(gpu *g, int v, layout at);
 // A call that does an atomic on the element at `offset`, given an expression for each operand.
 const char *call_atomic(gpu *g, const ir_instr *in, const char *offset,
                         const char *const *operands);
+
+// gpu_trips.c, on accesses in loops. The first comes before the others.
+void find_steps(gpu *g);
+bool moves_on_axis(const gpu *g, int v, int axis);
+// Whether two trips of the one loop that holds a span give it the same elements, or none in common.
+bool keeps_to_its_trip(const gpu *g, int v);
+// Whether what it moves should leave the cache first, to keep there what is yet to be read again.
+bool is_last_use(const gpu *g, int v);
+// Has the next trip's vector fetched into the cache, if that pays.
+void emit_prefetch(gpu *g, int v, const char *inside, const char *place);
+
 void emit_conversion(gpu *g, int v, layout from, layout to);
 // Gives every copy of a value what the first has.
 void emit_sharing(gpu *g, int v, layout at);

@@ -287,6 +287,18 @@ void emit_reduce(gpu *g, int v, layout at) {
         OUT(g, "part[r] = %s(part[r], part[r + %u]);", fn, mask);
         OUT(g, "}");
     }
+    // Where two lanes share out the results, each gives the other its part of that one's half.
+    for (int lane = 0; lane < g->target->lane_bits; lane++) {
+        bool is_reduced = from.thread[lane] >= in->low && from.thread[lane] < in->low + in->width;
+        if (!is_reduced || at.thread[lane] == NO_BIT) continue;
+        int skipped = at.thread[lane] < in->low ? 0 : in->width;
+        uint32_t mask = register_mask(from, at.thread[lane] + skipped);
+        open_registers(g, before, folded |= mask);
+        OUT(g, "const %s got = SHUFFLE(tid & %d ? part[r] : part[r + %u], %d);",
+            held_type(&g->printer, v), 1 << lane, mask, 1 << lane);
+        OUT(g, "part[r] = %s(tid & %d ? part[r + %u] : part[r], got);", fn, 1 << lane, mask);
+        OUT(g, "}");
+    }
     uint32_t across = copy_bits(&g->plan, at) & ~copy_bits(&g->plan, from);
     open_registers(g, after, 0);
     OUT(g, "%s = part[%s];", result,

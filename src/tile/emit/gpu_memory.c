@@ -26,6 +26,7 @@ typedef struct order_fact {
 
 void find_order_facts(gpu *g) {
     const ir_kernel *k = g->k;
+    find_steps(g);
     order_fact *facts = g->order = ARENA_NEW(k->arena, order_fact, k->count),
                **latest = ARENA_NEW(k->arena, order_fact *, k->tensor_count);
     for (int v = 0; v < k->count; v++) {
@@ -86,6 +87,13 @@ static bool touches_same_elements(const gpu *g, int v, int other) {
            !memcmp(&at, &g->plan.instances[other]->layout, sizeof at);
 }
 
+// Whether two accesses may have different threads touch one element.
+static bool may_meet(const gpu *g, int v, int other, bool across_trips) {
+    if (other == v || touches_same_elements(g, v, other))
+        return across_trips && !keeps_to_its_trip(g, v);
+    return across_trips || !are_apart(g, &g->k->code[other], &g->k->code[v]);
+}
+
 // Whether the latest barrier for tensors comes before an instruction on every way to it.
 static bool follows_barrier(const gpu *g, int v) {
     for (int between = g->fenced; between < v; between++)
@@ -112,10 +120,7 @@ static bool needs_barrier(const gpu *g, int v) {
     for (int other = g->order[v].first; other && other <= last - (last == v);
          other = g->order[other].next) {
         if (other < first) continue;
-        const ir_instr *earlier = &g->k->code[other];
-        if (!commute(earlier, in) &&
-            !(last == v && (touches_same_elements(g, v, other) || are_apart(g, earlier, in))))
-            return true;
+        if (!commute(&g->k->code[other], in) && may_meet(g, v, other, last != v)) return true;
     }
     return false;
 }
@@ -242,7 +247,10 @@ static void emit_packed(const access *a, const char *inside, const char *place, 
 static void load_vector(const access *a, const char *inside, const char *place) {
     gpu *g = a->g;
     bool is_busy = dtype_bytes(a->in->dtype) < 4 || g->plan.holds_runs;
-    if (is_busy && is_in_loop(g->k, a->v) && !g->k->tensors[a->in->imm].written)
+    emit_prefetch(g, a->v, inside, place);
+    if (is_last_use(g, a->v))
+        OUT(g, "FETCH_LAST(%s, &%s, moved);", inside, place);
+    else if (is_busy && is_in_loop(g->k, a->v) && !g->k->tensors[a->in->imm].written)
         OUT(g, "FETCH_WORDS(%s, &%s, moved);", inside, place);
     else
         OUT(g, "if (%s) moved = *(GLOBAL const vector *)&%s;", inside, place);
@@ -278,11 +286,42 @@ static void emit_vector(const access *a, const char *inside, const char *place, 
     OUT(g, "vector moved;");
     OUT(g, "%s moved.at[e] = %s;", each, operand_of(g, a->v, a->at, 0, r));
     if (a->in->op == IR_STORE) {
-        OUT(g, "if (%s%s) STORE_VECTOR(%d, &%s, moved);", a->owner, inside, bytes, place);
+        OUT(g, "if (%s%s) %s(%d, &%s, moved);", a->owner, inside,
+            is_last_use(g, a->v) ? "STORE_LAST" : "STORE_VECTOR", bytes, place);
     } else {
         load_vector(a, inside, place);
         OUT(g, "%s %s = moved.at[e];", each, register_of(g, a->v, a->at, r));
     }
+}
+
+// A loop that scans is bound by its instructions, of which addresses would be a third. So each
+// thread keeps a pointer with all that the trips have in common, which the compiler cannot undo.
+static bool keeps_pointer(const access *a) {
+    const gpu *g = a->g;
+    return g->target->dialect->has_hints && g->plan.holds_runs && is_in_loop(g->k, a->v);
+}
+
+// The part of a coordinate that the thread's number gives, or else the part that r does.
+static const char *part_of_coordinate(const access *a, int axis, bool of_thread) {
+    ir_shape shape = a->in->shape;
+    bit_map field = pack_bits(((1u << shape.bits[axis]) - 1) << shape_low(shape, axis));
+    for (int bit = 0; bit < shape_bits(shape); bit++)
+        if (of_thread == (register_mask(a->at, bit) != 0)) field.masks[bit] = 0;
+    return index_through(a->g, a->at, shape_bits(shape), field, "+");
+}
+
+static const char *kept_corner(const access *a, const char *const *starts) {
+    gpu *g = a->g;
+    text fixed = {.arena = g->k->arena}, moving = fixed;
+    for (int axis = 0, at = 0; axis < g->k->tensors[a->in->imm].rank; axis++) {
+        const char *stride = print_stride(&g->printer, a->in, axis);
+        text *sum = moves_on_axis(g, a->v, axis) ? &moving : &fixed;
+        text_add(sum, " + (u64)%s * %s", starts[axis], stride);
+        if (ir_span_size(a->in, axis))
+            text_add(&fixed, " + (u64)%s * %s", part_of_coordinate(a, at++, true), stride);
+    }
+    return STR(g, "KEEP_POINTER(%s, t%d + (i64)(0%s)) + (i64)(0%s)", a->type, (int)a->in->imm,
+               text_chars(&fixed), text_chars(&moving));
 }
 
 static void emit_span_loop(const access *a, int low, int bits) {
@@ -295,6 +334,7 @@ static void emit_span_loop(const access *a, int low, int bits) {
         text_add(&inside, " && %s < end%d", c, axis);
         if (!g->k->code[a->in->args[axis + 1]].nonnegative)
             text_add(&inside, " && %s >= begin%d", c, axis);
+        if (keeps_pointer(a)) c = part_of_coordinate(a, at - 1, false);
         text_add(&offset, "%s(i64)%s * %s", offset.length ? " + " : "", c,
                  print_stride(&g->printer, a->in, axis));
     }
@@ -323,8 +363,8 @@ static void emit_span(const access *a) {
     // again under each element's mask.
     if (a->in->block >= 0 && g->k->code[a->in->block].op == IR_ELSE)
         offset = STR(g, "OPAQUE(%s)", offset);
-    OUT(g, "GLOBAL %s%s *const corner = t%d + %s;", tensor->written ? "" : "const ", a->type,
-        (int)a->in->imm, offset);
+    OUT(g, "GLOBAL %s%s *const corner = %s;", tensor->written ? "" : "const ", a->type,
+        keeps_pointer(a) ? kept_corner(a, starts) : STR(g, "t%d + %s", (int)a->in->imm, offset));
     OUT(g, "const bool inside = %s;", print_inside(&g->printer, a->in, starts));
     for (int axis = 0; axis < tensor->rank; axis++) {
         int size = ir_span_size(a->in, axis);
@@ -333,6 +373,9 @@ static void emit_span(const access *a) {
         const char *begin = STR(g, "span_begin(%s, %d)", starts[axis], size);
         const char *end =
             STR(g, "span_end(%s, %d, w%d)", starts[axis], size, tensor->extents[axis]);
+        const ir_instr *start = &g->k->code[a->in->args[axis + 1]];
+        if (keeps_pointer(a) && start->narrow && start->nonnegative && g->k->extent_bits < 31)
+            end = STR(g, "(int)w%d - %s", tensor->extents[axis], starts[axis]);
         OUT(g, "const int begin%d = %s, end%d = %s;", axis, checked.begin ? "0" : begin, axis,
             checked.end ? STR(g, "%d", size) : end);
     }

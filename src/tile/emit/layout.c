@@ -20,6 +20,8 @@ typedef struct planner {
     gpu_plan plan;
     const gpu_dialect *dialect;
     claim *claims;
+    bool *is_worked_on; // a value that is not just stored
+    int lane_bits;
     int vector_bits; // that the kernel's accesses share, so that their layouts agree
 } planner;
 
@@ -206,6 +208,26 @@ static void prefer_half(planner *p, int v) {
     prefer(p, v, after_reduction(&code[v], at), p->claims[whole]);
 }
 
+bool is_in_loop(const ir_kernel *k, int v) {
+    for (int block = k->code[v].block; block >= 0; block = k->code[block].block)
+        if (ir_is_loop(k->code[block].op)) return true;
+    return false;
+}
+
+// Lanes need no copies of a result that is only stored. If they share it out as they add it up,
+// each step has half as many shuffles as the last.
+static layout for_reduction(const planner *p, int v, layout from) {
+    const ir_instr *in = &p->plan.k->code[v];
+    layout at = after_reduction(in, from);
+    if (p->is_worked_on[v] || !is_in_loop(p->plan.k, v)) return at;
+    for (int lane = 0; lane < p->lane_bits; lane++) {
+        uint32_t held = register_bits(at, shape_bits(in->shape));
+        if (held && at.thread[lane] == NO_BIT && from.thread[lane] != NO_BIT)
+            at.thread[lane] = (int8_t)__builtin_ctz(held);
+    }
+    return at;
+}
+
 // Whether a subscript counts up by ones along some axis, as that of a span does.
 static bool counts_up(const ir_kernel *k, int v) {
     for (;;) {
@@ -248,7 +270,7 @@ static void find_preference(planner *p, int v) {
     case IR_BROADCAST: prefer_broadcast(p, v); break;
     case IR_HALF: prefer_half(p, v); break;
     case IR_TAKE: prefer(p, v, p->plan.preferred[v], BY_MEMORY); break;
-    case IR_REDUCE: prefer(p, v, after_reduction(in, first), at_least_held(strength)); break;
+    case IR_REDUCE: prefer(p, v, for_reduction(p, v, first), at_least_held(strength)); break;
     case IR_SCAN: prefer(p, v, first, at_least_held(strength)); break;
     case IR_GET: prefer(p, v, first, strength ? at_least_held(strength) : NO_CLAIM); break;
     case IR_SET:
@@ -270,6 +292,13 @@ static void find_preference(planner *p, int v) {
 // A variable's layout comes from its assignments, which may follow its uses: hence the rounds.
 static void find_preferences(planner *p) {
     const ir_kernel *k = p->plan.k;
+    p->is_worked_on = ARENA_NEW(k->arena, bool, k->count);
+    for (int v = k->count - 1; v >= 0; v--) {
+        ir_op op = k->code[v].op;
+        bool passes_on =
+            op == IR_STORE || ((op == IR_RESHAPE || op == IR_CAST) && !p->is_worked_on[v]);
+        EACH_ARG (arg, &k->code[v]) p->is_worked_on[arg] |= !passes_on;
+    }
     for (int loop = 0; loop < k->count; loop++) {
         int running = p->plan.matrices.facts[loop].running;
         if (running >= 0)
@@ -371,6 +400,18 @@ static void settle(planner *p, int v) {
     }
 }
 
+// Whether a loop reduces the largest tiles, and carries none of them.
+static bool only_reduces_in_loop(const ir_kernel *k) {
+    bool reduces = false;
+    for (int v = 0; v < k->count; v++) {
+        const ir_instr *in = &k->code[v];
+        if (in->op == IR_VAR && ir_bits(k, v) == k->max_bits) return false;
+        reduces |=
+            in->op == IR_REDUCE && ir_bits(k, in->args[0]) == k->max_bits && is_in_loop(k, v);
+    }
+    return reduces;
+}
+
 // About 16 elements a thread keep enough loads in flight; a product wants a larger block. A program
 // that has the device to itself is bound by its threads' own time, so it has more of them.
 static int choose_thread_bits(const ir_kernel *k, const tile_target *target, bool holds_runs) {
@@ -378,6 +419,8 @@ static int choose_thread_bits(const ir_kernel *k, const tile_target *target, boo
     for (int v = 0; v < k->count; v++)
         if (k->code[v].op == IR_DOT) per_thread = 6;
     int64_t bits = k->max_bits - per_thread;
+    // A large group would wait too long at each trip's barriers.
+    if (bits > 8 && per_thread == 4 && only_reduces_in_loop(k)) bits--;
     if (!holds_runs) bits = max64(bits, min64(7, k->max_bits - 2));
     return k->max_bits ? (int)min64(max64(bits, max64(target->lane_bits, 5)), target->thread_bits)
                        : 0;
@@ -407,6 +450,7 @@ gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target) {
                           ARENA_NEW(k->arena, instance *, k->count), holds_runs},
                  .claims = ARENA_NEW(k->arena, claim, k->count),
                  .dialect = target->dialect,
+                 .lane_bits = target->lane_bits,
                  .vector_bits =
                      (int)max64(choose_vector_bits(k, target), holds_runs ? RUN_BITS : 0)};
     find_preferences(&p);

@@ -48,6 +48,8 @@ bool reads_slot(const gpu_plan *plan, int v, int i);
 layout layout_for_copy(const gpu_plan *plan, ir_shape shape, int fast_axis);
 const instance *find_instance(const gpu_plan *plan, int v, layout at);
 
+bool is_in_loop(const ir_kernel *k, int v);
+
 // The index bits that are registers, and the thread bits among which a tile is copied.
 uint32_t register_bits(layout at, int bits);
 uint32_t copy_bits(const gpu_plan *plan, layout at);

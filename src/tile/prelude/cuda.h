@@ -67,38 +67,53 @@ DEFINE_FLOAT8(f8e5m2, "e5m2x2", 61440.0f, x == x ? 0x7c : 0x7e)
 #endif
 
 // The compiler takes a struct's store apart, and often fails to put it together again.
+#define DEFINE_STORE(name, store)                                                                \
+    template <class vector> INLINE void name(void *place, vector moved) {                        \
+        u32 words[4];                                                                            \
+        memcpy(words, &moved, sizeof moved);                                                     \
+        size_t at = __cvta_generic_to_global(place);                                             \
+        if (sizeof moved == 8)                                                                   \
+            asm volatile(store ".v2.b32 [%0], {%1, %2};" ::"l"(at), "r"(words[0]), "r"(words[1]) \
+                         : "memory");                                                            \
+        else                                                                                     \
+            asm volatile(store ".v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(words[0]),       \
+                         "r"(words[1]), "r"(words[2]), "r"(words[3])                             \
+                         : "memory");                                                            \
+    }
+DEFINE_STORE(store_vector, "st.global")
+DEFINE_STORE(store_last, "st.global.cs")
 #define STORE_VECTOR(bytes, place, moved) store_vector(place, moved)
-template <class vector> INLINE void store_vector(void *place, vector moved) {
-    u32 words[4];
-    memcpy(words, &moved, sizeof moved);
-    size_t at = __cvta_generic_to_global(place);
-    if (sizeof moved == 8)
-        asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(at), "r"(words[0]), "r"(words[1])
-                     : "memory");
-    else
-        asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(words[0]),
-                     "r"(words[1]), "r"(words[2]), "r"(words[3])
-                     : "memory");
-}
+#define STORE_LAST(bytes, place, moved) store_last(place, moved)
 
 // In a loop, the compiler makes each conditional load a branch, and awaits some before it starts
 // the rest. This one has a predicate. It is for a tensor that the kernel does not write.
+#define DEFINE_FETCH(name, load)                                                              \
+    template <class vector> INLINE void name(bool inside, const void *place, vector &moved) { \
+        u32 words[4];                                                                         \
+        memcpy(words, &moved, sizeof moved);                                                  \
+        size_t at = __cvta_generic_to_global(place);                                          \
+        if (sizeof moved == 8)                                                                \
+            asm volatile("{ .reg .pred p; setp.ne.b32 p, %3, 0; @p " load                     \
+                         ".v2.b32 {%0, %1}, [%2]; }"                                          \
+                         : "+r"(words[0]), "+r"(words[1])                                     \
+                         : "l"(at), "r"((int)inside));                                        \
+        else                                                                                  \
+            asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p " load                     \
+                         ".v4.b32 {%0, %1, %2, %3}, [%4]; }"                                  \
+                         : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])     \
+                         : "l"(at), "r"((int)inside));                                        \
+        memcpy(&moved, words, sizeof moved);                                                  \
+    }
+DEFINE_FETCH(fetch_words, "ld.global")
+DEFINE_FETCH(fetch_last, "ld.global.cs")
 #define FETCH_WORDS(inside, place, moved) fetch_words(inside, place, moved)
-template <class vector> INLINE void fetch_words(bool inside, const void *place, vector &moved) {
-    u32 words[4];
-    memcpy(words, &moved, sizeof moved);
-    size_t at = __cvta_generic_to_global(place);
-    if (sizeof moved == 8)
-        asm volatile("{ .reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global.v2.b32 {%0, %1}, [%2]; }"
-                     : "+r"(words[0]), "+r"(words[1])
-                     : "l"(at), "r"((int)inside));
-    else
-        asm volatile(
-            "{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
-            : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
-            : "l"(at), "r"((int)inside));
-    memcpy(&moved, words, sizeof moved);
-}
+#define FETCH_LAST(inside, place, moved) fetch_last(inside, place, moved)
+
+// It does nothing at an address that is not mapped.
+#define PREFETCH(wanted, place)                                                               \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p prefetch.global.L2 [%0]; }" ::"l"( \
+                     __cvta_generic_to_global(place)),                                        \
+                 "r"((int)(wanted)))
 
 // The same number, of which the optimiser knows nothing.
 #define OPAQUE(x) opaque(x)
@@ -106,6 +121,10 @@ INLINE i64 opaque(i64 x) {
     asm("" : "+l"(x));
     return x;
 }
+
+// Likewise, for a place in a tensor.
+#define KEEP_POINTER(T, place) \
+    ((T *)__cvta_global_to_generic(opaque(__cvta_generic_to_global(place))))
 
 #define AWAIT_EARLIER_KERNELS() asm volatile("griddepcontrol.wait;" ::: "memory")
 
