@@ -1,46 +1,40 @@
 """A gated activation, silu(a) * b, as two kernels inside a PyTorch model that is trained.
 
-The kernels take PyTorch's tensors as they are, run on its current stream, and give tensors back.
+The kernels take PyTorch's tensors as they are, and run on its current stream.
 """
 
 import tinplate as tp
 import torch
 
-SOURCE = """
-fn sigmoid(v) { return 1 / (1 + exp(-v)); }
 
-kernel gate<T, const B = 256>(a: T[m, n], b: T[m, n], out y: T[m, n]) grid(ceil_div(n, B), m) {
-    let at = program_id(0) * B;
-    let row = program_id(1);
-    let u = wide(T)(load(a[row, at +: B]));
-    store(y[row, at +: B], T(u * sigmoid(u)) * load(b[row, at +: B]));
-}
+@tp.kernel
+def gate(a, b, y):
+    for part in tp.grid(a.shape, tile=(None, 256)):
+        y[part] = tp.nn.silu(a[part]) * b[part]
 
-kernel gate_backward<T, const B = 256>(
-    a: T[m, n], b: T[m, n], by_y: T[m, n], out by_a: T[m, n], out by_b: T[m, n]
-) grid(ceil_div(n, B), m) {
-    let at = program_id(0) * B;
-    let row = program_id(1);
-    let u = wide(T)(load(a[row, at +: B]));
-    let g = wide(T)(load(by_y[row, at +: B]));
-    let s = sigmoid(u);
-    store(by_a[row, at +: B], T(g * s * (1 + u * (1 - s))) * load(b[row, at +: B]));
-    store(by_b[row, at +: B], T(g * u * s));
-}
-"""
-gate, gate_backward = tp.kernel(SOURCE, "gate"), tp.kernel(SOURCE, "gate_backward")
+
+@tp.kernel
+def gate_backward(a, b, by_y, by_a, by_b):
+    for part in tp.grid(a.shape, tile=(None, 256)):
+        chance = tp.nn.sigmoid(a[part])
+        by_a[part] = by_y[part] * b[part] * chance * (1 + a[part] * (1 - chance))
+        by_b[part] = by_y[part] * a[part] * chance
 
 
 class Gate(torch.autograd.Function):
     @staticmethod
     def forward(context, a, b):
         context.save_for_backward(a, b)
-        return gate(a, b)
+        y = a.new_empty(a.shape)
+        gate(a, b, y)
+        return y
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context, by_y):
-        return gate_backward(*context.saved_tensors, by_y)
+        by_a, by_b = by_y.new_empty((2, *by_y.shape))
+        gate_backward(*context.saved_tensors, by_y, by_a, by_b)
+        return by_a, by_b
 
 
 class Model(torch.nn.Module):
