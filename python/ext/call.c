@@ -23,9 +23,9 @@ static bool is_plain(PyObject *object) {
 }
 
 // A new reference to the object, or to an array of ours over the memory of another library's.
-static PyObject *as_ours(PyObject *object, bool only_arrays) {
+static PyObject *as_ours(PyObject *object, bool only_arrays, known_stream *known) {
     if (is_plain(object)) return Py_NewRef(object);
-    PyObject *array = lent_array(object);
+    PyObject *array = lent_array(object, known);
     if (array || PyErr_Occurred()) return array;
     return PyObject_CallFunctionObjArgs(package.convert, object, only_arrays ? Py_True : NULL,
                                         NULL);
@@ -41,11 +41,12 @@ typedef struct call {
     } objects[MAX_ARGS + MAX_OUTPUTS];
     int object_count;
     PyObject *first_array; // as it was given, or NULL
+    known_stream stream;
 } call;
 
 // Takes over the object. It gives the one that stands for it, which the call keeps.
 static PyObject *keep(call *c, PyObject *given) {
-    PyObject *ours = given ? as_ours(given, false) : NULL;
+    PyObject *ours = given ? as_ours(given, false, &c->stream) : NULL;
     if (!ours) {
         Py_XDECREF(given);
         return NULL;
@@ -58,6 +59,7 @@ static bool read_call(PyObject *const *values, Py_ssize_t unnamed, PyObject *nam
     Py_ssize_t count = unnamed + (names ? PyTuple_Size(names) : 0);
     c->args.count = c->object_count = 0;
     c->first_array = NULL;
+    c->stream = (known_stream){0};
     if (count > MAX_ARGS)
         return PyErr_Format(PyExc_TypeError, "a kernel cannot take %zd arguments", count);
     for (Py_ssize_t i = 0; i < count; i++) {
@@ -180,9 +182,10 @@ static PyObject *kernel_arguments(UNUSED PyObject *self, PyObject *given) {
     if (count < 0) return NULL;
     argument_class classes[MAX_ARGS];
     bool has_key = count <= MAX_ARGS;
+    known_stream stream = {0};
     PyObject *ours = PyTuple_New(count);
     for (Py_ssize_t i = 0; ours && i < count; i++) {
-        PyObject *item = as_ours(PyTuple_GetItem(given, i), true);
+        PyObject *item = as_ours(PyTuple_GetItem(given, i), true, &stream);
         if (!item || PyTuple_SetItem(ours, i, item)) {
             Py_CLEAR(ours);
         } else if (has_key) {
@@ -200,11 +203,16 @@ static PyObject *kernel_arguments(UNUSED PyObject *self, PyObject *given) {
     return both;
 }
 
+// (first, *others): whether an array shares memory with any of the others.
+static PyObject *overlaps_any(UNUSED PyObject *self, PyObject *const *args, Py_ssize_t count) {
+    for (Py_ssize_t i = 1; i < count; i++)
+        if (tp_shares_memory(array_in(args[0]), array_in(args[i]))) Py_RETURN_TRUE;
+    Py_RETURN_FALSE;
+}
+
 // ---- The base class of those fronts ----
 
-static struct {
-    PyObject *variants, *place, *latest, *nothing_named;
-} kept;
+static struct { PyObject *variants, *place, *latest, *nothing_named; } kept;
 
 // A variant is a tuple that starts with its launcher, which gives NotImplemented for a call that is
 // not like its own.
@@ -262,5 +270,6 @@ int add_dispatcher_type(PyObject *module) {
 PyMethodDef call_functions[] = {
     {"kernel_call", (PyCFunction)(void (*)(void))kernel_call, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"kernel_arguments", kernel_arguments, METH_O, NULL},
+    {"overlaps_any", (PyCFunction)(void (*)(void))overlaps_any, METH_FASTCALL, NULL},
     ENTRY(set_kernel_helpers),
     {NULL, NULL, 0, NULL}};

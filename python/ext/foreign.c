@@ -91,26 +91,32 @@ static bool check_tensor(PyObject *tensor, const dl_tensor *t) {
 
 // ---- Tables ----
 
-static bool find_stream(const dl_exchange *table, const dl_tensor *t, void **stream) {
-    bool has_streams = t->device.device_type == kDLCUDA || t->device.device_type == kDLCUDAManaged;
-    return !has_streams || !table->current_work_stream(kDLCUDA, t->device.device_id, stream);
+static bool find_stream(const dl_exchange *table, const dl_tensor *t, known_stream *known,
+                        void **stream) {
+    if (t->device.device_type != kDLCUDA && t->device.device_type != kDLCUDAManaged) return true;
+    if (known->table != table || known->device != t->device.device_id) {
+        *known = (known_stream){.table = table, .device = t->device.device_id};
+        if (table->current_work_stream(kDLCUDA, known->device, &known->stream)) return false;
+    }
+    *stream = known->stream;
+    return true;
 }
 
 // A bare description has no flags, so it serves only for a library whose arrays can all be written.
-static PyObject *from_torch(const dl_exchange *table, PyObject *tensor) {
+static PyObject *from_torch(const dl_exchange *table, PyObject *tensor, known_stream *known) {
     dl_tensor t;
     loan_terms terms = {.has_stream = true};
     if (table->dltensor_from_py_object_no_sync(tensor, &t) || !check_tensor(tensor, &t) ||
-        !find_stream(table, &t, &terms.stream))
+        !find_stream(table, &t, known, &terms.stream))
         return NULL;
     return borrow_from(tensor, &t, terms);
 }
 
-static PyObject *from_table(const dl_exchange *table, PyObject *object) {
+static PyObject *from_table(const dl_exchange *table, PyObject *object, known_stream *known) {
     dl_managed *managed;
     void *stream = NULL;
     if (table->managed_tensor_from_py_object_no_sync(object, &managed)) return NULL;
-    bool has_stream = find_stream(table, &managed->dl_tensor, &stream);
+    bool has_stream = find_stream(table, &managed->dl_tensor, known, &stream);
     tp_array *x = has_stream ? tp_from_dlpack_on_stream((void *)managed, stream) : NULL;
     if (recorder_wants_line) give_recorder_line();
     if (!x && managed->deleter) managed->deleter(managed);
@@ -153,10 +159,11 @@ static PyObject *from_numpy(PyObject *array) {
     return is_plain ? borrow_from(array, &t, terms) : NULL;
 }
 
-PyObject *lent_array(PyObject *object) {
+PyObject *lent_array(PyObject *object, known_stream *known) {
     library from = library_of(object);
     if (from.is_numpy) return from_numpy(object);
     if (!from.table) return NULL;
-    if (!from.is_torch) return from_table(from.table, object);
-    return from.table->dltensor_from_py_object_no_sync ? from_torch(from.table, object) : NULL;
+    if (!from.is_torch) return from_table(from.table, object, known);
+    if (!from.table->dltensor_from_py_object_no_sync) return NULL;
+    return from_torch(from.table, object, known);
 }

@@ -664,6 +664,7 @@ def test_math_raises_exactly_where_pythons_does():
         "y = a + b", "y = a - b", "y = a - 1", "y = -a", "y = abs(a)", "y = a // (b | 1)",
         "y = a * -1", "y = (a | 1) + 1", "y = (a if b else 0) + 1", "y = int(np.uint64(x[0]))",
         "y = (2**63 - 1 if a else 0) + b", "y = int(np.uint64(x[0])) + 1 & 255",
+        "y = a << min(abs(b), 1)", "y = a >> min(abs(b), 1)",
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("source", ["a, b = int(x[0]), int(x[1])", "pass"])

@@ -65,7 +65,7 @@ np.heaviside(k, 0.5); np.cumulative_sum(k); sum(m[i] for i in np.ndindex(m.shape
 sum(v[part].sum() * at for at, part in enumerate(reversed(tp.tiles(len(v), 4))))
 np.swapaxes(c, 0, -1) * 1; (c * 2).swapaxes(1, 1); np.flip(m * 2); np.expand_dims(v, -1) * 1
 np.expand_dims(s, 0) * 1; np.stack([s, v[0]]); np.squeeze(m[:, :1], 1) * 1
-n << int(k[0]); n ** int(k[0])
+n << int(k[0]); n ** int(k[0]); v[: 1 << n] * 1
 sum(a * b for a, b in zip(v, k, strict=True)); sum(v[i] for i in range(5, 0, int(k[1])))
 tp.fma(m, v, 2); tp.fma(k, k, n); tp.fast_exp2(m)
 tp.random_bits(n, k); tp.random_uniform(7, k[0]); tp.random_normal(n, np.arange(5))

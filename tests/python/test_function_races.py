@@ -29,6 +29,8 @@ def kernel_of(body):
 TOGETHER = [
     HALF + "y[i, 0], y[-1 - i, 0] = y[-1 - i, 0], y[i, 0]",
     HALF + "at = i // n * 2 * n + i % n; y[at], y[at + n] = y[at] + y[at + n], y[at] - 1",
+    HALF + "at = (i >> n << n + 1) + (i & 2**n - 1); y[at] -= y[at + (1 << n)]",
+    "for i in tp.grid(len(y) >> n):\n  y[i << n] += y[(i << n) + 1]",
     HALF + "y[i + len(y) // 2] = y[i] + 1",
     ROWS + "if i != n: y[i] -= y[i, n] * y[n]",
     ROWS + "if i <= n: continue\n  y[i, n:] -= y[n, n:]",

@@ -105,6 +105,7 @@ class Context(ABC):
         self.masked: set[Atom] = set()  # of the lengths that have needed a mask
         self.clipped_to: dict[Integer, list[Integer]] = {}  # the lengths that a slice's end has met
         self.overflows: dict[Integer, tuple[str, ...]] = {}  # the tests that each of these fits
+        self.shifted_ones: set[Integer] = set()  # powers of two that the launch works out
         self.grid: Grid | None = None
         self.is_reachable = True
         self.is_asserting = False

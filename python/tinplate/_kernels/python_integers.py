@@ -73,7 +73,8 @@ def _bitwise(ctx: Context, name: str, a: Integer, b: Integer) -> Integer:
     if name == "bitwise_and" and natural:
         prover.learn(result, *(side - result for side in natural))
         result.latest.bits = math.ceil(min(63, *(_bits(ctx, side) for side in natural)))
-        if b.constant and (b.constant + 1).bit_count() == 1 and b.constant > 0:
+        is_low_bits = (b.constant or 0) > 0 and (b.example + 1).bit_count() == 1
+        if is_low_bits or b + 1 in ctx.shifted_ones:
             result.meaning(same(result, prover.remainder(a, b + 1)))
     else:
         prover.learn(*[result] * (len(natural) == 2))
@@ -82,18 +83,38 @@ def _bitwise(ctx: Context, name: str, a: Integer, b: Integer) -> Integer:
     return result
 
 
+def _two_to_the(ctx: Context, count: Integer) -> Integer | None:
+    """If the launch knows it, so that it can size a grid, and be followed through subscripts."""
+    prover = ctx.prover
+    if not (count.atoms and count.on_host and prover.holds(count) and prover.holds(-count + 62)):
+        return None
+    atom = prover.derive("(1 << {})", "(1 << min({}, 62))", lambda bits: 1 << bits, count)
+    atom.bits, power = 63, Integer.of(atom)
+    prover.learn(power - 1, lasting=True)
+    ctx.shifted_ones.add(power)
+    return power
+
+
 def _by_count(ctx: Context, name: str, a: Integer, b: Integer) -> tuple[Integer, str | None]:
     """Shifts and powers."""
-    if not ctx.prover.holds(b):
+    prover, is_right = ctx.prover, name == "bitwise_right_shift"
+    if not prover.holds(b):
         ctx.check(f"{b.text} >= 0", ValueError, "in a kernel, a shift or a power of ints by ", b)
+    if name == "pow" and a == 2:
+        name, a = "bitwise_left_shift", ONE
     base, count = (text_as(ctx, side.plain, "i64") for side in (a, b))
-    if name == "bitwise_right_shift":
-        return ctx.atom(f"{base} >> {count}"), None
     if name == "pow":
         test = f"pow(abs(f32({base})), f32({count})) < {_MOST_AS_FLOAT}"
         return ctx.atom(f"pow({base}, {count})"), test
-    result = ctx.atom(f"{base} << {count}")
-    return result, f"{result.text} >> {count} == {base}"
+    power = _two_to_the(ctx, b)
+    if power and not is_right:
+        return _product(ctx, a, power)
+    if power and a.on_host:
+        return prover.quotient(a, power), None
+    result = ctx.atom(f"{base} {'>>' if is_right else '<<'} {count}")
+    if power:  # a division would be slower
+        result.meaning(same(result, prover.quotient(a, power)))
+    return result, None if is_right else f"{result.text} >> {count} == {base}"
 
 
 def _result(ctx: Context, name: str, a: Integer, b: Integer) -> tuple[Integer, str | None]:

@@ -84,7 +84,12 @@ def mask(ctx: Context, axes: Sequence[Axis], which: Iterable[int] | None = None)
     for at in range(len(axes)) if which is None else which:
         if not is_full(ctx, axes[at]):
             ctx.masked |= axes[at].length.atoms
-            tests.append(ctx.let(f"{lanes(ctx, axes, at)} < {axes[at].length.operand}"))
+            length, size = axes[at].length, axes[at].size
+            test = f"{lanes(ctx, axes, at)} < {length.operand}"
+            # A whole axis has no padding if one more would take a larger tile. That is a constant.
+            if ctx.prover.tile_sizes.get(length) in size.atoms:
+                test = f"{axis_for(ctx, length + 1).size.text} > {size.text} || {test}"
+            tests.append(ctx.let(test))
     return ctx.let(" && ".join(tests)) if tests else None
 
 

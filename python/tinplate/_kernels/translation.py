@@ -201,9 +201,8 @@ class Translation:
                 overlapped = (t for t in given if _core.shares_memory(t.example, unused.example))
                 unused.twin = unused.twin or next((t for t in overlapped if t in changed), None)
         for at, a in enumerate(given):
-            for b in given[:at]:
-                if a not in changed and b not in changed:
-                    continue
+            others = [b for b in given[:at] if a in changed or b in changed]
+            for b in others:
                 if _core.shares_memory(a.example, b.example):
                     self.ctx.place = self.start
                     raise Refusal(
@@ -211,7 +210,8 @@ class Translation:
                         "pass the array that holds both, and slice it in the kernel",
                         ValueError,
                     )
-                self.ctx.inputs.guard(f"not overlap({a.host}, {b.host})")
+            if others:
+                self.ctx.inputs.guard(f"not overlap({', '.join(t.host for t in (a, *others))})")
 
     def finish(self, kernel_for: Callable[..., _kernel.Kernel]) -> Variant:
         ctx = self.ctx
@@ -248,7 +248,7 @@ class Translation:
         text = "def launch(args, named, place):\n" + "".join(
             f"    {line}\n" for line in body + lines
         )
-        names = {"call": _core.kernel_call, "overlap": _core.shares_memory, "MISS": NotImplemented}
+        names = {"call": _core.kernel_call, "overlap": _core.overlaps_any, "MISS": NotImplemented}
         names |= {"default_device": default_device, "arange": arange, "empty": empty, "full": full}
         names |= {"__name__": __name__, "device": self.device} | inputs.constants
         exec(compile(text, f"<launcher of {self.name}>", "exec"), names)
@@ -256,6 +256,14 @@ class Translation:
 
 
 def _without_unused(guards: list[str], later: list[str]) -> list[str]:
-    """Drops the lines that fetch a shape which nothing tests."""
+    """Drops the lines that fetch sizes which nothing tests. The first alone has a quicker way."""
     used = set(re.findall(r"\w+", " ".join(g for g in guards + later if ", = " not in g)))
-    return [g for g in guards if ", = " not in g or used & set(g.split(", = ")[0].split(", "))]
+    kept = []
+    for line in guards:
+        names, fetches, shape = line.partition(", = ")
+        first, *others = names.split(", ")
+        if not fetches or used.intersection(others):
+            kept.append(line)
+        elif first in used:
+            kept.append(f"{first} = len({shape.removesuffix('.shape')})")
+    return kept
