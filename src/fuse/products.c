@@ -1,8 +1,9 @@
 // When a product runs, and which work it takes in.
 //
 // Its operands are evaluated as it is recorded, and it waits only until the next product is. So a
-// device is kept busy, and a loop of products holds no more memory than if each ran at once. One
-// that is far larger than its operands waits until it is needed, which may be never.
+// device is kept busy, and a loop of products holds no more memory than if each ran at once. A
+// *vast* one, which is far larger than its operands, waits until the next vast one is, since a
+// chain may yet do without it.
 #include "fuse/products.h"
 
 #include "fuse/frontier.h"
@@ -87,13 +88,15 @@ static tp_array *without_factor(tp_array *x, uint64_t *factor) {
     return is_found ? array_adopting(&source) : x;
 }
 
-bool is_vast_product(const storage *node) {
+static bool is_vast(tp_dtype dtype, const int64_t *shape) {
     enum { LEAST_BYTES = 8 << 20, LEAST_GROWTH = 4 };
-    if (node->kind != NODE_PRODUCT) return false;
-    if (node_bytes(node) < LEAST_BYTES && treats_small_work_apart()) return false;
-    const int64_t *shape = node->shape;
+    if (bytes_in(dtype, INNER, shape) < LEAST_BYTES && treats_small_work_apart()) return false;
     return shape[ROWS] * shape[COLUMNS] / (shape[ROWS] + shape[COLUMNS]) / LEAST_GROWTH >=
            shape[INNER];
+}
+
+bool is_vast_product(const storage *node) {
+    return node->kind == NODE_PRODUCT && is_vast(node->dtype, node->shape);
 }
 
 // The work that follows the product runs too, if that can be its epilogue.
@@ -104,18 +107,35 @@ static tp_status run_with_followers(storage *node) {
     return leads ? run_frontier(&f, node) : evaluate(node);
 }
 
-static tp_status make_way_for_product(tp_device *device, size_t bytes) {
+// The product of one kind that waits for the next, or NULL.
+static storage *waiting_product(const graph *g, bool vast) {
+    for (storage *node = g->pending.newest; node && node->born > g->last_product;
+         node = node->older)
+        if (node->kind == NODE_PRODUCT && is_vast_product(node) == vast)
+            return predates_recording(node) ? NULL : node;
+    return NULL;
+}
+
+static tp_status make_way_for_product(tp_device *device, tp_dtype dtype, const int64_t *shape) {
     guard g;
     TRY(graph_enter(&g, device, 0, NULL));
     graph *own = graph_of(device);
-    storage *node = own->pending.newest;
-    while (node && node->born > own->last_product && node->kind != NODE_PRODUCT) node = node->older;
-    bool waits =
-        node && node->kind == NODE_PRODUCT && !predates_recording(node) && !is_vast_product(node);
-    tp_status status = waits ? run_with_followers(node) : TP_OK;
-    if (!status) own->last_product = own->clock;
+    storage *node = waiting_product(own, false);
+    tp_status status = node ? run_with_followers(node) : TP_OK;
+    node = status ? NULL : waiting_product(own, true);
+    bool stays = node && !is_vast(dtype, shape);
+    if (node && !stays) status = run_with_followers(node);
+    if (!status) own->last_product = stays ? node->born - 1 : own->clock;
+    size_t bytes = bytes_in(dtype, INNER, shape);
     if (!status && bytes >= LEAST_ORPHAN) reclaim(device, bytes);
     return graph_leave(&g, status);
+}
+
+void excuse_products(tp_device *device) {
+    guard g;
+    if (graph_enter(&g, device, 0, NULL)) return;
+    graph_of(device)->last_product = graph_of(device)->clock;
+    graph_leave(&g, TP_OK);
 }
 
 // Its domain is [batch, m, n, k], and it keeps the first three.
@@ -137,7 +157,7 @@ tp_array *record_product(const product_method *method, tp_array *a, tp_array *b)
     tp_array *y = method->has_kernels ? without_factor(b, &r.bits[1]) : b;
     r.fn = x == a && y == b ? FN_positive : FN_multiply;
     if (check_shape(dtype, r.kept, shape) || make_sure(x) || make_sure(y) ||
-        make_way_for_product(device_of(a), bytes_in(dtype, r.kept, shape)))
+        make_way_for_product(device_of(a), dtype, shape))
         return NULL;
     tp_array rows, columns;
     view_whole(&rows, x->storage, r.rank, (int64_t[]){shape[BATCH], shape[ROWS], 1, shape[INNER]});

@@ -30,6 +30,8 @@ tp_array *record_product(const product_method *method, tp_array *a, tp_array *b)
 // Whether a node is a large product that is far larger than its operands, as attention's scores
 // are. It needs the lock.
 bool is_vast_product(const storage *node);
+// Lets the products that are pending wait until they are needed. It takes the lock itself.
+void excuse_products(tp_device *device);
 
 // ---- For methods ----
 

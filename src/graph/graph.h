@@ -21,7 +21,7 @@ typedef struct graph {
     bool wants_all;     // every node that an array views is about to be stored
     uint64_t clock;     // which numbers walks, evaluations and new nodes
     uint64_t evaluation;
-    uint64_t last_product; // every product that was born by then has run, or may wait
+    uint64_t last_product; // every product that was born by then has run, or been excused
     storage *spares;       // freed nodes that wait to be used again, chained through `older`
     int spare_count;
     struct fuser *fuser;

@@ -159,6 +159,7 @@ static tp_status multiply_in_strips(const chain *c, tp_array *b, tp_precision pr
     shape[c->rank] = b->shape[b->rank - 1];
     TRY(made(*result = tp_empty(device_of(b), dtype_of(b), c->rank + 1, shape)));
     TRY(tp_eval(b));
+    excuse_products(c->device);
     row_strip s = {.chain = c};
     do {
         for (int axis = 0; axis < c->rank; axis++)
@@ -195,7 +196,9 @@ static tp_status multiply_found(tp_array *a, tp_array *b, tp_dtype dtype, tp_pre
     if (c && c->rows[c->rank - 1] >= LEAST_ROWS) TRY(line_up(c, as_dtype(b, dtype), a, &matrices));
     if (!matrices) return TP_OK;
     TRY(attend_to_chain(c, matrices, result));
-    return *result ? TP_OK : multiply_in_strips(c, matrices, precision, result);
+    if (!*result) return multiply_in_strips(c, matrices, precision, result);
+    excuse_products(c->device);
+    return TP_OK;
 }
 
 // No tape follows the operands, but one may follow what they were copied from.

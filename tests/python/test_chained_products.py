@@ -164,6 +164,7 @@ def test_scores_that_have_a_name_keep_their_values(put, rng):
         s = q @ k.mT
         p = softmax(tp, s)
         mixed = p @ v @ k[:, : D - 1]
+        tp.eval(named(tp, q, k, v))
         k[:, 3] = 0
         tp.eval(mixed)
     assert seen.peak < s.nbytes
@@ -215,6 +216,17 @@ def test_other_transforms(put, rng):
     assert_same(tp.vmap(lambda *a: named(tp, *a))(q, k, v), named(np, *hosts), atol=1e-5)
     stopped = tp.grad(lambda q: (tp.stop_gradient(tp.tanh(q @ k.mT)) @ v).sum() + q.sum())
     assert_same(stopped(q), np.ones_like(hosts[0]))
+
+
+@pytest.mark.heavy
+def test_a_sum_of_many_vast_products_holds_few_at_a_time(put, rng):
+    q, k, _ = map(put, tokens(rng))
+    with watching(q.device) as seen:
+        total = 0
+        for _ in range(20):
+            total = total + q @ (k @ k[:, :D]).mT
+        tp.eval(total)
+    assert seen.peak < 8 * total.nbytes
 
 
 def test_full_size_under_a_memory_limit(fresh):
