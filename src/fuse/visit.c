@@ -334,8 +334,9 @@ static int visit_draw(plan *p, storage *node, const affine *at) {
     return add_index(p, node, at, s);
 }
 
-static int visit_product(plan *p, storage *node, const affine *at) {
-    if (p->product || p->reduced) return block_on(p, node);
+// Of such kernels, only a product's takes an epilogue.
+static int visit_own_kernel(plan *p, storage *node, const affine *at) {
+    if (node->kind != NODE_PRODUCT || p->product || p->reduced) return block_on(p, node);
     p->product = node;
     p->product_at = at;
     return add_step(p, (step){.kind = NODE_PRODUCT, .dtype = (uint8_t)node->dtype});
@@ -347,9 +348,9 @@ static int visit_node(plan *p, storage *node, const affine *at) {
         step position = {.kind = NODE_INDEX, .dtype = TP_I64};
         return add_cast(p, add_index(p, node, at, position), node->dtype);
     }
-    if (node->kind == NODE_CALL || !can_join(p, node, at)) return block_on(p, node);
+    if (!can_join(p, node, at)) return block_on(p, node);
     if (node->kind == NODE_DRAW) return visit_draw(p, node, at);
-    if (node->kind == NODE_PRODUCT) return visit_product(p, node, at);
+    if (kind_of_node(node)->has_own_kernel) return visit_own_kernel(p, node, at);
     if (node->kind == NODE_PAIR_PRODUCT) return visit_pair_product(p, node, at);
     if (node->kind == NODE_GATHER) return visit_gather(p, node, at);
     if (node->kind == NODE_WINDOW) return visit_window(p, node, at);
@@ -366,7 +367,7 @@ static int visit_node(plan *p, storage *node, const affine *at) {
 static bool stands_in(const plan *p, const storage *node, const affine *at) {
     const storage *blocker = p->blocker;
     if (blocker == node || blocker == p->root || node == p->root) return false;
-    if (blocker->kind == NODE_PRODUCT || blocker->kind == NODE_CALL) return false; // it cannot
+    if (kind_of_node(blocker)->has_own_kernel) return false;
     bool is_only_reader =
         !blocker->holders && !blocker->readers->next && blocker->readers->reader == node;
     bool follows =

@@ -1,69 +1,18 @@
-"""`jit` replays what it can show to be the same call, and otherwise runs the function."""
+"""A replay by `jit` does the work on arrays that the function would."""
 
-import argparse
-import collections
-import dataclasses
-import functools
 import gc
 import itertools
-import pickle
-import random
-import sys
 import threading
-import time
-import types
-import weakref
 
 import numpy as np
 import pytest
 import tinplate as tp
 from limits import limits
 from numpy.testing import assert_allclose
+from replaying import Pair, assert_alike, check, on_cpu
 from support import Counting, assert_same, f32, i32
-from tinplate._trees import flatten
 
-Pair = collections.namedtuple("Pair", "first second")
-GAIN = 2.0
 HEAVY = pytest.mark.heavy
-
-
-def on_cpu(data, dtype=f32):
-    return tp.asarray(data, dtype, device="cpu")
-
-
-def assert_alike(got, want):
-    (ours, shape), (theirs, other) = flatten(got), flatten(want)
-    assert shape == other
-    for x, y in zip(ours, theirs, strict=True):
-        assert type(x) is type(y)
-        if isinstance(x, tp.Array):
-            assert (x.dtype, x.strides, x.flags.writeable) == (
-                y.dtype,
-                y.strides,
-                y.flags.writeable,
-            )
-            assert_allclose(tp.to_numpy(x), tp.to_numpy(y), rtol=1e-4, atol=1e-5)
-        else:
-            assert x == y
-
-
-def check(function, make, calls=4, replays=None):
-    """Each call has new arguments. What they all gave and wrote is compared at the end."""
-    jitted, ours, plain = tp.jit(function), [], []
-    for call in range(calls):
-        for run, log in ((jitted, ours), (function, plain)):
-            args = make(np.random.default_rng(call))
-            log.append((run(*args), args))
-    assert_alike(ours, plain)
-    assert jitted.replays == (calls - 1 if replays is None else replays), jitted.explain()
-    return jitted
-
-
-def line_of(function, offset):
-    return f"{__file__}:{function.__code__.co_firstlineno + offset}:"
-
-
-# ---- Work on arrays ----
 
 
 def whole_write(x, y):
@@ -339,234 +288,6 @@ def test_temporaries_do_not_pile_up(device):
     assert tp.stats()["bytes_live"] <= before
 
 
-# ---- Python's side ----
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        (1, 1.0, True, 2),
-        (0.0, -0.0, float("nan"), np.float32(0)),
-        ([1, 2], [1, 3], (1, 2), [1, 2, 3]),
-        (list(range(30)), [*range(29), 29.0]),
-        (np.ones(2), np.zeros(2), np.ones(2, f32)),
-        ({"a": 1, "b": 2}, {"b": 2, "a": 1}, {1: 1}, {True: 1}),
-        (slice(1), slice(2), range(2), "a", None, np.dtype(f32), f32),
-        (Pair(1, 2), Pair(1, 3), {1}, {2}),
-    ],
-    ids=str,
-)
-def test_other_arguments_are_guarded_by_value(values):
-    x, jitted = on_cpu([1]), tp.jit(lambda x, value: (x + 1, repr(value)))
-    for value in values * 3:
-        assert jitted(x, value=value)[1] == repr(value)
-    assert jitted.replays >= len(values), jitted.explain()
-
-
-def helper(x):
-    return x * GAIN
-
-
-def test_globals_of_functions_that_it_calls_are_guarded(monkeypatch):
-    x, jitted = on_cpu([1]), tp.jit(lambda x: helper(x) + len("a"))
-    assert [jitted(x).item() for _ in range(3)] == [3] * 3
-    monkeypatch.setitem(globals(), "GAIN", 5.0)
-    assert jitted(x).item() == 6
-    assert f"{line_of(helper, 1)} recorded again, since `GAIN` has changed" in jitted.explain()
-    monkeypatch.setitem(globals(), "helper", lambda x: -x)
-    assert jitted(x).item() == 0
-    monkeypatch.setitem(globals(), "len", lambda text: 9)
-    assert jitted(x).item() == 8 and jitted.replays == 2
-
-
-def test_attributes_are_guarded_wherever_they_are():
-    settings = types.ModuleType("settings")
-    settings.shift = 0
-
-    class Base:
-        scale = 1
-
-        def __call__(self, x):
-            return x * self.scale + settings.shift
-
-    @dataclasses.dataclass(slots=True)
-    class Options:
-        power: int = 1
-
-    class Model(Base):
-        def __init__(self):
-            self.options, self.weights, self.unused = Options(), [on_cpu([1])], 0
-
-        @property
-        def weight(self):
-            return self.weights[-1]
-
-        @tp.jit
-        def run(self, x):
-            return self(x) ** self.options.power * self.weight
-
-    model, x = Model(), on_cpu([2])
-    changes = [
-        (lambda: None, 2),
-        (lambda: setattr(Base, "scale", 2), 4),
-        (lambda: setattr(Model, "scale", 3), 6),
-        (lambda: setattr(model, "scale", 4), 8),
-        (lambda: setattr(settings, "shift", 1), 9),
-        (lambda: setattr(model.options, "power", 2), 81),
-        (lambda: model.weights.append(on_cpu([2])), 162),
-        (lambda: setattr(Base, "__call__", lambda self, x: x), 8),
-    ]
-    for change, expected in changes:
-        change()
-        for _ in range(3):
-            model.unused += 1
-            assert model.run(x).item() == expected
-    assert model.run.replays == 2 * len(changes), model.run.explain()
-    kept, model = weakref.ref(model), None
-    assert kept() is None
-
-
-def test_functions_as_arguments_and_jit_within_jit():
-    inner = tp.jit(lambda x, by: x + by)
-    outer, x = tp.jit(lambda g, x: g(x) * 2), on_cpu([1])
-    for by in (1, 1, 2, 2):
-        assert outer(lambda x, by=by: inner(x, by), x).item() == 2 + 2 * by
-        assert outer(functools.partial(inner, by=by), x).item() == 2 + 2 * by
-    assert outer.replays == 4, outer.explain()
-
-
-def changing_functions():
-    log, count, box, numbers = [], 0, types.SimpleNamespace(last=None), itertools.count()
-    host = np.zeros(1)
-
-    def appends(x):
-        log.append(x + 1)
-        return x * len(log)
-
-    def counts(x):
-        nonlocal count
-        count += 1
-        return x * count
-
-    def stores(x):
-        box.last = x if box.last is None else box.last + x
-        return box.last * 1
-
-    def iterates(x):
-        return x * (1 + next(numbers))
-
-    def adds_on_host(x):
-        host[0] += 1
-        return x * float(host[0])
-
-    def hides(x):
-        setattr(box, "n" + "1", getattr(box, "n" + "1", 0) + 1)
-        return x * vars(box)["n" + "1"]
-
-    return [appends, counts, stores, iterates, adds_on_host, hides]
-
-
-@pytest.mark.parametrize("number", range(6))
-def test_a_function_that_changes_pythons_state_is_run(number):
-    function = changing_functions()[number]
-    jitted, x = tp.jit(function), on_cpu([1])
-    assert [jitted(x).item() for _ in range(30)] == list(range(1, 31))
-    assert not jitted.replays and __file__ in jitted.explain()
-    assert jitted._recorded < 10
-
-
-@pytest.mark.parametrize(
-    "number",
-    [
-        lambda: random.random(),
-        lambda: np.random.rand(),
-        lambda: time.perf_counter(),
-        lambda: __import__("random").random(),
-        np.random.default_rng(0).random,
-    ],
-)
-def test_the_hosts_own_sources_are_not_frozen(number):
-    jitted, x = tp.jit(lambda x: x * number()), on_cpu([1], np.float64)
-    assert len({jitted(x).item() for _ in range(5)}) == 5
-
-
-def test_printing_stops_replays_only_if_it_happens(capsys):
-    def step(x, loud):
-        if loud:
-            print("step")
-        return x + 1
-
-    jitted, tracer = tp.jit(step), sys.gettrace()
-    for loud in (False, True) * 3:
-        jitted(on_cpu([1]), loud)
-    assert (capsys.readouterr().out, jitted.replays) == ("step\n" * 3, 2)
-    assert f"{line_of(step, 2)} ran the function, since it uses `print`" in jitted.explain()
-    assert sys.gettrace() is tracer
-
-
-@pytest.mark.parametrize(
-    "read", [bool, float, lambda s: tp.to_numpy(s)[()], lambda s: len(tp.nonzero(s[None])[0])]
-)
-@pytest.mark.heavy
-def test_a_read_by_the_host_is_explained(put, read):
-    def step(x):
-        doubled = x * 2
-        return doubled if read(x[0] + 1) else -x
-
-    jitted = tp.jit(step)
-    assert [jitted(put([v], f32)).item() for v in (1, 1, 2, -1)] == [2, 2, 4, 1]
-    assert not jitted.replays and f"{__file__}:" in jitted.explain()
-    assert "reads an array's value to the host" in jitted.explain()
-
-
-def test_state_that_is_set_up_once_costs_one_more_recording():
-    class Layer:
-        @functools.cached_property
-        def weight(self):
-            return on_cpu([3])
-
-    jitted, layer = tp.jit(lambda layer, x: x * layer.weight), Layer()
-    assert [jitted(layer, on_cpu([v])).item() for v in range(5)] == [0, 3, 6, 9, 12]
-    assert jitted.replays == 3, jitted.explain()
-
-
-def test_errors_and_results_that_cannot_be_made_again():
-    def fails(x):
-        x += 1
-        raise KeyError("mine")
-
-    x, failing = on_cpu([0]), tp.jit(fails)
-    for _ in range(3):
-        with pytest.raises(KeyError, match="mine"):
-            failing(x)
-    jitted = tp.jit(lambda x: collections.deque([x + 1]))
-    assert [jitted(x)[0].item() for _ in range(3)] == [4] * 3
-    assert "returns a deque" in jitted.explain()
-    with pytest.raises(TypeError, match="takes a function"):
-        tp.jit(3)
-
-
-def test_an_input_whose_shape_is_set():
-    def flat(x):
-        x.shape = (4,)
-
-    jitted, arrays = tp.jit(flat), [on_cpu(np.ones((2, 2))) for _ in range(3)]
-    for x in arrays:
-        jitted(x)
-    assert [x.shape for x in arrays] == [(4,)] * 3
-
-
-def test_the_cache_is_bounded_and_recovers():
-    jitted = tp.jit(lambda x, by: x + by)
-    for by in range(200):
-        assert jitted(on_cpu([1]), by).item() == by + 1
-    assert len(jitted._recordings) <= 16 and jitted._recorded < 20
-    for _ in range(4):
-        jitted(on_cpu([1]), -1)
-    assert jitted.replays == 2
-    assert pickle.loads(pickle.dumps(tp.jit(helper)))(on_cpu([1])).item() == 2
-
-
 @pytest.mark.heavy
 def test_threads_share_a_function(put):
     @tp.jit
@@ -612,60 +333,6 @@ def test_with_gradients_and_batches(put):
     assert inner.replays == 2
 
 
-def test_code_that_is_reached_with_no_name():
-    class Table(collections.UserDict):
-        pass
-
-    class Total:
-        def sum(self, **_):
-            return next(numbers)
-
-    @tp.jit
-    def counted(x):
-        counted.calls += 1
-        return x * counted.calls
-
-    table, total, numbers, x = Table(a=0), Total(), itertools.count(), on_cpu([1])
-    counted.calls, advance = -1, itertools.count().__next__
-    stepped = np.vectorize(lambda _: table["a"])
-    functions = [
-        lambda x: x * table["a"],
-        lambda x: x * np.sum(total),
-        lambda x: x * advance(),
-        lambda x: x * int(stepped(0)),
-    ]
-    for jitted in (counted, *map(tp.jit, functions)):
-        for table["a"] in range(4):
-            assert jitted(x).item() == table["a"], jitted.explain()
-
-
-def test_state_within_numpys_and_pythons_own_objects():
-    line, queue, x = np.poly1d([1.0, 0]), collections.deque([0], 1), on_cpu([1])
-
-    def through_both(a, b):
-        a += 1
-        seen = x * b[0]
-        a -= 1
-        return seen
-
-    def listed_twice(x):
-        both = [x * 2]
-        return both, both
-
-    scaled, bounded = tp.jit(lambda: x * line(1.0)), tp.jit(lambda q: x * q.maxlen)
-    shared, twice, host = tp.jit(through_both), tp.jit(listed_twice), np.zeros(1)
-    for _ in range(3):
-        assert (scaled()[0], bounded(queue)[0], shared(host, np.zeros(1))[0]) == (1, 1, 0)
-        first, second = twice(x)
-        assert first is second
-    line[1] = 2
-    assert (scaled()[0], bounded(collections.deque([0], 5))[0], shared(host, host[:])[0]) == (
-        2,
-        5,
-        1,
-    )
-
-
 def test_a_long_series_of_tiny_work_needs_no_compiler():
     def orbit(y):
         for _ in range(60):
@@ -676,26 +343,6 @@ def test_a_long_series_of_tiny_work_needs_no_compiler():
     with Counting() as counted:
         results = [jitted(start).tolist() for _ in range(2)]
     assert results == [orbit(start).tolist()] * 2 and jitted.replays and not counted.compiles
-
-
-def test_what_the_collector_calls_does_not_end_a_recording():
-    def litter(x):
-        return x * len([[i] for i in range(5000)])
-
-    phases, jitted = [], tp.jit(litter)
-    gc.callbacks.append(note := lambda phase, _: phases.append(phase))
-    try:
-        assert [jitted(on_cpu([1])).item() for _ in range(3)] == [5000] * 3
-    finally:
-        gc.callbacks.remove(note)
-    assert phases and jitted.replays == 2, jitted.explain()
-
-
-def test_a_warning_is_given_each_time():
-    jitted = tp.jit(lambda z: z.astype(f32))
-    for _ in range(3):
-        with pytest.warns(np.exceptions.ComplexWarning):
-            jitted(on_cpu([1j], np.complex64))
 
 
 @pytest.mark.heavy
@@ -752,39 +399,25 @@ def test_a_result_that_is_one_of_the_packages_named_tuples():
     check(tp.linalg.qr, lambda rng: (on_cpu(rng.random((3, 3))),))
 
 
-def test_settings_that_the_code_does_not_name_are_guarded():
-    third, large, x = np.float32([1 / 3]), np.float32(1e30), tp.ones(3)
-    described = tp.jit(lambda x: (x + 1, f"{third}"))
-    assert [described(x)[1] for _ in range(3)] == ["[0.33333334]"] * 3
-    with np.printoptions(precision=2):
-        assert described(x)[1] == "[0.33]"
-
-    scaled = tp.jit(lambda x: x * min(large * large, 2))
-    with np.errstate(over="ignore"):
-        assert [scaled(x)[0] for _ in range(3)] == [2] * 3
-    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
-        scaled(x)
-    assert (described.replays, scaled.replays) == (2, 2)
-
-
-@pytest.mark.parametrize("options", [{}, {"frozen": True}, {"slots": True}])
-def test_records_as_arguments_and_results(options):
-    @dataclasses.dataclass(**options)
-    class State:
-        position: tp.Array
-        notes: object
+@pytest.mark.heavy
+def test_prints_keep_their_order(put, capsys):
+    """On CUDA, kernels that share no memory could otherwise overtake each other in a graph."""
+    tell = tp.kernel("""kernel tell(x: i32[n], number: i32) grid(1) {
+        var total = i32(0);
+        for i in range(n) { total += load(x[i]); }
+        print(number, total);
+    }""")
 
     @tp.jit
-    def step(state, settings):
-        return State(
-            state.position * settings.gain + 1, types.SimpleNamespace(old=state.position.sum())
-        )
+    def step(*fields):
+        for number, field in enumerate(fields):
+            tell(field, number)
 
-    settings, states = argparse.Namespace(gain=2), [State(tp.ones(2), None)]
-    for _ in range(6):
-        states.append(step(states[-1], settings))
-    assert [state.position[0] for state in states] == [1, 3, 7, 15, 31, 63, 127]
-    assert [state.notes.old for state in states[1:]] == [2, 6, 14, 30, 62, 126]
-    assert step.replays >= 4, step.explain()
-    settings.gain = 0
-    assert step(states[-1], settings).position[0] == 1
+    fields = [put(np.ones(size), i32) for size in (20_000, 1, 5000, 1, 1, 1)]
+    for _ in range(4):
+        step(*fields)
+        tp.synchronize(fields[0].device)
+        assert capsys.readouterr().out.splitlines() == [
+            f"{i} {x.size}" for i, x in enumerate(fields)
+        ]
+    assert step.replays == 3, step.explain()

@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-// A memory is a slot's own, or a home, or what all calls of libraries share.
+// A memory is a slot's own, or a home, or what all calls of libraries share. The last stands for
+// the world: every command reads it, and one that has side effects writes it.
 typedef struct baking {
     recording *recording;
     slot_place *places;
@@ -22,20 +23,22 @@ static int memory_of_libraries(const baking *b) {
     return (int)(script_of(b->recording)->slots.count + b->recording->graphs->homes.count);
 }
 
+static int memory_of_world(const baking *b) { return memory_of_libraries(b) + 1; }
+
+static void add_touch(baking *b, int memory, bool writes) {
+    *b->next_touch++ = (touch){memory, writes};
+    b->reaches.at[b->reaches.count - 1].count++;
+}
+
 static tp_status add_command_of(baking *b, const work *w) {
     command *c = LIST_ADD(&b->commands, 1);
     command_reach *reach = c ? LIST_ADD(&b->reaches, 1) : NULL;
     if (!reach) return lack_of_memory();
     *c = bound_command(w, b->next_binding);
     b->next_binding += w->use_count;
-    // A native kernel may print, or write through any pointer.
-    *reach = (command_reach){b->next_touch, 0, c->kind == COMMAND_LAUNCH && !w->label->ir};
+    *reach = (command_reach){b->next_touch, 0};
+    add_touch(b, memory_of_world(b), has_side_effects(c, w->label));
     return TP_OK;
-}
-
-static void add_touch(baking *b, int memory, bool writes) {
-    *b->next_touch++ = (touch){memory, writes};
-    b->reaches.at[b->reaches.count - 1].count++;
 }
 
 static tp_status add_staging(baking *b, bool comes_in) {
@@ -66,7 +69,7 @@ static tp_status bake_commands(const baking *b, void **baked) {
     tp_device *device = script_of(b->recording)->device;
     int count = (int)b->commands.count;
     note_slow_work();
-    branching *places = find_branches(b->reaches.at, count, (size_t)memory_of_libraries(b) + 1);
+    branching *places = find_branches(b->reaches.at, count, (size_t)memory_of_world(b) + 1);
     for (int i = 0; places && i < count; i++) b->commands.at[i].place = &places[i];
     tp_status status = device_lock(device);
     if (!status) {
@@ -107,7 +110,7 @@ static void find_places(const recording *r, slot_place *places) {
 tp_status bake_script(recording *r, baked_script *g) {
     const script *s = script_of(r);
     graph_set *set = r->graphs;
-    size_t touch_count = s->references.count + s->tasks.count + 2 * set->externals.count;
+    size_t touch_count = s->references.count + 2 * (s->tasks.count + set->externals.count + 1);
     baking b = {r, .places = allocate(sizeof *b.places * s->slots.count),
                 .bindings = allocate(sizeof *b.bindings * (s->references.count + 4)),
                 .touches = allocate(sizeof *b.touches * touch_count)};

@@ -19,24 +19,41 @@ typedef struct memory_clocks {
     vector_clock written, used;
 } memory_clocks;
 
-typedef struct placed_command {
-    vector_clock done; // itself, and all that it follows
-    int depth;
-} placed_command;
-
 typedef struct brancher {
     memory_clocks *memories;
-    placed_command *placed;
-    vector_clock tails, barrier;
+    vector_clock *done; // for each command: itself, and all that it follows
+    vector_clock tails;
 } brancher;
+
+int note_depth(command_reach reach, depths *memories) {
+    const touch *end = reach.touches + reach.count;
+    int depth = 1;
+    for (const touch *t = reach.touches; t < end; t++) {
+        const depths *own = &memories[t->memory];
+        depth = (int)max64(depth, 1 + (t->writes ? own->used : own->written));
+    }
+    for (const touch *t = reach.touches; t < end; t++) {
+        memories[t->memory].used = (int)max64(memories[t->memory].used, depth);
+        if (t->writes) memories[t->memory].written = depth;
+    }
+    return depth;
+}
+
+static bool are_worth_branches(const command_reach *reaches, int count, size_t memory_count) {
+    depths *memories = calloc(memory_count, sizeof *memories);
+    if (!memories) return false;
+    int depth = 0;
+    for (int i = 0; i < count; i++) depth = (int)max64(depth, note_depth(reaches[i], memories));
+    free(memories);
+    return depth <= MOST_DEPTH_SHARE * count;
+}
 
 static void merge(vector_clock *into, const vector_clock *other) {
     for (int i = 0; i < MOST_BRANCHES; i++) into->at[i] = (int)max64(into->at[i], other->at[i]);
 }
 
 static vector_clock needs_of(const brancher *b, const command_reach *reach) {
-    if (reach->is_barrier) return b->tails;
-    vector_clock needs = b->barrier;
+    vector_clock needs = {0};
     for (const touch *t = reach->touches; t < reach->touches + reach->count; t++) {
         const memory_clocks *m = &b->memories[t->memory];
         merge(&needs, t->writes ? &m->used : &m->written);
@@ -59,7 +76,7 @@ static int choose_branch(const brancher *b, const vector_clock *needs) {
 static bool is_implied(const brancher *b, const vector_clock *needs, int branch) {
     for (int i = 0; i < MOST_BRANCHES; i++)
         if (needs->at[i] > needs->at[branch] &&
-            b->placed[needs->at[i] - 1].done.at[branch] >= needs->at[branch])
+            b->done[needs->at[i] - 1].at[branch] >= needs->at[branch])
             return true;
     return false;
 }
@@ -67,40 +84,31 @@ static bool is_implied(const brancher *b, const vector_clock *needs, int branch)
 static void place_command(brancher *b, const command_reach *reach, branching *places, int number) {
     vector_clock needs = needs_of(b, reach);
     branching *place = &places[number];
-    placed_command *own = &b->placed[number];
     *place = (branching){.branch = choose_branch(b, &needs)};
     int tail = b->tails.at[place->branch];
-    if (tail) merge(&needs, &b->placed[tail - 1].done);
+    if (tail) merge(&needs, &b->done[tail - 1]);
     for (int i = 0; i < MOST_BRANCHES; i++) {
         int last = needs.at[i] - 1;
-        if (last < 0) continue;
-        own->depth = (int)max64(own->depth, b->placed[last].depth);
-        if (i == place->branch || is_implied(b, &needs, i)) continue;
+        if (last < 0 || i == place->branch || is_implied(b, &needs, i)) continue;
         place->after[place->after_count++] = last;
         places[last].is_awaited = true;
     }
-    own->depth++;
-    own->done = needs;
-    own->done.at[place->branch] = b->tails.at[place->branch] = number + 1;
-    if (reach->is_barrier) b->barrier = own->done;
+    vector_clock *done = &b->done[number];
+    *done = needs;
+    done->at[place->branch] = b->tails.at[place->branch] = number + 1;
     for (const touch *t = reach->touches; t < reach->touches + reach->count; t++) {
-        merge(&b->memories[t->memory].used, &own->done);
-        if (t->writes) b->memories[t->memory].written = own->done;
+        merge(&b->memories[t->memory].used, done);
+        if (t->writes) b->memories[t->memory].written = *done;
     }
 }
 
 branching *find_branches(const command_reach *reaches, int count, size_t memory_count) {
+    if (!are_worth_branches(reaches, count, memory_count)) return NULL;
     brancher b = {.memories = calloc(memory_count, sizeof *b.memories),
-                  .placed = calloc((size_t)count, sizeof *b.placed)};
-    branching *places = b.memories && b.placed ? malloc(sizeof *places * (size_t)count) : NULL;
-    int depth = 0;
-    for (int i = 0; places && i < count; i++) {
-        place_command(&b, &reaches[i], places, i);
-        depth = (int)max64(depth, b.placed[i].depth);
-    }
+                  .done = calloc((size_t)count, sizeof *b.done)};
+    branching *places = b.memories && b.done ? malloc(sizeof *places * (size_t)count) : NULL;
+    for (int i = 0; places && i < count; i++) place_command(&b, &reaches[i], places, i);
     free(b.memories);
-    free(b.placed);
-    if (depth <= MOST_DEPTH_SHARE * count) return places;
-    free(places);
-    return NULL;
+    free(b.done);
+    return places;
 }

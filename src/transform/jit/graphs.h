@@ -72,8 +72,16 @@ typedef struct touch {
 typedef struct command_reach {
     const touch *touches;
     int count;
-    bool is_barrier; // it may touch anything
 } command_reach;
+
+// A command's *depth* is the length of the longest chain of commands that ends with it. These are
+// the greatest among those that have touched a memory.
+typedef struct depths {
+    int written, used;
+} depths;
+
+// The depth of the next command, which this notes in each memory that it touches.
+int note_depth(command_reach reach, depths *memories);
 
 // A place for each command, in one allocation; or NULL if they are better left in a line.
 branching *find_branches(const command_reach *reaches, int count, size_t memory_count);

@@ -10,11 +10,6 @@ enum { UNIT = 512, SLACK = 4096 };
 // A home's next tenant waits for its last. Within these, that may not make a graph deeper.
 enum { ROOMY_BYTES = 16 << 20, ROOMY_HOMES = 256 };
 
-// A task's depth is the length of the longest chain of tasks that ends with it.
-typedef struct depths {
-    int written, used;
-} depths;
-
 typedef struct planned_home {
     size_t size;
     bool is_free;
@@ -47,17 +42,11 @@ static int take_home(home_plan *plan, size_t size, int depth) {
     return best;
 }
 
-static int note_depth(const script *s, const task *a, depths *slots) {
-    int depth = 1;
-    FOR_REFERENCES(to, s, a) {
-        const depths *own = &slots[to->slot];
-        depth = (int)max64(depth, 1 + (to->writes ? own->used : own->written));
-    }
-    FOR_REFERENCES(to, s, a) {
-        slots[to->slot].used = (int)max64(slots[to->slot].used, depth);
-        if (to->writes) slots[to->slot].written = depth;
-    }
-    return depth;
+static int note_depth_of_task(const script *s, const task *a, depths *slots) {
+    touch touches[MAX_BINDINGS];
+    int count = 0;
+    FOR_REFERENCES(to, s, a) touches[count++] = (touch){to->slot, to->writes};
+    return note_depth((command_reach){touches, count}, slots);
 }
 
 static bool plan_homes(const script *s, int *numbers, home_plan *plan) {
@@ -68,7 +57,7 @@ static bool plan_homes(const script *s, int *numbers, home_plan *plan) {
         if (lasts && numbers[i] == NO_SLOT) return false;
     }
     for (const task *a = s->tasks.at; a < s->tasks.at + s->tasks.count; a++) {
-        int depth = note_depth(s, a, plan->slots);
+        int depth = note_depth_of_task(s, a, plan->slots);
         FOR_REFERENCES(to, s, a) {
             const slot *own = &s->slots.at[to->slot];
             if (own->role != SLOT_TEMPORARY || numbers[to->slot] != NO_SLOT) continue;

@@ -78,14 +78,13 @@ static void share_constants(script *s, int *writers) {
     }
 }
 
-// A native kernel may print, and so may a tile kernel that has sites.
 static bool is_needed(const script *s, const task *a, const int *is_read) {
     FOR_REFERENCES(to, s, a)
     if (to->writes && (is_read[to->slot] || s->slots.at[to->slot].role != SLOT_TEMPORARY))
         return true;
-    if (!is_command(s, a, COMMAND_LAUNCH)) return false;
-    const ir_kernel *ir = s->commands.at[a->command].label->ir;
-    return !ir || ir->sites;
+    if (a->command == IS_STATEMENT) return false;
+    const script_command *c = &s->commands.at[a->command];
+    return has_side_effects(&c->command, c->label);
 }
 
 static void drop_needless_tasks(script *s, int *is_read) {
@@ -151,7 +150,7 @@ static void mark_last_uses(script *s, int *is_seen) {
     }
 }
 
-static bool writes_input(const script *s, const task *a) {
+bool writes_input(const script *s, const task *a) {
     FOR_REFERENCES(to, s, a)
     if (to->writes && s->slots.at[to->slot].role == SLOT_INPUT) return true;
     return false;

@@ -102,6 +102,13 @@ bool borrows_twice(const recording *r, const jit_call *call, bool any);
 
 // Leaves the script with commands only.
 tp_status optimise(recording *r);
+bool writes_input(const script *s, const task *a);
+
+// A tile kernel that has sites prints or asserts. A native kernel may too, and may write through
+// any pointer.
+static inline bool has_side_effects(const command *c, const work_label *label) {
+    return c->kind == COMMAND_LAUNCH && (!label->ir || label->ir->sites);
+}
 
 // The elements that a statement reaches through one of its buffers, apart from a gather's.
 typedef struct footprint {

@@ -72,16 +72,13 @@ void bind_task(script *s, const task *a, const slot_place *places, bound_task *b
 
 static tp_status submit_task(const replaying *p, const task *a) {
     script *s = p->script;
-    bool writes_input = false;
-    FOR_REFERENCES(to, s, a) {
-        TRY(give_place(p, to->slot));
-        writes_input |= to->writes && s->slots.at[to->slot].role == SLOT_INPUT;
-    }
+    FOR_REFERENCES(to, s, a) TRY(give_place(p, to->slot));
     bound_task bound;
     bind_task(s, a, p->places, &bound);
-    if (writes_input) keep_write_whole(true);
+    bool is_seen = writes_input(s, a);
+    if (is_seen) keep_write_whole(true);
     tp_status status = submit_work(s->device->queue, &bound.work);
-    if (writes_input) keep_write_whole(false);
+    if (is_seen) keep_write_whole(false);
     FOR_REFERENCES(to, s, a)
     if (to->is_last) leave_place(&p->places[to->slot]);
     return status;
