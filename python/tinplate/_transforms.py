@@ -150,7 +150,10 @@ def value_and_grad(
     @wraps(fun)
     def differentiated(*args: Any, **options: Any) -> tuple[Any, Any]:
         if not all(-len(args) <= n < len(args) for n in numbers):
-            raise TypeError(f"argnums is {argnums}, but the call has {len(args)} positional ones")
+            raise TypeError(
+                f"argnums is {argnums}, but the call has {len(args)} positional arguments; "
+                "those that are passed by name cannot be differentiated"
+            )
         if len({n % len(args) for n in numbers}) < len(numbers):
             raise ValueError(f"argnums, {argnums}, names an argument twice")
 
@@ -321,6 +324,12 @@ def _by_loop(
         outputs, own_structure = call([x[at] for x in inputs])
         if own_structure != structure:
             raise ValueError("vmap needs results of one structure from all of the examples")
+        for model, x in zip(first, outputs, strict=True):
+            if x.shape != model.shape:
+                raise ValueError(
+                    f"vmap needs results of one shape, but example 0 gave {model.shape} and "
+                    f"example {at} gave {x.shape}"
+                )
         each.append([_core.copy(x) for x in outputs])
     return [_core.stack(column, 0) for column in zip(*each, strict=True)]
 

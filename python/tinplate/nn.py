@@ -24,6 +24,8 @@ _REDUCTIONS = ("mean", "sum", "none")  # in the order of tp_loss_reduction
 
 def _each_axis(x: Array, name: str, given: Shape, least: int = 1) -> tuple[int, ...]:
     """The library would take a 0 for the default."""
+    if isinstance(given, str):
+        raise TypeError(f"the {name} must be a number, or one for each axis, not {given!r}")
     sizes, count = as_tuple(given), x.ndim - 2
     if len(sizes) not in (1, count) and 1 <= count <= 3:
         raise ValueError(f"the {name} {sizes} does not suit an image of shape {x.shape}")

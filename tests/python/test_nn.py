@@ -251,6 +251,7 @@ MISTAKES = [
     (lambda: nn.conv(IMAGE, ones(3, 3, 4, 2), stride=0), "stride must be at least 1"),
     (lambda: nn.conv(IMAGE, ones(3, 3, 4, 2), padding=(1, 1, 1)), r"padding \(1, 1, 1\)"),
     (lambda: nn.conv(IMAGE, ones(3, 3, 4, 2), padding=2**62), "padding must be from 0"),
+    (lambda: nn.conv(IMAGE, ones(3, 3, 4, 2), padding="same"), "must be a number.* not .same."),
     (lambda: nn.conv(IMAGE, ones(3, 3, 4, 2) * 1j), "complex"),
     (lambda: nn.max_pool(IMAGE, 2, padding=2), "would fill a window"),
     (lambda: nn.attention(TOKENS, ones(4, 3, 7), TOKENS), r"\(4, 3, 7\) .* last axis"),
