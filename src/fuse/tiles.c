@@ -29,6 +29,7 @@ typedef struct machine {
     double edge;     // for each point of a tile that meets an edge on the inner axis, in bytes too
     double cached;   // the most points for which edges count, or 0. Beyond, long rows matter more
     double padded;   // for each point of a strip of columns that overhangs the matrix
+    double short_vectors; // for each point, if a wide row is so much of the tile as to shorten them
     double row_result, column_result; // to finish and store one result of a reduction
 } machine;
 
@@ -36,7 +37,7 @@ typedef struct machine {
 static const machine gpu = {
     .map = 10, .long_map = 9, .very_long_map = 6, .transpose = 12, .rows = 12, .columns = 12,
     .resident = 14, .strip = 4, .trip = 2048, .run = 16, .turn = 3, .halo = 0.06, .edge = 4,
-    .row_result = 4, .column_result = 4};
+    .short_vectors = 0.15, .row_result = 4, .column_result = 4};
 static const machine cpu = {
     .map = 11, .long_map = 9, .very_long_map = 9, .transpose = 15, .rows = 8, .columns = 10,
     .resident = 15, .held = 8, .strip = 5, .trip = 32, .run = 16, .row = 1.5, .turn = 1.5,
@@ -82,6 +83,7 @@ typedef struct survey {
     const plan *plan;
     const machine *machine;
     int kept, widest; // the bytes of the widest element
+    int bulk;         // and of the widest in a tensor that is not much repeated
     int fast;         // the axis along which the largest tensor lies
     int slices;       // each of which has its own accumulators
     double points;
@@ -89,8 +91,9 @@ typedef struct survey {
     double bytes[MAX_AXES]; // and their bytes. Both are for one byte of a point's whole traffic
     int crossed;            // an axis along which a large tensor lies, other than `fast`; or -1
     bool reads_neighbours, has_edge;
-    bool has_phases; // work that waits for a reduction, and then passes along its axes again
-    bool is_light;   // it has one accumulator, and little work for each of its elements
+    bool has_wide_row; // of 32 bits or more, which a GPU's other tensors repeat, as a bias is
+    bool has_phases;   // work that waits for a reduction, and then passes along its axes again
+    bool is_light;     // it has one accumulator, and little work for each of its elements
 } survey;
 
 // Or -1, if it does not move.
@@ -148,10 +151,16 @@ static void survey_plan(survey *s, const plan *p, const affine *leader) {
     s->kept = p->rank - count_bits(p->reduced);
     s->fast = fastest_axis(leader) < 0 ? p->rank - 1 : fastest_axis(leader);
     s->points = (double)product(p->rank, p->extents);
-    s->widest = 1;
+    s->widest = s->bulk = 1;
+    s->has_wide_row = false;
     int slices = 1, reductions = 0;
     for (const leaf *l = p->leaves; l < p->leaves + p->leaf_count; l++) {
         if (l->role <= LEAF_TABLE) s->widest = (int)max64(s->widest, dtype_bytes(l->dtype));
+        bool is_repeated = is_mapped_memory(l->role) && !is_cpu(p->device) &&
+                           (double)reach_of(p->extents, &l->at) * MANY_REPEATS <= s->points;
+        if (l->role <= LEAF_TABLE && !is_repeated)
+            s->bulk = (int)max64(s->bulk, dtype_bytes(l->dtype));
+        s->has_wide_row |= is_repeated && stride_on(&l->at, s->fast) && dtype_bytes(l->dtype) >= 4;
         slices += l->role == LEAF_SLICE;
     }
     s->slices = slices;
@@ -215,6 +224,7 @@ static double slowness(const survey *s, const tiling *t) {
     }
     if (s->has_edge && (!m->cached || s->points <= m->cached))
         time += m->edge / s->widest * width / (double)p->extents[t->inner];
+    if (s->has_wide_row && s->bulk < 4 && height < 8) time += m->short_vectors;
     if (!p->reduced) return s->reads_neighbours ? time + m->halo / height : time;
     double results = (double)product(s->kept, p->extents) * (double)t->splits / s->points;
     if (t->inner < s->kept) {
@@ -258,7 +268,7 @@ static int whole_bits(const survey *s, int inner) {
     }
     if (s->crossed >= 0) return m->transpose - for_doubles;
     if (p->work >= VERY_LONG_WORK) return m->very_long_map;
-    return p->work >= LONG_WORK ? m->long_map : m->map + (s->widest < 4 && !s->has_edge);
+    return p->work >= LONG_WORK ? m->long_map : m->map + (s->bulk < 4 && !s->has_edge);
 }
 
 typedef struct sides {

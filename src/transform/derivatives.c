@@ -99,6 +99,7 @@ static tp_array *bessel_ratio(tp_array *x) {
     ROW(sinh, 0, X, tp_cosh(x))              ROW(cosh, 0, X, tp_sinh(x))                          \
     ROW(tanh, 0, R, one_less_square(r))      ROW(atanh, 0, X, one_over(one_less_square(x)))       \
     ROW(asinh, 0, R, one_over(tp_cosh(r)))   ROW(acosh, 0, R, one_over(tp_sinh(r)))               \
+    ROW(fast_exp2, 0, R, MUL(r, N(M_LN2)))   ROW(fast_sigmoid, 0, R, MUL(r, SUB(N(1), r)))        \
     ROW(erf, 0, X, bell(x, M_2_SQRTPI, -1))
 
 #define SPECIAL_DERIVATIVES(ROW)                                                                  \

@@ -128,6 +128,26 @@ def test_attention(put, rng, name, shapes, dtype, options):
 
 
 @pytest.mark.heavy
+@pytest.mark.parametrize("dtype", [f16, bfloat16])
+def test_halves_take_quicker_functions_that_do_not_show(put, dtype):
+    x = np.r_[np.linspace(-12, 12, 2044), -200, 200, -80, 80].astype(dtype)
+    for name, options in [("silu", {}), ("gelu", {"approximate": "tanh"})]:
+        f, wide = partial(getattr(nn, name), **options), put(x, f32)
+        assert_allclose(on_host(f(put(x, dtype))), on_host(f(wide)), EPSILON[dtype], 1e-7)
+        bends = tp.grad(lambda x, f=f: tp.vjp(f, x)[1](tp.ones_like(x))[0].astype(f32).sum())
+        assert_allclose(on_host(bends(put(x, dtype))), on_host(bends(wide)), atol=0.02)
+    logits, labels = x.reshape(8, -1).copy(), np.r_[0, 9, -1, 255, 3, 3, 3, 254]
+    logits[:, 5] = -6e4
+    both = tp.value_and_grad(nn.cross_entropy)
+    (loss, slopes), want = (
+        both(put(logits, dtype), put(labels)),
+        both(put(logits, f32), put(labels)),
+    )
+    assert_allclose(loss.item(), plain.cross_entropy(logits.astype(f64), labels), 1e-6)
+    assert_allclose(on_host(slopes), on_host(want[1]), EPSILON[dtype], 1e-7)
+
+
+@pytest.mark.heavy
 @each(OTHERS)
 def test_other_functions(put, rng, name, shapes, dtype, options):
     check_values(put, rng, name, shapes, dtype, options)

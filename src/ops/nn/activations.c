@@ -9,42 +9,48 @@ static const double ROOT_OF_HALF = 0.7071067811865476, NORMAL_PEAK = 0.398942280
 static const double LINEAR = 1.5957691216057308, CUBIC = 1.5957691216057308 * 0.044715;
 
 static tp_array *one_plus(tp_array *x) { return tp_add(x, tp_int(1)); }
-static tp_array *logistic(tp_array *x) { return tp_reciprocal(one_plus(tp_exp(tp_negative(x)))); }
 static tp_array *logistic_slope(tp_array *y) { return tp_multiply(y, tp_subtract(tp_int(1), y)); }
 
-static tp_array *normal_below(tp_array *x) {
+// The work on 16-bit floats is in float32. They keep too few of its digits to show the difference.
+static tp_array *logistic(tp_array *x, bool is_for_halves) {
+    if (is_for_halves) return apply(FN_fast_sigmoid, x, NULL);
+    return tp_reciprocal(one_plus(tp_exp(tp_negative(x))));
+}
+
+static tp_array *normal_below(tp_array *x, UNUSED bool is_for_halves) {
     return scaled(one_plus(tp_erf(scaled(x, ROOT_OF_HALF))), 0.5);
 }
 
-static tp_array *fitted_below(tp_array *x) {
-    return logistic(tp_multiply(x, tp_add(scaled(tp_square(x), CUBIC), tp_float(LINEAR))));
+static tp_array *fitted_below(tp_array *x, bool is_for_halves) {
+    tp_array *inner = tp_add(scaled(tp_square(x), CUBIC), tp_float(LINEAR));
+    return logistic(tp_multiply(x, inner), is_for_halves);
 }
 
-// ---- Those that are x times a gate. These give the slope of the whole. ----
+// ---- Those that are x times a gate. These give the slope of the gate. ----
 
-static tp_array *silu_slope(tp_array *x) {
-    tp_array *gate = logistic(x);
-    return tp_add(gate, tp_multiply(x, logistic_slope(gate)));
+static tp_array *silu_slope(UNUSED tp_array *x, tp_array *gate) { return logistic_slope(gate); }
+
+static tp_array *gelu_slope(tp_array *x, UNUSED tp_array *gate) {
+    return scaled(tp_exp(scaled(tp_square(x), -0.5)), NORMAL_PEAK);
 }
 
-static tp_array *gelu_slope(tp_array *x) {
-    tp_array *density = scaled(tp_exp(scaled(tp_square(x), -0.5)), NORMAL_PEAK);
-    return tp_add(normal_below(x), tp_multiply(x, density));
-}
-
-static tp_array *fitted_slope(tp_array *x) {
-    tp_array *gate = fitted_below(x);
+static tp_array *fitted_slope(tp_array *x, tp_array *gate) {
     tp_array *inner = tp_add(scaled(tp_square(x), 3 * CUBIC), tp_float(LINEAR));
-    return tp_add(gate, tp_multiply(tp_multiply(x, logistic_slope(gate)), inner));
+    return tp_multiply(logistic_slope(gate), inner);
 }
 
 typedef struct gated {
     rule rule; // first, so that an operation's rule leads here
-    tp_array *(*gate)(tp_array *x), *(*slope)(tp_array *x);
+    tp_array *(*gate)(tp_array *x, bool is_for_halves);
+    tp_array *(*slope)(tp_array *x, tp_array *gate);
 } gated;
 
+static tp_array *gate_of(const operation *op, tp_array *x) {
+    return ((const gated *)op->rule)->gate(x, is_half(dtype_of(op->inputs[0])));
+}
+
 static tp_status run_gated(const operation *op) {
-    tp_array *x = widened(op->inputs[0]), *gate = ((const gated *)op->rule)->gate(x);
+    tp_array *x = widened(op->inputs[0]), *gate = gate_of(op, x);
     op->outputs[0] = as_dtype(tp_multiply(x, gate), dtype_of(op->inputs[0]));
     return made(op->outputs[0]);
 }
@@ -52,7 +58,8 @@ static tp_status run_gated(const operation *op) {
 static tp_status pull_back_gated(const operation *op, tp_array *const *cotangents,
                                  UNUSED uint32_t wanted, tp_array **results) {
     if (!cotangents[0]) return TP_OK;
-    tp_array *slope = ((const gated *)op->rule)->slope(widened(op->inputs[0]));
+    tp_array *x = widened(op->inputs[0]), *gate = gate_of(op, x);
+    tp_array *slope = tp_add(gate, tp_multiply(x, ((const gated *)op->rule)->slope(x, gate)));
     results[0] = as_dtype(tp_multiply(cotangents[0], slope), dtype_of(op->inputs[0]));
     return made(results[0]);
 }

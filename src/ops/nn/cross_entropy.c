@@ -2,6 +2,7 @@
 // their size: it keeps each row's log-sum-exp, from which the gradient is one elementwise pass.
 #include "ops/nn/nn.h"
 
+#include <math.h>
 #include <tinplate/special.h>
 
 // All but the logits have a last axis of size 1.
@@ -10,9 +11,22 @@ enum { LOSSES, LOG_TOTALS, OUTPUTS };
 
 static tp_array *is_counted(tp_array *labels) { return tp_greater_equal(labels, tp_int(0)); }
 
+// The quicker function errs by no more than the logits' difference does when that is rounded.
+static tp_array *exp_below(tp_array *logits, tp_array *top) {
+    tp_array *gaps = tp_subtract(widened(logits), top);
+    if (!is_half(dtype_of(logits))) return tp_exp(gaps);
+    return apply(FN_fast_exp2, scaled(gaps, M_LOG2E), NULL);
+}
+
+// A GPU compares 32 bits sooner.
+static tp_array *is_label(tp_array *labels, int64_t classes) {
+    tp_dtype dtype = classes <= INT32_MAX ? TP_I32 : TP_I64;
+    return tp_equal(tp_arange(device_of(labels), dtype, classes), as_dtype(labels, dtype));
+}
+
 // It leaves no large pending array with a holder, since a kernel would then store that.
 static tp_array *log_sum_exp(tp_array *logits, tp_array *top) {
-    RETURN_SCOPED(tp_log(tp_sum(tp_exp(tp_subtract(logits, top)), TP_KEEP_AXIS(-1))));
+    RETURN_SCOPED(tp_log(tp_sum(exp_below(logits, top), TP_KEEP_AXIS(-1))));
 }
 
 // The labels are checked now, before a step moves any weight, so a replay has nothing to undo. The
@@ -45,10 +59,10 @@ static tp_status pull_back_cross_entropy(const operation *op, tp_array *const *c
                                          UNUSED uint32_t wanted, tp_array **results) {
     tp_array *logits = op->inputs[LOGITS], *labels = op->inputs[LABELS];
     int64_t classes = logits->shape[logits->rank - 1];
-    tp_array *chances = tp_exp(tp_subtract(widened(logits), op->outputs[LOG_TOTALS]));
+    tp_array *chances = exp_below(logits, op->outputs[LOG_TOTALS]);
     tp_array *sum = tp_int(0);
     if (cotangents[LOSSES]) {
-        tp_array *is_right = tp_equal(tp_arange(device_of(logits), TP_I64, classes), labels);
+        tp_array *is_right = is_label(labels, classes);
         tp_array *errors = tp_multiply(tp_subtract(chances, is_right), cotangents[LOSSES]);
         sum = tp_where(is_counted(labels), errors, tp_int(0));
     }

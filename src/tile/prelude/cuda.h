@@ -29,6 +29,12 @@ INLINE f32 two_to_the_f32(f32 x) {
     return x;
 }
 
+INLINE f32 logistic_f32(f32 x) {
+    x = 1 + two_to_the_f32(x * -1.4426950408889634f);
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 #if __CUDA_ARCH__ >= 800
 #define HAS_BF16_ROUNDING
 INLINE bf16 round_bf16(f32 x) {

@@ -43,6 +43,7 @@ DEFINE_EXTREMES(f32)
 
 #ifndef HAS_FAST_EXP2
 INLINE f32 two_to_the_f32(f32 x) { return exponential_f32(x * 0.6931471805599453f); }
+INLINE f32 logistic_f32(f32 x) { return 1 / (1 + exponential_f32(-x)); }
 #endif
 
 #define DEFINE_CLASSES(T, BITS, INFINITE)                                              \
@@ -154,6 +155,7 @@ INLINE f32 round_f64_to_odd(f64 x) {
 }
 
 INLINE f64 two_to_the_f64(f64 x) { return exponential_f64(x * 0.6931471805599453); }
+INLINE f64 logistic_f64(f64 x) { return 1 / (1 + exponential_f64(-x)); }
 DEFINE_EXTREMES(f64)
 DEFINE_CLASSES(f64, u64, 0xffe0000000000000ul)
 DEFINE_NEIGHBOUR(f64, u64, 0x8000000000000000ul)
