@@ -215,7 +215,7 @@ tp_status pull_back(tape *t, bool is_last, tp_array *const *cotangents, tp_array
     walk w = {t, allocate_zeroed(sizeof(cotangent) * ((size_t)t->value_count + 1))};
     if (!w.cotangents) return failure();
     tp_status status = walk_back(&w, is_last ? t : NULL, cotangents, results);
-    for (int i = 0; i < t->value_count; i++) tp_release(w.cotangents[i].sum);
+    for (int i = 0; i < t->value_count; i++) clear_cotangent(&w.cotangents[i]);
     free(w.cotangents);
     return status;
 }

@@ -3,8 +3,11 @@
 // One rule serves all views. The axes along which a view repeats are summed. What is left is most
 // often a *box*: with the value's elements seen in a suitable shape, a range along each axis. A
 // large box is padded with zeros and added as pending work, so the terms of a stencil fuse into one
-// kernel. Any other view is added in place, which costs only as much as the view is large.
+// kernel. Boxes that lie side by side, as the parts of a split do, are joined and not added. Any
+// other view is added in place, which costs only as much as the view is large.
 #include "transform/taped.h"
+
+#include <stdlib.h>
 
 // A box is large if the value is at most so many times its size.
 enum { MOST_PADDING = 8 };
@@ -14,6 +17,13 @@ typedef struct box {
     int64_t whole[TP_MAX_RANK + 1], sizes[TP_MAX_RANK + 1];
     int64_t before[TP_MAX_RANK + 1], after[TP_MAX_RANK + 1];
 } box;
+
+// Terms that together fill one box. It has a reference to each, and they are in order.
+typedef struct box_run {
+    box filled;
+    int axis, count;
+    tp_array *parts[MAX_OPERANDS];
+} box_run;
 
 // A passing view with no storage.
 static void place_of_view(tp_array *place, const taped_view *v) {
@@ -79,11 +89,25 @@ static tp_array *shaped_like(tp_array *x, const tp_array *model) {
     return has_shape(x, model->rank, model->shape) ? x : tp_reshape(x, model->rank, model->shape);
 }
 
+static void free_run(box_run *run) {
+    for (int i = 0; run && i < run->count; i++) tp_release(run->parts[i]);
+    free(run);
+}
+
+void clear_cotangent(cotangent *c) {
+    tp_release(c->sum);
+    free_run(c->run);
+    c->sum = NULL;
+    c->run = NULL;
+    c->is_own = false;
+}
+
 static tp_status set_sum(cotangent *c, tp_array *sum, bool is_own) {
     if (!sum) return failure();
     retain(sum);
-    tp_release(c->sum);
-    *c = (cotangent){sum, is_own};
+    clear_cotangent(c);
+    c->sum = sum;
+    c->is_own = is_own;
     return TP_OK;
 }
 
@@ -91,6 +115,58 @@ static tp_status set_sum(cotangent *c, tp_array *sum, bool is_own) {
 static tp_status add_whole(cotangent *c, const tape_value *value, tp_array *term) {
     term = as_dtype(term, value->dtype);
     return set_sum(c, c->sum ? tp_add(shaped_like(c->sum, term), term) : term, false);
+}
+
+// The only axis of which a box has just a part, if that is half at most; or -1.
+static int axis_of_split(const box *b) {
+    int found = -1;
+    for (int axis = 0; axis < b->rank; axis++) {
+        if (b->sizes[axis] == b->whole[axis]) continue;
+        if (found >= 0 || 2 * b->sizes[axis] > b->whole[axis]) return -1;
+        found = axis;
+    }
+    return found;
+}
+
+// The place that a box would take among a run's parts, or -1 if it does not adjoin them.
+static int place_in_run(const box_run *run, const box *b) {
+    const box *filled = &run->filled;
+    int axis = run->axis;
+    if (run->count == MAX_OPERANDS || b->rank != filled->rank || axis_of_split(b) != axis ||
+        memcmp(b->whole, filled->whole, sizeof *b->whole * (size_t)b->rank) != 0)
+        return -1;
+    if (b->before[axis] == filled->before[axis] + filled->sizes[axis]) return run->count;
+    return b->before[axis] + b->sizes[axis] == filled->before[axis] ? 0 : -1;
+}
+
+static void add_to_run(box_run *run, int place, const box *b, tp_array *term) {
+    for (int i = run->count++; i > place; i--) run->parts[i] = run->parts[i - 1];
+    run->parts[place] = retain(term);
+    box *filled = &run->filled;
+    int axis = run->axis;
+    filled->before[axis] = min64(filled->before[axis], b->before[axis]);
+    filled->after[axis] = min64(filled->after[axis], b->after[axis]);
+    filled->sizes[axis] = filled->whole[axis] - filled->before[axis] - filled->after[axis];
+}
+
+static tp_status add_box(cotangent *c, const tape_value *value, const box *b, tp_array *term) {
+    term = tp_reshape(term, b->rank, b->sizes);
+    if (!term) return failure();
+    int place = c->run ? place_in_run(c->run, b) : -1;
+    bool starts_run = !c->sum && axis_of_split(b) >= 0;
+    if (place < 0 && !starts_run) return add_whole(c, value, padded(term, b));
+    box_run *run = starts_run ? allocate(sizeof *run) : c->run;
+    if (!run) return failure();
+    if (starts_run) *run = (box_run){*b, .axis = axis_of_split(b)};
+    c->run = NULL;
+    add_to_run(run, starts_run ? 0 : place, b, term);
+    tp_array *joined = starts_run ? term : tp_concat(run->count, run->parts, run->axis);
+    tp_status status = set_sum(c, padded(joined, &run->filled), false);
+    if (!status && joined->size < value->size)
+        c->run = run;
+    else
+        free_run(run);
+    return status;
 }
 
 static tp_status make_own(cotangent *c, const tape_value *value) {
@@ -136,7 +212,7 @@ tp_status add_cotangent(cotangent *c, const tape_value *value, const taped_view 
     put_in_order(&place, &term);
     g = as_dtype(finish_view(&term), value->dtype);
     box b;
-    if (find_large_box(&place, value, &b)) return add_whole(c, value, padded(g, &b));
+    if (find_large_box(&place, value, &b)) return add_box(c, value, &b, g);
     if (may_repeat_elements(&place)) {
         tp_array *offsets =
             affine_array(value->device, place.rank, place.shape, place.strides, place.offset);
@@ -170,8 +246,7 @@ static tp_array *take_box(cotangent *c, const tape_value *value, const box *b, t
     if (!is_all && tp_eval(c->sum)) return NULL;
     tp_array *part = sum_at(c, place);
     if (is_all) {
-        tp_release(c->sum);
-        c->sum = NULL;
+        clear_cotangent(c);
         return part;
     }
     tp_array *inside = padded(tp_ones(value->device, TP_BOOL, b->rank, b->sizes), b);
@@ -182,7 +257,8 @@ static tp_array *take_box(cotangent *c, const tape_value *value, const box *b, t
 tp_array *take_cotangent(cotangent *c, const tape_value *value, const taped_view *v) {
     if (is_all_of(v, value)) {
         tp_array *all = scope_adopt(c->sum);
-        *c = (cotangent){0};
+        c->sum = NULL;
+        clear_cotangent(c);
         return !all || has_shape(all, v->rank, v->shape) ? all : tp_reshape(all, v->rank, v->shape);
     }
     tp_array place, ordered, unused;

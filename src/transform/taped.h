@@ -43,7 +43,10 @@ tp_status pull_back_elementwise(const tape_entry *e, int operand, tp_array *g, t
 typedef struct cotangent {
     tp_array *sum; // a reference to the value's elements in any shape, or NULL for zero
     bool is_own;   // nothing else views it, and it is row-major, so it can be added to in place
+    struct box_run *run; // the terms so far, if they are boxes that lie side by side; or NULL
 } cotangent;
+
+void clear_cotangent(cotangent *c);
 
 // `g` has a shape to which the view broadcasts.
 tp_status add_cotangent(cotangent *c, const tape_value *value, const taped_view *v, tp_array *g);
