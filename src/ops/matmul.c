@@ -318,6 +318,15 @@ static tp_array *as_result(tp_array *c, int batch_rank, int64_t *shape, int64_t 
     return tp_reshape(c, batch_rank + 2, shape);
 }
 
+// So few rows would leave the tensor cores idle, and their tiles would be too few to fill a GPU. A
+// step of decoding has such products, for the heads that share their keys.
+static bool has_few_rows(const tp_array *a, tp_dtype dtype, int64_t count, int64_t n) {
+    enum { FEW_ROWS = 8, MOST_TERMS = 1 << 22 };
+    int64_t m = a->shape[a->rank - 2], k = a->shape[a->rank - 1];
+    return device_of(a)->facts.target.cores && is_half(dtype) && m <= FEW_ROWS &&
+           (double)count * (double)m * (double)k * (double)n <= MOST_TERMS;
+}
+
 static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int batch_rank,
                           int64_t *shape) {
     tp_dtype dtype = dtype_of_product(a, b);
@@ -329,7 +338,8 @@ static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int 
     }
     if (n <= 1 || k == 1 || !a->size || !b->size) return as_sum(a, b, dtype);
     bool small = are_many_and_small(product(batch_rank, shape), m, k, n);
-    bool few_results = m == 1 || m <= FEW_RESULTS / n;
+    bool few_results =
+        m == 1 || m <= FEW_RESULTS / n || has_few_rows(a, dtype, product(batch_rank, shape), n);
     tp_array *c;
     if (multiply_chain(a, b, dtype, precision, batch_rank, shape, &c)) return NULL;
     if (c) return as_result(c, batch_rank, shape, m, n);
