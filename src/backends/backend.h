@@ -123,7 +123,8 @@ typedef struct command {
     void *fence;            // to wait for; or if it is baked, one to set again each time it ends
     const branching *place; // if it is baked; NULL for the first branch
     library_call *call;
-    bool bakes; // the call can be baked, and holds on to nothing that may be freed
+    bool bakes;    // the call can be baked, and holds on to nothing that may be freed
+    bool may_wait; // the launch or the call will not be refused, so it can be submitted later
     uint64_t groups[3];
     uint32_t group[3], local_bytes;
     int64_t cost; // of one group, as the interpreter reckons it

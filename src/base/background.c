@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/object.h"
+#include "base/settings.h"
 #include "base/threads.h"
 
 #include <stdlib.h>
@@ -74,26 +75,41 @@ static tp_status await(task *t) {
     return t->status;
 }
 
-tp_status run_in_background(tp_status (*job)(void *context), void *context) {
-    if (!is_interruptible()) return job(context);
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+static task *new_task(tp_status (*job)(void *context), void *context) {
     task *t = object_new(sizeof *t, destroy);
-    if (!t) return failure();
+    if (!t) return NULL;
     t->job = job;
     t->context = retain(context);
     pthread_mutex_init(&t->lock, NULL);
     pthread_cond_init(&t->ended, NULL);
+    return t;
+}
+
+static bool start(task *t) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
     static _Thread_local bool will_wait;
     if (!will_wait) await_all_at_exit();
     will_wait = true;
     running++;
-    bool started = start_thread(serve, retain(t));
-    if (!started) {
-        running--;
-        tp_release(t);
-    }
-    tp_status status = started ? await(t) : job(context);
+    if (start_thread(serve, retain(t))) return true;
+    running--;
+    tp_release(t);
+    return false;
+}
+
+tp_status run_in_background(tp_status (*job)(void *context), void *context) {
+    if (!is_interruptible()) return job(context);
+    task *t = new_task(job, context);
+    if (!t) return failure();
+    tp_status status = start(t) ? await(t) : job(context);
     tp_release(t);
     return status;
+}
+
+bool leave_to_background(tp_status (*job)(void *context), void *context) {
+    task *t = running + 1 < settings()->threads ? new_task(job, context) : NULL;
+    bool has_started = t && start(t);
+    tp_release(t);
+    return has_started;
 }

@@ -9,4 +9,8 @@
 // context is a counted handle, which must own all that the job reads and makes.
 tp_status run_in_background(tp_status (*job)(void *context), void *context);
 
+// Starts such a job, whose status nobody gets, and does not wait. It returns false if there is no
+// core to spare.
+bool leave_to_background(tp_status (*job)(void *context), void *context);
+
 #endif

@@ -1,5 +1,6 @@
 // Finds the kernel for a plan, and binds the plan's leaves and scalars to its parameters.
 #include "fuse/body.h"
+#include "fuse/outline.h"
 #include "fuse/products.h"
 
 #include <string.h>
@@ -98,7 +99,7 @@ static tp_status launch_kernel(plan *p, const schedule *s, const tp_kernel *kern
     for (int i = 0; i < p->leaf_count; i++) {
         const leaf *t = &p->leaves[i];
         TRY(pass_leaf(&l, t, c->leaves[i].axes));
-        if (t->role != LEAF_OUTPUT && t->storage->doubts.count)
+        if (t->role != LEAF_OUTPUT && t->storage && t->storage->doubts.count)
             TRY(doubts_inherit(more.doubts, &t->storage->doubts));
     }
     if (unbound_axes(c)) TRY(pass_tensor(&l, &unread, unbound_axes(c)));
@@ -114,7 +115,7 @@ static tp_status launch_kernel(plan *p, const schedule *s, const tp_kernel *kern
         TRY(words ? pass_vector(&l, words, TP_I64) : failure());
     }
     TRY(bind_rest(&l.binding));
-    return launch_tile(p->device, NULL, kernel, &l.binding, l.places);
+    return launch_tile(p->device, more.list, kernel, &l.binding, l.places);
 }
 
 // ---- Products ----
@@ -195,6 +196,7 @@ tp_status launch_scheduled(fuser *f, const schedule *s, extras more) {
     if (s->is_batched) return defer_plan(&f->plan, &s->shape, more.doubts);
     tp_kernel *kernel = find_kernel(f, &s->shape);
     tp_status status = kernel ? launch_kernel(&f->plan, s, kernel, more) : failure();
+    if (!status && recorder_is_open) keep_outline(&f->plan, s, more);
     tp_release(kernel);
     return status;
 }

@@ -4,7 +4,7 @@
 // are never looked at. But a loop whose state is computed afresh for each look at it would redo all
 // of its past. So a node is stored when it is computed a second time, or when a reader that is
 // still pending would have to load much more to compute it than to read it.
-#include "fuse/plan.h"
+#include "fuse/outline.h"
 
 // To store a node and load it again moves as much as two loads.
 enum { LOADS_WORTH_STORING = 3 };
@@ -108,6 +108,14 @@ static bool is_worth_storing(const plan *p, const visit *v) {
     return has_reader_outside(p, node) && !is_cheaper_unstored(node);
 }
 
+// A script drops a store that nothing reads, so a recorded call can afford to guess.
+static bool is_worth_a_guess(const plan *p, const visit *v) {
+    enum { LEAST_GUESSED = 1 << 16 };
+    const storage *node = v->storage;
+    return v->full_loads > 1 && node_size(node) >= LEAST_GUESSED &&
+           (node->holders || has_reader_outside(p, node)) && node != p->root && gets_outline(p);
+}
+
 static bool is_stored_already(const plan *p, const storage *node) {
     for (const leaf *l = p->leaves + 1; l < p->leaves + p->leaf_count; l++)
         if (l->role == LEAF_OUTPUT && l->storage == node) return true;
@@ -130,7 +138,8 @@ void add_outputs(plan *p) {
         storage *node = v->storage;
         if (node->buffer || kind_of_node(node)->is_free || is_result(p, node)) continue;
         bool must = must_be_stored(p, node), is_asked = is_asked_for(p, node);
-        if (!(must || is_asked || is_worth_storing(p, v)) || is_stored_already(p, node)) continue;
+        bool is_worthwhile = must || is_asked || is_worth_storing(p, v) || is_worth_a_guess(p, v);
+        if (!is_worthwhile || is_stored_already(p, node)) continue;
         bool fits = (is_asked || unasked < MOST_UNASKED) && has_room(p, 1);
         bool goes_first = v->full_loads && reduces_a_window(p);
         if (fits && !goes_first && can_store_in_passing(p, node, v->at) && !is_in_doubt(p)) {

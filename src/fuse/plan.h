@@ -119,6 +119,8 @@ bool is_in_doubt(const plan *p);
 // About how many pending nodes a plan had taken in when it became full. It is 1 at least.
 int count_fitting_nodes(const plan *p);
 
+// A new reference to an operand's buffer, which the plan then updates in place; or NULL.
+tp_buffer *inherit_buffer(plan *p);
 // Gives leaf 0 its buffer.
 void set_output(plan *p, tp_buffer *buffer);
 
@@ -251,12 +253,13 @@ typedef struct fuser {
 typedef struct extras {
     tp_buffer *positions; // the second output of a split search
     int64_t split_stride;
-    doubts *doubts; // the result's, if it is new
+    doubts *doubts;    // the result's, if it is new
+    tp_commands *list; // to add the launch to, or NULL
 } extras;
 
 // Leaf 0 must have its buffer. The nodes that the plan stores in passing get theirs.
 tp_status launch_plan(fuser *f, const schedule *s, extras more);
-// For borders.c, which launches a plan in parts. All outputs have their buffers.
+// Only the launch. All outputs have their buffers, and the leaves need no storage.
 tp_status launch_scheduled(fuser *f, const schedule *s, extras more);
 bool suits_borders(const plan *p, const schedule *s);
 tp_status launch_with_borders(fuser *f, extras more);

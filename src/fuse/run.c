@@ -35,7 +35,8 @@ static tp_status run_partials(fuser *f, const schedule *s, storage *node) {
         output->dtype = node->work;
         for (int axis = 0; axis < p->rank; axis++) output->at.strides[axis] *= row_step;
         status = launch_plan(
-            f, s, (extras){parts[1] ? parts[1]->buffer : NULL, split_step, &parts[0]->doubts});
+            f, s,
+            (extras){parts[1] ? parts[1]->buffer : NULL, split_step, .doubts = &parts[0]->doubts});
     }
     for (int i = 0; i < count && !status; i++) {
         tp_array view;
@@ -73,7 +74,8 @@ static tp_status run_whole(fuser *f, storage *node) {
     schedule s;
     make_schedule(&f->plan, &s);
     if (s.shape.splits) return run_partials(f, &s, node);
-    tp_buffer *buffer = tp_buffer_new(node->device, node_bytes(node), TP_MEMORY_DEVICE);
+    tp_buffer *buffer = s.is_batched ? NULL : inherit_buffer(&f->plan);
+    if (!buffer) buffer = tp_buffer_new(node->device, node_bytes(node), TP_MEMORY_DEVICE);
     set_output(&f->plan, buffer);
     return finish_node(node, buffer,
                        buffer ? launch_plan(f, &s, (extras){.doubts = &node->doubts}) : failure());
@@ -139,10 +141,12 @@ static tp_status advance(fuser *f, storage *node, storage *const *companions, in
 // ---- Evaluating ----
 
 // A reduction that could not join a plan was refused before its operands were looked at. So it
-// would be refused again, and planning goes no further back than to it.
+// would mostly be refused again, and planning goes no further back than to its reader. That may
+// now take it in, if what stood in the way was another reduction.
 static int place_to_resume(storage *const *waiting, int last) {
     for (int back = 0; back < BLOCKERS_PLANNED_AGAIN && last > 0; back++)
-        if (kind_of_node(waiting[--last])->reduces) break;
+        if (kind_of_node(waiting[--last])->reduces)
+            return last - (last && kind_of_node(waiting[last - 1])->is_elementwise);
     return last;
 }
 

@@ -46,6 +46,7 @@ static tp_kernel *new_batched(const tp_kernel *kernel) {
     const routine *r = kernel->routine;
     tp_kernel_options options = {.name = r->name, .file = r->file->source.file};
     tp_kernel *batched = own_kernel_new(r->file->source.text, &options);
+    if (batched) batched->is_own = kernel->is_own;
     if (!batched) return NULL;
     ((tile_file *)batched->routine->file)->bounds = r->file->bounds;
     for (int i = 0; i < COUNT(batched->id); i++)

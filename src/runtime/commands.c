@@ -1,4 +1,5 @@
 // Command lists: work that is recorded once, and submitted any number of times.
+#include "runtime/held.h"
 #include "runtime/profile/profile.h"
 #include "runtime/recorder.h"
 #include "runtime/reports.h"
@@ -30,6 +31,7 @@ struct tp_commands {
     entry **entries;
     int count, capacity;
     int submissions; // since the runs changed, up to 2
+    bool is_draft;
 };
 
 // ---- Baking, which pays from a list's second submission on ----
@@ -103,6 +105,14 @@ tp_commands *tp_commands_new(tp_device *device) {
     if (list) list->device = device;
     return list;
 }
+
+tp_commands *draft_commands_new(tp_device *device) {
+    tp_commands *list = tp_commands_new(device);
+    if (list) list->is_draft = true;
+    return list;
+}
+
+bool is_draft(const tp_commands *list) { return list->is_draft; }
 
 tp_device *commands_device(const tp_commands *commands) { return commands->device; }
 

@@ -5,6 +5,7 @@
 // stay, so no write is lost.
 #include "base/interrupt.h"
 #include "base/slow.h"
+#include "runtime/held.h"
 #include "runtime/recorder.h"
 
 // A flush itself submits work.
@@ -31,10 +32,15 @@ tp_status flush_deferred_locked(tp_device *device) {
     return TP_OK;
 }
 
-tp_status flush_deferred(tp_device *device) {
+tp_status flush_launches(tp_device *device) {
     if (!device->deferred.flush || is_flushing) return TP_OK;
     TRY(lock_deferred(device));
     tp_status status = flush_deferred_locked(device);
     unlock_deferred(device);
     return status;
+}
+
+tp_status flush_deferred(tp_device *device) {
+    TRY(flush_launches(device));
+    return device->held.count ? submit_held(device) : TP_OK;
 }

@@ -132,7 +132,9 @@ static tp_kernel *new_kernel(const char *source, const tp_kernel_options *option
 }
 
 tp_kernel *own_kernel_new(const char *source, const tp_kernel_options *options) {
-    return new_kernel(source, options, BOUNDS_UNCHECKED);
+    tp_kernel *kernel = new_kernel(source, options, BOUNDS_UNCHECKED);
+    if (kernel) kernel->is_own = true;
+    return kernel;
 }
 
 tp_kernel *tp_kernel_new(const char *source, const tp_kernel_options *options) {

@@ -11,6 +11,7 @@ struct tp_kernel {
     arena arena;
     const routine *routine;
     uint64_t id[2]; // a hash of its source, so that equal kernels share their programs
+    bool is_own;    // the library's, and not a user's
     _Atomic(const tp_device *) last_built_for; // so that a profile can say why it is built again
     tp_kernel *original;                       // whose syntax tree it shares, or NULL
     _Atomic(tp_kernel *) batched;              // once that has been asked for

@@ -184,7 +184,7 @@ tp_buffer *tp_buffer_new(tp_device *device, size_t size, tp_memory kind) {
         return FAIL_NULL(TP_ERROR_VALUE, "%d is no kind of memory", kind);
     if (!device->backend->shares_memory) kind = TP_MEMORY_DEVICE;
     tp_buffer *b = take_buffer(device, size, kind, false);
-    if (b || !device->deferred.flush) return b;
+    if (b || !(device->deferred.flush || device->held.count)) return b;
     // Deferred launches may be keeping some memory from being freed.
     return flush_deferred(device) ? NULL : take_buffer(device, size, kind, false);
 }

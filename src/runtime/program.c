@@ -1,7 +1,12 @@
 // A program is a tile kernel made ready for one device, one set of types and consts, and what a
 // launch has proved about its tensors. Its key holds no size and no scalar.
+#include "base/background.h"
+#include "base/interrupt.h"
 #include "base/settings.h"
+#include "base/slow.h"
+#include "base/threads.h"
 #include "runtime/cache.h"
+#include "runtime/held.h"
 #include "runtime/kernel.h"
 #include "runtime/recorder.h"
 #include "runtime/reports.h"
@@ -27,6 +32,8 @@ typedef struct executable {
     tile_code code; // without its text and boxes
 } executable;
 
+enum { UNPROMISED, BEING_EMITTED, BEING_BUILT, PAST_PROMISES };
+
 typedef struct program {
     object object;
     tp_device *device;
@@ -42,6 +49,9 @@ typedef struct program {
     parameter parameters[MAX_TENSORS + 1];
     executable interpreted, compiled;
     _Atomic(const executable *) built; // once it has been asked for: one of those two
+    // Another thread may have one try at building it. Meanwhile it is promised, with no function.
+    atomic_int progress;
+    executable promised;
 } program;
 
 typedef struct key {
@@ -189,18 +199,48 @@ static program *find_program(tp_device *device, const tp_kernel *kernel, recipe 
     return p;
 }
 
+// ---- Building ----
+
 typedef struct building {
-    const program *program;
-    executable result;
+    object object;
+    program *program;
+    arena arena;
+    tile_code code;
 } building;
 
-static void build(arena *a, void *context) {
+static void free_building(void *handle) {
+    building *b = handle;
+    arena_free(&b->arena);
+    tp_release(b->program);
+    free(b);
+}
+
+static void emit(arena *a, void *context) {
     building *b = context;
-    const program *p = b->program;
-    ir_kernel ir = *p->ir;
+    ir_kernel ir = *b->program->ir;
     ir.arena = a;
-    tile_code *code = &b->result.code;
-    *code = tile_emit(&ir, &p->device->facts.target);
+    b->code = tile_emit(&ir, &b->program->device->facts.target);
+}
+
+static building *start_building(program *p) {
+    building *b = object_new(sizeof *b, free_building);
+    if (!b) return NULL;
+    b->program = retain(p);
+    if (!arena_run(&b->arena, emit, b)) return b;
+    tp_release(b);
+    return NULL;
+}
+
+static executable executable_of(const building *b, void *function) {
+    executable e = {function, b->code};
+    e.code.text = NULL;
+    e.code.boxes = NULL;
+    return e;
+}
+
+static tp_status compile_and_load(const building *b, void **function) {
+    const program *p = b->program;
+    const tile_code *code = &b->code;
     compiled bytes;
     bool is_variant = atomic_exchange(&p->kernel->last_built_for, p->device) == p->device;
     const kernel_source source = {.text = code->text,
@@ -208,44 +248,87 @@ static void build(arena *a, void *context) {
                                   .name = p->label.name,
                                   .cause = is_variant ? "new types, consts or strides" : NULL,
                                   .generated = true};
-    if (compile_cached(p->device, &source, &bytes)) arena_escape(a);
+    TRY(compile_cached(p->device, &source, &bytes));
     loadable kernel = {.name = p->label.name,
-                       .symbol = ir.symbol,
+                       .symbol = p->ir->symbol,
                        .parameters = p->parameters,
-                       .parameter_count = ir.tensor_count + 1,
+                       .parameter_count = p->ir->tensor_count + 1,
                        .waits_itself = code->waits_itself,
                        .has_loops = p->has_loops,
                        .boxes = code->boxes,
                        .box_count = code->box_count,
                        .scratch = code->scratch};
-    tp_status status = load_compiled(p->device, bytes, kernel, &b->result.function);
+    tp_status status = load_compiled(p->device, bytes, kernel, function);
     free(bytes.bytes);
-    code->text = NULL;
-    code->boxes = NULL;
-    if (status) arena_escape(a);
+    return status;
 }
 
 // A CPU whose compiler does not work interprets. Threads that race here keep the first result.
-static const executable *built(program *p) {
-    if (p->built) return p->built;
+static tp_status finish_building(const building *b) {
+    program *p = b->program;
     saved_error before;
     error_save(&before);
-    arena a = {0};
-    building b = {.program = p};
-    tp_status status = arena_run(&a, build, &b);
-    arena_free(&a);
-    if (status && !(status == TP_ERROR_DEVICE && p->interpreter)) return NULL;
+    void *function = NULL;
+    tp_status status = compile_and_load(b, &function);
+    if (status && !(status == TP_ERROR_DEVICE && p->interpreter)) return status;
     error_restore(&before);
     pthread_mutex_lock(&p->device->lock);
     bool first = !p->built;
     if (first) {
-        p->compiled = b.result;
+        p->compiled = executable_of(b, function);
         p->built = status ? &p->interpreted : &p->compiled;
     }
     device_unlock(p->device);
-    if (!first) unload_when_idle(p->device, b.result.function);
-    return p->built;
+    if (!first) unload_when_idle(p->device, function);
+    return TP_OK;
 }
+
+static tp_status keep_promise(void *context) {
+    building *b = context;
+    tp_status status = finish_building(b);
+    b->program->progress = PAST_PROMISES;
+    return status;
+}
+
+bool is_being_built(const void *owner) { return ((const program *)owner)->progress == BEING_BUILT; }
+
+// If another thread has failed, this one tries again, and so has the error to give.
+static const executable *built(program *p) {
+    for (double start = is_being_built(p) ? seconds_now() : 0; !p->built && is_being_built(p);) {
+        note_slow_work();
+        if (check_interrupt_while_busy()) return NULL;
+        pause_briefly(seconds_now() - start);
+    }
+    if (p->built) return p->built;
+    building *b = start_building(p);
+    tp_status status = b ? finish_building(b) : failure();
+    tp_release(b);
+    return status ? NULL : p->built;
+}
+
+// The same, but it need not wait for the function.
+static const executable *promised(program *p) {
+    if (p->built) return p->built;
+    if (is_being_built(p)) return &p->promised;
+    int expected = UNPROMISED;
+    if (!atomic_compare_exchange_strong(&p->progress, &expected, BEING_EMITTED)) return built(p);
+    building *b = start_building(p);
+    if (b) p->promised = executable_of(b, NULL);
+    p->progress = b ? BEING_BUILT : PAST_PROMISES;
+    bool is_promised = b && (leave_to_background(keep_promise, b) || !keep_promise(b));
+    tp_release(b);
+    if (!is_promised) return NULL;
+    return p->built ? p->built : &p->promised;
+}
+
+tp_status await_function(command *c, void *owner) {
+    if (!lacks_function(c)) return TP_OK;
+    const executable *e = built(owner);
+    if (e) c->function = e->function;
+    return e ? TP_OK : failure();
+}
+
+// ---- Launching ----
 
 static interpreting preference;
 
@@ -290,6 +373,12 @@ static tp_status fold_grid(const tp_device *device, int64_t programs, tile_code 
                 device->id);
 }
 
+static const executable *executable_for(program *p, const tp_commands *list) {
+    if (p->built) return p->built;
+    bool may_wait = list ? is_draft(list) : holds_work_on(p->device);
+    return may_wait && p->kernel->is_own ? promised(p) : built(p);
+}
+
 // The log's words come after the others, and before the offsets.
 static use bind_log(const program *p, binding *b) {
     int64_t *words = &b->words[b->kernel->word_count];
@@ -331,12 +420,13 @@ tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel 
     tp_status status = TP_OK;
     if (p->ir->sites) uses[r->tensor_count] = bind_log(p, b);
     if (programs) {
-        const executable *e =
-            should_interpret(p, programs, most_elements) ? &p->interpreted : built(p);
+        bool interprets = should_interpret(p, programs, most_elements);
+        const executable *e = interprets ? &p->interpreted : executable_for(p, commands);
         work w = {{.kind = COMMAND_LAUNCH,
                    .scalars = b->words,
                    .scalar_size = p->parameters[p->ir->tensor_count].size,
                    .function = e ? e->function : NULL,
+                   .may_wait = kernel->is_own,
                    .cost = p->interpreter ? p->interpreter->cost : 1},
                   uses,
                   p->ir->tensor_count,

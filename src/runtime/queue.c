@@ -3,6 +3,7 @@
 // A launch records no fence, since that would cost as much again. Whoever needs to wait for a
 // point sets a fence then, behind all that its queue has been given.
 #include "base/interrupt.h"
+#include "runtime/held.h"
 #include "runtime/profile/profile.h"
 #include "runtime/recorder.h"
 #include "runtime/reports.h"
@@ -235,11 +236,24 @@ tp_status submit_locked(tp_queue *queue, const work *w) {
     return lead_lenders(queue, w->uses, w->use_count);
 }
 
-tp_status submit_work(tp_queue *queue, const work *w) {
+static tp_status submit_now(tp_queue *queue, const work *w) {
+    if (lacks_function(&w->command)) {
+        work whole = *w;
+        TRY(await_function(&whole.command, w->owner));
+        return submit_now(queue, &whole);
+    }
     void *lender = is_profiling() ? NULL : sole_lender(w);
-    TRY(flush_and_lock(queue->device));
-    TRY(unlocking(queue->device,
-                  lender ? submit_to_lender(queue->device, lender, w) : submit_locked(queue, w)));
+    TRY(device_lock(queue->device));
+    return unlocking(queue->device,
+                     lender ? submit_to_lender(queue->device, lender, w) : submit_locked(queue, w));
+}
+
+tp_status submit_work(tp_queue *queue, const work *w) {
+    bool is_held = false;
+    TRY(flush_launches(queue->device));
+    if (queue->device->held.count || lacks_function(&w->command))
+        TRY(hold_if_need_be(queue, w, &is_held));
+    if (!is_held) TRY(submit_now(queue, w));
     if (recorder_is_open) note_work(queue, w);
     // The host uses the CPU's memory unseen, and its work is over already.
     return is_cpu(queue->device) && uses_log(queue->device, w) ? read_reports(queue->device)

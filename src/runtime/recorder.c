@@ -28,6 +28,10 @@ void close_recorder(void) {
 recorder *recorder_of_thread(void) { return own && !own->problem && !own->pauses ? own : NULL; }
 bool is_within_recording(void) { return recorder_is_open && own; }
 
+const recorder *holding_recorder(void) {
+    return is_within_recording() && own->may_hold && !own->problem ? own : NULL;
+}
+
 void give_up_recording(const char *problem) {
     recorder *r = active_recorder();
     if (!r) return;

@@ -22,6 +22,7 @@ typedef struct recorder {
     uint32_t number;
     const char *problem; // why it has given up, as what the function does; or NULL
     bool may_pass;       // another call may not have that problem
+    bool may_hold;       // launches, since nothing else can see the call's memory
     void (*on_giving_up)(void);
     int pauses, expectations;
     size_t constant_bytes;
@@ -47,6 +48,8 @@ static inline bool is_recording_on(const tp_device *device) {
     const recorder *r = active_recorder();
     return r && r->script.device == device;
 }
+// The calling thread's, even if it is paused, provided that it may hold launches; or NULL.
+const recorder *holding_recorder(void);
 // Whether the calling thread has one, in any state.
 bool is_within_recording(void);
 

@@ -41,6 +41,7 @@ struct tp_buffer {
     } map;
     int claims;          // threads that are about to use it, for which a map must wait
     uint64_t last_flush; // the number of the last flush of deferred launches that uses it, or 0
+    int held_uses;       // by the work that held.h describes
     uint32_t recorder;   // the number of the one that knows it, or 0
     int slot;            // in that one's script
 
@@ -88,6 +89,10 @@ struct tp_device {
         _Atomic uint64_t flushes;
         struct batch *batch;
     } deferred;
+    struct {
+        struct held_work *first, *last;
+        atomic_int count;
+    } held;
     void (*_Atomic forget)(tp_device *); // drops the arrays that are kept for reuse, before a trim
     struct reports {
         tp_buffer *_Atomic log;         // NULL until a kernel reports
@@ -126,6 +131,8 @@ static inline void unlock_deferred(tp_device *device) {
 }
 // Submits the launches that are waiting on the host. The caller does not hold the device's lock.
 tp_status flush_deferred(tp_device *device);
+// These may leave some of them held.
+tp_status flush_launches(tp_device *device);
 tp_status flush_deferred_locked(tp_device *device); // with lock_deferred
 
 // A deferred launch holds no reference to its buffers. The pool may give one to a new owner, whose
@@ -134,7 +141,7 @@ static inline void use_when_flushed(tp_buffer *b) {
     b->last_flush = b->device->deferred.flushes + 1;
 }
 static inline bool awaits_flush(const tp_buffer *b) {
-    return b->last_flush > b->device->deferred.flushes;
+    return b->last_flush > b->device->deferred.flushes || b->held_uses;
 }
 
 // Takes the device's lock for something that must come after all earlier launches.

@@ -48,6 +48,7 @@ int place_among(reference *references, int *count, reference wanted) {
 void clear_script(script *s) {
     for (size_t i = 0; i < s->slots.count; i++) tp_release(s->slots.at[i].buffer);
     for (size_t i = 0; i < s->tasks.count; i++) tp_release(s->tasks.at[i].owner);
+    for (size_t i = 0; i < s->commands.count; i++) tp_release(s->commands.at[i].outline);
     free(s->slots.at);
     free(s->tasks.at);
     free(s->commands.at);

@@ -31,7 +31,7 @@ typedef struct slot {
     bool is_written, is_pinned;
     bool needs_alignment; // as it had when it was recorded
     size_t start, size;   // within the buffer
-    tp_buffer *buffer;    // a reference to a constant's, or while recording to an input's
+    tp_buffer *buffer;    // a reference to a constant's
 } slot;
 
 typedef struct reference {
@@ -46,6 +46,7 @@ typedef struct script_command {
     const work_label *label;
     char name[32];      // of a library's call, whose label does not last
     bool takes_offsets; // as its last words, in elements
+    void *outline;      // a reference to what fuse/outline.h describes, or NULL
 } script_command;
 
 enum { IS_STATEMENT = -1 };

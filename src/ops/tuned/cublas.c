@@ -69,8 +69,8 @@ static tp_status multiply(void *queue, void *const *at, const void *scalars) {
                                             : CUBLAS_COMPUTE_32F,
             CUBLAS_GEMM_DEFAULT);
     // Which types an older card takes, bf16 above all, varies with cuBLAS's version.
-    library_answer.refused =
-        status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH;
+    library_answer.refused = !g->is_sure && (status == CUBLAS_STATUS_NOT_SUPPORTED ||
+                                             status == CUBLAS_STATUS_ARCH_MISMATCH);
     if (library_answer.refused) return TP_OK;
     if (status == CUBLAS_STATUS_ALLOC_FAILED)
         return FAIL(TP_ERROR_MEMORY, "out of memory: cuBLAS cannot allocate its workspace");

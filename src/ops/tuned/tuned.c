@@ -2,6 +2,7 @@
 
 #include "base/background.h"
 #include "ops/ops.h"
+#include "runtime/held.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -133,6 +134,9 @@ static const gemm_library *library_for(const tp_array *a, const tp_array *b) {
     return NULL;
 }
 
+// A bit for each type that a device's library has multiplied. They are under the graph's lock.
+static uint32_t types_taken[MAX_DEVICES];
+
 static tp_status run_gemm(product_call *call, bool tf32) {
     const gemm_library *library = library_for(&call->a, &call->b);
     tp_array *arrays[] = {&call->a, &call->b, &call->c};
@@ -148,8 +152,12 @@ static tp_status run_gemm(product_call *call, bool tf32) {
         !describe(&call->a, &g.a) || !describe(&call->b, &g.b))
         return multiply_tiles(call);
     command c = {.call = library->multiply, .scalars = &g, .scalar_size = sizeof g, .bakes = true};
+    c.may_wait = g.is_sure =
+        types_taken[g.device] >> g.dtype & 1 && holds_work_on(device_of(&call->c));
     TRY(call_on_stored(device_of(&call->c), library->name, c, 3, arrays, 1 << 2));
-    return library_answer.refused ? multiply_tiles(call) : TP_OK;
+    if (library_answer.refused) return multiply_tiles(call);
+    types_taken[g.device] |= 1u << g.dtype;
+    return TP_OK;
 }
 
 tp_status multiply_by_library(product_call *call) { return run_gemm(call, false); }

@@ -17,8 +17,9 @@ tp_status multiply_by_library(product_call *call);
 // The scalars of a BLAS's product, which is row-major. Its bindings are a, b and c.
 typedef struct gemm {
     tp_dtype dtype;
-    bool tf32;  // is allowed
-    int device; // its index
+    bool tf32;    // is allowed
+    bool is_sure; // the library has taken such a product before, so to refuse is an error
+    int device;   // its index
     int batch, m, n, k;
     struct gemm_operand {
         bool transposed;

@@ -180,6 +180,14 @@ static void find_backups(recording *r) {
         r->recorder.problem = "checks an index after it writes a large input";
 }
 
+// The call's own launches go first, so that the device has work meanwhile.
+static tp_status await_functions(script *s) {
+    TRY(submit_held(s->device));
+    for (const task *a = s->tasks.at; a < s->tasks.at + s->tasks.count; a++)
+        TRY(await_function(&s->commands.at[a->command].command, a->owner));
+    return TP_OK;
+}
+
 // A number for each slot, which starts as 0.
 static int *notes_for(const script *s) {
     return allocate_zeroed(sizeof(int) * (s->slots.count + 1));
@@ -187,7 +195,6 @@ static int *notes_for(const script *s) {
 
 tp_status optimise(recording *r) {
     script *s = script_of(r);
-    rebase_inputs(r);
     int *notes = notes_for(s);
     if (!notes) return failure();
     share_constants(s, notes);
@@ -195,9 +202,12 @@ tp_status optimise(recording *r) {
     drop_needless_tasks(s, notes);
     free(notes);
 
+    TRY(fuse_launches(r));
+    rebase_inputs(r);
     TRY(sort_into_waves(s));
     TRY(pack_temporaries(s));
     TRY(make_tables(r));
+    TRY(await_functions(s));
 
     notes = notes_for(s);
     if (!notes) return failure();

@@ -46,10 +46,10 @@ static tp_status settle_inputs(recording *r, const jit_call *call) {
     return graph_leave(&g, status);
 }
 
+// An input's buffer may be replaced, and go back to the pool. That takes the mark off it.
 static void mark_buffer(recording *r, tp_buffer *buffer, int number) {
     buffer->recorder = r->recorder.number;
     buffer->slot = number;
-    script_of(r)->slots.at[number].buffer = retain(buffer);
 }
 
 static void mark_inputs(recording *r, const jit_call *call) {
@@ -107,6 +107,7 @@ recording *start_recording(const jit_call *call, void (*on_giving_up)(void)) {
         tp_release(r);
         return NULL;
     }
+    r->recorder.may_hold = !is_cpu(script_of(r)->device) && !r->has_exposed_input;
     mark_inputs(r, call);
     if (r->generator_slot != NO_SLOT)
         mark_buffer(r, r->recorder.generator_words->storage->buffer, r->generator_slot);
@@ -167,7 +168,7 @@ static int slot_of_result(recording *r, const jit_call *call, const tp_array *x)
         slot *own = &script_of(r)->slots.at[i];
         int64_t first, end;
         find_reach(x, &first, &end);
-        note_reach(own->buffer, first, end);
+        note_reach(x->storage->buffer, first, end);
         own->is_pinned |= x->paired || !x->size;
         return (int)i;
     }
@@ -192,7 +193,7 @@ static tp_status describe_doubts(recording *r, const storage *s, int number) {
 static void find_replacements(recording *r, const jit_call *call) {
     for (size_t i = 0; i < r->storages.count && !r->recorder.problem; i++) {
         tp_buffer *now = storage_of_slot(r, call, i)->buffer;
-        if (now == script_of(r)->slots.at[i].buffer) continue;
+        if (now->recorder == r->recorder.number && now->slot == (int)i) continue;
         r->storages.at[i].replacement = slot_of_new_buffer(r, now);
         script_of(r)->slots.at[i].is_pinned = true;
     }
@@ -228,14 +229,7 @@ static tp_status close_recording(recording *r, const jit_call *call) {
     tp_status status = TP_OK;
     for (size_t i = 0; i < r->storages.count && !status; i++)
         if (r->storages.at[i].is_exposed) status = prepare_write(storage_of_slot(r, call, i));
-    graph_leave(&g, status);
-    for (slot *s = script_of(r)->slots.at; s < script_of(r)->slots.at + script_of(r)->slots.count;
-         s++) {
-        if (s->role == SLOT_CONSTANT) continue;
-        tp_release(s->buffer);
-        s->buffer = NULL;
-    }
-    return status;
+    return graph_leave(&g, status);
 }
 
 void abandon_recording(recording *r, const jit_call *call) {
@@ -273,6 +267,7 @@ tp_status finish_recording(recording *r, const jit_call *call, int count,
     }
     status = close_recording(r, call);
     if (!status && !r->recorder.problem) status = finish_script(r);
+    if (!status) status = submit_held(script_of(r)->device);
     if (status) r->recorder.problem = "has failed";
     if (r->recorder.problem) clear_script(script_of(r));
     return status;

@@ -4,6 +4,7 @@
 //     record.c     opens the recorder, and when the call has ended finds its results
 //     signature.c  describes a call's inputs, and tells whether another's are alike
 //     optimise.c   drops what nothing needs, and finds when each temporary dies
+//     fusion.c     fuses launches that go over the same memory
 //     waves.c      sorts small statements by what they depend on
 //     packing.c    puts their temporaries together
 //     tables.c     turns those statements into a few commands, on the CPU by lists.h
@@ -15,6 +16,7 @@
 #define TP_TRANSFORM_JIT_RECORDING_H
 
 #include "fuse/body.h"
+#include "runtime/held.h"
 
 // All that a function may use, apart from what it makes.
 typedef struct jit_call {
@@ -98,7 +100,7 @@ int64_t shift_of(const recording *r, const jit_call *call, int number);
 // Whether an input that is written, or if `any`, any input, has memory in common with another.
 bool borrows_twice(const recording *r, const jit_call *call, bool any);
 
-// ---- optimise.c, waves.c, packing.c, tables.c ----
+// ---- optimise.c, fusion.c, waves.c, packing.c, tables.c ----
 
 // Leaves the script with commands only.
 tp_status optimise(recording *r);
@@ -119,6 +121,7 @@ typedef struct footprint {
 
 // It returns false if the statement may reach any element of the buffer.
 bool find_footprint(const body *b, const int64_t *words, int buffer, footprint *f);
+tp_status fuse_launches(recording *r);
 tp_status sort_into_waves(script *s);
 tp_status pack_temporaries(script *s);
 tp_status make_tables(recording *r);

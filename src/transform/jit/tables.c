@@ -187,7 +187,7 @@ tp_status make_tables(recording *r) {
     *s = (script){.device = old.device, .slots = old.slots, .verdict = old.verdict};
     memset(&old.slots, 0, sizeof old.slots);
     memset(&old.verdict, 0, sizeof old.verdict);
-    rewriting w = {r, &old, s, tp_commands_new(s->device)};
+    rewriting w = {r, &old, s, draft_commands_new(s->device)};
     tp_status status = w.scratch ? rewrite(&w) : failure();
     tp_release(w.scratch);
     clear_script(&old);
