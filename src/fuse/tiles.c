@@ -136,6 +136,20 @@ static void survey_traffic(survey *s) {
     }
 }
 
+// Whether the reductions read a large input each, and none waits for another. They then take one
+// pass together, as the two products of a gated layer do.
+static bool reduce_side_by_side(const plan *p, int reductions) {
+    bool waits[MAX_STEPS];
+    for (int v = 0; v < p->step_count; v++) {
+        const step *t = &p->steps[v];
+        waits[v] = false;
+        for (int i = 0; i < t->count; i++) waits[v] |= waits[t->args[i]];
+        if (waits[v] && is_reduction(t)) return false;
+        waits[v] |= is_reduction(t);
+    }
+    return p->full_loads >= reductions;
+}
+
 static bool is_light_reduction(const survey *s) {
     const plan *p = s->plan;
     if (!s->machine->held || !p->reduced || s->points <= FEW_POINTS) return false;
@@ -166,7 +180,8 @@ static void survey_plan(survey *s, const plan *p, const affine *leader) {
     s->slices = slices;
     for (int i = 0; p->reduced && i < p->step_count; i++) reductions += is_reduction(&p->steps[i]);
     bool spans_reduced = p->reduced && axes_of(&p->leaves[0].at) & p->reduced;
-    s->has_phases = spans_reduced || reductions > slices;
+    s->has_phases = spans_reduced || (reductions > slices &&
+                                      !(is_cpu(p->device) && reduce_side_by_side(p, reductions)));
     s->is_light = is_light_reduction(s);
     s->crossed = -1;
     s->reads_neighbours = s->has_edge = false;
