@@ -81,6 +81,8 @@ typedef struct loadable {
     bool is_translated;    // from MSL
     const tile_box *boxes; // on CUDA, a map for each follows the parameters
     int box_count;
+    program_order order;
+    int threads, local_bytes;              // of every launch, if a group takes several programs
     size_t scratch;                        // for each CPU thread
     const struct interpreter *interpreter; // on the CPU, in place of code
 } loadable;

@@ -24,6 +24,8 @@ tp_array *record_node(tp_device *device, const node_recipe *recipe);
 // If x is a pending copy, a view of the same elements in what it copies, for the open scope; or
 // else x itself. It is for reading at once, since a later write to the original would show.
 tp_array *original_of(tp_array *x);
+// Likewise, if x is a pending cast of i8 or u8 elements to i32.
+tp_array *before_widening(tp_array *x);
 
 // Evaluates x, and fails if its value came from a bad index.
 tp_status make_sure(tp_array *x);

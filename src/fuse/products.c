@@ -25,9 +25,8 @@ static bool is_worth_fusing(const tp_device *device, int64_t elements) {
 
 // ---- Recording ----
 
-// The view of an operand of x's node that gives x's elements, if there is one.
-static bool view_below(const tp_array *x, const operand *array, tp_array *source) {
-    if (!array->storage || array->storage->dtype != x->storage->dtype) return false;
+// The view of an operand of x's node that has an element for each of x's, if there is one.
+static bool view_through(const tp_array *x, const operand *array, tp_array *source) {
     affine at = {.offset = x->offset, .rank = x->rank}, below;
     for (int axis = 0; axis < x->rank; axis++)
         at.strides[axis] = x->shape[axis] > 1 ? x->strides[axis] : 0;
@@ -36,6 +35,12 @@ static bool view_below(const tp_array *x, const operand *array, tp_array *source
     source->offset = below.offset;
     for (int axis = 0; axis < x->rank; axis++) source->strides[axis] = below.strides[axis];
     return true;
+}
+
+// The same, for an operand of x's type.
+static bool view_below(const tp_array *x, const operand *array, tp_array *source) {
+    return array->storage && array->storage->dtype == x->storage->dtype &&
+           view_through(x, array, source);
 }
 
 static bool is_pending_copy(const storage *node) {
@@ -54,6 +59,19 @@ tp_array *original_of(tp_array *x) {
     if (is_other) found.storage->holders++;
     graph_leave(&g, TP_OK);
     return is_other ? array_adopting(&found) : x;
+}
+
+tp_array *before_widening(tp_array *x) {
+    if (dtype_of(x) != TP_I32) return x;
+    guard g;
+    if (graph_enter(&g, device_of(x), 0, NULL)) return NULL;
+    const storage *from = is_pending_copy(x->storage) ? x->storage->operands[0].storage : NULL;
+    tp_array found;
+    bool is_found = from && (from->dtype == TP_I8 || from->dtype == TP_U8) &&
+                    view_through(x, x->storage->operands, &found);
+    if (is_found) found.storage->holders++;
+    graph_leave(&g, TP_OK);
+    return is_found ? array_adopting(&found) : x;
 }
 
 // If x is a pending product of a stored array and a finite number, or a pending copy of one, this
@@ -141,7 +159,7 @@ void excuse_products(tp_device *device) {
 // Its domain is [batch, m, n, k], and it keeps the first three.
 tp_array *record_product(const product_method *method, tp_array *a, tp_array *b) {
     if (!a || !b) return NULL;
-    tp_dtype dtype = dtype_of(a);
+    tp_dtype dtype = method->widens ? dtype_wide(dtype_of(a)) : dtype_of(a);
     uint64_t one = cast_bits(dtype, TP_BOOL, 1);
     int64_t shape[] = {a->shape[0], a->shape[1], b->shape[2], a->shape[2]};
     node_recipe r = {.kind = NODE_PRODUCT,

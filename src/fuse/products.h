@@ -21,6 +21,7 @@ typedef struct product_call {
 typedef struct product_method {
     tp_status (*run)(product_call *call); // with the graph's lock held
     bool has_kernels;                     // so it takes epilogues and factors, and any c
+    bool widens;                          // c has the wide type of a's, and b may have another
 } product_method;
 
 // A node of shape [batch, m, n], which has elements, for operands of one real type. Those are

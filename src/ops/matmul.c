@@ -1,4 +1,5 @@
 // Matrix products.
+#include "ops/byte_matmul.h"
 #include "ops/call/library.h"
 #include "ops/chained.h"
 #include "ops/ops.h"
@@ -290,9 +291,9 @@ static bool is_batch_of_modest_products(const tp_array *a, const tp_array *b) {
 }
 
 static tp_array *as_batches(tp_array *a, tp_array *b, tp_precision precision, bool small) {
-    static const product_method in_tiles = {multiply_tiles, true},
-                                in_own_tiles = {multiply_small, true},
-                                in_slices = {multiply_in_slices, true};
+    static const product_method in_tiles = {.run = multiply_tiles, .has_kernels = true},
+                                in_own_tiles = {.run = multiply_small, .has_kernels = true},
+                                in_slices = {.run = multiply_in_slices, .has_kernels = true};
     if (!a || !b) return NULL;
     int64_t shape[] = {a->shape[0], a->shape[1], b->shape[2]};
     if (small && max64(shape[1], shape[2]) <= TINY_SIDE) {
@@ -343,12 +344,18 @@ static tp_array *multiply(tp_array *a, tp_array *b, tp_precision precision, int 
     tp_array *c;
     if (multiply_chain(a, b, dtype, precision, batch_rank, shape, &c)) return NULL;
     if (c) return as_result(c, batch_rank, shape, m, n);
+    tp_array *narrow_a = before_widening(a), *narrow_b = before_widening(b);
+    if (!narrow_a || !narrow_b) return NULL;
     if (max64(k, n) > TINY_SIDE && suits_stacking(a, b))
         c = as_stacked_rows(a, b, precision);
     else if (few_results && !small)
         return as_sum(a, b, dtype);
     else if (is_too_long(device_of(a), k))
         return in_halves(a, b, dtype);
+    else if (suits_byte_cores(narrow_a, narrow_b, precision))
+        c = as_dtype(multiply_bytes(as_batch(narrow_a, batch_rank, shape),
+                                    as_batch(narrow_b, batch_rank, shape)),
+                     dtype);
     else
         c = as_batches(as_batch(as_dtype(a, dtype), batch_rank, shape),
                        as_batch(as_dtype(b, dtype), batch_rank, shape), precision, small);

@@ -60,13 +60,14 @@ typedef struct key {
     char rest[sizeof(int64_t) * MAX_STATICS + sizeof(ir_traits) * MAX_TENSORS];
 } key;
 
-// Runs that start within a 32-byte sector make the copy engine slower than the threads' own copies.
-static bool suits_boxes(int rank, const int64_t *shape, const int64_t *strides, int64_t starts) {
-    for (int axis = 0; axis < rank; axis++)
-        if (shape[axis] < 1 || shape[axis] > 1 << BOX_EXTENT_BITS ||
-            (shape[axis] > 1 && (strides[axis] < 1 || strides[axis] >> BOX_STRIDE_BITS)))
-            return false;
-    return rank <= BOX_RANK && starts % 16 == 0;
+static bool suits_boxes(int rank, const int64_t *shape, const int64_t *strides, int element_bytes) {
+    double bytes = 0;
+    for (int axis = 0; axis < rank; axis++) {
+        if (shape[axis] < 1 || shape[axis] > 1 << BOX_EXTENT_BITS) return false;
+        if (shape[axis] > 1 && strides[axis] < 1) return false;
+        bytes += (double)(shape[axis] - 1) * (double)strides[axis] * element_bytes;
+    }
+    return bytes < (double)BOX_STEP * INT32_MAX;
 }
 
 // The last such axis, or -1.
@@ -91,17 +92,19 @@ ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset,
                            .pair_axis = (int8_t)axis_with_stride(tensor->rank, shape, 2)};
     }
     if (unit < 0) return (ir_traits){.unit_axis = -1, .pair_axis = -1};
-    int64_t vector = 16 / dtype_bytes(b->dtypes[tensor->tensor]) - 1;
+    int element_bytes = dtype_bytes(b->dtypes[tensor->tensor]);
+    int64_t vector = 16 / element_bytes - 1;
     for (int axis = 0; axis < tensor->rank; axis++)
         if (axis != unit && shape[axis] > 1) offset |= strides[axis];
     bool whole = !((offset | shape[unit]) & vector);
+    bool boxable = whole && target->cores == CORES_FOR_WARPGROUPS && element_bytes <= 2 &&
+                   suits_boxes(tensor->rank, shape, strides, element_bytes);
     return (ir_traits){.unit_axis = (int8_t)unit,
                        .pair_axis = -1,
                        .aligned = !(offset & vector),
                        .whole = whole,
-                       .boxable = whole && target->cores == CORES_FOR_TEAMS &&
-                                  is_half(b->dtypes[tensor->tensor]) &&
-                                  suits_boxes(tensor->rank, shape, strides, offset)};
+                       .boxable = boxable,
+                       .splits_sectors = boxable && offset % (32 / element_bytes)};
 }
 
 int find_extent_bits(const binding *b) {
@@ -257,6 +260,9 @@ static tp_status compile_and_load(const building *b, void **function) {
                        .has_loops = p->has_loops,
                        .boxes = code->boxes,
                        .box_count = code->box_count,
+                       .order = code->order,
+                       .threads = code->threads,
+                       .local_bytes = code->local_bytes,
                        .scratch = code->scratch};
     tp_status status = load_compiled(p->device, bytes, kernel, function);
     free(bytes.bytes);

@@ -262,6 +262,7 @@ static int step(const machine *m, int v) {
                          ? ++*(i64 *)place(m, in->partner) < (i64)element(m, opener->args[0], 0)
                          : opener->op == IR_LOOP;
         return again ? in->partner + 1 : v + 1;
+    default: break; // only a GPU's passes make the asynchronous instructions
     }
     }
     return v + 1;

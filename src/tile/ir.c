@@ -67,6 +67,12 @@ const char *ir_atomic_name(const ir_instr *in) {
     return in->atomic == ATOMIC_COMBINE ? functions[in->fn].name : names[in->atomic];
 }
 
+int ir_if_before(const ir_kernel *k, int otherwise) {
+    int v = otherwise;
+    while (k->code[v].op != IR_IF || k->code[v].partner != otherwise) v--;
+    return v;
+}
+
 // A variable that nothing reads is dead, with all that only feeds it.
 static bool *find_live(const ir_kernel *k) {
     bool *live = ARENA_NEW(k->arena, bool, k->count);
@@ -78,7 +84,7 @@ static bool *find_live(const ir_kernel *k) {
             next_set[i] = next_set[in->args[0]];
             next_set[in->args[0]] = i;
         }
-        live[i] = ir_is_write(in->op) || in->op >= IR_FOR;
+        live[i] = ir_is_write(in->op) || ir_is_async(in->op) || in->op >= IR_FOR;
         if (live[i]) stack[height++] = i;
     }
     while (height) {
@@ -116,7 +122,7 @@ static void link_blocks(ir_kernel *k) {
         }
         in->block = open;
         if (in->op == IR_WHILE && open >= 0) k->code[open].ends_early = true;
-        if (ir_is_loop(in->op) || in->op == IR_IF || in->op == IR_ELSE) open = i;
+        if (ir_opens_block(in->op)) open = i;
         k->max_bits = (int)max64(k->max_bits, shape_bits(in->shape));
     }
 }

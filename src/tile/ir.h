@@ -25,6 +25,21 @@ typedef struct ir_shape {
     uint8_t bits[IR_MAX_RANK]; // log2 of each size
 } ir_shape;
 
+// Only the passes of cores/cores.h make these. A slot is a scalar that says where a matrix is.
+#define IR_ASYNC_OPS(X)                                                                        \
+    X(COPY)         /* entry: a matrix. A LOAD's operands, then the slot if threads copy */    \
+    X(END_COPIES)   /* ends a batch of the threads' copies */                                  \
+    X(AWAIT_COPIES) /* every thread's, but for the latest `entry` batches */                   \
+    X(TAKE_SLOT)    /* entry: a matrix. Awaits the producer's next copy, and gives its slot */ \
+    X(FREE_SLOT)    /* entry: a matrix. The slot, and perhaps a condition */                   \
+    X(BARRIER)      /* every thread has stopped reading every slot */                          \
+    X(STAGE)        /* entry: a matrix. Writes a tile to it */                                 \
+    X(PACK)         /* like SET, for an MMA's operand. It rounds an f32 */                     \
+    X(MMA)          /* entry: a product. A variable += a slot or a variable, times a slot */   \
+    X(AWAIT_MMAS)   /* but for the latest `entry`. The variables that are then ready */        \
+    X(TAKE_TURN)    /* waits until the other warpgroup has passed it */                        \
+    X(PASS_TURN)
+
 // An elementwise operand is a scalar or has the result's shape. An access with no spans may have
 // two more after its subscripts: the value that an atomic expects, and then a mask.
 #define IR_OPS(X)                                                                    \
@@ -48,13 +63,14 @@ typedef struct ir_shape {
     X(STORE)     /* likewise, with the value first. Its shape is the subscripts' */  \
     X(ATOMIC)    /* like STORE, with no spans. It gives the old value, or else 0 */  \
     X(ASSERT)    /* elementwise: a condition, and the words of report.h's failure */ \
-    X(VAR)       /* visible everywhere */                                            \
-    X(GET)       /* variable */                                                      \
-    X(SET)       /* variable, elementwise value */                                   \
-    X(FOR)       /* count; its value runs from 0 */                                  \
-    X(LOOP)      /* repeats until a WHILE fails */                                   \
-    X(WHILE)     /* condition; directly inside the loop that it may end */           \
-    X(IF)        /* condition */                                                     \
+    IR_ASYNC_OPS(X)                                                                  \
+    X(VAR)   /* visible everywhere */                                                \
+    X(GET)   /* variable */                                                          \
+    X(SET)   /* variable, elementwise value */                                       \
+    X(FOR)   /* count; its value runs from 0 */                                      \
+    X(LOOP)  /* repeats until a WHILE fails */                                       \
+    X(WHILE) /* condition; directly inside the loop that it may end */               \
+    X(IF)    /* condition */                                                         \
     X(ELSE)                                                                          \
     X(END)
 
@@ -63,6 +79,9 @@ typedef enum ir_op {
     IR_OPS(X)
 #undef X
 } ir_op;
+
+// A FOR's imm, if its MMAs may be at work when the next trip starts.
+enum { IR_RUNS_ON = 1 };
 
 typedef enum ir_atomic {
     ATOMIC_COMBINE, // by fn
@@ -82,6 +101,7 @@ typedef struct ir_instr {
     bool is_join;   // a SELECT whose condition is that index bit `low` is 0
     uint32_t spans; // a bit for each axis whose subscript is the start of a span, in tile order
     int count, *args;
+    int entry; // of an asynchronous instruction
     uint64_t imm;
 
     // Filled in by ir_finish.
@@ -96,13 +116,14 @@ typedef struct ir_instr {
 
 // What a launch has proved about a tensor's memory.
 typedef struct ir_traits {
-    int8_t unit_axis; // an axis whose stride is 1, or -1
-    bool aligned;     // every run along that axis starts at a multiple of 16 bytes
-    bool whole;       // and its length is one too
-    bool boxable;     // and Hopper's copy engine can read it at full speed
-    bool huge;        // on the CPU: it is written, and is larger than the caches
-    int8_t pair_axis; // on the CPU: an axis whose stride is 2, as across complex numbers; or -1
-    bool absent;      // it is optional, and the call has left it out
+    int8_t unit_axis;    // an axis whose stride is 1, or -1
+    bool aligned;        // every run along that axis starts at a multiple of 16 bytes
+    bool whole;          // and its length is one too
+    bool boxable;        // and Hopper's TMA can read it
+    bool splits_sectors; // though slowly, since some runs do not start at a multiple of 32 bytes
+    bool huge;           // on the CPU: it is written, and is larger than the caches
+    int8_t pair_axis;    // on the CPU: an axis whose stride is 2, as across complex numbers; or -1
+    bool absent;         // it is optional, and the call has left it out
 } ir_traits;
 
 typedef struct ir_tensor {
@@ -158,9 +179,13 @@ static inline bool ir_is_prefetch(const ir_instr *in) { return in->atomic == ATO
 static inline bool ir_is_access(ir_op op) { return op >= IR_LOAD && op <= IR_ATOMIC; }
 static inline bool ir_is_loop(ir_op op) { return op == IR_FOR || op == IR_LOOP; }
 static inline bool ir_is_write(ir_op op) { return op >= IR_STORE && op <= IR_ASSERT; }
+static inline bool ir_is_async(ir_op op) { return op >= IR_COPY && op <= IR_PASS_TURN; }
+static inline bool ir_opens_block(ir_op op) {
+    return ir_is_loop(op) || op == IR_IF || op == IR_ELSE;
+}
 static inline bool ir_has_result(const ir_instr *in) {
     if (in->op == IR_ATOMIC) return in->is_used;
-    return in->op <= IR_LOAD || in->op == IR_GET || in->op == IR_FOR;
+    return in->op <= IR_LOAD || in->op == IR_GET || in->op == IR_FOR || in->op == IR_TAKE_SLOT;
 }
 // It reads a tile, even if its result is a scalar.
 static inline bool ir_may_give_one(ir_op op) {
@@ -170,6 +195,8 @@ static inline bool ir_is_log(const ir_kernel *k, uint64_t tensor) {
     return k->sites && (int)tensor == k->tensor_count - 1;
 }
 const char *ir_atomic_name(const ir_instr *in);
+// The IF of an ELSE.
+int ir_if_before(const ir_kernel *k, int otherwise);
 
 // For a view: which of the source's axes, or index bits, each of the result's is; or -1.
 void ir_view_axes(const ir_kernel *k, int view, int axes[IR_MAX_RANK]);

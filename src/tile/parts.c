@@ -171,7 +171,8 @@ static int multiply_batch(ir_kernel *k, int a, int b, int addend) {
         int sums = ir_reduce(k, FN_add, IR_APPLY(k, multiply, a, b), 2);
         return IR_APPLY(k, add, addend, ir_reshape(k, sums, shape));
     }
-    bool suits_cores = is_small_float(type_of(k, a)) && m >= CORE_ROW_BITS;
+    bool suits_cores =
+        (is_half(type_of(k, a)) || dtype_bytes(type_of(k, a)) == 1) && m >= CORE_ROW_BITS;
     if (!suits_cores && batch + max64(m, n) <= LONGEST_BATCH_BITS) {
         int args[] = {ir_cast(k, wide, a), ir_cast(k, wide, b), ir_operand(k, addend, shape)};
         return ir_append(

@@ -10,6 +10,7 @@ static const char *const op_names[] = {
 };
 
 static void print_operands(const ir_kernel *k, const ir_instr *in, text *line) {
+    if (ir_is_async(in->op)) text_add(line, " #%d", in->entry);
     if (!ir_is_access(in->op)) {
         for (int i = 0; i < in->count; i++) text_add(line, "%s %%%d", i ? "," : "", in->args[i]);
         return;

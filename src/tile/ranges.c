@@ -78,7 +78,10 @@ static int zeros_of(const ir_kernel *k, const ir_instr *in) {
 // too long, nothing is known of any of them.
 static void find_zeros(ir_kernel *k) {
     enum { MOST_ROUNDS = 32 };
-    for (int i = 0; i < k->count; i++) k->code[i].zeros = k->code[i].op == IR_VAR ? 64 : 0;
+    for (int i = 0; i < k->count; i++) {
+        k->code[i].zeros = k->code[i].op == IR_VAR ? 64 : 0;
+        if (k->code[i].op == IR_MMA) k->code[k->code[i].args[0]].zeros = 0;
+    }
     for (int round = 0, changed = true; changed; round++) {
         changed = false;
         for (int i = 0; round == MOST_ROUNDS && i < k->count; i++) k->code[i].zeros = 0;

@@ -12,7 +12,8 @@ static bool is_scalar(const ir_kernel *k, int v, tp_dtype dtype) {
 static bool is_visible(const ir_kernel *k, int v, int user) {
     if (v < 0 || v >= user) return false;
     const ir_instr *in = &k->code[v];
-    if (in->op == IR_VAR) return k->code[user].op == IR_GET || k->code[user].op == IR_SET;
+    ir_op use = k->code[user].op;
+    if (in->op == IR_VAR) return use == IR_GET || use == IR_SET || ir_is_async(use);
     int block = in->op == IR_FOR ? v : in->block;
     return ir_has_result(in) && (block < 0 || user < k->code[block].partner);
 }
@@ -91,6 +92,18 @@ static bool is_valid(const ir_kernel *k, int i) {
     case IR_ATOMIC: return access_is_valid(k, in);
     case IR_ASSERT:
         return k->sites && operand_agrees(k, in, 0, TP_BOOL) && operands_agree(k, in, 1, TP_U32);
+    case IR_COPY: return in->spans && in->imm < (uint64_t)k->tensor_count;
+    case IR_FREE_SLOT: return is_scalar(k, in->args[0], TP_I32);
+    case IR_STAGE: return first->shape.rank == 2;
+    case IR_PACK: return first->op == IR_VAR && is_operand(k, in->args[1], first);
+    case IR_MMA: return first->op == IR_VAR && first->shape.rank == 2 && !ir_bits(k, in->args[2]);
+    case IR_AWAIT_MMAS: return !in->count || first->op == IR_VAR;
+    case IR_END_COPIES:
+    case IR_AWAIT_COPIES:
+    case IR_TAKE_SLOT:
+    case IR_BARRIER:
+    case IR_TAKE_TURN:
+    case IR_PASS_TURN: return !in->count;
     case IR_VAR: return is_dtype(in->dtype);
     case IR_GET:
     case IR_SET:

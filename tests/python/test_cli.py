@@ -153,9 +153,9 @@ def test_every_example_builds_for_every_back_end(cli, file):
 
 
 @pytest.mark.parametrize(
-    "capability,words", [(75, 'MULTIPLY_BLOCK("f16'), (86, 'MULTIPLY_BLOCK("f16'), (90, "m64n")]
+    "capability,words", [(75, "MULTIPLY_BLOCK(16"), (86, "MULTIPLY_BLOCK(16"), (90, "m64n")]
 )
-@pytest.mark.parametrize("depth", [64, 56])  # the copy engine's loads, and the threads'
+@pytest.mark.parametrize("depth", [64, 56])  # with no clusters, and with them
 def test_half_products_build_for_each_kind_of_tensor_core(
     cli, monkeypatch, capability, words, depth
 ):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tinplate as tp
 from limits import limits
-from ml_dtypes import bfloat16
+from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 from support import Counting, assert_product, assert_same, example, f16, f32, f64, sample
 
 TILES = [(64, 16, 16), (64, 32, 32), (64, 64, 128), (128, 256, 64), (256, 128, 32), (128, 64, 16)]
@@ -14,7 +14,7 @@ TILES = [(64, 16, 16), (64, 32, 32), (64, 64, 128), (128, 256, 64), (256, 128, 3
 @pytest.mark.parametrize("layout", ["nn", "nt", "tn", "tt"])
 def test_half_products_in_every_layout(put, rng, tile, layout):
     dtype = bfloat16 if layout == "tt" else f16
-    for m, k, n in (264, 328, 280), (272, 336, 288):  # only the second suits Hopper's copy engine
+    for m, k, n in (264, 328, 280), (272, 336, 288):  # only the second suits TMA
         hosts = sample(rng, (m, k), dtype) % 2, sample(rng, (k, n), dtype) // 4
         a, b = (
             put(h) if way == "n" else put(h.T.copy()).T
@@ -122,6 +122,64 @@ def test_a_product_is_stored_in_any_type(put, rng, dtype, columns):
     a, b = sample(rng, (50, 16), f16) % 2, sample(rng, (16, 88), f16) // 2
     y, turned = kernel(put(a), put(b), N=columns)
     assert y.tolist() == turned.T.tolist() == (a @ b).tolist()
+
+
+BYTES = [np.int8, np.uint8, float8_e4m3fn, float8_e5m2]
+
+
+@pytest.mark.parametrize("dtype", BYTES)
+@pytest.mark.parametrize("tile", [(64, 16, 32), (128, 256, 128), (256, 128, 256)], ids=str)
+@pytest.mark.parametrize("layout", ["nt", "tn"])
+def test_tiles_of_bytes(device, put, rng, dtype, tile, layout):
+    if (tile[0] > 64 or layout == "tn") and not device.startswith("cuda"):
+        pytest.skip("only tensor cores treat these differently")
+    kernel = tp.kernel("""kernel k<T, const M, const N, const K>(
+        a: T[m, k], b: T[k, n], out c: wide(T)[m, n]
+    ) grid(ceil_div(m, M), ceil_div(n, N)) {
+        let row = program_id(0) * M;
+        let col = program_id(1) * N;
+        var total = zeros(wide(T), M, N);
+        for p in range(0, k, K) {
+            total += dot(load(a[row +: M, p +: K]), load(b[p +: K, col +: N]));
+        }
+        store(c[row +: M, col +: N], total);
+    }""")
+    for k in 336, 352:  # only the second suits TMA
+        hosts = [rng.integers(-3, 4, shape).astype(dtype) for shape in [(272, k), (k, 288)]]
+        a, b = (
+            put(h, dtype) if way == "n" else put(h.T.copy(), dtype).T
+            for h, way in zip(hosts, layout, strict=True)
+        )
+        got = kernel(a, b, **dict(zip("MNK", tile, strict=True)))
+        assert np.array_equal(tp.to_numpy(got), hosts[0].astype(f64) @ hosts[1].astype(f64))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("m,k,n", [(300, 401, 250), (256, 512, 384)])
+def test_products_of_byte_integers_are_exact(put, rng, dtype, m, k, n):
+    a, b = (rng.integers(0, 256, shape).astype(dtype) for shape in [(2, m, k), (k, n)])
+    want = (a.astype(f64) @ b.astype(f64)).astype(np.int32)
+    x = put(a)
+    widened = x.astype(np.int32)
+    assert_same(x @ put(b), want.astype(dtype))
+    assert_same(tp.matmul(x, put(b.T.copy()).T, dtype=np.int32), want)
+    product = widened[1] @ put(b).astype(np.int32)
+    x[...] = 0
+    assert_same(product + 1, want[1] + 1)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("dtypes", [BYTES[2:3] * 2, BYTES[2:], BYTES[3:] * 2], ids=str)
+def test_float8_products_keep_their_bound(put, rng, dtypes):
+    shapes = [(130, 8200), (8200, 70)]
+    a, b = (rng.uniform(0, 400, s).astype(t) for s, t in zip(shapes, dtypes, strict=True))
+    a[5], a[6, 1:], b[:, 3] = 2.0**-9, 2.0**-9, 2.0**-9
+    x, y = put(a, a.dtype), put(b, b.dtype)
+    assert_product(x @ y, a, b, 2.0**-9)
+    assert_product(tp.matmul(x, y, precision="float32"), a, b, 1e-5)
+    x[7, 9] = np.nan
+    assert tp.isnan(x @ y).sum(1).tolist() == [70 * (row == 7) for row in range(130)]
 
 
 # A split measures only short columns in passing, and takes smaller tiles for a small result.

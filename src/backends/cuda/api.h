@@ -26,10 +26,11 @@
     X(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                         \
     X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                             \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                 \
+    X(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                           \
     X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)           \
     X(CU_TENSOR_MAP_DATA_TYPE_UINT16, 1) X(CU_TENSOR_MAP_SWIZZLE_32B, 1)  \
     X(CU_TENSOR_MAP_SWIZZLE_64B, 2) X(CU_TENSOR_MAP_SWIZZLE_128B, 3)      \
-    X(CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                                   \
+    X(CU_TENSOR_MAP_DATA_TYPE_UINT8, 0) X(CU_TENSOR_MAP_INTERLEAVE_NONE, 0) \
     X(CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                              \
     X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                               \
     X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                             \
@@ -63,7 +64,7 @@ typedef struct launch_config CUlaunchConfig;
 // The driver's CUlaunchAttribute, and its CUlaunchConfig.
 typedef struct launch_attribute {
     int id;
-    union { int allowed; unsigned long long room[8]; } value;
+    union { int allowed; unsigned sizes[3]; unsigned long long room[8]; } value;
 } launch_attribute;
 
 typedef struct launch_config {
@@ -99,6 +100,8 @@ typedef struct launch_config {
     X(cuModuleUnload, (CUmodule))                                                            \
     X(cuModuleGetFunction, (CUfunction *, CUmodule, const char *))                           \
     X(cuFuncGetAttribute, (int *, CUfunction_attribute, CUfunction))                         \
+    X(cuOccupancyMaxActiveClusters, (int *, CUfunction, const CUlaunchConfig *))             \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, (int *, CUfunction, int, size_t))         \
     X(cuFuncSetAttribute, (CUfunction, CUfunction_attribute, int))                           \
     X(cuLaunchKernelEx, (const CUlaunchConfig *, CUfunction, void **, void **))              \
     X(cuTensorMapEncodeTiled,                                                                \

@@ -4,6 +4,7 @@
 #include "backends/cuda/nvrtc.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { MAX_PARAMETERS = 512 };
 
@@ -16,6 +17,8 @@ typedef struct gpu_function {
     bool waits_itself;
     tile_box boxes[MOST_BOXES];
     int box_count;
+    program_order order;
+    int resident, resident_clusters; // that the device runs at once, if each takes several programs
 } gpu_function;
 
 // ---- Memory and kernels ----
@@ -58,6 +61,22 @@ static void unload(void *device, void *function) {
     free(f);
 }
 
+static const launch_attribute in_clusters = {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                             {.sizes = {2, 1, 1}}};
+
+static CUresult count_resident(const gpu *g, const loadable *kernel, gpu_function *f) {
+    CUresult result = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        &f->resident, f->function, kernel->threads, (size_t)kernel->local_bytes);
+    f->resident = (int)max64(f->resident, 1) * g->multiprocessors;
+    if (result || f->order != PROGRAMS_IN_CLUSTERS) return result;
+    launch_config config = {.groups = {2 * (unsigned)f->resident, 1, 1},
+                            .group = {(unsigned)kernel->threads, 1, 1},
+                            .shared_bytes = (unsigned)kernel->local_bytes,
+                            .attributes = &in_clusters,
+                            .attribute_count = 1};
+    return cu.cuOccupancyMaxActiveClusters(&f->resident_clusters, f->function, &config);
+}
+
 static tp_status load(void *device, const loadable *kernel, void **function) {
     if (kernel->parameter_count > MAX_PARAMETERS)
         return FAIL(TP_ERROR_VALUE, "a kernel may have %d parameters at most", MAX_PARAMETERS);
@@ -67,7 +86,8 @@ static tp_status load(void *device, const loadable *kernel, void **function) {
     *f = (gpu_function){.parameters = kernel->parameters,
                         .parameter_count = kernel->parameter_count,
                         .waits_itself = kernel->waits_itself,
-                        .box_count = kernel->box_count};
+                        .box_count = kernel->box_count,
+                        .order = kernel->order};
     for (int i = 0; i < f->box_count; i++) f->boxes[i] = kernel->boxes[i];
     CUcontext before = enter(g);
     CUresult result = cu.cuModuleLoadData(&f->module, kernel->code);
@@ -81,6 +101,7 @@ static tp_status load(void *device, const loadable *kernel, void **function) {
     if (!result)
         result = cu.cuFuncSetAttribute(f->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                        g->shared_bytes - f->own_shared);
+    if (!result && f->order != ONE_PROGRAM) result = count_resident(g, kernel, f);
     if (result) unload(g, f);
     *function = result ? NULL : f;
     return leave(g, before, result, "load a kernel");
@@ -97,20 +118,38 @@ static tp_status open_queue(void *device, void **queue) {
 
 static CUresult map_tensor(const tile_box *box, void *address, const int64_t *words,
                            CUtensorMap *map) {
-    const int64_t *shape = words + box->slot, *steps = shape + box->rank;
+    static const int swizzles[] = {[1] = CU_TENSOR_MAP_SWIZZLE_32B,
+                                   [2] = CU_TENSOR_MAP_SWIZZLE_64B,
+                                   [4] = CU_TENSOR_MAP_SWIZZLE_128B};
+    const int64_t *shape = words + box->slot, *steps = shape + box->tensor_rank;
     uint64_t sizes[BOX_RANK], strides[BOX_RANK];
-    for (int i = 0; i < box->rank; i++) {
+    uint32_t sides[BOX_RANK] = {1, 1, 1, 1, 1};
+    int64_t farthest = 0;
+    int rank = box->rank;
+    for (int axis = 0; axis < box->tensor_rank; axis++) farthest += (shape[axis] - 1) * steps[axis];
+    for (int i = 0; i < rank; i++) {
         sizes[i] = (uint64_t)shape[box->axes[i]];
-        strides[i] = sizes[i] > 1 ? 2 * (uint64_t)steps[box->axes[i]] : 16;
+        strides[i] = sizes[i] > 1 ? (uint64_t)(steps[box->axes[i]] * box->element_bytes) : BOX_STEP;
+        sides[i] = (uint32_t)box->sizes[i];
+    }
+    if (rank < box->tensor_rank) {
+        sizes[rank] = (uint64_t)(farthest * box->element_bytes / BOX_STEP + 1);
+        strides[rank++] = BOX_STEP;
     }
     return cu.cuTensorMapEncodeTiled(
-        map, CU_TENSOR_MAP_DATA_TYPE_UINT16, (uint32_t)box->rank, address, sizes, strides + 1,
-        (uint32_t[]){(uint32_t)box->columns, (uint32_t)box->rows, 1, 1, 1},
-        (uint32_t[]){1, 1, 1, 1, 1}, CU_TENSOR_MAP_INTERLEAVE_NONE,
-        box->columns == 16   ? CU_TENSOR_MAP_SWIZZLE_32B
-        : box->columns == 32 ? CU_TENSOR_MAP_SWIZZLE_64B
-                             : CU_TENSOR_MAP_SWIZZLE_128B,
+        map,
+        box->element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        (uint32_t)rank, address, sizes, strides + 1, sides, (uint32_t[]){1, 1, 1, 1, 1},
+        CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[box->sizes[0] * box->element_bytes / 32],
         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
+// Pairs are used only if they fill the last round well. Otherwise each program gets a group, and
+// the device starts those as others end.
+static bool keeps_groups(const gpu_function *f, int64_t programs) {
+    if (f->order == ONE_PROGRAM || programs <= f->resident) return false;
+    int64_t in_round = 2 * (int64_t)f->resident, rounds = ceil_div64(programs, in_round);
+    return f->order != PROGRAMS_IN_PAIRS || (double)programs >= 0.9 * (double)(rounds * in_round);
 }
 
 // A launch that need not wait for the one before costs the driver less, and leaves a shorter gap.
@@ -133,13 +172,25 @@ static CUresult launch(const gpu *g, CUstream stream, const command *c, void **a
         values[i] = plain ? (void *)scalar : (void *)addresses++;
         if (plain) scalar += round_up(f->parameters[i].size, 8);
     }
+    launch_attribute attributes[2];
     launch_config config = {
         .groups = {(unsigned)c->groups[0], (unsigned)c->groups[1], (unsigned)c->groups[2]},
         .group = {c->group[0], c->group[1], c->group[2]},
         .shared_bytes = c->local_bytes,
         .stream = stream,
-        .attributes = &early,
-        .attribute_count = f->waits_itself && (!g->is_capturing || cuda_driver_major() >= 13)};
+        .attributes = attributes};
+    if (f->waits_itself && (!g->is_capturing || cuda_driver_major() >= 13))
+        attributes[config.attribute_count++] = early;
+    if (f->order != ONE_PROGRAM) {
+        const int64_t *grid = c->scalars, programs = grid[0] * grid[1] * grid[2];
+        int64_t groups = keeps_groups(f, programs) ? f->resident : 0;
+        if (2 * f->resident_clusters == f->resident && programs % 2 == 0) {
+            attributes[config.attribute_count++] = in_clusters;
+            groups = min64(programs, f->resident);
+        }
+        if (groups)
+            memcpy(config.groups, (unsigned[]){(unsigned)groups, 1, 1}, sizeof config.groups);
+    }
     return cu.cuLaunchKernelEx(&config, f->function, values, NULL);
 }
 

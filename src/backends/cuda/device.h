@@ -20,7 +20,7 @@ typedef struct gpu {
     CUcontext context;
     CUstream branches[MOST_BRANCHES]; // for capturing graphs
     bool is_capturing;
-    int shared_bytes;
+    int shared_bytes, multiprocessors;
     atomic_int fault; // what lost the context; the driver's later errors say less
 } gpu;
 

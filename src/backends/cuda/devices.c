@@ -160,5 +160,6 @@ tp_status cuda_open(int ordinal, void **device) {
     if (!result) result = cu.cuDevicePrimaryCtxRetain(&g->context, handle);
     if (result) return cuda_report(NULL, result, "open the device");
     g->shared_bytes = shared_bytes_of(handle);
+    g->multiprocessors = attribute(handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     return TP_OK;
 }

@@ -65,7 +65,7 @@ static int capability_allowed(int capability) {
 // A device that is newer than the code that it gets is given PTX, which its driver finishes.
 static void set_architecture(int code, int capability, device_facts *facts) {
     bool hopper = code == 90 && capability == 90;
-    facts->target.cores = hopper       ? CORES_FOR_TEAMS
+    facts->target.cores = hopper       ? CORES_FOR_WARPGROUPS
                           : code >= 80 ? CORES_FOR_WARPS
                           : code == 75 ? CORES_FOR_F16
                                        : NO_CORES;

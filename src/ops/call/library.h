@@ -7,7 +7,7 @@
 // X(file, kernel)
 // clang-format off
 #define LIBRARY_KERNELS(X)                                                                         \
-    X(matmul, matmul) X(matmul, sliced_matmul) X(scan, scan)                                       \
+    X(matmul, matmul) X(matmul, widening_matmul) X(matmul, sliced_matmul) X(scan, scan)            \
     X(scatter, scatter) X(scatter, note_last) X(scatter, scatter_in_turn)                          \
     X(scatter, reduce_runs)                                                                        \
     X(search, search) X(search, is_among) X(search, find_bins) X(search, interpolate)              \

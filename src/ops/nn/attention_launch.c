@@ -2,6 +2,8 @@
 #include "ops/call/library.h"
 #include "ops/nn/attention.h"
 
+#include <float.h>
+
 // The arrays of a launch, with one leading axis, and what its kernels are compiled for.
 typedef struct problem {
     tp_array *at[BACKWARD_INPUTS];
@@ -60,12 +62,15 @@ static bool takes_tensor_cores(const problem *p) {
     return suits_tensor_cores(p->at[QUERIES]) && max64(p->key_side, p->value_side) <= WIDEST;
 }
 
-// These were the fastest of those timed on an H200. Heads of 128 take so much shared memory that
-// one program must fill a multiprocessor.
+// On Hopper, 128 rows are shared by two warpgroups, which take turns with the cores.
+static bool suits_two_warpgroups(const problem *p) {
+    return takes_tensor_cores(p) && has_warpgroups(device_of(p->at[QUERIES])) && p->queries > 64 &&
+           max64(p->key_side, p->value_side) <= 128;
+}
+
+// These were the fastest of those timed on an H200.
 static tiles tiles_for_tensor_cores(const problem *p) {
-    bool is_hopper = device_of(p->at[QUERIES])->facts.target.cores == CORES_FOR_TEAMS;
-    if (is_hopper && max64(p->key_side, p->value_side) == 128 && p->queries > 64)
-        return (tiles){128, 64};
+    if (suits_two_warpgroups(p)) return (tiles){128, 64};
     return (tiles){64, fitting_rows(p, 64, 1 << 13)};
 }
 
@@ -83,6 +88,8 @@ static tiles choose_tiles(const problem *p) {
 static tiles choose_forward_tiles(const problem *p) {
     enum { FEW_QUERIES = 4 };
     tiles t = choose_tiles(p);
+    // A mask's tile would not fit in the registers beside more scores.
+    if (suits_two_warpgroups(p) && !p->at[MASK] && p->keys > t.trip) t.trip *= 2;
     if (p->queries > (takes_tensor_cores(p) ? 1 : FEW_QUERIES)) return t;
     bool is_software = device_of(p->at[QUERIES])->facts.is_software;
     return (tiles){1, is_software ? t.trip : fitting_rows(p, 128, 1 << 13)};
@@ -168,8 +175,11 @@ tp_status launch_attention(const operation *op) {
     tp_array *log_totals = tp_empty(device_of(q), wide, 4, (int64_t[]){parts, p.batch, heads, n});
     tp_array *o = run > 1 ? run_as_queries(result, 2, 3, run) : result;
     tp_array *logs = run > 1 ? run_as_queries(log_totals, 3, 2, run) : log_totals;
-    TRY(launch(KERNEL_attend, &p, t.kept, t.trip,
-               ARGUMENTS(tp_arg_array("o", o), tp_arg_array("log_totals", logs))));
+    bool adds_mask = p.at[MASK] && dtype_of(p.at[MASK]) != TP_BOOL;
+    bool is_late = p.options.scale >= FLT_MIN && !adds_mask;
+    TRY(launch(
+        KERNEL_attend, &p, t.kept, t.trip,
+        ARGUMENTS(tp_arg_array("o", o), tp_arg_array("log_totals", logs), NAMED(LATE, is_late))));
     if (parts > 1) join_parts(&result, &log_totals);
 
     tp_array shape = view_of(q);

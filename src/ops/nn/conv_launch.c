@@ -58,6 +58,9 @@ static sides choose_sides(const convolution *c, const tp_array *x, sides extents
     } else if (takes_tensor_cores(c, x)) {
         least = (sides){64, 16, 16};
         most = (sides){128, 64, 128};
+        // On Hopper a taller tile reads less for each product, if there are enough to go round.
+        int64_t tiles = extents.rows / most.rows * ceil_div64(extents.columns, most.columns);
+        if (has_warpgroups(device) && tiles >= 8 * device->facts.info.compute_units) most.rows *= 2;
     } else if (is_depthwise(c)) {
         most.rows = most.inner;
     }

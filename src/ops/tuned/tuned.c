@@ -164,8 +164,8 @@ tp_status multiply_by_library(product_call *call) { return run_gemm(call, false)
 static tp_status multiply_in_tf32(product_call *call) { return run_gemm(call, true); }
 
 const product_method *tuned_product(tp_array **a, tp_array **b, tp_precision precision) {
-    static const product_method exact = {multiply_by_library, false},
-                                in_tf32 = {multiply_in_tf32, false};
+    static const product_method exact = {.run = multiply_by_library},
+                                in_tf32 = {.run = multiply_in_tf32};
     if (precision == TP_PRECISION_DEFAULT && suits_split(*a, *b)) return &split_product;
     if (!library_for(*a, *b)) return NULL;
     *a = in_blas_layout(*a);

@@ -27,12 +27,12 @@ typedef struct gpu_dialect {
 
 extern const gpu_dialect cuda_dialect, opencl_dialect, msl_dialect, wgsl_dialect;
 
-// NVIDIA's: Turing's, which lack bf16; those of later cards; and Hopper's, which take whole teams.
+// NVIDIA's: Turing's, which lack bf16; those of later cards; and Hopper's, which take four warps.
 typedef enum tensor_cores {
     NO_CORES,
     CORES_FOR_F16,
     CORES_FOR_WARPS,
-    CORES_FOR_TEAMS
+    CORES_FOR_WARPGROUPS
 } tensor_cores;
 
 typedef struct tile_target {
@@ -51,15 +51,25 @@ typedef struct tile_target {
     bool rejoins;   // each block of a kernel with tiles must end in a barrier
 } tile_target;
 
-// Hopper's copy engine moves a box of 2-byte elements to shared memory. It is told of the tensor by
-// a map, which each launch must make.
-enum { MOST_BOXES = 8, BOX_RANK = 5, BOX_EXTENT_BITS = 30, BOX_STRIDE_BITS = 39 };
+// Hopper's TMA moves a box of a tensor to shared memory. It is told of the tensor by a map, which
+// each launch must make. If the tensor has axes that the box does not, the map has one more, which
+// stands for them all, and whose stride is BOX_STEP bytes.
+enum { MOST_BOXES = 8, BOX_RANK = 5, BOX_EXTENT_BITS = 30, BOX_STEP = 16 };
 
 typedef struct tile_box {
-    int tensor, slot, rank;
-    int axes[BOX_RANK]; // the tensor's: along the box's rows, across them, and then the others
-    int columns, rows;
+    int tensor, slot, tensor_rank, element_bytes;
+    int rank, axes[BOX_RANK], sizes[BOX_RANK]; // the first axis runs along memory
 } tile_box;
+
+// Which programs a group may take. With any order but the first, a launch may have fewer groups
+// than programs.
+typedef enum program_order {
+    ONE_PROGRAM,
+    PROGRAMS_IN_PAIRS, // one from each end of the grid's first axis
+    PROGRAMS_IN_TURN,
+    // In turn too. If the programs are even in number, two groups may also form a cluster.
+    PROGRAMS_IN_CLUSTERS
+} program_order;
 
 typedef struct tile_code {
     const char *text;
@@ -67,6 +77,7 @@ typedef struct tile_code {
     int programs_per_group; // GPU: 1, or `threads` for a kernel with no tiles
     int local_bytes;        // GPU: shared memory that the launch must ask for
     bool waits_itself;      // GPU: for earlier work on its queue
+    program_order order;    // GPU
     const tile_box *boxes;  // GPU: that it copies
     int box_count;
     size_t scratch; // CPU: bytes that each thread needs

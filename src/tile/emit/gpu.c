@@ -66,7 +66,7 @@ const char *register_of(gpu *g, int v, layout at, const char *r) {
 }
 
 const char *operand_of(gpu *g, int v, layout at, int i, const char *r) {
-    return register_of(g, operand_value(&g->plan, v, i), operand_layout(&g->plan, v, at, i), r);
+    return register_of(g, g->k->code[v].args[i], operand_layout(&g->plan, v, at, i), r);
 }
 
 void declare_registers(gpu *g, int v, layout at) {
@@ -204,7 +204,7 @@ static void emit_assert(gpu *g, int v, layout at) {
     OUT(g, "}");
 }
 
-void emit_instances(gpu *g, int v) {
+static void emit_instances(gpu *g, int v) {
     static void (*const emitters[IR_END + 1])(gpu *, int, layout) = {
         [IR_REDUCE] = emit_reduce, [IR_SCAN] = emit_scan,    [IR_TAKE] = emit_take,
         [IR_DOT] = emit_dot,       [IR_LOAD] = emit_access,  [IR_STORE] = emit_access,
@@ -213,7 +213,7 @@ void emit_instances(gpu *g, int v) {
     void (*emit)(gpu *, int, layout) = emitters[in->op];
     EACH_INSTANCE (i, &g->plan, v) {
         bool is_converted = i->converted;
-        if (i->is_skipped || (!is_converted && g->plan.matrices.facts[v].on_cores)) continue;
+        if (i->is_skipped) continue;
         g->repeats = !is_in_loop(g->k, v);
         if (!is_converted && !emit) {
             (joins_registers(&g->plan, v, i->layout) ? emit_join : emit_local)(g, v, i->layout);
@@ -231,13 +231,17 @@ void emit_instances(gpu *g, int v) {
 
 // ---- The kernel ----
 
+// A kernel with a producer finds its programs as it goes.
 static void emit_program_ids(gpu *g, int threads) {
-    const gpu_dialect *dialect = g->target->dialect;
     static const char *const totals[] = {"w0", "w0 * w1", "w0 * w1 * w2"};
     static const char *const ids[] = {
         "p0 = program", "p1 = program / w0, p0 = program - p1 * w0",
         "row = program / w0, p0 = program - row * w0, p2 = row / w1, p1 = row - p2 * w1"};
+    const gpu_dialect *dialect = g->target->dialect;
     OUT(g, "const int tid = %s;", dialect->thread_id);
+    if (g->plan.cores->has_wgmma)
+        OUT(g, "const int warpgroup = uniform(tid >> %d);", WARPGROUP_BITS);
+    if (g->plan.cores->has_producer) return;
     OUT(g, "const u64 program = %s%s;", dialect->group_id,
         g->plan.thread_bits ? "" : STR(g, " * %d + tid", threads));
     OUT(g, "if (program >= (u64)(%s)) return;", totals[g->k->grid_rank - 1]);
@@ -277,16 +281,16 @@ static void emit_header(gpu *g, int threads, bool waits_itself) {
                  dialect->takes_offsets ? "buffer" : "t", i);
     }
     text_add(&parameters, "%s", dialect->parameter);
-    for (int i = 0; i < g->plan.matrices.box_count; i++)
+    for (int i = 0; i < g->plan.cores->box_count; i++)
         text_add(&parameters, ", const __grid_constant__ tensor_map map%d", i);
     OUT(g, "typedef struct { i64 words[%d]; } launch;", launch_words(g->k, g->target));
     OUT(g, dialect->entry, threads);
     OUT(g, "%s(%s) {", g->k->symbol, text_chars(&parameters));
     if (waits_itself) OUT(g, "AWAIT_EARLIER_KERNELS();");
-    if (g->plan.matrices.shared_bytes) {
+    if (g->plan.cores->shared_bytes) {
         OUT(g, "extern __shared__ ALIGNED(1024) char slot_bytes[];");
         OUT(g, "const u32 slots = (u32)__cvta_generic_to_shared(slot_bytes);");
-        OUT(g, "char *const shared_bytes = slot_bytes + %d;", g->plan.matrices.shared_bytes);
+        OUT(g, "char *const shared_bytes = slot_bytes + %d;", g->plan.cores->shared_bytes);
     } else if (g->shared_bytes)
         OUT(g, "%s char shared_bytes[%d];", dialect->shared_array, g->shared_bytes);
     print_words(&g->printer, dialect->words);
@@ -298,9 +302,14 @@ static void emit_header(gpu *g, int threads, bool waits_itself) {
 }
 
 // A few trips of arithmetic alone are worth unrolling, which drivers do only in part.
-static void unroll_if_short(gpu *g, int loop) {
+static void choose_unrolling(gpu *g, int loop) {
     const ir_instr *in = &g->k->code[loop];
     if (in->op != IR_FOR || g->target->rolls_loops) return;
+    for (int v = loop + 1; g->plan.cores->thread_bits && v < in->partner; v++) {
+        if (!ir_is_async(g->k->code[v].op)) continue;
+        OUT(g, "#pragma unroll 1");
+        return;
+    }
     const ir_instr *trips = &g->k->code[in->args[0]];
     if (trips->op != IR_CONST || trips->imm > LONGEST_UNROLLED) return;
     int64_t steps = 0;
@@ -326,37 +335,75 @@ static void check_types(const ir_kernel *k, const tile_target *target) {
     }
 }
 
-tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
-    check_types(k, target);
-    gpu gpu = {.k = k, .target = target, .plan = plan_gpu(k, target)}, *g = &gpu;
-    printer_init(&g->printer, k);
-    find_order_facts(g);
-    g->printer.body.depth = 1;
-    int slot_bytes = g->plan.matrices.shared_bytes;
-    g->shared_limit = slot_bytes
-                          ? (int)min64(target->shared_bytes, target->matrix_bytes - slot_bytes)
-                          : target->shared_bytes;
-    prepare_boxes(g);
+void emit_program(gpu *g, const bool *marks) {
+    const ir_kernel *k = g->k;
     for (int v = 0; v < k->count; v++) {
-        if (k->code[v].op == IR_VAR && ir_bits(k, v)) declare_registers(g, v, g->plan.preferred[v]);
-        if (k->code[v].op == IR_VAR && !ir_bits(k, v))
+        if (k->code[v].op != IR_VAR || (marks && !marks[v])) continue;
+        if (ir_bits(k, v))
+            declare_registers(g, v, g->plan.preferred[v]);
+        else
             OUT(g, "%s v%d = 0;", held_type(&g->printer, v), v);
     }
-    bool rejoins = target->rejoins && g->plan.thread_bits;
-    g->barriers_before = ARENA_NEW(k->arena, int, k->count);
+    if (!marks || marks == g->plan.cores->for_consuming) declare_packed(g);
+    bool rejoins = g->target->rejoins && g->plan.thread_bits;
     for (int v = 0; v < k->count; v++) {
+        if (k->code[v].op == IR_VAR || (marks && !marks[v])) continue;
         if (rejoins && emit_rejoining_control(g, v)) continue;
-        unroll_if_short(g, v);
-        if (k->code[v].op != IR_VAR && !emit_for_matrices(g, v) && !print_control(&g->printer, v))
+        choose_unrolling(g, v);
+        if (ir_is_async(k->code[v].op))
+            emit_async(g, v);
+        else if (!print_control(&g->printer, v))
             emit_instances(g, v);
     }
     if (rejoins) barrier(g);
+}
+
+// The producer takes no part in barriers. Registers can be lent only if the compiler knows that one
+// group has them all.
+static const tile_target *with_producer(arena *a, const tile_target *target,
+                                        const core_plan *cores) {
+    gpu_dialect *dialect = ARENA_NEW(a, gpu_dialect, 1);
+    tile_target *own = ARENA_NEW(a, tile_target, 1);
+    *dialect = *target->dialect;
+    dialect->barrier = format(a, "consumers_barrier(%d)", 1 << cores->thread_bits);
+    dialect->tensor_barrier = dialect->barrier;
+    if (cores->lends_registers)
+        dialect->entry = "extern \"C\" __global__ void __launch_bounds__(%d, 1)";
+    *own = *target;
+    own->dialect = dialect;
+    return own;
+}
+
+static int count_threads(const gpu *g) {
+    const core_plan *cores = g->plan.cores;
+    if (!g->plan.thread_bits) return (int)min64(THREADS_WITHOUT_TILES, 1 << g->target->thread_bits);
+    int producers = 1 << (cores->lends_registers ? WARPGROUP_BITS : WARP_BITS);
+    return (1 << g->plan.thread_bits) + (cores->has_producer ? producers : 0);
+}
+
+tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
+    check_types(k, target);
+    core_plan cores;
+    k = pipeline_products(k, target, &cores);
+    if (cores.has_producer) target = with_producer(k->arena, target, &cores);
+    gpu gpu = {.k = k, .target = target, .plan = plan_gpu(k, target, &cores)}, *g = &gpu;
+    printer_init(&g->printer, k);
+    find_order_facts(g);
+    g->printer.body.depth = 1;
+    int slot_bytes = cores.shared_bytes;
+    g->shared_limit = slot_bytes
+                          ? (int)min64(target->shared_bytes, target->matrix_bytes - slot_bytes)
+                          : target->shared_bytes;
+    g->barriers_before = ARENA_NEW(k->arena, int, k->count);
+    if (cores.has_producer)
+        emit_roles(g);
+    else
+        emit_program(g, NULL);
 
     // The header comes last, since it declares the shared memory that the body has claimed.
     text body = g->printer.body;
     g->printer.body = (text){.arena = k->arena};
-    int threads = g->plan.thread_bits ? 1 << g->plan.thread_bits
-                                      : (int)min64(THREADS_WITHOUT_TILES, 1 << target->thread_bits);
+    int threads = count_threads(g);
     bool waits_itself = target->starts_early && !reads_input_after_writing(k);
     emit_header(g, threads, waits_itself);
     text_add(&g->printer.body, "%s}\n", text_chars(&body));
@@ -364,13 +411,14 @@ tile_code emit_gpu(const ir_kernel *k, const tile_target *target) {
     const char *code =
         printer_finish(&g->printer, dialect->preludes,
                        STR(g, "%s%s%s", embedded_gpu_h, slot_bytes ? embedded_cuda_matrix_h : "",
-                           g->boxes ? embedded_cuda_boxes_h : ""));
+                           cores.has_producer ? embedded_cuda_producer_h : ""));
     if (dialect->translate) code = dialect->translate(k->arena, code, k->symbol);
     return (tile_code){.text = code,
                        .local_bytes = slot_bytes ? slot_bytes + g->shared_bytes : 0,
                        .threads = threads,
                        .waits_itself = waits_itself,
                        .boxes = g->boxes,
-                       .box_count = g->plan.matrices.box_count,
+                       .box_count = cores.box_count,
+                       .order = cores.order,
                        .programs_per_group = g->plan.thread_bits ? 1 : threads};
 }

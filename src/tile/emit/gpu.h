@@ -1,7 +1,7 @@
 // The GPU lowering's parts. gpu.c has the kernel and the work within a thread, gpu_memory.c the
-// loads and stores, gpu_trips.c how those move in a loop,
-// gpu_atomics.c the atomics, gpu_group.c the work that passes between threads,
-// gpu_rejoin.c control flow for drivers on a CPU, and matrix.c the tensor cores.
+// loads and stores, gpu_trips.c how those move in a loop, gpu_atomics.c the atomics, gpu_group.c
+// the work that passes between threads, gpu_rejoin.c control flow for drivers on a CPU, and
+// ../cores/ the tensor cores.
 //
 // A tile is an array of registers, which loops index with `r`, and the compiler unrolls. If it has
 // only one, it is a plain variable. A thread's number in its group is `tid`.
@@ -22,11 +22,9 @@ typedef struct gpu {
     int shared_bytes;         // the most that any step has used
     int shared_limit;
     bool shared_in_use;
-    int last_take;  // the TAKE whose whole tile shared memory still holds, or 0
-    int repeats;    // at most, of what is being printed; 0 if that is not known
-    int trips;      // of the register loops that have been left rolled
-    int first_busy; // the first product that the tensor cores may still be at work on, or 0
-    int unfilled;   // 1 + the loop whose coming loads this trip has yet to start, or 0
+    int last_take;                  // the TAKE whose whole tile shared memory still holds, or 0
+    int repeats;                    // at most, of what is being printed; 0 if that is not known
+    int trips;                      // of the register loops that have been left rolled
     int barriers, *barriers_before; // printed so far, and before each marker
     int fenced;                     // the latest access to follow a barrier for tensors, or 0
     tile_box *boxes;
@@ -69,11 +67,14 @@ void claim_shared(gpu *g, int v, const char *type, int bytes);
 // Prints a marker for a target that rejoins, or returns false for any other instruction.
 bool emit_rejoining_control(gpu *g, int v);
 
-void emit_instances(gpu *g, int v);
-// Prints what the tensor cores need at an instruction, and says whether that is all of it.
-bool emit_for_matrices(gpu *g, int v);
-void prepare_boxes(gpu *g); // at the kernel's start
-// Starts a load's background copy to shared memory, where `target` is register r's address.
+// Prints the variables and the instructions that are marked, or all of them for NULL.
+void emit_program(gpu *g, const bool *marks);
+// For the tensor cores: the body of a kernel with a producer, the variables that PACK fills, and an
+// asynchronous instruction.
+void emit_roles(gpu *g);
+void declare_packed(gpu *g);
+void emit_async(gpu *g, int v);
+// Starts the threads' shares of a COPY, where `target` is register r's address in shared memory.
 void emit_copy(gpu *g, int v, layout at, const char *target);
 void find_order_facts(gpu *g); // before any access
 void emit_access(gpu *g, int v, layout at);

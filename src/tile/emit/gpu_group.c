@@ -57,7 +57,7 @@ static bool can_trade(const gpu *g, int v, layout from, layout to) {
             (i >= g->target->lane_bits || from.thread[i] < 1 || to.thread[i] < 1 ||
              !register_mask(from, to.thread[i]) || !register_mask(to, from.thread[i])))
             return false;
-    return g->plan.matrices.shared_bytes && (bytes == 4 || (bytes == 2 && register_mask(from, 0)));
+    return g->plan.cores->thread_bits && (bytes == 4 || (bytes == 2 && register_mask(from, 0)));
 }
 
 // For each such bit, two lanes swap half of their registers.
@@ -68,7 +68,7 @@ static void trade(gpu *g, int v, layout from, layout to) {
     OUT(g, "%s held[%d];", type, count);
     open_registers(g, count, (uint32_t)paired);
     OUT(g, "held[r] = %s;",
-        paired ? STR(g, "pair(%s, %s)", own, register_of(g, v, from, "r + 1")) : own);
+        paired ? STR(g, "pack(%s, %s)", own, register_of(g, v, from, "r + 1")) : own);
     OUT(g, "}");
     bit_map places = {{0}};
     for (int bit = 0, r = 0; bit < ir_bits(g->k, v); bit++) {

@@ -328,7 +328,7 @@ static void emit_span_loop(const access *a, int low, int bits) {
     gpu *g = a->g;
     text inside = {.arena = g->k->arena}, offset = inside;
     text_add(&inside, "inside");
-    for (int axis = 0, at = 0; axis + 1 < a->in->count; axis++) {
+    for (int axis = 0, at = 0; axis < g->k->tensors[a->in->imm].rank; axis++) {
         if (!ir_span_size(a->in, axis)) continue;
         const char *c = coordinate(g, a->at, a->in->shape, at++);
         text_add(&inside, " && %s < end%d", c, axis);
@@ -342,9 +342,7 @@ static void emit_span_loop(const access *a, int low, int bits) {
     open_registers(g, register_count(g, a->v, a->at),
                    ((1u << bits) - 1) * register_mask(a->at, low));
     if (a->target)
-        OUT(g, "if (%s1) start_copy%s(%s, &%s, %s);", a->owner,
-            g->plan.matrices.facts[a->v].through_l1 ? "_through_l1" : "", a->target, place,
-            inside.chars);
+        OUT(g, "if (%s1) start_copy(%s, &%s, %s);", a->owner, a->target, place, inside.chars);
     else if (bits)
         (dtype_bytes(a->in->dtype) << bits <= 4 ? emit_packed : emit_vector)(a, inside.chars, place,
                                                                              low, bits);
@@ -392,20 +390,21 @@ static void emit_span(const access *a) {
     OUT(g, "}");
 }
 
-static access describe(gpu *g, int v, layout at, const char *target) {
+static access describe(gpu *g, int v, layout at) {
     const ir_instr *in = &g->k->code[v];
     uint32_t copies = copy_bits(&g->plan, at);
     return (access){
-        g, v, in, at, c_type(in->dtype), copies ? STR(g, "!(tid & %u) && ", copies) : "", target};
+        g, v, in, at, c_type(in->dtype), .owner = copies ? STR(g, "!(tid & %u) && ", copies) : ""};
 }
 
 void emit_copy(gpu *g, int v, layout at, const char *target) {
-    access a = describe(g, v, at, target);
+    access a = describe(g, v, at);
+    a.target = target;
     emit_span(&a);
 }
 
 void emit_access(gpu *g, int v, layout at) {
-    access a = describe(g, v, at, NULL);
+    access a = describe(g, v, at);
     if (needs_barrier(g, v)) {
         OUT(g, "%s;", g->target->dialect->tensor_barrier);
         g->barriers++;

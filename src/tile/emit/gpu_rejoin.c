@@ -36,12 +36,6 @@ static void close_block(gpu *g, int opener) {
     OUT(g, "}");
 }
 
-static int if_before(const ir_kernel *k, int otherwise) {
-    int v = otherwise;
-    while (k->code[v].op != IR_IF || k->code[v].partner != otherwise) v--;
-    return v;
-}
-
 bool emit_rejoining_control(gpu *g, int v) {
     const ir_instr *in = &g->k->code[v];
     switch (in->op) {
@@ -56,7 +50,7 @@ bool emit_rejoining_control(gpu *g, int v) {
         break;
     case IR_IF: open_arm(g, v, STR(g, "v%d", in->args[0])); break;
     case IR_ELSE: {
-        int first = if_before(g->k, v);
+        int first = ir_if_before(g->k, v);
         close_block(g, first);
         open_arm(g, v, STR(g, "!v%d", g->k->code[first].args[0]));
         break;

@@ -109,26 +109,27 @@ static layout for_product(const planner *p, ir_shape shape) {
     return at;
 }
 
-// The tensor cores' own, for a result or for a first operand. Lanes share a block of 16 by 16. A
-// warp that fetches its operands needs the fewest when its blocks make a square.
-static layout for_cores(const gpu_plan *plan, ir_shape shape) {
+// The tensor cores' own, for a sum or for a first operand. Lanes share a block of 16 rows. A warp
+// that fetches its operands needs the fewest when its blocks make a square.
+static layout for_cores(const gpu_plan *plan, const ir_instr *variable) {
     layout at = everywhere();
+    ir_shape shape = variable->shape;
     int thread = 0, dealt[2] = {4, 4};
-    deal(&at, &thread, 2, shape, 1, 1);
+    deal(&at, &thread, 2, shape, 1, dtype_bytes(variable->dtype) == 1 ? 2 : 1);
     deal(&at, &thread, 5, shape, 0, 0);
     while (thread < plan->thread_bits) {
         int axis =
-            plan->matrices.deals_columns && shape.bits[1] - dealt[1] > shape.bits[0] - dealt[0];
+            plan->cores->deals_columns && shape.bits[1] - dealt[1] > shape.bits[0] - dealt[0];
         at.thread[thread++] = (int8_t)(shape_low(shape, axis) + dealt[axis]++);
     }
     return at;
 }
 
-layout layout_for_copy(const gpu_plan *plan, ir_shape shape, int fast_axis) {
+layout layout_for_copy(const gpu_plan *plan, const matrix *m) {
     layout at = everywhere();
-    int thread = 0;
-    deal(&at, &thread, plan->thread_bits, shape, fast_axis, 3);
-    deal(&at, &thread, plan->thread_bits, shape, !fast_axis, 0);
+    int thread = 0, vector = cuda_dialect.access_bits - m->element_bits;
+    deal(&at, &thread, plan->thread_bits, m->shape, m->fast_axis, vector);
+    deal(&at, &thread, plan->thread_bits, m->shape, !m->fast_axis, 0);
     return at;
 }
 
@@ -141,7 +142,7 @@ static bool is_coalesced(const planner *p, const ir_instr *access, layout at) {
     uint32_t near = register_bits(at, IR_MAX_BITS) & ((1u << vector) - 1) << low;
     for (int i = 0; i < NEIGHBOUR_BITS; i++)
         if (at.thread[i] != NO_BIT) near |= 1u << at.thread[i];
-    int run_bits = SECTOR_BITS - (p->plan.matrices.thread_bits > 0);
+    int run_bits = SECTOR_BITS - (p->plan.cores->thread_bits > 0);
     int needed = (int)min64(run_bits - ceil_log2((uint64_t)dtype_bytes(access->dtype)),
                             access->shape.bits[axis]);
     return !(~(near >> low) & ((1u << needed) - 1));
@@ -257,16 +258,12 @@ static void find_preference(planner *p, int v) {
     if (in->op == IR_VAR) return;
     p->claims[v] = NO_CLAIM;
     p->plan.preferred[v] = running_along(p, in->shape, in->spans ? unit_axis(k, in) : -1);
-    if (!ir_bits(k, v) || in->op == IR_IOTA || prefer_neighbours(p, v)) return;
+    if (!ir_bits(k, v) || in->op == IR_IOTA || ir_is_async(in->op) || prefer_neighbours(p, v))
+        return;
     layout first = p->plan.preferred[in->args[0]];
     claim strength = p->claims[in->args[0]];
     switch (in->op) {
-    case IR_DOT:
-        if (p->plan.matrices.facts[v].on_cores)
-            prefer(p, v, for_cores(&p->plan, in->shape), BY_CORES);
-        else
-            prefer(p, v, for_product(p, in->shape), BY_PRODUCT);
-        break;
+    case IR_DOT: prefer(p, v, for_product(p, in->shape), BY_PRODUCT); break;
     case IR_BROADCAST: prefer_broadcast(p, v); break;
     case IR_HALF: prefer_half(p, v); break;
     case IR_TAKE: prefer(p, v, p->plan.preferred[v], BY_MEMORY); break;
@@ -299,12 +296,9 @@ static void find_preferences(planner *p) {
             op == IR_STORE || ((op == IR_RESHAPE || op == IR_CAST) && !p->is_worked_on[v]);
         EACH_ARG (arg, &k->code[v]) p->is_worked_on[arg] |= !passes_on;
     }
-    for (int loop = 0; loop < k->count; loop++) {
-        int running = p->plan.matrices.facts[loop].running;
-        if (running >= 0)
-            prefer(p, k->code[running + 1].args[0], for_cores(&p->plan, k->code[running].shape),
-                   BY_CORES);
-    }
+    for (const ir_instr *in = k->code; in < k->code + k->count; in++)
+        if (in->op == IR_MMA || in->op == IR_PACK)
+            prefer(p, in->args[0], for_cores(&p->plan, &k->code[in->args[0]]), BY_CORES);
     for (int round = 0; round < 4; round++)
         for (int v = 0; v < k->count; v++) {
             if (k->code[v].op == IR_VAR && round == 3) {
@@ -317,22 +311,11 @@ static void find_preferences(planner *p) {
 
 // ---- Backwards ----
 
-int operand_value(const gpu_plan *plan, int v, int i) {
-    const matrix_fact *fact = &plan->matrices.facts[v];
-    return fact->on_cores && i < 2 ? fact->sources[i] : plan->k->code[v].args[i];
-}
-
-bool reads_slot(const gpu_plan *plan, int v, int i) {
-    const matrix_fact *facts = plan->matrices.facts;
-    return facts[v].on_cores && i < 2 && facts[facts[v].sources[i]].staging.bytes;
-}
-
 layout operand_layout(const gpu_plan *plan, int v, layout at, int i) {
     const ir_instr *in = &plan->k->code[v];
-    int operand = operand_value(plan, v, i), bits[IR_MAX_BITS];
+    int operand = in->args[i], bits[IR_MAX_BITS];
     if (!ir_bits(plan->k, operand)) return everywhere();
-    if (plan->matrices.facts[v].on_cores && i == 0)
-        return for_cores(plan, plan->k->code[operand].shape);
+    if (ir_is_async(in->op)) return plan->preferred[in->op == IR_PACK ? in->args[0] : operand];
     if (in->op == IR_REDUCE || (in->op == IR_DOT && i < 2)) return plan->preferred[operand];
     if (in->op == IR_TAKE && i == 0) return plan->preferred[operand];
     if (!ir_is_view(in->op)) return at;
@@ -348,7 +331,7 @@ bool joins_registers(const gpu_plan *plan, int v, layout at) {
     const ir_instr *in = &plan->k->code[v];
     uint32_t registers = register_bits(at, ir_bits(plan->k, v));
     return in->is_join && registers >> in->low & 1 && count_bits(registers) <= MOST_JOINED_BITS &&
-           !plan->matrices.thread_bits;
+           !plan->cores->thread_bits;
 }
 
 const instance *find_instance(const gpu_plan *plan, int v, layout at) {
@@ -381,8 +364,6 @@ static void settle(planner *p, int v) {
     gpu_plan *plan = &p->plan;
     const ir_instr *in = &plan->k->code[v];
     const instance *asked = plan->instances[v];
-    bool only_cores_read = !asked && ir_bits(plan->k, v) && ir_has_result(in);
-    if (only_cores_read && in->op != IR_ATOMIC) return;
     bool anywhere = ir_is_view(in->op) || (!p->claims[v] && in->op <= IR_SELECT);
     if (in->op == IR_SET)
         ask(plan, v, plan->preferred[in->args[0]], TO_COME_FIRST);
@@ -394,9 +375,8 @@ static void settle(planner *p, int v) {
         bool joins = joins_registers(plan, v, i->layout);
         i->is_skipped &= anywhere && ir_bits(plan->k, v) && (joins || ir_is_view(in->op));
         for (int arg = joins; arg < in->count && !i->converted; arg++)
-            if (!reads_slot(plan, v, arg))
-                ask(plan, operand_value(plan, v, arg), operand_layout(plan, v, i->layout, arg),
-                    joins || i->is_skipped ? TO_RENAME : TO_READ);
+            ask(plan, in->args[arg], operand_layout(plan, v, i->layout, arg),
+                joins || i->is_skipped ? TO_RENAME : TO_READ);
     }
 }
 
@@ -439,14 +419,13 @@ static int choose_vector_bits(const ir_kernel *k, const tile_target *target) {
     return any ? bits : 0;
 }
 
-gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target) {
-    matrix_plan matrices = plan_matrices(k, target);
+gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target, const core_plan *cores) {
     int halves = 0;
     for (int v = 0; v < k->count; v++) halves += k->code[v].op == IR_HALF;
-    bool holds_runs = halves >= MANY_HALVES && !matrices.thread_bits;
-    int thread_bits = matrices.thread_bits;
+    bool holds_runs = halves >= MANY_HALVES && !cores->thread_bits;
+    int thread_bits = cores->thread_bits;
     if (!thread_bits) thread_bits = choose_thread_bits(k, target, holds_runs);
-    planner p = {.plan = {k, thread_bits, matrices, ARENA_NEW(k->arena, layout, k->count),
+    planner p = {.plan = {k, thread_bits, cores, ARENA_NEW(k->arena, layout, k->count),
                           ARENA_NEW(k->arena, instance *, k->count), holds_runs},
                  .claims = ARENA_NEW(k->arena, claim, k->count),
                  .dialect = target->dialect,

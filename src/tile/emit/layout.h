@@ -6,7 +6,7 @@
 #ifndef TP_TILE_EMIT_LAYOUT_H
 #define TP_TILE_EMIT_LAYOUT_H
 
-#include "tile/emit/matrix.h"
+#include "tile/cores/cores.h"
 
 enum { MAX_THREAD_BITS = 10, NO_BIT = -1 };
 
@@ -28,24 +28,20 @@ typedef struct instance {
 typedef struct gpu_plan {
     const ir_kernel *k;
     int thread_bits; // 0 if the kernel has no tiles
-    matrix_plan matrices;
+    const core_plan *cores;
     layout *preferred;
     instance **instances; // none if no registers hold it; a store's is where it works
     bool holds_runs;      // each thread has neighbours, as a scan wants
 } gpu_plan;
 
-gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target);
+gpu_plan plan_gpu(const ir_kernel *k, const tile_target *target, const core_plan *cores);
 
 // The layout in which instruction v, working in layout `at`, reads its operand number i.
 layout operand_layout(const gpu_plan *plan, int v, layout at, int i);
-// The value that it reads there, which for the tensor cores has not been widened.
-int operand_value(const gpu_plan *plan, int v, int i);
 // Whether an instruction is a join that gives each thread some registers of each of its operands.
 bool joins_registers(const gpu_plan *plan, int v, layout at);
-// Whether it reads that operand from where a load put it in shared memory.
-bool reads_slot(const gpu_plan *plan, int v, int i);
-// For copying 16 bytes a thread, of a matrix of 2-byte elements.
-layout layout_for_copy(const gpu_plan *plan, ir_shape shape, int fast_axis);
+// For copying 16 bytes a thread.
+layout layout_for_copy(const gpu_plan *plan, const matrix *m);
 const instance *find_instance(const gpu_plan *plan, int v, layout at);
 
 bool is_in_loop(const ir_kernel *k, int v);

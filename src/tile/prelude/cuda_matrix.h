@@ -2,14 +2,11 @@
 
 // Copies 16 bytes to shared memory, or zeros if they are outside their tensor.
 #if __CUDA_ARCH__ >= 800
-#define DEFINE_COPY(name, caches)                                                                  \
-    INLINE void name(u32 to, const void *from, bool inside) {                                      \
-        asm volatile("cp.async." caches ".shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), \
-                     "r"(inside ? 16 : 0)                                                          \
-                     : "memory");                                                                  \
-    }
-DEFINE_COPY(start_copy, "cg")
-DEFINE_COPY(start_copy_through_l1, "ca")
+INLINE void start_copy(u32 to, const void *from, bool inside) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                 "r"(inside ? 16 : 0)
+                 : "memory");
+}
 #define END_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(latest) asm volatile("cp.async.wait_group " #latest ";" ::: "memory")
 #else
@@ -20,29 +17,60 @@ INLINE void start_copy(u32 to, const void *from, bool inside) {
 #define AWAIT_COPIES(latest)
 #endif
 
-INLINE u32 pair(u16 low, u16 high) { return low | (u32)high << 16; }
+// Neighbouring elements as one word, the first lowest.
+INLINE u32 pack(u16 a, u16 b) { return a | (u32)b << 16; }
+INLINE u32 pack(u8 a, u8 b, u8 c, u8 d) { return pack(a | b << 8, c | d << 8); }
+
+// The same, rounding them.
+#if __CUDA_ARCH__ >= 800
+#define DEFINE_PACK(T)                                                        \
+    INLINE u32 pack_##T(f32 a, f32 b) {                                       \
+        u32 word;                                                             \
+        asm("cvt.rn." #T "x2.f32 %0, %2, %1;" : "=r"(word) : "f"(a), "f"(b)); \
+        return word;                                                          \
+    }
+DEFINE_PACK(f16)
+DEFINE_PACK(bf16)
+#else
+INLINE u32 pack_f16(f32 a, f32 b) { return pack(round_f16(a), round_f16(b)); }
+#endif
+
+// A value that is the same in a whole warp, where the compiler can see that it is.
+INLINE int uniform(int x) { return __shfl_sync(0xffffffffu, x, 0); }
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 // Lets the tensor cores see what this thread has put in shared memory.
 #define PUBLISH() asm volatile("fence.proxy.async.shared::cta;" ::: "memory")
 
-#define BEGIN_PRODUCTS() asm volatile("wgmma.fence.sync.aligned;" ::: "memory")
-#define END_PRODUCTS() asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory")
-#define AWAIT_PRODUCTS(latest) \
-    asm volatile("wgmma.wait_group.sync.aligned " #latest ";" ::: "memory")
+#define BEGIN_MMAS() asm volatile("wgmma.fence.sync.aligned;" ::: "memory")
+#define END_MMAS() asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory")
+#define AWAIT_MMAS(latest) asm volatile("wgmma.wait_group.sync.aligned " #latest ";" ::: "memory")
+// The assembler moves a wait up to the start of its basic block, ahead of the work that the MMAs
+// were to overlap. A loop that is never entered starts a new block.
+#define END_BLOCK()                                                                    \
+    asm volatile("{ .reg .pred never; setp.eq.u32 never, %0, 0;\n"                     \
+                 "again: @never nanosleep.u32 1; @never bra again; }" ::"r"(gridDim.z) \
+                 : "memory")
 // Keeps the compiler from moving a register's uses past the instructions above.
-#define PIN(x) asm volatile("" : "+f"(x)::"memory")
-#define PIN_WORD(x) asm volatile("" : "+r"(x)::"memory")
+INLINE void pin(f32 &x) { asm volatile("" : "+f"(x)::"memory"); }
+template <class word> INLINE void pin(word &x) { asm volatile("" : "+r"(x)::"memory"); }
 
-// A matrix as the tensor cores take it: its place, and its strides and swizzle in `form`.
-INLINE u64 describe(u32 address, u64 form) { return form | (address & 0x3ffff) >> 4; }
+// A matrix as the tensor cores take it. Its address is in the low word, in steps of 16 bytes.
+struct descriptor {
+    u32 low, high;
+};
+INLINE descriptor describe(u32 address, u64 form) {
+    return {(u32)form | (address & 0x3ffff) >> 4, (u32)(form >> 32)};
+}
+INLINE u64 moved_by(descriptor d, u32 bytes) {
+    u64 whole;
+    asm("mov.b64 %0, {%1, %2};" : "=l"(whole) : "r"(d.low + bytes / 16), "r"(d.high));
+    return whole;
+}
 
 #else // A warp's products are ordinary instructions, with nothing to wait for.
 #define PUBLISH()
-#define END_PRODUCTS()
-#define AWAIT_PRODUCTS(latest)
-#define PIN(x)
-#define PIN_WORD(x)
+#define pin(x)
 
 #define FETCH_BLOCK(x, turn, address)                                                    \
     asm volatile("ldmatrix.sync.aligned.m8n8.x4" turn ".shared.b16 {%0,%1,%2,%3}, [%4];" \
@@ -50,16 +78,16 @@ INLINE u64 describe(u32 address, u64 form) { return form | (address & 0x3ffff) >
                  : "r"(address)                                                          \
                  : "memory")
 
-#define MMA(depth, T, operands)                                                              \
-    "mma.sync.aligned.m16n8k" #depth ".row.col.f32." T "." T ".f32 {%0,%1,%2,%3}, " operands \
+#define MMA(depth, S, T, operands)                                                         \
+    "mma.sync.aligned.m16n8k" #depth ".row.col." S "." T "." S " {%0,%1,%2,%3}, " operands \
     ", {%0,%1,%2,%3};"
 #if __CUDA_ARCH__ >= 800
-#define MMA_STEP(T) MMA(16, T, "{%4,%5,%6,%7}, {%8,%9}")
+#define MMA_STEP(depth, S, T) MMA(depth, S, T, "{%4,%5,%6,%7}, {%8,%9}")
 #else
-#define MMA_STEP(T) MMA(8, T, "{%4,%5}, {%8}") MMA(8, T, "{%6,%7}, {%9}")
+#define MMA_STEP(depth, S, T) MMA(8, S, T, "{%4,%5}, {%8}") MMA(8, S, T, "{%6,%7}, {%9}")
 #endif
-#define MULTIPLY_BLOCK(T, c0, c1, c2, c3, a, b0, b1)      \
-    asm volatile(MMA_STEP(T)                              \
-                 : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3) \
+#define MULTIPLY_BLOCK(depth, S, T, held, c0, c1, c2, c3, a, b0, b1) \
+    asm volatile(MMA_STEP(depth, S, T)                               \
+                 : held(c0), held(c1), held(c2), held(c3)            \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 #endif
