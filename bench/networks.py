@@ -1,6 +1,10 @@
-"""Times tinplate.nn's attention and convolution beside PyTorch's, with and without gradients."""
+"""Times tinplate.nn's attention and convolution beside PyTorch's, with and without gradients.
+
+On CUDA, PyTorch's causal attention and its convolutions are cuDNN's.
+"""
 
 import argparse
+from contextlib import nullcontext
 from functools import partial
 
 import tinplate as tp
@@ -8,12 +12,17 @@ import torch
 import torch.nn.functional as F
 from compare import median_seconds
 from tinplate import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 
 def attention(q, k, **options):
-    theirs = partial(
-        F.scaled_dot_product_attention, is_causal=bool(options), enable_gqa=q[1] != k[1]
-    )
+    def theirs(*tensors):
+        by_cudnn = options and tensors[0].is_cuda
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION) if by_cudnn else nullcontext():
+            return F.scaled_dot_product_attention(
+                *tensors, is_causal=bool(options), enable_gqa=q[1] != k[1]
+            )
+
     return [q, k, k], partial(nn.attention, **options), theirs
 
 
@@ -34,7 +43,9 @@ def cases(n):
     """For batches that are n / 16 of their full size."""
     return {
         "Causal attention, 12 heads, 1024 x 64": attention(*[(n, 12, 1024, 64)] * 2, causal=True),
-        "Causal attention, 4 heads, 4096 x 128": attention(*[(n, 4, 4096, 128)] * 2, causal=True),
+        "Causal attention, 16 heads, 4096 x 128, a quarter of the batch": attention(
+            *[(max(n // 4, 1), 16, 4096, 128)] * 2, causal=True
+        ),
         "One query, 32 heads sharing 8, 8192 x 128": attention((n, 32, 1, 128), (n, 8, 8192, 128)),
         "One query, 12 heads, 1024 x 64": attention((n, 12, 1, 64), (n, 12, 1024, 64)),
         "3 x 3 on 56 x 56 x 128": conv((8 * n, 56, 56, 128), 3, 128),

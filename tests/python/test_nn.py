@@ -39,6 +39,7 @@ ATTENTIONS = [
     case("attention", (2, 2, 70, 8), (2, 90, 8), (1, 2, 90, 5), mask=SEEN),
     case("attention", (3, 2, 20, 8), *[(3, 1, 75, 8)] * 2, causal=True, length=np.r_[70, 9, 99]),
     case("attention", (2, 3, 200, 128), *[(2, 3, 200, 128)] * 2, causal=True, dtype=bfloat16),
+    case("attention", (2, 4, 260, 64), *[(2, 2, 301, 64)] * 2, causal=True, scale=0.3, dtype=f16),
     case("attention", (4, 70, 24), *[(2, 90, 24)] * 2, mask=SEEN[0] * f32(2), dtype=f16),
     case("attention", (2, 4, 1, 16), *[(2, 2, 1100, 16)] * 2, length=np.r_[1050, 0], dtype=f16),
 ]

@@ -133,6 +133,7 @@ class Writer:
                 f"{x} += {one};",
                 f"{x} = {x} + {one} + {other};",
                 f"{x} = {y} % 7 + {one};",
+                f"{x} += {one}; {y} += f32(load(b[{counters[-1]}, col +: 64]));",
                 f"let {new} = {x}; {x} = {one}; {y} -= {new} % 5;",
                 f"let {new} = {one}; {x} += {again};",
                 f"let {new} = {one}; {x} = {x} % 9 + {again};",
