@@ -4,6 +4,7 @@
 //
 // A body runs in one of two kernels, which give the same bits. One has it *alone*, with the entry
 // as parameters. The other has several bodies, and one program goes through a *table* of entries.
+// The CPU has statements only in a recorded call, and runs them as nests/nest.h describes.
 #ifndef TP_FUSE_BODY_H
 #define TP_FUSE_BODY_H
 

@@ -11,28 +11,34 @@ typedef void float_reduction(void *to, const void *from, int64_t width, int64_t 
 
 #define ADD(a, b) ((a) + (b))
 #define MULTIPLY(a, b) ((a) * (b))
-#define EACH(count) for (int64_t i = 0; i < (count); i++)
 
-// The first function takes some of the columns. A lane is a row of those.
+// A part is some of the columns. A lane has an element for each of those. If they are all the
+// columns, the lanes take their terms together.
 #define DEFINE_REDUCTION(name, T, combine, identity)                                               \
+    INLINE void name##_start(T to[], int64_t count) {                                              \
+        for (int64_t i = 0; i < count; i++) to[i] = identity;                                      \
+    }                                                                                              \
+    INLINE void name##_take(T to[], const T from[], int64_t count) {                               \
+        ROLLED for (int64_t i = 0; i < count; i++) to[i] = combine(to[i], from[i]);                \
+    }                                                                                              \
     INLINE void name##_part(T to[], const T x[], int64_t columns, int64_t step, int64_t length) {  \
         T totals[LANES * MOST_COLUMNS], lanes[LANES * MOST_COLUMNS];                               \
-        int64_t full = length - length % LANES;                                                    \
-        EACH(full ? LANES *columns : columns) totals[i] = identity;                                \
+        int64_t full = length - length % LANES, all = columns * LANES;                             \
+        int64_t together = step == columns ? LANES : 1;                                            \
+        name##_start(totals, full ? all : columns);                                                \
         for (int64_t at = 0; at < full;) {                                                         \
-            EACH(LANES *columns) lanes[i] = identity;                                              \
+            name##_start(lanes, all);                                                              \
             for (int64_t end = min64(at + REDUCTION_BLOCK, full); at < end; at += LANES)           \
-                for (int64_t lane = 0, own = 0; lane < LANES; lane++, own += columns)              \
-                    EACH(columns)                                                                  \
-            lanes[own + i] = combine(lanes[own + i], x[(at + lane) * step + i]);                   \
-            EACH(LANES *columns) totals[i] = combine(totals[i], lanes[i]);                         \
+                for (int64_t lane = 0; lane < LANES; lane += together)                             \
+                    name##_take(lanes + lane * columns, x + (at + lane) * step,                    \
+                                together * columns);                                               \
+            name##_take(totals, lanes, all);                                                       \
         }                                                                                          \
-        for (int64_t half = LANES / 2; full && half; half /= 2)                                    \
-            EACH(half *columns) totals[i] = combine(totals[i], totals[half * columns + i]);        \
-        EACH(columns) lanes[i] = identity;                                                         \
-        for (int64_t at = full; at < length; at++)                                                 \
-            EACH(columns) lanes[i] = combine(lanes[i], x[at * step + i]);                          \
-        EACH(columns) to[i] = combine(totals[i], lanes[i]);                                        \
+        for (int64_t half = all / 2; full && half >= columns; half /= 2)                           \
+            name##_take(totals, totals + half, half);                                              \
+        name##_start(lanes, columns);                                                              \
+        for (int64_t at = full; at < length; at++) name##_take(lanes, x + at * step, columns);     \
+        for (int64_t i = 0; i < columns; i++) to[i] = combine(totals[i], lanes[i]);                \
     }                                                                                              \
     static void name(void *to, const void *from, int64_t width, int64_t length) {                  \
         if (width == 1) name##_part(to, from, 1, 1, length);                                       \

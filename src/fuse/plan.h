@@ -3,7 +3,7 @@
 //     plan.c      gathers as much of the graph as one kernel can compute, by the walk of visit.c
 //     schedule.c  orders the kernel's axes, and has tiles.c choose its tiles
 //     generate.c  writes it in the tile language
-//     launch.c    binds its arguments and launches it
+//     launch.c    binds its arguments and launches it, whole or in the parts of borders.c
 //
 // run.c drives those, and stores first whatever a plan cannot take in.
 //

@@ -1,6 +1,6 @@
-// Sorts a GPU's small statements into *waves*, in which none touches an element that another
-// writes. A wave is one launch, so the loops of an elimination take as many as its longest chain
-// has links.
+// Sorts small statements into *waves*, in which none touches an element that another writes. On a
+// GPU a wave is one launch, so the loops of an elimination take as many as its longest chain has
+// links. The CPU merges a wave's statements.
 //
 // Each element of a slot has two *marks*: the latest waves to write it and to read it. A statement
 // goes in the wave after all the marks that it conflicts with. Commands part the script into runs
