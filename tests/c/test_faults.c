@@ -1,6 +1,7 @@
 // Each allocation and back-end call of some jobs fails in turn. The job must then give the right
 // answer or an error that names the cause, hold no memory, and leave its input as it was.
 #include "exchange/dlpack_api.h"
+#include "fuse/evaluate.h"
 #include "inject.h"
 #include "support.h"
 
@@ -220,6 +221,23 @@ static tp_array *transforms(UNUSED tp_device *device, tp_array *x) {
     return tp_round(tp_irfft(tp_rfft(as_table(x), NULL), NULL));
 }
 
+// A prime length is a convolution, whose filter is itself a transform.
+static tp_array *prime_transforms(UNUSED tp_device *device, tp_array *x) {
+    tp_fft_options options = {.count = 1, .lengths = (int64_t[]){1009}};
+    return tp_round(tp_real(tp_ifft(tp_fft(x, &options), NULL)));
+}
+
+// Attention, whose weights are all the same; and then other work, in strips.
+static tp_array *chains(tp_device *device, tp_array *x) {
+    treat_small_work_apart(false);
+    tp_array *ones = tp_copy(tp_ones(device, TP_F32, SHAPE(256, 2)));
+    tp_array *scores = tp_matmul(ones, tp_matrix_transpose(ones));
+    tp_array *mixed = tp_matmul(tp_softmax(scores, TP_AXIS(-1)), ones);
+    mixed = tp_matmul(tp_divide(scores, tp_int(512)), mixed);
+    treat_small_work_apart(true);
+    return tp_multiply(x, tp_max(mixed, NULL));
+}
+
 static tp_status step_in_place(UNUSED void *context, tp_array *const *inputs, tp_array **outputs) {
     for (int i = 0; i < 30; i++) TRY(tp_update(tp_select(inputs[0], 0, i), tp_add, tp_int(1)));
     tp_array *picks = tp_from_host(tp_array_device(inputs[0]), TP_I64, SHAPE(1), (int64_t[]){1});
@@ -319,6 +337,8 @@ static int leave(void **state) {
     X(sorting, 1500 + 3 * (N - 1), NATIVE)                      \
     X(products, SUM, NATIVE)                                    \
     X(transforms, SUM, NATIVE)                                  \
+    X(prime_transforms, SUM, is_on(*state, "cpu"))              \
+    X(chains, SUM, is_on(*state, "cpu"))                        \
     X(replays, SUM + 3 * (30 + N), NATIVE)                      \
     X(gradients, 2 * SUM, is_on(*state, "cpu"))                 \
     X(calls, 4 * SUM, is_on(*state, "cpu"))                     \
