@@ -107,7 +107,7 @@ static tp_array *without_factor(tp_array *x, uint64_t *factor) {
 }
 
 static bool is_vast(tp_dtype dtype, const int64_t *shape) {
-    enum { LEAST_BYTES = 8 << 20, LEAST_GROWTH = 4 };
+    enum { LEAST_BYTES = 16 << 20, LEAST_GROWTH = 4 };
     if (bytes_in(dtype, INNER, shape) < LEAST_BYTES && treats_small_work_apart()) return false;
     return shape[ROWS] * shape[COLUMNS] / (shape[ROWS] + shape[COLUMNS]) / LEAST_GROWTH >=
            shape[INNER];

@@ -11,7 +11,7 @@ enum { TESTED_STRIP_BYTES = 16 << 10 };
 // Each strip reads all of the right operands, so it has this many rows at least, or a multiple.
 enum { LEAST_ROWS = 64 };
 // The left operand is this many times the right one and the result, and has this many elements.
-enum { LEAST_GROWTH = 4, LEAST_ELEMENTS = 1 << 20 };
+enum { LEAST_GROWTH = 4, LEAST_ELEMENTS = 1 << 21 };
 
 static int64_t least_strip_bytes(const tp_device *device) {
     if (!treats_small_work_apart()) return TESTED_STRIP_BYTES;

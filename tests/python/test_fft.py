@@ -19,7 +19,8 @@ def check(put, name, x, **options):
     want = getattr(np.fft, name)(x.astype(np.result_type(x, f64)), **options)
     assert (got.shape, got.dtype.kind) == (want.shape, want.dtype.kind)
     assert got.real.dtype == x.real.dtype
-    roundings = 3 if got.real.dtype == f32 else 6  # which in doubles include NumPy's own
+    # In doubles the error includes NumPy's own, and on CUDA it is mostly cuFFT's.
+    roundings = 3 if got.real.dtype == f32 and operand.device.backend != "cuda" else 6
     assert np.linalg.norm(got - want) <= roundings * np.finfo(x.dtype).eps * np.linalg.norm(want)
     assert_same(operand, x)
 
