@@ -142,8 +142,10 @@ static tp_status multiply_strip(const row_strip *s, const tp_array *b, tp_precis
                                 const tp_array *result) {
     int rank = s->chain->rank;
     tp_array right = part_of(s, b, rank - 1), place = part_of(s, result, rank);
-    tp_array *own = tp_matmul_with(chain_on(*s), finish_view(&right),
-                                   &(tp_matmul_options){.precision = precision});
+    tp_array *left = chain_on(*s);
+    TRY(tp_eval(left)); // or it would be taken for a chain again
+    tp_array *own =
+        tp_matmul_with(left, finish_view(&right), &(tp_matmul_options){.precision = precision});
     return tp_assign(finish_view(&place), own);
 }
 

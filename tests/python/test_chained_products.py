@@ -229,6 +229,16 @@ def test_a_sum_of_many_vast_products_holds_few_at_a_time(put, rng):
     assert seen.peak < 8 * total.nbytes
 
 
+def test_more_rows_take_larger_strips(rng):
+    x = tp.asarray(rng.standard_normal((2048, D), f32), device="cpu")
+    counts = []
+    for rows in (1024, 2048):
+        with tp.profile() as profile:
+            tp.eval(tp.maximum(x[:rows] @ x[: 16 * D].T, 0) @ x[: 16 * D])
+        counts.append(len(profile.launches))
+    assert counts[0] == counts[1] >= 16
+
+
 def test_full_size_under_a_memory_limit(fresh):
     script = """
 tp.configure(memory_limit=24 << 20)
