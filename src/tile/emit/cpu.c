@@ -180,6 +180,7 @@ static void loop_over(emitter *e, int v, ir_shape shape, const char *statement) 
         OUT(e, "for (int i%d = 0; i%d < %s; i%d++) {", axis, axis, loop_count(e, v, shape, axis),
             axis);
     }
+    fetch_share_of_row(e, v, shape);
     if (e->plan.values[v].streamed) {
         streaming_loop(e, v, last, count);
     } else if (e->plan.values[v].first_fetched >= 0) {
@@ -321,6 +322,7 @@ static const char *span_arguments(emitter *e, int v) {
 static void emit_span_load(emitter *e, int v) {
     const ir_instr *in = &e->k->code[v];
     declare_span(e, v);
+    fetch_coming_rows(e, v, element(e, in->args[in->count - 1], in_order));
     if (e->holding >= 0) {
         OUT(e, "if (!v%d_fits) break;", v);
         return;

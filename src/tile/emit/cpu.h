@@ -12,6 +12,7 @@ typedef struct emitter {
     cpu_plan plan;
     const trip_plan *trips;
     bool has_dot, streams;
+    int unfetched; // a span whose coming rows the next loop of its shape asks for; or 0
     bool has_map[FUNCTION_COUNT][DTYPE_COUNT];
     bool *in_stretches, *walks; // for each loop that has been opened
     int holding;                // the `for` whose quick trips are being written, or -1
@@ -42,5 +43,10 @@ bool emit_cpu_control(emitter *e, int v);
 bool emit_walk(emitter *e, int loop);
 // The whole body, for each program from `first` to `last`.
 void emit_programs(emitter *e);
+
+// For a span that has just been aimed at its tensor. `column` is its last subscript.
+void fetch_coming_rows(emitter *e, int v, const char *column);
+// For the start of each row, in the loop of instruction v.
+void fetch_share_of_row(emitter *e, int v, ir_shape shape);
 
 #endif

@@ -145,3 +145,10 @@ INLINE void fetch_ahead(const forecast *f, i64 offset, int bytes) {
     const char *first = (const char *)(f->next + offset); // NOLINT(performance-no-int-to-ptr)
     for (int at = 0; at < bytes; at += 64) __builtin_prefetch(first + at, 0, 2);
 }
+
+// For a span at `column` of some rows that lie end to end: where its share of the coming rows is.
+INLINE forecast coming_rows(const void *span, i64 element, i64 rows, i64 length, i64 column) {
+    enum { LEAST_LEAD = 16384 };
+    u64 block = (u64)element * rows * length, lead = block > LEAST_LEAD ? block : LEAST_LEAD;
+    return (forecast){.next = (u64)span + lead + (u64)element * (rows - 1) * column};
+}
