@@ -22,9 +22,22 @@ static tp_status check_indices(const char *name, const tp_array *x, const tp_arr
                 tp_dtype_name(dtype_of(indices)));
 }
 
+// Whether they are pending remainders by a number that is no more than the size.
+static bool are_surely_inside(const tp_array *indices, int64_t size) {
+    guard g;
+    if (indices->weak || graph_enter(&g, device_of(indices), 0, NULL)) return false;
+    const storage *s = indices->storage;
+    bool divides = s->kind == NODE_MAP && s->fn == FN_remainder && is_integer(s->work) &&
+                   s->work == s->dtype && !s->operands[1].storage;
+    int64_t divisor = divides ? (int64_t)cast_bits(TP_I64, s->work, s->operands[1].bits) : 0;
+    graph_leave(&g, TP_OK);
+    return divisor > 0 && divisor <= size;
+}
+
 tp_array *checked_indices(tp_device *device, tp_array *indices, int64_t size) {
     if (!size && indices->size)
         return FAIL_NULL(TP_ERROR_INDEX, "an index is out of bounds for an axis of size 0");
+    if (are_surely_inside(indices, size)) return tp_astype(indices, TP_I64);
     indices = as_dtype_on(device, indices, dtype_of(indices));
     if (tp_array_dtype(indices) == TP_U64) indices = tp_minimum(indices, tp_int(INT64_MAX));
     return record_elementwise("index", (node_recipe){.kind = NODE_CHECK,

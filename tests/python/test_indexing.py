@@ -222,3 +222,13 @@ def test_masks_with_long_runs(put, rng, stretch):
     mask[rng.integers(0, mask.size, 8)] = False
     assert_same(put(host)[put(mask)], host[mask])
     assert_same(tp.flatnonzero(put(mask)), np.flatnonzero(mask))
+
+
+def test_only_a_remainder_that_must_be_inside_goes_unchecked(put, fused):
+    x, i = put(np.arange(5)), put([-7, 13, 5])
+    assert x[i % 5].tolist() == [3, 3, 0]
+    changed = i % 5
+    changed[0] = 9
+    for outside in i % 6, i % -9, i % put([5, 5, 6]), changed:
+        with pytest.raises(IndexError):
+            x[outside].tolist()
