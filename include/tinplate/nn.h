@@ -90,6 +90,29 @@ typedef enum tp_loss_reduction {
 // It waits for the device, to check integer labels.
 TP_API tp_array *tp_cross_entropy(tp_array *logits, tp_array *labels, tp_loss_reduction reduction);
 
+// ---- Quantised weights ----
+
+// Weights of shape [..., columns], each of which is `offset + code * scale`. Each group of
+// neighbours in a row has its own scale and offset. A row is padded to whole groups.
+typedef struct tp_quantized {
+    tp_array *codes;            // u8, [..., groups * group * bits / 8]. The first of a byte's two
+                                // codes is in its low bits
+    tp_array *scales, *offsets; // [..., groups], both of the weights' type
+    int64_t columns, group;
+    int bits; // of a code: 4 or 8
+    uint64_t reserved[4];
+} tp_quantized;
+
+// Rounds each weight to the nearest of 2^bits values, evenly spaced from the least in its group to
+// the greatest. A group that has an infinity or a NaN gives NaNs. The defaults are 4 bits and
+// groups of 64. Each of q's three arrays receives a new reference.
+TP_API tp_status tp_quantize(tp_array *w, int bits, int64_t group, tp_quantized *q);
+// The weights as floats; by default, of their own type.
+TP_API tp_array *tp_dequantize(const tp_quantized *q, tp_dtype dtype);
+// x times the weights' transpose: [..., k] and [n, k] give [..., n]. Further axes of the weights
+// are a batch, as in tp_matmul. For a few rows of x, the weights are never stored as floats.
+TP_API tp_array *tp_quantized_matmul(tp_array *x, const tp_quantized *q);
+
 // ---- Activations ----
 
 TP_API tp_array *tp_relu(tp_array *x);

@@ -19,6 +19,21 @@ static int64_t entry(const argument *sizes, int axis) {
 #define NORM_ARGUMENTS \
     X(0), REAL(3), &(tp_norm_options) { .weight = X(1), .bias = X(2) }
 
+// Its fields, from argument n on.
+#define QUANTIZED(n)                                                                     \
+    &(tp_quantized) {                                                                    \
+        X(n), X((n) + 1), X((n) + 2), LONG((n) + 3), LONG((n) + 4), .bits = INT((n) + 5) \
+    }
+
+static tp_status tp_quantize_to_parts(tp_array *w, int bits, int64_t group, tp_array **parts) {
+    tp_quantized q;
+    tp_status status = tp_quantize(w, bits, group, &q);
+    parts[0] = q.codes;
+    parts[1] = q.scales;
+    parts[2] = q.offsets;
+    return status;
+}
+
 // clang-format off
 #define FUNCTIONS(ROW)                                                                             \
     ROW(conv, VALUE, "aaSSSl", X(0), X(1), CONV_OPTIONS)                                           \
@@ -30,6 +45,9 @@ static int64_t entry(const argument *sizes, int axis) {
     ROW(layer_norm, VALUE, "a??d", NORM_ARGUMENTS)                                                 \
     ROW(rms_norm, VALUE, "a??d", NORM_ARGUMENTS)                                                   \
     ROW(cross_entropy, VALUE, "aai", X(0), X(1), (tp_loss_reduction)INT(2))                        \
+    ROW(quantize_to_parts, SEVERAL, "ail", X(0), INT(1), LONG(2), OUT(0))                          \
+    ROW(dequantize, ARRAY, "xxxllii", QUANTIZED(0), DTYPE(6))                                      \
+    ROW(quantized_matmul, VALUE, "axxxlli", X(0), QUANTIZED(1))                                    \
     ROW(relu, VALUE, "a", X(0))                                                                    \
     ROW(sigmoid, VALUE, "a", X(0))                                                                 \
     ROW(silu, VALUE, "a", X(0))                                                                    \

@@ -13,10 +13,12 @@ from . import _core
 from ._arguments import ArrayLike, Axes, Shape, as_axes, as_tuple, check_choice
 from ._array import Array
 from ._convert import beside
+from ._quantized import Quantized, dequantize, quantize
 
 __all__ = [
-    "attention", "avg_pool", "conv", "cross_entropy", "gelu", "layer_norm", "log_softmax",
-    "max_pool", "relu", "rms_norm", "rope", "sigmoid", "silu", "softmax", "top_k",
+    "Quantized", "attention", "avg_pool", "conv", "cross_entropy", "dequantize", "gelu",
+    "layer_norm", "log_softmax", "max_pool", "quantize", "relu", "rms_norm", "rope", "sigmoid",
+    "silu", "softmax", "top_k",
 ]  # fmt: skip
 
 _REDUCTIONS = ("mean", "sum", "none")  # in the order of tp_loss_reduction

@@ -73,6 +73,10 @@ ir_traits find_traits(const binding *b, const symbol *tensor, int64_t offset,
                       const tile_target *target);
 int find_extent_bits(const binding *b);
 
+// As tp_module_kernel, for one of the library's own in CUDA C, which is memory-safe. If it
+// `waits_itself` for earlier work, it may be started early.
+tp_native_kernel *own_native_kernel(tp_module *module, const char *name, bool waits_itself);
+
 struct tp_native_kernel {
     object object;
     arena arena;

@@ -65,6 +65,7 @@ typedef struct building {
     compiled code;
     const tp_arg *constants;
     int constant_count;
+    bool waits_itself;
 } building;
 
 // A source is read once, since that takes longer than to translate one of its kernels.
@@ -267,7 +268,8 @@ static void load_described(arena *a, building *b) {
     loadable kernel = {.name = k->name,
                        .symbol = arena_string(a, b->code.bytes, length),
                        .parameters = k->parameters,
-                       .parameter_count = k->parameter_count};
+                       .parameter_count = k->parameter_count,
+                       .waits_itself = b->waits_itself};
     if (load_compiled(k->device, b->code, kernel, &k->function)) arena_escape(a);
 }
 
@@ -299,19 +301,29 @@ static void destroy_kernel(void *handle) {
     free(k);
 }
 
+static tp_native_kernel *kernel_new(building b, const char *name) {
+    tp_native_kernel *k = b.kernel = object_new(sizeof *k, destroy_kernel);
+    if (!k) return NULL;
+    k->device = b.module->device;
+    k->module = retain(b.module);
+    k->name = name;
+    return finish(k, &b, arena_run(&k->arena, build_kernel, &b));
+}
+
+tp_native_kernel *own_native_kernel(tp_module *module, const char *name, bool waits_itself) {
+    if (!module) return failure_null();
+    tp_native_kernel *k = kernel_new((building){module, .waits_itself = waits_itself}, name);
+    if (k) k->label.is_safe = true;
+    return k;
+}
+
 tp_native_kernel *tp_module_kernel(tp_module *module, const char *name, const tp_arg *constants,
                                    int count) {
     if (!module || !name || (count && !constants)) return failure_null();
     if (count && !module->is_translated && !module->native)
         return FAIL_NULL(TP_ERROR_VALUE, "the language %s has no function constants; use defines",
                          module->device->backend->language);
-    tp_native_kernel *k = object_new(sizeof *k, destroy_kernel);
-    if (!k) return NULL;
-    k->device = module->device;
-    k->module = retain(module);
-    k->name = name;
-    building b = {.module = module, .kernel = k, .constants = constants, .constant_count = count};
-    return finish(k, &b, arena_run(&k->arena, build_kernel, &b));
+    return kernel_new((building){module, .constants = constants, .constant_count = count}, name);
 }
 
 const char *tp_native_param_name(const tp_native_kernel *kernel, int index) {

@@ -50,8 +50,24 @@ static void rows(void **state) {
     sums_to(tp_relu(tp_float(-1)), 0);
 }
 
+static void quantized(void **state) {
+    tp_array *w = tp_remainder(counting(*state, SHAPE(3, 80)), tp_int(16));
+    tp_quantized q;
+    OK(tp_quantize(w, 0, 0, &q));
+    assert_true(q.bits == 4 && q.group == 64 && q.columns == 80);
+    assert_int_equal(tp_array_size(q.codes), 3 * 64);
+    sums_to(tp_abs(tp_subtract(tp_round(tp_dequantize(&q, TP_NO_DTYPE)), w)), 0);
+    sums_to(tp_round(tp_quantized_matmul(tp_ones(*state, TP_F32, SHAPE(80)), &q)), 3 * 5 * 120);
+    FAILS(!tp_quantized_matmul(tp_matrix_transpose(w), &q), TP_ERROR_VALUE, "(80, 3) and (3, 80)");
+    q.columns = 129;
+    FAILS(!tp_dequantize(&q, TP_F32), TP_ERROR_VALUE, "129 columns");
+    FAILS(tp_quantize(w, 2, 0, &q), TP_ERROR_VALUE, "4 or 8 bits");
+    assert_null(q.codes);
+    FAILS(!tp_dequantize(&q, TP_F32), TP_ERROR_VALUE, "4 or 8 bits");
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {TEST(images), TEST(sequences), TEST(rows)};
+    const struct CMUnitTest tests[] = {TEST(images), TEST(sequences), TEST(rows), TEST(quantized)};
     device_under_test = tp_device_open("cpu");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

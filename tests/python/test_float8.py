@@ -40,9 +40,10 @@ def around_ties(dtype, wide):
 @pytest.mark.parametrize("dtype", FLOAT8)
 def test_casts_give_the_bits_of_ml_dtypes(put, device, dtype, either_way):
     assert_bits(put(every(dtype), dtype).astype(f32), every(dtype).astype(f32))
+    # Older versions of ml_dtypes round a float64 twice.
+    rounded = around_ties(dtype, f32).astype(dtype)
     for wide in (f32, f64) if limits(device).f64 else (f32,):
-        values = around_ties(dtype, wide)
-        assert_bits(put(values, wide).astype(dtype), values.astype(dtype))
+        assert_bits(put(around_ties(dtype, wide), wide).astype(dtype), rounded)
 
 
 @pytest.mark.heavy

@@ -32,10 +32,13 @@ typedef struct request {
     tp_kernel *kernel;
     const tp_arg *const *by_symbol;
     tp_call_options options;
-    bool returns_outputs, may_defer;
+    bool returns_outputs, may_defer, is_librarys;
 } request;
 
-static tp_status bind_all(binding *b, touched *t, const tp_arg *const *by_symbol) {
+enum { WORD_BYTES = sizeof(uint32_t) };
+
+static tp_status bind_all(const request *q, binding *b, touched *t) {
+    const tp_arg *const *by_symbol = q->by_symbol;
     const routine *r = b->kernel;
     for (int i = 0; i < r->symbol_count; i++) {
         const symbol *s = &r->symbols[i];
@@ -48,7 +51,12 @@ static tp_status bind_all(binding *b, touched *t, const tp_arg *const *by_symbol
             return FAIL(TP_ERROR_TYPE, "%s: `%s` is complex; pass its real and imaginary parts",
                         r->name, s->info.name);
         TRY(admit(t, r->name, x, t->written[s->tensor]));
-        TRY(bind_tensor(b, i, dtype_of(x), x->rank, x->shape));
+        if (q->is_librarys && by_symbol[i]->size == WORD_BYTES) {
+            t->in_words |= (uint64_t)1 << s->tensor;
+            TRY(bind_tensor(b, i, TP_U32, 2, (int64_t[]){x->shape[0], x->shape[1] / WORD_BYTES}));
+        } else {
+            TRY(bind_tensor(b, i, dtype_of(x), x->rank, x->shape));
+        }
     }
     t->count = r->tensor_count;
     return bind_values(b, by_symbol);
@@ -150,7 +158,15 @@ static tp_status launch_now(const request *q, binding *b, touched *t) {
     TRY(graph_enter(&g, t->device, t->count, t->arrays));
     tp_status status = prepare(t);
     placement places[MAX_TENSORS];
-    for (int i = 0; i < t->count; i++) places[i] = place_of(t->arrays[i]);
+    int64_t word_strides[MAX_TENSORS][2];
+    for (int i = 0; i < t->count; i++) {
+        places[i] = place_of(t->arrays[i]);
+        if (!(t->in_words >> i & 1)) continue;
+        word_strides[i][0] = t->arrays[i]->shape[1] / WORD_BYTES;
+        word_strides[i][1] = 1;
+        places[i].strides = word_strides[i];
+        places[i].offset /= WORD_BYTES;
+    }
     return graph_leave(&g, status ? status : launch_tile(t->device, list, q->kernel, b, places));
 }
 
@@ -158,7 +174,7 @@ static tp_status call(const request *q, touched *t) {
     tp_commands *list = q->options.commands;
     binding b;
     bind_start(&b, q->kernel->routine);
-    TRY(bind_all(&b, t, q->by_symbol));
+    TRY(bind_all(q, &b, t));
     if (!t->device) t->device = list ? commands_device(list) : tp_device_open(NULL);
     if (!t->device) return failure();
     TRY(choose_consts(q->kernel, &b, t));
@@ -215,7 +231,7 @@ static tp_status call_with(request q, const tp_arg *args, int count, tp_array **
 }
 
 tp_status call_at_once(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs) {
-    return call_with((request){.kernel = kernel}, args, count, outputs);
+    return call_with((request){.kernel = kernel, .is_librarys = true}, args, count, outputs);
 }
 
 tp_status tp_call(tp_kernel *kernel, const tp_arg *args, int count, tp_array **outputs,

@@ -12,6 +12,7 @@ typedef struct touched {
     tp_device *device;
     tp_array *arrays[MAX_BINDINGS];
     bool written[MAX_BINDINGS];
+    uint64_t in_words; // a bit for each that a library's kernel takes through WORDS
     int count;
 } touched;
 

@@ -25,6 +25,7 @@
     X(small_linalg, cholesky) X(small_linalg, tridiagonalise) X(small_linalg, bisect)              \
     X(small_linalg, jacobi) X(spans, copy_spans) X(bits, pack_bits)                                \
     X(conv, conv_forward) X(conv, conv_to_image) X(conv, conv_to_taps)                             \
+    X(quantized, quantized_matvec) X(quantized, quantized_matmul) X(quantized, dequantize)         \
     X(attention, attend) X(attention, attend_to_queries) X(attention, attend_to_keys)
 // clang-format on
 
@@ -48,5 +49,8 @@ tp_array *result_of_library(library_kernel which, const tp_arg *args, int count)
 // The next tensor; and a const, a dimension or a scalar.
 #define TENSOR(array) tp_arg_array(NULL, array)
 #define NAMED(name, value) tp_arg_int(#name, value)
+// The next tensor, which is a matrix of u8 that the kernel reads as one of u32. It is row-major,
+// and each row starts on a whole word.
+#define WORDS(bytes) ((tp_arg){.kind = TP_ARG_ARRAY, .as.array = (bytes), .size = sizeof(uint32_t)})
 
 #endif

@@ -3,17 +3,15 @@
 #include "embedded.h"
 
 #include <stdio.h>
+#include <string.h>
 
-typedef _Atomic(tp_native_kernel *) kept_kernel;
-
-// It lives as long as the process.
-static tp_native_kernel *compile_into(kept_kernel *kept, tp_device *device, const char *source,
-                                      const char *name, const char **defines) {
+tp_native_kernel *compile_into(kept_kernel *kept, tp_device *device, const char *source,
+                               const char *name, const char **defines) {
     tp_module *module =
         tp_compile(device, source, &(tp_compile_options){.file = "<library>", .defines = defines});
-    tp_native_kernel *none = NULL, *made = tp_module_kernel(module, name, NULL, 0);
+    bool waits_itself = device->facts.target.starts_early && strstr(source, "griddepcontrol.wait");
+    tp_native_kernel *none = NULL, *made = own_native_kernel(module, name, waits_itself);
     tp_release(module);
-    if (made) made->label.is_safe = true;
     if (!atomic_compare_exchange_strong(kept, &none, made)) tp_release(made);
     return *kept;
 }

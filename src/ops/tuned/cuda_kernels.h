@@ -5,6 +5,15 @@
 
 #include "ops/ops.h"
 
+#include <tinplate/nn.h>
+
+typedef _Atomic(tp_native_kernel *) kept_kernel;
+
+// Compiles a kernel that lives as long as the process. One that waits for earlier kernels itself is
+// started early.
+tp_native_kernel *compile_into(kept_kernel *kept, tp_device *device, const char *source,
+                               const char *name, const char **defines);
+
 // Whether the next function is faster on real x[rows, n] than merging.
 bool cuda_radix_pays(const tp_array *x, bool orders);
 // Sorts each row, whose type has 32 or 64 bits, by its low `bits` bits; or gives the stable order.
@@ -15,5 +24,10 @@ tp_array *cuda_radix_sort(tp_array *x, int bits, bool descending, bool orders);
 bool cuda_counting_pays(const tp_array *x, int64_t bins);
 // As count_by_bin.
 tp_array *cuda_count_by_bin(tp_array *x, int64_t bins);
+
+// Whether the next function takes x[m, columns] and a matrix of weights, which suit kernels.
+bool cuda_cores_take_codes(const tp_array *x, const tp_quantized *q);
+// As tp_quantized_matmul. All are row-major, and start on multiples of 16 bytes.
+tp_array *cuda_multiply_codes(tp_array *x, const tp_quantized *q);
 
 #endif
