@@ -1,4 +1,4 @@
-"""Times the example kernels beside the same algorithms in Triton, and then the cost of a launch.
+"""Times the example kernels beside the same algorithms in Triton.
 
 It needs CUDA. Both sides are tuned over the same sizes of tile, and Triton over its warps too.
 Lines are those of the kernel and its helpers as `ruff format` lays them out, without decorators.
@@ -78,12 +78,6 @@ def selective_scan():
     return jobs, (functions, [theirs.selective_scan, theirs.compose]), arrays[5:], tensors[5:]
 
 
-@tp.kernel
-def add(x, y, out):
-    for part in tp.grid(len(x), tile=1024):
-        out[part] = x[part] + y[part]
-
-
 def wait() -> None:
     tp.synchronize("cuda")
     torch.cuda.synchronize()
@@ -115,34 +109,16 @@ def race(case, shows_tuning: bool) -> None:
         print("Triton chose", functions[1][0].best_config)
 
 
-def time_launches() -> None:
-    tensors = list(normal(3, 1000))
-    arrays = ours(*tensors)
-    jobs = {
-        "tinplate": lambda: add(*arrays),
-        "on PyTorch's tensors": lambda: add(*tensors),
-        "Triton": lambda: theirs.add[(1,)](*tensors, 1000, SIZE=1024),
-    }
-    times = median_seconds(jobs, 2000, wait)
-    for who, seconds in times.items():
-        print(
-            f"launch, {who:20} {seconds * 1e6:5.2f} us, {seconds / times['Triton']:.2f} of Triton's"
-        )
-
-
 def main() -> None:
     cases = cross_entropy, layer_norm_backward, packed_attention, selective_scan
     names = [case.__name__ for case in cases]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", help=f"some of {', '.join(names)} and launch")
+    parser.add_argument("only", nargs="*", help=f"some of {', '.join(names)}")
     parser.add_argument("--tables", action="store_true", help="show how each side was tuned")
     options = parser.parse_args()
-    only = options.only or [*names, "launch"]
     for case in cases:
-        if case.__name__ in only:
+        if case.__name__ in (options.only or names):
             race(case, options.tables)
-    if "launch" in only:
-        time_launches()
 
 
 if __name__ == "__main__":

@@ -56,15 +56,7 @@ def own_jobs(device: tp.Device) -> dict[str, Job]:
 def jobs_with_others() -> dict[str, Job]:
     import cupy
     import torch
-    import triton
-    import triton.language as tl
-
-    globals()["tl"] = tl  # where Triton looks for it
-
-    @triton.jit
-    def theirs(a, b, c, n, B: tl.constexpr):
-        at = tl.program_id(0) * B + tl.arange(0, B)
-        tl.store(c + at, tl.load(a + at, at < n) + tl.load(b + at, at < n), at < n)
+    from triton_kernels import add as theirs
 
     a, b, c = (torch.ones(SIZE, device="cuda") for _ in range(3))
     x, y, z = (cupy.ones(SIZE, np.float32) for _ in range(3))
@@ -75,7 +67,7 @@ def jobs_with_others() -> dict[str, Job]:
         "PyTorch's tensors, to a kernel in Python": (lambda: add_in_python(a, b, c), USUAL),
         "PyTorch's tensors, with the result allocated": (lambda: add(a, b), USUAL),
         "CuPy's arrays": (lambda: add(x, y, z), USUAL),
-        "Triton": (lambda: theirs[(1,)](a, b, c, SIZE, B=1024), USUAL),
+        "Triton": (lambda: theirs[(1,)](a, b, c, SIZE, SIZE=1024), USUAL),
         "torch.add": (lambda: torch.add(a, b, out=c), USUAL),
     }
 

@@ -177,7 +177,8 @@ static argument_class class_of(PyObject *object) {
     return (argument_class){.kind = object == Py_None ? 'n' : 0};
 }
 
-static PyObject *kernel_arguments(UNUSED PyObject *self, PyObject *given) {
+// The arguments with our arrays for others', and the key of their classes, or None.
+static PyObject *classify(PyObject *given, PyObject **key) {
     Py_ssize_t count = PyTuple_Size(given);
     if (count < 0) return NULL;
     argument_class classes[MAX_ARGS];
@@ -194,13 +195,15 @@ static PyObject *kernel_arguments(UNUSED PyObject *self, PyObject *given) {
         }
     }
     if (!ours) return NULL;
-    PyObject *key = has_key ? PyBytes_FromStringAndSize((const char *)classes,
-                                                        count * (Py_ssize_t)sizeof *classes)
-                            : Py_NewRef(Py_None);
-    PyObject *both = key ? PyTuple_Pack(2, key, ours) : NULL;
-    Py_XDECREF(key);
-    Py_DECREF(ours);
-    return both;
+    Py_ssize_t size = count * (Py_ssize_t)sizeof *classes;
+    *key = has_key ? PyBytes_FromStringAndSize((const char *)classes, size) : Py_NewRef(Py_None);
+    if (!*key) Py_CLEAR(ours);
+    return ours;
+}
+
+static PyObject *kernel_arguments(UNUSED PyObject *self, PyObject *given) {
+    PyObject *key, *ours = classify(given, &key);
+    return ours ? Py_BuildValue("NN", key, ours) : NULL;
 }
 
 // (first, *others): whether an array shares memory with any of the others.
@@ -232,14 +235,11 @@ static PyObject *try_variants(PyObject *self, PyObject *variants, PyObject *args
 
 // Tries the variants in `_variants[key]`, and failing those calls `_call_anew(key, args, named)`.
 static PyObject *call_variant(PyObject *self, PyObject *given, PyObject *named) {
-    PyObject *both = kernel_arguments(NULL, given);
-    PyObject *table = both ? PyObject_GetAttr(self, kept.variants) : NULL;
-    if (!table) {
-        Py_XDECREF(both);
-        return NULL;
-    }
-    PyObject *key = PyTuple_GetItem(both, 0), *args = PyTuple_GetItem(both, 1);
-    PyObject *variants = Py_XNewRef(PyDict_GetItem(table, key));
+    PyObject *table = PyObject_GetAttr(self, kept.variants);
+    PyObject *key, *args = table ? classify(given, &key) : NULL;
+    PyObject *variants = args ? Py_XNewRef(PyDict_GetItem(table, key)) : NULL;
+    Py_XDECREF(table);
+    if (!args) return NULL;
     if (!named) named = kept.nothing_named;
     PyObject *result =
         variants ? try_variants(self, variants, args, named) : Py_NewRef(Py_NotImplemented);
@@ -248,8 +248,8 @@ static PyObject *call_variant(PyObject *self, PyObject *given, PyObject *named) 
         result = PyObject_CallMethod(self, "_call_anew", "OOO", key, args, named);
     }
     Py_XDECREF(variants);
-    Py_DECREF(table);
-    Py_DECREF(both);
+    Py_DECREF(key);
+    Py_DECREF(args);
     return result;
 }
 
