@@ -95,6 +95,8 @@ def main() -> None:
     for name, shape, dtype, named in [cases[i] for i in options.rows or range(len(cases))]:
         source = pool.view(c64) if np.dtype(dtype).kind == "c" else pool
         host = source[: np.prod(shape)].reshape(shape).astype(dtype, copy=False)
+        if name == "irfft":
+            host[..., [0, -1]] = 1  # cuFFT needs real ends
         jobs = jobs_for(name, host, named, devices, peers)
         if not jobs:
             continue

@@ -183,7 +183,8 @@ def test_replays(put, rng, name):
         hosts = tokens(rng)
         if call == 5:
             hosts[1][0, 0, 0] = -np.inf
-        check(put, lambda xp, *a: step(*a) if xp is tp else work(np, *a), hosts, name == "named")
+        with np.errstate(all="ignore"):
+            assert_same(step(*map(put, hosts)), work(np, *hosts), atol=1e-5)
         assert call != 4 or step.replays
 
 
@@ -244,6 +245,7 @@ def test_full_size_under_a_memory_limit(fresh):
 tp.configure(memory_limit=24 << 20)
 host = np.random.default_rng(0).standard_normal((4096, 8), np.float32)
 x = tp.asarray(host, device="cpu")
-got = tp.to_numpy(tp.maximum(x @ x.T, 0) @ x)[-9:]
-print(np.allclose(got, np.maximum(host[-9:] @ host.T, 0) @ host, atol=0.02))"""
-    assert fresh(script) == "True"
+step = tp.jit(lambda x: tp.maximum(x @ x.T, 0) @ x)
+got = [tp.to_numpy(step(x))[-9:] for _ in range(4)]
+print(np.allclose(got, np.maximum(host[-9:] @ host.T, 0) @ host, atol=0.02), step.replays > 0)"""
+    assert fresh(script) == "True True"
