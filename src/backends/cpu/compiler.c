@@ -22,7 +22,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#define HOST_FLAGS "-march=native", "-mprefer-vector-width=512"
+// These cores order instructions for themselves, and GCC 13 can take seconds to do it for them.
+#define HOST_FLAGS "-march=native", "-mprefer-vector-width=512", "-fno-schedule-insns2"
 #else
 #define HOST_FLAGS "-mcpu=native"
 #endif
