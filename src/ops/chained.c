@@ -155,7 +155,7 @@ static tp_status multiply_in_strips(const chain *c, tp_array *b, tp_precision pr
     int64_t least = least_strip_bytes(c->device) / (int64_t)row_bytes(c);
     int64_t rows = max64(min64(all / STRIP_SHARE, least * MOST_TIMES), max64(least, LEAST_ROWS));
     if (all <= 2 * rows) return TP_OK;
-    int64_t steps[MOST_ROW_AXES], shape[MOST_ROW_AXES + 1];
+    int64_t steps[MOST_ROW_AXES] = {0}, shape[MOST_ROW_AXES + 1];
     choose_strips(c, rows, steps);
     memcpy(shape, c->rows, sizeof c->rows);
     shape[c->rank] = b->shape[b->rank - 1];
