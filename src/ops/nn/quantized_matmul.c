@@ -58,10 +58,9 @@ static bool suits_tiles(const tp_array *x, const tp_quantized *q) {
 }
 
 static tp_array *by_tiles(tp_array *x, const tp_quantized *q) {
-    enum { GPU_DEPTH = 256, GPU_X_TILE = 8192 };
     bool on_cpu = is_cpu(device_of(x));
     int64_t m = x->shape[0], side = side_for(m, 16, on_cpu ? 64 : DOZENS_OF_ROWS);
-    int64_t depth = min64(GPU_X_TILE / side, GPU_DEPTH);
+    int64_t depth = side == 16 ? 256 : min64(8192 / side, 128); // the fastest on an H200
     tp_array *columns = tp_matrix_transpose(x);
     if (on_cpu) columns = tp_astype(in_whole_groups(columns, side, TP_PAD_CONSTANT), TP_F32);
     return RESULT_OF(quantized_matmul, TENSOR(columns), WORDS(in_aligned_rows(q->codes)),
