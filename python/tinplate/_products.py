@@ -45,6 +45,7 @@ def matmul(
 
     For float32, `precision` may be "float32" for plain float32 arithmetic, or "tf32" to let a GPU
     keep only 11 bits of each element. The default is as accurate as "float32", and can be faster.
+    For float8, "float32" keeps the product off the tensor cores, which add with fewer bits.
     """
     if precision not in _PRECISIONS:
         raise ValueError(f"precision must be one of {_PRECISIONS}, not {precision!r}")

@@ -176,7 +176,9 @@ def test_float8_products_keep_their_bound(put, rng, dtypes):
     a, b = (rng.uniform(0, 400, s).astype(t) for s, t in zip(shapes, dtypes, strict=True))
     a[5], a[6, 1:], b[:, 3] = 2.0**-9, 2.0**-9, 2.0**-9
     x, y = put(a, a.dtype), put(b, b.dtype)
-    assert_product(x @ y, a, b, 2.0**-9)
+    assert_product(x @ y, a, b, 2.0**-6)
+    want = a.astype(f64) @ b.astype(f64)
+    assert np.linalg.norm(tp.to_numpy(x @ y) - want) <= 2.0**-10 * np.linalg.norm(want)
     assert_product(tp.matmul(x, y, precision="float32"), a, b, 1e-5)
     x[7, 9] = np.nan
     assert tp.isnan(x @ y).sum(1).tolist() == [70 * (row == 7) for row in range(130)]

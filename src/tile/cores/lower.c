@@ -180,6 +180,13 @@ static bool adds_up_in_variable(const core_plan *plan, const product *each) {
     return each->variable >= 0;
 }
 
+// A vector is read while the cores are at work, before the first wait for them.
+static void read_early(lowering *l, const matrix *m, lifetime *life) {
+    const ir_instr *code = l->r.from->code;
+    for (int v = life->first; v > m->load; v--)
+        if (l->first_read[v] && code[v].block == code[m->load].block) life->first = v;
+}
+
 static void find_uses(lowering *l) {
     const ir_kernel *k = l->r.from;
     const core_plan *plan = l->p->plan;
@@ -202,6 +209,8 @@ static void find_uses(lowering *l) {
         note_use(l, plan->products[l->p->product_at[v]].a.source, v);
         note_use(l, plan->products[l->p->product_at[v]].b.source, v);
     }
+    for (int i = 0; i < plan->matrix_count; i++)
+        if (plan->matrices[i].is_vector) read_early(l, &plan->matrices[i], &l->lifetimes[i]);
 }
 
 // A vector is read at once, and so needs its slot no longer.
@@ -243,10 +252,10 @@ ir_kernel *lower_products(const planner *p) {
     find_uses(&l);
     int taken = plan->has_producer ? plan->matrix_count : 0;
     for (int v = 0; v < k->count; v++) {
-        for (int at = l.first_read[v]; at; at = l.next[at - 1])
-            l.r.moved[plan->products[at - 1].dot] = ir_get(l.r.to, l.sums[at - 1]);
         for (int i = 0; v && i < taken; i++)
             if (l.lifetimes[i].first == v) take_slot(&l, i);
+        for (int at = l.first_read[v]; at; at = l.next[at - 1])
+            l.r.moved[plan->products[at - 1].dot] = ir_get(l.r.to, l.sums[at - 1]);
         lower_instruction(&l, v);
         for (int i = 0; v && i < taken; i++)
             if (l.lifetimes[i].last == v) append_async(&l.r, IR_FREE_SLOT, i, 1, &l.slots[i]);
