@@ -47,6 +47,7 @@ def int8_product(side):
 
 
 SHAPES = [(2048,) * 3, (4096,) * 3, (8192,) * 3, (4000,) * 3, (3960,) * 3, (5003, 2992, 7008)]
+SHAPES += [(4001, 4003, 3999)]
 CASES = {"bfloat16, {} x {} x {}".format(*s): (tile_product, *s) for s in SHAPES} | {
     "float8_e4m3fn to bfloat16, 8192 cubed": (float8_product, 8192, "bfloat16"),
     "float8_e4m3fn to float32, 8192 cubed": (float8_product, 8192, "float32"),

@@ -184,7 +184,10 @@ void emit_async(gpu *g, int v) {
         OUT(g, "AWAIT_MMAS(%d);", in->entry);
         EACH_ARG (sum, in) pin_sum(g, sum);
         break;
-    case IR_TAKE_TURN: OUT(g, "take_turn(warpgroup);"); break;
+    case IR_TAKE_TURN:
+        if (g->k->code[v - 1].op == IR_PACK) OUT(g, "END_BLOCK();");
+        OUT(g, "take_turn(warpgroup);");
+        break;
     case IR_PASS_TURN: OUT(g, "pass_turn(warpgroup);"); break;
     default: break;
     }

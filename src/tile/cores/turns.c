@@ -21,25 +21,35 @@ static bool fits_in_turn(const ir_kernel *k, int v) {
     return !ir_bits(k, v) && (in->op <= IR_RESHAPE || in->op == IR_GET || in->op == IR_SET);
 }
 
-static bool ends_turn(const ir_kernel *k, int mma) {
-    int next = mma + 1;
-    while (k->code[next].op != IR_MMA && fits_in_turn(k, next)) next++;
-    return k->code[next].op != IR_MMA;
+// The last MMA that can be started in one turn with the first.
+static int end_of_turn(const ir_kernel *k, int first) {
+    int last = first;
+    for (int v = first; fits_in_turn(k, v); v++)
+        if (k->code[v].op == IR_MMA) last = v;
+    return last;
+}
+
+// A warp stalls at an MMA until the cores take it. Operands are packed before the turn, since they
+// would otherwise be packed while the cores stood idle.
+static void copy_turn(rewriter *r, int first, int last) {
+    const ir_instr *code = r->from->code;
+    for (int v = first; v <= last; v++)
+        if (code[v].op == IR_VAR || code[v].op == IR_PACK) copy_instruction(r, v);
+    append_async(r, IR_TAKE_TURN, 0, 0, NULL);
+    for (int v = first; v <= last; v++)
+        if (code[v].op != IR_PACK) copy_instruction(r, v);
+    append_async(r, IR_PASS_TURN, 0, 0, NULL);
 }
 
 ir_kernel *place_turns(const ir_kernel *k, const core_plan *plan) {
     rewriter r = start_rewriting(k);
-    bool has_turn = false;
     for (int v = 0; v < k->count; v++) {
-        bool is_mma = k->code[v].op == IR_MMA;
-        if (is_mma && !has_turn && suits_turns(k, plan, k->code[v].block)) {
-            append_async(&r, IR_TAKE_TURN, 0, 0, NULL);
-            has_turn = true;
-        }
-        copy_instruction(&r, v);
-        if (is_mma && has_turn && ends_turn(k, v)) {
-            append_async(&r, IR_PASS_TURN, 0, 0, NULL);
-            has_turn = false;
+        if (k->code[v].op == IR_MMA && suits_turns(k, plan, k->code[v].block)) {
+            int last = end_of_turn(k, v);
+            copy_turn(&r, v, last);
+            v = last;
+        } else {
+            copy_instruction(&r, v);
         }
     }
     return finish_rewriting(&r);

@@ -45,8 +45,8 @@ INLINE int uniform(int x) { return __shfl_sync(0xffffffffu, x, 0); }
 #define BEGIN_MMAS() asm volatile("wgmma.fence.sync.aligned;" ::: "memory")
 #define END_MMAS() asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory")
 #define AWAIT_MMAS(latest) asm volatile("wgmma.wait_group.sync.aligned " #latest ";" ::: "memory")
-// The assembler moves a wait up to the start of its basic block, ahead of the work that the MMAs
-// were to overlap. A loop that is never entered starts a new block.
+// The assembler moves a wait or a barrier up to the start of its basic block, ahead of the work
+// that was to come first. A loop that is never entered starts a new block.
 #define END_BLOCK()                                                                    \
     asm volatile("{ .reg .pred never; setp.eq.u32 never, %0, 0;\n"                     \
                  "again: @never nanosleep.u32 1; @never bra again; }" ::"r"(gridDim.z) \
