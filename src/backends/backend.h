@@ -125,8 +125,10 @@ typedef struct command {
     void *fence;            // to wait for; or if it is baked, one to set again each time it ends
     const branching *place; // if it is baked; NULL for the first branch
     library_call *call;
-    bool bakes;    // the call can be baked, and holds on to nothing that may be freed
-    bool may_wait; // the launch or the call will not be refused, so it can be submitted later
+    bool bakes;       // the call can be baked, and holds on to nothing that may be freed
+    bool may_wait;    // the launch or the call will not be refused, so it can be submitted later
+    bool admits_next; // kernel to the device as soon as this one's programs have all started
+    bool starts_late; // after all earlier work, even if its kernel waits for that itself
     uint64_t groups[3];
     uint32_t group[3], local_bytes;
     int64_t cost; // of one group, as the interpreter reckons it

@@ -96,6 +96,7 @@ static tp_status launch_kernel(plan *p, const schedule *s, const tp_kernel *kern
     l.split_stride = more.split_stride;
     l.symbol = l.tensor = l.stride_count = 0;
     bind_start(&l.binding, kernel->routine);
+    l.binding.settled = more.settled;
     for (int i = 0; i < p->leaf_count; i++) {
         const leaf *t = &p->leaves[i];
         TRY(pass_leaf(&l, t, c->leaves[i].axes));

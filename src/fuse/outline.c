@@ -26,7 +26,7 @@ bool gets_outline(const plan *p) {
 }
 
 static outline_leaf outline_of_leaf(const plan *p, const leaf *l) {
-    outline_leaf own = {l->role, l->dtype, NO_SLOT, l->at.offset, {0}};
+    outline_leaf own = {l->role, l->dtype, NO_SLOT, .offset = l->at.offset};
     if (l->role != LEAF_INDEX) own.slot = l->buffer->slot;
     for (int axis = 0; axis < p->rank; axis++) own.strides[axis] = stride_on(&l->at, axis);
     return own;
@@ -160,9 +160,19 @@ static int64_t shortest_vector(const outline *o) {
     return shortest;
 }
 
-// The shortest vector decides which elements each thread holds, and so which it adds first.
+bool only_reduces_halves(const outline *o) {
+    for (const outline_leaf *l = o->leaves; l < o->leaves + o->leaf_count; l++)
+        if (l->slot != NO_SLOT && spans_domain(o, l) &&
+            (l->role != LEAF_INPUT || !is_half(l->dtype)))
+            return false;
+    return o->kept < o->rank && !o->loops;
+}
+
+// These decide which elements each thread holds, and so which it adds first.
 bool keeps_order(const outline *before, const outline *after) {
-    return before->kept == before->rank || shortest_vector(before) == shortest_vector(after);
+    return before->kept == before->rank ||
+           (shortest_vector(before) == shortest_vector(after) &&
+            only_reduces_halves(before) == only_reduces_halves(after));
 }
 
 bool drop_output(outline *o, int slot) {
@@ -178,6 +188,22 @@ bool drop_output(outline *o, int slot) {
     if (!keeps_order(o, &fewer)) return false;
     *o = fewer;
     return true;
+}
+
+void load_settled_first(outline *o) {
+    outline old = *o;
+    int places[OUTLINE_STEPS], count = 0;
+    for (int takes_settled = 1; takes_settled >= 0; takes_settled--) {
+        for (int v = 0; v < old.step_count; v++) {
+            step s = old.steps[v];
+            if ((is_load(&s) && o->leaves[s.number].is_settled) != takes_settled) continue;
+            for (int i = 0; i < s.count; i++) s.args[i] = (uint16_t)places[s.args[i]];
+            places[v] = count;
+            o->scalars[count] = old.scalars[v];
+            o->steps[count++] = s;
+        }
+    }
+    o->has_changed = true;
 }
 
 // ---- Launching ----
@@ -229,5 +255,7 @@ tp_status record_outline(const outline *o, tp_commands *list) {
     s.shape.loops = o->loops;
     s.shape.splits = o->splits > 1;
     extras more = {.split_stride = o->split_stride, .list = list};
+    for (int i = 0, tensor = 0; i < o->leaf_count; tensor += o->leaves[i++].slot != NO_SLOT)
+        more.settled |= (uint64_t)o->leaves[i].is_settled << tensor;
     return graph_leave(&g, launch_scheduled(f, &s, more));
 }

@@ -22,6 +22,7 @@ typedef struct outline_leaf {
     tp_dtype dtype;
     int slot; // NO_SLOT for an index
     int64_t offset, strides[OUTLINE_RANK];
+    bool is_settled; // nothing in the script writes it, so it is loaded before earlier kernels end
 } outline_leaf;
 
 typedef struct outline {
@@ -49,8 +50,12 @@ void keep_outline(const plan *p, const schedule *s, extras more);
 void prune_outline(outline *o);
 // Forgets the output to a slot, if that changes nothing else. It says whether it has.
 bool drop_output(outline *o, int slot);
+// Whether it has one tile of the reduced axes, and its large leaves are all 16-bit inputs.
+bool only_reduces_halves(const outline *o);
 // Whether a changed outline's reductions would take their elements in the same order as before.
 bool keeps_order(const outline *before, const outline *after);
+// Moves the loads of settled leaves to the start.
+void load_settled_first(outline *o);
 // Adds its launch to a list, with no buffers. It takes the graph's lock.
 tp_status record_outline(const outline *o, tp_commands *list);
 // How many reductions, one after another, each step waits for. It returns the most.

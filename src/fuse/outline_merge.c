@@ -74,7 +74,7 @@ static bool find_link(const outline *host, const outline *guest, axis_parts *par
 // ---- Leaves ----
 
 static outline_leaf on_hosts_axes(const outline *host, outline_leaf l, const axis_parts *parts) {
-    outline_leaf moved = {l.role, l.dtype, l.slot, l.offset, {0}};
+    outline_leaf moved = {l.role, l.dtype, l.slot, .offset = l.offset};
     for (int axis = 0; axis < host->rank; axis++)
         moved.strides[axis] = l.strides[parts->owners[axis]] * parts->paces[axis];
     return moved;

@@ -255,6 +255,7 @@ typedef struct extras {
     int64_t split_stride;
     doubts *doubts;    // the result's, if it is new
     tp_commands *list; // to add the launch to, or NULL
+    uint64_t settled;  // as a binding has
 } extras;
 
 // Leaf 0 must have its buffer. The nodes that the plan stores in passing get theirs.

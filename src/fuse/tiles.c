@@ -268,6 +268,23 @@ static double estimate(const survey *s, const tiling *t) {
 
 static int covering(const plan *p, int axis) { return ceil_log2((uint64_t)p->extents[axis]); }
 
+// So few rows are bound by one program's own time, and are best spread over many.
+static bool has_few_short_rows(const survey *s, int inner) {
+    enum { FEW_ROW_POINTS = 1 << 14 };
+    const tp_device *device = s->plan->device;
+    return !is_cpu(device) && !device->facts.is_software && s->has_phases && inner >= s->kept &&
+           s->plan->rank > 1 && s->points <= FEW_ROW_POINTS;
+}
+
+// A 16-bit matrix times a vector. With a whole row in its tile, it can load all of that early.
+static bool takes_whole_rows(const survey *s, int inner) {
+    enum { LONGEST_BITS = 13, LEAST_POINTS = 1 << 21 };
+    const plan *p = s->plan;
+    return p->device->facts.target.starts_early && p->rank == 2 && s->kept == 1 && inner == 1 &&
+           s->fast == 1 && s->bulk == 2 && !p->may_split && s->points >= LEAST_POINTS &&
+           covering(p, inner) == LONGEST_BITS && p->work < LONG_WORK;
+}
+
 static int whole_bits(const survey *s, int inner) {
     const machine *m = s->machine;
     const plan *p = s->plan;
@@ -278,6 +295,7 @@ static int whole_bits(const survey *s, int inner) {
     if (s->is_light && inner == s->fast && loops) return m->held - for_doubles;
     if (p->reduced) {
         int bits = (inner < s->kept ? m->columns : m->rows) - for_registers;
+        if (has_few_short_rows(s, inner)) bits = (int)min64(bits, m->long_map);
         if (s->has_edge && !s->has_phases) bits = (int)min64(bits, m->map);
         return p->work >= LONG_WORK ? (int)min64(bits, m->long_map) : bits;
     }
@@ -299,7 +317,7 @@ static sides inner_sides(const survey *s, int inner, int whole) {
     int shortest = SHORT_SIDE_BITS + !p->reduced;
     if (!p->reduced && s->crossed >= 0) {
         longest = (int)min64(cover, whole - min64(covering(p, s->crossed), shortest));
-    } else if (inner >= s->kept && s->has_phases) {
+    } else if (inner >= s->kept && (s->has_phases || takes_whole_rows(s, inner))) {
         bool is_resident = cover <= s->machine->resident - (s->widest == 8);
         shortest = longest = is_resident ? cover : (int)max64(whole, LONG_ROW_BITS);
     } else if (p->rank == 1) {

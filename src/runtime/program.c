@@ -418,6 +418,7 @@ tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel 
         }
         most_elements = max64(most_elements, elements);
         traits[s->tensor] = find_traits(b, s, place->offset, &device->facts.target);
+        traits[s->tensor].settled = b->settled >> s->tensor & 1;
         b->words[r->word_count + s->tensor] = place->offset;
         int64_t offset = takes_offsets ? 0 : place->offset * dtype_bytes(b->dtypes[s->tensor]);
         uses[s->tensor] = (use){place->buffer, (size_t)offset, s->info.kind != TP_PARAM_IN};
@@ -434,6 +435,7 @@ tp_status launch_tile(tp_device *device, tp_commands *commands, const tp_kernel 
                    .scalar_size = p->parameters[p->ir->tensor_count].size,
                    .function = e ? e->function : NULL,
                    .may_wait = kernel->is_own,
+                   .starts_late = b->settled,
                    .cost = p->interpreter ? p->interpreter->cost : 1},
                   uses,
                   p->ir->tensor_count,

@@ -17,7 +17,8 @@ typedef struct binding {
     uint16_t choices[MAX_STATICS];          // which candidate a const takes, if it is not given
     int64_t words[MAX_WORDS + MAX_TENSORS]; // as ir_kernel lays them out, then any offsets
     tp_dtype dtypes[MAX_TENSORS];
-    bool is_silent; // the launch is only a trial, so it neither prints nor asserts
+    bool is_silent;   // the launch is only a trial, so it neither prints nor asserts
+    uint64_t settled; // a bit for each tensor that is to have that trait
 } binding;
 
 void bind_start(binding *b, const routine *kernel);

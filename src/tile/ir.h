@@ -125,6 +125,7 @@ typedef struct ir_traits {
     bool huge;           // on the CPU: it is written, and is larger than the caches
     int8_t pair_axis;    // on the CPU: an axis whose stride is 2, as across complex numbers; or -1
     bool absent;         // it is optional, and the call has left it out
+    bool settled;        // it may be read before earlier kernels have ended
 } ir_traits;
 
 typedef struct ir_tensor {

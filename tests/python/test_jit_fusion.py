@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import tinplate as tp
 from limits import limits
+from numpy.testing import assert_allclose
 from replaying import assert_alike, check
-from support import f32
+from support import f16, f32
 
 SHAPE = 300, 264
 
@@ -142,6 +143,39 @@ def test_random_statements(put, device, seed):
     side = [272, 1100, 4200][seed % 3] if not limits(device).slow else 272
     step = random_statements(seed)
     check(step, lambda rng: [put(rng.random((side, side), f32)) for _ in range(4)], calls=2)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("moves", [False, True])
+def test_a_matrix_is_read_early_only_once_it_is_settled(put, rng, moves):
+    """On Hopper, its rows are loaded before the kernels that make the vector have ended."""
+
+    def layers(v, matrix):
+        for _ in range(20):
+            wide = (matrix @ v).astype(f32)
+            v = (wide / tp.sqrt((wide * wide).sum())).astype(v.dtype)
+        return v
+
+    host, start = rng.standard_normal((1024, 1024), f32) + 0.2, put(np.ones(1024), f16)
+    jitted, matrix, kept = tp.jit(layers), put(host, f16), []
+    for turn in range(8):
+        if moves:
+            matrix = matrix.copy()
+        matrix[turn::8] *= -1.5
+        kept.append((jitted(start, matrix), matrix, layers(start, matrix)))
+    for got, _, want in kept:
+        assert_allclose(tp.to_numpy(got), tp.to_numpy(want), atol=1e-3)
+    assert jitted.replays == 7
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("shape", [(520, 8192), (601, 5001), (1100, 2048)])
+def test_long_rows_of_halves_times_a_vector(put, rng, shape):
+    matrix, v = rng.standard_normal(shape).astype(f16), rng.standard_normal(shape[1]).astype(f16)
+    jitted, arrays = tp.jit(tp.matmul), (put(matrix, f16), put(v, f16))
+    first, second = (tp.to_numpy(jitted(*arrays)) for _ in range(2))
+    assert_allclose(first, matrix.astype(float) @ v.astype(float), 1e-3, 1e-3)
+    assert jitted.replays and (first == second).all()
 
 
 def test_an_error_leaves_the_writes_before_it_while_kernels_compile(put):

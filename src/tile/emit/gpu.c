@@ -283,10 +283,12 @@ static void emit_header(gpu *g, int threads, bool waits_itself) {
     text_add(&parameters, "%s", dialect->parameter);
     for (int i = 0; i < g->plan.cores->box_count; i++)
         text_add(&parameters, ", const __grid_constant__ tensor_map map%d", i);
+    if (g->target->starts_early) text_add(&parameters, ", const int admits_next");
     OUT(g, "typedef struct { i64 words[%d]; } launch;", launch_words(g->k, g->target));
     OUT(g, dialect->entry, threads);
     OUT(g, "%s(%s) {", g->k->symbol, text_chars(&parameters));
-    if (waits_itself) OUT(g, "AWAIT_EARLIER_KERNELS();");
+    if (g->target->starts_early) OUT(g, "if (admits_next) ADMIT_NEXT_KERNEL();");
+    if (waits_itself && !g->first_to_wait) OUT(g, "AWAIT_EARLIER_KERNELS();");
     if (g->plan.cores->shared_bytes) {
         OUT(g, "extern __shared__ ALIGNED(1024) char slot_bytes[];");
         OUT(g, "const u32 slots = (u32)__cvta_generic_to_shared(slot_bytes);");

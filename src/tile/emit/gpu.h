@@ -28,7 +28,8 @@ typedef struct gpu {
     int barriers, *barriers_before; // printed so far, and before each marker
     int fenced;                     // the latest access to follow a barrier for tensors, or 0
     tile_box *boxes;
-    table atomics; // the names of those that have been defined
+    table atomics;     // the names of those that have been defined
+    int first_to_wait; // the access that follows the first loads, if those are settled; or 0
 } gpu;
 
 #define OUT(g, ...) LINE(&(g)->printer, __VA_ARGS__)

@@ -24,8 +24,20 @@ typedef struct order_fact {
     int first, next, number; // among the accesses to a tensor; `next` is 0 for the last
 } order_fact;
 
+static int find_first_to_wait(const ir_kernel *k) {
+    bool has_loaded = false;
+    for (int v = 0; v < k->count && k->code[v].op < IR_FOR; v++) {
+        const ir_instr *in = &k->code[v];
+        if (!ir_is_access(in->op)) continue;
+        if (in->op != IR_LOAD || !k->tensors[in->imm].traits.settled) return has_loaded ? v : 0;
+        has_loaded = true;
+    }
+    return 0;
+}
+
 void find_order_facts(gpu *g) {
     const ir_kernel *k = g->k;
+    g->first_to_wait = find_first_to_wait(k);
     find_steps(g);
     order_fact *facts = g->order = ARENA_NEW(k->arena, order_fact, k->count),
                **latest = ARENA_NEW(k->arena, order_fact *, k->tensor_count);
@@ -405,6 +417,7 @@ void emit_copy(gpu *g, int v, layout at, const char *target) {
 
 void emit_access(gpu *g, int v, layout at) {
     access a = describe(g, v, at);
+    if (v && v == g->first_to_wait) OUT(g, "AWAIT_EARLIER_KERNELS();");
     if (needs_barrier(g, v)) {
         OUT(g, "%s;", g->target->dialect->tensor_barrier);
         g->barriers++;

@@ -157,6 +157,23 @@ static bool drop_unread_output(const merging *m, outline *o, size_t number) {
     return false;
 }
 
+// A matrix times a vector is bound by reading the matrix. If that is an input which the script
+// never writes, reading can begin while the kernels that make the vector are still at work.
+static void settle_inputs(const script *s, outline *o) {
+    enum { LEAST_SETTLED = 1 << 20, MOST_SETTLED = 1 << 26 };
+    int64_t points = product(o->rank, o->extents);
+    if (!s->device->facts.target.starts_early || !only_reduces_halves(o) ||
+        points < LEAST_SETTLED || points > MOST_SETTLED)
+        return;
+    bool has_any = false;
+    for (outline_leaf *l = o->leaves; l < o->leaves + o->leaf_count; l++) {
+        if (l->role != LEAF_INPUT || !spans_domain(o, l)) continue;
+        l->is_settled = s->slots.at[l->slot].role == SLOT_INPUT && !s->slots.at[l->slot].is_written;
+        has_any |= l->is_settled;
+    }
+    if (has_any) load_settled_first(o);
+}
+
 // Any tensor after the leaves' only gives sizes.
 static tp_status replace_task(script *s, size_t number, const outline *o, tp_commands *list) {
     TRY(record_outline(o, list));
@@ -183,6 +200,7 @@ static tp_status replace_tasks(const merging *m, tp_commands *list) {
         outline *o = outline_at(m, i);
         while (o && drop_unread_output(m, o, i)) {
         }
+        if (o) settle_inputs(s, o);
         if (o && o->has_changed) TRY(replace_task(s, i, o, list));
     }
     size_t kept = 0;
