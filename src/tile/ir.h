@@ -33,7 +33,6 @@ typedef struct ir_shape {
     X(TAKE_SLOT)    /* entry: a matrix. Awaits the producer's next copy, and gives its slot */ \
     X(FREE_SLOT)    /* entry: a matrix. The slot, and perhaps a condition */                   \
     X(BARRIER)      /* every thread has stopped reading every slot */                          \
-    X(READ_SLOT)    /* entry: a vector. Gives the tile that is in a slot */                    \
     X(STAGE)        /* entry: a matrix. Writes a tile to it */                                 \
     X(PACK)         /* like SET, for an MMA's operand. It rounds an f32 */                     \
     X(MMA)          /* entry: a product. A variable += a slot or a variable, times a slot */   \
@@ -187,8 +186,7 @@ static inline bool ir_opens_block(ir_op op) {
 }
 static inline bool ir_has_result(const ir_instr *in) {
     if (in->op == IR_ATOMIC) return in->is_used;
-    if (ir_is_async(in->op)) return in->op == IR_TAKE_SLOT || in->op == IR_READ_SLOT;
-    return in->op <= IR_LOAD || in->op == IR_GET || in->op == IR_FOR;
+    return in->op <= IR_LOAD || in->op == IR_GET || in->op == IR_FOR || in->op == IR_TAKE_SLOT;
 }
 // It reads a tile, even if its result is a scalar.
 static inline bool ir_may_give_one(ir_op op) {

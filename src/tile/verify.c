@@ -93,7 +93,6 @@ static bool is_valid(const ir_kernel *k, int i) {
     case IR_ASSERT:
         return k->sites && operand_agrees(k, in, 0, TP_BOOL) && operands_agree(k, in, 1, TP_U32);
     case IR_COPY: return in->spans && in->imm < (uint64_t)k->tensor_count;
-    case IR_READ_SLOT:
     case IR_FREE_SLOT: return is_scalar(k, in->args[0], TP_I32);
     case IR_STAGE: return first->shape.rank == 2;
     case IR_PACK: return first->op == IR_VAR && is_operand(k, in->args[1], first);

@@ -58,9 +58,11 @@ static sides choose_sides(const convolution *c, const tp_array *x, sides extents
     } else if (takes_tensor_cores(c, x)) {
         least = (sides){64, 16, 16};
         most = (sides){128, 64, 128};
-        // On Hopper a taller tile reads less for each product, if there are enough to go round.
+        // On Hopper a taller tile reads less for each product, if there are enough to go round, and
+        // if TMA can fetch their rows.
         int64_t tiles = extents.rows / most.rows * ceil_div64(extents.columns, most.columns);
-        if (has_warpgroups(device) && tiles >= 8 * device->facts.info.compute_units) most.rows *= 2;
+        bool are_many = tiles >= 8 * device->facts.info.compute_units;
+        if (has_warpgroups(device) && are_many && extents.inner % 8 == 0) most.rows *= 2;
     } else if (is_depthwise(c)) {
         most.rows = most.inner;
     }

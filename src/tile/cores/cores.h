@@ -39,8 +39,7 @@ typedef struct ring {
     int mbarriers; // their offset: one for each slot that says it is full, then one that it is free
 } ring;
 
-// A tile in shared memory. The producer also fetches *vectors*, which the threads read for
-// themselves. Those are matrices of one row, with no swizzle.
+// A tile in shared memory.
 typedef struct matrix {
     ir_shape shape;
     int element_bits; // log2 of an element's bytes
@@ -50,7 +49,6 @@ typedef struct matrix {
     int loop;       // that the load runs ahead in, or -1
     int box;        // the number of its TMA map
     int same_along; // a bit for each axis of the grid that its subscripts do not depend on
-    bool is_vector;
 } matrix;
 
 typedef struct factor {

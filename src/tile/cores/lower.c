@@ -167,10 +167,10 @@ static void lower_product(lowering *l, int v) {
 
 // ---- The walk ----
 
-static void note_use(lowering *l, int load, int v) {
-    if (l->p->matrix_at[load] < 0) return;
-    int user = opener_in(l->r.from, l->r.from->code[load].block, v);
-    lifetime *life = &l->lifetimes[l->p->matrix_at[load]];
+static void note_use(lowering *l, factor f, int dot) {
+    if (f.matrix < 0 || l->p->plan->matrices[f.matrix].load < 0) return;
+    int user = opener_in(l->r.from, l->r.from->code[f.source].block, dot);
+    lifetime *life = &l->lifetimes[f.matrix];
     if (!life->first) life->first = user;
     life->last = end_of(l->r.from, user);
 }
@@ -180,21 +180,13 @@ static bool adds_up_in_variable(const core_plan *plan, const product *each) {
     return each->variable >= 0;
 }
 
-// A vector is read while the cores are at work, before the first wait for them.
-static void read_early(lowering *l, const matrix *m, lifetime *life) {
-    const ir_instr *code = l->r.from->code;
-    for (int v = life->first; v > m->load; v--)
-        if (l->first_read[v] && code[v].block == code[m->load].block) life->first = v;
-}
-
 static void find_uses(lowering *l) {
     const ir_kernel *k = l->r.from;
     const core_plan *plan = l->p->plan;
     bool *is_read = ARENA_NEW(k->arena, bool, plan->product_count);
     for (int v = 0; v < k->count; v++) {
         EACH_ARG (arg, &k->code[v]) {
-            int at = l->p->product_at[arg], matrix = l->p->matrix_at[arg];
-            if (matrix >= 0 && plan->matrices[matrix].is_vector) note_use(l, arg, v);
+            int at = l->p->product_at[arg];
             if (at < 0 || is_read[at] || !plan->products[at].is_last) continue;
             is_read[at] = true;
             if (adds_up_in_variable(plan, &plan->products[at])) {
@@ -206,23 +198,9 @@ static void find_uses(lowering *l) {
             l->first_read[reader] = at + 1;
         }
         if (l->p->product_at[v] < 0) continue;
-        note_use(l, plan->products[l->p->product_at[v]].a.source, v);
-        note_use(l, plan->products[l->p->product_at[v]].b.source, v);
+        note_use(l, plan->products[l->p->product_at[v]].a, v);
+        note_use(l, plan->products[l->p->product_at[v]].b, v);
     }
-    for (int i = 0; i < plan->matrix_count; i++)
-        if (plan->matrices[i].is_vector) read_early(l, &plan->matrices[i], &l->lifetimes[i]);
-}
-
-// A vector is read at once, and so needs its slot no longer.
-static void take_slot(lowering *l, int at) {
-    const matrix *m = &l->p->plan->matrices[at];
-    l->slots[at] = append_async(&l->r, IR_TAKE_SLOT, at, 0, NULL);
-    if (!m->is_vector) return;
-    int read = l->r.moved[m->load] = append_async(&l->r, IR_READ_SLOT, at, 1, &l->slots[at]);
-    l->r.to->code[read].dtype = l->r.from->code[m->load].dtype;
-    l->r.to->code[read].shape = l->r.from->code[m->load].shape;
-    append_async(&l->r, IR_FREE_SLOT, at, 1, &l->slots[at]);
-    l->lifetimes[at].last = 0;
 }
 
 static void lower_instruction(lowering *l, int v) {
@@ -252,10 +230,11 @@ ir_kernel *lower_products(const planner *p) {
     find_uses(&l);
     int taken = plan->has_producer ? plan->matrix_count : 0;
     for (int v = 0; v < k->count; v++) {
-        for (int i = 0; v && i < taken; i++)
-            if (l.lifetimes[i].first == v) take_slot(&l, i);
         for (int at = l.first_read[v]; at; at = l.next[at - 1])
             l.r.moved[plan->products[at - 1].dot] = ir_get(l.r.to, l.sums[at - 1]);
+        for (int i = 0; v && i < taken; i++)
+            if (l.lifetimes[i].first == v)
+                l.slots[i] = append_async(&l.r, IR_TAKE_SLOT, i, 0, NULL);
         lower_instruction(&l, v);
         for (int i = 0; v && i < taken; i++)
             if (l.lifetimes[i].last == v) append_async(&l.r, IR_FREE_SLOT, i, 1, &l.slots[i]);

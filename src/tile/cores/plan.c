@@ -196,27 +196,6 @@ static bool suits_producer(planner *p, const uint8_t *sources) {
     return true;
 }
 
-// The threads would wait for a short load while the cores stood idle, as for a row's scale.
-static void add_vectors(planner *p, const uint8_t *sources) {
-    const ir_kernel *k = p->k;
-    core_plan *plan = p->plan;
-    bool *has_product = ARENA_NEW(k->arena, bool, k->count);
-    for (int i = 0; i < plan->product_count; i++) {
-        int block = k->code[plan->products[i].dot].block;
-        if (block >= 0) has_product[block] = !k->code[block].ends_early;
-    }
-    for (int v = 0; v < k->count && plan->box_count < MOST_BOXES; v++) {
-        const ir_instr *in = &k->code[v];
-        if (in->shape.rank != 1 || in->shape.bits[0] > LONGEST_BOX_BITS || fast_axis_of(k, v) < 0)
-            continue;
-        if (in->block >= 0 && !has_product[in->block]) continue;
-        if (!suits_tma(p, &(matrix){.load = v, .fast_axis = 1}, sources)) continue;
-        p->matrix_at[v] = add_matrix(p, v, 1, v);
-        plan->matrices[p->matrix_at[v]].is_vector = true;
-        plan->matrices[p->matrix_at[v]].box = plan->box_count++;
-    }
-}
-
 // The threads can run a load ahead only if they can work out its subscripts for a later trip.
 static void find_loop(const planner *p, matrix *m) {
     const ir_kernel *k = p->k;
@@ -308,7 +287,6 @@ bool plan_products(planner *p) {
 
     const uint8_t *sources = find_sources(k);
     plan->has_producer = plan->has_wgmma && suits_producer(p, sources);
-    if (plan->has_producer) add_vectors(p, sources);
     for (matrix *m = plan->matrices; m < plan->matrices + plan->matrix_count; m++)
         if (m->load >= 0) find_loop(p, m);
     if (plan->has_producer) {

@@ -56,20 +56,6 @@ static void print_stage(gpu *g, int v) {
     publish(g);
 }
 
-static void print_read(gpu *g, int v) {
-    const ir_instr *in = &g->k->code[v];
-    const ring *r = &g->plan.cores->rings[g->plan.cores->matrices[in->entry].ring];
-    EACH_INSTANCE (i, &g->plan, v) {
-        declare_registers(g, v, i->layout);
-        open_registers(g, register_count(g, v, i->layout), 0);
-        OUT(g, "%s = ((const %s *)(slot_bytes + %d + v%d * %d))[%s];",
-            register_of(g, v, i->layout, "r"), c_type(in->dtype), r->offset, in->args[0],
-            r->slot_bytes, coordinate(g, i->layout, in->shape, 0));
-        OUT(g, "}");
-    }
-    OUT(g, "__syncwarp();"); // one lane frees the slot
-}
-
 // ---- Tiles in registers ----
 
 // The register of a tile that holds this thread's element near a position.
@@ -174,7 +160,6 @@ void emit_async(gpu *g, int v) {
         break;
     case IR_TAKE_SLOT: print_take_slot(g, v); break;
     case IR_FREE_SLOT: print_free_slot(g, v); break;
-    case IR_READ_SLOT: print_read(g, v); break;
     case IR_BARRIER: barrier(g); break;
     case IR_STAGE: print_stage(g, v); break;
     case IR_PACK: print_pack(g, v); break;

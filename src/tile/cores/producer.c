@@ -38,9 +38,7 @@ static tile_box box_of(const gpu *g, const ir_instr *copy, const matrix *m) {
                     .element_bytes = 1 << m->element_bits,
                     .rank = 1,
                     .axes = {tensor->traits.unit_axis},
-                    .swizzle_bytes = m->is_vector ? 0 : 1 << row_bits(m),
-                    .sizes = {1 << m->shape.bits[m->fast_axis]}};
-    if (box.swizzle_bytes) box.sizes[0] = box.swizzle_bytes / box.element_bytes;
+                    .sizes = {1 << (row_bits(m) - m->element_bits)}};
     for (int axis = tensor->rank - 1; axis >= 0; axis--) {
         if (axis == box.axes[0] || ir_span_size(copy, axis) < 2) continue;
         box.axes[box.rank] = axis;

@@ -58,7 +58,6 @@ enum { MOST_BOXES = 8, BOX_RANK = 5, BOX_EXTENT_BITS = 30, BOX_STEP = 16 };
 
 typedef struct tile_box {
     int tensor, slot, tensor_rank, element_bytes;
-    int swizzle_bytes;                         // or 0
     int rank, axes[BOX_RANK], sizes[BOX_RANK]; // the first axis runs along memory
 } tile_box;
 

@@ -364,8 +364,7 @@ static void settle(planner *p, int v) {
     gpu_plan *plan = &p->plan;
     const ir_instr *in = &plan->k->code[v];
     const instance *asked = plan->instances[v];
-    bool anywhere =
-        ir_is_view(in->op) || in->op == IR_READ_SLOT || (!p->claims[v] && in->op <= IR_SELECT);
+    bool anywhere = ir_is_view(in->op) || (!p->claims[v] && in->op <= IR_SELECT);
     if (in->op == IR_SET)
         ask(plan, v, plan->preferred[in->args[0]], TO_COME_FIRST);
     else if (!asked ||

@@ -142,7 +142,6 @@ INLINE int box_start(i64 start) { return (int)max(min(start, (i64)1 << 30), -((i
                  "l"(map), "r"(mbarrier), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e), "h"((u16)3) \
                  : "memory")
 #define START_ANY_BOX(way, groups)                              \
-    if (rank == 1) START_BOX(1, "%3", way, groups);             \
     if (rank == 2) START_BOX(2, "%3, %4", way, groups);         \
     if (rank == 3) START_BOX(3, "%3, %4, %5", way, groups);     \
     if (rank == 4) START_BOX(4, "%3, %4, %5, %6", way, groups); \
@@ -151,7 +150,7 @@ INLINE int box_start(i64 start) { return (int)max(min(start, (i64)1 << 30), -((i
 // A box that is shared is fetched by its owner, for both groups of the cluster.
 template <int rank>
 INLINE void start_box(bool is_shared, u32 owner, u32 to, const tensor_map *map, u32 mbarrier, int a,
-                      int b = 0, int c = 0, int d = 0, int e = 0) {
+                      int b, int c = 0, int d = 0, int e = 0) {
     if (!is_shared) {
         START_ANY_BOX("", "");
     } else if (owner == cluster_rank()) {
