@@ -62,7 +62,7 @@ typedef struct kind_info {
     bool takes_any_value; // it can be computed at positions where its operands hold nonsense
     bool reduces;
     bool has_own_kernel; // which no generated one can stand in for
-    int height; // what it adds to the depth of pending work
+    int height;          // what it adds to the depth of pending work
 } kind_info;
 
 extern const kind_info node_kinds[NODE_KIND_COUNT];

@@ -132,7 +132,8 @@ INLINE i64 opaque(i64 x) {
 #define KEEP_POINTER(T, place) \
     ((T *)__cvta_global_to_generic(opaque(__cvta_generic_to_global(place))))
 
-// The next kernel's programs can then start as soon as all of this one's have, and wait for its end.
+// The next kernel's programs can then start as soon as all of this one's have, and wait for its
+// end.
 #define ADMIT_NEXT_KERNEL() asm volatile("griddepcontrol.launch_dependents;")
 #define AWAIT_EARLIER_KERNELS() asm volatile("griddepcontrol.wait;" ::: "memory")
 
