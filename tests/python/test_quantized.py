@@ -63,7 +63,8 @@ def assert_product(got, x, q):
 
 
 @pytest.mark.parametrize(
-    "dtype,bits,group", [(bfloat16, 4, 64), (f32, 8, 6), (f16, 4, 64), (f64, 4, 64)]
+    "dtype,bits,group",
+    [(f32, 8, 6), *(pytest.param(t, 4, 64, marks=pytest.mark.heavy) for t in (bfloat16, f16, f64))],
 )
 def test_each_weight_moves_by_half_a_step_at_most(put, device, rng, dtype, bits, group):
     info = finfo(dtype)
